@@ -1,0 +1,13 @@
+"""Signalry: communication games, for studying how language arises and is learned.
+
+The names in `__all__` are the public interface. Everything else may change.
+"""
+
+from importlib.metadata import version
+
+from signalry.errors import SignalryError
+from signalry.studies.demo import demo
+from signalry.studies.runs import Run, train
+
+__all__ = ["Run", "SignalryError", "demo", "train"]
+__version__ = version("signalry")

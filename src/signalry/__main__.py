@@ -1,0 +1,3 @@
+from signalry.cli.app import main
+
+main()

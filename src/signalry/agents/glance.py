@@ -1,0 +1,55 @@
+"""A small encoder for one object on black: it looks where the ink is."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from signalry.worlds.pictures import Pictures, cut
+
+_CROP = 16
+_STREAM = 32
+
+
+def _layers(*sizes: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+class Glance(nn.Module):
+    """Two streams side by side: the brightness of a crop, and the ink's mean colour and place.
+
+    They meet only in a dot product, so no feature can single out one pairing of a form
+    with a colour. That is what lets agents handle pairings that they never trained on.
+    """
+
+    features = 2 * _STREAM + 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.form = _layers(_CROP**2, 128, 64, _STREAM)
+        self.ink = _layers(5, 64, _STREAM)
+
+    def forward(self, pictures: Pictures) -> Tensor:
+        with torch.autocast(pictures.patches.device.type, enabled=False):
+            crop, ink = _look(pictures)
+        streams = torch.cat([self.form(crop), self.ink(ink)], 1)
+        # The constant feature lets a dot product carry a threshold.
+        return functional.pad(streams, (0, 1), value=1)
+
+
+def _look(pictures: Pictures) -> tuple[Tensor, Tensor]:
+    brightness = pictures.patches.amax(1)
+    peak = brightness.flatten(1).amax(1, keepdim=True).clamp_min(1e-6)
+    profiles = torch.stack([brightness.sum(2), brightness.sum(1)], 1)
+    mass = profiles[:, 0].sum(1, keepdim=True).clamp_min(1e-6)
+    centre = profiles @ (torch.arange(pictures.side, device=mass.device) + 0.5) / mass
+    colour = pictures.patches.flatten(2).sum(2) * peak / mass
+    place = (centre + pictures.corners) / pictures.canvas
+    padded = functional.pad(brightness, (_CROP // 2,) * 4)
+    # Centres often fall on whole and half pixels, so rounding must not break there.
+    crop = cut(padded[:, None], (centre + 0.25).long(), _CROP)
+    return crop.flatten(1) / peak, torch.cat([colour, place], 1)

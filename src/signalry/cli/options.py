@@ -1,0 +1,38 @@
+"""Options that several commands share, and their translation into settings."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from signalry.errors import SignalryError
+from signalry.settings import merge
+
+Data = Annotated[Path | None, typer.Option(help="A folder of Mu & Goodman's .npz or .hdf5 files.")]
+Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in channel.kind=reinforce."),
+]
+
+# Arguments of the Python calls, which `--set` must not reach.
+_NOT_SETTINGS = {"out", "config", "resume", "overwrite", "progress"}
+
+
+def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    given = {name: value for name, value in flags.items() if value is not None}
+    return merge(*map(_assignment, assignments or []), given)
+
+
+def _assignment(text: str) -> dict[str, Any]:
+    key, equals, written = (part.strip() for part in text.partition("="))
+    names = key.split(".")
+    if not equals or len(names) > 2 or names[0] in _NOT_SETTINGS:
+        raise SignalryError(f"--set {text!r:.60} should be a setting and a value, like steps=500")
+    try:
+        value = tomllib.loads(f"value = {written}")["value"]
+    except (ValueError, RecursionError):
+        value = written  # a word needs no quotes
+    return {key: value} if len(names) == 1 else {names[0]: {names[1]: value}}

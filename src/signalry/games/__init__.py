@@ -1,0 +1,1 @@
+"""Dealing boards from any world, and scoring picks."""

@@ -1,0 +1,31 @@
+"""A batch of games, split into what each party may know."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from signalry.worlds.pictures import Pictures
+
+
+@dataclass(frozen=True)
+class Boards:
+    """All that an agent sees: pixels, and which of them lie on each game's board."""
+
+    pictures: Pictures
+    index: Tensor  # (games, places), into `pictures`
+
+
+@dataclass(frozen=True)
+class Side:
+    """One agent's boards, with the truth about them."""
+
+    boards: Boards
+    targets: Tensor  # (games, places), boolean
+    items: Tensor  # (games, places), for the record only
+
+
+@dataclass(frozen=True)
+class Deal:
+    concepts: Tensor  # (games,), for the record only
+    speaker: Side
+    listener: Side

@@ -1,0 +1,1 @@
+"""Plain functions from messages and meanings to numbers."""

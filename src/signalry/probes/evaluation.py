@@ -1,0 +1,80 @@
+"""Measures how well a pair plays, and how systematic its language is."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain, compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalry.metrics.information import adjusted_mutual_information, conditional_entropy
+from signalry.metrics.labels import UndefinedError
+from signalry.metrics.topography import topsim
+from signalry.probes.play import Arena
+from signalry.records.corpus import Corpus
+from signalry.records.evaluation import Accuracy, Evaluation
+
+# Topsim is quadratic. The protocol's 33,333 held-out messages fit; of more, it takes the first.
+MAX_TOPSIM_ROWS = 40_000
+
+
+def evaluate(
+    arena: Arena, games: int, messages: int, advance: Callable[[int], None] = lambda _: None
+) -> tuple[Evaluation, Corpus]:
+    """Both agents play `games`; then the teacher goes on alone until it has sent `messages`."""
+    channel = arena.pair.teacher.channel.settings
+    games = arena.available(games)
+    messages = arena.available(messages) if channel.discrete else 0
+    numbers: list[int] = []
+    scores: list[float] = []
+    said: list[tuple[int, ...]] = []
+    for played in chain(arena.play(range(games)), arena.play(range(games, messages), listen=False)):
+        numbers += played.deal.concepts.tolist()
+        said += played.messages.symbols()
+        if played.picks is not None:
+            scores += arena.game.accuracy(played.picks, played.deal.listener.targets).tolist()
+        advance(len(numbers))
+    concepts = [arena.world.concepts[number] for number in numbers]
+    seen = np.array([concept.seen for concept in concepts])
+    types = np.array([concept.type for concept in concepts[:games]])
+    right = np.array(scores)
+    said, meant = said[:messages], numbers[:messages]
+    undefined: dict[str, str] = {}
+
+    def accuracy(name: str, rows: NDArray[np.bool_]) -> Accuracy:
+        groups = {"seen": rows & seen[:games], "unseen": rows & ~seen[:games], "all": rows}
+        empty = [key for key, group in groups.items() if not group.any()]
+        undefined.update({f"{name}.{key}": "no such game was played" for key in empty})
+        means = {k: None if k in empty else right[group].mean() for k, group in groups.items()}
+        return Accuracy(**means)
+
+    def language(name: str, metric: Callable[[], float]) -> float | None:
+        try:
+            if not channel.discrete:
+                raise UndefinedError(f"channel.kind = {channel.kind!r} sends no symbols")
+            return metric()
+        except UndefinedError as reason:
+            undefined[name] = str(reason)
+            return None
+
+    new_said = list(compress(said, ~seen))[:MAX_TOPSIM_ROWS]
+    new_meant = list(compress(meant, ~seen))[:MAX_TOPSIM_ROWS]
+    evaluation = Evaluation(
+        game=arena.game.name,
+        accuracy=accuracy("accuracy", np.ones(games, bool)),
+        accuracy_by_type={
+            kind: accuracy(f"accuracy_by_type.{kind}", types == kind)
+            for kind in np.unique(types).tolist()
+        },
+        entropy=language("entropy", partial(conditional_entropy, said, meant)),
+        ami=language("ami", partial(adjusted_mutual_information, said, meant)),
+        topsim={
+            name: language(f"topsim.{name}", partial(topsim, new_said, new_meant, distances))
+            for name, distances in arena.world.distances().items()
+        },
+        games=games,
+        messages=messages,
+        undefined=undefined,
+    )
+    names = [concept.name for concept in concepts[:messages]]
+    return evaluation, Corpus(said, names, seen[:messages].tolist())

@@ -1,0 +1,1 @@
+"""Trials, corpora and results, and the files that hold them."""

@@ -1,0 +1,36 @@
+"""Messages beside what they were about."""
+
+import gzip
+import json
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from signalry.records.files import Format, reading, replacing
+
+FORMAT = Format("corpus", 1)
+
+
+@dataclass
+class Corpus:
+    """Three columns of equal length. Messages hold no end mark."""
+
+    messages: list[tuple[int, ...]] = field(default_factory=list)
+    concepts: list[str] = field(default_factory=list)
+    seen: list[bool] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+
+def write_corpus(path: Path, corpus: Corpus) -> None:
+    """One gzipped JSON object of columns."""
+    content = json.dumps(FORMAT.stamp | vars(corpus), separators=(",", ":")).encode()
+    with replacing(path) as file:
+        file.write(gzip.compress(content, compresslevel=3, mtime=0))
+
+
+def read_corpus(path: Path) -> Corpus:
+    with reading(path, "a corpus", zlib.error):
+        columns = FORMAT.check(json.loads(gzip.decompress(path.read_bytes())), path)
+        return Corpus(list(map(tuple, columns["messages"])), columns["concepts"], columns["seen"])

@@ -1,0 +1,1 @@
+"""Configs, recipes and run folders."""

@@ -1,0 +1,38 @@
+"""Builds the machine, world, game and agents that a config describes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from signalry.agents.pair import Pair
+from signalry.games.game import Game
+from signalry.probes.play import Arena
+from signalry.studies.config import Config
+from signalry.worlds.machine import Machine
+from signalry.worlds.shapeworld.world import ShapeWorld
+from signalry.worlds.world import Stage, World
+
+
+@dataclass(frozen=True)
+class Assembly:
+    machine: Machine
+    world: World
+    game: Game
+    pair: Pair
+
+    def arena(self, stage: Stage, seed: int) -> Arena:
+        return Arena(self.pair, self.game, self.world, stage, self.machine, seed)
+
+
+def assemble(config: Config) -> Assembly:
+    convolutional = config.agents.encoder == "conv4"
+    machine = Machine.choose(config.device, config.precision, convolutional=convolutional)
+    data = Path(config.data) if config.data else None
+    share = float(config.game == "concept") if config.new_images is None else config.new_images
+    new_images = int(share * config.set_size + 0.5)
+    judges = config.training.teacher_loss > 0
+    return Assembly(
+        machine,
+        ShapeWorld(config.split_seed, machine.device, data),
+        Game(config.game, config.set_size, new_images, config.forced_choice),
+        Pair(config.agents, config.channel, seed=config.seed, judges=judges).to(machine.device),
+    )

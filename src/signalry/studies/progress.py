@@ -1,0 +1,40 @@
+"""Progress bars, on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Console
+
+
+class Bar:
+    def __init__(self, display: progress.Progress, label: str, total: int, done: int) -> None:
+        self._display, self._label = display, label
+        self._task = display.add_task(label, total=total, completed=done, note="")
+
+    def reach(self, done: int) -> None:
+        self._display.update(self._task, completed=done)
+
+    def note(self, text: str) -> None:
+        """Beside the bar, or on a line of its own in a log."""
+        self._display.update(self._task, note=text)
+        if not (self._display.console.is_terminal or self._display.disable):
+            task = self._display.tasks[0]
+            self._display.console.out(f"{self._label} {task.completed}/{task.total}: {text}")
+
+
+@contextmanager
+def progress_bar(label: str, total: int, *, shown: bool, done: int = 0) -> Iterator[Bar]:
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=16),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(compact=True, elapsed_when_finished=True),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True, quiet=not shown),
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not shown,
+    )
+    with display:
+        yield Bar(display, label, total, done)

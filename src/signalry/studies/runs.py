@@ -1,0 +1,139 @@
+"""Runs, as Python users meet them. Torch loads only when agents are needed."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from signalry.errors import SignalryError
+from signalry.records.corpus import Corpus
+from signalry.records.evaluation import Evaluation
+from signalry.studies.config import Config, resolve
+from signalry.studies.folder import RunFolder
+
+Location = str | PathLike[str]
+
+
+class Run:
+    """A run's folder, opened for reading."""
+
+    def __init__(self, path: Location) -> None:
+        self.path = Path(path)
+        self._folder = RunFolder(self.path)
+        self._config = self._folder.config()
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Every setting, resolved."""
+        return self._config.model_dump()
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """One row for each validation so far."""
+        return self._folder.history() if self._folder.has_history else []
+
+    @property
+    def results(self) -> Evaluation:
+        """The test of the best checkpoint that ended the run."""
+        return self._folder.results()
+
+    @property
+    def corpus(self) -> Corpus:
+        """The messages of that test."""
+        return self._folder.corpus()
+
+    def evaluate(
+        self,
+        *,
+        game: str | None = None,
+        data: Location | None = None,
+        test_games: int | None = None,
+        messages: int | None = None,
+        seed: int | None = None,
+        checkpoint: str = "best",
+        device: str = "auto",
+        progress: bool = False,
+    ) -> Evaluation:
+        """Tests the agents: by default as the run did, or on another game or other data."""
+        sizes = _given(test_games=test_games, messages=messages)
+        config = self._for_test(game, data=data, seed=seed, device=device, evaluation=sizes)
+        from signalry.studies.testing import open_arena, run_test
+        from signalry.worlds.machine import using_threads
+
+        with using_threads(config.threads):
+            arena = open_arena(self._folder, checkpoint, config)
+            return run_test(arena, config, show_progress=progress, **sizes)[0]
+
+    def sample(
+        self,
+        n: int,
+        out: Location,
+        *,
+        game: str | None = None,
+        data: Location | None = None,
+        seed: int | None = None,
+        checkpoint: str = "best",
+        device: str = "auto",
+        progress: bool = False,
+    ) -> None:
+        """Plays `n` test games and writes them to `out` as JSON Lines."""
+        config = self._for_test(game, data=data, seed=seed, device=device)
+        self._folder.check_not_own(Path(out))
+        from signalry.studies.testing import open_arena, write_sample
+
+        write_sample(
+            open_arena(self._folder, checkpoint, config), n, Path(out), show_progress=progress
+        )
+
+    def _for_test(self, game: str | None, **others: Any) -> Config:
+        changes = _given(**others)
+        if game not in (None, self._config.game):
+            changes |= {"game": game, "new_images": None, "forced_choice": False}
+        return resolve(None, changes, self._config)
+
+
+def train(
+    out: Location,
+    *,
+    config: Location | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> Run:
+    """Trains a teacher and a student in the folder `out`, then tests the best checkpoint.
+
+    `settings` win over the TOML file `config`, which wins over the recipe. A table of
+    settings is a dict, as in `channel={"kind": "reinforce"}`.
+    """
+    if resume and overwrite:
+        raise SignalryError("--resume and --overwrite contradict each other; choose one")
+    folder = RunFolder(Path(out))
+    stored = folder.config() if resume else None
+    resolved = resolve(Path(config) if config else None, settings, stored)
+    if stored is None:
+        folder.check_free(overwrite=overwrite)
+    else:
+        for key, (was, wanted) in stored.differences(resolved).items():
+            raise SignalryError(
+                f"the run at {out} has {key} = {was!r} and cannot resume with {wanted!r}; "
+                "leave that setting out, or start a new run"
+            )
+        if folder.finished:
+            return Run(out)
+    from signalry.studies.training import Training
+
+    training = Training(folder, resolved)
+    with folder.locked():
+        if not resume:
+            # Again, because another process may have started here while this one loaded.
+            folder.check_free(overwrite=overwrite)
+            training.start()
+        training.complete(show_progress=progress)
+    return Run(out)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,59 @@
+"""Plays test games with a run's saved agents."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from signalry.errors import SignalryError
+from signalry.probes.evaluation import evaluate
+from signalry.probes.play import Arena
+from signalry.records.corpus import Corpus
+from signalry.records.evaluation import Evaluation
+from signalry.records.trial import Trial, write_trials
+from signalry.studies.assembly import assemble
+from signalry.studies.checkpoints import load_checkpoint
+from signalry.studies.config import MAX_GAMES, Config
+from signalry.studies.folder import RunFolder
+from signalry.studies.progress import Bar, progress_bar
+
+
+def open_arena(folder: RunFolder, checkpoint: str, config: Config) -> Arena:
+    """The run's agents, set to play the test games of `config`."""
+    if checkpoint not in ("best", "last"):
+        raise SignalryError(f"checkpoint = {checkpoint!r}: it should be 'best' or 'last'")
+    if not (folder.has_history or folder.checkpoint(checkpoint).exists()):
+        raise SignalryError(
+            f"the run at {folder.path} has no {checkpoint} checkpoint yet; --resume continues it"
+        )
+    parts = assemble(config)
+    load_checkpoint(folder.checkpoint(checkpoint), folder.config(), parts.pair)
+    return parts.arena("test", config.seed)
+
+
+def run_test(
+    arena: Arena,
+    config: Config,
+    *,
+    show_progress: bool,
+    test_games: int | None = None,
+    messages: int | None = None,
+) -> tuple[Evaluation, Corpus]:
+    games = test_games or config.in_proportion(config.evaluation.test_games)
+    messages = messages or config.in_proportion(config.evaluation.messages)
+    total = arena.available(max(games, messages) if config.channel.discrete else games)
+    with progress_bar(f"test {config.game}", total, shown=show_progress) as bar:
+        return evaluate(arena, games, messages, bar.reach)
+
+
+def write_sample(arena: Arena, count: int, out: Path, *, show_progress: bool) -> None:
+    if not 1 <= count <= MAX_GAMES:
+        raise SignalryError(f"n = {count}: it should be from 1 to {MAX_GAMES:,}")
+    if arena.available(count) < count:
+        raise SignalryError(f"n = {count}, but the data has {arena.available(count)} test games")
+
+    def trials(bar: Bar) -> Iterator[Trial]:
+        for done, trial in enumerate(arena.trials(range(count)), 1):
+            yield trial
+            bar.reach(done)
+
+    with progress_bar("sample", count, shown=show_progress) as bar:
+        write_trials(out, trials(bar))

@@ -1,0 +1,1 @@
+"""Things to talk about: images, concepts and splits."""

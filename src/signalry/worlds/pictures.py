@@ -1,0 +1,69 @@
+"""Batches of images, held without their black margins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Square RGB images that are black outside one patch each.
+
+    This loses nothing, and spares encoders the nine tenths of a ShapeWorld image that
+    are empty. An image with no margin is a patch as large as its canvas.
+    """
+
+    patches: Tensor  # (images, 3, side, side), from 0 to 1
+    corners: Tensor  # (images, 2): the canvas row and column of each patch's first pixel
+    canvas: int
+
+    def __len__(self) -> int:
+        return len(self.patches)
+
+    @staticmethod
+    def joined(parts: Sequence["Pictures"]) -> "Pictures":
+        if len(parts) == 1:
+            return parts[0]
+        side = max(part.side for part in parts)
+        parts = [part if part.side == side else part.widened(side, part.corners) for part in parts]
+        patches = torch.cat([part.patches for part in parts])
+        return Pictures(patches, torch.cat([part.corners for part in parts]), parts[0].canvas)
+
+    @property
+    def side(self) -> int:
+        return self.patches.shape[-1]
+
+    def widened(self, side: int, corners: Tensor) -> "Pictures":
+        """The same images in larger patches, as near to `corners` as the canvas allows."""
+        corners = corners.clamp(0, self.canvas - side)
+        return Pictures(paste(self.patches, self.corners - corners, side), corners, self.canvas)
+
+    def whole(self) -> Tensor:
+        """The full images: (images, 3, canvas, canvas)."""
+        return paste(self.patches, self.corners, self.canvas)
+
+
+def cut(images: Tensor, corners: Tensor, side: int) -> Tensor:
+    """From each of (images, channels, height, width), the square at its own corner."""
+    squares = images.unfold(2, side, 1).unfold(3, side, 1)
+    each = torch.arange(len(images), device=images.device)
+    return squares[each, :, corners[:, 0], corners[:, 1]]
+
+
+def paste(patches: Tensor, corners: Tensor, canvas: int) -> Tensor:
+    """Each patch at its own corner of a canvas of zeros, in channels-last layout."""
+    count, channels, side, _ = patches.shape
+    first = torch.arange(count, device=patches.device)[:, None] * canvas**2
+    places = (first + pixel_numbers(corners, side, canvas)).flatten()
+    pixels = patches.permute(0, 2, 3, 1).reshape(-1, channels)
+    pasted = patches.new_zeros(count * canvas**2, channels).index_copy_(0, places, pixels)
+    return pasted.view(count, canvas, canvas, channels).permute(0, 3, 1, 2)
+
+
+def pixel_numbers(corners: Tensor, side: int, canvas: int) -> Tensor:
+    """Row-major canvas positions of the pixels of each square: (squares, side * side)."""
+    steps = torch.arange(side, device=corners.device)
+    within = (steps[:, None] * canvas + steps).flatten()
+    return (corners[:, 0] * canvas + corners[:, 1])[:, None] + within

@@ -1,0 +1,1 @@
+"""One small coloured shape on black, and logical concepts over such shapes."""

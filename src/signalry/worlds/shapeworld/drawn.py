@@ -1,0 +1,59 @@
+"""An endless supply of ShapeWorld games, drawn on demand."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signalry.worlds.sampling import choose, cumulative, integers
+from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, Mask
+from signalry.worlds.shapeworld.renderer import Renderer
+from signalry.worlds.world import Examples, Size, Stage
+
+# Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
+_UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1]}
+
+
+class DrawnGames:
+    limit = None
+
+    def __init__(
+        self, stage: Stage, seen: Mask, unseen: Mask, pool: int, device: torch.device
+    ) -> None:
+        tables = cumulative(torch.tensor([_even_types(seen), _even_types(unseen)]))
+        self._concept_tables = tables[_UNSEEN_PATTERN[stage]].to(device)
+        weights = [[f.kind_weights(targets=role) for f in FORMULAS] for role in (True, False)]
+        self._kind_tables = cumulative(torch.from_numpy(np.array(weights))).to(device)
+        self._pool = pool
+        self._renderer = Renderer(device)
+
+    def draw(
+        self, games: range, sizes: Sequence[Size], rng: torch.Generator
+    ) -> tuple[Tensor, list[Examples]]:
+        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._concept_tables)
+        concepts = choose(rng, self._concept_tables.index_select(0, turns), 1)[:, 0]
+        return concepts, [self._examples(concepts, size, rng) for size in sizes]
+
+    def item_name(self, item: int) -> str:
+        return " ".join(KINDS[item])
+
+    def _examples(self, concepts: Tensor, size: Size, rng: torch.Generator) -> Examples:
+        tables = self._kind_tables.index_select(1, concepts)
+        kinds = torch.cat([choose(rng, *pair) for pair in zip(tables, size, strict=True)], 1)
+        if self._pool:
+            items = torch.arange(len(KINDS) * self._pool, device=rng.device) // self._pool
+            index = kinds * self._pool + integers(rng, 0, self._pool, *kinds.shape)
+        else:
+            items = kinds.flatten()
+            index = torch.arange(len(items), device=rng.device).view_as(kinds)
+        pictures = self._renderer.draw(items, rng)
+        return Examples(pictures, items, index[:, : size.targets], index[:, size.targets :])
+
+
+def _even_types(allowed: Mask) -> list[float]:
+    """Weights under which each concept type is drawn equally often."""
+    types = [formula.type if ok else None for formula, ok in zip(FORMULAS, allowed, strict=True)]
+    sizes = Counter(types)
+    return [1 / sizes[kind] if kind else 0.0 for kind in types]
