@@ -9,11 +9,12 @@ from math import ceil
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, max_pool2d, unfold
+from torch.nn.functional import conv2d, max_pool2d, pad
 
 from signalry.worlds.pictures import Pictures, paste, pixel_numbers
 
 _CHANNELS = 64
+_CANVAS = 64
 _REACH = 3  # how far, in pixels, two blocks spread a patch's influence
 _GRID = 4  # windows must start and end on the grid of two poolings
 _IMAGES_AT_ONCE = 32  # on a CPU, keeps the first block's output in cache
@@ -60,11 +61,11 @@ class Conv4(nn.Module):
             maps = self.second(self.first(pictures.whole()))
         else:
             windows = pictures.widened(side, (pictures.corners - _REACH) // _GRID * _GRID)
-            maps = self._second_block(*self._first_block(windows), windows)
+            maps = self._second_block(*self._first_block(pictures, windows), windows)
         features: Tensor = self.rest(maps).flatten(1)
         return features
 
-    def _first_block(self, windows: Pictures) -> tuple[Tensor, Tensor]:
+    def _first_block(self, pictures: Pictures, windows: Pictures) -> tuple[Tensor, Tensor]:
         """The windows' output, and the one value per channel that lies outside them."""
         block, pixels = self.first, windows.patches
         statistics = block.kept()
@@ -72,7 +73,10 @@ class Conv4(nn.Module):
             # The convolution is linear, so its moments follow from those of its input.
             count = len(windows) * windows.canvas**2
             with torch.autocast(pixels.device.type, enabled=False):
-                taps, weight = unfold(pixels, 3, padding=1), block.conv.weight.flatten(1)
+                near = pictures.widened(pictures.side + 2, pictures.corners - 1).patches
+                taps = pad(near.contiguous(), (1, 1, 1, 1)).unfold(2, 3, 1).unfold(3, 3, 1)
+                taps = taps.permute(0, 1, 4, 5, 2, 3).reshape(len(near), 27, -1)
+                weight = block.conv.weight.flatten(1)
                 square = (weight @ (taps @ taps.mT).sum(0) * weight).sum(1)
                 statistics = block.record(weight @ taps.sum((0, 2)) / count, square / count, count)
         scale, shift = block.affine(*statistics)
@@ -85,23 +89,26 @@ class Conv4(nn.Module):
         block, canvas, corners = self.second, windows.canvas // 2, windows.corners // 2
         level = outside[:, None, None]
         background = block.conv(level.expand(1, -1, canvas, canvas))
-        covered = pixel_numbers(corners, inside.shape[-1], canvas)
-        inside = block.conv(inside - level) + _under(background, covered)
+        inside = block.conv(inside - level) + _under(background, corners, inside.shape[-1])
         statistics = block.kept()
         if self.training:
             count = len(windows) * canvas**2
-            ones = torch.ones_like(covered.flatten())
-            bare = ones.new_full((canvas**2,), len(windows)).index_add(0, covered.flatten(), -ones)
-            flat = background.flatten(2)[0].float()
+            covered = pixel_numbers(corners, inside.shape[-1], canvas).flatten()
+            ones = torch.ones_like(covered)
+            bare = ones.new_full((canvas**2,), len(windows)).index_add(0, covered, -ones)
+            flat = background.flatten(2)[0].to(statistics[0].dtype)
             moments = [
-                (within.sum((2, 3)).float().sum(0) + (without * bare).sum(1)) / count
+                (_per_image(within).to(flat.dtype).sum(0) + (without * bare).sum(1)) / count
                 for within, without in ((inside, flat), (inside * inside, flat * flat))
             ]
             statistics = block.record(moments[0], moments[1], count)
         scale, shift = (part.to(inside.dtype)[:, None, None] for part in block.affine(*statistics))
         inside, background = (_pool(shift.addcmul(maps, scale)) for maps in (inside, background))
-        covered = pixel_numbers(corners // 2, inside.shape[-1], canvas // 2)
-        return paste(inside - _under(background, covered), corners // 2, canvas // 2) + background
+        change = inside - _under(background, corners // 2, inside.shape[-1])
+        # Added as flat rows, for which the background's gradient is one vectorised sum.
+        changes = paste(change, corners // 2, canvas // 2).permute(0, 2, 3, 1)
+        rows = changes.flatten(1) + background.permute(0, 2, 3, 1).flatten(1)
+        return rows.view_as(changes).permute(0, 3, 1, 2)
 
 
 def _pool(maps: Tensor) -> Tensor:
@@ -109,9 +116,23 @@ def _pool(maps: Tensor) -> Tensor:
     return max_pool2d(maps, 2).relu()
 
 
-def _under(background: Tensor, covered: Tensor) -> Tensor:
-    """The part of one (1, channels, height, width) map that lies under each window."""
-    side = int(covered.shape[1] ** 0.5)
-    # In float32, because the gradient sums over hundreds of windows.
-    pixels = background.flatten(2)[0].T.float().contiguous().index_select(0, covered.flatten())
-    return pixels.to(background.dtype).view(len(covered), side, side, -1).permute(0, 3, 1, 2)
+def _per_image(maps: Tensor) -> Tensor:
+    """(images, channels) sums, in the order that is quick for channels-last maps."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2).sum(1)
+
+
+def _under(background: Tensor, corners: Tensor, side: int) -> Tensor:
+    """The squares of one (1, channels, size, size) map that lie at these corners.
+
+    As a matrix product, whose gradient sums over hundreds of windows quickly and precisely.
+    """
+    step = _GRID * background.shape[-1] // _CANVAS
+    squares = background[0].unfold(1, side, step).unfold(2, side, step).permute(1, 2, 3, 4, 0)
+    across = len(squares)
+    numbers = corners[:, :1] // step * across + corners[:, 1:] // step
+    chosen = (numbers == torch.arange(across**2, device=corners.device)).to(squares.dtype)
+    return (
+        (chosen @ squares.reshape(across**2, -1))
+        .view(len(corners), side, side, -1)
+        .permute(0, 3, 1, 2)
+    )

@@ -49,7 +49,6 @@ def _look(pictures: Pictures) -> tuple[Tensor, Tensor]:
     centre = profiles @ (torch.arange(pictures.side, device=mass.device) + 0.5) / mass
     colour = pictures.patches.flatten(2).sum(2) * peak / mass
     place = (centre + pictures.corners) / pictures.canvas
-    padded = functional.pad(brightness, (_CROP // 2,) * 4)
     # Centres often fall on whole and half pixels, so rounding must not break there.
-    crop = cut(padded[:, None], (centre + 0.25).long(), _CROP)
-    return crop.flatten(1) / peak, torch.cat([colour, place], 1)
+    crop = cut(brightness, (centre + 0.25).long() - _CROP // 2, _CROP)
+    return crop.flatten(1).div_(peak), torch.cat([colour, place], 1)

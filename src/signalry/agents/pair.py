@@ -20,11 +20,6 @@ class _Agent(nn.Module):
         self.encoder = ENCODERS[settings.encoder]()
         self._dropout = settings.dropout
 
-    def _see(self, boards: Boards) -> Tensor:
-        """(games, places, features). A picture on several boards is encoded once."""
-        features: Tensor = self.encoder(boards.pictures)
-        return features.index_select(0, boards.index.flatten()).view(*boards.index.shape, -1)
-
     def _drop(self, values: Tensor, rng: torch.Generator) -> Tensor:
         if not (self.training and self._dropout):
             return values
@@ -51,14 +46,13 @@ class Teacher(_Agent):
         self, boards: Boards, targets: Tensor, rng: torch.Generator
     ) -> tuple[Messages, Tensor | None]:
         """Messages and, if it judges, scores for its own board from the state it spoke from."""
-        features = self._see(boards)
-        groups = torch.stack([targets, ~targets], 1).to(features.dtype)
-        prototypes = (groups @ features) / groups.sum(2, keepdim=True)
+        features = self.encoder(boards.pictures)
+        prototypes = _prototypes(features, boards, targets)
         state = self.state(self._drop(prototypes.flatten(1), rng))
         messages = self.channel.close(self.writer(state, self.channel, rng))
         if self.judge is None or not self.training:
             return messages, None
-        return messages, _match(features, self.judge(state))
+        return messages, _match(features, boards, self.judge(state))
 
 
 class Student(_Agent):
@@ -69,7 +63,8 @@ class Student(_Agent):
         self.reader = READERS[settings.student](channel, settings, self.encoder.features)
 
     def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
-        return _match(self._drop(self._see(boards), rng), self.reader(messages))
+        features = self._drop(self.encoder(boards.pictures), rng)
+        return _match(features, boards, self.reader(messages))
 
 
 class Pair(nn.Module):
@@ -86,5 +81,27 @@ class Pair(nn.Module):
             self.student = Student(self.teacher.channel, agents)
 
 
-def _match(features: Tensor, query: Tensor) -> Tensor:
-    return (features * query[:, None]).sum(2)
+def _prototypes(features: Tensor, boards: Boards, targets: Tensor) -> Tensor:
+    """(games, 2, features): the mean over each board's targets, and over its distractors."""
+    groups = torch.stack([targets, ~targets], 1)
+    shares = groups / groups.sum(2, keepdim=True)
+    if not _is_pooled(boards):
+        return shares @ _per_place(features, boards)
+    index = boards.index[:, None].expand_as(shares)
+    return shares.new_zeros(len(shares), 2, len(features)).scatter_add(2, index, shares) @ features
+
+
+def _match(features: Tensor, boards: Boards, query: Tensor) -> Tensor:
+    """(games, places): the dot product of each game's query with each image on its board."""
+    if _is_pooled(boards):
+        return (query @ features.T).gather(1, boards.index)
+    return (_per_place(features, boards) * query[:, None]).sum(2)
+
+
+def _is_pooled(boards: Boards) -> bool:
+    """With few pictures on many boards, one product over all pictures beats copying them."""
+    return len(boards.pictures) <= 16 * boards.index.shape[1]
+
+
+def _per_place(features: Tensor, boards: Boards) -> Tensor:
+    return features.index_select(0, boards.index.flatten()).view(*boards.index.shape, -1)

@@ -5,7 +5,7 @@ from typing import Any
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {},
     "fast": {
-        "steps": 3000,
+        "steps": 2500,
         "channel": {"temperature": 2.0, "exploration": 0.0},
         "agents": {
             "encoder": "glance",
@@ -19,10 +19,10 @@ RECIPES: dict[str, dict[str, Any]] = {
             "batch": 256,
             "passes": 1,
             "pool": 8,
-            "learning_rate": 3e-3,
+            "learning_rate": 7e-3,
             "warmup": 0.02,
             "cooldown": 0.3,
-            "teacher_loss": 1.0,
+            "teacher_loss": 0.3,
         },
         "evaluation": {"validate_every": 250},
     },

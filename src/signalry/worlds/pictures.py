@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,14 @@ class Pictures:
         return paste(self.patches, self.corners, self.canvas)
 
 
-def cut(images: Tensor, corners: Tensor, side: int) -> Tensor:
-    """From each of (images, channels, height, width), the square at its own corner."""
-    squares = images.unfold(2, side, 1).unfold(3, side, 1)
-    each = torch.arange(len(images), device=images.device)
-    return squares[each, :, corners[:, 0], corners[:, 1]]
+def cut(planes: Tensor, corners: Tensor, side: int) -> Tensor:
+    """From each of (planes, size, size), the square at its own corner; black past the edge."""
+    count, size, _ = planes.shape
+    steps = torch.arange(1, side + 1, device=planes.device)
+    rows, columns = (corners[:, :, None] + steps).clamp(0, size + 1).unbind(1)
+    rows = rows + torch.arange(count, device=planes.device)[:, None] * (size + 2)
+    lines = pad(planes, (1, 1, 1, 1)).flatten(0, 1).index_select(0, rows.flatten())
+    return lines.view(count, side, -1).gather(2, columns[:, None].expand(-1, side, -1))
 
 
 def paste(patches: Tensor, corners: Tensor, canvas: int) -> Tensor:

@@ -138,4 +138,5 @@ def _trim(images: Tensor) -> Pictures:
     first, after = used.argmax(-1), used.flip(-1).argmax(-1)
     side = max(_USUAL_SIDE, int(((CANVAS - first - after) * used.amax(-1)).max()))
     corners = first.clamp(max=CANVAS - side)
-    return Pictures(cut(images, corners, side).contiguous(), corners, CANVAS)
+    planes = cut(images.flatten(0, 1), corners.repeat_interleave(3, 0), side)
+    return Pictures(planes.view(-1, 3, side, side), corners, CANVAS)

@@ -1,0 +1,97 @@
+"""Games per second of the `paper` recipe, as a ratio to a plain loop over the same model.
+
+The baseline is eager, float32, in the default memory layout, with batches of 32, and runs
+convolution, batch norm, ReLU and pooling in that order on whole images. Its images are drawn
+before its clock starts; the recipe's are drawn on the clock.
+
+    python benchmarks/paper_speed.py [--steps N] [--device cuda]
+"""
+
+import argparse
+import time
+
+import torch
+from torch import nn
+
+from signalry.learning.end_to_end import Learner
+from signalry.studies.assembly import assemble
+from signalry.studies.config import resolve
+from signalry.worlds.sampling import stream
+
+
+class PlainEncoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        layers = []
+        for inputs in (3, 64, 64, 64):
+            layers += [nn.Conv2d(inputs, 64, 3, padding=1), nn.BatchNorm2d(64)]
+            layers += [nn.ReLU(), nn.MaxPool2d(2)]
+        self.layers = nn.Sequential(*layers, nn.Flatten())
+
+    def forward(self, pictures):
+        return self.layers(pictures.patches)
+
+
+def plain_step(config):
+    parts = assemble(config)
+    pair, game, device = parts.pair, parts.game, parts.machine.device
+    pair.teacher.encoder, pair.student.encoder = PlainEncoder(), PlainEncoder()
+    optimiser = torch.optim.Adam(pair.to(device).parameters(), config.training.learning_rate)
+    rng = stream(device, "baseline")
+    supply = parts.world.supply("train", single_objects=False)
+    deal = game.deal(supply, range(config.training.batch), rng)
+    speaker, listener = (whole_images(side.boards) for side in (deal.speaker, deal.listener))
+
+    def step(_):
+        optimiser.zero_grad()
+        for _ in range(config.training.passes):
+            messages = pair.teacher.speak(speaker, deal.speaker.targets, rng)
+            scores = pair.student.listen(listener, messages, rng)
+            (game.loss(scores, deal.listener.targets).mean() / config.training.passes).backward()
+        nn.utils.clip_grad_norm_(pair.parameters(), config.training.clip)
+        optimiser.step()
+
+    return step
+
+
+def whole_images(boards):
+    small = boards.pictures
+    pictures = type(small)(small.whole().contiguous(), small.corners * 0, small.canvas)
+    return type(boards)(pictures, boards.index)
+
+
+def recipe_step(config):
+    parts = assemble(config)
+    supply = parts.world.supply("train", single_objects=False)
+    print(f"{parts.machine}, {torch.get_num_threads()} threads")
+    return Learner(
+        parts.pair, parts.game, supply, config.training, parts.machine, seed=0, steps=config.steps
+    ).step
+
+
+def games_per_second(step, steps, config):
+    def clock():
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    step(0)  # warms up
+    start = clock()
+    for number in range(1, steps + 1):
+        step(number)
+    return steps * config.games_per_step / (clock() - start)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_args()
+    config = resolve(None, {"recipe": "paper", "game": "concept", "device": arguments.device})
+    recipe = games_per_second(recipe_step(config), arguments.steps, config)
+    plain = games_per_second(plain_step(config), arguments.steps, config)
+    print(f"paper recipe {recipe:.1f} games/s, plain loop {plain:.1f}: {recipe / plain:.1f} times")
+
+
+if __name__ == "__main__":
+    main()

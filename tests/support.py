@@ -1,0 +1,35 @@
+"""Small settings and inputs that several test files use."""
+
+import torch
+
+from signalry.settings import flatten, merge
+from signalry.worlds.sampling import stream
+
+CPU = torch.device("cpu")
+TINY = {
+    "steps": 6,
+    "device": "cpu",
+    "training": {"batch": 8},
+    "evaluation": {"validate_every": 2, "validation_games": 12, "test_games": 60, "messages": 90},
+}
+SMALL_PAPER = merge(
+    TINY,
+    {
+        "recipe": "paper",
+        "set_size": 2,
+        "agents": {"hidden": 16, "embedding": 8},
+        "training": {"batch": 3, "passes": 2},
+    },
+)
+
+
+def rng(seed=0):
+    return stream(CPU, seed)
+
+
+def as_flags(settings):
+    return [f"--set={key}={value}" for key, value in flatten(settings).items()]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}

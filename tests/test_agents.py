@@ -1,0 +1,123 @@
+import copy
+
+import pytest
+import torch
+from torch.nn.functional import max_pool2d
+
+from signalry.agents import pair as pair_module
+from signalry.agents.channel import Channel
+from signalry.agents.conv4 import Conv4
+from signalry.agents.glance import Glance
+from signalry.agents.settings import AgentSettings, ChannelSettings
+from signalry.agents.text import READERS
+from signalry.studies.assembly import assemble
+from signalry.studies.config import resolve
+from signalry.worlds.pictures import Pictures
+from signalry.worlds.shapeworld.renderer import Renderer
+from support import CPU, rng
+
+
+def sure_of(symbols, width=15):
+    return 100.0 * torch.nn.functional.one_hot(torch.tensor(symbols), width)
+
+
+def plain_conv4(encoder, images):
+    for block in (encoder.first, encoder.second, *encoder.rest):
+        images = max_pool2d(block.norm(block.conv(images)).relu(), 2)
+    return images.flatten(1)
+
+
+@pytest.mark.parametrize("side", [5, 18, 21, 36, 64])
+def test_windowed_conv4_equals_the_plain_network(side):
+    torch.manual_seed(side)
+    fast = Conv4().double()
+    for block in (fast.first, fast.second):
+        torch.nn.init.normal_(block.norm.weight)
+        torch.nn.init.normal_(block.norm.bias)
+    plain = copy.deepcopy(fast)
+    corners = torch.randint(0, 65 - side, (6, 2))
+    corners[:2] = torch.tensor([[0, 64 - side], [64 - side, 0]])
+    pictures = Pictures(torch.rand(6, 3, side, side).double(), corners, 64)
+    direction = torch.randn(6, 1024).double()
+    for training in (True, False):
+        ours = fast.train(training)(pictures)
+        theirs = plain_conv4(plain.train(training), pictures.whole())
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+        ((ours + theirs) * direction).sum().backward()
+        for one, other in zip(fast.parameters(), plain.parameters(), strict=True):
+            assert (one.grad - other.grad).norm() < 1e-4 * other.grad.norm()
+    for one, other in zip(fast.buffers(), plain.buffers(), strict=True):
+        if one.is_floating_point():
+            torch.testing.assert_close(one, other, atol=1e-6, rtol=1e-5)
+
+
+def test_conv4_in_bfloat16_stays_near_float32():
+    torch.manual_seed(0)
+    encoder, pictures = Conv4(), Renderer(CPU).draw(torch.arange(30), rng())
+    exact = plain_conv4(encoder, pictures.whole())
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (encoder(pictures) - exact).norm() < 0.03 * exact.norm()
+
+
+def test_glance_sees_the_same_in_a_patch_and_in_the_whole_image():
+    pictures = Renderer(CPU).draw(torch.arange(300) % 30, rng())
+    whole = Pictures(pictures.whole(), 0 * pictures.corners, 64)
+    encoder = Glance().eval()
+    torch.testing.assert_close(encoder(pictures), encoder(whole), atol=1e-5, rtol=1e-5)
+    assert encoder(Pictures(0 * pictures.patches, pictures.corners, 64)).isfinite().all()
+
+
+def test_pooled_products_equal_copying_each_board(monkeypatch):
+    parts = assemble(resolve(None, {"device": "cpu"}))
+    supply = parts.world.supply("train", single_objects=False, pool=2)
+    deal = parts.game.deal(supply, range(8), rng())
+    results = []
+    for pooled in (True, False):
+        monkeypatch.setattr(pair_module, "_is_pooled", lambda _, pooled=pooled: pooled)
+        side = deal.speaker
+        messages, own = parts.pair.teacher.speak_and_judge(side.boards, side.targets, rng())
+        results.append((own, parts.pair.student.listen(deal.listener.boards, messages, rng())))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("teacher_loss", "millions"), [(0, 12.8), (1, 13.8)])
+def test_the_paper_recipe_has_the_authors_size(teacher_loss, millions):
+    config = resolve(None, {"recipe": "paper", "training": {"teacher_loss": teacher_loss}})
+    weights = sum(weight.numel() for weight in assemble(config).pair.parameters())
+    assert round(weights / 1e6, 1) == millions
+
+
+def test_a_message_ends_at_its_first_end_mark():
+    channel = Channel(ChannelSettings()).eval()
+    logits = sure_of([[3, 0, 4, 0, 5], [14, 1, 1, 2, 3], [0, 1, 1, 1, 1]])
+    assert channel.close(channel.send(logits, rng())).symbols() == [(3,), (14, 1, 1, 2, 3), ()]
+
+
+@pytest.mark.parametrize("reader", READERS.values())
+def test_nothing_after_the_end_mark_reaches_the_student(reader):
+    channel = Channel(ChannelSettings(exploration=0))
+    logits = sure_of([[3, 0, 4, 4, 4], [3, 0, 9, 0, 1], [3, 1, 0, 4, 4]])
+    read = reader(channel, AgentSettings(hidden=8, embedding=4), 6)
+    queries = read(channel.close(channel.send(logits, rng())))
+    torch.testing.assert_close(queries[0], queries[1])
+    assert not torch.allclose(queries[0], queries[2])
+
+
+@pytest.mark.parametrize(("training", "expected"), [(False, [0.8, 0.2]), (True, [0.65, 0.35])])
+def test_symbols_are_sampled_with_uniform_noise_in_training_only(training, expected):
+    channel = Channel(ChannelSettings(vocabulary=1, exploration=0.5)).train(training)
+    sent = channel.send(torch.tensor([0.8, 0.2]).log().expand(20_000, 2), rng()).vector
+    assert set(sent.unique().tolist()) == {0, 1}
+    assert sent.mean(0).tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_reinforce_estimates_the_true_gradient():
+    settings = ChannelSettings(kind="reinforce", vocabulary=2, exploration=0, entropy_bonus=0.3)
+    channel, costs = Channel(settings), torch.tensor([5.0, 6.0, 8.0])
+    logits = torch.tensor([0.5, 0.0, -0.5], requires_grad=True)
+    messages = channel.close(channel.send(logits.expand(100_000, 1, 3), rng()))
+    surrogate = channel.surrogate_loss(messages, messages.vectors[:, 0] @ costs)
+    chances = logits.softmax(0)
+    exact = chances @ costs + 0.3 * chances @ chances.log()
+    gradients = [torch.autograd.grad(loss, logits)[0] for loss in (surrogate, exact)]
+    torch.testing.assert_close(*gradients, atol=0.01, rtol=0)

@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from signalry import Run
+from signalry.studies.config import resolve
+from support import TINY, as_flags, contents
+
+
+def test_help_does_not_load_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "signalry", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "train" in done.stdout
+    assert "torch" not in done.stderr
+
+
+def test_train_and_eval_print_json_alone(cli, tmp_path):
+    status, output, errors = cli("train", "--out", tmp_path, "--json", *as_flags(TINY))
+    assert status == 0
+    assert "6/6" in errors
+    result = json.loads(output)
+    assert set(result["accuracy"]) == {"seen", "unseen", "all"}
+    assert set(result["topsim"]) == {"edit", "hausdorff"}
+    assert result["entropy"] >= 0
+    assert json.loads(cli("eval", tmp_path, "--json")[1]) == result
+
+
+def test_every_undefined_figure_has_its_reason(cli, tiny):
+    result = json.loads(cli("eval", tiny.path, "--test-games=1", "--messages=1", "--json")[1])
+    assert result["accuracy"]["unseen"] is result["ami"] is None
+    assert {"accuracy.unseen", "ami", "topsim.edit"} <= set(result["undefined"])
+
+
+def test_samples_are_the_games_that_eval_scores(cli, trained, tmp_path):
+    assert cli("sample", trained.path, "-n", 100, "--out", tmp_path / "s.jsonl")[0] == 0
+    trials = [json.loads(line) for line in (tmp_path / "s.jsonl").read_text().splitlines()]
+    for trial in trials:
+        assert len(trial["message"]) <= 5
+        assert set(trial["message"]) <= set(range(1, 15))
+        wrong = set(trial["picks"]) ^ set(trial["listener_targets"])
+        assert trial["accuracy"] == pytest.approx(1 - len(wrong) / 20)
+    scored = trained.evaluate(test_games=100, messages=100).accuracy.all
+    assert sum(trial["accuracy"] for trial in trials) / 100 == pytest.approx(scored)
+
+
+def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(cli, tmp_path):
+    status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
+    assert status == 0
+    assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
+    before = contents(tmp_path / "ref")
+    assert cli("demo", "--out", tmp_path)[1] == output
+    assert contents(tmp_path / "ref") == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("--set stepz=3", "did you mean 'steps'"),
+        ("--set vocabulary=3", "did you mean 'channel.vocabulary'"),
+        ("--set chanel.kind=none", "did you mean 'channel'"),
+        ("--set channel=none", "channel is a table"),
+        ("--set channel.temperature=nan", "channel.temperature = nan"),
+        ("--set steps", "like steps=500"),
+        ("--set resume=true", "like steps=500"),
+        ("--set set_size=1000 --recipe paper", "lower training.batch"),
+        ("--set forced_choice=true", "needs game = 'ref'"),
+        ("--set new_images=0.5 --game ref", "new_images needs"),
+        ("--set device=cuda:99", "no such GPU"),
+        ("--steps 0", "steps = 0"),
+        ("--game chess", "'ref', 'setref' or 'concept'"),
+        ("--recipe slow", "'fast' or 'paper'"),
+        ("--config absent.toml", "absent.toml is missing"),
+        ("--resume", "there is no run"),
+    ],
+)
+def test_bad_settings_get_one_message(cli, tmp_path, arguments, complaint):
+    status, output, errors = cli("train", "--out", tmp_path / "run", *arguments.split())
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert complaint in errors
+    assert not (tmp_path / "run").exists()
+
+
+def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):
+    text = 'seed = 4\r\nsteps = 9\r\ndata = "sw"\r\n[channel]\r\nlength = 3\r\n'
+    (tmp_path / "a.toml").write_bytes(text.encode("utf-8-sig"))
+    config = resolve(tmp_path / "a.toml", {"seed": 5, "channel": {"vocabulary": 7}})
+    assert (config.seed, config.steps, config.data) == (5, 9, str(tmp_path / "sw"))
+    channel = config.channel
+    assert (channel.length, channel.vocabulary, channel.temperature) == (3, 7, 2)

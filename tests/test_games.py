@@ -1,0 +1,65 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from signalry.games.game import Game
+from signalry.worlds.shapeworld.concepts import FORMULAS
+from signalry.worlds.shapeworld.world import ShapeWorld
+from support import CPU, rng
+
+SUPPLIES = {
+    (single, pool): ShapeWorld(0, CPU).supply("train", single_objects=single, pool=pool)
+    for single in (False, True)
+    for pool in (0, 3)
+}
+
+
+def deal(game, pool=0, games=4, seed=0):
+    return game.deal(SUPPLIES[game.single_objects, pool], range(games), rng(seed))
+
+
+def images(side, game, targets):
+    pictures, index = side.boards.pictures, side.boards.index[game][side.targets[game] == targets]
+    return [(pictures.patches[i].numpy().tobytes(), *pictures.corners[i].tolist()) for i in index]
+
+
+@given(st.integers(1, 12), st.floats(0, 1), st.sampled_from([0, 3]), st.integers(0, 99))
+def test_boards_follow_the_concept_and_share_only_what_they_should(size, share, pool, seed):
+    new = round(size * share)
+    dealt = deal(Game("concept", size, new), pool, seed=seed)
+    for game, concept in enumerate(dealt.concepts):
+        for side in (dealt.speaker, dealt.listener):
+            truth = FORMULAS[concept].extension[side.items[game].numpy()]
+            assert side.targets[game].tolist() == truth.tolist()
+        for targets in (True, False):
+            told = images(dealt.speaker, game, targets)
+            heard = images(dealt.listener, game, targets)
+            assert len(told) == len(heard) == size
+            assert sum(image not in told for image in heard) == new
+
+
+@pytest.mark.parametrize(("forced", "copies"), [(False, 5), (True, 1)])
+def test_the_ref_game_has_one_target_image(forced, copies):
+    dealt = deal(Game("ref", 5, forced_choice=forced))
+    for game in range(4):
+        targets = images(dealt.listener, game, True)
+        assert (len(targets), len(set(targets))) == (copies, 1)
+        assert targets == images(dealt.speaker, game, True)
+        assert len(set(images(dealt.listener, game, False))) == 5
+
+
+def test_always_choosing_the_first_place_scores_chance():
+    game = Game("ref", 4, forced_choice=True)
+    targets = deal(game, pool=3, games=3000).listener.targets
+    accuracy = game.accuracy(game.picks(torch.zeros(3000, 5)), targets).mean()
+    assert accuracy == pytest.approx(1 / 5, abs=0.03)
+
+
+def test_scoring_is_per_image_unless_choice_is_forced():
+    scores = torch.tensor([[2.0, 1, -1, -1]])
+    targets = torch.tensor([[False, True, False, False]])
+    free, forced = Game("setref", 2), Game("ref", 3, forced_choice=True)
+    assert free.accuracy(free.picks(scores), targets).item() == 0.75
+    assert forced.accuracy(forced.picks(scores), targets).item() == 0
+    assert forced.loss(scores, targets).item() == pytest.approx(-scores.softmax(1)[0, 1].log())

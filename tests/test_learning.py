@@ -1,0 +1,124 @@
+import pytest
+import torch
+
+import signalry
+from signalry.learning.end_to_end import Learner
+from signalry.settings import merge
+from signalry.studies.assembly import assemble
+from signalry.studies.config import resolve
+from support import SMALL_PAPER, TINY
+
+QUICK = {
+    "steps": 150,
+    "device": "cpu",
+    "training": {"batch": 128},
+    "evaluation": {"validation_games": 100, "test_games": 600, "messages": 600},
+}
+
+
+def learner_for(settings):
+    config = resolve(None, settings)
+    parts = assemble(config)
+    pool, single = config.training.pool, parts.game.single_objects
+    supply = parts.world.supply("train", single_objects=single, pool=pool)
+    return Learner(
+        parts.pair, parts.game, supply, config.training, parts.machine, seed=0, steps=config.steps
+    )
+
+
+def test_agents_learn_both_colour_and_shape(trained):
+    results = trained.results
+    assert results.accuracy.seen > 0.9
+    assert results.accuracy.unseen > 0.78
+    assert results.accuracy_by_type["shape"].seen > 0.9
+    assert results.ami > 0.3
+    assert min(results.topsim.values()) > 0.03
+
+
+def test_agents_play_on_the_authors_images(trained, real_data):
+    results = trained.evaluate(data=real_data / "shapeworld")
+    assert results.games == 300
+    assert results.accuracy.all > 0.85
+
+
+def test_a_concept_pair_can_play_the_ref_game(trained):
+    results = trained.evaluate(game="ref", test_games=300, messages=300)
+    assert list(results.accuracy_by_type) == ["colour and shape"]
+    assert results.accuracy.all > 0.75
+
+
+@pytest.mark.parametrize(
+    ("settings", "least"),
+    [
+        ({"game": "ref"}, 0.85),
+        ({"game": "ref", "forced_choice": True}, 0.5),
+        ({"game": "setref", "set_size": 3, "new_images": 0.4}, 0.68),
+        ({"channel": {"kind": "reinforce"}}, 0.65),
+        ({"channel": {"kind": "continuous"}}, 0.85),
+        ({"agents": {"teacher": "gru", "student": "gru", "hidden": 64, "embedding": 32}}, 0.65),
+    ],
+)
+def test_each_variant_learns(tmp_path, settings, least):
+    assert signalry.train(tmp_path, **merge(QUICK, settings)).results.accuracy.seen > least
+
+
+def test_without_a_channel_the_student_guesses_and_language_is_undefined(tmp_path):
+    results = signalry.train(tmp_path, **QUICK, channel={"kind": "none"}).results
+    assert results.accuracy.all == pytest.approx(0.5, abs=0.04)
+    assert (results.entropy, results.ami, results.topsim["edit"]) == (None, None, None)
+    assert "sends no symbols" in results.undefined["topsim.edit"]
+
+
+def test_the_papers_encoder_learns():
+    changes = {
+        "game": "ref",
+        "set_size": 2,
+        "steps": 60,
+        "agents": {"encoder": "conv4"},
+        "training": {"batch": 12, "pool": 0, "learning_rate": 3e-4},
+        "channel": {"kind": "continuous"},
+    }
+    learner = learner_for(merge(TINY, changes))
+    accuracies = torch.stack([learner.step(number)[1] for number in range(60)])
+    assert accuracies[-15:].mean() > 0.6
+
+
+@pytest.mark.parametrize("recipe", [TINY, SMALL_PAPER], ids=["fast", "paper"])
+@pytest.mark.parametrize("kind", ["gumbel", "reinforce"])
+def test_the_students_loss_alone_reaches_every_weight(recipe, kind):
+    changes = {"channel": {"kind": kind}, "training": {"teacher_loss": 0}, "precision": "bfloat16"}
+    learner = learner_for(merge(recipe, changes))
+    learner.step(0)
+    assert all(weight.grad.any() for weight in learner.pair.teacher.encoder.parameters())
+    assert all(weight.grad.isfinite().all() for weight in learner.pair.parameters())
+
+
+@pytest.mark.parametrize("recipe", [TINY, SMALL_PAPER], ids=["fast", "paper"])
+@pytest.mark.parametrize("kind", ["gumbel", "reinforce"])
+def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
+    """Meta tensors have no values, so what would make a GPU wait fails on them.
+
+    So does mixing in a tensor that was left on the CPU.
+    """
+    meta = torch.device("meta")
+
+    class MetaStream(torch.Generator):
+        device = meta
+
+    class MetaMachine:
+        device = meta
+
+        def autocast(self):
+            return torch.autocast("cpu", enabled=False)
+
+    autocast, adam = torch.autocast, torch.optim.Adam
+    monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
+    monkeypatch.setattr(torch.optim, "Adam", lambda weights, fused: adam(weights))
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clip_one_by_one)
+    monkeypatch.setattr("signalry.worlds.machine.Machine.choose", lambda *_, **__: MetaMachine())
+    monkeypatch.setattr("signalry.learning.end_to_end.stream", lambda *_: MetaStream())
+    assert learner_for(merge(recipe, {"channel": {"kind": kind}})).step(0).device == meta
+
+
+def clip_one_by_one(weights, most, foreach, clip=torch.nn.utils.clip_grad_norm_):
+    return clip(weights, most)
