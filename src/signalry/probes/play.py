@@ -84,6 +84,7 @@ class Arena:
                     message=messages[row],
                     message_log_probability=chances[row] if channel.discrete else None,
                     picks=places[2][row],
+                    outcome="success" if accuracy[row] == 1 else "failure",
                     accuracy=round(accuracy[row], 6),
                 )
 

@@ -1,36 +1,52 @@
-"""One game as it was played."""
+"""One game as it was played, whether by networks, simulated partners or people."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from signalry.records.files import Format, replacing
 
 FORMAT = Format("trial", 1)
 
+Outcome = Literal["success", "failure", "timeout"]
+Role = Literal["speaker", "listener"]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Trial:
     """Boards list the names of their items; targets and picks are positions on a board."""
 
-    game: str
-    concept: str
-    seen: bool
+    game: str = "ref"
     speaker: str
     listener: str
     speaker_board: list[str]
     speaker_targets: list[int]
     listener_board: list[str]
     listener_targets: list[int]
-    message: list[int] | list[list[float]]
-    message_log_probability: float | None
+    message: str | list[int] | list[list[float]]
     picks: list[int]
-    accuracy: float
+    outcome: Outcome  # a success picks exactly the targets
+    message_log_probability: float | None = None  # both as logged when the action was taken
+    pick_log_probability: float | None = None
+
+    # Of games about concepts:
+    concept: str | None = None
+    seen: bool | None = None
+    accuracy: float | None = None
+
+    # Of studies and of people's games:
+    system: str | None = None
+    round: int | None = None
+    role: Role | None = None  # the system's
+    purpose: str | None = None  # why it was played, such as "seed" or "play"
+    repetition: int | None = None  # 1 for a pair's first mention of the target
 
 
 def write_trials(path: Path, trials: Iterable[Trial]) -> None:
-    """JSON Lines. Each line is stamped, so that files can be split and joined."""
+    """JSON Lines, without absent fields. Each line is stamped, so files can be split and joined."""
     with replacing(path) as file:
         for trial in trials:
-            file.write(json.dumps(vars(trial) | FORMAT.stamp).encode() + b"\n")
+            fields = {name: value for name, value in vars(trial).items() if value is not None}
+            file.write(json.dumps(fields | FORMAT.stamp).encode() + b"\n")

@@ -1,0 +1,1 @@
+"""Agents that speak and listen in English with one set of weights."""

@@ -1,0 +1,52 @@
+"""What joint inference and learning need from a model that plays both roles."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from signalry.agents.language.settings import SamplingSettings
+
+Board = Sequence[str]  # item names, in the order that this player sees them
+
+
+class Model(Protocol):
+    """Queries come grouped by board, K to each, so that a board is encoded once.
+
+    The boards of one call are equally large. Log-probabilities are at temperature 1, are
+    returned on the CPU, and carry gradients unless the caller has turned those off.
+    """
+
+    def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
+        """log P_l(place | board, utterance): (boards, K, places)."""
+
+    def speaking(
+        self, boards: Sequence[Board], targets: Tensor, utterances: Sequence[Sequence[str]]
+    ) -> Tensor:
+        """log P_s(utterance | board, target), with the end mark: (boards, K), as `targets` is."""
+
+    def sample(
+        self,
+        boards: Sequence[Board],
+        targets: Tensor,
+        settings: SamplingSettings,
+        rng: torch.Generator,
+    ) -> list[list[str]]:
+        """`settings.candidates` lower-case utterances for each board's one target."""
+
+    def tokens(self, utterance: str) -> int:
+        """Its length, without the end mark."""
+
+    def weights(self) -> dict[str, torch.nn.Parameter]:
+        """All that learning changes. Callers update and restore them in place."""
+
+    def train(self, mode: bool = True) -> object:
+        """Turns dropout on or off. Weights change only between `train()` and `train(False)`."""
+
+
+class Family(Protocol):
+    """Holds what is pretrained, once, for all systems and rounds."""
+
+    def fresh(self, seed: int, words: Sequence[str]) -> Model:
+        """An untrained model, not in training mode. `words` are those of its training data."""

@@ -1,0 +1,27 @@
+"""Settings of language agents. Defaults are Gul & Artzi's."""
+
+from pydantic import Field
+
+from signalry.settings import Settings
+
+
+class SamplingSettings(Settings):
+    candidates: int = Field(default=10, ge=1, le=256)
+    """Utterances drawn, of which the best is said."""
+    temperature: float = Field(default=0.7, ge=0.01)
+    """Of drawing; scores are always at temperature 1."""
+    top_k: int = Field(default=50, ge=1)
+    """Only this many of the likeliest tokens can be drawn."""
+    max_tokens: int = Field(default=30, ge=1, le=256)
+    """Longest utterance drawn."""
+
+
+class LoraSettings(Settings):
+    rank: int = Field(default=16, ge=1, le=1024)
+    """Of a vision-language model's adapters."""
+    alpha: float = Field(default=8.0, gt=0)
+    """Adapters are scaled by alpha / rank."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    """On the adapters' input."""
+    vision: bool = True
+    """Adapt the vision side's linear layers too. If not, image features are computed once."""

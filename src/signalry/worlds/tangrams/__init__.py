@@ -1,0 +1,1 @@
+"""KiloGram's tangrams, and what people call them."""
