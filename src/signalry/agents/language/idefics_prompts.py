@@ -1,0 +1,79 @@
+"""The two roles' prompts, as tokens. Both begin with the board, so one encoding serves both."""
+
+from typing import Any
+
+from signalry.errors import SignalryError
+
+LABELS = "0123456789"
+MAX_TOKENS = 256  # of an utterance that are read; sampling can draw no more
+MAX_CHARACTERS = 32 * MAX_TOKENS  # so that a huge text is not tokenized only to be cut
+AROUND_IMAGE = "<fake_token_around_image>"
+END_OF_TURN = "<end_of_utterance>"
+
+Tokens = list[int]
+
+
+class Prompts:
+    """In the chat format that the whole family shares."""
+
+    def __init__(self, name: str, kind: str, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        vocabulary = tokenizer.get_vocab()
+        # Models that were never tuned to chat have no mark for the end of a turn.
+        end = END_OF_TURN if END_OF_TURN in vocabulary else tokenizer.eos_token
+        for token in (AROUND_IMAGE, tokenizer.bos_token, end, *LABELS):
+            if token not in vocabulary:
+                raise SignalryError(
+                    f"agent = {name!r}: its tokenizer lacks {token!r}; "
+                    "save the model's own processor beside it"
+                )
+        self.end: int = vocabulary[end]
+        self.labels: Tokens = [vocabulary[label] for label in LABELS]
+        self.ordinary: Tokens = sorted(
+            set(vocabulary.values()) - set(tokenizer.added_tokens_decoder)
+        )
+
+        opening = AROUND_IMAGE if kind == "idefics2" else f"{AROUND_IMAGE}<global-img>"
+        self.before_images = [
+            self._encode(f"{tokenizer.bos_token}User: Image {LABELS[0]}:{opening}"),
+            *(self._encode(f"{AROUND_IMAGE}\nImage {label}:{opening}") for label in LABELS[1:]),
+        ]
+        self.after_board: Tokens = [vocabulary[AROUND_IMAGE]]
+        self.speaker = [
+            self._continuation(f"\nDescribe image {label} in a few words.{end}\nAssistant:")
+            for label in LABELS
+        ]
+        self._before_description = self._continuation("\nDescription:")
+        self._after_description = self._continuation(
+            f"\nWhich image fits the description?{end}\nAssistant: Image "
+        )
+
+    def listener(self, utterance: str) -> Tokens:
+        """What follows the board. The next token is the label of the pick."""
+        return [*self._before_description, *self.read(utterance), *self._after_description]
+
+    def read(self, utterance: str) -> Tokens:
+        return self.whole(utterance[:MAX_CHARACTERS])[:MAX_TOKENS]
+
+    def whole(self, utterance: str) -> Tokens:
+        """As it stands after a colon. Text that spells a special token stays text."""
+        text = _tidy(utterance).encode(errors="replace").decode()  # tokenizers refuse surrogates
+        tokens = self._encode(f": {text}".rstrip(), split_special_tokens=True)
+        return tokens[len(self._encode(":")) :]
+
+    def text(self, tokens: Tokens) -> str:
+        return _tidy(self._tokenizer.decode(tokens))
+
+    def _continuation(self, text: str) -> Tokens:
+        """Some tokenizers put a space at the start of a text, which this is not."""
+        return self._encode(AROUND_IMAGE + text)[1:]
+
+    def _encode(self, text: str, *, split_special_tokens: bool = False) -> Tokens:
+        tokens: Tokens = self._tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=split_special_tokens, verbose=False
+        )
+        return tokens
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.lower().split())
