@@ -1,0 +1,1 @@
+"""Alembic's revisions of the schema. A released one is never edited."""

@@ -1,0 +1,98 @@
+"""Trials in named batches."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from signalry.records.trial import Role, Trial
+from signalry.store.database import Database
+from signalry.store.schema import BATCHES, TRIALS
+
+_SEARCHABLE = ("system", "round", "role", "purpose")
+_COLUMNS = (*_SEARCHABLE, "details")
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class TrialStore:
+    """The trials in the SQLite file `path`; with `create`, a missing file is made."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self._database = Database(path, create=create)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, batch: str, trials: Iterable[Trial]) -> None:
+        """Stores the whole batch or none of it.
+
+        Adding the same batch again changes nothing; other trials under its name are refused.
+        """
+        rows = [_row(trial) for trial in trials]
+        with self._database.transaction(writing=True) as connection:
+            if _has(connection, batch):
+                if [tuple(row) for row in connection.execute(_select(batch))] != rows:
+                    raise self._database.fault(f"it holds other trials as the batch {batch!r}")
+                return
+            named = sa.insert(BATCHES).values(name=batch).returning(BATCHES.c.id)
+            batch_id = connection.execute(named).scalar_one()
+            placed = [
+                dict(zip(_COLUMNS, row, strict=True), batch_id=batch_id, position=position)
+                for position, row in enumerate(rows)
+            ]
+            if placed:
+                connection.execute(sa.insert(TRIALS), placed)
+
+    def has(self, batch: str) -> bool:
+        with self._database.transaction() as connection:
+            return _has(connection, batch)
+
+    def trials(
+        self,
+        *,
+        batch: str | None = None,
+        system: str | None = None,
+        round: int | None = None,
+        role: Role | None = None,
+        purpose: str | None = None,
+    ) -> list[Trial]:
+        """Those that match every filter given, in the order they were added."""
+        query = _select(batch)
+        for column, value in zip(_SEARCHABLE, (system, round, role, purpose), strict=True):
+            if value is not None:
+                query = query.where(TRIALS.c[column] == value)
+        with self._database.transaction() as connection, connection.execute(query) as rows:
+            try:
+                return [_trial(*row) for row in rows]
+            except (ValueError, TypeError) as error:
+                cause = f"a trial is damaged ({error}); restore the file from a copy"
+                raise self._database.fault(cause) from error
+
+
+def _has(connection: sa.Connection, batch: str) -> bool:
+    return connection.scalar(sa.select(BATCHES.c.id).where(BATCHES.c.name == batch)) is not None
+
+
+def _select(batch: str | None) -> sa.Select[Any]:
+    query = sa.select(*(TRIALS.c[column] for column in _COLUMNS))
+    if batch is not None:
+        query = query.join(BATCHES).where(BATCHES.c.name == batch)
+    return query.order_by(TRIALS.c.batch_id, TRIALS.c.position)
+
+
+def _row(trial: Trial) -> tuple[Any, ...]:
+    details = {name: value for name, value in vars(trial).items() if value is not None}
+    searchable = [details.pop(name, None) for name in _SEARCHABLE]
+    return (*searchable, _as_json(details))
+
+
+def _trial(system: str, round: int, role: Role, purpose: str, details: str) -> Trial:
+    return Trial(system=system, round=round, role=role, purpose=purpose, **json.loads(details))
