@@ -13,7 +13,6 @@ import time
 import torch
 from torch import nn
 
-from signalry.learning.end_to_end import Learner
 from signalry.studies.assembly import assemble
 from signalry.studies.config import resolve
 from signalry.worlds.sampling import stream
@@ -62,11 +61,8 @@ def whole_images(boards):
 
 def recipe_step(config):
     parts = assemble(config)
-    supply = parts.world.supply("train", single_objects=False)
     print(f"{parts.machine}, {torch.get_num_threads()} threads")
-    return Learner(
-        parts.pair, parts.game, supply, config.training, parts.machine, seed=0, steps=config.steps
-    ).step
+    return parts.learner(config).step
 
 
 def games_per_second(step, steps, config):

@@ -2,7 +2,6 @@ import pytest
 import torch
 
 import signalry
-from signalry.learning.end_to_end import Learner
 from signalry.settings import merge
 from signalry.studies.assembly import assemble
 from signalry.studies.config import resolve
@@ -18,12 +17,7 @@ QUICK = {
 
 def learner_for(settings):
     config = resolve(None, settings)
-    parts = assemble(config)
-    pool, single = config.training.pool, parts.game.single_objects
-    supply = parts.world.supply("train", single_objects=single, pool=pool)
-    return Learner(
-        parts.pair, parts.game, supply, config.training, parts.machine, seed=0, steps=config.steps
-    )
+    return assemble(config).learner(config)
 
 
 def test_agents_learn_both_colour_and_shape(trained):

@@ -104,6 +104,13 @@ def test_training_never_draws_a_held_out_concept(single):
     assert max(types) < 1.1 * min(types)
 
 
+@pytest.mark.parametrize(("hide", "kinds"), [(False, 30), (True, 24)])
+def test_held_out_objects_can_be_kept_off_ref_boards(hide, kinds):
+    supply = ShapeWorld(3, CPU).supply("train", single_objects=True, hide_held_out=hide)
+    _, (examples,) = supply.draw(range(200), [Size(1, 10)], rng())
+    assert len(examples.items.unique()) == kinds
+
+
 def test_tests_have_five_seen_to_one_unseen_and_no_image_twice():
     world = ShapeWorld(0, CPU)
     supply = world.supply("test", single_objects=False)

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from signalry.worlds.pictures import Pictures, cut
+from signalry.worlds.pictures import CROP, Pictures, look_at_ink
 
-_CROP = 16
 _STREAM = 32
 
 
@@ -30,25 +29,12 @@ class Glance(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.form = _layers(_CROP**2, 128, 64, _STREAM)
+        self.form = _layers(CROP**2, 128, 64, _STREAM)
         self.ink = _layers(5, 64, _STREAM)
 
     def forward(self, pictures: Pictures) -> Tensor:
         with torch.autocast(pictures.patches.device.type, enabled=False):
-            crop, ink = _look(pictures)
-        streams = torch.cat([self.form(crop), self.ink(ink)], 1)
+            crop, colour, place = look_at_ink(pictures)
+        streams = torch.cat([self.form(crop), self.ink(torch.cat([colour, place], 1))], 1)
         # The constant feature lets a dot product carry a threshold.
         return functional.pad(streams, (0, 1), value=1)
-
-
-def _look(pictures: Pictures) -> tuple[Tensor, Tensor]:
-    brightness = pictures.patches.amax(1)
-    peak = brightness.flatten(1).amax(1, keepdim=True).clamp_min(1e-6)
-    profiles = torch.stack([brightness.sum(2), brightness.sum(1)], 1)
-    mass = profiles[:, 0].sum(1, keepdim=True).clamp_min(1e-6)
-    centre = profiles @ (torch.arange(pictures.side, device=mass.device) + 0.5) / mass
-    colour = pictures.patches.flatten(2).sum(2) * peak / mass
-    place = (centre + pictures.corners) / pictures.canvas
-    # Centres often fall on whole and half pixels, so rounding must not break there.
-    crop = cut(brightness, (centre + 0.25).long() - _CROP // 2, _CROP)
-    return crop.flatten(1).div_(peak), torch.cat([colour, place], 1)

@@ -9,7 +9,7 @@ from signalry.agents.glance import Glance
 from signalry.agents.settings import AgentSettings, ChannelSettings
 from signalry.agents.text import READERS, WRITERS
 from signalry.games.boards import Boards
-from signalry.worlds.sampling import stream, uniform
+from signalry.worlds.sampling import seeded, uniform
 
 ENCODERS: dict[str, type[Conv4 | Glance]] = {"conv4": Conv4, "glance": Glance}
 
@@ -74,9 +74,7 @@ class Pair(nn.Module):
         self, agents: AgentSettings, channel: ChannelSettings, *, seed: int, judges: bool
     ) -> None:
         super().__init__()
-        # Layers initialise from the global stream, which belongs to the caller.
-        with torch.random.fork_rng(devices=[]):
-            torch.set_rng_state(stream(torch.device("cpu"), seed, "weights").get_state())
+        with seeded(seed, "weights"):
             self.teacher = Teacher(Channel(channel), agents, judges=judges)
             self.student = Student(self.teacher.channel, agents)
 

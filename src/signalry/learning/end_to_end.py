@@ -26,7 +26,7 @@ class Learner:
         seed: int,
         steps: int,
     ) -> None:
-        self.pair, self._game, self._supply = pair, game, supply
+        self.pair, self._game, self.supply = pair, game, supply
         self._settings, self._machine = settings, machine
         self._seed, self._steps = seed, steps
         self._weights = list(pair.parameters())
@@ -40,7 +40,7 @@ class Learner:
         self.optimiser.zero_grad()
         figures = []
         for _ in range(settings.passes):
-            deal = self._game.deal(self._supply, range(settings.batch), rng)
+            deal = self._game.deal(self.supply, range(settings.batch), rng)
             with self._machine.autocast():
                 objective, loss, accuracy = self._play(deal, rng)
             torch.autograd.backward(objective / settings.passes)

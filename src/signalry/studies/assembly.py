@@ -5,6 +5,7 @@ from pathlib import Path
 
 from signalry.agents.pair import Pair
 from signalry.games.game import Game
+from signalry.learning.end_to_end import Learner
 from signalry.probes.play import Arena
 from signalry.studies.config import Config
 from signalry.worlds.machine import Machine
@@ -19,13 +20,31 @@ class Assembly:
     game: Game
     pair: Pair
 
+    def learner(self, config: Config) -> Learner:
+        settings = config.training
+        supply = self.world.supply(
+            "train",
+            single_objects=self.game.single_objects,
+            pool=settings.pool,
+            hide_held_out=settings.hide_held_out,
+        )
+        return Learner(
+            self.pair,
+            self.game,
+            supply,
+            settings,
+            self.machine,
+            seed=config.seed,
+            steps=config.steps,
+        )
+
     def arena(self, stage: Stage, seed: int) -> Arena:
         return Arena(self.pair, self.game, self.world, stage, self.machine, seed)
 
 
 def assemble(config: Config) -> Assembly:
-    convolutional = config.agents.encoder == "conv4"
-    machine = Machine.choose(config.device, config.precision, convolutional=convolutional)
+    large = config.agents.encoder == "conv4"
+    machine = Machine.choose(config.device, config.precision, large=large)
     data = Path(config.data) if config.data else None
     share = float(config.game == "concept") if config.new_images is None else config.new_images
     new_images = int(share * config.set_size + 0.5)

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 2**20
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
 MAX_IMAGES_PER_PASS = {"conv4": 20_000, "glance": 500_000}
+PATH_SETTINGS = ("data", "seed_games")
 _FEWEST_GAMES = 120
 
 
@@ -32,7 +33,28 @@ class EvaluationSettings(Settings):
     """Test messages for H(M|C), AMI and topsim."""
 
 
-class Config(Settings):
+class MachineSettings(Settings):
+    """Where a run or study is carried out, which may change when it resumes."""
+
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$")
+    """auto, cpu, cuda or cuda:N."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is bfloat16 on a GPU that has it, and for large networks on a CPU that has it."""
+    threads: int | None = Field(default=None, ge=1, le=1024)
+    """CPU threads; PyTorch's choice if unset."""
+
+    def differences(self, other: "MachineSettings") -> dict[str, tuple[Any, Any]]:
+        """The settings that differ, other than where the run is carried out."""
+        ours, theirs = flatten(self.model_dump()), flatten(other.model_dump())
+        changed = (key for key in ours if ours[key] != theirs[key])
+        free = MachineSettings.model_fields
+        return {key: (ours[key], theirs[key]) for key in changed if key not in free}
+
+
+C = TypeVar("C", bound=MachineSettings)
+
+
+class Config(MachineSettings):
     world: Literal["shapeworld"] = "shapeworld"
     """What the agents talk about."""
     data: str | None = Field(default=None, min_length=1)
@@ -53,12 +75,6 @@ class Config(Settings):
     """Decides which concepts are held out."""
     steps: int = Field(default=15_625, ge=1, le=10**9)
     """Updates of the weights."""
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$")
-    """auto, cpu, cuda or cuda:N."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 on a GPU that has it, and for conv4 on a CPU that has it."""
-    threads: int | None = Field(default=None, ge=1, le=1024)
-    """CPU threads; PyTorch's choice if unset."""
     channel: ChannelSettings = ChannelSettings()
     agents: AgentSettings = AgentSettings()
     training: TrainingSettings = TrainingSettings()
@@ -86,13 +102,6 @@ class Config(Settings):
         """At most as many games as the run trains on, so that a short trial stays short."""
         return min(games, max(_FEWEST_GAMES, self.steps * self.games_per_step))
 
-    def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
-        """The settings that differ, other than where the run is carried out."""
-        ours, theirs = flatten(self.model_dump()), flatten(other.model_dump())
-        changed = (key for key in ours if ours[key] != theirs[key])
-        free = ("device", "precision", "threads")
-        return {key: (ours[key], theirs[key]) for key in changed if key not in free}
-
 
 def read_settings(path: Path) -> dict[str, Any]:
     """A TOML file's settings. A run's own config.toml is such a file, with a stamp."""
@@ -106,14 +115,24 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def resolve(file: Path | None, arguments: dict[str, Any], base: Config | None = None) -> Config:
     """Arguments win over the file, which wins over `base` or else the recipe."""
-    from_file = _with_absolute_data(read_settings(file), file.parent) if file else {}
-    given = merge(from_file, _with_absolute_data(arguments, Path()))
+    given = gather(file, arguments)
     start = base.model_dump() if base else RECIPES.get(str(given.get("recipe", "fast")), {})
-    return parse(Config, merge(start, given), f"{file} and arguments" if file else "settings")
+    return validated(Config, start, given, file)
 
 
-def _with_absolute_data(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    data = values.get("data")
-    if not (data and isinstance(data, str | Path)):
-        return values
-    return values | {"data": str((folder / Path(data).expanduser()).resolve())}
+def gather(file: Path | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What the user gave, with absolute paths. Those in a file start from its folder."""
+    from_file = _with_absolute_paths(read_settings(file), file.parent) if file else {}
+    return merge(from_file, _with_absolute_paths(arguments, Path()))
+
+
+def validated(kind: type[C], start: dict[str, Any], given: dict[str, Any], file: Path | None) -> C:
+    return parse(kind, merge(start, given), f"{file} and arguments" if file else "settings")
+
+
+def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return values | {
+        key: str((folder / Path(path).expanduser()).resolve())
+        for key in PATH_SETTINGS
+        if (path := values.get(key)) and isinstance(path, str | Path)
+    }

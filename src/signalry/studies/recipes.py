@@ -19,6 +19,7 @@ RECIPES: dict[str, dict[str, Any]] = {
             "batch": 256,
             "passes": 1,
             "pool": 8,
+            "hide_held_out": True,
             "learning_rate": 7e-3,
             "warmup": 0.02,
             "cooldown": 0.3,
@@ -26,4 +27,14 @@ RECIPES: dict[str, dict[str, Any]] = {
         },
         "evaluation": {"validate_every": 250},
     },
+}
+
+STUDY_RECIPES: dict[str, dict[str, Any]] = {
+    "paper": {"world": "tangrams", "agent": "HuggingFaceM4/idefics2-8b", "precision": "bfloat16"},
+    "fast": {"joint": {"choose": True}, "lora": {"vision": False}},
+}
+
+# The paper's optimiser settings suit adapters on a large model, not a small one from scratch.
+COMPACT_LEARNING: dict[str, Any] = {
+    "learning": {"batch": 128, "learning_rate": 3e-3, "least_updates": 10},
 }

@@ -116,11 +116,7 @@ def train(
     if stored is None:
         folder.check_free(overwrite=overwrite)
     else:
-        for key, (was, wanted) in stored.differences(resolved).items():
-            raise SignalryError(
-                f"the run at {out} has {key} = {was!r} and cannot resume with {wanted!r}; "
-                "leave that setting out, or start a new run"
-            )
+        folder.check_resumable(resolved)
         if folder.finished:
             return Run(out)
     from signalry.studies.training import Training

@@ -6,7 +6,6 @@ from time import monotonic
 import torch
 
 from signalry.errors import SignalryError
-from signalry.learning.end_to_end import Learner
 from signalry.probes.evaluation import evaluate
 from signalry.studies.assembly import assemble
 from signalry.studies.checkpoints import Progress, load_checkpoint, save_checkpoint
@@ -27,34 +26,18 @@ class Training:
         self._folder, self._config = folder, config
         self._parts = parts = assemble(config)
         game = parts.game
-        supply = parts.world.supply(
-            "train", single_objects=game.single_objects, pool=config.training.pool
-        )
+        self._learner = parts.learner(config)
         self._validation = parts.arena("validation", config.seed)
         self._test = parts.arena("test", config.seed)
-        for each in (supply, self._validation.supply, self._test.supply):
+        for each in (self._learner.supply, self._validation.supply, self._test.supply):
             game.deal(each, range(1), stream(parts.machine.device))
-        self._learner = Learner(
-            parts.pair,
-            game,
-            supply,
-            config.training,
-            parts.machine,
-            seed=config.seed,
-            steps=config.steps,
-        )
         self._progress = Progress()
         self._unread: list[torch.Tensor] = []
 
     def start(self) -> None:
-        machine = self._parts.machine
-        facts = {
-            "device": str(machine.device),
-            "precision": "bfloat16" if machine.bfloat16 else "float32",
-            "threads": self._config.threads or torch.get_num_threads(),
-            "held_out": [c.name for c in self._parts.world.concepts if not c.seen],
-        }
-        self._folder.start(self._config, facts)
+        unseen = [concept.name for concept in self._parts.world.concepts if not concept.seen]
+        facts = self._parts.machine.facts(self._config.threads)
+        self._folder.start(self._config, facts | {"held_out": unseen})
 
     def complete(self, *, show_progress: bool) -> None:
         folder, config, pair = self._folder, self._config, self._parts.pair
@@ -64,7 +47,6 @@ class Training:
             self._progress = load_checkpoint(last, config, pair, self._learner.optimiser)
         else:
             self._save()
-        # Sums depend on the number of threads, so a resumed run keeps the one it began with.
         with using_threads(config.threads or folder.threads()):
             self._train(show_progress)
             load_checkpoint(folder.checkpoint("best"), config, pair)

@@ -15,7 +15,7 @@ class Machine:
     bfloat16: bool
 
     @classmethod
-    def choose(cls, device: str, precision: str, *, convolutional: bool) -> "Machine":
+    def choose(cls, device: str, precision: str, *, large: bool) -> "Machine":
         """Resolves "auto". On a CPU, bfloat16 pays only in hardware and for large layers."""
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -28,8 +28,15 @@ class Machine:
             bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             abilities = torch.cpu.get_capabilities()
-            bfloat16 = convolutional and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
+            bfloat16 = large and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
         return cls(torch.device(device), bfloat16)
+
+    def facts(self, threads: int | None) -> dict[str, object]:
+        return {
+            "device": str(self.device),
+            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "threads": threads or torch.get_num_threads(),
+        }
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+CROP = 16
+
 
 @dataclass(frozen=True)
 class Pictures:
@@ -44,6 +46,20 @@ class Pictures:
     def whole(self) -> Tensor:
         """The full images: (images, 3, canvas, canvas)."""
         return paste(self.patches, self.corners, self.canvas)
+
+
+def look_at_ink(pictures: Pictures) -> tuple[Tensor, Tensor, Tensor]:
+    """A flat crop of relative brightness around its centre, the mean colour, and that centre."""
+    brightness = pictures.patches.amax(1)
+    peak = brightness.flatten(1).amax(1, keepdim=True).clamp_min(1e-6)
+    profiles = torch.stack([brightness.sum(2), brightness.sum(1)], 1)
+    mass = profiles[:, 0].sum(1, keepdim=True).clamp_min(1e-6)
+    centre = profiles @ (torch.arange(pictures.side, device=mass.device) + 0.5) / mass
+    colour = pictures.patches.flatten(2).sum(2) * peak / mass
+    place = (centre + pictures.corners) / pictures.canvas
+    # Centres often fall on whole and half pixels, so rounding must not break there.
+    crop = cut(brightness, (centre + 0.25).long() - CROP // 2, CROP)
+    return crop.flatten(1).div_(peak), colour, place
 
 
 def cut(planes: Tensor, corners: Tensor, side: int) -> Tensor:

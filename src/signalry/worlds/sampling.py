@@ -1,7 +1,10 @@
 """Seeded random streams, and draws that never make a GPU wait for the host."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,8 +14,23 @@ def stream(device: torch.device, *name: int | str) -> torch.Generator:
 
     Streams are named and never continued, so a resumed run needs no saved random state.
     """
-    digest = hashlib.blake2b(repr(name).encode(), digest_size=8).digest()
-    return torch.Generator(device).manual_seed(int.from_bytes(digest) >> 1)
+    return torch.Generator(device).manual_seed(_seed(name))
+
+
+def numpy_stream(*name: int | str) -> np.random.Generator:
+    return np.random.default_rng(_seed(name))
+
+
+@contextmanager
+def seeded(*name: int | str) -> Iterator[None]:
+    """Lends torch's global stream, which layers draw from, and gives it back as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(_seed(name))
+        yield
+
+
+def _seed(name: tuple[int | str, ...]) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(name).encode(), digest_size=8).digest()) >> 1
 
 
 def uniform(rng: torch.Generator, *shape: int) -> Tensor:

@@ -67,8 +67,11 @@ class World(Protocol):
     def distances(self) -> dict[str, NDArray[np.float64]]:
         """For each named measure, the distance between every two concepts."""
 
-    def supply(self, stage: Stage, *, single_objects: bool, pool: int = 0) -> Supply:
+    def supply(
+        self, stage: Stage, *, single_objects: bool, pool: int = 0, hide_held_out: bool = False
+    ) -> Supply:
         """`single_objects` keeps to concepts that name one object, as the ref game needs.
 
-        With `pool`, the games of a batch may share that many images of each kind.
+        With `pool`, the games of a batch may share that many images of each kind. With
+        `hide_held_out`, an object that is itself a held-out concept is never a distractor.
         """

@@ -18,6 +18,10 @@ class Model(Protocol):
     returned on the CPU, and carry gradients unless the caller has turned those off.
     """
 
+    @property
+    def boards_at_once(self) -> int:
+        """How many boards one call should hold."""
+
     def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
         """log P_l(place | board, utterance): (boards, K, places)."""
 

@@ -25,3 +25,19 @@ class LoraSettings(Settings):
     """On the adapters' input."""
     vision: bool = True
     """Adapt the vision side's linear layers too. If not, image features are computed once."""
+
+
+class CompactSettings(Settings):
+    size: int = Field(default=64, ge=1, le=4096)
+    """Of the space that the compact agent's images and words share."""
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    """On its image features and word vectors."""
+
+
+class JointSettings(Settings):
+    listening: float = Field(default=0.5, ge=0, le=1)
+    """Lambda, the listener's weight, when listening."""
+    speaking: float = Field(default=1.0, ge=0, le=1)
+    """Lambda when speaking."""
+    choose: bool = False
+    """Choose both lambdas anew each round, on held-out trials."""

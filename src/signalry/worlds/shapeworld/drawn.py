@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -20,12 +21,16 @@ class DrawnGames:
     limit = None
 
     def __init__(
-        self, stage: Stage, seen: Mask, unseen: Mask, pool: int, device: torch.device
+        self, stage: Stage, seen: Mask, unseen: Mask, device: torch.device, *, pool: int, hide: bool
     ) -> None:
         tables = cumulative(torch.tensor([_even_types(seen), _even_types(unseen)]))
         self._concept_tables = tables[_UNSEEN_PATTERN[stage]].to(device)
-        weights = [[f.kind_weights(targets=role) for f in FORMULAS] for role in (True, False)]
-        self._kind_tables = cumulative(torch.from_numpy(np.array(weights))).to(device)
+        weights = np.array([[f.kind_weights(targets=r) for f in FORMULAS] for r in (True, False)])
+        if hide:
+            # Agents who meet an object only as a distractor learn never to pick it.
+            hidden = np.any([f.extension for f in compress(FORMULAS, unseen)], axis=0)
+            weights[1, seen] *= ~hidden
+        self._kind_tables = cumulative(torch.from_numpy(weights)).to(device)
         self._pool = pool
         self._renderer = Renderer(device)
 

@@ -27,9 +27,12 @@ class ShapeWorld:
     def distances(self) -> dict[str, NDArray[np.float64]]:
         return {"edit": edit_distances(), "hausdorff": hausdorff_distances()}
 
-    def supply(self, stage: Stage, *, single_objects: bool, pool: int = 0) -> Supply:
+    def supply(
+        self, stage: Stage, *, single_objects: bool, pool: int = 0, hide_held_out: bool = False
+    ) -> Supply:
         playable = np.array([f.names_one_kind or not single_objects for f in FORMULAS])
         seen = playable & np.array([concept.seen for concept in self.concepts])
         if self._data is None:
-            return DrawnGames(stage, seen, playable & ~seen, pool, self._device)
+            hide = hide_held_out and single_objects
+            return DrawnGames(stage, seen, playable & ~seen, self._device, pool=pool, hide=hide)
         return StoredGames(self._data, stage, seen if stage == "train" else playable, self._device)

@@ -1,0 +1,1 @@
+"""Simulated partners, who stand in for people."""

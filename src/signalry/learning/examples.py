@@ -1,0 +1,44 @@
+"""What a system may learn from its trials: its own action, and whether the trial succeeded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from signalry.records.trial import Trial
+
+
+@dataclass(frozen=True)
+class Example:
+    board: tuple[str, ...]
+    place: int  # a listener's own pick, or the target that a speaker was given
+    utterance: str
+    # Of a failure, the log-probability of the action when it was taken; None for a success.
+    failed_at: float | None = None
+
+
+@dataclass
+class Examples:
+    listening: list[Example] = field(default_factory=list)
+    speaking: list[Example] = field(default_factory=list)
+
+
+def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
+    """Trials between partners have no role, and serve both. With `sharing`, so do successes."""
+    found = Examples()
+    for trial in trials:
+        if trial.outcome not in ("success", "failure"):
+            continue
+        text, success = str(trial.message).lower(), trial.outcome == "success"
+        if trial.role == "speaker":
+            board, place = trial.speaker_board, trial.speaker_targets[0]
+            logged = trial.message_log_probability
+        else:
+            board, place, logged = trial.listener_board, trial.picks[0], trial.pick_log_probability
+        if not success and (trial.role is None or logged is None):
+            continue  # somebody else's mistake
+        example = Example(tuple(board), place, text, None if success else logged)
+        both = trial.role is None or (sharing and success)
+        if both or trial.role == "listener":
+            found.listening.append(example)
+        if both or trial.role == "speaker":
+            found.speaking.append(example)
+    return found

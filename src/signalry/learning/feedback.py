@@ -1,0 +1,104 @@
+"""Learns both roles from success and failure."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from math import ceil, log
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signalry.agents.language.model import Model
+from signalry.errors import SignalryError
+from signalry.learning.examples import Example, Examples
+from signalry.learning.settings import FeedbackSettings
+from signalry.worlds.sampling import numpy_stream, seeded
+
+
+def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
+    """-c * r * log P(a) for each example.
+
+    A failure's c is P_now / P_then, clipped and held constant. It fades as the action grows
+    unlikely, which keeps failures from driving the loss without bound.
+    """
+    failed = torch.tensor([example.failed_at is not None for example in examples])
+    log_then = torch.tensor([example.failed_at or 0.0 for example in examples])
+    weights = (log_now.detach() - log_then).clamp_max(log(largest_weight)).exp()
+    return torch.where(failed, weights, -1) * log_now
+
+
+def _log_listening(model: Model, examples: Sequence[Example]) -> Tensor:
+    scores = model.listening([e.board for e in examples], [[e.utterance] for e in examples])
+    return scores[:, 0].gather(1, torch.tensor([[e.place] for e in examples]))[:, 0]
+
+
+def _log_speaking(model: Model, examples: Sequence[Example]) -> Tensor:
+    places, utterances = [[e.place] for e in examples], [[e.utterance] for e in examples]
+    return model.speaking([e.board for e in examples], torch.tensor(places), utterances)[:, 0]
+
+
+def accumulate_gradient(model: Model, batch: Examples, largest_weight: float) -> None:
+    """Of the mean of the two roles' mean losses."""
+    for score, examples in ((_log_listening, batch.listening), (_log_speaking, batch.speaking)):
+        for start in range(0, len(examples), model.boards_at_once):
+            part = examples[start : start + model.boards_at_once]
+            losses = feedback_losses(score(model, part), part, largest_weight)
+            torch.autograd.backward(losses.sum() / (2 * len(examples)))
+
+
+def fit(
+    model: Model,
+    examples: Examples,
+    validate: Callable[[], float],
+    settings: FeedbackSettings,
+    seed: int,
+) -> None:
+    """Trains `model`, and leaves it with the weights of the epoch that validated best."""
+    roles = [
+        [example for example in role if model.tokens(example.utterance) <= settings.max_tokens]
+        for role in (examples.listening, examples.speaking)
+    ]
+    if not all(roles):
+        raise SignalryError("every utterance is longer than learning.max_tokens; raise it")
+    listening, speaking = (_endless(role, numpy_stream(seed, n)) for n, role in enumerate(roles))
+    updates = max(settings.least_updates, ceil(max(map(len, roles)) / settings.batch))
+    weights = list(model.weights().values())
+    optimiser = torch.optim.AdamW(
+        weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    best, best_epoch, kept = -np.inf, 0, []
+    for epoch in range(settings.epochs):
+        model.train()
+        with seeded(seed, "dropout", epoch):
+            for _ in range(updates):
+                optimiser.zero_grad()
+                batch = (list(islice(role, settings.batch)) for role in (listening, speaking))
+                accumulate_gradient(model, Examples(*batch), settings.largest_weight)
+                if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
+                    raise SignalryError("the loss turned NaN; lower learning.learning_rate")
+                optimiser.step()
+        model.train(False)
+        if (accuracy := validate()) >= best:
+            best, best_epoch, kept = accuracy, epoch, [w.detach().clone() for w in weights]
+        if epoch - best_epoch >= settings.patience:
+            break
+    restore(model, dict(zip(model.weights(), kept, strict=True)))
+
+
+def restore(model: Model, weights: dict[str, Tensor]) -> None:
+    model.train()  # tells the model that what it has cached is about to go stale
+    with torch.no_grad():
+        for name, weight in model.weights().items():
+            weight.copy_(weights[name])
+    model.train(False)
+
+
+def _endless(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
+    """Pass after pass in a new order, with each board shuffled at each draw."""
+    while True:
+        for index in rng.permutation(len(examples)).tolist():
+            example = examples[index]
+            order = rng.permutation(len(example.board)).tolist()
+            board = tuple(example.board[place] for place in order)
+            yield replace(example, board=board, place=order.index(example.place))

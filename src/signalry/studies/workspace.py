@@ -1,0 +1,145 @@
+"""What the folders of runs and studies share: a manifest, a config, a lock and results."""
+
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import tomli_w
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from signalry.errors import SignalryError
+from signalry.records.files import PARTIAL, Format, reading, write
+from signalry.settings import flatten, parse
+from signalry.studies import config
+from signalry.studies.config import C
+
+R = TypeVar("R", bound=BaseModel)
+
+
+class Workspace(Generic[C, R]):
+    format: Format  # its name also names the manifest, as in run.json
+    results_format: Format
+    command: str
+    config_type: type[C]
+    results_type: type[R]
+    # Patterns for the files that are made on the way, the latest first.
+    products: tuple[str, ...]
+    # Defaults would mend a truncated config in silence, so its final setting must be there.
+    final_setting: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = path / f"{self.format.name}.json"
+        self._config = path / "config.toml"
+        self._results = path / "results.json"
+
+    @property
+    def started(self) -> bool:
+        return self._manifest.exists() and self._config.exists()
+
+    @property
+    def finished(self) -> bool:
+        return self._results.exists()
+
+    def check_free(self, *, overwrite: bool) -> None:
+        """Refuses to start here if that would replace anything unasked."""
+        with reading(self.path, f"a folder for a {self.format.name}"):
+            names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
+        if self._manifest.exists():
+            self.manifest()
+            if not overwrite and self._own_files() != [self._manifest]:
+                raise SignalryError(
+                    f"{self.path} already holds a {self.format.name}; add --resume to continue "
+                    "it or --overwrite to replace it, or name another folder"
+                )
+        elif any(not (name.startswith(".") or name.endswith(PARTIAL)) for name in names):
+            raise SignalryError(f"{self.path} holds other files; name a new or empty folder")
+
+    def check_resumable(self, wanted: C) -> None:
+        for key, (was, now) in self.config().differences(wanted).items():
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot resume "
+                f"with {now!r}; leave that setting out, or start anew"
+            )
+
+    def check_not_own(self, out: Path) -> None:
+        if out.resolve() in [path.resolve() for path in self._own_files()]:
+            raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process dies, so killed work can resume."""
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise SignalryError(f"another process is training in {self.path}") from None
+        except OSError as error:
+            raise SignalryError(f"cannot write in {self.path}: {error.strerror}") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def start(self, settings: C, facts: dict[str, Any]) -> None:
+        for path in self._own_files():
+            path.unlink()
+        versions = {name: version(name) for name in ("signalry", "torch", "numpy")}
+        versions |= {"python": platform.python_version(), "platform": platform.platform()}
+        self._write_json(self._manifest, self.format, {"versions": versions} | facts)
+        stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
+        write(self._config, tomli_w.dumps(stored))
+
+    def manifest(self) -> dict[str, Any]:
+        if not self._manifest.exists():
+            raise SignalryError(
+                f"there is no {self.format.name} at {self.path} (no {self._manifest.name}); "
+                f"`signalry {self.command}` without --resume starts one"
+            )
+        return self._read_json(self._manifest, self.format)
+
+    def threads(self) -> int:
+        """How many it began with. Sums depend on that, so resuming keeps it."""
+        with reading(self._manifest, f"a Signalry {self.format.name} file"):
+            return int(self.manifest()["threads"])
+
+    def config(self) -> C:
+        self.manifest()
+        stored = config.read_settings(self._config)
+        if self.final_setting not in flatten(stored):
+            raise SignalryError(
+                f"{self._config} is cut short or is not a {self.format.name}'s config; restore it"
+            )
+        return parse(self.config_type, stored, str(self._config))
+
+    def write_results(self, results: R) -> None:
+        self._write_json(self._results, self.results_format, results.model_dump())
+
+    def results(self) -> R:
+        if not self.finished:
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has not finished; --resume continues it"
+            )
+        with reading(self._results, f"a {self.format.name}'s results"):
+            stored = self._read_json(self._results, self.results_format)
+            return self.results_type.model_validate(stored)
+
+    def _own_files(self) -> list[Path]:
+        """In an order of removal that, if it is cut off, leaves a valid folder or none."""
+        made = [path for pattern in self.products for path in sorted(self.path.glob(pattern))]
+        return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]
+
+    @staticmethod
+    def _write_json(path: Path, kind: Format, content: dict[str, Any]) -> None:
+        write(path, json.dumps(kind.stamp | content, indent=2) + "\n")
+
+    @staticmethod
+    def _read_json(path: Path, kind: Format) -> dict[str, Any]:
+        with reading(path, f"a Signalry {kind.name} file"):
+            return kind.check(json.loads(path.read_bytes()), path)
