@@ -1,0 +1,188 @@
+import json
+from collections import Counter
+
+import pytest
+
+from signalry.errors import SignalryError
+from signalry.records.delimited import Row, read_rows
+from signalry.records.human_games import read_games
+from signalry.records.trial import Trial
+
+TABLES = {
+    "trials.csv": """trial_id,option_set,target,rep_num,describer,matchers,exclude
+1,F;page1-1;page1-2,F,1,WORKER7,WORKER8,NA
+2,F;page1-1;page1-2,page1-2,2,WORKER8,WORKER7,FALSE
+3,F;page1-1;page1-2,page1-1,NA,WORKER7,WORKER8;WORKER9,TRUE
+""",
+    "choices.csv": """trial_id,player_id,choice_id
+3,WORKER8,page1-2
+1,WORKER8,F
+2,WORKER7,timed_out
+""",
+    "messages.csv": """trial_id,role,message_number,message_irrelevant,text
+1,describer,10,FALSE,"sitting, I think"
+1,describer,1,TRUE,hello
+1,matcher,3,FALSE,which?
+1,describer,2,FALSE,a monk
+3,describer,1,NA,小狗
+""",
+}
+RELEASED = {
+    "speaker_context": ["a.svg", "b.svg"],
+    "listener_context": ["b.svg", "a.svg"],
+    "chat": "a dog",
+    "gt_target": "a.svg",
+    "selection": "a.svg",
+    "reward": 1,
+    "round": 2,
+    "worker_id": "WORKER7",
+}
+
+
+def refbank(folder, table=None, old="", new=""):
+    for name, text in TABLES.items():
+        (folder / name).write_text(text.replace(old, new, 1) if name == table else text, "utf-8")
+    return folder
+
+
+def saved(path, content):
+    path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('id,the text\n1,"a, b"\n', 2),
+        ("\ufeffID;The Text\r\n1;a, b\r\n;\r\n", 2),
+        ('My "games, 2024\n\nid\tthe_text\t\n\n1\t a, b \t\n', 5),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, line):
+    rows = read_rows(saved(tmp_path / "t.csv", text), ["id", "The text"])
+    assert list(rows) == [Row(line, {"id": "1", "the_text": "a, b"})]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"title\nid,txt\n", "no column 'text'.*id, txt"),
+        (b"id,text,Text\n", "two columns are named 'text'"),
+        (b'id,text\n1,"a\nb"\n2,a,b\n', "line 4: 3 cells"),
+        (b'id,text\n1,"a\n2,b\n', "line 2.*quotes"),
+        (b"id,text\n1,caf\xe9\n", "UTF-8"),
+    ],
+)
+def test_a_bad_table_is_explained(tmp_path, content, cause):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(SignalryError, match=rf"t\.csv.*{cause}"):
+        list(read_rows(tmp_path / "t.csv", ["id", "text"]))
+
+
+def test_refbank_gives_every_matchers_trial(tmp_path, caplog):
+    trials = read_games(refbank(tmp_path))
+    assert [(t.message, t.picks, t.outcome, t.repetition, t.purpose) for t in trials] == [
+        ("a monk sitting, I think", [0], "success", 1, None),
+        ("", [], "timeout", 2, None),
+        ("小狗", [2], "failure", None, "excluded"),
+        ("小狗", [], "timeout", None, "excluded"),
+    ]
+    assert trials[1].speaker_board == trials[1].listener_board == ["F", "page1-1", "page1-2"]
+    assert trials[1].speaker_targets == trials[1].listener_targets == [2]
+    assert [trial.listener for trial in trials] == [f"person-{n}" for n in (2, 1, 2, 3)]
+    assert "WORKER" not in repr(trials)
+    assert "left out 2 messages" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("table", "old", "new", "cause"),
+    [
+        ("trials.csv", "\n2,", "\n1,", "line 3: line 2 has the same trial_id"),
+        ("trials.csv", ",F,1", ",G,1", "line 2: the target 'G' is not on the board"),
+        ("trials.csv", "F;page1-1", "F;F", "line 2: the target 'F' is 2 times"),
+        ("trials.csv", ",F,1", ",F,1.5", "line 2: rep_num is '1.5'"),
+        ("trials.csv", "TRUE", "maybe", "line 4: exclude is 'maybe'"),
+        ("choices.csv", ",F", ",G", "line 3: choice_id 'G'"),
+        ("choices.csv", "3,", "1,", "line 3: this player has already chosen"),
+        ("choices.csv", "WORKER7", "WORKER9", "line 4: player_id"),
+        ("messages.csv", "\n3,", "\n4,", "line 6: trial_id '4' is not in trials.csv"),
+        ("messages.csv", "matcher", "judge", "line 4: role is 'judge'"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, table, old, new, cause):
+    with pytest.raises(SignalryError, match=f"{table}, {cause}"):
+        read_games(refbank(tmp_path, table, old, new))
+
+
+def test_a_wrong_path_is_explained(tmp_path):
+    with pytest.raises(SignalryError, match="holds neither"):
+        read_games(tmp_path)
+    with pytest.raises(SignalryError, match="is missing"):
+        read_games(tmp_path / "absent")
+    (refbank(tmp_path) / "choices.csv").unlink()
+    with pytest.raises(SignalryError, match=r"choices\.csv is missing"):
+        read_games(tmp_path)
+    with pytest.raises(SignalryError, match="name the folder"):
+        read_games(tmp_path / "trials.csv")
+
+
+def test_cogen_keeps_systems_probabilities_and_time_outs(tmp_path):
+    board = {
+        "10": RELEASED | {"selection": "no_clicks", "chat": None, "reward": -1},
+        "9": RELEASED | {"listener_logp": -0.5, "speaker_logp": -7.0},
+    }
+    first = saved(tmp_path / "1.json", {"r2_no_ji_listener_14": board})
+    wrong = RELEASED | {"selection": "b.svg", "reward": -1, "chat": ["a", "cat"]}
+    saved(tmp_path / "2.json", {"r3_full_speaker_0": {"0": wrong}, "WORKER7": {"0": RELEASED}})
+    success, timeout, failure, between_people = trials = read_games(tmp_path)
+    assert read_games(first) == trials[:2]
+    assert success == Trial(
+        speaker="person",
+        listener="no_ji",
+        speaker_board=["a.svg", "b.svg"],
+        speaker_targets=[0],
+        listener_board=["b.svg", "a.svg"],
+        listener_targets=[1],
+        message="a dog",
+        picks=[1],
+        outcome="success",
+        message_log_probability=-7.0,
+        pick_log_probability=-0.5,
+        system="no_ji",
+        round=2,
+        role="listener",
+    )
+    assert (timeout.outcome, timeout.picks, timeout.message) == ("timeout", [], "")
+    assert (failure.outcome, failure.picks, failure.message) == ("failure", [0], "a cat")
+    assert (failure.speaker, failure.role, failure.round) == ("full", "speaker", 3)
+    assert (between_people.system, between_people.round) == (None, 2)
+    assert "WORKER" not in repr(trials)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "line 1"),
+        ("[" * 100_000, "recursion|Stack overflow"),
+        ([], "should map each board"),
+        ({}, "holds no trials"),
+        ('{"b": {}, "b": {}}', "'b' occurs twice"),
+        ({"b": {"0": 3}}, "trial '0': not an object"),
+        ({"b": {"0": RELEASED | {"gt_target": 3}}}, "board 'b', trial '0': gt_target"),
+        ({"b": {"0": RELEASED | {"selection": "z"}}}, "choice 'z' is not on the board"),
+        ({"b": {"0": RELEASED | {"reward": -1}}}, "reward is -1"),
+    ],
+    ids=range(9),
+)
+def test_bad_json_is_explained(tmp_path, content, cause):
+    with pytest.raises(SignalryError, match=rf"games\.json.*({cause})"):
+        read_games(saved(tmp_path / "games.json", content))
+
+
+def test_the_real_games(real_data):
+    trials = read_games(real_data / "tangram-games")
+    assert Counter(t.outcome for t in trials) == {"success": 1467, "failure": 105, "timeout": 228}
+    assert sum(not trial.message for trial in trials) == 125
+    first = Counter(t.outcome for t in trials if t.repetition == 1 and t.picks)
+    assert (first.total(), round(first["success"] / first.total(), 3)) == (283, 0.834)
