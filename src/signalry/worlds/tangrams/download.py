@@ -1,0 +1,154 @@
+"""Fetching one pinned version of KiloGram into the user's cache."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+
+from filelock import FileLock
+from rich.console import Console
+from rich.progress import track
+
+from signalry.errors import SignalryError
+from signalry.extras import needing
+from signalry.records.cache import cache_folder
+from signalry.records.files import PARTIAL, write
+from signalry.worlds.tangrams.kilogram import (
+    DESCRIPTIONS,
+    SPLIT,
+    SVGS,
+    read_descriptions,
+    svg_digest,
+    svg_path,
+)
+
+COMMIT = "f2cd80201eedc5f4882bd88ba32de39195d9e9f3"
+SOURCE = f"https://raw.githubusercontent.com/lil-lab/kilogram/{COMMIT}"
+BLOB_IDS = {
+    DESCRIPTIONS: "e3a7190e267f0a1420d43966ce6ed3dc5c62254e",
+    SPLIT: "8b6ef97569b39715649fded8626b0d2b5187d63b",
+}
+SVG_DIGEST = "c26d023236db95d5a66feb28eab95469607e00e29edfd8ec893f22e94899d6d0"
+CONNECTIONS = 8
+TIMEOUT = 30  # seconds of silence
+
+TERMS = """\
+KiloGram is the work of Ji, Kojima, Rush, Suhr, Vong, Hawkins and Artzi (2022); please cite them.
+Its descriptions were written by its crowd workers, and are under the MIT licence.
+Its tangram images may be used for education and research only.
+The full terms are at https://github.com/lil-lab/kilogram"""
+
+
+def cached_kilogram() -> Path:
+    """The folder that `fetch_kilogram` filled."""
+    if not (folder := _folder()).is_dir():
+        raise SignalryError(
+            f"KiloGram is not in {folder.parent}; run `signalry fetch kilogram`, "
+            "or pass --data with the folder of your own copy"
+        )
+    return folder
+
+
+def fetch_kilogram(*, source: str = SOURCE, progress: bool = False) -> Path:
+    """Downloads what the cache lacks from `source`, the URL above the repository's `dataset/`.
+
+    Files gather in a folder beside the one returned, which appears only when all are verified.
+    """
+    folder = _folder()
+    if _is_whole(folder):
+        return folder
+    partial = folder.with_name(folder.name + PARTIAL)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(folder.name + ".lock")):
+            if not _is_whole(folder):  # another process may have just finished
+                if folder.exists() and not partial.exists():
+                    folder.rename(partial)  # damaged since it was fetched
+                _fill(partial, f"{source.rstrip('/')}/dataset", progress)
+                partial.rename(folder)
+    except OSError as error:
+        raise SignalryError(
+            f"cannot write {folder}: {error.strerror}; set SIGNALRY_CACHE to another folder"
+        ) from error
+    return folder
+
+
+def _folder() -> Path:
+    return cache_folder() / f"kilogram-{COMMIT[:7]}"
+
+
+def _is_whole(folder: Path) -> bool:
+    with suppress(SignalryError):
+        return all(_is_pinned(folder / name) for name in BLOB_IDS) and _has_pinned_svgs(folder)
+    return False
+
+
+def _is_pinned(path: Path) -> bool:
+    with suppress(OSError):
+        return _blob_id(path.read_bytes()) == BLOB_IDS[path.name]
+    return False
+
+
+def _has_pinned_svgs(folder: Path) -> bool:
+    return svg_digest(folder, read_descriptions(folder / DESCRIPTIONS)) == SVG_DIGEST
+
+
+def _blob_id(content: bytes) -> str:
+    """As `git hash-object` prints it."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def _fill(folder: Path, url: str, progress: bool) -> None:
+    for name, blob_id in BLOB_IDS.items():
+        if not _is_pinned(folder / name):
+            content = _download(f"{url}/{name}")
+            if _blob_id(content) != blob_id:
+                raise _wrong_checksum(f"{url}/{name}")
+            write(folder / name, content)
+    svgs = [svg_path(folder, name) for name in read_descriptions(folder / DESCRIPTIONS)]
+    kept = {path for path in svgs if path.exists()}
+    _download_svgs([path for path in svgs if path not in kept], url, progress)
+    # One digest covers them all, so any that were here before may be the wrong one.
+    if kept and not _has_pinned_svgs(folder):
+        _download_svgs(sorted(kept), url, progress)
+    if not _has_pinned_svgs(folder):
+        raise _wrong_checksum(f"{url}/{SVGS}/")
+
+
+def _download_svgs(paths: list[Path], url: str, progress: bool) -> None:
+    pool = ThreadPoolExecutor(CONNECTIONS)
+    try:
+        done = pool.map(lambda path: write(path, _download(f"{url}/{SVGS}/{path.name}")), paths)
+        if progress:
+            done = iter(track(done, "KiloGram", len(paths), console=Console(stderr=True)))
+        list(done)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _download(url: str) -> bytes:
+    with needing("pretrained", "Fetching KiloGram"):
+        import pooch
+
+    content = BytesIO()
+    try:
+        pooch.HTTPDownloader(timeout=TIMEOUT)(url, content, None)
+    except OSError as error:
+        reply = getattr(error, "response", None)
+        cause = (
+            f"no whole answer came ({type(error).__name__}); check the network"
+            if reply is None
+            else f"the server answered {reply.status_code} {reply.reason}"
+        )
+        raise SignalryError(
+            f"cannot download {url}: {cause}. Fetch again to resume, or pass --data"
+        ) from error
+    return content.getvalue()
+
+
+def _wrong_checksum(url: str) -> SignalryError:
+    return SignalryError(
+        f"{url} has the wrong checksum for KiloGram at {COMMIT[:7]}; "
+        "fetch again, or pass --data with the folder of your own copy"
+    )

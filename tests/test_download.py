@@ -1,0 +1,130 @@
+import json
+import shutil
+import socket
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+
+from signalry.errors import SignalryError
+from signalry.records.cache import cache_folder
+from signalry.worlds.tangrams import download
+from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
+from signalry.worlds.tangrams.kilogram import KiloGram
+
+NAMES = ["page-A", "page-B", "page-C"]
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Serves a small KiloGram, which takes the pinned one's place."""
+    dataset = tmp_path / "served/dataset"
+    (dataset / "tangrams-svg").mkdir(parents=True)
+    (dataset / "full.json").write_text(json.dumps({name: {"annotations": []} for name in NAMES}))
+    (dataset / "data_split.json").write_text('{"heldout": ["page-B"]}')
+    for name in NAMES:
+        (dataset / f"tangrams-svg/{name}.svg").write_text(f"<svg id='{name}'/>")
+    ids = {name: download._blob_id((dataset / name).read_bytes()) for name in download.BLOB_IDS}
+    monkeypatch.setattr(download, "BLOB_IDS", ids)
+    monkeypatch.setattr(download, "SVG_DIGEST", KiloGram(dataset).digest())
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def send_head(self):
+            asked.append(self.path.rpartition("/")[2])
+            return super().send_head()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=dataset.parent)) as http:
+        Thread(target=http.serve_forever, args=(0.01,)).start()
+        url = f"http://127.0.0.1:{http.server_port}"
+        yield SimpleNamespace(url=url, dataset=dataset, asked=asked)
+        http.shutdown()
+
+
+def assert_not_cached():
+    with pytest.raises(SignalryError, match=r"signalry fetch kilogram.*--data"):
+        cached_kilogram()
+
+
+def test_a_fetch_fills_the_cache_once(server, tmp_path, capsys):
+    assert_not_cached()
+    folder = fetch_kilogram(source=server.url, progress=True)
+    assert folder == cached_kilogram()
+    assert folder.parent == cache_folder() == tmp_path / "cache"
+    assert (KiloGram(folder).names, KiloGram(folder).held_out(0)) == (NAMES, {"page-B"})
+    output, errors = capsys.readouterr()
+    assert not output
+    assert "100%" in errors
+    server.asked.clear()
+    assert fetch_kilogram(source=server.url) == folder
+    assert server.asked == []
+
+
+@pytest.mark.parametrize("name", ["full.json", "data_split.json", "tangrams-svg/page-B.svg"])
+def test_a_wrong_checksum_is_refused_until_the_source_is_right(server, name):
+    right = (server.dataset / name).read_text()
+    (server.dataset / name).write_text(right + " ")
+    with pytest.raises(SignalryError, match=f"{name.partition('/')[0]}/? has the wrong checksum"):
+        fetch_kilogram(source=server.url)
+    assert_not_cached()
+    (server.dataset / name).write_text(right)
+    assert (fetch_kilogram(source=server.url) / name).read_text() == right
+
+
+def test_a_fetch_resumes_after_a_missing_file(server, tmp_path):
+    last = server.dataset / "tangrams-svg/page-C.svg"
+    aside = last.rename(tmp_path / "aside")
+    with pytest.raises(SignalryError, match=r"page-C\.svg: the server answered 404"):
+        fetch_kilogram(source=server.url)
+    assert_not_cached()
+    aside.rename(last)
+    server.asked.clear()
+    fetch_kilogram(source=server.url)
+    assert server.asked == ["page-C.svg"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: (folder / "full.json").write_text("{"),
+        lambda folder: (folder / "tangrams-svg/page-A.svg").write_text(""),
+        lambda folder: shutil.rmtree(folder / "tangrams-svg"),
+    ],
+)
+def test_fetching_again_mends_a_damaged_cache(server, damage):
+    damage(fetch_kilogram(source=server.url))
+    assert KiloGram(fetch_kilogram(source=server.url)).digest() == download.SVG_DIGEST
+
+
+def test_a_refused_connection_is_explained():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(SignalryError, match=r"full\.json.*check the network"):
+            fetch_kilogram(source=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+    assert_not_cached()
+
+
+def test_a_cache_that_cannot_be_written_is_explained(server):
+    cache_folder().touch()
+    with pytest.raises(SignalryError, match="SIGNALRY_CACHE"):
+        fetch_kilogram(source=server.url)
+
+
+def test_blob_ids_are_gits():
+    assert download._blob_id(b"hello\n") == "ce013625030ba8dba906f756967f9e9ca394464a"
+
+
+def test_the_pins_fit_the_real_drawings_and_split(real_data):
+    assert KiloGram(real_data / "kilogram").digest() == download.SVG_DIGEST
+    assert download._is_pinned(real_data / "kilogram/data_split.json")
