@@ -23,7 +23,7 @@ TABLES = {
 1,describer,10,FALSE,"sitting, I think"
 1,describer,1,TRUE,hello
 1,matcher,3,FALSE,which?
-1,describer,2,FALSE,a monk
+1,describer,2,FALSE,a\xa0 monk
 3,describer,1,NA,小狗
 """,
 }
@@ -93,6 +93,7 @@ def test_refbank_gives_every_matchers_trial(tmp_path, caplog):
     assert [trial.listener for trial in trials] == [f"person-{n}" for n in (2, 1, 2, 3)]
     assert "WORKER" not in repr(trials)
     assert "left out 2 messages" in caplog.text
+    assert "no choice in 1 trials" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -172,8 +173,9 @@ def test_cogen_keeps_systems_probabilities_and_time_outs(tmp_path):
         ({"b": {"0": RELEASED | {"gt_target": 3}}}, "board 'b', trial '0': gt_target"),
         ({"b": {"0": RELEASED | {"selection": "z"}}}, "choice 'z' is not on the board"),
         ({"b": {"0": RELEASED | {"reward": -1}}}, "reward is -1"),
+        ({"b": {"0": RELEASED | {"speaker_logp": float("nan")}}}, "speaker_logp"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_json_is_explained(tmp_path, content, cause):
     with pytest.raises(SignalryError, match=rf"games\.json.*({cause})"):

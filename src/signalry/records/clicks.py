@@ -1,5 +1,7 @@
 """A game of one description and one click, from the names of its items."""
 
+from collections.abc import Iterable
+
 from signalry.records.trial import Outcome, Trial
 
 PERSON = "person"
@@ -26,6 +28,11 @@ def click_trial(
         picks=picks,
         outcome=outcome,
     )
+
+
+def one_message(texts: Iterable[str]) -> str:
+    """Several as one line, with single plain spaces."""
+    return " ".join(" ".join(texts).split())
 
 
 def _position(item: str, board: list[str], what: str) -> int:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from signalry.errors import SignalryError
-from signalry.records.clicks import click_trial
+from signalry.records.clicks import click_trial, one_message
 from signalry.records.files import reading
 from signalry.records.trial import Trial
 
@@ -28,8 +28,8 @@ class _Released(BaseModel):
     chat: str | list[str] | None = None
     reward: float | None = None
     round: int | None = None
-    listener_logp: float | None = None
-    speaker_logp: float | None = None
+    listener_logp: float | None = Field(None, le=0)
+    speaker_logp: float | None = Field(None, le=0)
 
 
 def read_cogen(path: Path) -> list[Trial]:
@@ -68,7 +68,7 @@ def _trial(key: str, released: _Released) -> Trial:
     chat = [released.chat] if isinstance(released.chat, str) else released.chat or []
     trial = replace(
         trial,
-        message=" ".join(filter(None, map(str.strip, chat))),
+        message=one_message(chat),
         message_log_probability=released.speaker_logp,
         pick_log_probability=released.listener_logp,
         round=released.round,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from signalry.errors import SignalryError
-from signalry.records.clicks import PERSON, click_trial
+from signalry.records.clicks import PERSON, click_trial, one_message
 from signalry.records.delimited import Row, read_rows
 from signalry.records.trial import Trial
 
@@ -39,14 +39,18 @@ def read_refbank(trials: Path, choices: Path, messages: Path) -> list[Trial]:
         return people.setdefault(player, f"{PERSON}-{len(people) + 1}") if player else PERSON
 
     played = []
+    unrecorded = 0
     for trial_id, row in rows.items():
         cells = row.cells
         for matcher in _matchers(row) or chosen[trial_id] or [""]:
-            choice = chosen[trial_id].get(matcher)
+            choice = chosen[trial_id].get(matcher, "")
+            unrecorded += choice == ""
             with _at(trials, row):
                 board = _items(cells["option_set"])
                 trial = replace(
-                    click_trial(board, board, cells["target"], choice),
+                    click_trial(
+                        board, board, cells["target"], None if _is_no_pick(choice) else choice
+                    ),
                     speaker=alias(_id(cells["describer"])),
                     listener=alias(matcher),
                     message=said.get(trial_id, ""),
@@ -54,12 +58,14 @@ def read_refbank(trials: Path, choices: Path, messages: Path) -> list[Trial]:
                     purpose="excluded" if _flag(row, "exclude") else None,
                 )
             played.append(trial)
+    if unrecorded:
+        _log.warning("%s: no choice in %d trials, which count as time-outs", choices, unrecorded)
     return played
 
 
-def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str | None]]:
-    """By trial and matcher; None where they ran out of time."""
-    chosen: dict[str, dict[str, str | None]] = defaultdict(dict)
+def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str]]:
+    """By trial and matcher; empty where none is recorded."""
+    chosen: dict[str, dict[str, str]] = defaultdict(dict)
     for row in read_rows(path, _CHOICE_COLUMNS):
         with _at(path, row):
             trial_id, player = _trial_id(row, trials), _id(row.cells["player_id"])
@@ -67,15 +73,14 @@ def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str
                 raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
             if player in chosen[trial_id]:
                 raise ValueError("this player has already chosen in this trial; keep one choice")
-            choice = row.cells["choice_id"]
-            answered = choice not in _ABSENT and choice.casefold() != "timed_out"
+            choice = "" if row.cells["choice_id"] in _ABSENT else row.cells["choice_id"]
             options = trials[trial_id].cells["option_set"]
-            if answered and choice.casefold() not in _items(options.casefold()):
+            if not _is_no_pick(choice) and choice.casefold() not in _items(options.casefold()):
                 raise ValueError(
                     f"choice_id {choice!r:.60} is neither timed_out nor in this trial's "
                     f"option_set, {options!r:.200}"
                 )
-            chosen[trial_id][player] = choice if answered else None
+            chosen[trial_id][player] = choice
     return chosen
 
 
@@ -97,7 +102,7 @@ def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
     for messages in numbered.values():
         if all(number is not None for number, _, _ in messages):
             messages.sort()
-    return {trial_id: " ".join(text for *_, text in said) for trial_id, said in numbered.items()}
+    return {trial_id: one_message(text for *_, text in said) for trial_id, said in numbered.items()}
 
 
 @contextmanager
@@ -106,6 +111,10 @@ def _at(path: Path, row: Row) -> Iterator[None]:
         yield
     except ValueError as error:
         raise SignalryError(f"{path}, line {row.line}: {error}") from error
+
+
+def _is_no_pick(choice: str) -> bool:
+    return choice.casefold() in ("", "timed_out")
 
 
 def _id(cell: str) -> str:
