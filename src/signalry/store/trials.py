@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,7 +72,7 @@ class TrialStore:
                 query = query.where(TRIALS.c[column] == value)
         with self._database.transaction() as connection, connection.execute(query) as rows:
             try:
-                return [_trial(*row) for row in rows]
+                return list(starmap(_trial, rows))
             except (ValueError, TypeError) as error:
                 cause = f"a trial is damaged ({error}); restore the file from a copy"
                 raise self._database.fault(cause) from error
