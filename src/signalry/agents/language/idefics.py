@@ -60,6 +60,8 @@ class IdeficsFamily:
 class IdeficsModel:
     """One adapter, and what has been computed with its present weights."""
 
+    boards_at_once = 1  # boards run in turn, so more would only hold more activations
+
     def __init__(self, family: IdeficsFamily, weights: Weights) -> None:
         self._family = family
         self._prompts = family.prompts
