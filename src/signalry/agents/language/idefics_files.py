@@ -34,6 +34,7 @@ def load(name: str, machine: Machine) -> Pretrained:
     with needing("pretrained", "A vision-language agent"):
         import peft  # noqa: F401  # missed now, not after the download
         import transformers
+        from transformers.utils.peft_utils import find_adapter_config_file
 
     path = Path(name).expanduser()
     if path.is_dir():
@@ -45,7 +46,7 @@ def load(name: str, machine: Machine) -> Pretrained:
 
     with _fetching(name, "config.json", mend):
         kind = transformers.PreTrainedConfig.get_config_dict(source)[0].get("model_type")
-        adapter = transformers.utils.find_adapter_config_file(source)
+        adapter = find_adapter_config_file(source)
     if adapter:  # transformers would add it to the model, even from a pickle
         raise SignalryError(
             f"agent = {name!r}: holds an adapter (adapter_config.json); "
