@@ -21,6 +21,19 @@ SMALL_PAPER = merge(
         "training": {"batch": 3, "passes": 2},
     },
 )
+TINY_STUDY = {
+    "rounds": 2,
+    "learning": {"epochs": 2, "least_updates": 2, "batch": 16},
+    "sampling": {"candidates": 3, "max_tokens": 5},
+    "schedule": {
+        "seed_trials": 20,
+        "validation_trials": 12,
+        "first_round": 20,
+        "growth": 10,
+        "held_out_trials": 5,
+        "probe_trials": 12,
+    },
+}
 
 
 def rng(seed=0):

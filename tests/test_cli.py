@@ -6,7 +6,7 @@ import pytest
 
 from signalry import Run
 from signalry.studies.config import resolve
-from support import TINY, as_flags, contents
+from support import TINY, TINY_STUDY, as_flags, contents
 
 
 def test_help_does_not_load_torch():
@@ -45,10 +45,14 @@ def test_samples_are_the_games_that_eval_scores(cli, trained, tmp_path):
     assert sum(trial["accuracy"] for trial in trials) / 100 == pytest.approx(scored)
 
 
-def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(cli, tmp_path):
+def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
+    cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("signalry.studies.demo.STUDY", TINY_STUDY)
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
     assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
+    assert "with a simulated partner" in output
     before = contents(tmp_path / "ref")
     assert cli("demo", "--out", tmp_path)[1] == output
     assert contents(tmp_path / "ref") == before

@@ -7,7 +7,9 @@ from importlib.metadata import version
 
 from signalry.errors import SignalryError
 from signalry.studies.demo import demo
+from signalry.studies.fetching import fetch
 from signalry.studies.runs import Run, train
+from signalry.studies.study import Study, learn
 
-__all__ = ["Run", "SignalryError", "demo", "train"]
+__all__ = ["Run", "SignalryError", "Study", "demo", "fetch", "learn", "train"]
 __version__ = version("signalry")

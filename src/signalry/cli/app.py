@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import options, tables
-from signalry.cli.options import Data, Json, Seed, Set
+from signalry.cli import learn, options, tables
+from signalry.cli.options import Config, Data, Json, Overwrite, Resume, Seed, Set
+from signalry.cli.study_tables import show_study
+from signalry.studies.folder import StudyFolder
 
 app = typer.Typer(
     help="Communication games, for studying how language arises and is learned.",
@@ -22,7 +24,6 @@ app = typer.Typer(
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Steps = Annotated[int | None, typer.Option(help="Updates of the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what was trained there.")]
 OtherGame = Annotated[str | None, typer.Option(help="ref, setref or concept; the run's if unset.")]
 Checkpoint = Annotated[str, typer.Option(help="best or last.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
@@ -52,9 +53,11 @@ def demo(
     assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train the three games, and compare their languages with Mu & Goodman's."""
+    """Train Mu & Goodman's three games, and run a short study of coupled learning."""
     settings = options.settings(assignments, seed=seed, split_seed=split_seed, steps=steps)
-    tables.show_demo(signalry.demo(out, overwrite=overwrite, progress=True, **settings))
+    made = signalry.demo(out, overwrite=overwrite, progress=True, **settings)
+    tables.show_demo(made.runs)
+    show_study(made.study.results, brief=True)
     print(f"The runs are in {out}.")
 
 
@@ -65,12 +68,12 @@ def train(
     game: Annotated[str | None, typer.Option(help="ref, setref or concept (the default).")] = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     data: Data = None,
-    config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
+    config: Config = None,
     seed: Seed = None,
     split_seed: SplitSeed = None,
     steps: Steps = None,
     assignments: Set = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Continue the run there.")] = False,
+    resume: Resume = False,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -85,19 +88,16 @@ def train(
         split_seed=split_seed,
         steps=steps,
     )
-    try:
+    with options.resumable():
         run = signalry.train(
             out, config=config, resume=resume, overwrite=overwrite, progress=True, **settings
         )
-    except KeyboardInterrupt:
-        print("Stopped. The same command with --resume goes on.", file=sys.stderr)
-        raise
     tables.show_evaluation(run.results, json=json)
 
 
 @app.command("eval")
 def evaluate(
-    run: RunPath,
+    run: Annotated[Path, typer.Argument(metavar="RUN|STUDY", help="A run's or study's folder.")],
     game: OtherGame = None,
     data: Data = None,
     test_games: Annotated[int | None, typer.Option(help="Games for accuracy.")] = None,
@@ -105,10 +105,25 @@ def evaluate(
     seed: Seed = None,
     checkpoint: Checkpoint = "best",
     device: Device = "auto",
+    games: Annotated[Path | None, typer.Option(help="For a study: people's real games.")] = None,
+    mauve: Annotated[bool, typer.Option("--mauve", help="For a study: add MAUVE.")] = False,
     json: Json = False,
 ) -> None:
-    """Test a run's agents, and measure their language."""
-    result = signalry.Run(run).evaluate(
+    """Test a run's agents and measure their language, or show a study's results."""
+    if StudyFolder(run).is_one:
+        if {game, data, test_games, messages, seed} != {None} or (checkpoint, device) != (
+            "best",
+            "auto",
+        ):
+            raise signalry.SignalryError(
+                f"{run} is a study, which takes --games, --mauve and --json"
+            )
+        show_study(signalry.Study(run).evaluate(games=games, mauve=mauve), json=json)
+        return
+    opened = signalry.Run(run)
+    if games or mauve:
+        raise signalry.SignalryError(f"--games and --mauve are for a study, and {run} is a run")
+    result = opened.evaluate(
         game=game,
         data=data,
         test_games=test_games,
@@ -136,6 +151,10 @@ def sample(
     signalry.Run(run).sample(
         n, out, game=game, data=data, seed=seed, checkpoint=checkpoint, device=device, progress=True
     )
+
+
+app.command()(learn.learn)
+app.command()(learn.fetch)
 
 
 def main() -> None:

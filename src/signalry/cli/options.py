@@ -1,6 +1,9 @@
 """Options that several commands share, and their translation into settings."""
 
+import sys
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +15,9 @@ from signalry.settings import merge
 Data = Annotated[Path | None, typer.Option(help="A folder of Mu & Goodman's .npz or .hdf5 files.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue what is there.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what was trained there.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in channel.kind=reinforce."),
@@ -24,6 +30,15 @@ _NOT_SETTINGS = {"out", "config", "resume", "overwrite", "progress"}
 def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
     given = {name: value for name, value in flags.items() if value is not None}
     return merge(*map(_assignment, assignments or []), given)
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. The same command with --resume goes on.", file=sys.stderr)
+        raise
 
 
 def _assignment(text: str) -> dict[str, Any]:

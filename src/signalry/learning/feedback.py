@@ -63,7 +63,7 @@ def fit(
         raise SignalryError("every utterance is longer than learning.max_tokens; raise it")
     listening, speaking = (_endless(role, numpy_stream(seed, n)) for n, role in enumerate(roles))
     updates = max(settings.least_updates, ceil(max(map(len, roles)) / settings.batch))
-    weights = list(model.weights().values())
+    names, weights = list(model.weights()), list(model.weights().values())
     optimiser = torch.optim.AdamW(
         weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
@@ -71,19 +71,22 @@ def fit(
     for epoch in range(settings.epochs):
         model.train()
         with seeded(seed, "dropout", epoch):
-            for _ in range(updates):
+            mean = [weight.detach().clone() for weight in weights]
+            for update in range(1, updates + 1):
                 optimiser.zero_grad()
                 batch = (list(islice(role, settings.batch)) for role in (listening, speaking))
                 accumulate_gradient(model, Examples(*batch), settings.largest_weight)
                 if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
                     raise SignalryError("the loss turned NaN; lower learning.learning_rate")
                 optimiser.step()
-        model.train(False)
+                for kept_mean, weight in zip(mean, weights, strict=True):
+                    kept_mean.lerp_(weight.detach(), 2 / (update + 1) if settings.average else 1)
+        restore(model, dict(zip(names, mean, strict=True)))
         if (accuracy := validate()) >= best:
-            best, best_epoch, kept = accuracy, epoch, [w.detach().clone() for w in weights]
+            best, best_epoch, kept = accuracy, epoch, mean
         if epoch - best_epoch >= settings.patience:
             break
-    restore(model, dict(zip(model.weights(), kept, strict=True)))
+    restore(model, dict(zip(names, kept, strict=True)))
 
 
 def restore(model: Model, weights: dict[str, Tensor]) -> None:

@@ -43,6 +43,8 @@ class FeedbackSettings(Settings):
     """At most; an epoch passes once over the larger role's examples."""
     least_updates: int = Field(default=1, ge=1, le=10**6)
     """In an epoch, however few examples there are."""
+    average: bool = False
+    """End each epoch on the mean of its weights, the later counting more."""
     patience: int = Field(default=5, ge=1)
     """Epochs without better validation comprehension, after which training stops."""
     largest_weight: float = Field(default=5.0, gt=0)

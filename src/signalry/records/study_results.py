@@ -44,7 +44,9 @@ class HumanGames(Rates):
     people_first_mention: float | None
     people_all: float | None
     timeouts: int
-    """Trials that no person answered, which these accuracies leave out."""
+    """Trials that nobody answered, which these accuracies leave out."""
+    left_out: int = 0
+    """So are trials that the study learned from, that are excluded, or where a model spoke."""
 
 
 class SystemResults(BaseModel):

@@ -6,6 +6,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "paper": {},
     "fast": {
         "steps": 2500,
+        "threads": 1,  # its layers are too small to gain much from more
         "channel": {"temperature": 2.0, "exploration": 0.0},
         "agents": {
             "encoder": "glance",
@@ -36,5 +37,12 @@ STUDY_RECIPES: dict[str, dict[str, Any]] = {
 
 # The paper's optimiser settings suit adapters on a large model, not a small one from scratch.
 COMPACT_LEARNING: dict[str, Any] = {
-    "learning": {"batch": 128, "learning_rate": 3e-3, "least_updates": 10},
+    "learning": {
+        "batch": 128,
+        "learning_rate": 8e-3,
+        "epochs": 8,
+        "least_updates": 12,
+        "average": True,
+    },
+    "threads": 1,
 }

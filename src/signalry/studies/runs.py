@@ -1,16 +1,13 @@
 """Runs, as Python users meet them. Torch loads only when agents are needed."""
 
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from signalry.errors import SignalryError
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
 from signalry.studies.config import Config, resolve
 from signalry.studies.folder import RunFolder
-
-Location = str | PathLike[str]
+from signalry.studies.workspace import Location
 
 
 class Run:
@@ -108,26 +105,15 @@ def train(
     `settings` win over the TOML file `config`, which wins over the recipe. A table of
     settings is a dict, as in `channel={"kind": "reinforce"}`.
     """
-    if resume and overwrite:
-        raise SignalryError("--resume and --overwrite contradict each other; choose one")
     folder = RunFolder(Path(out))
     stored = folder.config() if resume else None
     resolved = resolve(Path(config) if config else None, settings, stored)
-    if stored is None:
-        folder.check_free(overwrite=overwrite)
-    else:
-        folder.check_resumable(resolved)
-        if folder.finished:
-            return Run(out)
-    from signalry.studies.training import Training
+    if folder.needs_work(resolved, resume=resume, overwrite=overwrite):
+        from signalry.studies.training import Training
 
-    training = Training(folder, resolved)
-    with folder.locked():
-        if not resume:
-            # Again, because another process may have started here while this one loaded.
-            folder.check_free(overwrite=overwrite)
-            training.start()
-        training.complete(show_progress=progress)
+        folder.carry_out(
+            Training(folder, resolved), resume=resume, overwrite=overwrite, shown=progress
+        )
     return Run(out)
 
 

@@ -5,8 +5,9 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import tomli_w
 from filelock import FileLock, Timeout
@@ -19,6 +20,13 @@ from signalry.studies import config
 from signalry.studies.config import C
 
 R = TypeVar("R", bound=BaseModel)
+Location = str | PathLike[str]
+
+
+class Work(Protocol):
+    def start(self) -> None: ...
+
+    def complete(self, *, show_progress: bool) -> None: ...
 
 
 class Workspace(Generic[C, R]):
@@ -39,6 +47,10 @@ class Workspace(Generic[C, R]):
         self._results = path / "results.json"
 
     @property
+    def is_one(self) -> bool:
+        return self._manifest.exists()
+
+    @property
     def started(self) -> bool:
         return self._manifest.exists() and self._config.exists()
 
@@ -46,7 +58,29 @@ class Workspace(Generic[C, R]):
     def finished(self) -> bool:
         return self._results.exists()
 
-    def check_free(self, *, overwrite: bool) -> None:
+    def needs_work(self, wanted: C, *, resume: bool, overwrite: bool) -> bool:
+        """False if it is resumed and already finished. Refuses what would do harm."""
+        if resume and overwrite:
+            raise SignalryError("--resume and --overwrite contradict each other; choose one")
+        if not resume:
+            self._check_free(overwrite=overwrite)
+            return True
+        for key, (was, now) in self.config().differences(wanted).items():
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot resume "
+                f"with {now!r}; leave that setting out, or start anew"
+            )
+        return not self.finished
+
+    def carry_out(self, work: Work, *, resume: bool, overwrite: bool, shown: bool) -> None:
+        with self.locked():
+            if not resume:
+                # Again, because another process may have started here while this one loaded.
+                self._check_free(overwrite=overwrite)
+                work.start()
+            work.complete(show_progress=shown)
+
+    def _check_free(self, *, overwrite: bool) -> None:
         """Refuses to start here if that would replace anything unasked."""
         with reading(self.path, f"a folder for a {self.format.name}"):
             names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
@@ -59,13 +93,6 @@ class Workspace(Generic[C, R]):
                 )
         elif any(not (name.startswith(".") or name.endswith(PARTIAL)) for name in names):
             raise SignalryError(f"{self.path} holds other files; name a new or empty folder")
-
-    def check_resumable(self, wanted: C) -> None:
-        for key, (was, now) in self.config().differences(wanted).items():
-            raise SignalryError(
-                f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot resume "
-                f"with {now!r}; leave that setting out, or start anew"
-            )
 
     def check_not_own(self, out: Path) -> None:
         if out.resolve() in [path.resolve() for path in self._own_files()]:

@@ -21,7 +21,8 @@ from signalry.records.cache import cache_folder
 from signalry.records.files import write
 from signalry.worlds.machine import Machine
 
-_CACHE_VERSION = 1
+_CACHE_VERSION = 1  # raise it when drawing or encoding changes
+_CPU = Machine.choose("cpu", "auto", large=True)
 MAX_TEXT_TOKENS = 64
 
 
@@ -58,9 +59,14 @@ def siglip_features(name: str, images: Sequence[Image]) -> Tensor:
     with _loading(name) as transformers:
         model = transformers.SiglipVisionModel.from_pretrained(name, use_safetensors=True)
     pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
-    with torch.no_grad(), Machine.choose("cpu", "auto", large=True).autocast():
-        batches = (batch.permute(0, 3, 1, 2) / 127.5 - 1 for batch in pixels.split(8))
-        return torch.cat([model(pixel_values=batch).pooler_output for batch in batches]).float()
+    model.use_head = False  # its attention is slow in bfloat16, so it runs apart
+    features = []
+    with torch.no_grad():
+        for batch in pixels.split(8):
+            with _CPU.autocast():
+                patches = model(pixel_values=batch.permute(0, 3, 1, 2) / 127.5 - 1)
+            features.append(model.head(patches.last_hidden_state.float()))
+    return torch.cat(features)
 
 
 class TextEncoder:
@@ -98,7 +104,7 @@ class TextEncoder:
                 max_length=MAX_TEXT_TOKENS,
                 return_tensors="pt",
             )
-            with torch.no_grad():
-                states = model(**tokens).last_hidden_state
+            with torch.no_grad(), _CPU.autocast():
+                states = model(**tokens).last_hidden_state.float()
             vectors.append(normalize((states * tokens["attention_mask"][..., None]).sum(1)))
         return torch.cat(vectors)[order.argsort()]

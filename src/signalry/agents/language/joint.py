@@ -41,10 +41,11 @@ class Agent:
         for part in self._parts(len(boards)):
             texts = [[message.lower()] for message in messages[part]]
             own.append(self.model.listening(boards[part], texts)[:, 0])
-            places = torch.arange(own[-1].shape[1]).expand_as(own[-1])
-            each = [text * places.shape[1] for text in texts]
-            other.append(self.model.speaking(boards[part], places, each) if speaker else 0 * places)
-        return torch.cat(own), torch.cat(other)
+            if speaker:
+                places = torch.arange(own[-1].shape[1]).expand_as(own[-1])
+                each = [text * places.shape[1] for text in texts]
+                other.append(self.model.speaking(boards[part], places, each))
+        return torch.cat(own), torch.cat(other) if speaker else torch.zeros(())
 
     @torch.no_grad()
     def speak(
@@ -71,10 +72,13 @@ class Agent:
     ) -> tuple[Tensor, Tensor]:
         """Each role's (boards, K) log-probabilities; the listener's are zero if unasked."""
         targets = places[:, None].expand(-1, len(utterances[0]))
-        own = self.model.speaking(boards, targets, utterances)
-        if not listener:
-            return torch.zeros_like(own), own
-        return self.model.listening(boards, utterances).gather(2, targets[..., None])[..., 0], own
+        own, other = [], []
+        for part in self._parts(len(boards)):
+            own.append(self.model.speaking(boards[part], targets[part], utterances[part]))
+            if listener:
+                heard = self.model.listening(boards[part], utterances[part])
+                other.append(heard.gather(2, targets[part, :, None])[..., 0])
+        return torch.cat(other) if listener else torch.zeros(()), torch.cat(own)
 
     def _parts(self, count: int) -> list[slice]:
         step = self.model.boards_at_once

@@ -53,4 +53,4 @@ class Family(Protocol):
     """Holds what is pretrained, once, for all systems and rounds."""
 
     def fresh(self, seed: int, words: Sequence[str]) -> Model:
-        """An untrained model, not in training mode. `words` are those of its training data."""
+        """An untrained model, not in training mode. `words` are those that it must learn to say."""

@@ -1,11 +1,13 @@
 """Simulated partners for tangrams, who recall what people have called each one."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from signalry.agents.language.model import Board
 from signalry.agents.language.roles import Utterance
@@ -58,13 +60,25 @@ class _Recall:
         counted = torch.ones_like(similarity) if ignoring is None else ~ignoring
         return ((similarity.exp() * counted).sum(1) / counted.sum(1)).log()
 
+    def _fits(self, vectors: Tensor, boards: Sequence[Board]) -> Tensor:
+        """(boards, places): how well each board's vector fits each of its items."""
+        where = defaultdict(list)
+        for row, board in enumerate(boards):
+            for place, item in enumerate(board):
+                where[item].append((row, place))
+        fits = torch.empty(len(boards), len(boards[0]))
+        for item, cells in where.items():
+            rows, places = torch.tensor(cells).T
+            fits[rows, places] = self._fit(vectors.index_select(0, rows), item)
+        return fits
+
 
 class RecallingListener(_Recall):
     def listen(
         self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
     ) -> Tensor:
-        heard = zip(boards, self._encode([text.lower() for text in messages]), strict=True)
-        return torch.stack([torch.cat([self._fit(v[None], item) for item in b]) for b, v in heard])
+        heard = self._encode([text.lower() for text in messages])
+        return self._fits(heard, boards)
 
 
 class RecallingSpeaker(_Recall):
@@ -82,10 +96,14 @@ class RecallingSpeaker(_Recall):
     def speak(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
     ) -> list[Utterance]:
-        said = []
-        for board, place in zip(boards, targets.int().argmax(1).tolist(), strict=True):
-            target = board[place]
-            rivals = [self._fit(self._vectors[target], item) for item in board if item != target]
-            understood = torch.stack([self._own_fit[target], *rivals]).softmax(0)[0]
-            said.append(Utterance(self._texts[target][choose(rng, cumulative(understood), 1)]))
-        return said
+        places = targets.int().argmax(1)
+        items = [board[place] for board, place in zip(boards, places.tolist(), strict=True)]
+        counts = [len(self._texts[item]) for item in items]
+        rows = torch.arange(len(items)).repeat_interleave(torch.tensor(counts))
+        vectors = torch.cat([self._vectors[item] for item in items])
+        fits = self._fits(vectors, [boards[row] for row in rows.tolist()])
+        own_places = torch.arange(len(rows)), places[rows]
+        fits[own_places] = torch.cat([self._own_fit[item] for item in items])
+        chances = pad_sequence(fits.softmax(1)[own_places].split(counts), batch_first=True)
+        chosen = choose(rng, cumulative(chances), 1)[:, 0].tolist()
+        return [Utterance(self._texts[item][n]) for item, n in zip(items, chosen, strict=True)]

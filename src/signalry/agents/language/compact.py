@@ -1,0 +1,177 @@
+"""A small two-role model for a CPU, over fixed features of images and of words."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout, embedding, linear, normalize, pad
+
+from signalry.agents.language.model import Board
+from signalry.agents.language.settings import CompactSettings, SamplingSettings
+from signalry.metrics.wording import words
+from signalry.worlds.sampling import choose, cumulative
+
+Vectors = Callable[[Sequence[str]], Tensor]
+MAX_WORDS = 64  # of an utterance; the rest is not heard
+_END = 0  # also stands before the first word
+_STATE = 32
+_POSITIONS = 8  # later positions count as the last of these
+_ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
+_IMAGE_LENGTH = 3.0  # equal for all images, so that none is the answer to everything
+_BIAS_GAIN = 5.0  # biases must travel further than weights, in as few updates
+
+
+@lru_cache(maxsize=2**16)
+def _words(utterance: str) -> tuple[str, ...]:
+    return tuple(words(utterance)[:MAX_WORDS])
+
+
+class Compact(nn.Module):
+    """Images and words meet in one space, which both roles use.
+
+    The listener matches a weighted sum of words with each image. The speaker favours words
+    that match its target and that follow well on the two before. A word's place in the space
+    comes from its fixed vector, so any word is understood and scored; only `sayable` are said.
+    """
+
+    boards_at_once = 128
+
+    def __init__(
+        self,
+        items: dict[str, int],
+        features: Tensor,
+        vectors: Vectors,
+        sayable: Sequence[str],
+        settings: CompactSettings,
+    ) -> None:
+        super().__init__()
+        self._items, self._features, self._vectors = items, features, vectors
+        self._dropout = settings.dropout
+        self._vocabulary = ["", *sayable]
+        self._numbers = {word: number for number, word in enumerate(self._vocabulary)}
+        self._known = pad(vectors(sayable), (0, 0, 1, 0))
+        width = self._known.shape[1]
+        self.image = nn.Linear(features.shape[1], settings.size, bias=False)
+        self.word = nn.Linear(width, settings.size, bias=False)
+        self.importance = nn.Linear(width, 1)
+        self.syntax = nn.Linear(width, _STATE)
+        self.frequency = nn.Parameter(torch.zeros(len(self._vocabulary)))
+        self.position = nn.Parameter(torch.randn(_POSITIONS, _STATE))
+        self.history = nn.Linear(2 * _STATE, _STATE)
+        self.contrast = nn.Linear(settings.size, _STATE)
+        self.next = nn.Linear(_STATE, _STATE + 1)
+
+    def weights(self) -> dict[str, nn.Parameter]:
+        return dict(self.named_parameters())
+
+    def tokens(self, utterance: str) -> int:
+        return len(words(utterance))
+
+    def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
+        numbers, vectors = self._read(utterances)
+        used, index = numbers.unique(return_inverse=True)
+        vectors = self._drop(vectors[used])
+        meanings = 2 * self.importance(vectors).sigmoid() * self.word(vectors)
+        lengths = (numbers != _END).sum(1, keepdim=True).clamp_min(1)
+        messages = embedding(index, meanings).sum(1) / lengths.sqrt()
+        scores = messages.view(len(boards), -1, messages.shape[1]) @ self._see(boards).mT
+        return scores.log_softmax(2)
+
+    def speaking(
+        self, boards: Sequence[Board], targets: Tensor, utterances: Sequence[Sequence[str]]
+    ) -> Tensor:
+        numbers, vectors = self._read(utterances)
+        syntax, outputs, bias = self._lexicon(vectors)
+        lengths = (numbers != _END).sum(1, keepdim=True)
+        rows, steps = (torch.arange(numbers.shape[1]) <= lengths).nonzero().T
+        queries = self._queries(self._intend(boards, targets), syntax, numbers, rows, steps)
+        said, known = numbers[rows, steps], len(self._vocabulary)
+        is_known = said < known
+        parts = zip(
+            queries.split(_ROWS_AT_ONCE), (said * is_known).split(_ROWS_AT_ONCE), strict=True
+        )
+        log_p = -torch.cat(
+            [
+                cross_entropy(linear(some, outputs[:known], bias[:known]), right, reduction="none")
+                for some, right in parts
+            ]
+        )
+        if not is_known.all():
+            # An unknown word competes with the known ones as one more.
+            own = (queries * embedding(said, outputs)).sum(1) + bias[-1]
+            total = queries @ outputs[_END] + bias[_END] - log_p
+            log_p = torch.where(is_known, log_p, own - torch.logaddexp(total, own))
+        return log_p.new_zeros(len(numbers)).index_add(0, rows, log_p).view_as(targets)
+
+    def sample(
+        self,
+        boards: Sequence[Board],
+        targets: Tensor,
+        settings: SamplingSettings,
+        rng: torch.Generator,
+    ) -> list[list[str]]:
+        count = settings.candidates
+        intents = self._intend(boards, targets[:, None].expand(-1, count))
+        syntax, outputs, bias = self._lexicon(self._known)
+        said = torch.zeros(len(intents), min(settings.max_tokens, MAX_WORDS), dtype=torch.long)
+        rows = torch.arange(len(intents))
+        for step in range(said.shape[1]):
+            queries = self._queries(intents, syntax, said, rows, torch.full_like(rows, step))
+            logits = linear(queries, outputs, bias)
+            if not step:
+                logits[:, _END] = -torch.inf
+            best, candidates = logits.topk(min(settings.top_k, len(bias)), sorted=False)
+            chances = cumulative((best / settings.temperature).softmax(1))
+            said[rows, step] = candidates.gather(1, choose(rng, chances, 1))[:, 0]
+            rows = rows[said[rows, step] != _END]
+            if not len(rows):
+                break
+        texts = [" ".join(self._vocabulary[n] for n in row if n) for row in said.tolist()]
+        return [texts[start : start + count] for start in range(0, len(texts), count)]
+
+    def _drop(self, rows: Tensor) -> Tensor:
+        """The same columns of every row: a mask for each would cost more than the model."""
+        return rows * dropout(torch.ones(rows.shape[1]), self._dropout, self.training)
+
+    def _see(self, boards: Sequence[Board]) -> Tensor:
+        """(boards, places, size)."""
+        numbers = torch.tensor([[self._items[name] for name in board] for board in boards])
+        used, index = numbers.unique(return_inverse=True)
+        images = self.image(self._drop(self._features.index_select(0, used)))
+        return embedding(index, _IMAGE_LENGTH * normalize(images))
+
+    def _read(self, utterances: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
+        """Word numbers, padded with at least one end mark, and the vectors that they index."""
+        rows = [_words(text) for group in utterances for text in group]
+        new = sorted({word for row in rows for word in row} - self._numbers.keys())
+        numbers = self._numbers | {word: n for n, word in enumerate(new, len(self._numbers))}
+        width = 1 + max(map(len, rows))
+        table = [[numbers[word] for word in row] + [_END] * (width - len(row)) for row in rows]
+        vectors = torch.cat([self._known, self._vectors(new)]) if new else self._known
+        return torch.tensor(table), vectors
+
+    def _intend(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
+        """For each target: how it differs from its board, then its place in the shared space."""
+        seen = self._see(boards)
+        target = seen.gather(1, targets[..., None].expand(-1, -1, seen.shape[2]))
+        contrast = self.contrast(target - seen.mean(1, keepdim=True))
+        return torch.cat([contrast, target], 2).flatten(0, 1)
+
+    def _lexicon(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each word: its vector as history, its vector as an output, and its bias."""
+        syntax = self.syntax(vectors)
+        typical = self.frequency.detach().median().expand(len(vectors) - len(self.frequency))
+        bias = _BIAS_GAIN * torch.cat([self.frequency, typical])
+        return syntax, torch.cat([syntax, self.word(vectors)], 1), bias
+
+    def _queries(
+        self, intents: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
+    ) -> Tensor:
+        """What the word at each (row, step) of `numbers` should be like."""
+        before = pad(numbers, (2, 0))[rows[:, None], steps[:, None] + torch.arange(2)]
+        intent = embedding(rows, intents)
+        state = self.history(embedding(before, syntax).flatten(1)) + intent[:, :_STATE]
+        state = state + embedding(steps.clamp_max(_POSITIONS - 1), self.position)
+        wanted, gate = self.next(state.tanh()).split([_STATE, 1], 1)
+        return torch.cat([wanted, 2 * gate.sigmoid() * intent[:, _STATE:]], 1)

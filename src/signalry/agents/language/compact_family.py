@@ -1,0 +1,72 @@
+"""The fixed features that all compact models of a study share."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy.fft import dct
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from signalry.agents.language.compact import Compact, Vectors
+from signalry.agents.language.settings import CompactSettings
+from signalry.worlds.catalogue import Catalogue
+from signalry.worlds.sampling import seeded
+
+_LENGTH = 4.0  # of every input vector
+_IMAGE_AXES, _WORD_AXES = 256, 192
+_SPELLING_SIZE = 128
+
+
+class CompactFamily:
+    def __init__(self, catalogue: Catalogue, vectors: Vectors, settings: CompactSettings) -> None:
+        self._items = {name: number for number, name in enumerate(catalogue.names)}
+        features = catalogue.features()
+        trained_on = torch.tensor([name not in catalogue.held_out for name in catalogue.names])
+        self._features = _condenser(features[trained_on], _IMAGE_AXES, whitening=0.5)(features)
+        self._vectors, self._settings = vectors, settings
+
+    def fresh(self, seed: int, words: Sequence[str]) -> Compact:
+        with seeded(seed, "compact"):
+            return Compact(self._items, self._features, self._vectors, words, self._settings).eval()
+
+
+def condensed_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:
+    """A pretrained encoder's word vectors, on the main axes of the `usual` words."""
+    condense = _condenser(encode(usual), _WORD_AXES, whitening=0)
+
+    @lru_cache(maxsize=2**16)
+    def vector(word: str) -> Tensor:
+        return condense(encode([word]))[0]
+
+    return lambda words: torch.stack([vector(word) for word in words])
+
+
+def spelling_vectors(words: Sequence[str]) -> Tensor:
+    """Word vectors that need no download: words that are spelt alike lie close together."""
+    return torch.stack([_spelling_vector(word) for word in words])
+
+
+@lru_cache(maxsize=2**14)
+def _spelling_vector(word: str) -> Tensor:
+    marked = f"<{word[:40]}>"
+    pieces = [marked, *(marked[start : start + 4] for start in range(len(marked) - 3))]
+    digests = (hashlib.shake_128(ascii(p).encode()).digest(_SPELLING_SIZE) for p in pieces)
+    total = sum(np.frombuffer(digest, np.int8) + 0.5 for digest in digests)
+    return _LENGTH * normalize(torch.tensor(total).float(), dim=0)
+
+
+def _condenser(samples: Tensor, count: int, *, whitening: float) -> Callable[[Tensor], Tensor]:
+    """Projects on the principal axes of `samples`, evening out their spreads by a power."""
+    centre = samples.mean(0)
+    centred = (samples - centre).double()
+    variances, axes = torch.linalg.eigh(centred.T @ centred)
+    variances, axes = variances[-count:], axes[:, -count:]
+    # An axis's sign is the solver's whim, and a saved model must meet the same features again.
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    scaled = axes / variances.clamp_min(1e-4 * variances[-1]) ** (whitening / 2)
+    # A rotation spreads each axis over all columns, so that dropout cannot remove one whole.
+    projection = torch.from_numpy(dct(scaled.numpy(), norm="ortho")).float()
+    return lambda rows: _LENGTH * normalize((rows - centre) @ projection)

@@ -1,0 +1,42 @@
+"""Chooses the listener's weight in joint inference, on trials that were not trained on."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from signalry.agents.language.joint import Agent, joint
+from signalry.records.trial import Trial
+
+_LAMBDAS = [tenth / 10 for tenth in range(11)]
+_SHARPNESS = torch.logspace(-1, 1, 21)
+_RIVALS = 9
+
+
+def choose_lambdas(agent: Agent, trials: Sequence[Trial]) -> tuple[float, float]:
+    """For listening, and for speaking. It needs no partner.
+
+    Listening must find each trial's target among its board. Speaking must find the description
+    that succeeded among those of the next few trials.
+    """
+    boards = [trial.listener_board for trial in trials]
+    texts = [str(trial.message).lower() for trial in trials]
+    places = torch.tensor([trial.listener_targets[0] for trial in trials])
+    lineups = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
+    return (
+        best_lambda(*agent.listening_scores(boards, texts), places),
+        best_lambda(*agent.speaking_scores(boards, places, lineups), torch.zeros_like(places)),
+    )
+
+
+def best_lambda(listener: Tensor, speaker: Tensor, right: Tensor) -> float:
+    """By the likelihood of the right answers, which is steadier than accuracy on a few hundred.
+
+    Each lambda gets its best sharpness, because only the order of scores decides an action.
+    """
+
+    def likelihood(weight: float) -> float:
+        scores = (_SHARPNESS[:, None, None] * joint(listener, speaker, weight)).log_softmax(2)
+        return scores[:, torch.arange(len(right)), right].sum(1).max().item()
+
+    return max(_LAMBDAS, key=likelihood)

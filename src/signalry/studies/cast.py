@@ -1,0 +1,85 @@
+"""Builds the world, simulated partners and model family that a study's config describes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from signalry.agents.language.compact import Vectors
+from signalry.agents.language.compact_family import (
+    CompactFamily,
+    condensed_vectors,
+    spelling_vectors,
+)
+from signalry.agents.language.model import Family
+from signalry.agents.language.roles import Player
+from signalry.agents.simulated.recalling import RecallingListener, RecallingSpeaker, divide
+from signalry.agents.simulated.scripted import ScriptedListener, ScriptedSpeaker
+from signalry.metrics.wording import vocabulary
+from signalry.studies.study_config import StudyConfig
+from signalry.worlds.catalogue import Catalogue
+from signalry.worlds.machine import Machine
+from signalry.worlds.pretrained import TextEncoder
+from signalry.worlds.shapeworld.catalogue import Gallery
+from signalry.worlds.tangrams.catalogue import Tangrams
+from signalry.worlds.tangrams.download import cached_kilogram
+from signalry.worlds.tangrams.kilogram import KiloGram
+
+# Two unrelated models, so that the partners share no weights with the learner.
+PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
+PARTNER, RESERVED = "simulated partner", "simulated partner, reserved descriptions"
+
+
+@dataclass(frozen=True)
+class Cast:
+    machine: Machine
+    catalogue: Catalogue
+    family: Family
+    partner: Player
+    reserved: Player  # speaks only with descriptions that are kept out of play
+
+
+def cast_for(config: StudyConfig) -> Cast:
+    compact = config.agent == "compact"
+    if compact:
+        machine = Machine.choose("cpu", "float32", large=False)
+    else:
+        machine = Machine.choose(config.device, config.precision, large=True)
+    catalogue: Catalogue
+    vectors: Vectors = spelling_vectors
+    if config.world == "shapeworld":
+        catalogue = Gallery(config.split_seed)
+        partners = _scripted_partners(catalogue)
+    else:
+        kilogram = KiloGram(Path(config.data) if config.data else cached_kilogram())
+        given = {
+            name: [(description.whole, description.parts) for description in descriptions]
+            for name, descriptions in kilogram.descriptions.items()
+        }
+        memories = divide(given)
+        catalogue = Tangrams(kilogram, config.split_seed)
+        encode = TextEncoder(PARTNER_MODEL, memories.texts())
+        listener = RecallingListener(memories.listener, encode)
+        partners = (
+            Player(PARTNER, RecallingSpeaker(memories.speaker, encode), listener),
+            Player(RESERVED, RecallingSpeaker(memories.reserved, encode), listener),
+        )
+        if compact:
+            # These words only fill a cache and set axes. A model says only what it has learned.
+            usual = sorted(vocabulary(memories.texts()))
+            vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
+    if compact:
+        return Cast(
+            machine, catalogue, CompactFamily(catalogue, vectors, config.compact), *partners
+        )
+    from signalry.agents.language.idefics import IdeficsFamily
+
+    family = IdeficsFamily(config.agent, catalogue.image, config.lora, machine)
+    return Cast(machine, catalogue, family, *partners)
+
+
+def _scripted_partners(catalogue: Catalogue) -> tuple[Player, Player]:
+    listener = ScriptedListener(catalogue.meaning)
+    return (
+        Player(PARTNER, ScriptedSpeaker(catalogue.meaning), listener),
+        Player(RESERVED, ScriptedSpeaker(catalogue.meaning, reserved=True), listener),
+    )

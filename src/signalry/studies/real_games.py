@@ -1,0 +1,91 @@
+"""People's games in a study: as its seed trials, or as a test of its listeners."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from signalry.errors import SignalryError
+from signalry.metrics.wording import words
+from signalry.probes.comprehension import understood
+from signalry.records.human_games import read_games
+from signalry.records.study_results import HumanGames
+from signalry.records.trial import Trial
+from signalry.store import TrialStore
+from signalry.studies.cast import cast_for
+from signalry.studies.folder import StudyFolder
+from signalry.studies.study_config import StudyConfig
+from signalry.studies.summary import rates, successes
+from signalry.studies.versions import load_agent, version_name
+from signalry.worlds.catalogue import Catalogue
+from signalry.worlds.sampling import numpy_stream
+
+
+def seed_trials(config: StudyConfig, catalogue: Catalogue) -> list[Trial]:
+    """Successes between people, first mentions first, on boards with no held-out item."""
+    path = Path(str(config.seed_games))
+    usable = [
+        replace(trial, purpose="seed", system=None, round=None)
+        for trial in _read(path, catalogue)
+        if trial.outcome == "success"
+        and trial.role is None
+        and trial.purpose != "excluded"
+        and words(str(trial.message))
+        and catalogue.held_out.isdisjoint(trial.listener_board)
+    ]
+    wanted = config.schedule.seed_trials
+    if len(usable) < wanted:
+        raise SignalryError(
+            f"{path} has {len(usable)} successes between people on boards without held-out "
+            f"items, and the seed needs {wanted}; lower schedule.seed_trials"
+        )
+    shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
+    return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
+
+
+def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
+    """Each system's last model listens to every description that a person also answered."""
+    config = folder.config()
+    if config.world != "tangrams":
+        raise SignalryError(f"--games needs a study of tangrams, and {folder.path} is not one")
+    cast = cast_for(config)
+    with TrialStore(folder.database) as store:
+        learned = {_key(trial) for trial in store.trials(purpose="seed")}
+    trials = _read(path, cast.catalogue)
+    answered = [trial for trial in trials if trial.outcome != "timeout"]
+    usable = [
+        trial
+        for trial in answered
+        if trial.role != "speaker" and trial.purpose != "excluded" and _key(trial) not in learned
+    ]
+    first = [trial for trial in usable if trial.repetition == 1]
+    people = {
+        "people_first_mention": successes([trial for trial in first if trial.role is None]),
+        "people_all": successes([trial for trial in usable if trial.role is None]),
+    }
+    results = {}
+    for system in config.deployed(config.rounds):
+        model = folder.model(version_name(system, config.rounds))
+        right = understood(load_agent(model, cast.family, config, system), usable)
+        on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
+        results[system] = HumanGames(
+            **rates({"first_mention": on_first, "all": right} | people),
+            timeouts=len(trials) - len(answered),
+            left_out=len(answered) - len(usable),
+        )
+    return results
+
+
+def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
+    target = trial.listener_board[trial.listener_targets[0]]
+    return frozenset(trial.listener_board), target, str(trial.message)
+
+
+def _read(path: Path, catalogue: Catalogue) -> list[Trial]:
+    trials = []
+    for number, trial in enumerate(read_games(path), 1):
+        try:
+            speaker_board = list(map(catalogue.resolve, trial.speaker_board))
+            listener_board = list(map(catalogue.resolve, trial.listener_board))
+        except SignalryError as error:
+            raise SignalryError(f"{path}, trial {number}: {error}") from None
+        trials.append(replace(trial, speaker_board=speaker_board, listener_board=listener_board))
+    return trials

@@ -1,0 +1,93 @@
+"""A study's figures, from its stored trials."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.labels import UndefinedError
+from signalry.metrics.wording import mean_length, snd, vocabulary
+from signalry.records.study_results import PartnerResults, RoundResults, StudyResults, SystemResults
+from signalry.records.trial import Role, Trial
+from signalry.store import TrialStore
+from signalry.studies.cast import PARTNER
+from signalry.studies.folder import StudyFolder
+from signalry.studies.study_config import CONTROL, StudyConfig
+from signalry.studies.versions import read_version, version_name
+from signalry.worlds.catalogue import Catalogue
+
+_ACCURACIES: dict[str, tuple[Role, str]] = {
+    "comprehension": ("listener", "play"),
+    "generation": ("speaker", "play"),
+    "fresh_comprehension": ("listener", "probe"),
+    "held_out_comprehension": ("listener", "held out"),
+    "held_out_generation": ("speaker", "held out"),
+}
+
+
+def rates(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Any]:
+    """The fields of a `Rates` model."""
+    return {name: sum(rows) / len(rows) if rows else None for name, rows in outcomes.items()} | {
+        "intervals": {name: accuracy_interval(rows) for name, rows in outcomes.items() if rows},
+        "trials": {name: len(rows) for name, rows in outcomes.items()},
+        "undefined": {
+            name: "there is no such trial" for name, rows in outcomes.items() if not rows
+        },
+    }
+
+
+def successes(trials: Sequence[Trial]) -> list[bool]:
+    return [trial.outcome == "success" for trial in trials]
+
+
+def summarise(
+    folder: StudyFolder, config: StudyConfig, store: TrialStore, catalogue: Catalogue
+) -> StudyResults:
+    systems: dict[str, SystemResults] = {}
+    said_before: dict[str, set[str]] = {}
+    for round in range(1, config.rounds + 1):
+        for system in config.deployed(round):
+            find = partial(store.trials, system=system, round=round)
+            found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
+            figures = rates({name: successes(trials) for name, trials in found.items()})
+            probes = find(role="speaker", purpose="probe")
+            texts = [str(trial.message) for trial in probes]
+            meanings = [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes]
+            if system == CONTROL:  # its earlier round is the full system's first
+                first = store.trials(system="full", round=1, role="speaker", purpose="probe")
+                said_before[system] = vocabulary(str(trial.message) for trial in first)
+            earlier, words = said_before.setdefault(system, set()), vocabulary(texts)
+            version = read_version(folder.model(version_name(system, round - 1)))
+            lambdas = version.lambdas(system) or (None, None)
+            undefined = figures["undefined"] | {"mauve": "it is computed by `eval --mauve`"}
+            divergence = _or_none(partial(snd, texts, meanings), "snd", undefined)
+            results = RoundResults(
+                **figures | {"undefined": undefined},
+                round=round,
+                learned_from=version.learned_from,
+                listening_lambda=lambdas[0],
+                speaking_lambda=lambdas[1],
+                length=mean_length(texts),
+                vocabulary=len(words),
+                new_words=len(words - earlier),
+                snd=divergence,
+                mauve=None,
+            )
+            earlier |= words
+            systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
+    together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
+    return StudyResults(
+        world=config.world,
+        agent=config.agent,
+        partner="simulated",
+        partners=PartnerResults(**rates({"success": successes(together)})),
+        systems=systems,
+    )
+
+
+def _or_none(metric: Callable[[], float], name: str, undefined: dict[str, str]) -> float | None:
+    try:
+        return metric()
+    except UndefinedError as reason:
+        undefined[name] = str(reason)
+        return None

@@ -1,0 +1,56 @@
+"""A study's trained models on disk: one version for each system and round."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from signalry.agents.language.joint import Agent
+from signalry.agents.language.model import Family, Model
+from signalry.learning.feedback import restore
+from signalry.records.files import Format, reading, write
+from signalry.studies.study_config import CONTROL, SYSTEMS, StudyConfig
+
+FORMAT = Format("model", 1)
+
+
+@dataclass(frozen=True)
+class Version:
+    words: list[str]
+    learned_from: int  # trials
+    listening_lambda: float
+    speaking_lambda: float
+
+    def lambdas(self, system: str) -> tuple[float, float] | None:
+        """Those that this system plays with; None without joint inference."""
+        joint = system == CONTROL or SYSTEMS[system].joint
+        return (self.listening_lambda, self.speaking_lambda) if joint else None
+
+
+def version_name(system: str, rounds_learned: int) -> str:
+    """Before any round, every system is the one model that learned from the seed trials."""
+    return f"{system}-{rounds_learned}" if rounds_learned and system != CONTROL else "seed"
+
+
+def save_version(path: Path, version: Version, model: Model) -> None:
+    weights = {name: weight.detach().cpu().contiguous() for name, weight in model.weights().items()}
+    write(path, save(weights, {"signalry": json.dumps(FORMAT.stamp | asdict(version))}))
+
+
+def read_version(path: Path) -> Version:
+    with reading(path, "a study's model", SafetensorError), safe_open(path, "pt") as file:
+        about = json.loads((file.metadata() or {}).get("signalry", "{}"))
+        return Version(**FORMAT.check(about, path))
+
+
+def load_agent(path: Path, family: Family, config: StudyConfig, system: str) -> Agent:
+    version = read_version(path)
+    model = family.fresh(config.seed, version.words)
+    with (
+        reading(path, "this study's model", SafetensorError, RuntimeError),
+        safe_open(path, "pt") as file,
+    ):
+        restore(model, {name: file.get_tensor(name) for name in model.weights()})
+    return Agent(model, config.sampling, *version.lambdas(system) or ())
