@@ -1,0 +1,97 @@
+"""Results as tables in the terminal."""
+
+from collections import Counter, defaultdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from signalry import Run
+from signalry.records.evaluation import Evaluation
+
+# Mu & Goodman 2021, Table 1, ShapeWorld: seen, unseen, H(M|C), AMI.
+PAPER = {
+    "ref": ("97", "96", "6.2", "0.07"),
+    "setref": ("84", "83", "4.0", "0.30"),
+    "concept": ("80", "78", "1.6", "0.53"),
+}
+_EXAMPLE_CONCEPTS = 3
+_EXAMPLE_MESSAGES = 3
+
+
+def show_evaluation(result: Evaluation, *, json: bool) -> None:
+    if json:
+        print(result.model_dump_json(indent=2))
+        return
+    accuracy = _table("Concept type", "Seen %", "Unseen %", "All %")
+    for name, row in [*result.accuracy_by_type.items(), ("all types", result.accuracy)]:
+        accuracy.add_row(name, *map(percent, (row.seen, row.unseen, row.all)))
+    language = _table("Measure", "Value")
+    language.add_row("H(M|C), nats", figure(result.entropy))
+    language.add_row("AMI", figure(result.ami))
+    for name, value in result.topsim.items():
+        language.add_row(f"Topsim on unseen, {name}", figure(value))
+    _show(f"Accuracy in {result.games:,} {result.game} games", accuracy)
+    _show(f"Language in {result.messages:,} messages", language)
+    for reason in dict.fromkeys(result.undefined.values()):
+        print(f"- is undefined: {reason}.")
+
+
+def show_demo(runs: dict[str, Run]) -> None:
+    table = _table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim")
+    for game, run in runs.items():
+        result = run.results
+        ours = [percent(result.accuracy.seen), percent(result.accuracy.unseen)]
+        ours += [figure(result.entropy), figure(result.ami)]
+        cells = (f"{one} ({other})" for one, other in zip(ours, PAPER[game], strict=True))
+        table.add_row(game, *cells, " / ".join(map(figure, result.topsim.values())))
+    _show("ShapeWorld, one seed. In brackets: Mu & Goodman 2021, Table 1", table)
+    print(
+        "Lower H(M|C) and higher AMI mean that a concept is named more consistently.\n"
+        "Topsim (edit / Hausdorff) says whether similar unseen concepts sound alike.\n"
+    )
+    _show("What each teacher says most often", _examples(runs))
+
+
+def _examples(runs: dict[str, Run]) -> Table:
+    said: dict[str, dict[str, Counter[tuple[int, ...]]]] = defaultdict(dict)
+    for game, run in runs.items():
+        corpus = run.corpus
+        for concept, message in zip(corpus.concepts, corpus.messages, strict=True):
+            said[concept].setdefault(game, Counter())[message] += 1
+    shared = [concept for concept in said if len(said[concept]) == len(runs)]
+    # The paper's own example comes first, then its neighbours.
+    shared.sort(key=lambda name: (not name.endswith("triangle"), not name.startswith("red"), name))
+    table = _table("Concept", *runs)
+    for concept in shared[:_EXAMPLE_CONCEPTS]:
+        table.add_row(concept, *map(_commonest, said[concept].values()))
+        table.add_section()
+    return table
+
+
+def _commonest(counts: Counter[tuple[int, ...]]) -> str:
+    return "\n".join(
+        f"{'-'.join(map(str, message)) or '(empty)'} {count / counts.total():4.0%}"
+        for message, count in counts.most_common(_EXAMPLE_MESSAGES)
+    )
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.1f}"
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in others:
+        table.add_column(name, justify="right")
+    return table
+
+
+def _show(title: str, table: Table) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(title, style="bold")
+    console.print(table)
