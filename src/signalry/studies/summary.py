@@ -60,6 +60,9 @@ def summarise(
             version = read_version(folder.model(version_name(system, round - 1)))
             lambdas = version.lambdas(system) or (None, None)
             undefined = figures["undefined"] | {"mauve": "it is computed by `eval --mauve`"}
+            if lambdas == (None, None):
+                names = ("listening_lambda", "speaking_lambda")
+                undefined |= dict.fromkeys(names, "this system has no joint inference")
             divergence = _or_none(partial(snd, texts, meanings), "snd", undefined)
             results = RoundResults(
                 **figures | {"undefined": undefined},

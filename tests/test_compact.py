@@ -1,0 +1,63 @@
+from collections import Counter
+
+import pytest
+import torch
+
+from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
+from signalry.agents.language.joint import Agent
+from signalry.agents.language.settings import CompactSettings, SamplingSettings
+from signalry.learning.examples import Example, Examples
+from signalry.learning.feedback import fit
+from signalry.learning.settings import FeedbackSettings
+from signalry.worlds.shapeworld.catalogue import Gallery
+from support import rng
+
+BOARD = ("red circle 0", "blue square 0", "green triangle 0")
+
+
+@pytest.fixture(scope="module")
+def family():
+    return CompactFamily(Gallery(0), spelling_vectors, CompactSettings())
+
+
+@pytest.mark.parametrize(
+    "text", ["", "?!", "zyzzyva", "красный круг 🔴", "red " * 20_000, "\0\ud800"], ids=range(6)
+)
+def test_any_utterance_gets_a_sensible_answer(family, text):
+    agent = Agent(family.fresh(0, ["red"]), SamplingSettings(), listening_lambda=0.5)
+    assert agent.listen([BOARD], [text], rng()).exp().sum().item() == pytest.approx(1, abs=1e-4)
+
+
+@torch.no_grad()
+def test_a_score_does_not_depend_on_the_rest_of_the_batch(family):
+    model, texts = family.fresh(0, ["red", "dot"]), ["red dot", "", "a new red word"]
+    together = model.speaking([BOARD], torch.tensor([[0, 1, 2]]), [texts])[0]
+    heard = model.listening([BOARD], [texts])[0]
+    for place, text in enumerate(texts):
+        alone = model.speaking([BOARD], torch.tensor([[place]]), [[text]])
+        torch.testing.assert_close(alone[0, 0], together[place])
+        torch.testing.assert_close(model.listening([BOARD], [[text]])[0, 0], heard[place])
+
+
+@torch.no_grad()
+def test_utterances_are_drawn_as_often_as_they_are_scored(family):
+    model = family.fresh(0, ["red", "dot"])
+    settings = SamplingSettings(candidates=250, temperature=1)
+    drawn = model.sample([BOARD] * 40, torch.zeros(40, dtype=torch.long), settings, rng())
+    counts = Counter(text for row in drawn for text in row)
+    texts = ["", "red", "dot", "red dot", "dot red"]
+    chances = model.speaking([BOARD], torch.zeros(1, 5, dtype=torch.long), [texts])[0].exp()
+    expected = (chances[1:] / (1 - chances[0])).tolist()  # it never stays silent
+    assert [counts[text] / 10_000 for text in texts[1:]] == pytest.approx(expected, abs=0.015)
+
+
+def test_it_learns_to_say_new_words_and_understands_their_variants(family):
+    names = ["wugwug", "blicket", "daxdax"]
+    examples = [Example(BOARD, place, name) for place, name in enumerate(names)]
+    model = family.fresh(0, names)
+    settings = FeedbackSettings(epochs=1, least_updates=60, batch=3, learning_rate=0.01)
+    fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
+    agent = Agent(model, SamplingSettings())
+    assert [u.text for u in agent.speak([BOARD] * 3, torch.eye(3).bool(), rng())] == names
+    plurals = [f"{name}s" for name in names]
+    assert agent.listen([BOARD] * 3, plurals, rng()).argmax(1).tolist() == [0, 1, 2]

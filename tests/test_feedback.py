@@ -1,0 +1,156 @@
+from dataclasses import replace
+from math import log
+
+import pytest
+import torch
+
+from signalry import SignalryError
+from signalry.agents.language.joint import Agent
+from signalry.agents.language.settings import SamplingSettings
+from signalry.learning.examples import Example, Examples, examples_from
+from signalry.learning.feedback import accumulate_gradient, fit
+from signalry.learning.lambdas import best_lambda
+from signalry.learning.settings import FeedbackSettings
+from signalry.records.trial import Trial
+from support import rng
+
+BOARD = ("a", "b")
+
+
+class Table(torch.nn.Module):
+    """Two items and two utterances, x and y, with one logit for each pairing in each role."""
+
+    boards_at_once = 1
+
+    def __init__(self, heard=((0.5, 0.5),) * 2, said=((0.5, 0.5),) * 2):
+        super().__init__()
+        self.heard = torch.nn.Parameter(torch.tensor(heard).log())  # utterance, item
+        self.said = torch.nn.Parameter(torch.tensor(said).log())  # item, utterance
+        self.boards = []
+
+    def listening(self, boards, utterances):
+        self.boards += boards
+        items = [BOARD.index(name) for name in boards[0]]
+        return self.heard[["xy".index(u) for u in utterances[0]]][:, items].log_softmax(1)[None]
+
+    def speaking(self, boards, targets, utterances):
+        items = [BOARD.index(boards[0][place]) for place in targets[0]]
+        return self.said.log_softmax(1)[items, ["xy".index(u) for u in utterances[0]]][None]
+
+    def sample(self, boards, targets, settings, rng):
+        return [["x", "y"]]
+
+    def tokens(self, utterance):
+        return len(utterance)
+
+    def weights(self):
+        return dict(self.named_parameters())
+
+
+def trial(role, outcome, **changes):
+    played = Trial(
+        speaker="one",
+        listener="other",
+        speaker_board=["c", "a", "b"],
+        speaker_targets=[0],
+        listener_board=["a", "b", "c"],
+        listener_targets=[2],
+        message="X",
+        picks=[2 if outcome == "success" else 0],
+        outcome=outcome,
+        role=role,
+        message_log_probability=-3.0,
+        pick_log_probability=-1.0,
+    )
+    return replace(played, **changes)
+
+
+def test_the_gradient_is_the_one_worked_out_by_hand():
+    """At chance, the gradient of log P(a) is +1/2 on a's logit and -1/2 on the other.
+
+    Listening, mean of two, halved: a success (c = 1) and a failure logged at 1/4 (c = 2).
+    Speaking, mean of one, halved: a failure logged at 1/100, so c = 50 is clipped to 5.
+    """
+    model = Table()
+    listening = [Example(BOARD, 0, "x"), Example(BOARD, 1, "y", failed_at=log(1 / 4))]
+    speaking = [Example(BOARD, 0, "y", failed_at=log(1 / 100))]
+    accumulate_gradient(model, Examples(listening, speaking), largest_weight=5)
+    torch.testing.assert_close(model.heard.grad, torch.tensor([[-1, 1], [-2, 2]]) / 8)
+    torch.testing.assert_close(model.said.grad, torch.tensor([[-5, 5], [0, 0]]) / 4)
+
+
+@pytest.mark.parametrize("sharing", [False, True])
+def test_a_failed_trials_true_target_never_reaches_the_learner(sharing):
+    failed = trial("listener", "failure")
+    other_target = replace(failed, speaker_targets=[2], listener_targets=[1])
+    expected = Examples(listening=[Example(("a", "b", "c"), 0, "x", failed_at=-1.0)])
+    assert examples_from([failed], sharing=sharing) == expected
+    assert examples_from([other_target], sharing=sharing) == expected
+
+
+@pytest.mark.parametrize(
+    ("role", "outcome", "sharing", "counts"),
+    [
+        ("listener", "success", False, (1, 0)),
+        ("speaker", "success", False, (0, 1)),
+        ("listener", "success", True, (1, 1)),
+        ("speaker", "success", True, (1, 1)),
+        ("speaker", "failure", True, (0, 1)),
+        ("listener", "timeout", True, (0, 0)),
+        (None, "success", False, (1, 1)),
+        (None, "failure", True, (0, 0)),
+    ],
+)
+def test_only_successes_cross_roles(role, outcome, sharing, counts):
+    examples = examples_from([trial(role, outcome)], sharing=sharing)
+    assert (len(examples.listening), len(examples.speaking)) == counts
+
+
+def test_training_stops_early_keeps_the_best_epoch_and_reshuffles_boards():
+    model, seen = Table(), []
+    scores = iter([0.2, 0.9, 0.5, 0.5, 1.0])
+
+    def validate():
+        seen.append(model.heard.detach().clone())
+        return next(scores)
+
+    examples = [Example(BOARD, 0, "x"), Example(BOARD, 0, "y" * 41)]
+    settings = FeedbackSettings(patience=2, learning_rate=0.1, batch=8)
+    fit(model, Examples(examples, examples), validate, settings, seed=0)
+    assert len(seen) == 4
+    assert torch.equal(model.heard, seen[1])
+    assert model.heard[0, 0] > model.heard[0, 1]
+    assert set(model.boards) == {("a", "b"), ("b", "a")}
+
+
+def test_a_nan_loss_is_reported():
+    examples = [Example(BOARD, 0, "x")]
+    model = Table(heard=((-1.0, 1.0),) * 2)
+    with pytest.raises(SignalryError, match="NaN"):
+        fit(model, Examples(examples, examples), lambda: 0, FeedbackSettings(), seed=0)
+
+
+@pytest.mark.parametrize(
+    ("weight", "expected"), [(1, 0.6), (0, 0.1), (0.5, 0.06**0.5 / (0.06**0.5 + 0.6))]
+)
+def test_the_joint_listener_mixes_both_roles(weight, expected):
+    model = Table(heard=((0.6, 0.4),) * 2, said=((0.1, 0.9), (0.9, 0.1)))
+    scores = Agent(model, SamplingSettings(), listening_lambda=weight).listen([BOARD], ["X"], rng())
+    assert scores[0, 0].exp().item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("weight", "text", "chance"), [(0, "x", 0.8), (1, "y", 0.2)])
+def test_the_joint_speaker_reranks_but_logs_its_own_probability(weight, text, chance):
+    model = Table(heard=((0.5, 0.5), (0.9, 0.1)), said=((0.8, 0.2),) * 2)
+    agent = Agent(model, SamplingSettings(), speaking_lambda=weight)
+    assert agent.speak([BOARD], torch.tensor([[True, False]]), rng()) == [
+        (text, pytest.approx(log(chance)))
+    ]
+
+
+def test_lambda_follows_the_role_that_knows():
+    right = torch.arange(400) % 10
+    knowing, noise = torch.randn(2, 400, 10, generator=rng())
+    knowing[torch.arange(400), right] += 2
+    assert best_lambda(knowing, noise, right) >= 0.9
+    assert best_lambda(noise, knowing, right) <= 0.1

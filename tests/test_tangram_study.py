@@ -1,0 +1,120 @@
+"""Tangram boards, partners and real games, on a small part of KiloGram."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import signalry
+from signalry import SignalryError
+from signalry.agents.simulated.recalling import RecallingListener, RecallingSpeaker, divide
+from signalry.records.trial import Trial
+from signalry.studies import real_games
+from signalry.worlds import pretrained
+from signalry.worlds.tangrams import catalogue
+from signalry.worlds.tangrams.kilogram import KiloGram
+from support import TINY_STUDY, rng
+
+
+@pytest.fixture(scope="module")
+def kilogram(real_data, tmp_path_factory):
+    """Thirty tangrams, ten of them held out, and a cache of their own."""
+    folder = tmp_path_factory.mktemp("kilogram")
+    described = json.loads((real_data / "kilogram/full.json").read_text())
+    names = [name for name in described if len(described[name]["annotations"]) == 10][:30]
+    (folder / "full.json").write_text(json.dumps({name: described[name] for name in names}))
+    (folder / "data_split.json").write_text(json.dumps({"heldout": names[:10]}))
+    (folder / "tangrams-svg").mkdir()
+    for name in names:
+        shutil.copy(real_data / f"kilogram/tangrams-svg/{name}.svg", folder / "tangrams-svg")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIGNALRY_CACHE", str(folder / "cache"))
+        yield KiloGram(folder)
+
+
+def people_playing(kilogram, count):
+    names = sorted(set(kilogram.names) - kilogram.held_out(0))
+    return [
+        Trial(
+            speaker="person",
+            listener="person",
+            speaker_board=names[n : n + 10],
+            speaker_targets=[0],
+            listener_board=names[n : n + 10],
+            listener_targets=[0],
+            message=kilogram.descriptions[names[n]][0].whole,
+            picks=[0] if n else [],
+            outcome="success" if n else "timeout",
+            repetition=1 + n % 2,
+        )
+        for n in range(count)
+    ]
+
+
+def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypatch):
+    monkeypatch.setattr(real_games, "read_games", lambda _: people_playing(kilogram, 10))
+    settings = TINY_STUDY | {"schedule": TINY_STUDY["schedule"] | {"seed_trials": 3}}
+    study = signalry.learn(
+        tmp_path, world="tangrams", data=kilogram.folder, seed_games="x", systems="full", **settings
+    )
+    assert [(t.speaker, t.repetition) for t in study.trials(purpose="seed")] == [("person", 1)] * 3
+    results = study.evaluate(games="x")
+    assert results.partners.success > 0.3
+    games = results.systems["full"].human_games
+    assert (games.timeouts, games.left_out) == (1, 3)
+    assert (games.trials["first_mention"], games.trials["all"]) == (1, 6)
+
+    strange = people_playing(kilogram, 2)
+    strange[1].listener_board[3] = "page99-1"
+    monkeypatch.setattr(real_games, "read_games", lambda _: strange)
+    with pytest.raises(SignalryError, match="trial 2: unknown tangram 'page99-1'"):
+        study.evaluate(games="x")
+
+
+def test_boards_are_three_blocks_of_similar_tangrams(kilogram, monkeypatch):
+    families = torch.arange(30) % 2
+    monkeypatch.setattr(catalogue, "cached", lambda *_: torch.eye(2)[families])
+    tangrams = catalogue.Tangrams(kilogram, 0)
+    for seed in range(20):
+        board = tangrams.board(np.random.default_rng(seed), held_out=False)
+        assert len(set(board) - tangrams.held_out) == 10
+        kinds = [families[tangrams.names.index(name)].item() for name in board]
+        assert len(set(kinds[:4])) == len(set(kinds[4:7])) == 1
+
+
+def test_the_partners_descriptions_are_disjoint():
+    memories = divide({"item": [(f"name {n}", ["head", "name"]) for n in range(10)]})
+    names = [{wordings[0] for wordings in memory["item"]} for memory in memories]
+    assert list(map(len, names)) == [5, 4, 1]
+    assert len(set.union(*names)) == 10
+    assert memories.speaker["item"][0][1].endswith(" with head")
+
+
+def test_the_speaker_avoids_a_name_that_fits_a_rival():
+    def encode(texts):
+        return torch.eye(3)[[["dog", "cat", "fox"].index(text) for text in texts]]
+
+    memory = {"a": [["dog"], ["dog"], ["fox"], ["fox"]], "b": [["dog"]], "c": [["cat"]]}
+    targets = torch.tensor([[False, True]] * 300)
+    for rival, share in (("b", 0.2), ("c", 0.5)):
+        said = RecallingSpeaker(memory, encode).speak([[rival, "a"]] * 300, targets, rng())
+        assert np.mean([u.text == "dog" for u in said]) == pytest.approx(share, abs=0.08)
+    scores = RecallingListener(memory, encode).listen([["a", "b", "c"]] * 2, ["Cat", "fox"], rng())
+    assert scores.argmax(1).tolist() == [2, 0]
+
+
+def test_the_cache_is_used_and_mends_itself(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path))
+    values = map(torch.tensor, [[1], [2], [3]])
+    assert [pretrained.cached(lambda: next(values), key).item() for key in "aab"] == [1, 1, 2]
+    for path in tmp_path.rglob("*.safetensors"):
+        path.write_bytes(b"cut")
+    assert pretrained.cached(lambda: next(values), "a").item() == 3
+
+
+def test_a_model_that_cannot_be_had_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path))
+    with pytest.raises(SignalryError, match="cannot load the model"):
+        pretrained.TextEncoder(str(tmp_path), ["dog"])
