@@ -72,6 +72,7 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
         ("--set forced_choice=true", "needs game = 'ref'"),
         ("--set new_images=0.5 --game ref", "new_images needs"),
         ("--set device=cuda:99", "no such GPU"),
+        ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
         ("--game chess", "'ref', 'setref' or 'concept'"),
         ("--recipe slow", "'fast' or 'paper'"),
@@ -84,6 +85,11 @@ def test_bad_settings_get_one_message(cli, tmp_path, arguments, complaint):
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert complaint in errors
     assert not (tmp_path / "run").exists()
+
+
+def test_a_short_run_gets_a_short_test_unless_asked():
+    sizes = resolve(None, {"steps": 2, "evaluation": {"messages": 9000}}).evaluation
+    assert (sizes.test_games, sizes.messages) == (512, 9000)
 
 
 def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):

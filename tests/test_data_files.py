@@ -65,7 +65,7 @@ def test_training_on_files_leaves_out_held_out_concepts(folder, arrays):
 
 def test_each_test_game_is_played_once_under_the_runs_split(tmp_path, folder):
     run = signalry.train(tmp_path / "run", data=folder, set_size=2, **TINY)
-    assert run.evaluate(test_games=1000).games == 240
+    assert run.evaluate(data=folder).games == 240
     run.sample(240, tmp_path / "trials.jsonl")
     trials = [json.loads(line) for line in (tmp_path / "trials.jsonl").read_text().splitlines()]
     games = {trial["speaker_board"][0].rpartition("/")[0] for trial in trials}

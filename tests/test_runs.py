@@ -125,7 +125,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, tiny):
     with pytest.raises(SignalryError, match="not a folder"):
         signalry.train(tiny.path, overwrite=True, data=tmp_path / "absent")
     with pytest.raises(SignalryError, match="a run's own files"):
-        tiny.sample(1, tiny.path / "metrics.jsonl")
+        signalry.train(tmp_path / "other", **TINY).sample(1, tiny.path / "best.safetensors")
     with pytest.raises(SignalryError, match="holds other files"):
         signalry.train(tmp_path, overwrite=True, **TINY)
     signalry.train(tiny.path, resume=True)

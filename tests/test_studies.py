@@ -66,7 +66,7 @@ def test_a_system_does_alone_what_it_does_in_company(tmp_path, study):
 
 
 def test_the_papers_lambdas_are_a_setting(tmp_path):
-    results = signalry.learn(tmp_path, **TINY_STUDY, joint={"choose": False}).results
+    results = signalry.learn(tmp_path, **TINY_STUDY, joint={"listening": 0.5}).results
     full, baseline = (results.systems[name].rounds[1] for name in ("full", "baseline"))
     assert (full.listening_lambda, full.speaking_lambda) == (0.5, 1)
     assert baseline.listening_lambda is None
@@ -101,10 +101,22 @@ def test_a_study_is_not_overwritten_or_restarted_unasked(tmp_path):
     with pytest.raises(SignalryError, match="already holds a study"):
         signalry.learn(tmp_path, **settings)
     assert signalry.learn(tmp_path, **settings, overwrite=True, seed=1).config["seed"] == 1
+    config = (tmp_path / "config.toml").read_text()
+    (tmp_path / "config.toml").write_text(config.replace("split_seed = 0", "split_seed = 5"))
+    with pytest.raises(SignalryError, match="saved with split_seed = 0"):
+        signalry.learn(tmp_path, resume=True)
+    (tmp_path / "config.toml").write_text(config)
     (tmp_path / "results.json").unlink()
     (tmp_path / "trials.sqlite").unlink()
     with pytest.raises(SignalryError, match=r"trials\.sqlite"):
         signalry.learn(tmp_path, resume=True)
+
+
+def test_a_model_that_diverges_in_its_last_update_is_not_saved(tmp_path):
+    wild = {"learning_rate": 1e30, "epochs": 1, "least_updates": 1, "batch": 128}
+    with pytest.raises(SignalryError, match="NaN"):
+        signalry.learn(tmp_path, **merge(TINY_STUDY, {"learning": wild}))
+    assert not (tmp_path / "models").exists()
 
 
 def test_learn_and_eval_print_the_same_json(cli, tmp_path):
@@ -123,6 +135,7 @@ def test_learn_and_eval_print_the_same_json(cli, tmp_path):
         ("--systems full,full", "twice"),
         ("--data somewhere", "world = 'tangrams'"),
         ("--world tangrams", "signalry fetch kilogram"),
+        ("--set device=cuda", "runs on the CPU"),
         ("--set joint.listening=2", "joint.listening = 2"),
     ],
 )

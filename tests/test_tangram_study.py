@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,11 +61,19 @@ def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypat
         tmp_path, world="tangrams", data=kilogram.folder, seed_games="x", systems="full", **settings
     )
     assert [(t.speaker, t.repetition) for t in study.trials(purpose="seed")] == [("person", 1)] * 3
+    with pytest.raises(SignalryError, match="test it on other games"):
+        study.evaluate(games="x")
+
+    others = [
+        replace(trial, message=f"a {trial.message}") for trial in people_playing(kilogram, 10)
+    ]
+    others[1] = replace(others[1], purpose="excluded")
+    monkeypatch.setattr(real_games, "read_games", lambda _: others)
     results = study.evaluate(games="x")
     assert results.partners.success > 0.3
     games = results.systems["full"].human_games
-    assert (games.timeouts, games.left_out) == (1, 3)
-    assert (games.trials["first_mention"], games.trials["all"]) == (1, 6)
+    assert (games.timeouts, games.left_out) == (1, 1)
+    assert (games.trials["first_mention"], games.trials["all"]) == (4, 8)
 
     strange = people_playing(kilogram, 2)
     strange[1].listener_board[3] = "page99-1"

@@ -160,6 +160,6 @@ app.command()(learn.fetch)
 def main() -> None:
     try:
         app(prog_name="signalry")
-    except signalry.SignalryError as error:
+    except (signalry.SignalryError, OSError) as error:
         print(f"signalry: {error}", file=sys.stderr)
         sys.exit(2)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from signalry.agents.language.roles import EnglishListener
+from signalry.errors import SignalryError
 from signalry.records.trial import Trial
 from signalry.worlds.sampling import stream
 
@@ -20,6 +21,8 @@ def understood(listener: EnglishListener, trials: Sequence[Trial]) -> list[bool]
         boards = [trials[number].listener_board for number in numbers]
         messages = [str(trials[number].message) for number in numbers]
         scores = listener.listen(boards, messages, stream(torch.device("cpu"), "replay"))
+        if scores.isnan().any():
+            raise SignalryError("the model's scores turned NaN; lower learning.learning_rate")
         for number, pick in zip(numbers, scores.argmax(1).tolist(), strict=True):
             right[number] = pick in trials[number].listener_targets
     return right

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from signalry.agents.channel import Messages
 from signalry.agents.pair import Pair
+from signalry.errors import SignalryError
 from signalry.games.boards import Deal
 from signalry.games.game import Game
 from signalry.records.trial import Trial
@@ -54,9 +55,12 @@ class Arena:
                     said = self.pair.teacher.speak(deal.speaker.boards, deal.speaker.targets, rng)
                     picks = None
                     if listen:
-                        picks = game.picks(
-                            self.pair.student.listen(deal.listener.boards, said, rng)
-                        )
+                        scores = self.pair.student.listen(deal.listener.boards, said, rng)
+                        if scores.isnan().any():
+                            raise SignalryError(
+                                "the student's scores turned NaN; lower training.learning_rate"
+                            )
+                        picks = game.picks(scores)
             yield Played(deal, said, picks)
 
     def trials(self, games: range) -> Iterator[Trial]:

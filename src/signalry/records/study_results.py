@@ -24,7 +24,7 @@ class RoundResults(Rates):
     generation: float | None
     """Both over the round's own trials, with the partner."""
     fresh_comprehension: float | None
-    """On descriptions that are kept out of all play, so cannot be memorised."""
+    """On descriptions that are kept out of all play."""
     held_out_comprehension: float | None
     held_out_generation: float | None
     """Both on boards of items that are never trained on."""
@@ -46,7 +46,7 @@ class HumanGames(Rates):
     timeouts: int
     """Trials that nobody answered, which these accuracies leave out."""
     left_out: int = 0
-    """So are trials that the study learned from, that are excluded, or where a model spoke."""
+    """So are trials that are marked as excluded, or where a model spoke."""
 
 
 class SystemResults(BaseModel):

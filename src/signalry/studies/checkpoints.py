@@ -9,7 +9,6 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from signalry.errors import SignalryError
 from signalry.records.files import Format, reading, write
 from signalry.settings import parse
 from signalry.studies.config import Config
@@ -56,13 +55,7 @@ def load_checkpoint(
         safe_open(path, "pt") as file,
     ):
         about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
-        differences = parse(Config, about["config"], str(path)).differences(config)
-        differences.pop("data", None)  # a folder of data may move
-        for key, (saved, wanted) in differences.items():
-            raise SignalryError(
-                f"{path} was saved with {key} = {saved!r}, but the run's config.toml has "
-                f"{wanted!r}; put back the run's own file"
-            )
+        parse(Config, about["config"], str(path)).check_same(config, path)
         weights = {}
         numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
         state: dict[int, dict[str, torch.Tensor]] = {}

@@ -20,6 +20,7 @@ MAX_GAMES = 10_000_000
 MAX_IMAGES_PER_PASS = {"conv4": 20_000, "glance": 500_000}
 PATH_SETTINGS = ("data", "seed_games")
 _FEWEST_GAMES = 120
+_GAME_COUNTS = ("validation_games", "test_games", "messages")
 
 
 class EvaluationSettings(Settings):
@@ -49,6 +50,15 @@ class MachineSettings(Settings):
         changed = (key for key in ours if ours[key] != theirs[key])
         free = MachineSettings.model_fields
         return {key: (ours[key], theirs[key]) for key in changed if key not in free}
+
+    def check_same(self, current: "MachineSettings", saved_in: Path) -> None:
+        """That a folder's config.toml is still the one that a file was saved under."""
+        for key, (saved, now) in self.differences(current).items():
+            if key not in PATH_SETTINGS:  # data may move
+                raise SignalryError(
+                    f"{saved_in} was saved with {key} = {saved!r}, but config.toml has {now!r}; "
+                    "put back the folder's own file"
+                )
 
 
 C = TypeVar("C", bound=MachineSettings)
@@ -86,21 +96,17 @@ class Config(MachineSettings):
             raise ValueError("forced_choice needs game = 'ref'")
         if self.new_images and self.game == "ref":
             raise ValueError("new_images needs game = 'setref' or 'concept'")
-        images = 2 * self.set_size * self.training.batch
+        images = max(2 * self.set_size * self.training.batch, 30 * self.training.pool)
         if images > (most := MAX_IMAGES_PER_PASS[self.agents.encoder]):
             raise ValueError(
-                f"set_size and training.batch put {images:,} images in a pass, and the limit is "
-                f"{most:,}; lower training.batch and raise training.passes"
+                f"set_size, training.batch and training.pool put {images:,} images in a pass, and the limit is "
+                f"{most:,}; lower training.batch or the pool, and raise training.passes"
             )
         return self
 
     @property
     def games_per_step(self) -> int:
         return self.training.batch * self.training.passes
-
-    def in_proportion(self, games: int) -> int:
-        """At most as many games as the run trains on, so that a short trial stays short."""
-        return min(games, max(_FEWEST_GAMES, self.steps * self.games_per_step))
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -117,7 +123,13 @@ def resolve(file: Path | None, arguments: dict[str, Any], base: Config | None = 
     """Arguments win over the file, which wins over `base` or else the recipe."""
     given = gather(file, arguments)
     start = base.model_dump() if base else RECIPES.get(str(given.get("recipe", "fast")), {})
-    return validated(Config, start, given, file)
+    config = validated(Config, start, given, file)
+    if base or config.data:
+        return config
+    # Unless asked for more, a run plays no more test games than it trains on: a short trial stays short.
+    most = max(_FEWEST_GAMES, config.steps * config.games_per_step)
+    sizes = {key: min(getattr(config.evaluation, key), most) for key in _GAME_COUNTS}
+    return validated(Config, merge(start, {"evaluation": sizes}), given, file)
 
 
 def gather(file: Path | None, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -131,8 +143,9 @@ def validated(kind: type[C], start: dict[str, Any], given: dict[str, Any], file:
 
 
 def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    return values | {
-        key: str((folder / Path(path).expanduser()).resolve())
-        for key in PATH_SETTINGS
-        if (path := values.get(key)) and isinstance(path, str | Path)
-    }
+    absolute = {}
+    for key in PATH_SETTINGS:
+        if (path := values.get(key)) and isinstance(path, str | Path):
+            with reading(Path(path), f"the path for {key}", RuntimeError):
+                absolute[key] = str((folder / Path(path).expanduser()).resolve())
+    return values | absolute

@@ -8,6 +8,7 @@ from signalry.records.corpus import Corpus, read_corpus, write_corpus
 from signalry.records.evaluation import Evaluation
 from signalry.records.files import Format, reading, write
 from signalry.records.study_results import StudyResults
+from signalry.settings import parse
 from signalry.studies.config import Config
 from signalry.studies.study_config import StudyConfig
 from signalry.studies.workspace import Workspace
@@ -53,9 +54,27 @@ class StudyFolder(Workspace[StudyConfig, StudyResults]):
     products = ("trials.sqlite*", "models/*.safetensors")
     final_setting = "schedule.probe_trials"
 
+    def start(self, settings: StudyConfig, facts: dict[str, Any]) -> None:
+        super().start(settings, facts | {"settings": settings.model_dump()})
+
+    def config(self) -> StudyConfig:
+        """Refuses an edited config, under which stored trials would mean something else."""
+        settings = super().config()
+        begun = parse(StudyConfig, self.manifest().get("settings", {}), str(self._manifest))
+        begun.check_same(settings, self._manifest)
+        return settings
+
     @property
     def database(self) -> Path:
         return self.path / "trials.sqlite"
 
     def model(self, version: str) -> Path:
         return self.path / "models" / f"{version}.safetensors"
+
+
+def check_not_stored(out: Path) -> None:
+    """Refuses an output that would replace a file of any run or study."""
+    for parent in out.resolve().parents[:2]:
+        for folder in (RunFolder(parent), StudyFolder(parent)):
+            if folder.is_one:
+                folder.check_not_own(out)

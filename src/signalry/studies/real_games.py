@@ -15,7 +15,7 @@ from signalry.studies.folder import StudyFolder
 from signalry.studies.study_config import StudyConfig
 from signalry.studies.summary import rates, successes
 from signalry.studies.versions import load_agent, version_name
-from signalry.worlds.catalogue import Catalogue
+from signalry.worlds.catalogue import BOARD_SIZE, Catalogue
 from signalry.worlds.sampling import numpy_stream
 
 
@@ -28,13 +28,14 @@ def seed_trials(config: StudyConfig, catalogue: Catalogue) -> list[Trial]:
         if trial.outcome == "success"
         and trial.role is None
         and trial.purpose != "excluded"
+        and len(trial.listener_board) == BOARD_SIZE
         and words(str(trial.message))
         and catalogue.held_out.isdisjoint(trial.listener_board)
     ]
     wanted = config.schedule.seed_trials
     if len(usable) < wanted:
         raise SignalryError(
-            f"{path} has {len(usable)} successes between people on boards without held-out "
+            f"{path} has {len(usable)} successes between people on boards of ten without held-out "
             f"items, and the seed needs {wanted}; lower schedule.seed_trials"
         )
     shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
@@ -50,11 +51,11 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     with TrialStore(folder.database) as store:
         learned = {_key(trial) for trial in store.trials(purpose="seed")}
     trials = _read(path, cast.catalogue)
+    if not learned.isdisjoint(map(_key, trials)):
+        raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
     answered = [trial for trial in trials if trial.outcome != "timeout"]
     usable = [
-        trial
-        for trial in answered
-        if trial.role != "speaker" and trial.purpose != "excluded" and _key(trial) not in learned
+        trial for trial in answered if trial.role != "speaker" and trial.purpose != "excluded"
     ]
     first = [trial for trial in usable if trial.repetition == 1]
     people = {

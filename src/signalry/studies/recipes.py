@@ -45,4 +45,5 @@ COMPACT_LEARNING: dict[str, Any] = {
         "average": True,
     },
     "threads": 1,
+    "precision": "auto",
 }

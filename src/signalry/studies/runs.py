@@ -5,8 +5,8 @@ from typing import Any
 
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
-from signalry.studies.config import Config, resolve
-from signalry.studies.folder import RunFolder
+from signalry.studies.config import Config, EvaluationSettings, resolve
+from signalry.studies.folder import RunFolder, check_not_stored
 from signalry.studies.workspace import Location
 
 
@@ -54,14 +54,15 @@ class Run:
         progress: bool = False,
     ) -> Evaluation:
         """Tests the agents: by default as the run did, or on another game or other data."""
-        sizes = _given(test_games=test_games, messages=messages)
+        whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
+        sizes = whole | _given(test_games=test_games, messages=messages)
         config = self._for_test(game, data=data, seed=seed, device=device, evaluation=sizes)
         from signalry.studies.testing import open_arena, run_test
         from signalry.worlds.machine import using_threads
 
         with using_threads(config.threads):
             arena = open_arena(self._folder, checkpoint, config)
-            return run_test(arena, config, show_progress=progress, **sizes)[0]
+            return run_test(arena, config, show_progress=progress)[0]
 
     def sample(
         self,
@@ -77,7 +78,7 @@ class Run:
     ) -> None:
         """Plays `n` test games and writes them to `out` as JSON Lines."""
         config = self._for_test(game, data=data, seed=seed, device=device)
-        self._folder.check_not_own(Path(out))
+        check_not_stored(Path(out))
         from signalry.studies.testing import open_arena, write_sample
 
         write_sample(

@@ -94,6 +94,12 @@ class StudyConfig(MachineSettings):
             raise ValueError("systems names one system twice")
         if self.world == "shapeworld" and (self.data or self.seed_games):
             raise ValueError("data and seed_games need world = 'tangrams'")
+        if self.agent == "compact" and (
+            self.device.startswith("cuda") or self.precision == "bfloat16"
+        ):
+            raise ValueError(
+                "the compact agent runs on the CPU in float32; unset device and precision"
+            )
         if self.schedule.trials(self.rounds) > MAX_TRIALS:
             raise ValueError(
                 f"the last round would pass {MAX_TRIALS:,} trials; lower schedule.growth"
@@ -109,11 +115,14 @@ def resolve_study(
     file: Path | None, arguments: dict[str, Any], base: StudyConfig | None = None
 ) -> StudyConfig:
     given = gather(file, arguments)
-    agent = given.get("agent")
-    if isinstance(agent, Path) or (
-        isinstance(agent, str) and "/" in agent and Path(agent).is_dir()
-    ):
-        given["agent"] = str(Path(agent).resolve())
+    agent = given.get("agent", "compact")
+    if isinstance(agent, str | Path) and agent != "compact":
+        beside = file.parent if file and "agent" not in arguments else Path()
+        if isinstance(agent, Path) or (beside / agent).is_dir():
+            given["agent"] = str((beside / agent).resolve())
+    lambdas = given.get("joint")
+    if isinstance(lambdas, dict) and lambdas:
+        given["joint"] = {"choose": False} | lambdas  # whoever gives a lambda means it
     if base:
         return validated(StudyConfig, base.model_dump(), given, file)
     start = STUDY_RECIPES.get(str(given.get("recipe", "fast")), {})

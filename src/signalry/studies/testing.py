@@ -29,16 +29,8 @@ def open_arena(folder: RunFolder, checkpoint: str, config: Config) -> Arena:
     return parts.arena("test", config.seed)
 
 
-def run_test(
-    arena: Arena,
-    config: Config,
-    *,
-    show_progress: bool,
-    test_games: int | None = None,
-    messages: int | None = None,
-) -> tuple[Evaluation, Corpus]:
-    games = test_games or config.in_proportion(config.evaluation.test_games)
-    messages = messages or config.in_proportion(config.evaluation.messages)
+def run_test(arena: Arena, config: Config, *, show_progress: bool) -> tuple[Evaluation, Corpus]:
+    games, messages = config.evaluation.test_games, config.evaluation.messages
     total = arena.available(max(games, messages) if config.channel.discrete else games)
     with progress_bar(f"test {config.game}", total, shown=show_progress) as bar:
         return evaluate(arena, games, messages, bar.reach)

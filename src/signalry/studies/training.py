@@ -89,7 +89,7 @@ class Training:
 
     def _validate(self) -> str:
         config, progress = self._config, self._progress
-        games = config.in_proportion(config.evaluation.validation_games)
+        games = config.evaluation.validation_games
         result, _ = evaluate(self._validation, games, games)
         steps = progress.step - (progress.history[-1]["step"] if progress.history else 0)
         training = {"loss": progress.loss_sum / steps, "accuracy": progress.accuracy_sum / steps}

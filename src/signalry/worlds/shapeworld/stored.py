@@ -10,7 +10,7 @@ from torch import Tensor
 
 from signalry.errors import SignalryError
 from signalry.worlds.pictures import Pictures
-from signalry.worlds.sampling import integers, uniform
+from signalry.worlds.sampling import integers, stream, uniform
 from signalry.worlds.shapeworld.concepts import Mask
 from signalry.worlds.shapeworld.files import find, read_games
 from signalry.worlds.world import Examples, Size, Stage
@@ -38,6 +38,8 @@ class StoredGames:
                 f"{self._source}: no game is usable. Training leaves out held-out concepts, "
                 "and the ref game needs concepts like 'red and circle'"
             )
+        # Mixed, so that a part of the games is a fair sample of both files.
+        rows = rows[torch.randperm(len(rows), generator=stream(rows.device, "stored"))]
         self.limit = None if stage == "train" else len(rows)
         self._stock = Size(int(labels[rows].sum(1).min()), int((~labels[rows]).sum(1).min()))
         self._stems = [file.path.stem for file in files]
