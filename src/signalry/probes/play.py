@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from signalry.agents.channel import Messages
+from signalry.agents.channel import Messages, Signal
 from signalry.agents.pair import Pair
-from signalry.games.boards import Deal
+from signalry.games.boards import Boards, Deal
 from signalry.games.game import Game
 from signalry.records.trial import Trial
 from signalry.worlds.machine import Machine
@@ -58,6 +58,17 @@ class Arena:
                             self.pair.student.listen(deal.listener.boards, said, rng)
                         )
             yield Played(deal, said, picks)
+
+    def hear(self, boards: Boards, symbols: Tensor) -> Tensor:
+        """The student's picks for messages from elsewhere: (games, length), padded with 0."""
+        channel, device = self.pair.teacher.channel, self._machine.device
+        self.pair.eval()
+        with torch.inference_mode(), self._machine.autocast():
+            vectors = torch.nn.functional.one_hot(symbols.to(device), channel.width).float()
+            certain = vectors.new_zeros(symbols.shape)
+            said = channel.close(Signal(vectors, certain, certain))
+            rng = stream(device, *self._stream, "hear")
+            return self.game.picks(self.pair.student.listen(boards, said, rng))
 
     def trials(self, games: range) -> Iterator[Trial]:
         channel = self.pair.teacher.channel.settings

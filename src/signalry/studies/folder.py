@@ -23,6 +23,7 @@ _RUN, _METRICS, _RESULTS = Format("run", 1), Format("metrics", 1), Format("resul
 _LOCK = ".lock"
 # Removed in this order, so that a folder cut off on the way is still a valid run or none.
 _FILES = (
+    "acre.json",
     "results.json",
     "corpus.json.gz",
     "last.safetensors",

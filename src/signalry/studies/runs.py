@@ -1,12 +1,15 @@
 """Runs, as Python users meet them. Torch loads only when agents are needed."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from signalry.errors import SignalryError
+from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
+from signalry.records.lexicon import Interpretation, Lexicon
 from signalry.studies.config import Config, resolve
 from signalry.studies.folder import RunFolder
 
@@ -86,6 +89,38 @@ class Run:
         write_sample(
             open_arena(self._folder, checkpoint, config), n, Path(out), show_progress=progress
         )
+
+    def acre(
+        self,
+        *,
+        steps: int | None = None,
+        test_games: int | None = None,
+        seed: int | None = None,
+        device: str = "auto",
+        progress: bool = False,
+    ) -> Acre:
+        """Rebuilds compound concepts' messages from their parts, and has the student play them.
+
+        The result is also kept in the run's folder, where `report` finds it.
+        """
+        sizes = _given(test_games=test_games)
+        config = self._for_test(None, seed=seed, device=device, evaluation=sizes)
+        from signalry.studies.probing import run_acre
+
+        return run_acre(self._folder, config, steps=steps, show_progress=progress, **sizes)
+
+    def lexicon(self) -> Lexicon:
+        """Which symbols go with which colour, shape or operator in the run's corpus."""
+        from signalry.studies.probing import run_lexicon
+
+        return run_lexicon(self._folder)
+
+    def interpret(self, message: str | Sequence[int], *, device: str = "auto") -> Interpretation:
+        """What the student picks on hearing `message`, such as "2 9 4" or [2, 9, 4]."""
+        config = self._for_test(None, device=device)
+        from signalry.studies.probing import run_interpretation
+
+        return run_interpretation(self._folder, config, message)
 
     def _for_test(self, game: str | None, **others: Any) -> Config:
         changes = _given(**others)

@@ -19,6 +19,8 @@ class Concept:
     name: str
     type: str
     seen: bool
+    operator: str | None = None  # such as "not" or "and"; a primitive has none
+    parts: tuple[str, ...] = ()  # the names of the concepts that the operator takes
 
 
 class Size(NamedTuple):

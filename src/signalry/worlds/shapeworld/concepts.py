@@ -51,6 +51,14 @@ class Formula:
     def type(self) -> str:
         return f" {self.operator} ".join(literal.attribute for literal in self.literals)
 
+    @property
+    def structure(self) -> tuple[str | None, tuple[str, ...]]:
+        """The outermost operator, and the names of the formulas that it takes."""
+        if self.operator:
+            return self.operator, tuple(map(str, self.literals))
+        (only,) = self.literals
+        return ("not", (only.feature,)) if only.negated else (None, ())
+
     @cached_property
     def extension(self) -> Mask:
         """Which of the 30 kinds of object satisfy the formula."""

@@ -20,7 +20,9 @@ from signalry.worlds.world import Concept, Stage, Supply
 class ShapeWorld:
     def __init__(self, split_seed: int, device: torch.device, data: Path | None = None) -> None:
         unseen = held_out(split_seed)
-        self.concepts = [Concept(f.name, f.type, f.name not in unseen) for f in FORMULAS]
+        self.concepts = [
+            Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS
+        ]
         self._device = device
         self._data = data
 

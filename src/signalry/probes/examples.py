@@ -1,0 +1,37 @@
+"""A few test games with their pictures, for people to look at."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalry.games.boards import Side
+from signalry.probes.play import Arena
+from signalry.records.trial import Trial
+
+Images = NDArray[np.uint8]  # (places, side, side, 3), without black margins
+
+
+@dataclass(frozen=True)
+class Example:
+    trial: Trial
+    speaker_images: Images
+    listener_images: Images
+
+
+def examples(arena: Arena, count: int) -> list[Example]:
+    """The first test games, whatever their outcome."""
+    games = range(arena.available(count))
+    # Streams are named, so playing the same range twice deals the same boards.
+    trials = arena.trials(games)
+    return [
+        Example(trial, _images(played.deal.speaker, row), _images(played.deal.listener, row))
+        for played in arena.play(games)
+        for row, trial in enumerate(islice(trials, len(played.deal.concepts)))
+    ]
+
+
+def _images(side: Side, row: int) -> Images:
+    patches = side.boards.pictures.patches[side.boards.index[row]]
+    return (patches.float() * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

@@ -1,0 +1,92 @@
+"""Which symbols go with which features of meanings. This needs a corpus, and no model."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from signalry.metrics.labels import label
+from signalry.records.lexicon import Association, Entry, Lexicon
+
+MAX_SYMBOLS = 20  # for each feature
+MAX_POSITION = 64  # later symbols count only as being somewhere in the message
+_FEWEST_MEETINGS = 3  # a rare symbol and a rare feature would otherwise match by accident
+
+
+class Feature(NamedTuple):
+    kind: str
+    name: str
+
+
+def lexicon(
+    messages: Sequence[Sequence[int | str]],
+    meanings: Sequence[Hashable],
+    features: Mapping[Any, Iterable[Feature]],
+) -> Lexicon:
+    """Correlates each feature with each symbol, at each position and anywhere.
+
+    `features` gives those of each meaning. Entries follow the order of their first mention there.
+
+    >>> colours = {name: [Feature("colour", name)] for name in ("red", "blue")}
+    >>> found = lexicon(["ab", "cb"] * 3, ["red", "blue"] * 3, colours)
+    >>> [(one.symbol, one.strength) for one in found.entries[0].symbols]
+    [('a', 1.0)]
+    """
+    message_of, distinct = label(map(tuple, messages))
+    holds, tokens = _incidence(map(_tokens, distinct))
+    has, named = _incidence(features.values())
+    numbers = {meaning: number for number, meaning in enumerate(features)}
+    meaning_of = np.fromiter(map(numbers.__getitem__, meanings), np.int64)
+    total = len(message_of)
+    pairs = csr_array((np.ones(total), (meaning_of, message_of)), (len(features), len(distinct)))
+    together = csr_array(has.T @ (pairs @ holds))
+    token_counts, feature_counts = pairs.sum(0) @ holds, pairs.sum(1) @ has
+
+    entries, undefined = [], {}
+    for number, (feature, count) in enumerate(zip(named, feature_counts, strict=True)):
+        if count in (0, total):
+            undefined[feature.name] = f"it is part of {'every' if count else 'no'} meaning"
+            continue
+        row = slice(*together.indptr[number : number + 2])
+        met, both = together.indices[row], together.data[row]
+        used = token_counts[met]
+        kept = (both >= _FEWEST_MEETINGS) & (both * total > used * count)
+        met, both, used = met[kept], both[kept], used[kept]
+        spread = np.sqrt(used * (total - used) * count * (total - count))
+        strengths = (both * total - used * count) / spread
+        best: dict[int | str, Association] = {}
+        # On a tie, `_tokens` has put the claim that needs no position first.
+        for place in np.lexsort((met, -strengths)):
+            symbol, position = tokens[met[place]]
+            if symbol not in best:
+                best[symbol] = Association(
+                    symbol=symbol,
+                    position=position,
+                    strength=strengths[place],
+                    with_feature=both[place] / count,
+                    without_feature=(used[place] - both[place]) / (total - count),
+                )
+            if len(best) == MAX_SYMBOLS:
+                break
+        symbols = list(best.values())
+        entries.append(
+            Entry(feature=feature.name, kind=feature.kind, messages=int(count), symbols=symbols)
+        )
+    return Lexicon(messages=total, entries=entries, undefined=undefined)
+
+
+def _tokens(message: tuple[int | str, ...]) -> list[tuple[int | str, int | None]]:
+    placed = zip(message, range(1, MAX_POSITION + 1), strict=False)
+    return [*((symbol, None) for symbol in message), *placed]
+
+
+def _incidence(rows: Iterable[Iterable[Any]]) -> tuple[csr_array, list[Any]]:
+    """A matrix of ones for what each row holds, and what its columns stand for."""
+    columns: dict[Any, int] = {}
+    places, ends = [], [0]
+    for row in rows:
+        places += {columns.setdefault(member, len(columns)) for member in row}
+        ends.append(len(places))
+    shape = (len(ends) - 1, len(columns))
+    return csr_array((np.ones(len(places)), places, ends), shape), list(columns)
