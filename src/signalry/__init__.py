@@ -6,8 +6,9 @@ The names in `__all__` are the public interface. Everything else may change.
 from importlib.metadata import version
 
 from signalry.errors import SignalryError
+from signalry.report.build import report
 from signalry.studies.demo import demo
 from signalry.studies.runs import Run, train
 
-__all__ = ["Run", "SignalryError", "demo", "train"]
+__all__ = ["Run", "SignalryError", "demo", "report", "train"]
 __version__ = version("signalry")

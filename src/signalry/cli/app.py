@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import options, tables
+from signalry.cli import options, probes, report, tables
 from signalry.cli.options import Data, Json, Seed, Set
 
 app = typer.Typer(
@@ -56,6 +56,7 @@ def demo(
     settings = options.settings(assignments, seed=seed, split_seed=split_seed, steps=steps)
     tables.show_demo(signalry.demo(out, overwrite=overwrite, progress=True, **settings))
     print(f"The runs are in {out}.")
+    report.report([out], out / "report.html", title="Signalry demo")
 
 
 @app.command()
@@ -136,6 +137,11 @@ def sample(
     signalry.Run(run).sample(
         n, out, game=game, data=data, seed=seed, checkpoint=checkpoint, device=device, progress=True
     )
+
+
+app.command()(probes.acre)
+app.command()(probes.lexicon)
+app.command()(report.report)
 
 
 def main() -> None:

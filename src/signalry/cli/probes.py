@@ -1,0 +1,89 @@
+"""The `acre` and `lexicon` commands."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from signalry import Run
+from signalry.cli.options import Json
+from signalry.cli.tables import _show, _table, percent
+from signalry.records.acre import SPEAKERS
+from signalry.records.lexicon import Association, Interpretation, Lexicon
+
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+
+_LISTED = 3
+
+
+def acre(
+    run: RunPath,
+    steps: Annotated[int | None, typer.Option(help="Updates of the AND and OR models.")] = None,
+    test_games: Annotated[int | None, typer.Option(help="Games for accuracy.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Decides what is held out, too.")] = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Rebuild held-out concepts' messages from their parts, and test the student on them."""
+    result = Run(run).acre(
+        steps=steps, test_games=test_games, seed=seed, device=device, progress=True
+    )
+    if json:
+        print(result.model_dump_json(indent=2))
+        return
+    table = _table("Messages", "Held out %", "Fitted %")
+    for key, name in SPEAKERS.items():
+        table.add_row(name, *(percent(getattr(s, key)) for s in (result.held_out, result.fitted)))
+    _show(f"The student's accuracy, with {len(result.concepts)} concepts held out of ACRe", table)
+
+
+def lexicon(
+    run: RunPath,
+    message: Annotated[
+        str | None, typer.Option(help='Show what the student picks for this, such as "2 9 4".')
+    ] = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Show which symbols go with which colour, shape or operator."""
+    result = Run(run).lexicon() if message is None else Run(run).interpret(message, device=device)
+    if json:
+        print(result.model_dump_json(indent=2))
+    elif isinstance(result, Lexicon):
+        _show_lexicon(result)
+    else:
+        _show_interpretation(result)
+
+
+def _show_lexicon(result: Lexicon) -> None:
+    table = _table("Feature", "Strongest", "Second", "Third")
+    for entry in result.entries:
+        table.add_row(entry.feature, *map(_association, entry.symbols[:_LISTED]))
+    _show(f"Symbols in {result.messages:,} messages", table)
+    print("In brackets: the correlation (phi) of the feature with the symbol at that position.")
+    for reason in dict.fromkeys(result.undefined.values()):
+        features = ", ".join(name for name, why in result.undefined.items() if why == reason)
+        print(f"Undefined ({features}): {reason}.")
+
+
+def _association(one: Association) -> str:
+    place = f"at {one.position}" if one.position else "anywhere"
+    return f"{one.symbol} {place} ({one.strength:.2f})"
+
+
+def _show_interpretation(result: Interpretation) -> None:
+    # Names such as "red circle" make a grid.
+    rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
+    rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
+    table = _table("", *columns)
+    for row in rows:
+        table.add_row(row, *(percent(rates.get((row, column))) for column in columns))
+    said = " ".join(map(str, result.message)) or "the empty message"
+    _show(f"What the student picks on hearing {said}: % of each object's images", table)
+    uses = [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]
+    if uses:
+        print(f"The teacher said it most for: {', '.join(uses)}.")
+    else:
+        print("The teacher never said it in the run's corpus.")

@@ -1,0 +1,62 @@
+"""Turns runs, studies and corpus files into one report."""
+
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+
+from signalry.errors import SignalryError
+from signalry.records.files import reading, write
+from signalry.studies.runs import Location, Run
+
+MAX_SOURCES = 1000
+_RUN, _STUDY = "run.json", "study.json"
+
+Source = Location | Run
+
+
+def report(sources: Source | Iterable[Source], out: Location, *, title: str | None = None) -> Path:
+    """Writes one self-contained HTML file, and returns its path.
+
+    A source is a run, a study, a folder of these, or a corpus file. Runs that differ only in
+    their seeds are averaged.
+    """
+    out = Path(out)
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
+    paths = _find([sources] if isinstance(sources, str | PathLike | Run) else list(sources))
+    runs = [Run(path) for path in paths if (path / _RUN).exists()]
+    from signalry.report.page import render
+    from signalry.report.runs import run_sections
+
+    sections = run_sections(runs) if runs else []
+    counts = {("run", "runs"): len(runs)}
+    summary = " and ".join(f"{n} {words[n > 1]}" for words, n in counts.items() if n)
+    write(out, render(title or "Signalry report", f"From {summary}.", sections))
+    return out
+
+
+def _find(sources: list[Source]) -> list[Path]:
+    """Each run, study and file once, however often it is named."""
+    found: dict[Path, Path] = {}
+    for source in sources:
+        path = Path(getattr(source, "path", source))
+        with reading(path, "a run, a study or a corpus file"):
+            path.stat()
+            inside = list(_folders(path, depth=2)) if path.is_dir() else [path]
+        if not inside:
+            raise SignalryError(
+                f"{path} holds no run or study; name a folder that `signalry train` or "
+                "`signalry learn` made, or a corpus file"
+            )
+        found |= {one.resolve(): one for one in inside}
+    if not 1 <= len(found) <= MAX_SOURCES:
+        raise SignalryError(f"a report takes 1 to {MAX_SOURCES:,} sources, not {len(found):,}")
+    return list(found.values())
+
+
+def _folders(folder: Path, depth: int) -> Iterator[Path]:
+    if (folder / _RUN).exists() or (folder / _STUDY).exists():
+        yield folder
+    elif depth:
+        for inner in sorted(filter(Path.is_dir, folder.iterdir())):
+            yield from _folders(inner, depth - 1)

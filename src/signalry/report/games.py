@@ -1,0 +1,77 @@
+"""Example games, drawn as one SVG picture."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from PIL import Image
+
+if TYPE_CHECKING:
+    from signalry.probes.examples import Example, Images
+
+_MOST_IN_A_ROW = 10
+_SIDE = 72  # pixels stored for each picture
+
+
+@dataclass
+class Games:
+    kind: ClassVar[str] = "games"
+    title: str
+    caption: str
+    games: list[dict[str, Any]]
+    notes: list[str] = field(default_factory=list)
+
+
+def example_games(name: str, examples: Sequence["Example"]) -> Games:
+    games = []
+    for example in examples:
+        trial = example.trial
+        discrete = trial.message_log_probability is not None
+        games.append(
+            {
+                "trial": trial,
+                "message": list(map(str, trial.message)) if discrete else None,
+                "speaker": _rows(
+                    example.speaker_images, trial.speaker_board, trial.speaker_targets, None
+                ),
+                "listener": _rows(
+                    example.listener_images,
+                    trial.listener_board,
+                    trial.listener_targets,
+                    trial.picks,
+                ),
+            }
+        )
+    caption = (
+        "The first test game with a seen concept and with an unseen one, whatever the outcome. "
+        "On each board the targets are above and "
+        "the distractors below; the agents get them shuffled. A frame marks each image that the "
+        "student picked, and a cross each that it judged wrongly. Black margins are cropped."
+    )
+    crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
+    notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
+    return Games(f"Example games: {name}", caption, games, notes)
+
+
+def _rows(
+    images: "Images", names: list[str], targets: list[int], picks: list[int] | None
+) -> list[list[dict[str, Any]]]:
+    def tile(place: int) -> dict[str, Any]:
+        picked = picks is not None and place in picks
+        wrong = picks is not None and picked != (place in targets)
+        return {"name": names[place], "png": _png(images[place]), "picked": picked, "wrong": wrong}
+
+    distractors = [place for place in range(len(names)) if place not in targets]
+    return [list(map(tile, places[:_MOST_IN_A_ROW])) for places in (targets, distractors)]
+
+
+def _png(pixels: "Images") -> str:
+    # Enlarged here, since not every program that reads SVG keeps pixels sharp.
+    image = Image.fromarray(pixels)
+    enlarged = image.width < _SIDE
+    image = image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST if enlarged else None)
+    content = io.BytesIO()
+    image.save(content, "PNG")
+    return base64.b64encode(content.getvalue()).decode()

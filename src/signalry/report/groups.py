@@ -1,0 +1,49 @@
+"""Runs that differ only in their seeds, taken together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from signalry.records.evaluation import Evaluation
+from signalry.report.tables import Number
+from signalry.settings import flatten
+from signalry.studies.runs import Run
+
+_FREE = ("seed", "split_seed", "device", "precision", "threads")
+_GAMES = ("ref", "setref", "concept")
+
+
+@dataclass
+class Group:
+    name: str
+    style: int
+    runs: list[Run]  # by seed
+
+    @cached_property
+    def results(self) -> list[Evaluation]:
+        return [run.results for run in self.runs]
+
+    def mean(
+        self, figure: Callable[[Evaluation], float | None], *, percent: bool = False
+    ) -> Number | None:
+        return Number.mean(list(map(figure, self.results)), percent=percent)
+
+
+def grouped(runs: Sequence[Run]) -> list[Group]:
+    """Each is named for its game, and for the settings in which the groups differ."""
+    members: dict[tuple[tuple[str, str], ...], list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (_GAMES.index(run.config["game"]), run.config["seed"])):
+        settings = {k: str(value) for k, value in flatten(run.config).items() if k not in _FREE}
+        members.setdefault(tuple(settings.items()), []).append(run)
+    tables = [dict(settings) for settings in members]
+    naming = []
+    for recipe in {table["recipe"] for table in tables}:
+        # A recipe's name stands for all that it changes.
+        alike = [table for table in tables if table["recipe"] == recipe]
+        naming += [key for key in alike[0] if len({table[key] for table in alike}) > 1]
+        naming += ["recipe"] * (len(alike) < len(tables))
+    naming = [key for key in tables[0] if key in naming and key != "game"]
+    return [
+        Group(", ".join([table["game"], *(f"{key}={table[key]}" for key in naming)]), style, own)
+        for style, (table, own) in enumerate(zip(tables, members.values(), strict=True))
+    ]

@@ -1,0 +1,47 @@
+"""Sections of tables and figures, as one HTML page with everything inside it."""
+
+import base64
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from signalry.report.charts import Figure
+from signalry.report.games import Games
+from signalry.report.language import Sunbursts
+from signalry.report.tables import Table
+
+Block = Table | Figure | Sunbursts | Games | str  # a string is a paragraph
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def render(title: str, summary: str, sections: Sequence[Section]) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__, "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    templates.filters["base64"] = lambda text, codec: base64.b64encode(text.encode(codec)).decode()
+    templates.filters["slug"] = lambda text: "-".join(re.findall(r"\w+", text.lower()))[:80]
+    assets = files(__package__) / "assets"
+    return templates.get_template("page.html").render(
+        title=title,
+        summary=summary,
+        sections=[section for section in sections if section.blocks],
+        version=version("signalry"),
+        style=(assets / "page.css").read_text("utf-8"),
+        script=(assets / "page.js").read_text("utf-8"),
+        plotly=get_plotlyjs(),
+    )

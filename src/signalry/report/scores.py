@@ -1,0 +1,167 @@
+"""The figures of runs, with their spread over seeds."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from signalry.records.acre import SPEAKERS, read_acre
+from signalry.report import charts
+from signalry.report.charts import Figure, Series
+from signalry.report.groups import Group
+from signalry.report.page import Block
+from signalry.report.tables import Cell, Number, Table, reasons
+from signalry.studies.published import TABLE_1
+
+_SPLITS = {"seen": "Seen concepts", "unseen": "Unseen concepts"}
+
+
+def main_table(groups: Sequence[Group]) -> Table:
+    distances = _distances(groups)
+    rows: list[list[Cell]] = []
+    undefined = []
+    for group in groups:
+        rows.append(
+            [
+                group.name,
+                Number(len(group.runs), 0),
+                *(group.mean(_at("accuracy", split), percent=True) for split in _SPLITS),
+                group.mean(_at("entropy")),
+                group.mean(_at("ami")),
+                *(group.mean(_at("topsim", name)) for name in distances),
+            ]
+        )
+        undefined += [
+            (f"{group.name} {key}", why)
+            for result in group.results
+            for key, why in result.undefined.items()
+            if not key.startswith("accuracy_by_type")
+        ]
+    played = {(group.runs[0].config["world"], group.results[0].game) for group in groups}
+    for (world, game), published in TABLE_1.items():
+        if (world, game) in played:
+            figures = (
+                Number(mean, digits, deviation, deviation_digits=1)
+                for (mean, deviation), digits in zip(published, (0, 0, 1, 2), strict=True)
+            )
+            rows.append([f"{game}, published", Number(5, 0), *figures, *[""] * len(distances)])
+    return Table(
+        "Accuracy and language",
+        "The student's accuracy on seen and unseen concepts, the entropy of messages given "
+        "concepts in nats (lower is more consistent), adjusted mutual information, and topographic "
+        "similarity on unseen concepts. Means over runs, with the standard deviation in brackets. "
+        "Published rows are from Table 1 of Mu & Goodman (2021), with their own models.",
+        ["Game", "Runs", "Seen %", "Unseen %", "H(M|C)", "AMI"]
+        + [f"Topsim, {name}" for name in distances],
+        rows,
+        reasons(undefined),
+    )
+
+
+def training_figures(groups: Sequence[Group]) -> list[Block]:
+    histories = [[run.history for run in group.runs] for group in groups]
+
+    def curves(*path: str, percent: bool = False) -> list[charts.Json]:
+        series = []
+        for group, runs in zip(groups, histories, strict=True):
+            points = []
+            for rows in zip(*runs, strict=False):
+                values = [_at(*path)(row["validation"]) for row in rows]
+                points.append((rows[0]["games"], Number.mean(values, percent=percent)))
+            series.append(Series(group.name, group.style, points))
+        return charts.lines(series, band=True)
+
+    games = charts.axis("Games trained on", rangemode="tozero")
+    caption = "On validation games." + _spread(groups, "Bands")
+    accuracy = {title: curves("accuracy", split, percent=True) for split, title in _SPLITS.items()}
+    topsim = {f"{name.title()} distance": curves("topsim", name) for name in _distances(groups)}
+    blocks: list[Block] = []
+    for title, traces, measure in (
+        ("Accuracy over training", accuracy, "Accuracy (%)"),
+        ("Topographic similarity over training", topsim, "Topsim on unseen concepts"),
+    ):
+        if any(traces.values()):
+            plot = charts.panels(traces, games, charts.axis(measure), height=330)
+            blocks.append(Figure(title, caption, plot))
+        else:
+            blocks.append(f"{title} is undefined for these runs; Table 1 says why.")
+    return blocks
+
+
+def concept_types(groups: Sequence[Group]) -> list[Block]:
+    found = {kind for group in groups for one in group.results for kind in one.accuracy_by_type}
+    kinds = sorted(found, key=lambda kind: (" or " in kind, " and " in kind, kind))
+
+    def accuracy(group: Group, kind: str, split: str) -> Number | None:
+        return group.mean(_at("accuracy_by_type", kind, split), percent=True)
+
+    traces = {
+        title: charts.dots(
+            [Series(g.name, g.style, [(k, accuracy(g, k, split)) for k in kinds]) for g in groups],
+            kinds,
+        )
+        for split, title in _SPLITS.items()
+    }
+    values = [x for own in traces.values() for trace in own for x in trace["x"] if x is not None]
+    plot = charts.panels(
+        traces,
+        charts.axis("Accuracy (%)", showgrid=True, range=[min([*values, 52]) - 2, 102]),
+        charts.row_axis(kinds) | {"showgrid": False},
+        height=130 + len(kinds) * min(16 + 7 * len(groups), 80),
+    )
+    rows: list[list[Cell]] = [
+        [group.name, kind, *(accuracy(group, kind, split) for split in ("seen", "unseen", "all"))]
+        for group in groups
+        for kind in kinds
+        if any(kind in result.accuracy_by_type for result in group.results)
+    ]
+    gaps = any(cell is None for row in rows for cell in row)
+    title = "Accuracy by concept type"
+    return [
+        Figure(title, "On test games." + _spread(groups, "Bars"), plot),
+        Table(
+            title,
+            "Means over runs, with the standard deviation in brackets.",
+            ["Game", "Concept type", "Seen %", "Unseen %", "All %"],
+            rows,
+            ["A dash: some run played no such game."] * gaps,
+        ),
+    ]
+
+
+def acre_blocks(groups: Sequence[Group]) -> list[Block]:
+    rows: list[list[Cell]] = []
+    for group in groups:
+        results = [result for run in group.runs if (result := read_acre(run.path))]
+        for split in ("held_out", "fitted") if results else ():
+            means = (
+                Number.mean([_at(split, speaker)(result) for result in results], percent=True)
+                for speaker in SPEAKERS
+            )
+            rows.append([group.name, split.replace("_", " "), Number(len(results), 0), *means])
+    if not rows:
+        return []
+    caption = (
+        "The student's accuracy on compound concepts when their messages are rebuilt from those "
+        "of their parts, beside three baselines. ACRe never saw a message for a held-out concept. "
+        "Means over concepts, then over runs, with the standard deviation in brackets."
+    )
+    columns = ["Game", "Concepts", "Runs", *(f"{name} %" for name in SPEAKERS.values())]
+    return [Table("Messages rebuilt from parts (ACRe)", caption, columns, rows)]
+
+
+def _distances(groups: Sequence[Group]) -> list[str]:
+    return list(dict.fromkeys(name for group in groups for name in group.results[0].topsim))
+
+
+def _spread(groups: Sequence[Group], marks: str) -> str:
+    several = any(len(group.runs) > 1 for group in groups)
+    return f" {marks} reach one standard deviation over runs either side of the mean." * several
+
+
+def _at(*path: str) -> Callable[[Any], float | None]:
+    """Reads a figure from nested records or tables; None where there is none."""
+
+    def step(owner: Any, name: str) -> Any:
+        return owner.get(name) if isinstance(owner, dict) else getattr(owner, name, None)
+
+    return lambda owner: reduce(step, path, owner)

@@ -1,0 +1,166 @@
+"""The sections of a report on a coupled-learning study."""
+
+from collections.abc import Sequence
+
+from signalry.records.study_results import Rates, RoundResults, StudyResults
+from signalry.report import charts
+from signalry.report.charts import Figure, Series
+from signalry.report.page import Block, Section
+from signalry.report.tables import Cell, Number, Table, number, reasons
+
+_SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")
+_PLAYED = {"comprehension": "Comprehension", "generation": "Generation"}
+_TESTED = {
+    "fresh_comprehension": "Comprehension, fresh descriptions",
+    "held_out_comprehension": "Comprehension, held-out items",
+    "held_out_generation": "Generation, held-out items",
+}
+_LANGUAGE = {
+    "length": "Length",
+    "vocabulary": "Vocabulary",
+    "new_words": "New words",
+    "snd": "SND",
+    "mauve": "MAUVE",
+}
+_DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
+_INTERVALS = "95% bootstrap intervals over trials"
+
+
+def study_sections(name: str, results: StudyResults) -> list[Section]:
+    """`name` is empty where the report has one study."""
+    partners = f"With {results.partner} partners."
+    about = (
+        f"The {results.agent} agent learns from success and failure in {results.world}, round "
+        f"after round, with {results.partner} partners. The full system couples comprehension and "
+        "generation; no-ds lacks data sharing, no-ji lacks joint inference, and baseline lacks both."
+    )
+    if "control" in results.systems:
+        about += " Control is the first round's full system, deployed again in the last."
+    if together := _figure(results.partners, "success"):
+        about += (
+            f" The {results.partner} partners succeed with each other in "
+            f"{together.shown}% of trials {together.spread}."
+        )
+    bars, brackets = f"{partners} Bars are {_INTERVALS}.", f"{partners} In brackets: {_INTERVALS}."
+    learning: list[Block] = [
+        about,
+        *_chart(results, "Accuracy by round", bars, _PLAYED),
+        *_chart(
+            results,
+            "Accuracy against trials learned from",
+            f"{bars} A curve further left needs less data for the same accuracy.",
+            _PLAYED,
+            against="learned_from",
+        ),
+        _table(results, "Accuracy by round", brackets, _percent(_PLAYED), counts=True),
+        *_chart(results, "Accuracy on what was never trained on", bars, _TESTED),
+        _table(results, "Accuracy on what was never trained on", brackets, _percent(_TESTED)),
+        *_human_games(results),
+    ]
+    spoken = (
+        f"Of systems that learned with {results.partner} partners. Length is in words; new words "
+        "are in none of the system's earlier rounds; SND is how much its descriptions of one item "
+        "differ; MAUVE is their likeness to people's."
+    )
+    if any(key in one.intervals for _, one in _rounds(results) for key in _LANGUAGE):
+        spoken += " Intervals are 95% bootstraps."
+    language: list[Block] = [
+        *_chart(results, "Language by round", spoken, _LANGUAGE),
+        _table(results, "Language by round", spoken, _LANGUAGE),
+    ]
+    suffix = f": {name}" if name else ""
+    return [
+        Section(f"Learning from feedback{suffix}", learning),
+        Section(f"Learned language{suffix}", language),
+    ]
+
+
+def _percent(measures: dict[str, str]) -> dict[str, str]:
+    return {key: f"{title} %" for key, title in measures.items()}
+
+
+def _systems(results: StudyResults) -> list[str]:
+    return list(dict.fromkeys([*_SYSTEMS, *results.systems]))
+
+
+def _rounds(results: StudyResults) -> list[tuple[str, RoundResults]]:
+    names = [name for name in _systems(results) if name in results.systems]
+    return [(name, one) for name in names for one in results.systems[name].rounds]
+
+
+def _figure(rates: Rates, key: str) -> Number | None:
+    scale = 1 if key in _DIGITS else 100
+    return number(getattr(rates, key), _DIGITS.get(key, 1), rates.intervals.get(key), scale=scale)
+
+
+def _chart(
+    results: StudyResults,
+    title: str,
+    caption: str,
+    measures: dict[str, str],
+    against: str = "round",
+) -> Sequence[Block]:
+    def series(key: str) -> list[Series]:
+        return [
+            Series(
+                name,
+                style,
+                [
+                    (getattr(one, against), _figure(one, key))
+                    for one in results.systems[name].rounds
+                ],
+            )
+            for style, name in enumerate(_systems(results))
+            # The control has learned from no more than the first round's system.
+            if name in results.systems and (against == "round" or name != "control")
+        ]
+
+    traces = {name: own for key, name in measures.items() if (own := charts.lines(series(key)))}
+    if not traces:
+        return []
+    rounds = sorted({one.round for _, one in _rounds(results)})
+    x = charts.axis("Round", tickvals=rounds[:: 1 + len(rounds) // 10])
+    if against != "round":
+        x = charts.axis("Trials learned from")
+    accuracy = measures is not _LANGUAGE
+    y = charts.axis("Accuracy (%)") if accuracy else {}
+    return [Figure(title, caption, charts.panels(traces, x, y, height=330, shared=accuracy))]
+
+
+def _table(
+    results: StudyResults,
+    title: str,
+    caption: str,
+    measures: dict[str, str],
+    *,
+    counts: bool = False,
+) -> Table:
+    rows: list[list[Cell]] = []
+    undefined = []
+    for name, one in _rounds(results):
+        sizes = [one.learned_from, sum(one.trials.get(key, 0) for key in measures)] * counts
+        figures = (_figure(one, key) for key in measures)
+        rows.append([name, *(Number(size, 0) for size in [one.round, *sizes]), *figures])
+        undefined += [(measures[key], why) for key, why in one.undefined.items() if key in measures]
+    columns = ["System", "Round", *["Learned from", "Trials"] * counts, *measures.values()]
+    return Table(title, caption, columns, rows, reasons(undefined))
+
+
+def _human_games(results: StudyResults) -> list[Block]:
+    tested = {name: one.human_games for name, one in results.systems.items() if one.human_games}
+    if not tested:
+        return []
+    keys = ("first_mention", "all")
+    people = next(iter(tested.values()))
+    rows: list[list[Cell]] = [
+        [name, *(_figure(games, key) for key in keys)] for name, games in tested.items()
+    ]
+    rows.append(["people", *(_figure(people, f"people_{key}") for key in keys)])
+    caption = (
+        f"Each system's last model, trained with {results.partner} partners, hears what people "
+        "said to each other in recorded games; the last row is the people who listened. In "
+        f"brackets: {_INTERVALS}. Left out: {people.timeouts:,} trials that no person answered."
+    )
+    notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
+    columns = ["Listener", "First mentions %", "All %"]
+    return [Table("Understanding people", caption, columns, rows, notes)]

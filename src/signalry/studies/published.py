@@ -1,0 +1,20 @@
+"""Figures from the papers, to set beside ours."""
+
+from typing import NamedTuple
+
+
+class Published(NamedTuple):
+    """Each a mean over five runs and its standard deviation. Accuracies are percentages."""
+
+    seen: tuple[float, float]
+    unseen: tuple[float, float]
+    entropy: tuple[float, float]
+    ami: tuple[float, float]
+
+
+# Mu & Goodman 2021, Table 1, by world and game.
+TABLE_1 = {
+    ("shapeworld", "ref"): Published((97, 0.5), (96, 0.8), (6.2, 0.5), (0.07, 0.0)),
+    ("shapeworld", "setref"): Published((84, 2.0), (83, 1.8), (4.0, 0.7), (0.30, 0.1)),
+    ("shapeworld", "concept"): Published((80, 1.9), (78, 1.3), (1.6, 0.2), (0.53, 0.0)),
+}
