@@ -1,14 +1,16 @@
 """Signalry: communication games, for studying how language arises and is learned.
 
-The names in `__all__` are the public interface. Everything else may change.
+The names in `__all__`, here and in `signalry.metrics`, are the public interface. Everything
+else may change.
 """
 
 from importlib.metadata import version
 
 from signalry.errors import SignalryError
 from signalry.report.build import report
+from signalry.studies.analysis import analyze
 from signalry.studies.demo import demo
 from signalry.studies.runs import Run, train
 
-__all__ = ["Run", "SignalryError", "demo", "report", "train"]
+__all__ = ["Run", "SignalryError", "analyze", "demo", "report", "train"]
 __version__ = version("signalry")

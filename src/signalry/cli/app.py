@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import options, probes, report, tables
+from signalry.cli import analyze, options, probes, report, tables
 from signalry.cli.options import Data, Json, Seed, Set
 
 app = typer.Typer(
@@ -127,6 +127,7 @@ def sample(
     run: RunPath,
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     n: Annotated[int, typer.Option("-n", help="How many games.")] = 1000,
+    format: Annotated[str, typer.Option(help="jsonl, or xferbench for messages alone.")] = "jsonl",
     game: OtherGame = None,
     data: Data = None,
     seed: Seed = None,
@@ -135,10 +136,19 @@ def sample(
 ) -> None:
     """Play test games, and write each with its boards, message and picks."""
     signalry.Run(run).sample(
-        n, out, game=game, data=data, seed=seed, checkpoint=checkpoint, device=device, progress=True
+        n,
+        out,
+        format=format,
+        game=game,
+        data=data,
+        seed=seed,
+        checkpoint=checkpoint,
+        device=device,
+        progress=True,
     )
 
 
+app.command()(analyze.analyze)
 app.command()(probes.acre)
 app.command()(probes.lexicon)
 app.command()(report.report)

@@ -1,1 +1,33 @@
-"""Plain functions from messages and meanings to numbers."""
+"""Plain functions from messages and meanings to numbers. They need no torch.
+
+Messages and meanings are columns of equal length: lists, arrays, tensors or data frames.
+A message is a sequence of symbols, and a string is a sequence of letters. With `eos`, a
+message ends before its first end mark; without it, every symbol counts. A figure that has no
+value raises `UndefinedError`, which says why.
+"""
+
+from signalry.metrics.disentanglement import bosdis, posdis
+from signalry.metrics.information import (
+    adjusted_mutual_information,
+    conditional_entropy,
+    entropy,
+    mutual_information,
+)
+from signalry.metrics.labels import UndefinedError
+from signalry.metrics.topography import TopsimSummary, topsim, topsim_summary
+from signalry.metrics.usage import message_length, vocabulary_use
+
+__all__ = [
+    "TopsimSummary",
+    "UndefinedError",
+    "adjusted_mutual_information",
+    "bosdis",
+    "conditional_entropy",
+    "entropy",
+    "message_length",
+    "mutual_information",
+    "posdis",
+    "topsim",
+    "topsim_summary",
+    "vocabulary_use",
+]

@@ -1,44 +1,152 @@
-"""How much messages and meanings tell of each other, in nats."""
+"""How much messages and meanings tell of each other."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from math import log
+from statistics import fmean, geometric_mean
+from typing import Any
 
 import numpy as np
 from scipy.special import entr, gammaln
 
-from signalry.metrics.labels import Labels, UndefinedError, count_pairs, label
+from signalry.metrics.labels import Column, Labels, UndefinedError, choose, code, count_pairs
+
+UNITS = {"nats": 1.0, "bits": log(2)}
+WEIGHTINGS = {"meaning": np.ones_like, "row": np.asarray}
+NORMALIZERS: dict[str, Any] = {
+    "arithmetic": fmean,
+    "max": max,
+    "min": min,
+    "geometric": lambda both: geometric_mean(both) if all(both) else 0.0,
+}
 
 
-def conditional_entropy(messages: Sequence[Hashable], meanings: Sequence[Hashable]) -> float:
-    """H(M|C): the plain mean, over meanings, of the entropy of their messages.
+def entropy(rows: Column, *, eos: Hashable | None = None, unit: str = "nats") -> float:
+    """H = -sum p log p, over the distinct rows of one column.
 
-    0 when each meaning has one message.
+    Parameters
+    ----------
+    rows : messages or meanings
+    eos : the end mark, if the rows have one
+    unit : "nats" or "bits"
 
-    >>> round(conditional_entropy("xxyyzz", "AAAABB"), 4)
-    0.3466
+    Returns
+    -------
+    From 0, for equal rows, to the logarithm of the number of rows.
+
+    Examples
+    --------
+    >>> entropy([[1, 3], [1, 4], [2, 3], [2, 4]], unit="bits")
+    2.0
     """
-    meaning, _, counts = count_pairs(label(meanings)[0], label(messages)[0])
+    size = choose("unit", unit, UNITS)
+    labels = code(rows, eos).labels
+    if not len(labels):
+        raise UndefinedError("there are no rows")
+    return _entropy(np.bincount(labels)) / size
+
+
+def conditional_entropy(
+    messages: Column,
+    meanings: Column,
+    *,
+    eos: Hashable | None = None,
+    unit: str = "nats",
+    weighting: str = "meaning",
+) -> float:
+    """H(M|C): the mean, over meanings, of the entropy of their messages.
+
+    Parameters
+    ----------
+    messages, meanings : columns of equal length
+    eos : the end mark, if the messages have one
+    unit : "nats" or "bits"
+    weighting : "meaning" counts each meaning once, as Mu & Goodman's code does; "row" counts
+        it once for each of its rows, as the textbook does
+
+    Returns
+    -------
+    0 when each meaning has one message, and more as its messages vary.
+
+    Examples
+    --------
+    >>> round(conditional_entropy("xxyyzz", "AAAABB"), 4)  # (log 2 + 0) / 2
+    0.3466
+    >>> round(conditional_entropy("xxyyzz", "AAAABB", weighting="row"), 4)
+    0.4621
+    """
+    size, weigh = choose("unit", unit, UNITS), choose("weighting", weighting, WEIGHTINGS)
+    meaning, _, counts = count_pairs(code(meanings).labels, code(messages, eos).labels)
     totals = np.bincount(meaning, counts)
-    return float(entr(counts / totals[meaning]).sum() / len(totals))
+    each = np.bincount(meaning, entr(counts / totals[meaning]))
+    return float(np.average(each, weights=weigh(totals))) / size
+
+
+def mutual_information(
+    messages: Column, meanings: Column, *, eos: Hashable | None = None, unit: str = "nats"
+) -> float:
+    """I(M; C) = H(M) + H(C) - H(M, C).
+
+    Parameters
+    ----------
+    messages, meanings : columns of equal length
+    eos : the end mark, if the messages have one
+    unit : "nats" or "bits"
+
+    Returns
+    -------
+    From 0 to the smaller of H(M) and H(C). A new message in every row reaches H(C) by chance;
+    `adjusted_mutual_information` corrects for that.
+
+    Examples
+    --------
+    >>> mutual_information("wxyz", "AABB", unit="bits")
+    1.0
+    """
+    size = choose("unit", unit, UNITS)
+    return _information(code(messages, eos).labels, code(meanings).labels) / size
 
 
 def adjusted_mutual_information(
-    messages: Sequence[Hashable], meanings: Sequence[Hashable]
+    messages: Column,
+    meanings: Column,
+    *,
+    eos: Hashable | None = None,
+    normalizer: str = "arithmetic",
 ) -> float:
-    """AMI: (I - E[I]) / (mean(H(M), H(C)) - E[I]), with E over shuffles of one column.
+    """AMI = (I - E[I]) / (mean(H(M), H(C)) - E[I]), with E over shuffles of one column.
 
+    Parameters
+    ----------
+    messages, meanings : columns of equal length
+    eos : the end mark, if the messages have one
+    normalizer : which mean of the two entropies: "arithmetic", "max", "min" or "geometric"
+
+    Returns
+    -------
     1 when messages and meanings match one to one, and about 0 when they are unrelated.
+    It has no unit.
 
+    Examples
+    --------
     >>> round(adjusted_mutual_information("xxyyzz", "AAAABB"), 4)
     0.6154
+    >>> round(adjusted_mutual_information("xxyyzz", "AAAABB", normalizer="max"), 4)
+    0.4444
     """
-    message, meaning = label(messages)[0], label(meanings)[0]
-    joint = count_pairs(message, meaning)[2]
+    mean = choose("normalizer", normalizer, NORMALIZERS)
+    message, meaning = code(messages, eos).labels, code(meanings).labels
+    information = _information(message, meaning)
     margins = np.bincount(message), np.bincount(meaning)
-    mean_entropy = (_entropy(margins[0]) + _entropy(margins[1])) / 2
+    best = float(mean([_entropy(counts) for counts in margins]))
     expected = _expected_mutual_information(*margins)
-    if np.isclose(mean_entropy, expected, rtol=1e-9):
-        raise UndefinedError("every shuffle of the messages matches the meanings perfectly")
-    return (2 * mean_entropy - _entropy(joint) - expected) / (mean_entropy - expected)
+    if np.isclose(best, expected, rtol=1e-8):
+        raise UndefinedError("every shuffle of the messages matches the meanings equally well")
+    return (information - expected) / (best - expected)
+
+
+def _information(first: Labels, second: Labels) -> float:
+    joint = _entropy(count_pairs(first, second)[2])
+    return max(0.0, _entropy(np.bincount(first)) + _entropy(np.bincount(second)) - joint)
 
 
 def _entropy(counts: Labels) -> float:
@@ -52,8 +160,11 @@ def _expected_mutual_information(first: Labels, second: Labels) -> float:
     sizes, repeats = np.unique(second, return_counts=True)
     expected = 0.0
     for a, times in zip(*np.unique(first, return_counts=True), strict=True):
-        lowest = np.maximum(1, a + sizes - total)
-        spans = np.minimum(a, sizes) - lowest + 1
+        # By Bernstein's inequality, overlaps beyond this reach have a chance under 1e-21.
+        mean = a * sizes // total
+        reach = (10 * np.sqrt(mean + 1)).astype(np.int64) + 40
+        lowest = np.maximum(np.maximum(1, a + sizes - total), mean - reach)
+        spans = np.minimum(np.minimum(a, sizes), mean + reach) - lowest + 1
         b = np.repeat(sizes, spans)
         both = np.arange(len(b)) - np.repeat(spans.cumsum() - spans - lowest, spans)
         above = log_factorial[[a, total - a]].sum() + log_factorial[b] + log_factorial[total - b]

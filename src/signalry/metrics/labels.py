@@ -1,7 +1,8 @@
 """What all metrics share: rows as integer labels, and the undefined result."""
 
-from collections.abc import Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,68 @@ from numpy.typing import NDArray
 from signalry.errors import SignalryError
 
 Labels = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Column = Iterable[Any]
 H = TypeVar("H", bound=Hashable)
+T = TypeVar("T")
+
+_PLAIN = {int, str, bool}
 
 
 class UndefinedError(SignalryError):
     """A metric has no value for this input; the message says why."""
 
 
-def label(rows: Iterable[H]) -> tuple[Labels, list[H]]:
-    """Each row's index among the distinct rows, and those rows."""
-    distinct: dict[H, int] = {}
-    labels = np.fromiter((distinct.setdefault(row, len(distinct)) for row in rows), np.int64)
-    return labels, list(distinct)
+class Coded(NamedTuple):
+    """A column, as each row's index among the distinct rows. Metrics take it as it is."""
+
+    labels: Labels
+    distinct: list[Any]
+
+    def take(self, rows: NDArray[Any]) -> "Coded":
+        used, labels = np.unique(self.labels[rows], return_inverse=True)
+        return Coded(labels, [self.distinct[index] for index in used.tolist()])
+
+
+def label(rows: Iterable[H]) -> Coded:
+    rows = rows if isinstance(rows, list) else list(rows)
+    numbers = {row: number for number, row in enumerate(dict.fromkeys(rows))}
+    return Coded(np.fromiter(map(numbers.__getitem__, rows), np.int64, len(rows)), list(numbers))
+
+
+def code(column: Column, eos: Hashable | None = None) -> Coded:
+    """Labels any column by the values of its rows, which end before `eos`."""
+    coded = column if isinstance(column, Coded) else label(_hashable_rows(column))
+    if eos is None:
+        return coded
+    eos = _frozen(eos)
+    ended = label([_before(eos, row) for row in sequences(coded.distinct)])
+    return Coded(ended.labels[coded.labels], ended.distinct)
+
+
+def sequences(rows: Iterable[Any]) -> list[Sequence[Any]]:
+    """Rows as sequences of symbols: a lone number is a sequence of one."""
+    return [row if isinstance(row, tuple | str) else (row,) for row in rows]
+
+
+def attributes(meanings: Sequence[Any]) -> Labels:
+    """A (meanings, attributes) table of labels. A lone value, or a string, is one attribute."""
+    rows = vectors(meanings)
+    table = np.empty((len(rows), len(rows[0])), np.int64)
+    for index, column in enumerate(zip(*rows, strict=True)):
+        table[:, index] = label(column).labels
+    return table
+
+
+def vectors(meanings: Sequence[Any]) -> list[tuple[Any, ...]]:
+    rows = [row if isinstance(row, tuple) else (row,) for row in meanings]
+    for row in rows:
+        if len(row) != len(rows[0]):
+            raise UndefinedError(
+                f"the meanings are ragged: {rows[0]!r:.60} has {len(rows[0])} attributes, "
+                f"and {row!r:.60} has {len(row)}"
+            )
+    return rows
 
 
 def count_pairs(first: Labels, second: Labels) -> tuple[Labels, Labels, Labels]:
@@ -32,3 +83,44 @@ def count_pairs(first: Labels, second: Labels) -> tuple[Labels, Labels, Labels]:
     base = second.max() + 1
     pairs, counts = np.unique(first * base + second, return_counts=True)
     return pairs // base, pairs % base, counts
+
+
+def choose(option: str, given: str, choices: Mapping[str, T]) -> T:
+    if given not in choices:
+        raise SignalryError(f"{option} = {given!r:.60}: it should be one of {', '.join(choices)}")
+    return choices[given]
+
+
+def _hashable_rows(column: Any) -> list[Any]:
+    if hasattr(column, "tolist"):
+        column = column.tolist()
+    elif hasattr(column, "__array__"):  # a data frame, which would iterate over its header
+        column = np.asarray(column).tolist()
+    rows = list(column)
+    kinds = set(map(type, rows))
+    if kinds <= _PLAIN:
+        return rows
+    if kinds <= {tuple, list} and set(map(type, chain.from_iterable(rows))) <= _PLAIN:
+        return rows if kinds == {tuple} else list(map(tuple, rows))
+    return list(map(_frozen, rows))
+
+
+def _frozen(value: Any) -> Any:
+    """Tensors hash by identity and NaN equals nothing, so either would make every row distinct."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_frozen, value))
+    if isinstance(value, set | frozenset):
+        return frozenset(map(_frozen, value))
+    if value != value:
+        raise SignalryError("a row holds NaN; fill in the value, or leave that row out")
+    return value
+
+
+def _before(eos: Hashable, message: Sequence[Any]) -> Sequence[Any]:
+    if isinstance(message, str) and not isinstance(eos, str):
+        raise SignalryError(
+            f"eos = {eos!r}, but the message {message!r:.60} is text; split it into symbols first"
+        )
+    return message[: message.index(eos)] if eos in message else message

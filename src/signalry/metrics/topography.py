@@ -1,73 +1,200 @@
 """Topographic similarity: do similar meanings get similar messages?"""
 
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cdist
 
-from signalry.metrics.labels import UndefinedError, count_pairs, label
+from signalry.errors import SignalryError
+from signalry.metrics.distances import MeaningDistance, edit_distance, meaning_distance
+from signalry.metrics.histogram import Rows, correlation
+from signalry.metrics.labels import (
+    Coded,
+    Column,
+    UndefinedError,
+    choose,
+    code,
+    count_pairs,
+    sequences,
+)
+from signalry.metrics.resampling import Sample
 
-Floats = NDArray[np.float64]
-_PAIRS_PER_BLOCK = 2**19
+METHODS = {"spearman": True, "pearson": False}  # whether distances are ranked
+MAX_ROWS = 40_000
+MAX_SORTED_ROWS = 20_000
+MAX_RESAMPLED_ROWS = 1_000
+MAX_RESAMPLES = 100_000
+_WORD = 64  # symbols that rapidfuzz compares at once; longer messages cost the square
+
+
+@dataclass(frozen=True)
+class TopsimSummary:
+    """A topsim, what it rests on, and how sure it is."""
+
+    value: float
+    rows: int
+    """How many rows `value` rests on."""
+    exact: bool
+    """False if those are a random sample of the rows given."""
+    interval: tuple[float, float] | None = None
+    """The 95% bootstrap interval."""
+    p_value: float | None = None
+    """Of the one-sided Mantel test against no relation between messages and meanings."""
+    resampled_rows: int = 0
+    """How many rows the bootstrap and the Mantel test used."""
+    undefined: dict[str, str] = field(default_factory=dict)
+    """Why `interval` or `p_value` is None."""
 
 
 def topsim(
-    messages: Sequence[Sequence[Hashable]], meanings: Sequence[int], distances: Floats
+    messages: Column,
+    meanings: Column,
+    *,
+    distance: MeaningDistance = "hamming",
+    eos: Hashable | None = None,
+    edit_scale: str = "mean",
+    method: str = "spearman",
+    max_rows: int | None = None,
+    seed: int = 0,
 ) -> float:
-    """Spearman's rho, from -1 to 1, between message and meaning distance over all pairs of rows.
+    """The correlation between message distance and meaning distance, over all pairs of rows.
 
-    `meanings` index the symmetric matrix `distances`. Message distance is Levenshtein over
-    the mean of the two lengths. Both take few values, so the exact result follows from
-    their joint histogram, which is filled block by block in constant memory.
+    Parameters
+    ----------
+    messages, meanings : columns of equal length
+    distance : between meanings. "hamming", "euclidean" or "cosine" for rows of attributes;
+        "edit" for sequences, over their mean length; "hausdorff" for sets of rows of
+        attributes, under Hamming distance; a symmetric function of two meanings; or a square
+        matrix, whose row numbers the meanings then are
+    eos : the end mark, if the messages have one
+    edit_scale : message distance is Levenshtein's, over the "mean" of the two lengths, over
+        the "longer" one, or over "none". Two empty messages are 0 apart
+    method : "spearman", with average ranks for ties, or "pearson"
+    max_rows : the most distinct rows for an exact result. Of more, this many rows are sampled,
+        with a warning. By default 40,000, or 20,000 where meaning distances take so many values
+        that they must be sorted; fewer in proportion as messages average over 64 symbols
+    seed : decides that sample
 
-    >>> topsim(["ab", "ac", "dc"], [0, 1, 2], np.array([[0, 1, 2], [1, 0, 1], [2, 1, 0]]))
+    Returns
+    -------
+    From -1 to 1, where nearer meanings always have nearer messages. It has no unit.
+
+    Examples
+    --------
+    >>> meanings = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> topsim([[1, 3], [1, 4], [2, 3], [2, 4]], meanings)
     1.0
+    >>> round(topsim([[1], [1, 2], [3], [3, 2, 2, 2]], meanings), 4)
+    0.8402
     """
-    if len(messages) < 3:
+    summary = topsim_summary(
+        messages,
+        meanings,
+        distance=distance,
+        eos=eos,
+        edit_scale=edit_scale,
+        method=method,
+        max_rows=max_rows,
+        seed=seed,
+        resamples=0,
+    )
+    if not summary.exact:
+        warnings.warn(
+            f"topsim used a sample of {summary.rows:,} rows (seed {seed}); raise max_rows for "
+            "the exact value",
+            stacklevel=2,
+        )
+    return summary.value
+
+
+def topsim_summary(
+    messages: Column,
+    meanings: Column,
+    *,
+    distance: MeaningDistance = "hamming",
+    eos: Hashable | None = None,
+    edit_scale: str = "mean",
+    method: str = "spearman",
+    max_rows: int | None = None,
+    seed: int = 0,
+    resamples: int = 999,
+) -> TopsimSummary:
+    """`topsim`, with a 95% bootstrap interval over rows and a Mantel permutation test.
+
+    Both use at most 1,000 rows, chosen at random. The interval's width is then scaled by the
+    square root of 1,000 over the number of rows; the test stays valid, but has less power.
+
+    Parameters
+    ----------
+    resamples : how many bootstrap draws, and how many permutations; 0 for neither
+    seed : decides every draw
+
+    The others are those of `topsim`.
+
+    Examples
+    --------
+    >>> meanings = [(a, b) for a in range(5) for b in range(5)]
+    >>> summary = topsim_summary([(a, 5 + b) for a, b in meanings], meanings, resamples=99)
+    >>> summary.value, summary.interval, summary.p_value
+    (1.0, (1.0, 1.0), 0.01)
+    """
+    ranked = choose("method", method, METHODS)
+    check_sizes(max_rows=max_rows, seed=seed, resamples=resamples)
+    said, meant = code(messages, eos), code(meanings)
+    given = len(said.labels)
+    if given == len(meant.labels) < 3:
         raise UndefinedError("it needs at least three messages")
-    message_labels, distinct = label(map(tuple, messages))
-    message, meaning, weights = count_pairs(message_labels, np.asarray(meanings))
-    texts = _as_text([distinct[index] for index in message])
-    lengths = np.array([len(text) for text in texts])
-
-    # A message distance is coded by its edit count and the sum of the two lengths.
-    sums = 2 * int(lengths.max()) + 1
-    edits, total = np.divmod(np.arange((lengths.max() + 1) * sums), sums)
-    message_values = 2 * edits / np.maximum(total, 1)
-    meaning_values, levels = np.unique(distances, return_inverse=True)
-    offsets = levels.reshape(distances.shape) * len(message_values)
-
-    histogram = np.zeros(len(meaning_values) * len(message_values))
-    block = max(1, _PAIRS_PER_BLOCK // len(texts))
-    for start in range(0, len(texts), block):
-        rows = slice(start, start + block)
-        codes = offsets[meaning[rows]][:, meaning[start:]]
-        codes += sums * cdist(texts[rows], texts[start:], scorer=Levenshtein.distance)
-        codes += lengths[rows, None] + lengths[start:]
-        pairs = np.outer(weights[rows].astype(float), weights[start:])
-        own = len(pairs)
-        pairs[:, :own] = np.triu(pairs[:, :own], 1) + np.diag(weights[rows] - 1) * weights[rows] / 2
-        histogram += np.bincount(codes.ravel(), pairs.ravel(), len(histogram))
-    joint = histogram.reshape(len(meaning_values), -1)
-
-    meaning_ranks = _standard_ranks(meaning_values, joint.sum(1), "meanings")
-    message_ranks = _standard_ranks(message_values, joint.sum(0), "messages")
-    return round(float(meaning_ranks @ joint @ message_ranks), 12)
+    rng = np.random.default_rng(seed)
+    rows = Rows(
+        *count_pairs(said.labels, meant.labels),
+        edit_distance(said.distinct, edit_scale),
+        meaning_distance(meant.distinct, distance),
+    )
+    limit = max_rows or _default_limit(rows, said)
+    if len(rows.weight) > limit:
+        chosen = rng.choice(given, limit, replace=False)
+        message, meaning, weight = count_pairs(said.labels[chosen], meant.labels[chosen])
+        rows = replace(rows, message=message, meaning=meaning, weight=weight)
+    used = int(rows.weight.sum())
+    value = correlation(rows.histogram(), rows.message_levels, ranked=ranked)
+    summary = TopsimSummary(value, used, exact=used == given)
+    try:
+        return _with_uncertainty(summary, rows, ranked, resamples, rng)
+    except UndefinedError as reason:
+        return replace(summary, undefined=dict.fromkeys(("interval", "p_value"), str(reason)))
 
 
-def _as_text(messages: Sequence[Sequence[Hashable]]) -> list[str]:
-    """One character for each symbol, which is what rapidfuzz compares fastest."""
-    letters: dict[Hashable, str] = {}
-    return ["".join(letters.setdefault(s, chr(len(letters))) for s in row) for row in messages]
+def check_sizes(*, max_rows: int | None, seed: int, resamples: int) -> None:
+    if max_rows is not None and max_rows < 3:
+        raise SignalryError(f"max_rows = {max_rows}: it should be 3 or more")
+    if seed < 0:
+        raise SignalryError(f"seed = {seed}: it should be 0 or more")
+    if not 0 <= resamples <= MAX_RESAMPLES:
+        raise SignalryError(f"resamples = {resamples}: it should be from 0 to {MAX_RESAMPLES:,}")
 
 
-def _standard_ranks(values: Floats, counts: Floats, of: str) -> Floats:
-    """Average ranks of `values`, centred and scaled to unit length under `counts`."""
-    level = np.unique(values, return_inverse=True)[1]
-    ties = np.bincount(level, counts)
-    if np.count_nonzero(ties) < 2:
-        raise UndefinedError(f"all pairs of {of} are equally far apart")
-    ranks = (ties.cumsum() - ties / 2 - ties.sum() / 2)[level]
-    return np.asarray(ranks / np.sqrt(counts @ ranks**2))
+def _default_limit(rows: Rows, said: Coded) -> int:
+    length = np.mean(list(map(len, sequences(said.distinct))))
+    return int((MAX_ROWS if rows.has_few_levels else MAX_SORTED_ROWS) * _WORD / max(length, _WORD))
+
+
+def _with_uncertainty(
+    summary: TopsimSummary, rows: Rows, ranked: bool, resamples: int, rng: np.random.Generator
+) -> TopsimSummary:
+    if not resamples:
+        raise UndefinedError("resamples is 0")
+    size = min(summary.rows, MAX_RESAMPLED_ROWS)
+    chosen = np.sort(rng.choice(summary.rows, size, replace=False))
+    try:
+        sample = Sample(rows, rows.weight.cumsum().searchsorted(chosen, "right"), ranked=ranked)
+    except UndefinedError as reason:
+        raise UndefinedError(f"in a sample of {size:,} rows, {reason}") from None
+    summary = replace(summary, p_value=sample.mantel(resamples, rng), resampled_rows=size)
+    draws = sample.bootstrap(resamples, rng)
+    if np.isnan(draws).mean() > 0.025:  # they could fill a whole tail
+        why = "the rows are too few or too alike: many resamples of them have no topsim"
+        return replace(summary, undefined={"interval": why})
+    errors = (np.nanquantile(draws, [0.025, 0.975]) - sample.value) * np.sqrt(size / summary.rows)
+    low, high = np.clip(summary.value + errors, -1, 1).tolist()
+    return replace(summary, interval=(low, high))

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.metrics.information import adjusted_mutual_information, conditional_entropy
-from signalry.metrics.labels import UndefinedError
-from signalry.metrics.topography import topsim
+from signalry.metrics import (
+    UndefinedError,
+    adjusted_mutual_information,
+    conditional_entropy,
+    topsim,
+)
+from signalry.metrics.labels import label
 from signalry.probes.play import Arena
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
@@ -57,8 +61,9 @@ def evaluate(
             undefined[name] = str(reason)
             return None
 
-    new_said = list(compress(said, ~seen))[:MAX_TOPSIM_ROWS]
-    new_meant = list(compress(meant, ~seen))[:MAX_TOPSIM_ROWS]
+    columns = label(said), label(meant)
+    unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
+    topsim_on_unseen = partial(topsim, *(c.take(unseen) for c in columns), max_rows=MAX_TOPSIM_ROWS)
     evaluation = Evaluation(
         game=arena.game.name,
         accuracy=accuracy("accuracy", np.ones(games, bool)),
@@ -66,10 +71,10 @@ def evaluate(
             kind: accuracy(f"accuracy_by_type.{kind}", types == kind)
             for kind in np.unique(types).tolist()
         },
-        entropy=language("entropy", partial(conditional_entropy, said, meant)),
-        ami=language("ami", partial(adjusted_mutual_information, said, meant)),
+        entropy=language("entropy", partial(conditional_entropy, *columns)),
+        ami=language("ami", partial(adjusted_mutual_information, *columns)),
         topsim={
-            name: language(f"topsim.{name}", partial(topsim, new_said, new_meant, distances))
+            name: language(f"topsim.{name}", partial(topsim_on_unseen, distance=distances))
             for name, distances in arena.world.distances().items()
         },
         games=games,

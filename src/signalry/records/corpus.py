@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def write_corpus(path: Path, corpus: Corpus) -> None:
     content = json.dumps(FORMAT.stamp | vars(corpus), separators=(",", ":")).encode()
     with replacing(path) as file:
         file.write(gzip.compress(content, compresslevel=3, mtime=0))
+
+
+def write_xferbench(path: Path, messages: Iterable[object]) -> None:
+    """One JSON array a line. The format is XferBench's, so it has no stamp of ours."""
+    with replacing(path) as file:
+        file.writelines(json.dumps(message).encode() + b"\n" for message in messages)
 
 
 def read_corpus(path: Path) -> Corpus:

@@ -74,6 +74,7 @@ class Run:
         n: int,
         out: Location,
         *,
+        format: str = "jsonl",
         game: str | None = None,
         data: Location | None = None,
         seed: int | None = None,
@@ -81,14 +82,16 @@ class Run:
         device: str = "auto",
         progress: bool = False,
     ) -> None:
-        """Plays `n` test games and writes them to `out` as JSON Lines."""
+        """Plays `n` test games and writes them to `out` as JSON Lines.
+
+        With `format="xferbench"`, each line is a message alone, as an array of integers.
+        """
         config = self._for_test(game, data=data, seed=seed, device=device)
         self._folder.check_not_own(Path(out))
         from signalry.studies.testing import open_arena, write_sample
 
-        write_sample(
-            open_arena(self._folder, checkpoint, config), n, Path(out), show_progress=progress
-        )
+        arena = open_arena(self._folder, checkpoint, config)
+        write_sample(arena, n, Path(out), format, show_progress=progress)
 
     def acre(
         self,

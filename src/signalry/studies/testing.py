@@ -6,7 +6,7 @@ from pathlib import Path
 from signalry.errors import SignalryError
 from signalry.probes.evaluation import evaluate
 from signalry.probes.play import Arena
-from signalry.records.corpus import Corpus
+from signalry.records.corpus import Corpus, write_xferbench
 from signalry.records.evaluation import Evaluation
 from signalry.records.trial import Trial, write_trials
 from signalry.studies.assembly import assemble
@@ -44,7 +44,14 @@ def run_test(
         return evaluate(arena, games, messages, bar.reach)
 
 
-def write_sample(arena: Arena, count: int, out: Path, *, show_progress: bool) -> None:
+def write_sample(arena: Arena, count: int, out: Path, form: str, *, show_progress: bool) -> None:
+    if form not in ("jsonl", "xferbench"):
+        raise SignalryError(f"format = {form!r:.60}: it should be 'jsonl' or 'xferbench'")
+    channel = arena.pair.teacher.channel.settings
+    if form == "xferbench" and not channel.discrete:
+        raise SignalryError(
+            f"xferbench needs symbols, and channel.kind = {channel.kind!r} has none"
+        )
     if not 1 <= count <= MAX_GAMES:
         raise SignalryError(f"n = {count}: it should be from 1 to {MAX_GAMES:,}")
     if arena.available(count) < count:
@@ -56,4 +63,7 @@ def write_sample(arena: Arena, count: int, out: Path, *, show_progress: bool) ->
             bar.reach(done)
 
     with progress_bar("sample", count, shown=show_progress) as bar:
-        write_trials(out, trials(bar))
+        if form == "xferbench":
+            write_xferbench(out, (trial.message for trial in trials(bar)))
+        else:
+            write_trials(out, trials(bar))

@@ -1,0 +1,178 @@
+"""The joint histogram of two distances over all pairs of rows, and its correlation.
+
+The histogram comes as bands of cells in rising order of meaning distance, so that ranks can be
+given as the bands pass and no more than one band is in memory.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalry.errors import SignalryError
+from signalry.metrics.distances import SPARE_BITS, Distance
+from signalry.metrics.labels import Floats, Labels, UndefinedError
+
+_TILE = 512  # rows a side: a tile's arrays stay in the cache
+_MOST_DENSE_CELLS = 2**19
+_CELLS_PER_BAND = 2**21
+_INDEX_STEP = 256
+_LEVEL = (1 << SPARE_BITS) - 1
+
+
+class Cells(NamedTuple):
+    """Sorted by `meaning`. No meaning distance occurs in two bands."""
+
+    meaning: Floats
+    message: Labels  # an index into the levels of message distance
+    pairs: Floats
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Distinct rows: each has a message, a meaning, and the number of times that it occurs."""
+
+    message: Labels
+    meaning: Labels
+    weight: Labels
+    between_messages: Distance
+    between_meanings: Distance
+
+    @property
+    def message_levels(self) -> Floats:
+        assert self.between_messages.levels is not None
+        return self.between_messages.levels
+
+    @property
+    def has_few_levels(self) -> bool:
+        levels = self.between_meanings.levels
+        return levels is not None and len(levels) * len(self.message_levels) <= _MOST_DENSE_CELLS
+
+    def histogram(self) -> Iterator[Cells]:
+        return self._counted() if self.has_few_levels else self._sorted()
+
+    def _tiles(self) -> Iterator[tuple[Labels, Labels, NDArray[Any], Floats | None]]:
+        """Meanings, other meanings, message levels and pair counts, or None if those are all 1."""
+        order = np.argsort(self.weight, kind="stable")
+        blocks = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
+        for first, rows in enumerate(blocks):
+            weight = self.weight[rows].astype(float)
+            for columns in blocks[first:]:
+                pairs = None
+                if columns is rows:
+                    pairs = np.triu(np.outer(weight, weight), 1)
+                    np.fill_diagonal(pairs, weight * (weight - 1) / 2)
+                elif self.weight[columns[-1]] > 1:
+                    pairs = np.outer(weight, self.weight[columns].astype(float))
+                levels = self.between_messages.tile(self.message[rows], self.message[columns])
+                yield (
+                    self.meaning[rows],
+                    self.meaning[columns],
+                    levels,
+                    None if pairs is None else pairs.ravel(),
+                )
+
+    def _counted(self) -> Iterator[Cells]:
+        levels, width = self.between_meanings.levels, len(self.message_levels)
+        assert levels is not None
+        counts = np.zeros(len(levels) * width)
+        cell_type = np.min_scalar_type(len(counts))
+        for rows, columns, message, pairs in self._tiles():
+            cell = self.between_meanings.tile(rows, columns).astype(cell_type) * width + message
+            counts += np.bincount(cell.ravel(), pairs, len(counts))
+        filled = np.flatnonzero(counts)
+        yield Cells(levels[filled // width], filled % width, counts[filled])
+
+    def _sorted(self) -> Iterator[Cells]:
+        """An external merge sort, for distances such as Euclidean that may all differ."""
+        try:
+            with SpooledTemporaryFile(16 * _CELLS_PER_BAND) as file:
+                runs = []
+                for rows, columns, message, pairs in self._tiles():
+                    # Floats from 0 up sort as their bits do.
+                    keys = self.between_meanings.values(rows, columns).view(np.int64) | message
+                    runs.append(_Run(file, *_summed(keys.ravel(), pairs)))
+                marks = np.sort(np.concatenate([run.index for run in runs]))
+                edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_LEVEL)
+                for low, high in pairwise([*edges, np.iinfo(np.int64).max]):
+                    parts = zip(*(run.between(low, high) for run in runs), strict=True)
+                    keys, counts = _summed(*map(np.concatenate, parts))
+                    yield Cells((keys & ~_LEVEL).view(float), keys & _LEVEL, counts)
+        except OSError as error:
+            raise SignalryError(
+                f"cannot sort distances in {gettempdir()}: {error.strerror}; set TMPDIR to a "
+                "folder with room, or lower max_rows"
+            ) from error
+
+
+class _Run:
+    """Sorted keys and their counts, at the end of a file."""
+
+    def __init__(self, file: SpooledTemporaryFile[bytes], keys: Labels, counts: Floats) -> None:
+        count_type = np.min_scalar_type(int(counts.max(initial=0)))
+        records = np.empty(len(keys), [("key", np.int64), ("count", count_type)])
+        records["key"], records["count"] = keys, counts
+        self.index = keys[::_INDEX_STEP].copy()
+        self._file, self._start = file, file.tell()
+        self._type, self._size = records.dtype, len(records)
+        file.write(records.tobytes())
+
+    def between(self, low: int, high: int) -> tuple[Labels, NDArray[Any]]:
+        first, last = self.index.searchsorted([low, high]) * _INDEX_STEP
+        first, last = max(0, first - _INDEX_STEP), min(last, self._size)
+        self._file.seek(self._start + first * self._type.itemsize)
+        records = np.frombuffer(self._file.read((last - first) * self._type.itemsize), self._type)
+        records = records[slice(*records["key"].searchsorted([low, high]))]
+        return records["key"], records["count"]
+
+
+def _summed(keys: Labels, counts: NDArray[Any] | None) -> tuple[Labels, Floats]:
+    """The distinct keys in order, and their total counts, where those are above 0."""
+    if counts is None:
+        counts = np.ones(len(keys))
+    # Most keys count once, and sorting alone is several times as fast as sorting with counts.
+    distinct, times = np.unique(keys[counts > 0], return_counts=True)
+    totals = times.astype(float)
+    many = np.flatnonzero(counts > 1)
+    totals += np.bincount(distinct.searchsorted(keys[many]), counts[many] - 1, len(distinct))
+    return distinct, totals
+
+
+def correlation(bands: Iterable[Cells], message_levels: Floats, *, ranked: bool) -> float:
+    """Pearson's r between the two distances, or between their average ranks."""
+    pairs, sums = np.zeros((2, len(message_levels)))  # for each level of message distance
+    squares, levels_seen, origin = 0.0, 0, None
+    for band in bands:
+        level = np.cumsum(np.diff(band.meaning, prepend=band.meaning[:1]) != 0)
+        ties = np.bincount(level, band.pairs)
+        levels_seen += np.count_nonzero(ties)
+        score = (pairs.sum() + _midranks(ties))[level] if ranked else band.meaning
+        if origin is None:  # sums of squares lose precision far from the mean
+            origin = np.average(score, weights=band.pairs) if ties.any() else 0
+        score = score - origin
+        weighted = score * band.pairs
+        squares += weighted @ score
+        sums += np.bincount(band.message, weighted, len(sums))
+        pairs += np.bincount(band.message, band.pairs, len(pairs))
+    for count, of in ((np.count_nonzero(pairs), "messages"), (levels_seen, "meanings")):
+        if count < 2:
+            raise UndefinedError(f"all pairs of {of} are equally far apart")
+    other = _midranks(pairs) if ranked else message_levels
+    other = other - np.average(other, weights=pairs)
+    spread = (squares - sums.sum() ** 2 / pairs.sum()) * (pairs @ other**2)
+    return round(float(np.clip(sums @ other / np.sqrt(spread), -1, 1)), 12) + 0.0
+
+
+def _midranks(ties: NDArray[Any]) -> Floats:
+    return np.asarray(ties.cumsum() - ties / 2)
+
+
+def scores(values: Floats, level: Labels, *, ranked: bool) -> Floats:
+    """For each of the sorted `values`, what is correlated, centred over the sample `level`."""
+    ties = np.bincount(level, minlength=len(values))
+    score = _midranks(ties) if ranked else values
+    return np.asarray(score - np.average(score, weights=ties))

@@ -1,0 +1,154 @@
+"""What a cell says: the symbols of a message, or the attributes of a meaning.
+
+A cell that cannot be read raises `CellError`, and the caller says where it is.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from math import isfinite
+from typing import Any
+
+Symbol = int | str
+Message = tuple[Symbol, ...]
+Meaning = tuple[Any, ...]
+
+MAX_DEPTH = 3  # a set of rows of attributes needs 2
+
+_BRACKETED = re.compile(r"(?:tensor\(|array\()?[\[(](.*)\](?:[^\[\]]*\))?|\((.*)\)", re.DOTALL)
+_SEPARATOR = re.compile(r"[\s,;|]+|(?<=\d)[-_](?=-?\d)")
+_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+_INTEGER = re.compile(r"([+-]?\d{1,30})(?:\.0*)?")
+_DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_SPELLED_OUT = re.compile(r"\w(?:[-,]\w)*")
+_RUN_TOGETHER = re.compile(r"0\d+|\d{5,}")
+_SENTENCE_MARKS = ("<s>", "</s>")
+
+
+class CellError(ValueError):
+    def __init__(self, cell: Any, fault: str) -> None:
+        super().__init__(f"{cell!r:.60} {fault}")
+        self.cell = cell
+
+
+def frozen(cell: Any, depth: int = 0) -> Any:
+    """A cell from JSON or Parquet, made hashable. An object becomes the set of its items."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if not isinstance(cell, list | tuple | dict):
+        return cell
+    if depth == MAX_DEPTH:
+        raise CellError("...", f"is nested over {MAX_DEPTH} deep; flatten it")
+    if isinstance(cell, dict):
+        return frozenset((key, frozen(value, depth + 1)) for key, value in cell.items())
+    return tuple(item if type(item) is int else frozen(item, depth + 1) for item in cell)
+
+
+def symbol(value: Symbol) -> Symbol:
+    found = _INTEGER.fullmatch(value) if isinstance(value, str) else None
+    return int(found[1]) if found else value
+
+
+def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
+    """One reading for a whole column, so that a damaged cell is not taken for a word."""
+    filled = [cell for cell in cells if cell not in ("", (), None)]
+    tokens = [_tokens(cell) if isinstance(cell, str) else cell for cell in filled]
+    rows = [row if isinstance(row, list | tuple) else [row] for row in tokens]
+    numeric = sum(all(map(_is_number, row)) for row in rows)
+    if 2 * numeric >= len(rows) and not isinstance(eos, str):
+        if all(len(row) <= 1 for row in rows):
+            texts = [str(cell) for cell in filled if not isinstance(cell, tuple)]
+            if any(map(_RUN_TOGETHER.fullmatch, texts)) or min(map(len, texts), default=0) > 2:
+                raise CellError(
+                    max(filled, key=lambda cell: len(str(cell))),
+                    "may be one symbol or several digits; say which with --symbols numbers or "
+                    "--symbols letters",
+                )
+        return "numbers"
+    if all(isinstance(cell, str) and not _listed(cell) and " " not in cell for cell in filled):
+        spelled_out = all(map(_SPELLED_OUT.fullmatch, filled))
+        return "words" if spelled_out and max(map(len, filled), default=0) > 1 else "letters"
+    return "words"
+
+
+def _numbers(cell: Any) -> Message:
+    items = _items(cell, _tokens)
+    if not all(type(item) is int for item in items):
+        raise CellError(
+            cell, "is not whole numbers like 2 9 4; mend it, or read words with --symbols words"
+        )
+    return items
+
+
+def _words(cell: Any) -> Message:
+    def split(text: str) -> list[str]:
+        if _listed(text):
+            return _tokens(text)
+        return list(text[::2]) if _SPELLED_OUT.fullmatch(text) else text.split()
+
+    return _items(cell, split)
+
+
+def _letters(cell: Any) -> Message:
+    return _items(str(cell) if type(cell) is int else cell, list)
+
+
+SPLITTERS: dict[str, Callable[[Any], Message]] = {
+    "numbers": _numbers,
+    "words": _words,
+    "letters": _letters,
+}
+
+
+def attribute(cell: Any) -> Any:
+    """One value, in which 3, "3" and "3.0" are the same."""
+    if isinstance(cell, tuple):
+        return tuple(map(attribute, cell))
+    if isinstance(cell, str):
+        cell = symbol(cell)
+    if isinstance(cell, str) and (_DECIMAL.fullmatch(cell) or cell in ("nan", "NaN")):
+        cell = float(cell)
+    if cell is None or cell == "" or (isinstance(cell, float) and not isfinite(cell)):
+        raise CellError(cell, "is no value; fill it in, or remove the row")
+    return cell
+
+
+def attributes(cell: Any) -> Meaning:
+    """A whole meaning in one cell: a list, an object, numbers with separators, or words."""
+    if isinstance(cell, frozenset):
+        cell = tuple(value for _, value in sorted(cell))
+    elif isinstance(cell, str) and cell.startswith("[["):
+        try:
+            cell = frozen(json.loads(cell))
+        except (ValueError, RecursionError):
+            raise CellError(cell, "should be a list of lists, like [[0, 1], [2, 1]]") from None
+    elif isinstance(cell, str) and cell:
+        tokens = _tokens(cell)
+        if not (_listed(cell) or all(map(_is_number, tokens))):
+            tokens = [word for word in cell.split() if word not in _SENTENCE_MARKS]
+        cell = tuple(tokens)
+    return tuple(map(attribute, cell if isinstance(cell, tuple) else [cell]))
+
+
+def _items(cell: Any, split: Callable[[str], list[str]]) -> Message:
+    items = split(cell) if isinstance(cell, str) else cell if isinstance(cell, tuple) else [cell]
+    if set(map(type, items)) <= {int}:
+        return tuple(items)
+    whole = [int(i) if isinstance(i, float) and i.is_integer() else i for i in items]
+    if not set(map(type, whole)) <= {int, str}:
+        raise CellError(cell, "is not a message; it should be text, or a flat list of symbols")
+    return tuple(map(symbol, whole))
+
+
+def _listed(text: str) -> re.Match[str] | None:
+    return _BRACKETED.fullmatch(text)
+
+
+def _tokens(text: str) -> list[str]:
+    if found := _listed(text):
+        text = _NUMPY_SCALAR.sub(r"\1", found[1] or found[2] or "")
+    return [token.strip("'\"") or token for token in _SEPARATOR.split(text) if token]
+
+
+def _is_number(value: Any) -> bool:
+    return bool(_DECIMAL.fullmatch(value)) if isinstance(value, str) else True

@@ -1,0 +1,69 @@
+"""What a language's meanings are, and so which distances and attributes suit them."""
+
+from dataclasses import dataclass
+from itertools import chain, permutations
+
+from signalry.metrics.distances import MeaningDistance
+from signalry.metrics.labels import Coded, label
+from signalry.records.cells import Meaning
+from signalry.worlds.shapeworld import concepts
+from signalry.worlds.shapeworld.concepts import FORMULAS, Formula
+
+_FORMULA_NUMBERS = {
+    f" {formula.operator} ".join(map(str, literals)): number
+    for number, formula in enumerate(FORMULAS)
+    for literals in permutations(formula.literals)
+}
+
+
+@dataclass(frozen=True)
+class Meanings:
+    attributes: Coded
+    usual: list[str]  # the distances to report unless others are asked for
+    formulas: Coded | None = None  # indices into FORMULAS, if the meanings are ShapeWorld's
+
+    def under(self, distance: MeaningDistance) -> tuple[Coded, MeaningDistance]:
+        """What to give `topsim`."""
+        if self.formulas and distance == "edit":
+            return self.formulas, concepts.edit_distances()
+        if self.formulas and distance == "hausdorff":
+            return self.formulas, concepts.hausdorff_distances()
+        return self.attributes, distance
+
+
+def understand(meanings: list[Meaning]) -> Meanings:
+    coded = label(meanings)
+    if numbers := _formula_numbers(coded.distinct):
+        same = label(numbers)
+        formulas = Coded(same.labels[coded.labels], same.distinct)
+        parts = Coded(formulas.labels, [_attributes(FORMULAS[n]) for n in same.distinct])
+        return Meanings(parts, ["hamming", "edit", "hausdorff"], formulas)
+    kinds = set(map(type, chain.from_iterable(coded.distinct)))
+    usual = ["hamming"]
+    if kinds == {tuple}:
+        usual.append("hausdorff")
+    elif len(set(map(len, coded.distinct))) > 1:
+        usual.append("edit")
+    elif kinds <= {int, float}:
+        usual.append("euclidean")
+    return Meanings(coded, usual)
+
+
+def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
+    numbers = []
+    for meaning in meanings:
+        number = _FORMULA_NUMBERS.get(" ".join(map(str, meaning)).lower())
+        if number is None:
+            return None
+        numbers.append(number)
+    # A column of plain colours is not ShapeWorld's.
+    return numbers if any(FORMULAS[number].operator for number in numbers) else None
+
+
+def _attributes(formula: Formula) -> tuple[str, ...]:
+    """What it says of colour, what it says of shape, and its operator."""
+    about = (
+        ", ".join(str(literal) for literal in formula.literals if literal.attribute == attribute)
+        for attribute in ("colour", "shape")
+    )
+    return (*about, formula.operator)
