@@ -29,7 +29,8 @@ Tile = Callable[[Labels, Labels], NDArray[Any]]
 # frees can hold any level of edit distance between messages up to MAX_LENGTH.
 SPARE_BITS = 22
 MAX_LENGTH = 2048
-_MOST_TABLED = 2048
+_MOST_TABLED = 2048  # meanings whose distances are computed once and looked up
+_MOST_SQUARES = 2**14  # on a grid this small, squared distances serve as levels
 _MOST_SYMBOLS = 0x110000
 
 # From two lengths, the whole number that an edit count is divided by, and a factor.
@@ -59,7 +60,7 @@ def rounded(distances: NDArray[Any]) -> Floats:
     bits = distances.view(np.int64)
     bits += 1 << (SPARE_BITS - 1)
     bits &= -1 << SPARE_BITS
-    return distances
+    return bits.view(np.float64)
 
 
 def edit_distance(rows: Sequence[Any], scale: str = "mean") -> Distance:
@@ -123,7 +124,14 @@ def _euclidean(meanings: Sequence[Any]) -> Distance:
     from scipy.spatial.distance import cdist
 
     points = _numbers(meanings)
-    return Distance(lambda rows, columns: cdist(points[rows], points[columns]))
+    widest = (np.ptp(points, axis=0) ** 2).sum()
+    if widest >= _MOST_SQUARES or (points % 1).any():
+        return Distance(lambda rows, columns: cdist(points[rows], points[columns]))
+
+    def squares(rows: Labels, columns: Labels) -> NDArray[Any]:
+        return np.asarray(cdist(points[rows], points[columns], "sqeuclidean"), np.uint16)
+
+    return Distance(squares, np.sqrt(np.arange(widest + 1)))
 
 
 def _cosine(meanings: Sequence[Any]) -> Distance:

@@ -31,6 +31,10 @@ class Cells(NamedTuple):
     message: Labels  # an index into the levels of message distance
     pairs: Floats
 
+    @classmethod
+    def of(cls, keys: Labels, pairs: Floats) -> "Cells":
+        return cls((keys & ~_LEVEL).view(float), keys & _LEVEL, pairs)
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -55,34 +59,36 @@ class Rows:
     def histogram(self) -> Iterator[Cells]:
         return self._counted() if self.has_few_levels else self._sorted()
 
-    def _tiles(self) -> Iterator[tuple[Labels, Labels, NDArray[Any], Floats | None]]:
-        """Meanings, other meanings, message levels and pair counts, or None if those are all 1."""
+    def keys(self, rows: Labels, columns: Labels) -> Labels:
+        """Both distances of each pair in one integer. Floats from 0 up sort as their bits do."""
+        keys = self.between_meanings.values(self.meaning[rows], self.meaning[columns]).view(
+            np.int64
+        )
+        keys |= self.between_messages.tile(self.message[rows], self.message[columns])
+        return keys
+
+    def _tiles(self) -> Iterator[tuple[Labels, Labels, Floats | None]]:
+        """Rows, other rows, and how many pairs each two stand for, or None if always one."""
         order = np.argsort(self.weight, kind="stable")
         blocks = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
         for first, rows in enumerate(blocks):
             weight = self.weight[rows].astype(float)
-            for columns in blocks[first:]:
-                pairs = None
-                if columns is rows:
-                    pairs = np.triu(np.outer(weight, weight), 1)
-                    np.fill_diagonal(pairs, weight * (weight - 1) / 2)
-                elif self.weight[columns[-1]] > 1:
-                    pairs = np.outer(weight, self.weight[columns].astype(float))
-                levels = self.between_messages.tile(self.message[rows], self.message[columns])
-                yield (
-                    self.meaning[rows],
-                    self.meaning[columns],
-                    levels,
-                    None if pairs is None else pairs.ravel(),
-                )
+            within = np.triu(np.outer(weight, weight), 1)
+            np.fill_diagonal(within, weight * (weight - 1) / 2)
+            yield rows, rows, within.ravel()
+            for columns in blocks[first + 1 :]:
+                others = self.weight[columns].astype(float)
+                yield rows, columns, np.outer(weight, others).ravel() if others[-1] > 1 else None
 
     def _counted(self) -> Iterator[Cells]:
         levels, width = self.between_meanings.levels, len(self.message_levels)
         assert levels is not None
         counts = np.zeros(len(levels) * width)
         cell_type = np.min_scalar_type(len(counts))
-        for rows, columns, message, pairs in self._tiles():
-            cell = self.between_meanings.tile(rows, columns).astype(cell_type) * width + message
+        for rows, columns, pairs in self._tiles():
+            cell = self.between_meanings.tile(self.meaning[rows], self.meaning[columns])
+            cell = cell.astype(cell_type, copy=False) * width
+            cell += self.between_messages.tile(self.message[rows], self.message[columns])
             counts += np.bincount(cell.ravel(), pairs, len(counts))
         filled = np.flatnonzero(counts)
         yield Cells(levels[filled // width], filled % width, counts[filled])
@@ -91,17 +97,15 @@ class Rows:
         """An external merge sort, for distances such as Euclidean that may all differ."""
         try:
             with SpooledTemporaryFile(16 * _CELLS_PER_BAND) as file:
-                runs = []
-                for rows, columns, message, pairs in self._tiles():
-                    # Floats from 0 up sort as their bits do.
-                    keys = self.between_meanings.values(rows, columns).view(np.int64) | message
-                    runs.append(_Run(file, *_summed(keys.ravel(), pairs)))
+                runs = [
+                    _Run(file, *_summed(self.keys(rows, columns).ravel(), pairs))
+                    for rows, columns, pairs in self._tiles()
+                ]
                 marks = np.sort(np.concatenate([run.index for run in runs]))
                 edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_LEVEL)
                 for low, high in pairwise([*edges, np.iinfo(np.int64).max]):
                     parts = zip(*(run.between(low, high) for run in runs), strict=True)
-                    keys, counts = _summed(*map(np.concatenate, parts))
-                    yield Cells((keys & ~_LEVEL).view(float), keys & _LEVEL, counts)
+                    yield Cells.of(*_summed(*map(np.concatenate, parts)))
         except OSError as error:
             raise SignalryError(
                 f"cannot sort distances in {gettempdir()}: {error.strerror}; set TMPDIR to a "
@@ -149,30 +153,23 @@ def correlation(bands: Iterable[Cells], message_levels: Floats, *, ranked: bool)
     for band in bands:
         level = np.cumsum(np.diff(band.meaning, prepend=band.meaning[:1]) != 0)
         ties = np.bincount(level, band.pairs)
-        levels_seen += np.count_nonzero(ties)
-        score = (pairs.sum() + _midranks(ties))[level] if ranked else band.meaning
+        levels_seen += int(np.count_nonzero(ties))
+        score = (pairs.sum() + midranks(ties))[level] if ranked else band.meaning
         if origin is None:  # sums of squares lose precision far from the mean
             origin = np.average(score, weights=band.pairs) if ties.any() else 0
         score = score - origin
         weighted = score * band.pairs
-        squares += weighted @ score
+        squares += float(weighted @ score)
         sums += np.bincount(band.message, weighted, len(sums))
         pairs += np.bincount(band.message, band.pairs, len(pairs))
     for count, of in ((np.count_nonzero(pairs), "messages"), (levels_seen, "meanings")):
         if count < 2:
             raise UndefinedError(f"all pairs of {of} are equally far apart")
-    other = _midranks(pairs) if ranked else message_levels
+    other = midranks(pairs) if ranked else message_levels
     other = other - np.average(other, weights=pairs)
     spread = (squares - sums.sum() ** 2 / pairs.sum()) * (pairs @ other**2)
     return round(float(np.clip(sums @ other / np.sqrt(spread), -1, 1)), 12) + 0.0
 
 
-def _midranks(ties: NDArray[Any]) -> Floats:
+def midranks(ties: NDArray[Any]) -> Floats:
     return np.asarray(ties.cumsum() - ties / 2)
-
-
-def scores(values: Floats, level: Labels, *, ranked: bool) -> Floats:
-    """For each of the sorted `values`, what is correlated, centred over the sample `level`."""
-    ties = np.bincount(level, minlength=len(values))
-    score = _midranks(ties) if ranked else values
-    return np.asarray(score - np.average(score, weights=ties))

@@ -11,7 +11,7 @@ from scipy.special import entr, gammaln
 from signalry.metrics.labels import Column, Labels, UndefinedError, choose, code, count_pairs
 
 UNITS = {"nats": 1.0, "bits": log(2)}
-WEIGHTINGS = {"meaning": np.ones_like, "row": np.asarray}
+WEIGHTINGS = {"meaning": False, "row": True}  # whether a common meaning counts for more
 NORMALIZERS: dict[str, Any] = {
     "arithmetic": fmean,
     "max": max,
@@ -74,11 +74,11 @@ def conditional_entropy(
     >>> round(conditional_entropy("xxyyzz", "AAAABB", weighting="row"), 4)
     0.4621
     """
-    size, weigh = choose("unit", unit, UNITS), choose("weighting", weighting, WEIGHTINGS)
+    size, by_row = choose("unit", unit, UNITS), choose("weighting", weighting, WEIGHTINGS)
     meaning, _, counts = count_pairs(code(meanings).labels, code(messages, eos).labels)
     totals = np.bincount(meaning, counts)
     each = np.bincount(meaning, entr(counts / totals[meaning]))
-    return float(np.average(each, weights=weigh(totals))) / size
+    return float(each @ totals / totals.sum() if by_row else each.mean()) / size
 
 
 def mutual_information(
@@ -99,8 +99,8 @@ def mutual_information(
 
     Examples
     --------
-    >>> mutual_information("wxyz", "AABB", unit="bits")
-    1.0
+    >>> round(mutual_information("wxyz", "AABB"), 4)  # log 2
+    0.6931
     """
     size = choose("unit", unit, UNITS)
     return _information(code(messages, eos).labels, code(meanings).labels) / size

@@ -1,62 +1,89 @@
 """How sure a topsim is. Pairs that share a row are dependent, so rows are what is resampled."""
 
-import numpy as np
+from collections.abc import Iterator
+from contextlib import suppress
 
-from signalry.metrics.distances import SPARE_BITS
-from signalry.metrics.histogram import Cells, Rows, correlation, scores
-from signalry.metrics.labels import Floats, UndefinedError
+import numpy as np
+from scipy.sparse import csr_array
+
+from signalry.metrics.histogram import Cells, Rows, correlation, midranks
+from signalry.metrics.labels import Floats, Labels, UndefinedError
+
+_NUMBERS_PER_BATCH = 2**21
+_STRIP = 64  # rows of a shuffled matrix that stay in the cache
 
 
 class Sample:
     """Few enough rows to keep the cell of every pair in memory."""
 
-    def __init__(self, rows: Rows, chosen: np.ndarray, *, ranked: bool) -> None:
-        message, meaning = rows.message[chosen], rows.meaning[chosen]
-        keys = rows.between_meanings.values(meaning, meaning).view(np.int64)
-        keys |= rows.between_messages.tile(message, message)
-        cells = np.unique(keys)
-        self._cell = cells.searchsorted(keys)
-        self._message = cells & (1 << SPARE_BITS) - 1
-        self._meaning = (cells - self._message).view(float)
-        self._message_levels, self._ranked = rows.message_levels, ranked
-        self.size = len(chosen)
-        self.value = self._topsim(np.ones(self.size))
+    def __init__(self, rows: Rows, chosen: Labels, *, ranked: bool) -> None:
+        self._size, self._ranked, self._levels = len(chosen), ranked, rows.message_levels
+        self._pairs = np.triu_indices(self._size, 1)
+        keys = rows.keys(chosen, chosen)[self._pairs]
+        cells, self._cell, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        self._cells = Cells.of(cells, counts.astype(float))
+        self.value = correlation([self._cells], self._levels, ranked=ranked)
 
-    def bootstrap(self, resamples: int, rng: np.random.Generator) -> Floats:
-        """Topsims of rows drawn with replacement, and NaN for each draw that has none."""
-        values = np.full(resamples, np.nan)
-        for draw in range(resamples):
-            times = np.bincount(rng.integers(self.size, size=self.size), minlength=self.size)
-            try:
-                values[draw] = self._topsim(times.astype(float))
-            except UndefinedError:
-                continue
+    def bootstrap(self, resamples: int, rng: np.random.Generator) -> list[float]:
+        """The topsims of rows drawn with replacement, from those draws that have one.
+
+        A row is never paired with its own copy, which would pass for a perfect pair.
+        """
+        values = []
+        for counts in self._resampled_counts(resamples, rng):
+            with suppress(UndefinedError):
+                cells = self._cells._replace(pairs=counts)
+                values.append(correlation([cells], self._levels, ranked=self._ranked))
         return values
 
     def mantel(self, permutations: int, rng: np.random.Generator) -> float:
         """The share of shuffles, the actual order among them, with as high a topsim."""
-        pairs = self._cell[np.triu_indices(self.size, 1)]
-        values, level = np.unique(self._meaning, return_inverse=True)
-        meaning = scores(values, level[pairs], ranked=self._ranked)[level][self._cell]
-        message = scores(self._message_levels, self._message[pairs], ranked=self._ranked)
-        message = message[self._message][self._cell]
-        np.fill_diagonal(meaning, 0)
-        # A shuffle changes neither mean nor spread, so the sum of products decides.
-        slack = 1e-10 * np.linalg.norm(meaning) * np.linalg.norm(message)
-        actual = np.vdot(meaning, message) - slack
-        shuffled, as_high = np.empty_like(message), 1
-        for _ in range(permutations):
-            order = rng.permutation(self.size)
-            message.take(order, axis=1, out=shuffled, mode="clip")  # "clip" needs no buffer
-            as_high += sum(map(np.dot, meaning, (shuffled[row] for row in order))) >= actual
-        return float(as_high / (permutations + 1))
+        meaning = self._scores(self._cells.meaning)
+        message = self._scores(self._levels[self._cells.message])
+        message += message.T
+        starts = range(0, self._size, _STRIP)
+        strips = [meaning[start : start + _STRIP, start:].copy() for start in starts]
 
-    def _topsim(self, times: Floats) -> float:
-        drawn = np.flatnonzero(times)
-        pairs = np.outer(times[drawn], times[drawn])
-        np.fill_diagonal(pairs, 0)  # a row beside its own copy would pass for a perfect pair
-        cell = self._cell[drawn].take(drawn, axis=1)
-        counts = np.bincount(cell.ravel(), pairs.ravel(), len(self._meaning)).astype(float)
-        filled = np.flatnonzero(counts)
-        band = Cells(self._meaning[filled], self._message[filled], counts[filled])
-        return correlation([band], self._message_levels, ranked=self._ranked)
+        def product(order: Labels) -> float:
+            """A shuffle changes neither mean nor spread, so the sum of products decides."""
+            shuffled = (message[order[s : s + _STRIP]].take(order[s:], axis=1) for s in starts)
+            return float(sum(map(np.vdot, strips, shuffled)))
+
+        slack = 1e-10 * np.linalg.norm(meaning) * np.linalg.norm(message)
+        actual = product(np.arange(self._size)) - float(slack)
+        as_high = sum(product(rng.permutation(self._size)) >= actual for _ in range(permutations))
+        return (1 + as_high) / (1 + permutations)
+
+    def _scores(self, of_cells: Floats) -> Floats:
+        """What is correlated, centred, for each pair above the diagonal."""
+        if self._ranked:
+            level = np.unique(of_cells, return_inverse=True)[1]
+            of_cells = midranks(np.bincount(level, self._cells.pairs))[level]
+        matrix = np.zeros((self._size, self._size))
+        matrix[self._pairs] = of_cells[self._cell] - of_cells[self._cell].mean()
+        return matrix
+
+    def _resampled_counts(self, resamples: int, rng: np.random.Generator) -> Iterator[Floats]:
+        """A cell's count is the sum of times[i] * times[j] over its pairs.
+
+        Grouping the pairs by cell and i makes that two sparse products for many draws at once.
+        """
+        first, second = self._pairs
+        groups, group = np.unique(self._cell * self._size + first, return_inverse=True)
+        cell, row = np.divmod(groups, self._size)
+        partners, members = (
+            _ones(group, second, self._size),
+            _ones(cell, np.arange(len(row)), len(row)),
+        )
+        batch = max(1, _NUMBERS_PER_BATCH // len(groups))
+        for start in range(0, resamples, batch):
+            draws = rng.integers(self._size, size=(min(batch, resamples - start), self._size))
+            times = np.stack([np.bincount(d, minlength=self._size) for d in draws], axis=1)
+            times = times.astype(np.float32)  # exact, since no count reaches 2**24
+            for counts in (members @ (partners @ times * times[row])).T:
+                yield counts.astype(float)
+
+
+def _ones(rows: Labels, columns: Labels, width: int) -> csr_array:
+    ones = np.ones(len(rows), np.float32)
+    return csr_array((ones, (rows, columns)), shape=(rows.max() + 1, width))

@@ -18,7 +18,6 @@ from signalry.metrics.labels import (
     count_pairs,
     sequences,
 )
-from signalry.metrics.resampling import Sample
 
 METHODS = {"spearman": True, "pearson": False}  # whether distances are ranked
 MAX_ROWS = 40_000
@@ -175,7 +174,7 @@ def check_sizes(*, max_rows: int | None, seed: int, resamples: int) -> None:
 
 
 def _default_limit(rows: Rows, said: Coded) -> int:
-    length = np.mean(list(map(len, sequences(said.distinct))))
+    length = sum(map(len, sequences(said.distinct))) / len(said.distinct)
     return int((MAX_ROWS if rows.has_few_levels else MAX_SORTED_ROWS) * _WORD / max(length, _WORD))
 
 
@@ -184,6 +183,8 @@ def _with_uncertainty(
 ) -> TopsimSummary:
     if not resamples:
         raise UndefinedError("resamples is 0")
+    from signalry.metrics.resampling import Sample  # scipy.sparse is slow to import
+
     size = min(summary.rows, MAX_RESAMPLED_ROWS)
     chosen = np.sort(rng.choice(summary.rows, size, replace=False))
     try:
@@ -192,9 +193,9 @@ def _with_uncertainty(
         raise UndefinedError(f"in a sample of {size:,} rows, {reason}") from None
     summary = replace(summary, p_value=sample.mantel(resamples, rng), resampled_rows=size)
     draws = sample.bootstrap(resamples, rng)
-    if np.isnan(draws).mean() > 0.025:  # they could fill a whole tail
+    if len(draws) < 0.975 * resamples:  # the others could fill a whole tail
         why = "the rows are too few or too alike: many resamples of them have no topsim"
         return replace(summary, undefined={"interval": why})
-    errors = (np.nanquantile(draws, [0.025, 0.975]) - sample.value) * np.sqrt(size / summary.rows)
+    errors = (np.quantile(draws, [0.025, 0.975]) - sample.value) * np.sqrt(size / summary.rows)
     low, high = np.clip(summary.value + errors, -1, 1).tolist()
     return replace(summary, interval=(low, high))

@@ -51,16 +51,17 @@ def symbol(value: Symbol) -> Symbol:
 
 def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
     """One reading for a whole column, so that a damaged cell is not taken for a word."""
-    filled = [cell for cell in cells if cell not in ("", (), None)]
+    filled = [cell for cell in cells if cell not in ("", (), "[]", None)]
     tokens = [_tokens(cell) if isinstance(cell, str) else cell for cell in filled]
     rows = [row if isinstance(row, list | tuple) else [row] for row in tokens]
     numeric = sum(all(map(_is_number, row)) for row in rows)
     if 2 * numeric >= len(rows) and not isinstance(eos, str):
-        if all(len(row) <= 1 for row in rows):
-            texts = [str(cell) for cell in filled if not isinstance(cell, tuple)]
-            if any(map(_RUN_TOGETHER.fullmatch, texts)) or min(map(len, texts), default=0) > 2:
+        digits = [cell for cell in filled if isinstance(cell, str) and cell.isdecimal()]
+        if digits and len(digits) == len(filled):
+            odd = next(filter(_RUN_TOGETHER.fullmatch, digits), None)
+            if odd or min(map(len, digits)) > 2:
                 raise CellError(
-                    max(filled, key=lambda cell: len(str(cell))),
+                    odd or digits[0],
                     "may be one symbol or several digits; say which with --symbols numbers or "
                     "--symbols letters",
                 )

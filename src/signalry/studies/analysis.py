@@ -89,8 +89,9 @@ def open_language(
     if not path.is_dir():
         columns = None if meaning is None else _names(meaning)
         return read_language(path, meaning=columns, group=group, **options)
+    its_own = {"message": "message", "meaning": "concept", "keep_tail": False}
     for name, value in (options | {"meaning": meaning}).items():
-        if value is not None and value is not False and value != name.replace("meaning", "concept"):
+        if value not in (None, its_own.get(name)):
             raise SignalryError(
                 f"{path} is a run, whose messages and meanings are known; leave out "
                 f"--{name.replace('_', '-')}"

@@ -1,0 +1,117 @@
+"""Topsim beside emlangkit's, and how `signalry analyze` grows with the rows.
+
+python benchmarks/analysis.py topsim     (needs: pip install emlangkit)
+python benchmarks/analysis.py run RUN
+python benchmarks/analysis.py limit
+python benchmarks/analysis.py coverage
+"""
+
+import argparse
+import json
+import shutil
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from measure import signalry
+
+from signalry import metrics
+from signalry.records.corpus import Corpus, read_corpus, write_corpus
+
+
+def language(rows, seed=0):
+    """Five attributes of ten values; each of five symbols names one, or is noise."""
+    rng = np.random.default_rng(seed)
+    meanings = rng.integers(10, size=(rows, 5))
+    noise = rng.integers(14, size=meanings.shape)
+    return np.where(rng.random(meanings.shape) < 0.3, noise, meanings), meanings
+
+
+def timed(function, *columns):
+    start = time.perf_counter()
+    return function(*columns), time.perf_counter() - start
+
+
+def against_emlangkit(_):
+    """Nearly every row is distinct, so no time is saved by counting repeats."""
+    from emlangkit.metrics import compute_topographic_similarity
+
+    columns = language(5000)
+    ours, seconds = zip(*(timed(metrics.topsim, *columns) for _ in range(5)), strict=True)
+    (theirs, _), their_seconds = timed(compute_topographic_similarity, *columns)
+    print(f"emlangkit {theirs:.12f} in {their_seconds:.2f} s")
+    print(f"signalry  {ours[0]:.12f} in {np.median(seconds):.3f} s, first call {seconds[0]:.3f} s")
+    print(f"{their_seconds / np.median(seconds):.0f} times as fast")
+
+
+def enlarge(path):
+    """Ten copies of each row, nine of them with one symbol changed."""
+    corpus = read_corpus(path)
+    rng = np.random.default_rng(0)
+    messages = list(corpus.messages)
+    for _ in range(9):
+        changes = rng.integers([0, 1], [5, 15], size=(len(corpus), 2)).tolist()
+        for message, (place, symbol) in zip(corpus.messages, changes, strict=True):
+            messages.append((*message[:place], symbol, *message[place + 1 :]))
+    write_corpus(path, Corpus(messages, corpus.concepts * 10, corpus.seen * 10))
+
+
+def growth(arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        larger = shutil.copytree(arguments.run, Path(folder) / "run")
+        # In a process of its own, because a child inherits its parent's peak memory.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(enlarge, larger / "corpus.json.gz").result()
+        first, second = report(arguments.run), report(larger)
+    print(f"ten times the rows take {second / first:.1f} times as long")
+
+
+def at_the_limit(_):
+    """The hardest exact case: 20,000 rows whose meaning distances all differ."""
+    messages, meanings = language(20_000)
+    meanings = meanings + np.random.default_rng(1).random(meanings.shape)
+    rows = zip(messages.tolist(), meanings.tolist(), strict=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "language.jsonl"
+        path.write_text("\n".join(json.dumps({"message": m, "meaning": c}) for m, c in rows))
+        report(path, "--distance", "euclidean", "--resamples", 0)
+
+
+def coverage(_):
+    """How often the 95% interval holds the topsim of 40,000 rows of the same language."""
+    truth = metrics.topsim(*language(40_000, seed=10**6))
+    for rows in (50, 300, 3000):
+        summaries = [
+            metrics.topsim_summary(*language(rows, s), seed=s, resamples=199) for s in range(100)
+        ]
+        held = sum(s.interval[0] <= truth <= s.interval[1] for s in summaries)
+        print(f"{rows:,} rows: {held} of 100 intervals")
+
+
+def report(source, *flags):
+    result, seconds, memory = signalry("analyze", source, *flags)
+    exact = all(details["exact"] for details in result["topsim_details"].values())
+    print(f"{result['rows']:,} rows: {seconds:.1f} s, {memory:.2f} GB, topsim exact: {exact}")
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parts = {
+        "topsim": against_emlangkit,
+        "run": growth,
+        "limit": at_the_limit,
+        "coverage": coverage,
+    }
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("run", type=Path, nargs="?")
+    arguments = parser.parse_args()
+    if arguments.part == "run" and not arguments.run:
+        parser.error("name a finished run")
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    main()
