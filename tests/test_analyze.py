@@ -180,6 +180,7 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.csv", CLEAN + ",2,3\n", "--meaning a,b", "line 8, a: '' is no value"),
         ("f.csv", "meaning,message\n1 2,3\n1 nan,3", "", "line 3, meaning: nan is no value"),
         ("f.csv", "message\n120\n013", "", "line 3, message: '013' may be one symbol"),
+        ("f.txt", "\n".join([*"abcdefghijkl", "x y"]), "", "line 13, message: 'x y' has several"),
         ("f.csv", CLEAN, "--unit bytes", "nats, bits"),
         ("f.csv", CLEAN, "--distance taxi", "hamming, euclidean"),
         ("f.csv", CLEAN, "--symbols runes", "numbers, words or letters"),
@@ -201,6 +202,16 @@ def test_bad_input_gets_one_message(cli, tmp_path, name, text, flags, complaint)
     status, output, errors = cli("analyze", saved(tmp_path, text, name), *flags.split())
     assert (status, output, errors.count("\n")) == (2, "", 1)
     assert complaint in errors
+
+
+def test_doubtful_rows_are_kept_and_named(tmp_path):
+    path = saved(tmp_path, "a;b;message\n0,5;1;2 0\n1,200;2;\n0.5;1;3")
+    language = read_language(path, **TWO)
+    assert language.meanings == [(0.5, 1), ("1,200", 2), (0.5, 1)]
+    empty, zero, mixed = language.notes
+    assert "line 3" in empty
+    assert "--eos 0" in zero
+    assert "'1,200' at line 3" in mixed
 
 
 def test_markup_in_a_file_stays_text(cli, tmp_path):

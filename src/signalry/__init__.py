@@ -4,7 +4,9 @@ The names in `__all__`, here and in `signalry.metrics`, are the public interface
 else may change.
 """
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from signalry.errors import SignalryError
 from signalry.report.build import report
@@ -14,3 +16,9 @@ from signalry.studies.runs import Run, train
 
 __all__ = ["Run", "SignalryError", "analyze", "demo", "report", "train"]
 __version__ = version("signalry")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "metrics":  # which loads SciPy, so only on demand
+        raise AttributeError(f"module 'signalry' has no attribute {name!r}")
+    return import_module("signalry.metrics")

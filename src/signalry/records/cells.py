@@ -20,6 +20,8 @@ _SEPARATOR = re.compile(r"[\s,;|]+|(?<=\d)[-_](?=-?\d)")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _INTEGER = re.compile(r"([+-]?\d{1,30})(?:\.0*)?")
 _DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")  # 1,200 could be either
+_NOT_FINITE = ("nan", "NaN", "inf", "-inf")
 _SPELLED_OUT = re.compile(r"\w(?:[-,]\w)*")
 _RUN_TOGETHER = re.compile(r"0\d+|\d{5,}")
 _SENTENCE_MARKS = ("<s>", "</s>")
@@ -66,10 +68,17 @@ def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
                     "--symbols letters",
                 )
         return "numbers"
-    if all(isinstance(cell, str) and not _listed(cell) and " " not in cell for cell in filled):
-        spelled_out = all(map(_SPELLED_OUT.fullmatch, filled))
-        return "words" if spelled_out and max(map(len, filled), default=0) > 1 else "letters"
-    return "words"
+    if not all(isinstance(cell, str) and not _listed(cell) for cell in filled):
+        return "words"
+    spaced = [cell for cell in filled if len(cell.split()) > 1]
+    if 0 < len(spaced) < len(filled) / 10:
+        raise CellError(
+            spaced[0],
+            "has several words, and most messages have one; say what a symbol is with "
+            "--symbols words or --symbols letters",
+        )
+    spelled_out = all(map(_SPELLED_OUT.fullmatch, filled)) and any(len(c) > 1 for c in filled)
+    return "words" if spaced or spelled_out else "letters"
 
 
 def _numbers(cell: Any) -> Message:
@@ -107,7 +116,9 @@ def attribute(cell: Any) -> Any:
         return tuple(map(attribute, cell))
     if isinstance(cell, str):
         cell = symbol(cell)
-    if isinstance(cell, str) and (_DECIMAL.fullmatch(cell) or cell in ("nan", "NaN")):
+    if isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell):
+        cell = cell.replace(",", ".")
+    if isinstance(cell, str) and (_DECIMAL.fullmatch(cell) or cell in _NOT_FINITE):
         cell = float(cell)
     if cell is None or cell == "" or (isinstance(cell, float) and not isfinite(cell)):
         raise CellError(cell, "is no value; fill it in, or remove the row")

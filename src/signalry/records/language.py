@@ -176,6 +176,14 @@ def _notes(language: Language, table: _Table, source: Source) -> Iterator[str]:
         yield f"Empty messages: {empty:,}, the first at {first}. They are counted like any other."
     if reading.eos is None and any(0 in message for message in messages):
         yield "Every symbol was counted. If 0 is an end mark or padding, add --eos 0."
+    distinct = dict.fromkeys(meanings or ())
+    for index in range(min(map(len, distinct), default=0)):
+        texts = [meaning for meaning in distinct if isinstance(meaning[index], str)]
+        if meanings and 0 < len(texts) < len(distinct):
+            yield (
+                f"Attribute {index + 1} mixes numbers with text, such as {texts[0][index]!r:.60} "
+                f"at {table.place(meanings.index(texts[0]))}, so its values count as categories."
+            )
     if meanings and all(isinstance(value, int | float) for value in meanings[0]):
         sizes = list(map(len, meanings))
         if len(set(sizes)) > 1:
