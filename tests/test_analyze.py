@@ -193,6 +193,7 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.jsonl", "[1, 2]\n[1.5]", "", "line 2, message"),
         ("f.jsonl", "[1, 2]\n" + "[" * 50 + "]" * 50, "", "line 2, message"),
         ("f.jsonl", '{"format": "signalry.trial", "version": 99}', "", "upgrade"),
+        ("f.json", '[{"message": [1]}]', "", "one row a line"),
         ("f.msg", "Namespace(a=1)\n1.0 -> 2.0 -> 3,0", "", "line 2"),
         ("f.parquet", "PAR1", "", "as a Parquet file"),
         ("f.xlsx", "PK", "", "give CSV"),

@@ -128,6 +128,10 @@ def _json_lines(path: Path) -> Source:
 
     with closing(parsed()) as values:
         first = next(values)[1]
+    if isinstance(first, list) and any(isinstance(item, list | dict) for item in first):
+        raise SignalryError(
+            f"{path} holds its rows in one array; write one row a line (JSON Lines)"
+        )
     if not isinstance(first, dict):
         return Source(
             "xferbench", ["message"], lambda _: ((n, {"message": v}) for n, v in parsed())
