@@ -23,10 +23,13 @@ def lexicon(
     messages: Sequence[Sequence[int | str]],
     meanings: Sequence[Hashable],
     features: Mapping[Any, Iterable[Feature]],
+    *,
+    most: int | None = None,
 ) -> Lexicon:
     """Correlates each feature with each symbol, at each position and anywhere.
 
     `features` gives those of each meaning. Entries follow the order of their first mention there.
+    With `most`, only that many of the commonest features get an entry.
 
     >>> colours = {name: [Feature("colour", name)] for name in ("red", "blue")}
     >>> found = lexicon(["ab", "cb"] * 3, ["red", "blue"] * 3, colours)
@@ -44,7 +47,11 @@ def lexicon(
     token_counts, feature_counts = pairs.sum(0) @ holds, pairs.sum(1) @ has
 
     entries, undefined = [], {}
-    for number, (feature, count) in enumerate(zip(named, feature_counts, strict=True)):
+    commonest = np.sort(np.argsort(-feature_counts, kind="stable")[:most])
+    if rare := len(named) - len(commonest):
+        undefined[f"{rare:,} rarer features"] = f"only the {most} commonest are measured"
+    for number in commonest:
+        feature, count = named[number], feature_counts[number]
         if count in (0, total):
             undefined[feature.name] = f"it is part of {'every' if count else 'no'} meaning"
             continue

@@ -1,6 +1,6 @@
 """Turns runs, studies and corpus files into one report."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -14,23 +14,50 @@ _RUN, _STUDY = "run.json", "study.json"
 Source = Location | Run
 
 
-def report(sources: Source | Iterable[Source], out: Location, *, title: str | None = None) -> Path:
+def report(
+    sources: Source | Iterable[Source],
+    out: Location,
+    *,
+    title: str | None = None,
+    message: str | None = None,
+    meaning: str | Sequence[str] | None = None,
+    group: str | None = None,
+    symbols: str | None = None,
+    eos: int | str | None = None,
+) -> Path:
     """Writes one self-contained HTML file, and returns its path.
 
     A source is a run, a study, a folder of these, or a corpus file. Runs that differ only in
-    their seeds are averaged.
+    their seeds are averaged. The options after `title` say how to read files, as in `analyze`.
     """
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
     paths = _find([sources] if isinstance(sources, str | PathLike | Run) else list(sources))
     runs = [Run(path) for path in paths if (path / _RUN).exists()]
+    studies = [path for path in paths if (path / _STUDY).exists()]
+    files = [path for path in paths if not path.is_dir()]
+    options = {
+        "message": message,
+        "meaning": meaning,
+        "group": group,
+        "symbols": symbols,
+        "eos": eos,
+    }
+    for name, value in options.items():
+        if value is not None and not files:
+            raise SignalryError(
+                f"--{name} is for a corpus file, and no source is one; leave it out"
+            )
+    from signalry.report.corpus import corpus_sections
     from signalry.report.page import render
     from signalry.report.runs import run_sections
 
     sections = run_sections(runs) if runs else []
-    counts = {("run", "runs"): len(runs)}
-    summary = " and ".join(f"{n} {words[n > 1]}" for words, n in counts.items() if n)
+    for path in files:
+        sections += corpus_sections(path, path.name * (len(paths) > 1), options)
+    counts = {("run", "runs"): runs, ("study", "studies"): studies, ("file", "files"): files}
+    summary = " and ".join(f"{len(n)} {words[len(n) > 1]}" for words, n in counts.items() if n)
     write(out, render(title or "Signalry report", f"From {summary}.", sections))
     return out
 

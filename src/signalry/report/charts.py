@@ -15,6 +15,7 @@ FONT = {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK}
 # Okabe and Ito's, which people with any common colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#555555", "#56b4e9", "#d55e00")
 _MARKERS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star", "cross")
+_LONGEST = 40  # characters in a label
 _AXIS = {"showline": True, "linecolor": INK, "ticks": "outside", "ticklen": 4, "zeroline": False}
 
 
@@ -34,9 +35,13 @@ class Series:
     points: Sequence[tuple[float | str, Number | None]]
 
 
-def text(words: object) -> str:
+def short(words: object) -> str:
+    return whole if len(whole := str(words)) <= _LONGEST else whole[: _LONGEST - 3] + "..."
+
+
+def label(words: object) -> str:
     """Plotly reads tags in its labels, so users' words go through this."""
-    return escape(str(words), quote=False)
+    return escape(short(words), quote=False)
 
 
 def colour(style: int, opacity: float = 1) -> str:
@@ -53,7 +58,8 @@ def panels(
         "height": height,
         "font": FONT,
         "margin": {"l": 56, "r": 12, "t": 30, "b": 48},
-        "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "yref": "container", "y": 0},
+        "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "yref": "container", "y": 0}
+        | {"tracegroupgap": 0},
         "showlegend": True,
         "dragmode": False,
         "annotations": [],
@@ -70,7 +76,7 @@ def panels(
         layout[f"xaxis{suffix}"] = common | horizontal | x
         layout[f"yaxis{suffix}"] = common | {"anchor": f"x{suffix}"} | y | follows
         layout["annotations"].append(
-            {"text": f"<b>{text(title)}</b>", "x": (left + right) / 2, "y": 1, "showarrow": False}
+            {"text": f"<b>{label(title)}</b>", "x": (left + right) / 2, "y": 1, "showarrow": False}
             | {"xref": "paper", "yref": "paper", "xanchor": "center", "yanchor": "bottom"}
         )
         for trace in own:
@@ -79,11 +85,12 @@ def panels(
                 placed["showlegend"] = name not in named
                 named.add(name)
             data.append(trace | placed)
+    layout["height"] += sum(len(name) + 8 for name in named) // 110 * 20  # more lines of legend
     return {"data": data, "layout": layout}
 
 
 def axis(title: str, **others: Any) -> Json:
-    return {"title": {"text": title, "standoff": 8}, **others}
+    return {"title": {"text": title, "standoff": 8, "font": FONT}, **others}
 
 
 def lines(series: Sequence[Series], *, band: bool = False) -> list[Json]:
@@ -121,7 +128,7 @@ def dots(series: Sequence[Series], rows: Sequence[str]) -> list[Json]:
 def row_axis(rows: Sequence[str]) -> Json:
     return {
         "tickvals": list(range(len(rows))),
-        "ticktext": list(map(text, rows)),
+        "ticktext": list(map(label, rows)),
         "range": [len(rows) - 0.5, -0.5],
     }
 
@@ -137,7 +144,7 @@ def _points(series: Series, along: str, across: str) -> Json:
     ]
     bars = {"visible": any(reach), "symmetric": False, "thickness": 1.2, "width": 3}
     return {
-        "name": text(series.name),
+        "name": label(series.name),
         "legendgroup": str(series.style),
         "legendrank": series.style,
         along: [place for place, _ in series.points],

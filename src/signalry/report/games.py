@@ -2,17 +2,22 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from PIL import Image
 
+from signalry.records.trial import Trial
+
 if TYPE_CHECKING:
     from signalry.probes.examples import Example, Images
 
 _MOST_IN_A_ROW = 10
-_SIDE = 72  # pixels stored for each picture
+Drawer = Callable[[str], Image.Image]  # an item's picture, by its name
+
+_SIDE = 144  # pixels stored for each picture
 
 
 @dataclass
@@ -20,6 +25,7 @@ class Games:
     kind: ClassVar[str] = "games"
     title: str
     caption: str
+    layout: str  # the macro of games.svg that draws them
     games: list[dict[str, Any]]
     notes: list[str] = field(default_factory=list)
 
@@ -52,7 +58,25 @@ def example_games(name: str, examples: Sequence["Example"]) -> Games:
     )
     crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
     notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
-    return Games(f"Example games: {name}", caption, games, notes)
+    return Games(f"Example games: {name}", caption, "sets", games, notes)
+
+
+def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Drawer) -> Games:
+    """Games of one target and one click, by their headings."""
+    games = [
+        {
+            "heading": heading,
+            "said": textwrap.shorten(str(trial.message), 90, placeholder=" ..."),
+            "outcome": trial.outcome,
+            "tiles": [
+                {"name": name, "png": _png(image(name)), "target": place in trial.listener_targets}
+                | {"picked": place in trial.picks}
+                for place, name in enumerate(trial.listener_board)
+            ],
+        }
+        for heading, trial in trials.items()
+    ]
+    return Games(title, caption, "clicks", games)
 
 
 def _rows(
@@ -61,15 +85,19 @@ def _rows(
     def tile(place: int) -> dict[str, Any]:
         picked = picks is not None and place in picks
         wrong = picks is not None and picked != (place in targets)
-        return {"name": names[place], "png": _png(images[place]), "picked": picked, "wrong": wrong}
+        return {
+            "name": names[place],
+            "png": _png(Image.fromarray(images[place])),
+            "picked": picked,
+            "wrong": wrong,
+        }
 
     distractors = [place for place in range(len(names)) if place not in targets]
     return [list(map(tile, places[:_MOST_IN_A_ROW])) for places in (targets, distractors)]
 
 
-def _png(pixels: "Images") -> str:
+def _png(image: Image.Image) -> str:
     # Enlarged here, since not every program that reads SVG keeps pixels sharp.
-    image = Image.fromarray(pixels)
     enlarged = image.width < _SIDE
     image = image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST if enlarged else None)
     content = io.BytesIO()

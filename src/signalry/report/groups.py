@@ -11,11 +11,13 @@ from signalry.studies.runs import Run
 
 _FREE = ("seed", "split_seed", "device", "precision", "threads")
 _GAMES = ("ref", "setref", "concept")
+_LONGEST_DETAIL = 24  # characters; more would not fit over a panel
 
 
 @dataclass
 class Group:
     name: str
+    key: str  # what the name stands for, where it cannot say so itself
     style: int
     runs: list[Run]  # by seed
 
@@ -43,7 +45,13 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         naming += [key for key in alike[0] if len({table[key] for table in alike}) > 1]
         naming += ["recipe"] * (len(alike) < len(tables))
     naming = [key for key in tables[0] if key in naming and key != "game"]
-    return [
-        Group(", ".join([table["game"], *(f"{key}={table[key]}" for key in naming)]), style, own)
-        for style, (table, own) in enumerate(zip(tables, members.values(), strict=True))
-    ]
+    details = [", ".join(f"{key}={table[key]}" for key in naming) for table in tables]
+    variants = list(dict.fromkeys(details))
+    numbered = max(map(len, details)) > _LONGEST_DETAIL
+    groups = []
+    for table, detail, own in zip(tables, details, members.values(), strict=True):
+        variant = f"variant {variants.index(detail) + 1}" if numbered else detail
+        name = f"{table['game']}, {variant}" if variant else table["game"]
+        key = f"{variant.capitalize()}: {detail}." if numbered else ""
+        groups.append(Group(name, key, len(groups), own))
+    return groups

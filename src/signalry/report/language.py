@@ -9,12 +9,13 @@ from typing import ClassVar
 
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts
-from signalry.report.charts import Figure, Json, text
+from signalry.report.charts import Figure, Json, label, short
 from signalry.report.tables import Cell, Number, Table, reasons
 
 Message = tuple[int | str, ...]
 Language = dict[str, list[Message]]  # the messages for each meaning
 
+MAX_LANGUAGES = 6  # whose messages are drawn; all have their figures in the tables
 SUNBURST_MESSAGES = 300  # as in Mu & Goodman's Figure 4
 # These keep the page small and its figures legible.
 _SUNBURST_RINGS = 8
@@ -23,7 +24,6 @@ _SUNBURST_SYMBOLS = 600_000
 _ENTROPY_DOTS = 400
 _LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 42, 3
 _LISTED_SYMBOLS = 3
-_LONGEST_LABEL = 60
 
 
 @dataclass
@@ -44,11 +44,6 @@ def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> Language
     return dict(language)
 
 
-def short(words: object) -> str:
-    whole = str(words)
-    return whole if len(whole) <= _LONGEST_LABEL else whole[: _LONGEST_LABEL - 3] + "..."
-
-
 def sunbursts(languages: dict[str, Language], *, first: str | None = None) -> Sunbursts:
     sizes: Counter[str] = Counter()
     for language in languages.values():
@@ -66,13 +61,11 @@ def sunbursts(languages: dict[str, Language], *, first: str | None = None) -> Su
         room -= sum(len(row) for burst in bursts for row in burst["rows"])
     names = sorted(meanings)
     plot = {
-        "languages": list(map(text, languages)),
-        "symbols": [text(short(symbol)) for symbol in symbols],
+        "languages": list(map(label, languages)),
+        "symbols": [label(symbol) for symbol in symbols],
         # Numbers keep their own colours from one report to the next.
         "colours": [s if isinstance(s, int) else place for s, place in symbols.items()],
-        "meanings": [
-            {"name": short(n), "title": text(short(n)), "bursts": meanings[n]} for n in names
-        ],
+        "meanings": [{"name": n[:200], "title": label(n), "bursts": meanings[n]} for n in names],
         "chosen": names.index(chosen[0]),
         "layout": {"width": charts.WIDTH, "height": 340 * -(-len(languages) // 3)}
         | {"font": charts.FONT},
@@ -113,7 +106,7 @@ def entropy_spread(languages: dict[str, Language], styles: Sequence[int]) -> Fig
                 "orientation": "h",
                 "y0": place,
                 "x": [round(_entropy(said), 4) for said in language.values()],
-                "text": [text(short(meaning)) for meaning in language] if dotted else "",
+                "text": [label(meaning) for meaning in language] if dotted else "",
                 "boxpoints": "all" if dotted else False,
                 "boxmean": True,
                 "pointpos": 0,
@@ -143,7 +136,7 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
     rows: list[list[Cell]] = []
     notes = []
     for name, lexicon in lexicons.items():
-        notes += reasons([(f, f"{why} in {name}") for f, why in lexicon.undefined.items()])
+        notes += reasons([(f, f"in {name}, {why}") for f, why in lexicon.undefined.items()])
         for entry in lexicon.entries:
             rows += (
                 [
@@ -208,13 +201,13 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
     plot = charts.panels(
         traces,
         charts.axis("Symbol", tickfont={"size": 11}),
-        charts.row_axis(list(map(short, features))) | {"showgrid": False},
+        charts.row_axis(features) | {"showgrid": False},
         height=100 + 18 * max(len(features), 5),
     )
     for place, symbols in enumerate(ticks, 1):
         plot["layout"][f"xaxis{place if place > 1 else ''}"] |= {
             "tickvals": list(range(len(symbols))),
-            "ticktext": [text(short(symbol)) for symbol in symbols],
+            "ticktext": [label(symbol) for symbol in symbols],
             "range": [-0.7, len(symbols) - 0.3],
         } | ({"tickangle": 0} if all(len(str(symbol)) < 3 for symbol in symbols) else {})
     plot["layout"]["coloraxis"] = {

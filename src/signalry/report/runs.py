@@ -12,19 +12,18 @@ from signalry.report.tables import Cell, Number, Table
 from signalry.studies.folder import RunFolder
 from signalry.studies.runs import Run
 
-MAX_DETAILED = 6  # groups whose messages and games are shown; all have their figures
 _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
 _PAPERS_EXAMPLE = "red and triangle"
 
 
 def run_sections(runs: Sequence[Run]) -> list[Section]:
     groups = grouped(runs)
-    detailed = groups[:MAX_DETAILED]
+    detailed = groups[: language.MAX_LANGUAGES]
     preface: list[Block] = []
     if len(detailed) < len(runs):
         preface = [
             "Each run invents its own language, so this shows the run with the lowest seed"
-            + (f", for the first {MAX_DETAILED} rows of Table 1." if groups != detailed else ".")
+            + (f", for the first {len(detailed)} rows of Table 1." if groups != detailed else ".")
         ]
     corpora = {group.name: group.runs[0].corpus for group in detailed}
     speaking = [group for group in detailed if len(corpora[group.name])]

@@ -51,9 +51,9 @@ def main_table(groups: Sequence[Group]) -> Table:
         "similarity on unseen concepts. Means over runs, with the standard deviation in brackets. "
         "Published rows are from Table 1 of Mu & Goodman (2021), with their own models.",
         ["Game", "Runs", "Seen %", "Unseen %", "H(M|C)", "AMI"]
-        + [f"Topsim, {name}" for name in distances],
+        + [f"Topsim {name.title()}" for name in distances],
         rows,
-        reasons(undefined),
+        [*dict.fromkeys(group.key for group in groups if group.key), *reasons(undefined)],
     )
 
 
@@ -77,7 +77,7 @@ def training_figures(groups: Sequence[Group]) -> list[Block]:
     blocks: list[Block] = []
     for title, traces, measure in (
         ("Accuracy over training", accuracy, "Accuracy (%)"),
-        ("Topographic similarity over training", topsim, "Topsim on unseen concepts"),
+        ("Topographic similarity over training", topsim, "Topsim, unseen concepts"),
     ):
         if any(traces.values()):
             plot = charts.panels(traces, games, charts.axis(measure), height=330)

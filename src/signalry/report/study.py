@@ -32,7 +32,7 @@ def study_sections(name: str, results: StudyResults) -> list[Section]:
     about = (
         f"The {results.agent} agent learns from success and failure in {results.world}, round "
         f"after round, with {results.partner} partners. The full system couples comprehension and "
-        "generation; no-ds lacks data sharing, no-ji lacks joint inference, and baseline lacks both."
+        "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
     )
     if "control" in results.systems:
         about += " Control is the first round's full system, deployed again in the last."
@@ -124,7 +124,10 @@ def _chart(
         x = charts.axis("Trials learned from")
     accuracy = measures is not _LANGUAGE
     y = charts.axis("Accuracy (%)") if accuracy else {}
-    return [Figure(title, caption, charts.panels(traces, x, y, height=330, shared=accuracy))]
+    plot = charts.panels(traces, x, y, height=330, shared=accuracy)
+    # In the figure itself, since an export leaves the caption behind.
+    plot["layout"]["legend"]["title"] = {"text": f"With {charts.label(results.partner)} partners:"}
+    return [Figure(title, caption, plot)]
 
 
 def _table(
@@ -159,7 +162,7 @@ def _human_games(results: StudyResults) -> list[Block]:
     caption = (
         f"Each system's last model, trained with {results.partner} partners, hears what people "
         "said to each other in recorded games; the last row is the people who listened. In "
-        f"brackets: {_INTERVALS}. Left out: {people.timeouts:,} trials that no person answered."
+        f"brackets: {_INTERVALS}. Trials that nobody answered ({people.timeouts:,}) are left out."
     )
     notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
     columns = ["Listener", "First mentions %", "All %"]

@@ -1,0 +1,174 @@
+"""The sections of a report on files of messages."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from signalry.probes.lexicon import Feature, lexicon
+from signalry.records.analysis import Analysis, Figures
+from signalry.records.cells import Meaning
+from signalry.records.language import Language
+from signalry.records.lexicon import Lexicon
+from signalry.report import charts, language
+from signalry.report.charts import Figure
+from signalry.report.page import Block, Section
+from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.studies.analysis import analyze, open_language
+
+_DRAWN_SYMBOLS = 40
+_MOST_FEATURES = 400
+_NO_MEANING = "all messages"
+
+
+def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[Section]:
+    """`reading` holds options of `analyze`. `name` is empty where the report has one source."""
+    analysis, rows = analyze(path, **reading), open_language(path, **reading)
+    members = defaultdict(list)
+    for row, group in enumerate(rows.groups or [path.name] * len(rows.messages)):
+        members[group].append(row)
+    detailed = dict(islice(members.items(), language.MAX_LANGUAGES))
+    preface: list[Block] = []
+    if len(detailed) < len(members):
+        preface = [f"This shows the first {len(detailed)} of the {len(members):,} groups."]
+    names = {meaning: ", ".join(map(str, meaning)) for meaning in set(rows.meanings or ())}
+    languages = {
+        group: language.by_meaning(
+            [rows.messages[row] for row in own],
+            [names[rows.meanings[row]] if rows.meanings else _NO_MEANING for row in own],
+        )
+        for group, own in detailed.items()
+    }
+    messages = [*preface, language.sunbursts(languages)]
+    lexicons: list[Block] = []
+    if rows.meanings:
+        messages.append(language.entropy_spread(languages, range(len(languages))))
+        found = {group: _lexicon(rows, own) for group, own in detailed.items()}
+        lexicons = [*preface, *language.lexicon_blocks(found)]
+    suffix = f": {name}" if name else ""
+    return [
+        Section(f"Measures{suffix}", [_about(path, analysis), *_tables(analysis)]),
+        Section(f"Messages{suffix}", messages + _symbol_use(analysis)),
+        Section(f"Lexicon{suffix}", lexicons),
+    ]
+
+
+def _about(path: Path, analysis: Analysis) -> str:
+    reading = analysis.reading
+    ending = "no end mark" if reading.eos is None else f"the end mark {reading.eos}"
+    read = (
+        f"{path.name} was read as {reading.format}: {reading.symbols} in {reading.message}, with "
+        f"{ending}, and meanings in {', '.join(reading.meaning) or 'no column'}."
+    )
+    return " ".join([read, *analysis.notes])
+
+
+def _tables(analysis: Analysis) -> Iterator[Table]:
+    parts: list[tuple[str, Figures]] = [("all rows", analysis), *analysis.groups.items()]
+    label, conventions = analysis.reading.group or "Part", analysis.conventions
+
+    def notes(*keys: str) -> list[str]:
+        pairs = [pair for _, one in parts for pair in one.undefined.items()]
+        return reasons([(key, why) for key, why in pairs if key.startswith(keys)])
+
+    def table(title: str, caption: str, columns: dict[str, tuple[str, int]]) -> Table:
+        rows: list[list[Cell]] = [
+            [name, *(number(getattr(one, key), digits) for key, (_, digits) in columns.items())]
+            for name, one in parts
+        ]
+        return Table(
+            title, caption, [label, *(c for c, _ in columns.values())], rows, notes(*columns)
+        )
+
+    yield table(
+        "Size of the language",
+        f"Messages and meanings are counted once each. Entropies are in {conventions.unit}.",
+        {
+            "rows": ("Rows", 0),
+            "distinct_messages": ("Messages", 0),
+            "distinct_meanings": ("Meanings", 0),
+            "vocabulary_size": ("Symbols", 0),
+            "message_length": ("Mean length", 2),
+            "message_entropy": ("H(M)", 2),
+            "meaning_entropy": ("H(C)", 2),
+        },
+    )
+    yield table(
+        "Consistency and disentanglement",
+        f"H(M|C) is weighted by {conventions.weighting}, and AMI has the "
+        f"{conventions.normalizer} normaliser.",
+        {
+            "entropy": ("H(M|C)", 3),
+            "mutual_information": ("Mutual information", 3),
+            "ami": ("AMI", 3),
+            "posdis": ("Posdis", 3),
+            "bosdis": ("Bosdis", 3),
+        },
+    )
+    rows: list[list[Cell]] = []
+    for name, one in parts:
+        for distance, value in one.topsim.items():
+            cells: list[Cell] = [None] * 3
+            if how := one.topsim_details.get(distance):
+                cells = [
+                    number(value, 3, how.interval),
+                    number(how.p_value, 3),
+                    Number(how.rows, 0),
+                ]
+            rows.append([name, distance, *cells])
+    yield Table(
+        "Topographic similarity",
+        f"{conventions.method.title()}'s correlation between the distances of meanings and the "
+        "edit distances of their messages, with a 95% bootstrap interval and a one-sided Mantel test.",
+        [label, "Meaning distance", "Topsim", "Mantel p", "Rows"],
+        rows,
+        notes("topsim"),
+    )
+
+
+def _symbol_use(analysis: Analysis) -> list[Block]:
+    drawn = dict(islice(analysis.vocabulary.items(), _DRAWN_SYMBOLS))
+    if not drawn:
+        return []
+    total, places = sum(analysis.vocabulary.values()), list(range(len(drawn)))
+    bars = {"type": "bar", "x": places, "y": [100 * count / total for count in drawn.values()]}
+    plot = charts.panels(
+        {"": [bars | {"marker": {"color": charts.colour(0)}, "hoverinfo": "y"}]},
+        charts.axis("Symbol", tickvals=places, ticktext=list(map(charts.label, drawn))),
+        charts.axis("Share of all symbols (%)"),
+    )
+    caption = f"The commonest {len(drawn)} of {analysis.vocabulary_size:,} symbols, in all rows."
+    return [Figure("Use of the vocabulary", caption, plot)]
+
+
+def _lexicon(rows: Language, own: Sequence[int]) -> Lexicon:
+    assert rows.meanings is not None
+    meanings = [rows.meanings[row] for row in own]
+    distinct = dict.fromkeys(meanings)
+    sizes = set(map(len, distinct))
+    columns = rows.reading.meaning
+    phrases = len(columns) == 1 and all(isinstance(v, str) for one in distinct for v in one)
+    if phrases or len(sizes) > 1:  # a word or member means the same wherever it stands
+        features = {meaning: list(_members(meaning)) for meaning in distinct}
+    else:
+        if {len(columns)} != sizes:
+            columns = [f"{columns[0]} {place + 1}" for place in range(max(sizes))]
+        features = {
+            meaning: [Feature(c, f"{c} = {v}") for c, v in zip(columns, meaning, strict=True)]
+            for meaning in distinct
+        }
+    found = lexicon([rows.messages[row] for row in own], meanings, features, most=_MOST_FEATURES)
+    found.entries.sort(key=lambda entry: (entry.kind, len(entry.feature), entry.feature))
+    return found
+
+
+def _members(meaning: Meaning) -> Iterator[Feature]:
+    """Its words. In a formula, "not red" is no mention of red."""
+    words = [
+        word
+        for value in meaning
+        for word in (value.split() if isinstance(value, str) else [str(value)])
+    ]
+    for before, word in zip(["", *words], words, strict=False):
+        yield Feature("word", f"not {word}" if before == "not" else word)

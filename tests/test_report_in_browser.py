@@ -1,0 +1,103 @@
+import shutil
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import signalry
+from pages import MARKUP, invented_study, write_markup
+from signalry.report.page import render
+from signalry.report.study import study_sections
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def opened(browser):
+    """Opens a report offline and draws it all. It may ask for nothing, and raise nothing."""
+    faults = []
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
+
+        def open_(path):
+            page.goto(path.as_uri())
+            for figure in page.locator("figure:has(.plot)").all():
+                figure.evaluate("(figure) => figure.scrollIntoView()")
+                expect(figure).to_have_attribute("data-drawn", "", timeout=30_000)
+            return page
+
+        yield open_
+    assert not faults
+
+
+def download(figure, label):
+    with figure.page.expect_download() as started:
+        figure.get_by_text(label, exact=True).dispatch_event("click")
+    return started.value.path().read_text("utf-8-sig")
+
+
+def exported(figure):
+    return ElementTree.fromstring(download(figure, "SVG"))
+
+
+def words(svg):
+    return ["".join(text.itertext()) for text in svg.iter(f"{SVG}text")]
+
+
+def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
+    page = opened(signalry.report(trained, tmp_path / "r.html"))
+    table, seen = page.locator("figure.table").first, 100 * trained.results.accuracy.seen
+    assert table.locator("td").nth(2).inner_text() == f"{seen:.1f}"
+    assert download(table, "CSV").startswith("Game,Runs,Seen %")
+    assert f"concept & 1 & {seen:.1f} &" in download(table, "LaTeX")
+    assert "Unseen concepts" in words(exported(page.locator("figure.figure").first))
+
+    games = exported(page.locator("figure.games"))
+    assert len(list(games.iter(f"{SVG}image"))) == 80
+    wrong = [g for g in games.iter(f"{SVG}g") if "wrong" in g.get("class", "")]
+    scores = [int(text[9:].partition("%")[0]) for text in words(games) if "% right" in text]
+    assert len(wrong) * 5 == 200 - sum(scores)
+
+    bursts = page.locator("figure.sunbursts")
+    bursts.get_by_label("Meaning").select_option("blue")
+    assert "blue" in words(exported(bursts))
+    rows = zip(trained.corpus.concepts, trained.corpus.messages, strict=True)
+    firsts = Counter(str(message[0]) for concept, message in rows if concept == "blue" and message)
+    drawn = bursts.locator(".plot").evaluate("(plot) => plot.data[0]")
+    slices = zip(drawn["parents"], drawn["labels"], drawn["values"], strict=True)
+    assert {label: value for parent, label, value in slices if parent == "root"} == firsts
+
+
+def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
+    source = write_markup(tmp_path / "a.csv")
+    page = opened(signalry.report(source, tmp_path / "r.html", group="part", title=MARKUP[1]))
+    assert page.title() == page.locator("h1").inner_text() == MARKUP[1]
+    assert set(MARKUP) <= set(page.locator("td").all_inner_texts())
+    assert set(MARKUP) == set(page.locator("option").all_inner_texts())
+    assert page.locator("main img").count() == 0
+    for name in ("use-of-the-vocabulary", "which-symbols-go-with-what"):
+        assert set(MARKUP) <= set(words(exported(page.locator(f"[data-name={name}]"))))
+    bursts = page.locator("figure.sunbursts")
+    bursts.get_by_label("Meaning").select_option(MARKUP[1])
+    assert words(exported(bursts)).count(MARKUP[1]) == 3  # the title, and a slice in each group
+
+
+def test_a_study_has_a_curve_for_each_system(opened, tmp_path):
+    (tmp_path / "r.html").write_text(render("", "", study_sections("", invented_study())), "utf-8")
+    figure = opened(tmp_path / "r.html").locator("figure.figure").first
+    assert figure.locator(".legendtext").all_text_contents() == ["full", "baseline", "control"]
+    assert figure.locator(".yerror").count() == 2 * 7
+    assert any("simulated" in text for text in words(exported(figure)))
