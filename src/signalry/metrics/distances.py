@@ -54,13 +54,13 @@ class Distance:
 
 
 def rounded(distances: NDArray[Any]) -> Floats:
-    distances = np.asarray(distances, float) + 0.0  # -0.0 becomes 0.0
-    if not (distances.min() >= 0 and distances.max() < np.inf):
+    copy: Floats = np.asarray(distances, float) + 0.0  # -0.0 becomes 0.0
+    if not (copy.min() >= 0 and copy.max() < np.inf):
         raise SignalryError("a distance is negative, infinite or NaN; it should be 0 or more")
-    bits = distances.view(np.int64)
+    bits = copy.view(np.int64)
     bits += 1 << (SPARE_BITS - 1)
     bits &= -1 << SPARE_BITS
-    return bits.view(np.float64)
+    return copy
 
 
 def edit_distance(rows: Sequence[Any], scale: str = "mean") -> Distance:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from signalry.errors import SignalryError
 from signalry.metrics.distances import SPARE_BITS, Distance
-from signalry.metrics.labels import Floats, Labels, UndefinedError
+from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
 _TILE = 512  # rows a side: a tile's arrays stay in the cache
 _MOST_DENSE_CELLS = 2**19
@@ -159,7 +159,7 @@ def correlation(bands: Iterable[Cells], message_levels: Floats, *, ranked: bool)
             origin = np.average(score, weights=band.pairs) if ties.any() else 0
         score = score - origin
         weighted = score * band.pairs
-        squares += float(weighted @ score)
+        squares += dot(weighted, score)
         sums += np.bincount(band.message, weighted, len(sums))
         pairs += np.bincount(band.message, band.pairs, len(pairs))
     for count, of in ((np.count_nonzero(pairs), "messages"), (levels_seen, "meanings")):
@@ -167,8 +167,8 @@ def correlation(bands: Iterable[Cells], message_levels: Floats, *, ranked: bool)
             raise UndefinedError(f"all pairs of {of} are equally far apart")
     other = midranks(pairs) if ranked else message_levels
     other = other - np.average(other, weights=pairs)
-    spread = (squares - sums.sum() ** 2 / pairs.sum()) * (pairs @ other**2)
-    return round(float(np.clip(sums @ other / np.sqrt(spread), -1, 1)), 12) + 0.0
+    spread = (squares - sums.sum() ** 2 / pairs.sum()) * dot(pairs, other**2)
+    return round(float(np.clip(dot(sums, other) / np.sqrt(spread), -1, 1)), 12) + 0.0
 
 
 def midranks(ties: NDArray[Any]) -> Floats:

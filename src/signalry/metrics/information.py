@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, gammaln
 
-from signalry.metrics.labels import Column, Labels, UndefinedError, choose, code, count_pairs
+from signalry.metrics.labels import Column, Labels, UndefinedError, choose, code, count_pairs, dot
 
 UNITS = {"nats": 1.0, "bits": log(2)}
 WEIGHTINGS = {"meaning": False, "row": True}  # whether a common meaning counts for more
@@ -171,5 +171,5 @@ def _expected_mutual_information(first: Labels, second: Labels) -> float:
         below = log_factorial[np.stack([both, a - both, b - both, total - a - b + both])].sum(0)
         chance = np.exp(above - below - log_factorial[total])
         information = both / total * np.log(total * both / (a * b))
-        expected += times * (np.repeat(repeats, spans) * chance) @ information
+        expected += times * dot(np.repeat(repeats, spans) * chance, information)
     return float(expected)

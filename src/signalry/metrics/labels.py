@@ -85,6 +85,11 @@ def count_pairs(first: Labels, second: Labels) -> tuple[Labels, Labels, Labels]:
     return pairs // base, pairs % base, counts
 
 
+def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Without BLAS, whose threads wait long for each other when the cores are busy."""
+    return float(np.einsum("i,i", first.ravel(), second.ravel()))
+
+
 def choose(option: str, given: str, choices: Mapping[str, T]) -> T:
     if given not in choices:
         raise SignalryError(f"{option} = {given!r:.60}: it should be one of {', '.join(choices)}")

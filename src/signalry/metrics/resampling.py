@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from signalry.metrics.histogram import Cells, Rows, correlation, midranks
-from signalry.metrics.labels import Floats, Labels, UndefinedError
+from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
 _NUMBERS_PER_BATCH = 2**21
 _STRIP = 64  # rows of a shuffled matrix that stay in the cache
@@ -47,9 +47,9 @@ class Sample:
         def product(order: Labels) -> float:
             """A shuffle changes neither mean nor spread, so the sum of products decides."""
             shuffled = (message[order[s : s + _STRIP]].take(order[s:], axis=1) for s in starts)
-            return float(sum(map(np.vdot, strips, shuffled)))
+            return sum(map(dot, strips, shuffled))
 
-        slack = 1e-10 * np.linalg.norm(meaning) * np.linalg.norm(message)
+        slack = 1e-10 * np.sqrt(dot(meaning, meaning) * dot(message, message))
         actual = product(np.arange(self._size)) - float(slack)
         as_high = sum(product(rng.permutation(self._size)) >= actual for _ in range(permutations))
         return (1 + as_high) / (1 + permutations)
