@@ -30,8 +30,9 @@ def language(rows, seed=0):
 
 
 def timed(function, *columns):
-    start = time.perf_counter()
-    return function(*columns), time.perf_counter() - start
+    """In seconds of CPU: both tools use one thread."""
+    start = time.process_time()
+    return function(*columns), time.process_time() - start
 
 
 def against_emlangkit(_):
