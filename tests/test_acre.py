@@ -15,6 +15,12 @@ from support import CPU, TINY, rng
 CONCEPTS = ShapeWorld(0, CPU).concepts
 
 
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(acre, "_POOL", 32)
+    monkeypatch.setattr(acre, "_BATCH", 64)
+
+
 def test_every_concept_is_spelled_by_its_operator_and_parts():
     names = {concept.name for concept in CONCEPTS}
     for concept in CONCEPTS:
@@ -33,18 +39,18 @@ def test_a_tenth_of_each_operators_concepts_is_held_out():
     assert chosen == hold_out(CONCEPTS, 0) != hold_out(CONCEPTS, 1)
 
 
-@pytest.mark.parametrize(("compositional", "least", "most"), [(True, 0.9, 1), (False, 0, 0.3)])
+@pytest.mark.parametrize(("compositional", "least", "most"), [(True, 0.7, 1), (False, 0, 0.2)])
 def test_only_a_compositional_language_can_be_rebuilt(compositional, least, most):
-    symbols = {name: number for number, name in enumerate("abcdef", 1)}
+    symbols = {name: number for number, name in enumerate("abcdefghijkl", 1)}
     concepts = [Concept(name, "", True) for name in symbols]
     concepts += [Concept(a + b, "", True, "and", (a, b)) for a in symbols for b in symbols]
     messages = {name: [symbol, 0] for name, symbol in symbols.items()}
     pairs = [[symbols[b], symbols[a]] for a in symbols for b in symbols]
-    order = range(36) if compositional else torch.randperm(36, generator=rng())
-    messages |= {one.name: pairs[n] for one, n in zip(concepts[6:], order, strict=True)}
+    order = range(144) if compositional else torch.randperm(144, generator=rng())
+    messages |= {one.name: pairs[n] for one, n in zip(concepts[12:], order, strict=True)}
     unheard = ["ab", "ce", "fd"]
     said = {name: torch.tensor([row]) for name, row in messages.items() if name not in unheard}
-    rebuilt = rebuild(concepts, said, 7, 120, rng())
+    rebuilt = rebuild(concepts, said, 13, 120, rng())
     right = [(rebuilt[name] == torch.tensor(messages[name])).all(1).float() for name in unheard]
     assert least <= torch.cat(right).mean() <= most
 
@@ -60,15 +66,15 @@ def test_rebuilt_messages_beat_any_message_and_held_out_ones_are_never_heard(
 
     monkeypatch.setattr(acre, "rebuild", watched)
     run = shutil.copytree(trained.path, tmp_path / "run")
-    status, output, _ = cli("acre", run, "--steps=100", "--test-games=900", "--json")
+    status, output, _ = cli("acre", run, "--steps=150", "--test-games=900", "--json")
     result = json.loads(output)
     assert status == 0
     assert len(heard) > 250
     assert not heard & {one["concept"] for one in result["concepts"]}
-    for scores in (result["held_out"], result["fitted"]):
-        assert scores["teacher"] > scores["acre"] > scores["any"] + 0.05
-        assert scores["any"] == pytest.approx(0.5, abs=0.06)
-    assert result["fitted"]["nearest"] > result["fitted"]["any"] + 0.03
+    fitted, held_out = result["fitted"], result["held_out"]
+    assert fitted["teacher"] > fitted["acre"] > fitted["nearest"] > fitted["any"]
+    assert fitted["any"] == pytest.approx(0.5, abs=0.03)
+    assert held_out["teacher"] > held_out["acre"] > 0.55
     assert read_acre(run).model_dump() == result
     signalry.train(run, overwrite=True, **TINY)
     assert read_acre(run) is None

@@ -27,7 +27,8 @@ def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
     assert str(tmp_path) not in (tmp_path / "r.html").read_text("utf-8")
 
 
-def test_a_run_without_weights_still_has_its_report_with_acre(trained, tmp_path):
+def test_a_run_without_weights_still_has_its_report_with_acre(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("signalry.probes.acre._POOL", 4)
     run = signalry.Run(shutil.copytree(trained.path, tmp_path / "run"))
     measured = run.acre(steps=1, test_games=100)
     (run.path / "best.safetensors").unlink()
@@ -45,9 +46,11 @@ def test_a_channel_without_symbols_gives_reasons(tmp_path):
 
 
 def test_a_corpus_has_the_figures_of_analyze(real_data, tmp_path):
-    path = real_data / "corpora" / "egg-objects-game.msg"
+    lines = (real_data / "corpora" / "egg-objects-game.msg").read_text().splitlines(keepends=True)
+    path = tmp_path / "egg.msg"
+    path.write_text("".join(lines[:61]))
     found = tables(signalry.report(path, tmp_path / "r.html"))
-    assert found["size-of-the-language"][0]["Messages"] == "402"
+    assert found["size-of-the-language"][0]["Rows"] == "60"
     row, analysis = found["topographic-similarity"][0], signalry.analyze(path)
     assert [float(row[f"Topsim{end}"]) for end in ("", " low", " high")] == pytest.approx(
         [analysis.topsim["hamming"], *analysis.topsim_details["hamming"].interval]
@@ -91,6 +94,18 @@ def test_a_studys_figures_say_that_partners_are_simulated(tmp_path):
     assert [row["All %"] for row in found["understanding-people"]] == ["35", "90"]
 
 
+def test_a_study_is_found_in_a_folder_and_shows_its_games(tmp_path):
+    sizes = ["seed_trials", "validation_trials", "first_round", "held_out_trials", "probe_trials"]
+    study = signalry.learn(
+        tmp_path / "study", systems="baseline", rounds=1, schedule=dict.fromkeys(sizes, 8)
+    )
+    page = signalry.report(tmp_path, tmp_path / "r.html")
+    (row,), (figures,) = tables(page)["accuracy-by-round"], study.results.systems["baseline"].rounds
+    assert (row["Partners"], float(row["Generation %"])) == ("simulated", 100 * figures.generation)
+    heard = study.trials(round=1, role="listener", purpose="play")[0]
+    assert f"“{heard.message}”" in page.read_text("utf-8")
+
+
 def test_formulas_stay_text_in_exports(tmp_path):
     page = signalry.report(write_markup(tmp_path / "a.csv"), tmp_path / "r.html")
     symbols = {row["Symbol"] for row in tables(page)["the-strongest-symbols-for-each-feature"]}
@@ -108,7 +123,7 @@ def test_formulas_stay_text_in_exports(tmp_path):
         ("absent --out r.html", "absent is missing"),
         ("empty --out r.html", "holds no run or study"),
         ("a.csv --out a.csv", "end its name with .html"),
-        ("a.csv --meaning colour --out r.html", "its columns are"),
+        ("a.csv --meaning colour --out r.html", "no column 'colour'"),
         ("tiny --group seen --out r.html", "--group is for a corpus file"),
         ("tiny --out r.html", "has not finished"),
     ],

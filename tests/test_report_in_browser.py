@@ -86,7 +86,7 @@ def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
     page = opened(signalry.report(source, tmp_path / "r.html", group="part", title=MARKUP[1]))
     assert page.title() == page.locator("h1").inner_text() == MARKUP[1]
     assert set(MARKUP) <= set(page.locator("td").all_inner_texts())
-    assert set(MARKUP) == set(page.locator("option").all_inner_texts())
+    assert set(MARKUP) < set(page.locator("option").all_inner_texts())
     assert page.locator("main img").count() == 0
     for name in ("use-of-the-vocabulary", "which-symbols-go-with-what"):
         assert set(MARKUP) <= set(words(exported(page.locator(f"[data-name={name}]"))))

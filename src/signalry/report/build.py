@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from signalry.errors import SignalryError
 from signalry.records.files import reading, write
 from signalry.studies.runs import Location, Run
 
+if TYPE_CHECKING:
+    from signalry.studies.study import Study
+
 MAX_SOURCES = 1000
 _RUN, _STUDY = "run.json", "study.json"
 
-Source = Location | Run
+Source: TypeAlias = "Location | Run | Study"
 
 
 def report(
-    sources: Source | Iterable[Source],
+    sources: "Source | Iterable[Source]",
     out: Location,
     *,
     title: str | None = None,
@@ -33,7 +37,9 @@ def report(
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
-    paths = _find([sources] if isinstance(sources, str | PathLike | Run) else list(sources))
+    if isinstance(sources, str) or not isinstance(sources, Iterable):
+        sources = [sources]
+    paths = _find(sources)
     runs = [Run(path) for path in paths if (path / _RUN).exists()]
     studies = [path for path in paths if (path / _STUDY).exists()]
     files = [path for path in paths if not path.is_dir()]
@@ -54,6 +60,10 @@ def report(
     from signalry.report.runs import run_sections
 
     sections = run_sections(runs) if runs else []
+    for path in studies:
+        from signalry.report.study_games import sections_with_games
+
+        sections += sections_with_games(path, path.name * (len(studies) > 1))
     for path in files:
         sections += corpus_sections(path, path.name * (len(paths) > 1), options)
     counts = {("run", "runs"): runs, ("study", "studies"): studies, ("file", "files"): files}
@@ -62,11 +72,11 @@ def report(
     return out
 
 
-def _find(sources: list[Source]) -> list[Path]:
+def _find(sources: Iterable[Source]) -> list[Path]:
     """Each run, study and file once, however often it is named."""
     found: dict[Path, Path] = {}
     for source in sources:
-        path = Path(getattr(source, "path", source))
+        path = Path(source) if isinstance(source, str | PathLike) else source.path
         with reading(path, "a run, a study or a corpus file"):
             path.stat()
             inside = list(_folders(path, depth=2)) if path.is_dir() else [path]

@@ -19,7 +19,7 @@ from signalry.studies.analysis import analyze, open_language
 
 _DRAWN_SYMBOLS = 40
 _MOST_FEATURES = 400
-_NO_MEANING = "all messages"
+_NO_MEANING = "(any meaning)"
 
 
 def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[Section]:
@@ -40,7 +40,11 @@ def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[S
         )
         for group, own in detailed.items()
     }
-    messages = [*preface, language.sunbursts(languages)]
+    wholes = {
+        group: languages[group] | {_NO_MEANING: [rows.messages[row] for row in own]}
+        for group, own in detailed.items()
+    }
+    messages = [*preface, language.sunbursts(wholes, first=_NO_MEANING)]
     lexicons: list[Block] = []
     if rows.meanings:
         messages.append(language.entropy_spread(languages, range(len(languages))))
@@ -120,7 +124,8 @@ def _tables(analysis: Analysis) -> Iterator[Table]:
     yield Table(
         "Topographic similarity",
         f"{conventions.method.title()}'s correlation between the distances of meanings and the "
-        "edit distances of their messages, with a 95% bootstrap interval and a one-sided Mantel test.",
+        "edit distances of their messages, with a 95% bootstrap interval and a one-sided "
+        "Mantel test.",
         [label, "Meaning distance", "Topsim", "Mantel p", "Rows"],
         rows,
         notes("topsim"),

@@ -82,7 +82,8 @@ def sunbursts(languages: dict[str, Language], *, first: str | None = None) -> Su
 
 def _burst(said: list[Message], symbols: dict[int | str, int]) -> Json:
     """Each row is a count, then the message as places in `symbols`."""
-    counts = Counter(message[:_SUNBURST_RINGS] for message in said[:SUNBURST_MESSAGES])
+    size = min(len(said), SUNBURST_MESSAGES)  # evenly spaced, since a file may be sorted
+    counts = Counter(said[n * len(said) // size][:_SUNBURST_RINGS] for n in range(size))
     rows = [
         [count, *(symbols.setdefault(symbol, len(symbols)) for symbol in message)]
         for message, count in counts.items()
@@ -96,7 +97,9 @@ def _entropy(said: list[Message]) -> float:
     )
 
 
-def entropy_spread(languages: dict[str, Language], styles: Sequence[int]) -> Figure:
+def entropy_spread(languages: dict[str, Language], styles: Sequence[int]) -> Figure | str:
+    if all(len(set(said)) == 1 for language in languages.values() for said in language.values()):
+        return "Each meaning has one message, so the entropy of each is 0."
     traces = []
     for place, (language, style) in enumerate(zip(languages.values(), styles, strict=True)):
         dotted = len(language) <= _ENTROPY_DOTS
@@ -151,7 +154,7 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
         "The strongest symbols for each feature",
         "Phi is the correlation between a meaning having the feature and its message having the "
         "symbol at that position. The last columns give how many messages have it there, with the "
-        "feature and without.",
+        "feature and without. A pair must meet three times to be listed.",
         ["Language", "Feature", "Symbol", "Position", "Phi", "With %", "Without %"],
         rows,
         notes,
@@ -165,7 +168,9 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
 
 def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
     fullest = sorted(lexicons.values(), key=lambda lexicon: -len(lexicon.entries))
-    known = list(dict.fromkeys(e.feature for lexicon in fullest for e in lexicon.entries))
+    known = list(
+        dict.fromkeys(e.feature for lexicon in fullest for e in lexicon.entries if e.symbols)
+    )
     features = known[:_LEXICON_ROWS]
     traces, ticks, cut = {}, [], len(known) > len(features)
     for name, lexicon in lexicons.items():
@@ -214,7 +219,11 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
         "colorscale": [[0, "#ffffff"], [0.5, "#5b9fd0"], [1, "#08306b"]],
         "cmin": 0,
         "cmax": 1,
-        "colorbar": {"title": {"text": "Phi"}, "thickness": 10, "outlinewidth": 0},
+        "colorbar": {
+            "title": {"text": "Phi", "font": charts.FONT},
+            "thickness": 10,
+            "outlinewidth": 0,
+        },
     }
     if len(lexicons) == 1:  # no wider than its columns need
         labels = 8 * max((len(short(feature)) for feature in features), default=0)

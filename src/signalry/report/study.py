@@ -26,7 +26,7 @@ _DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
 _INTERVALS = "95% bootstrap intervals over trials"
 
 
-def study_sections(name: str, results: StudyResults) -> list[Section]:
+def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()) -> list[Section]:
     """`name` is empty where the report has one study."""
     partners = f"With {results.partner} partners."
     about = (
@@ -56,6 +56,7 @@ def study_sections(name: str, results: StudyResults) -> list[Section]:
         *_chart(results, "Accuracy on what was never trained on", bars, _TESTED),
         _table(results, "Accuracy on what was never trained on", brackets, _percent(_TESTED)),
         *_human_games(results),
+        *games,
     ]
     spoken = (
         f"Of systems that learned with {results.partner} partners. Length is in words; new words "
@@ -100,13 +101,15 @@ def _chart(
     measures: dict[str, str],
     against: str = "round",
 ) -> Sequence[Block]:
+    aside = 0.03 if against == "round" else 0  # so that bars do not hide each other
+
     def series(key: str) -> list[Series]:
         return [
             Series(
                 name,
                 style,
                 [
-                    (getattr(one, against), _figure(one, key))
+                    (getattr(one, against) + aside * (style - 2), _figure(one, key))
                     for one in results.systems[name].rounds
                 ],
             )
@@ -126,7 +129,10 @@ def _chart(
     y = charts.axis("Accuracy (%)") if accuracy else {}
     plot = charts.panels(traces, x, y, height=330, shared=accuracy)
     # In the figure itself, since an export leaves the caption behind.
-    plot["layout"]["legend"]["title"] = {"text": f"With {charts.label(results.partner)} partners:"}
+    plot["layout"]["legend"]["title"] = {
+        "text": f"With {charts.label(results.partner)} partners:",
+        "font": charts.FONT,
+    }
     return [Figure(title, caption, plot)]
 
 
@@ -143,9 +149,17 @@ def _table(
     for name, one in _rounds(results):
         sizes = [one.learned_from, sum(one.trials.get(key, 0) for key in measures)] * counts
         figures = (_figure(one, key) for key in measures)
-        rows.append([name, *(Number(size, 0) for size in [one.round, *sizes]), *figures])
+        rows.append(
+            [name, results.partner, *(Number(size, 0) for size in [one.round, *sizes]), *figures]
+        )
         undefined += [(measures[key], why) for key, why in one.undefined.items() if key in measures]
-    columns = ["System", "Round", *["Learned from", "Trials"] * counts, *measures.values()]
+    columns = [
+        "System",
+        "Partners",
+        "Round",
+        *["Learned from", "Trials"] * counts,
+        *measures.values(),
+    ]
     return Table(title, caption, columns, rows, reasons(undefined))
 
 

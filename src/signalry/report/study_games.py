@@ -1,0 +1,39 @@
+"""Games from a study's first and last rounds, with their pictures."""
+
+from pathlib import Path
+
+from signalry.errors import SignalryError
+from signalry.records.trial import Role, Trial
+from signalry.report.games import clicked_games
+from signalry.report.page import Block, Section
+from signalry.report.study import study_sections
+from signalry.studies.study import Study
+
+_ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
+
+
+def sections_with_games(path: Path, name: str) -> list[Section]:
+    study = Study(path)
+    return study_sections(name, study.results, [_games(study)])
+
+
+def _games(study: Study) -> Block:
+    from signalry.studies.item_pictures import item_pictures
+
+    config = study.config
+    system = config["systems"][0]
+    trials: dict[str, Trial] = {}
+    for number in dict.fromkeys((1, config["rounds"])):
+        for role, verb in _ROLES.items():
+            for trial in study.trials(system=system, round=number, role=role, purpose="play")[:1]:
+                trials[f"Round {number}, {system} {verb}"] = trial
+    caption = (
+        "The system's first game in each role, whatever its outcome, with a "
+        f"{study.results.partner} partner. The board is the listener's."
+    )
+    if config["world"] == "tangrams":
+        caption += " The tangrams and the partner's words are KiloGram's (Ji et al. 2022)."
+    try:
+        return clicked_games("Games from the study", caption, trials, item_pictures(config))
+    except SignalryError as error:  # a study is often passed on without its data
+        return f"No games are shown: {error}."
