@@ -17,6 +17,7 @@ from signalry.probes.imitation import fit
 from signalry.probes.play import Arena
 from signalry.records.acre import SPEAKERS, Acre, ConceptScores, Scores
 from signalry.records.corpus import Corpus
+from signalry.worlds.machine import using_threads
 from signalry.worlds.sampling import integers, stream
 from signalry.worlds.world import Concept
 
@@ -44,7 +45,8 @@ def acre(
     held_out = hold_out(concepts, seed)
     said = _by_concept(corpus, held_out, channel.length)
     rng = stream(_CPU, seed, "acre")
-    rebuilt = rebuild(concepts, said, channel.width, steps, rng, lambda done: advance(done / 2))
+    with using_threads(1):  # more gain little on such small models, and stall on a busy machine
+        rebuilt = rebuild(concepts, said, channel.width, steps, rng, lambda done: advance(done / 2))
     everything = torch.cat(list(said.values()))
     pools = torch.stack(
         [
@@ -165,7 +167,7 @@ def _nearest(concepts: Sequence[Concept], said: Said, rng: torch.Generator) -> T
     heard = np.array([concept.name in said for concept in concepts])
     pools = []
     for row in np.where(heard & ~np.eye(len(concepts), dtype=bool), distances, np.inf):
-        tied = [said[concepts[other].name] for other in np.flatnonzero(row == row.min())]
+        tied = [said[concepts[int(other)].name] for other in np.flatnonzero(row == row.min())]
         pools.append(_draw(torch.cat([_draw(rows, _POOL, rng) for rows in tied]), _POOL, rng))
     return torch.stack(pools)
 

@@ -91,7 +91,8 @@ def _tokens(message: tuple[int | str, ...]) -> list[tuple[int | str, int | None]
 def _incidence(rows: Iterable[Iterable[Any]]) -> tuple[csr_array, list[Any]]:
     """A matrix of ones for what each row holds, and what its columns stand for."""
     columns: dict[Any, int] = {}
-    places, ends = [], [0]
+    places: list[int] = []
+    ends = [0]
     for row in rows:
         places += {columns.setdefault(member, len(columns)) for member in row}
         ends.append(len(places))

@@ -66,8 +66,9 @@ def report(
         sections += sections_with_games(path, path.name * (len(studies) > 1))
     for path in files:
         sections += corpus_sections(path, path.name * (len(paths) > 1), options)
-    counts = {("run", "runs"): runs, ("study", "studies"): studies, ("file", "files"): files}
-    summary = " and ".join(f"{len(n)} {words[len(n) > 1]}" for words, n in counts.items() if n)
+    counts = {"run": len(runs), "study": len(studies), "file": len(files)}
+    plural = {"run": "runs", "study": "studies", "file": "files"}
+    summary = " and ".join(f"{n} {plural[w] if n > 1 else w}" for w, n in counts.items() if n)
     write(out, render(title or "Signalry report", f"From {summary}.", sections))
     return out
 

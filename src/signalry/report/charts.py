@@ -97,7 +97,7 @@ def lines(series: Sequence[Series], *, band: bool = False) -> list[Json]:
     """Spread is a shaded band, or else a bar at each point."""
     traces = []
     for one in filter(_defined, series):
-        trace = _points(one, "x", "y") | {"mode": "lines+markers", "hoverinfo": "y+name"}
+        trace: Json = _points(one, "x", "y") | {"mode": "lines+markers", "hoverinfo": "y+name"}
         if band:
             del trace["error_y"]
             known = [(x, y.bounds) for x, y in one.points if y and y.bounds]

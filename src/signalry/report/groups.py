@@ -48,7 +48,7 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     details = [", ".join(f"{key}={table[key]}" for key in naming) for table in tables]
     variants = list(dict.fromkeys(details))
     numbered = max(map(len, details)) > _LONGEST_DETAIL
-    groups = []
+    groups: list[Group] = []
     for table, detail, own in zip(tables, details, members.values(), strict=True):
         variant = f"variant {variants.index(detail) + 1}" if numbered else detail
         name = f"{table['game']}, {variant}" if variant else table["game"]
