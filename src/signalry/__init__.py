@@ -12,9 +12,11 @@ from signalry.errors import SignalryError
 from signalry.report.build import report
 from signalry.studies.analysis import analyze
 from signalry.studies.demo import demo
+from signalry.studies.fetching import fetch
 from signalry.studies.runs import Run, train
+from signalry.studies.study import Study, learn
 
-__all__ = ["Run", "SignalryError", "analyze", "demo", "report", "train"]
+__all__ = ["Run", "SignalryError", "Study", "analyze", "demo", "fetch", "learn", "report", "train"]
 __version__ = version("signalry")
 
 
