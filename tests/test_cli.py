@@ -52,7 +52,7 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
     assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
-    assert "Example games: setref" in (tmp_path / "report.html").read_text("utf-8")
+    assert "From 3 runs and 1 study" in (tmp_path / "report.html").read_text("utf-8")
     assert "with a simulated partner" in output
     before = contents(tmp_path / "ref")
     assert cli("demo", "--out", tmp_path)[1] == output

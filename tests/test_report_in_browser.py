@@ -60,7 +60,7 @@ def words(svg):
 def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
     page = opened(signalry.report(trained, tmp_path / "r.html"))
     table, seen = page.locator("figure.table").first, 100 * trained.results.accuracy.seen
-    assert table.locator("td").nth(2).inner_text() == f"{seen:.1f}"
+    assert table.locator("td").nth(2).text_content() == f"{seen:.1f}"
     assert download(table, "CSV").startswith("Game,Runs,Seen %")
     assert f"concept & 1 & {seen:.1f} &" in download(table, "LaTeX")
     assert "Unseen concepts" in words(exported(page.locator("figure.figure").first))
@@ -85,7 +85,7 @@ def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
     source = write_markup(tmp_path / "a.csv")
     page = opened(signalry.report(source, tmp_path / "r.html", group="part", title=MARKUP[1]))
     assert page.title() == page.locator("h1").inner_text() == MARKUP[1]
-    assert set(MARKUP) <= set(page.locator("td").all_inner_texts())
+    assert set(MARKUP) <= set(page.locator("td").all_text_contents())
     assert set(MARKUP) < set(page.locator("option").all_inner_texts())
     assert page.locator("main img").count() == 0
     for name in ("use-of-the-vocabulary", "which-symbols-go-with-what"):

@@ -3,23 +3,21 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 from signalry.errors import SignalryError
 from signalry.records.files import reading, write
-from signalry.studies.runs import Location, Run
-
-if TYPE_CHECKING:
-    from signalry.studies.study import Study
+from signalry.studies.runs import Run
+from signalry.studies.study import Study
+from signalry.studies.workspace import Location
 
 MAX_SOURCES = 1000
 _RUN, _STUDY = "run.json", "study.json"
 
-Source: TypeAlias = "Location | Run | Study"
+Source = Location | Run | Study
 
 
 def report(
-    sources: "Source | Iterable[Source]",
+    sources: Source | Iterable[Source],
     out: Location,
     *,
     title: str | None = None,
@@ -58,11 +56,10 @@ def report(
     from signalry.report.corpus import corpus_sections
     from signalry.report.page import render
     from signalry.report.runs import run_sections
+    from signalry.report.study_games import sections_with_games
 
     sections = run_sections(runs) if runs else []
     for path in studies:
-        from signalry.report.study_games import sections_with_games
-
         sections += sections_with_games(path, path.name * (len(studies) > 1))
     for path in files:
         sections += corpus_sections(path, path.name * (len(paths) > 1), options)

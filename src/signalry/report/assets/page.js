@@ -108,7 +108,7 @@ for (const figure of document.querySelectorAll("figure.games")) {
 const charts = new Map([...document.querySelectorAll("figure:has(.plot)")].map((f) => [f, chart(f)]));
 const watcher = new IntersectionObserver(
   (seen) => seen.filter((one) => one.isIntersecting).forEach((one) => charts.get(one.target)()),
-  { rootMargin: "400px" },
+  { rootMargin: "100px" },
 );
 charts.forEach((_, figure) => watcher.observe(figure));
 addEventListener("beforeprint", () => charts.forEach((draw) => draw()));
