@@ -1,15 +1,26 @@
 """Signalry: communication games, for studying how language arises and is learned.
 
-The names in `__all__` are the public interface. Everything else may change.
+The names in `__all__`, here and in `signalry.metrics`, are the public interface. Everything
+else may change.
 """
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from signalry.errors import SignalryError
+from signalry.report.build import report
+from signalry.studies.analysis import analyze
 from signalry.studies.demo import demo
 from signalry.studies.fetching import fetch
 from signalry.studies.runs import Run, train
 from signalry.studies.study import Study, learn
 
-__all__ = ["Run", "SignalryError", "Study", "demo", "fetch", "learn", "train"]
+__all__ = ["Run", "SignalryError", "Study", "analyze", "demo", "fetch", "learn", "report", "train"]
 __version__ = version("signalry")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "metrics":  # which loads SciPy, so only on demand
+        raise AttributeError(f"module 'signalry' has no attribute {name!r}")
+    return import_module("signalry.metrics")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import learn, options, tables
+from signalry.cli import analyze, learn, options, probes, report, tables
 from signalry.cli.options import Config, Data, Json, Overwrite, Resume, Seed, Set
 from signalry.cli.study_tables import show_study
 from signalry.studies.folder import StudyFolder
@@ -59,6 +59,7 @@ def demo(
     tables.show_demo(made.runs)
     show_study(made.study.results, brief=True)
     print(f"The runs are in {out}.")
+    report.report([out], out / "report.html", title="Signalry demo")
 
 
 @app.command()
@@ -141,6 +142,7 @@ def sample(
     run: RunPath,
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     n: Annotated[int, typer.Option("-n", help="How many games.")] = 1000,
+    format: Annotated[str, typer.Option(help="jsonl, or xferbench for messages alone.")] = "jsonl",
     game: OtherGame = None,
     data: Data = None,
     seed: Seed = None,
@@ -149,10 +151,22 @@ def sample(
 ) -> None:
     """Play test games, and write each with its boards, message and picks."""
     signalry.Run(run).sample(
-        n, out, game=game, data=data, seed=seed, checkpoint=checkpoint, device=device, progress=True
+        n,
+        out,
+        format=format,
+        game=game,
+        data=data,
+        seed=seed,
+        checkpoint=checkpoint,
+        device=device,
+        progress=True,
     )
 
 
+app.command()(analyze.analyze)
+app.command()(probes.acre)
+app.command()(probes.lexicon)
+app.command()(report.report)
 app.command()(learn.learn)
 app.command()(learn.fetch)
 

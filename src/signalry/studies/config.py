@@ -126,7 +126,7 @@ def resolve(file: Path | None, arguments: dict[str, Any], base: Config | None = 
     config = validated(Config, start, given, file)
     if base or config.data:
         return config
-    # Unless asked for more, a run plays no more test games than it trains on: a short trial stays short.
+    # So that a short trial stays short, a run is tested on no more games than it trains on.
     most = max(_FEWEST_GAMES, config.steps * config.games_per_step)
     sizes = {key: min(getattr(config.evaluation, key), most) for key in _GAME_COUNTS}
     return validated(Config, merge(start, {"evaluation": sizes}), given, file)

@@ -20,7 +20,13 @@ class RunFolder(Workspace[Config, Evaluation]):
     format, results_format = Format("run", 1), Format("results", 1)
     command = "train"
     config_type, results_type = Config, Evaluation
-    products = ("corpus.json.gz", "metrics.jsonl", "last.safetensors", "best.safetensors")
+    products = (
+        "acre.json",
+        "corpus.json.gz",
+        "metrics.jsonl",
+        "last.safetensors",
+        "best.safetensors",
+    )
     final_setting = "evaluation.messages"
 
     @property

@@ -1,10 +1,13 @@
 """Runs, as Python users meet them. Torch loads only when agents are needed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
+from signalry.records.lexicon import Interpretation, Lexicon
 from signalry.studies.config import Config, EvaluationSettings, resolve
 from signalry.studies.folder import RunFolder, check_not_stored
 from signalry.studies.workspace import Location
@@ -69,6 +72,7 @@ class Run:
         n: int,
         out: Location,
         *,
+        format: str = "jsonl",
         game: str | None = None,
         data: Location | None = None,
         seed: int | None = None,
@@ -76,14 +80,48 @@ class Run:
         device: str = "auto",
         progress: bool = False,
     ) -> None:
-        """Plays `n` test games and writes them to `out` as JSON Lines."""
+        """Plays `n` test games and writes them to `out` as JSON Lines.
+
+        With `format="xferbench"`, each line is a message alone, as an array of integers.
+        """
         config = self._for_test(game, data=data, seed=seed, device=device)
         check_not_stored(Path(out))
         from signalry.studies.testing import open_arena, write_sample
 
-        write_sample(
-            open_arena(self._folder, checkpoint, config), n, Path(out), show_progress=progress
-        )
+        arena = open_arena(self._folder, checkpoint, config)
+        write_sample(arena, n, Path(out), format, show_progress=progress)
+
+    def acre(
+        self,
+        *,
+        steps: int | None = None,
+        test_games: int | None = None,
+        seed: int | None = None,
+        device: str = "auto",
+        progress: bool = False,
+    ) -> Acre:
+        """Rebuilds compound concepts' messages from their parts, and has the student play them.
+
+        The result is also kept in the run's folder, where `report` finds it.
+        """
+        sizes = _given(test_games=test_games)
+        config = self._for_test(None, seed=seed, device=device, evaluation=sizes)
+        from signalry.studies.probing import run_acre
+
+        return run_acre(self._folder, config, steps=steps, show_progress=progress)
+
+    def lexicon(self) -> Lexicon:
+        """Which symbols go with which colour, shape or operator in the run's corpus."""
+        from signalry.studies.probing import run_lexicon
+
+        return run_lexicon(self._folder)
+
+    def interpret(self, message: str | Sequence[int], *, device: str = "auto") -> Interpretation:
+        """What the student picks on hearing `message`, such as "2 9 4" or [2, 9, 4]."""
+        config = self._for_test(None, device=device)
+        from signalry.studies.probing import run_interpretation
+
+        return run_interpretation(self._folder, config, message)
 
     def _for_test(self, game: str | None, **others: Any) -> Config:
         changes = _given(**others)

@@ -1,0 +1,97 @@
+"""Turns runs, studies and corpus files into one report."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+
+from signalry.errors import SignalryError
+from signalry.records.files import reading, write
+from signalry.studies.runs import Run
+from signalry.studies.study import Study
+from signalry.studies.workspace import Location
+
+MAX_SOURCES = 1000
+_RUN, _STUDY = "run.json", "study.json"
+
+Source = Location | Run | Study
+
+
+def report(
+    sources: Source | Iterable[Source],
+    out: Location,
+    *,
+    title: str | None = None,
+    message: str | None = None,
+    meaning: str | Sequence[str] | None = None,
+    group: str | None = None,
+    symbols: str | None = None,
+    eos: int | str | None = None,
+) -> Path:
+    """Writes one self-contained HTML file, and returns its path.
+
+    A source is a run, a study, a folder of these, or a corpus file. Runs that differ only in
+    their seeds are averaged. The options after `title` say how to read files, as in `analyze`.
+    """
+    out = Path(out)
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
+    if isinstance(sources, str) or not isinstance(sources, Iterable):
+        sources = [sources]
+    paths = _find(sources)
+    runs = [Run(path) for path in paths if (path / _RUN).exists()]
+    studies = [path for path in paths if (path / _STUDY).exists()]
+    files = [path for path in paths if not path.is_dir()]
+    options = {
+        "message": message,
+        "meaning": meaning,
+        "group": group,
+        "symbols": symbols,
+        "eos": eos,
+    }
+    for name, value in options.items():
+        if value is not None and not files:
+            raise SignalryError(
+                f"--{name} is for a corpus file, and no source is one; leave it out"
+            )
+    from signalry.report.corpus import corpus_sections
+    from signalry.report.page import render
+    from signalry.report.runs import run_sections
+    from signalry.report.study_games import sections_with_games
+
+    sections = run_sections(runs) if runs else []
+    for path in studies:
+        sections += sections_with_games(path, path.name * (len(studies) > 1))
+    for path in files:
+        sections += corpus_sections(path, path.name * (len(paths) > 1), options)
+    counts = {"run": len(runs), "study": len(studies), "file": len(files)}
+    plural = {"run": "runs", "study": "studies", "file": "files"}
+    summary = " and ".join(f"{n} {plural[w] if n > 1 else w}" for w, n in counts.items() if n)
+    write(out, render(title or "Signalry report", f"From {summary}.", sections))
+    return out
+
+
+def _find(sources: Iterable[Source]) -> list[Path]:
+    """Each run, study and file once, however often it is named."""
+    found: dict[Path, Path] = {}
+    for source in sources:
+        path = Path(source) if isinstance(source, str | PathLike) else source.path
+        with reading(path, "a run, a study or a corpus file"):
+            path.stat()
+            inside = list(_folders(path, depth=2)) if path.is_dir() else [path]
+        if not inside:
+            raise SignalryError(
+                f"{path} holds no run or study; name a folder that `signalry train` or "
+                "`signalry learn` made, or a corpus file"
+            )
+        found |= {one.resolve(): one for one in inside}
+    if not 1 <= len(found) <= MAX_SOURCES:
+        raise SignalryError(f"a report takes 1 to {MAX_SOURCES:,} sources, not {len(found):,}")
+    return list(found.values())
+
+
+def _folders(folder: Path, depth: int) -> Iterator[Path]:
+    if (folder / _RUN).exists() or (folder / _STUDY).exists():
+        yield folder
+    elif depth:
+        for inner in sorted(filter(Path.is_dir, folder.iterdir())):
+            yield from _folders(inner, depth - 1)
