@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from measure import signalry
 
-from signalry.cli.tables import PAPER
+from signalry.studies.published import TABLE_1
 
 
 def main():
@@ -21,7 +21,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
-    for game, published in PAPER.items():
+    for (_, game), published in TABLE_1.items():
         rows = []
         for seed in arguments.seeds:
             run = arguments.out / f"{game}-{seed}"
@@ -35,7 +35,7 @@ def main():
                 on_files = signalry("eval", run, "--data", arguments.data)[0]
                 row["on files"] = 100 * on_files["accuracy"]["all"]
             rows.append(row)
-        print(f"{game}: mean (standard deviation) and largest; published {', '.join(published)}")
+        print(f"{game}: mean (standard deviation) and largest; {published}")
         for name in rows[0]:
             values = np.array([row[name] for row in rows])
             spread = values.std(ddof=1) if len(values) > 1 else 0

@@ -51,6 +51,14 @@ def test_utterances_are_drawn_as_often_as_they_are_scored(family):
     assert [counts[text] / 10_000 for text in texts[1:]] == pytest.approx(expected, abs=0.015)
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("seed", range(3))
+def test_an_untrained_speaker_knows_how_to_stop(family, seed):
+    model = family.fresh(seed, [f"word{n}" for n in range(300)])
+    drawn = model.sample([BOARD], torch.tensor([0]), SamplingSettings(candidates=200), rng())[0]
+    assert sum(map(model.tokens, drawn)) / 200 < 4
+
+
 def test_it_learns_to_say_new_words_and_understands_their_variants(family):
     names = ["wugwug", "blicket", "daxdax"]
     examples = [Example(BOARD, place, name) for place, name in enumerate(names)]

@@ -29,6 +29,9 @@ def test_a_system_improves_in_both_roles_from_feedback_alone(tmp_path):
         low, high = last.intervals[role]
         assert low < getattr(last, role) < high
     assert (first.learned_from, last.learned_from, control.learned_from) == (104, 1704, 104)
+    for figure in ("length", "vocabulary", "snd"):
+        low, high = last.intervals[figure]
+        assert low < getattr(last, figure) < high
     assert results.partners.success == 1
 
 

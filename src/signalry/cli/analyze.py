@@ -7,7 +7,7 @@ import typer
 
 import signalry
 from signalry.cli.options import Json
-from signalry.cli.tables import _show, _table
+from signalry.cli.tables import new_table, show_table
 from signalry.records.analysis import Analysis, Figures
 
 _ROWS = {
@@ -89,26 +89,26 @@ def analyze(
 
 def _show_analysis(result: Analysis) -> None:
     reading, conventions = result.reading, result.conventions
-    table = _table("Measure", "Value")
+    table = new_table("Measure", "Value")
     for key, title in _ROWS.items():
         table.add_row(title.format(unit=conventions.unit), _number(getattr(result, key)))
-    _show(_plain(result.source), table)
+    show_table(_plain(result.source), table)
 
-    table = _table("Meaning distance", "Topsim", "95% interval", "Mantel p", "Rows")
+    table = new_table("Meaning distance", "Topsim", "95% interval", "Mantel p", "Rows")
     for name, value in result.topsim.items():
         cells = ["-"] * 3
         if details := result.topsim_details.get(name):
             interval = " to ".join(map(_number, details.interval or [None]))
             cells = [interval, _number(details.p_value), _number(details.rows)]
         table.add_row(name, _number(value), *cells)
-    _show(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
+    show_table(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
 
     if result.groups:
-        table = _table(_plain(reading.group), *_GROUP_COLUMNS.values(), *result.topsim)
+        table = new_table(_plain(reading.group), *_GROUP_COLUMNS.values(), *result.topsim)
         for name, group in result.groups.items():
             values = [*(getattr(group, key) for key in _GROUP_COLUMNS), *group.topsim.values()]
             table.add_row(_plain(name), *map(_number, values))
-        _show("Groups, with topsim for each distance", table)
+        show_table("Groups, with topsim for each distance", table)
 
     ending = "no end mark" if reading.eos is None else f"the end mark {reading.eos!r}"
     lines = [

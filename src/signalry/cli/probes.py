@@ -8,7 +8,7 @@ import typer
 
 from signalry import Run
 from signalry.cli.options import Json
-from signalry.cli.tables import _show, _table, percent
+from signalry.cli.tables import new_table, percent, show_table
 from signalry.records.acre import SPEAKERS
 from signalry.records.lexicon import Association, Interpretation, Lexicon
 
@@ -33,10 +33,12 @@ def acre(
     if json:
         print(result.model_dump_json(indent=2))
         return
-    table = _table("Messages", "Held out %", "Fitted %")
+    table = new_table("Messages", "Held out %", "Fitted %")
     for key, name in SPEAKERS.items():
         table.add_row(name, *(percent(getattr(s, key)) for s in (result.held_out, result.fitted)))
-    _show(f"The student's accuracy, with {len(result.concepts)} concepts held out of ACRe", table)
+    show_table(
+        f"The student's accuracy, with {len(result.concepts)} concepts held out of ACRe", table
+    )
 
 
 def lexicon(
@@ -58,10 +60,10 @@ def lexicon(
 
 
 def _show_lexicon(result: Lexicon) -> None:
-    table = _table("Feature", "Strongest", "Second", "Third")
+    table = new_table("Feature", "Strongest", "Second", "Third")
     for entry in result.entries:
         table.add_row(entry.feature, *map(_association, entry.symbols[:_LISTED]))
-    _show(f"Symbols in {result.messages:,} messages", table)
+    show_table(f"Symbols in {result.messages:,} messages", table)
     print("In brackets: the correlation (phi) of the feature with the symbol at that position.")
     for reason in dict.fromkeys(result.undefined.values()):
         features = ", ".join(name for name, why in result.undefined.items() if why == reason)
@@ -77,11 +79,11 @@ def _show_interpretation(result: Interpretation) -> None:
     # Names such as "red circle" make a grid.
     rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
     rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
-    table = _table("", *columns)
+    table = new_table("", *columns)
     for row in rows:
         table.add_row(row, *(percent(rates.get((row, column))) for column in columns))
     said = " ".join(map(str, result.message)) or "the empty message"
-    _show(f"What the student picks on hearing {said}: % of each object's images", table)
+    show_table(f"What the student picks on hearing {said}: % of each object's images", table)
     uses = [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]
     if uses:
         print(f"The teacher said it most for: {', '.join(uses)}.")

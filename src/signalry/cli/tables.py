@@ -8,13 +8,8 @@ from rich.table import Table
 
 from signalry import Run
 from signalry.records.evaluation import Evaluation
+from signalry.studies.published import TABLE_1
 
-# Mu & Goodman 2021, Table 1, ShapeWorld: seen, unseen, H(M|C), AMI.
-PAPER = {
-    "ref": ("97", "96", "6.2", "0.07"),
-    "setref": ("84", "83", "4.0", "0.30"),
-    "concept": ("80", "78", "1.6", "0.53"),
-}
 _EXAMPLE_CONCEPTS = 3
 _EXAMPLE_MESSAGES = 3
 
@@ -23,34 +18,35 @@ def show_evaluation(result: Evaluation, *, json: bool) -> None:
     if json:
         print(result.model_dump_json(indent=2))
         return
-    accuracy = _table("Concept type", "Seen %", "Unseen %", "All %")
+    accuracy = new_table("Concept type", "Seen %", "Unseen %", "All %")
     for name, row in [*result.accuracy_by_type.items(), ("all types", result.accuracy)]:
         accuracy.add_row(name, *map(percent, (row.seen, row.unseen, row.all)))
-    language = _table("Measure", "Value")
+    language = new_table("Measure", "Value")
     language.add_row("H(M|C), nats", figure(result.entropy))
     language.add_row("AMI", figure(result.ami))
     for name, value in result.topsim.items():
         language.add_row(f"Topsim on unseen, {name}", figure(value))
-    _show(f"Accuracy in {result.games:,} {result.game} games", accuracy)
-    _show(f"Language in {result.messages:,} messages", language)
+    show_table(f"Accuracy in {result.games:,} {result.game} games", accuracy)
+    show_table(f"Language in {result.messages:,} messages", language)
     for reason in dict.fromkeys(result.undefined.values()):
         print(f"- is undefined: {reason}.")
 
 
 def show_demo(runs: dict[str, Run]) -> None:
-    table = _table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim")
+    table = new_table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim")
     for game, run in runs.items():
         result = run.results
         ours = [percent(result.accuracy.seen), percent(result.accuracy.unseen)]
         ours += [figure(result.entropy), figure(result.ami)]
-        cells = (f"{one} ({other})" for one, other in zip(ours, PAPER[game], strict=True))
+        theirs = TABLE_1[run.config["world"], game]
+        cells = (f"{one} ({mean:g})" for one, (mean, _) in zip(ours, theirs, strict=True))
         table.add_row(game, *cells, " / ".join(map(figure, result.topsim.values())))
-    _show("ShapeWorld, one seed. In brackets: Mu & Goodman 2021, Table 1", table)
+    show_table("ShapeWorld, one seed. In brackets: Mu & Goodman 2021, Table 1", table)
     print(
         "Lower H(M|C) and higher AMI mean that a concept is named more consistently.\n"
         "Topsim (edit / Hausdorff) says whether similar unseen concepts sound alike.\n"
     )
-    _show("What each teacher says most often", _examples(runs))
+    show_table("What each teacher says most often", _examples(runs))
 
 
 def _examples(runs: dict[str, Run]) -> Table:
@@ -62,7 +58,7 @@ def _examples(runs: dict[str, Run]) -> Table:
     shared = [concept for concept in said if len(said[concept]) == len(runs)]
     # The paper's own example comes first, then its neighbours.
     shared.sort(key=lambda name: (not name.endswith("triangle"), not name.startswith("red"), name))
-    table = _table("Concept", *runs)
+    table = new_table("Concept", *runs)
     for concept in shared[:_EXAMPLE_CONCEPTS]:
         table.add_row(concept, *map(_commonest, said[concept].values()))
         table.add_section()
@@ -84,14 +80,14 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def _table(first: str, *others: str) -> Table:
+def new_table(first: str, *others: str) -> Table:
     table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name in others:
         table.add_column(name, justify="right")
     return table
 
 
-def _show(title: str, table: Table) -> None:
+def show_table(title: str, table: Table) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(title, style="bold")
     console.print(table)

@@ -1,12 +1,13 @@
-"""How far a measured accuracy may be from the true one."""
+"""How far a measured figure may be from the true one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from signalry.metrics.labels import UndefinedError
+from signalry.metrics.labels import UndefinedError, label
 
 RESAMPLES = 10_000
+_SLOW_RESAMPLES = 500  # where rows must really be drawn
 
 
 def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[float, float]:
@@ -22,3 +23,34 @@ def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[floa
     resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
     low, high = np.quantile(resampled, [0.025, 0.975])
     return float(low), float(high)
+
+
+def mean_interval(values: Sequence[float], *, seed: int = 0) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval of a mean.
+
+    >>> mean_interval([2, 2, 2])
+    (2.0, 2.0)
+    """
+    rng, column = np.random.default_rng(seed), np.asarray(values)
+    means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def distinct_interval(rows: Sequence[Collection[str]], *, seed: int = 0) -> tuple[float, float]:
+    """A 95% bootstrap interval of how many distinct words the rows hold.
+
+    A resample repeats rows and so always has fewer words. Its spread is kept, and centred on
+    the true count.
+
+    >>> distinct_interval([{"a", "b"}] * 9)
+    (2.0, 2.0)
+    """
+    word, distinct = label(one for row in rows for one in row)
+    row_of_word = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    rng, counts = np.random.default_rng(seed), []
+    for _ in range(_SLOW_RESAMPLES):
+        drawn = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows)) > 0
+        counts.append(np.count_nonzero(np.bincount(word[drawn[row_of_word]])))
+    reach = 1.96 * float(np.std(counts))
+    return max(0.0, len(distinct) - reach), len(distinct) + reach

@@ -55,6 +55,10 @@ def snd(utterances: Sequence[str], items: Sequence[Hashable]) -> float:
     >>> snd(["big dog", "dog"], ["A", "A"])
     0.25
     """
+    return fmean(snd_by_item(utterances, items))
+
+
+def snd_by_item(utterances: Sequence[str], items: Sequence[Hashable]) -> list[float]:
     if len(utterances) != len(items):
         raise SignalryError(f"{len(utterances)} utterances and {len(items)} items do not pair up")
     by_item = defaultdict(list)
@@ -63,7 +67,7 @@ def snd(utterances: Sequence[str], items: Sequence[Hashable]) -> float:
             by_item[item].append(said)
     if not (divergences := [_divergence(said) for said in by_item.values() if len(said) > 1]):
         raise UndefinedError("no item was described twice")
-    return fmean(divergences)
+    return divergences
 
 
 def _divergence(utterances: list[list[str]]) -> float:

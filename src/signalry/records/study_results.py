@@ -7,7 +7,7 @@ class Rates(BaseModel):
     """Each accuracy of a subclass has an entry, under its own name, in these tables."""
 
     intervals: dict[str, tuple[float, float]] = {}
-    """95% percentile bootstrap, over trials."""
+    """95% bootstrap, over trials; for SND, over items. Language figures have them too."""
     trials: dict[str, int] = {}
     """Denominators."""
     undefined: dict[str, str] = {}

@@ -99,7 +99,7 @@ class Config(MachineSettings):
         images = max(2 * self.set_size * self.training.batch, 30 * self.training.pool)
         if images > (most := MAX_IMAGES_PER_PASS[self.agents.encoder]):
             raise ValueError(
-                f"set_size, training.batch and training.pool put {images:,} images in a pass, and the limit is "
+                f"these settings put {images:,} images in a pass, and the limit is "
                 f"{most:,}; lower training.batch or the pool, and raise training.passes"
             )
         return self

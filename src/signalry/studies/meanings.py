@@ -1,19 +1,13 @@
 """What a language's meanings are, and so which distances and attributes suit them."""
 
 from dataclasses import dataclass
-from itertools import chain, permutations
+from itertools import chain
 
 from signalry.metrics.distances import MeaningDistance
 from signalry.metrics.labels import Coded, label
 from signalry.records.cells import Meaning
 from signalry.worlds.shapeworld import concepts
 from signalry.worlds.shapeworld.concepts import FORMULAS, Formula
-
-_FORMULA_NUMBERS = {
-    f" {formula.operator} ".join(map(str, literals)): number
-    for number, formula in enumerate(FORMULAS)
-    for literals in permutations(formula.literals)
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ def understand(meanings: list[Meaning]) -> Meanings:
 def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
     numbers = []
     for meaning in meanings:
-        number = _FORMULA_NUMBERS.get(" ".join(map(str, meaning)).lower())
+        number = concepts.NUMBERS.get(" ".join(map(str, meaning)).lower())
         if number is None:
             return None
         numbers.append(number)

@@ -1,19 +1,20 @@
 """A study's figures, from its stored trials."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.intervals import accuracy_interval, distinct_interval, mean_interval
 from signalry.metrics.labels import UndefinedError
-from signalry.metrics.wording import mean_length, snd, vocabulary
+from signalry.metrics.wording import mean_length, snd, snd_by_item, vocabulary, words
 from signalry.records.study_results import PartnerResults, RoundResults, StudyResults, SystemResults
 from signalry.records.trial import Role, Trial
+from signalry.settings import merge
 from signalry.store import TrialStore
 from signalry.studies.cast import PARTNER
 from signalry.studies.folder import StudyFolder
 from signalry.studies.study_config import CONTROL, StudyConfig
-from signalry.studies.versions import read_version, version_name
+from signalry.studies.versions import Version, read_version, version_name
 from signalry.worlds.catalogue import Catalogue
 
 _ACCURACIES: dict[str, tuple[Role, str]] = {
@@ -49,34 +50,18 @@ def summarise(
         for system in config.deployed(round):
             find = partial(store.trials, system=system, round=round)
             found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
-            figures = rates({name: successes(trials) for name, trials in found.items()})
-            probes = find(role="speaker", purpose="probe")
-            texts = [str(trial.message) for trial in probes]
-            meanings = [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes]
+            accuracy = rates({name: successes(trials) for name, trials in found.items()})
             if system == CONTROL:  # its earlier round is the full system's first
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
                 said_before[system] = vocabulary(str(trial.message) for trial in first)
-            earlier, words = said_before.setdefault(system, set()), vocabulary(texts)
-            version = read_version(folder.model(version_name(system, round - 1)))
-            lambdas = version.lambdas(system) or (None, None)
-            undefined = figures["undefined"] | {"mauve": "it is computed by `eval --mauve`"}
-            if lambdas == (None, None):
-                names = ("listening_lambda", "speaking_lambda")
-                undefined |= dict.fromkeys(names, "this system has no joint inference")
-            divergence = _or_none(partial(snd, texts, meanings), "snd", undefined)
-            results = RoundResults(
-                **figures | {"undefined": undefined},
-                round=round,
-                learned_from=version.learned_from,
-                listening_lambda=lambdas[0],
-                speaking_lambda=lambdas[1],
-                length=mean_length(texts),
-                vocabulary=len(words),
-                new_words=len(words - earlier),
-                snd=divergence,
-                mauve=None,
+            probes, earlier = (
+                find(role="speaker", purpose="probe"),
+                said_before.setdefault(system, set()),
             )
-            earlier |= words
+            language = _language(probes, earlier, catalogue)
+            earlier |= vocabulary(str(trial.message) for trial in probes)
+            model = _model(read_version(folder.model(version_name(system, round - 1))), system)
+            results = RoundResults(round=round, **merge(accuracy, language, model))
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
     together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
     return StudyResults(
@@ -88,9 +73,34 @@ def summarise(
     )
 
 
-def _or_none(metric: Callable[[], float], name: str, undefined: dict[str, str]) -> float | None:
+def _model(version: Version, system: str) -> dict[str, Any]:
+    names, lambdas = ("listening_lambda", "speaking_lambda"), version.lambdas(system)
+    undefined = {} if lambdas else dict.fromkeys(names, "this system has no joint inference")
+    weights = dict(zip(names, lambdas or (None, None), strict=True))
+    return {"learned_from": version.learned_from, **weights, "undefined": undefined}
+
+
+def _language(probes: Sequence[Trial], earlier: set[str], catalogue: Catalogue) -> dict[str, Any]:
+    texts = [str(trial.message) for trial in probes]
+    said = [words(text) for text in texts]
+    intervals = {
+        "length": mean_interval([len(row) for row in said]),
+        "vocabulary": distinct_interval(said),
+        "new_words": distinct_interval([set(row) - earlier for row in said]),
+    }
+    undefined = {"mauve": "it is computed by `eval --mauve`"}
+    meanings = [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes]
     try:
-        return metric()
+        intervals["snd"] = mean_interval(snd_by_item(texts, meanings))
+        divergence = snd(texts, meanings)
     except UndefinedError as reason:
-        undefined[name] = str(reason)
-        return None
+        divergence, undefined["snd"] = None, str(reason)
+    return {
+        "length": mean_length(texts),
+        "vocabulary": len(vocabulary(texts)),
+        "new_words": len(vocabulary(texts) - earlier),
+        "snd": divergence,
+        "mauve": None,
+        "intervals": intervals,
+        "undefined": undefined,
+    }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import log
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ Vectors = Callable[[Sequence[str]], Tensor]
 MAX_WORDS = 64  # of an utterance; the rest is not heard
 _END = 0  # also stands before the first word
 _STATE = 32
+_FIRST_LENGTH = 2  # about how many words an untrained speaker says
 _POSITIONS = 8  # later positions count as the last of these
 _ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
 _IMAGE_LENGTH = 3.0  # equal for all images, so that none is the answer to everything
@@ -55,8 +57,13 @@ class Compact(nn.Module):
         self.image = nn.Linear(features.shape[1], settings.size, bias=False)
         self.word = nn.Linear(width, settings.size, bias=False)
         self.importance = nn.Linear(width, 1)
-        self.syntax = nn.Linear(width, _STATE)
-        self.frequency = nn.Parameter(torch.zeros(len(self._vocabulary)))
+        self.syntax = nn.Linear(width, _STATE, bias=False)
+        # Training may stop early, and a speaker that cannot yet stop would then learn from its
+        # own babble. So the end mark starts out likely, and has a vector of its own.
+        frequency = torch.zeros(len(self._vocabulary))
+        frequency[_END] = log(len(self._vocabulary) / _FIRST_LENGTH) / _BIAS_GAIN
+        self.frequency = nn.Parameter(frequency)
+        self.end = nn.Parameter(torch.zeros(1, _STATE))
         self.position = nn.Parameter(torch.randn(_POSITIONS, _STATE))
         self.history = nn.Linear(2 * _STATE, _STATE)
         self.contrast = nn.Linear(settings.size, _STATE)
@@ -160,7 +167,7 @@ class Compact(nn.Module):
 
     def _lexicon(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each word: its vector as history, its vector as an output, and its bias."""
-        syntax = self.syntax(vectors)
+        syntax = torch.cat([_BIAS_GAIN * self.end, self.syntax(vectors[1:])])
         typical = self.frequency.detach().median().expand(len(vectors) - len(self.frequency))
         bias = _BIAS_GAIN * torch.cat([self.frequency, typical])
         return syntax, torch.cat([syntax, self.word(vectors)], 1), bias

@@ -1,5 +1,6 @@
 """A simulated partner for ShapeWorld, who knows each item's colour and shape."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import torch
@@ -49,7 +50,7 @@ class ScriptedSpeaker:
             phrases += ["the only {s}"] * (shapes.count(shape) == 1)
         options = (phrases, _WORDS[colour], _WORDS[shape])
         phrase, c, s = (o[int(len(o) * d**2)] for o, d in zip(options, draws, strict=True))
-        return phrase.format(c=c, s=s)
+        return re.sub(r"\ba (?=[aeiou])", "an ", phrase.format(c=c, s=s))
 
 
 class ScriptedListener:

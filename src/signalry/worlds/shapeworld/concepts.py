@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from math import ceil
 
 import numpy as np
@@ -97,6 +97,12 @@ def _all_formulas() -> tuple[Formula, ...]:
 
 
 FORMULAS = _all_formulas()
+# Each formula's place among them, by its name with the literals in either order.
+NUMBERS = {
+    f" {formula.operator} ".join(map(str, literals)): number
+    for number, formula in enumerate(FORMULAS)
+    for literals in permutations(formula.literals)
+}
 
 
 def held_out(split_seed: int) -> frozenset[str]:

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import permutations
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +18,7 @@ from torch import Tensor
 
 from signalry.records.files import reading
 from signalry.worlds.pictures import Pictures, cut
-from signalry.worlds.shapeworld.concepts import FORMULAS
+from signalry.worlds.shapeworld.concepts import NUMBERS
 from signalry.worlds.shapeworld.renderer import CANVAS
 
 MAX_IMAGES = 5_000_000  # the authors' largest file has 800,000
@@ -27,11 +26,6 @@ MAX_IMAGES_PER_GAME = 2_000
 _IMAGES_PER_READ = 400
 _USUAL_SIDE = 20  # holds the authors' largest shapes, so that reads seldom need widening
 _ARRAYS = ("imgs", "labels", "langs")
-_CONCEPT_NUMBERS = {
-    f" {formula.operator} ".join(map(str, literals)): number
-    for number, formula in enumerate(FORMULAS)
-    for literals in permutations(formula.literals)
-}
 
 
 @dataclass(frozen=True)
@@ -119,7 +113,7 @@ def _check_shapes(images: Any, labels: Any, langs: Any) -> None:
 
 def _concept_number(lang: Any, game: int) -> int:
     text = lang.decode() if isinstance(lang, bytes) else str(lang)
-    number = _CONCEPT_NUMBERS.get(" ".join(text.lower().split()))
+    number = NUMBERS.get(" ".join(text.lower().split()))
     if number is None:
         raise ValueError(f"langs[{game}] is {text!r:.60}, not a concept like 'red and not circle'")
     return number
