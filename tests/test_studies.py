@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from safetensors.torch import load_file
 
 import signalry
 from signalry import SignalryError, Study
@@ -10,6 +11,7 @@ from signalry.studies import rounds
 from signalry.studies.study_config import resolve_study
 from signalry.worlds.shapeworld.catalogue import Gallery
 from support import TINY_STUDY, as_flags, contents
+from tiny_idefics import save_tiny
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +122,18 @@ def test_a_model_that_diverges_in_its_last_update_is_not_saved(tmp_path):
     with pytest.raises(SignalryError, match="NaN"):
         signalry.learn(tmp_path, **merge(TINY_STUDY, {"learning": wild}))
     assert not (tmp_path / "models").exists()
+
+
+def test_the_same_study_drives_a_vision_language_model(tmp_path):
+    schedule = dict.fromkeys(TINY_STUDY["schedule"], 2) | {"growth": 0}
+    sizes = {"schedule": schedule, "learning": {"batch": 2, "epochs": 1}, "systems": "full"}
+    agent = save_tiny("idefics3", tmp_path / "model")
+    study = signalry.learn(tmp_path / "study", agent=agent, **merge(TINY_STUDY, sizes))
+    said = study.trials(system="full", round=2, role="speaker", purpose="play")
+    assert [(t.speaker, t.message_log_probability < 0) for t in said] == [("full-1", True)] * 2
+    adapters = load_file(study.path / "models/full-1.safetensors")
+    assert all(weight.any() for name, weight in adapters.items() if "v_proj.lora_B" in name)
+    assert all("lora_" in name for name in adapters)
 
 
 def test_learn_and_eval_print_the_same_json(cli, tmp_path):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -42,7 +43,7 @@ def _loading(name: str) -> Iterator[Any]:
     with needing("pretrained", name):
         import transformers
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # half of SigLIP is left unused on purpose
+    transformers.logging.set_verbosity(logging.ERROR)  # half of SigLIP is left unused on purpose
     try:
         yield transformers
     except (OSError, ValueError, RuntimeError) as error:
