@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from itertools import product
@@ -38,6 +39,7 @@ FILES = {
     "lists.csv": (table(lambda m, a, b: f'{a},{b},"{m}"'), TWO),
     "numpy.csv": (table(lambda m, a, b: f"{a},{b},[ {joined(m, '.  ')}.]"), TWO),
     "tensors.csv": (table(lambda m, a, b: f"{a},{b},\"tensor({m}, device='cuda:0')\""), TWO),
+    "scalars.csv": (table(lambda m, a, b: f"{a},{b},[tensor({joined(m, ') tensor(')})]"), TWO),
     "padded.csv": (table(lambda m, a, b: f"{a},{b},{joined(m)} -1 7 -1"), TWO | {"eos": "-1"}),
     "marked.csv": (table(lambda m, a, b: f"{a},{b},{joined(m)} <eos>"), TWO | {"eos": "<eos>"}),
     "excel.CSV": (
@@ -91,6 +93,9 @@ def test_parquet_reads_the_same(tmp_path):
         (["the red one", "blue"], {}, [("the", "red", "one"), ("blue",)]),
         (["a-b", "c"], {}, [("a", "b"), ("c",)]),
         (["['up', 'go']", "[]"], {}, [("up", "go"), ()]),
+        (["['go up' '[X]']", "['a']"], {}, [("go up", "[X]"), ("a",)]),
+        (["[CLS] a [SEP] [PAD]", "b [SEP]"], {"eos": "[SEP]"}, [("[CLS]", "a"), ("b",)]),
+        (["ke\u0301", "k\xe9", "[]"], {}, [("k", "\xe9"), ("k", "\xe9"), ()]),
         (["red", "blue"], {"symbols": "words"}, [("red",), ("blue",)]),
         (["[120]", "[130]"], {}, [(120,), (130,)]),
         (["12", "3", ""], {}, [(12,), (3,), ()]),
@@ -101,6 +106,44 @@ def test_parquet_reads_the_same(tmp_path):
 def test_messages_split_into_symbols(tmp_path, cells, options, expected):
     text = "id,message\n" + "".join(f'7,"{cell}"\n' for cell in cells)
     assert read_language(saved(tmp_path, text), **options).messages == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("dark red,circle", ("dark red", "circle")),
+        ("['dark red', 'circle']", ("dark red", "circle")),
+        ("{'size': 2, 'colour': 'red'}", ("red", 2)),
+        ('{"size":2,"colour":"red"}', ("red", 2)),
+        ("[(0, 1), (2, 1)]", ((0, 1), (2, 1))),
+    ],
+)
+def test_a_meaning_in_one_cell_splits_into_attributes(tmp_path, cell, expected):
+    path = saved(tmp_path, f"message\tmeaning\n1 2\t{cell}", "f.tsv")
+    assert read_language(path).meanings == [expected]
+
+
+def test_no_empty_message_is_lost_unseen(tmp_path):
+    language = read_language(saved(tmp_path, 'message\n1 2\n""\n3\n'))  # as pandas writes it
+    assert language.messages == [(1, 2), (), (3,)]
+    (note,) = read_language(saved(tmp_path, "1 2\n\n3\n", "f.txt")).notes
+    assert "Blank lines" in note
+
+
+def test_two_spellings_of_a_category_are_named(tmp_path):
+    language = read_language(saved(tmp_path, "message,meaning\n1,red\n2,blue\n3,Red"))
+    assert language.notes == ["Attribute 1 counts 'red' and 'Red' as different."]
+
+
+def test_a_function_can_be_the_distance(tmp_path):
+    path = saved(tmp_path, "a,b,message\n0,0,1 1\n0,9,1 2\n1,1,3 3")
+    result = signalry.analyze(path, **TWO, distance=math.dist, resamples=0)
+    assert result.topsim == {"own": pytest.approx(-0.8660, abs=5e-5)}
+
+
+def test_the_table_says_which_figures_are_undefined_and_why(cli, tmp_path):
+    output = cli("analyze", saved(tmp_path, "meaning,message\n0,1 2\n1,1 3\n1,2 2"))[1]
+    assert "Undefined (posdis, bosdis): it needs two attributes" in output
 
 
 @pytest.mark.parametrize(("name", "write"), [("f.jsonl", list), ("f.txt", joined)])
@@ -177,6 +220,10 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.csv", CLEAN + "1,2,3,4\n", "", "line 8: 4 cells"),
         ("f.csv", CLEAN + "1,2,02/09/2004\n", "", "line 8, message: '02/09/2004' is not whole"),
         ("f.csv", CLEAN + "1,2,[3 4\n", "", "line 8, message"),
+        ("f.csv", "message\n[[1 2]]\n[[1 3]]", "", "line 2, message: '[[1 2]]' is a nested"),
+        ("f.csv", "message,meaning\n1,[1. 2. ... 3. 4.]", "", "line 2, meaning: '[1. 2. ... 3."),
+        ("f.csv", "message,meaning\n1,{'a': 0}\n2,{'b': 0}", "", "line 3, meaning"),
+        ("f.csv", "message,meaning\n1,{'a'}", "", "line 2, meaning"),
         ("f.csv", CLEAN + ",2,3\n", "--meaning a,b", "line 8, a: '' is no value"),
         ("f.csv", "meaning,message\n1 2,3\n1 nan,3", "", "line 3, meaning: nan is no value"),
         ("f.csv", "message\n120\n013", "", "line 3, message: '013' may be one symbol"),
@@ -194,6 +241,7 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.jsonl", "[1, 2]\n" + "[" * 50 + "]" * 50, "", "line 2, message"),
         ("f.jsonl", '{"format": "signalry.trial", "version": 99}', "", "upgrade"),
         ("f.json", '[{"message": [1]}]', "", "one row a line"),
+        ("f.json", '[\n  {"message": [1]}\n]', "", "line 1 starts an array of rows"),
         ("f.msg", "Namespace(a=1)\n1.0 -> 2.0 -> 3,0", "", "line 2"),
         ("f.parquet", "PAR1", "", "as a Parquet file"),
         ("f.xlsx", "PK", "", "give CSV"),

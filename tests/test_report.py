@@ -67,6 +67,12 @@ def test_a_corpus_lexicon_names_columns_and_values(cli, tmp_path):
     assert words == {"size = 0": "1", "size = 1": "2", "kind = x": "7", "kind = y": "8"}
 
 
+def test_a_concept_in_words_keeps_its_name(tmp_path):
+    (tmp_path / "a.csv").write_text("lang,true_lang\n1 5 2,<s> red and not square </s>\n")
+    page = signalry.report(tmp_path / "a.csv", tmp_path / "r.html")
+    assert '"name":"red and not square"' in page.read_text("utf-8")
+
+
 @pytest.mark.parametrize("rows", ["1 2,a\n", "1 2,a\n1 2,b\n1 2,c\n", ",a\n,b\n", "1,0 1\n2,0\n"])
 def test_a_degenerate_corpus_has_reasons_and_no_nan(tmp_path, rows):
     (tmp_path / "a.csv").write_text("message,meaning\n" + rows)

@@ -8,7 +8,8 @@ import typer
 import signalry
 from signalry.cli.options import Json
 from signalry.cli.tables import new_table, show_table
-from signalry.records.analysis import Analysis, Figures
+from signalry.records.analysis import Analysis
+from signalry.report.tables import reasons
 
 _ROWS = {
     "rows": "Rows",
@@ -24,7 +25,13 @@ _ROWS = {
     "posdis": "Posdis",
     "bosdis": "Bosdis",
 }
-_GROUP_COLUMNS = {"rows": "Rows", "entropy": "H(M|C)", "ami": "AMI", "posdis": "Posdis"}
+_GROUP_COLUMNS = {
+    "rows": "Rows",
+    "entropy": "H(M|C)",
+    "ami": "AMI",
+    "posdis": "Posdis",
+    "bosdis": "Bosdis",
+}
 
 Name = str | None
 
@@ -118,13 +125,11 @@ def _show_analysis(result: Analysis) -> None:
         f"H(M|C) is weighted by {conventions.weighting}; AMI has the {conventions.normalizer} "
         "normalizer.",
         *result.notes,
-        *(f"- is undefined: {reason}." for reason in _reasons(result, *result.groups.values())),
+        *reasons(
+            [pair for one in (result, *result.groups.values()) for pair in one.undefined.items()]
+        ),
     ]
     print("\n".join(map(_plain, lines)))
-
-
-def _reasons(*figures: Figures) -> dict[str, None]:
-    return dict.fromkeys(reason for each in figures for reason in each.undefined.values())
 
 
 def _number(value: float | None) -> str:

@@ -11,6 +11,7 @@ from signalry.cli.options import Json
 from signalry.cli.tables import new_table, percent, show_table
 from signalry.records.acre import SPEAKERS
 from signalry.records.lexicon import Association, Interpretation, Lexicon
+from signalry.report.tables import reasons
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
@@ -65,9 +66,8 @@ def _show_lexicon(result: Lexicon) -> None:
         table.add_row(entry.feature, *map(_association, entry.symbols[:_LISTED]))
     show_table(f"Symbols in {result.messages:,} messages", table)
     print("In brackets: the correlation (phi) of the feature with the symbol at that position.")
-    for reason in dict.fromkeys(result.undefined.values()):
-        features = ", ".join(name for name, why in result.undefined.items() if why == reason)
-        print(f"Undefined ({features}): {reason}.")
+    for note in reasons(list(result.undefined.items())):
+        print(note)
 
 
 def _association(one: Association) -> str:

@@ -5,9 +5,11 @@ A cell that cannot be read raises `CellError`, and the caller says where it is.
 
 import json
 import re
+from ast import literal_eval
 from collections.abc import Callable, Iterable
 from math import isfinite
 from typing import Any
+from unicodedata import normalize
 
 Symbol = int | str
 Message = tuple[Symbol, ...]
@@ -15,9 +17,17 @@ Meaning = tuple[Any, ...]
 
 MAX_DEPTH = 3  # a set of rows of attributes needs 2
 
-_BRACKETED = re.compile(r"(?:tensor\(|array\()?[\[(](.*)\](?:[^\[\]]*\))?|\((.*)\)", re.DOTALL)
+_QUOTED = r"""('[^']*'|"[^"]*")"""
+_BRACKETED = re.compile(
+    rf"(?:tensor\(|array\()?\[(?P<square>(?:{_QUOTED}|[^\[\]])*+)\](?:[^\[\]]*\))?"
+    r"|\((?P<round>.*)\)",
+    re.DOTALL,
+)
+_NESTED = re.compile(r"""\{['"]|[\[(][\[(]""")
+_NESTED_ARRAY = re.compile(r"(?:tensor\(|array\()?\[\[\s*-?\d")
+_ELLIPSIS = re.compile(r"\d[.,\s]*\s\.\.\.,?\s+-?\d")
 _SEPARATOR = re.compile(r"[\s,;|]+|(?<=\d)[-_](?=-?\d)")
-_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+_SCALAR = re.compile(r"(?:np\.\w+|tensor)\(([^(),]*)[^()]*\)")
 _INTEGER = re.compile(r"([+-]?\d{1,30})(?:\.0*)?")
 _DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")  # 1,200 could be either
@@ -36,13 +46,13 @@ class CellError(ValueError):
 def frozen(cell: Any, depth: int = 0) -> Any:
     """A cell from JSON or Parquet, made hashable. An object becomes the set of its items."""
     if isinstance(cell, str):
-        return cell.strip()
+        return normalize("NFC", cell.strip())
     if not isinstance(cell, list | tuple | dict):
         return cell
     if depth == MAX_DEPTH:
         raise CellError("...", f"is nested over {MAX_DEPTH} deep; flatten it")
     if isinstance(cell, dict):
-        return frozenset((key, frozen(value, depth + 1)) for key, value in cell.items())
+        return frozenset((str(key), frozen(value, depth + 1)) for key, value in cell.items())
     return tuple(item if type(item) is int else frozen(item, depth + 1) for item in cell)
 
 
@@ -100,7 +110,7 @@ def _words(cell: Any) -> Message:
 
 
 def _letters(cell: Any) -> Message:
-    return _items(str(cell) if type(cell) is int else cell, list)
+    return () if cell == "[]" else _items(str(cell) if type(cell) is int else cell, list)
 
 
 SPLITTERS: dict[str, Callable[[Any], Message]] = {
@@ -125,19 +135,29 @@ def attribute(cell: Any) -> Any:
     return cell
 
 
+def unpacked(cell: Any) -> Any:
+    """An object or a list of lists, from the text that JSON or Python wrote for it."""
+    if not (isinstance(cell, str) and _NESTED.match(cell)):
+        return cell
+    try:
+        value = frozen(json.loads(cell) if '"' in cell else literal_eval(cell))
+        hash(value)  # refuses a set, which has no order of attributes
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise CellError(cell, 'should be like [[0, 1], [2, 1]] or {"colour": "red"}') from None
+    return value
+
+
 def attributes(cell: Any) -> Meaning:
-    """A whole meaning in one cell: a list, an object, numbers with separators, or words."""
+    """A whole meaning in one cell: a list, an object, values with separators, or words."""
+    cell = unpacked(cell)
     if isinstance(cell, frozenset):
         cell = tuple(value for _, value in sorted(cell))
-    elif isinstance(cell, str) and cell.startswith("[["):
-        try:
-            cell = frozen(json.loads(cell))
-        except (ValueError, RecursionError):
-            raise CellError(cell, "should be a list of lists, like [[0, 1], [2, 1]]") from None
     elif isinstance(cell, str) and cell:
         tokens = _tokens(cell)
         if not (_listed(cell) or all(map(_is_number, tokens))):
-            tokens = [word for word in cell.split() if word not in _SENTENCE_MARKS]
+            parts = re.split(r"\s*[,;|]\s*", cell)
+            words = parts if len(parts) > 1 else cell.split()
+            tokens = [word for word in words if word not in _SENTENCE_MARKS]
         cell = tuple(tokens)
     return tuple(map(attribute, cell if isinstance(cell, tuple) else [cell]))
 
@@ -157,9 +177,16 @@ def _listed(text: str) -> re.Match[str] | None:
 
 
 def _tokens(text: str) -> list[str]:
-    if found := _listed(text):
-        text = _NUMPY_SCALAR.sub(r"\1", found[1] or found[2] or "")
-    return [token.strip("'\"") or token for token in _SEPARATOR.split(text) if token]
+    found = _listed(text)
+    if _NESTED_ARRAY.match(text) or (found and _ELLIPSIS.search(text)):
+        raise CellError(text, "is a nested or shortened array; save it with .flatten().tolist()")
+    if not found:
+        return [token.strip("'\"") or token for token in _SEPARATOR.split(text) if token]
+    tokens = []
+    inside = _SCALAR.sub(r"\1", found["square"] or found["round"] or "")
+    for place, part in enumerate(re.split(_QUOTED, inside)):
+        tokens += [part[1:-1]] if place % 2 else filter(None, _SEPARATOR.split(part))
+    return tokens
 
 
 def _is_number(value: Any) -> bool:

@@ -28,11 +28,11 @@ def column_key(name: str) -> str:
     return "_".join(name.replace("-", " ").casefold().split())
 
 
-def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Iterator[Row]:
     """The rows that are not empty, below the header.
 
     The header is the first line that names all of `required` (one column at least), which
-    also settles the separator. Lines above it are a title.
+    also settles the separator. Lines above it are a title. A short row is filled with `absent`.
     """
     with (
         reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)", csv.Error),
@@ -49,8 +49,9 @@ def read_rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
                         f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
                         f"put quotes around a cell that holds {separator!r}"
                     )
-                if any(cells):
-                    cells += [""] * (len(columns) - len(cells))
+                # In a table of one column, "" is how an empty cell is told from a blank line.
+                if any(cells) or len(cells) == len(columns) == 1:
+                    cells += [absent] * (len(columns) - len(cells))
                     named = zip(columns, cells, strict=False)
                     yield Row(line, {column: cell for column, cell in named if column})
                 line = header_line + reader.line_num + 1

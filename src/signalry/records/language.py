@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from signalry.errors import SignalryError
 from signalry.records import cells
@@ -116,6 +117,11 @@ class _Table:
     def place(self, row: int) -> str:
         return f"{self._place} {self._lines[row]}"
 
+    @property
+    def gaps(self) -> int:
+        """How many lines between the first row and the last start no row."""
+        return self._lines[-1] - self._lines[0] + 1 - len(self._lines)
+
     @contextmanager
     def locating(self, name: str) -> Iterator[None]:
         try:
@@ -157,6 +163,7 @@ def _meanings(table: _Table, names: list[str]) -> list[Meaning] | None:
     keys: dict[str, set[str]] = {}
 
     def read_meaning(cell: Any) -> Meaning:
+        cell = cells.unpacked(cell)
         if isinstance(cell, frozenset):
             own = {key for key, _ in cell}
             if keys.setdefault("first", own) != own:
@@ -174,6 +181,8 @@ def _notes(language: Language, table: _Table, source: Source) -> Iterator[str]:
     if empty := messages.count(()):
         first = table.place(messages.index(()))
         yield f"Empty messages: {empty:,}, the first at {first}. They are counted like any other."
+    if table.gaps and len(source.columns) == 1 and source.format in ("text", "csv"):
+        yield "Blank lines between messages were skipped. Write [] for an empty message."
     if reading.eos is None and any(0 in message for message in messages):
         yield "Every symbol was counted. If 0 is an end mark or padding, add --eos 0."
     distinct = dict.fromkeys(meanings or ())
@@ -184,6 +193,12 @@ def _notes(language: Language, table: _Table, source: Source) -> Iterator[str]:
                 f"Attribute {index + 1} mixes numbers with text, such as {texts[0][index]!r:.60} "
                 f"at {table.place(meanings.index(texts[0]))}, so its values count as categories."
             )
+        spellings: dict[str, str] = {}
+        for value in dict.fromkeys(meaning[index] for meaning in texts):
+            first = spellings.setdefault(normalize("NFKC", value).casefold().rstrip("."), value)
+            if first != value:
+                yield f"Attribute {index + 1} counts {first!r:.60} and {value!r:.60} as different."
+                break
     if meanings and all(isinstance(value, int | float) for value in meanings[0]):
         sizes = list(map(len, meanings))
         if len(set(sizes)) > 1:

@@ -23,6 +23,8 @@ _EGG_ROW = re.compile(
     r"(?P<target>[^>]+) -> (?P<candidates>[^>]+) -> (?P<message>[^>]*) -> "
     r"(?P<choice>[^>(]+) \(label=(?P<label>\d+)\)"
 )
+_ARRAY_OF_ROWS = re.compile(r"\[\s*(?:[\[{]|$)")
+_ABSENT = " "  # cells are stripped, so none is this
 _EGG_SUMMARY = ("Namespace(", "Unique ", "Messag", "Accuracy")
 
 
@@ -83,40 +85,39 @@ def _message_column(lines: list[str]) -> str | None:
 
 def _delimited(path: Path, message: str | None, others: Sequence[str]) -> Source:
     try:
-        rows = read_rows(path, [message or "message", *others])
+        rows = read_rows(path, [message or "message", *others], absent=_ABSENT)
         first = next(rows, None)
     except SignalryError as error:
         if message:
             raise
-        raise SignalryError(f"{error}; name the column of messages with --message") from None
+        raise SignalryError(
+            f"{error}; name the column of messages with --message, or add a header"
+        ) from None
     if first is None:
         raise SignalryError(f"{path} has a header and no rows; it should hold a message in each")
 
     def records(wanted: Sequence[str]) -> Iterator[Record]:
-        open_ended = set()
         for line, cells in chain([first], rows):
-            if not cells[wanted[0]] and not cells[next(reversed(cells))]:
-                open_ended.add(line)
+            # An empty cell is an empty message, but a cell that is not there is a broken row.
+            for key in wanted:
+                if cells[key] == _ABSENT:
+                    raise SignalryError(
+                        f"{path}, line {line}: the row has too few cells, and no {key}; "
+                        "complete it or remove it"
+                    )
             yield line, cells
-        # An empty cell is an empty message, but a cell that is not there is a broken row.
-        for line, text in _raw_lines(path) if open_ended else ():
-            if line in open_ended and not text.rstrip(' "\n').endswith(tuple(SEPARATORS)):
-                raise SignalryError(
-                    f"{path}, line {line}: the row has too few cells, and no {wanted[0]}; "
-                    "complete it or remove it"
-                )
 
     return Source("csv", list(first.cells), records)
-
-
-def _raw_lines(path: Path) -> Iterator[tuple[int, str]]:
-    with path.open(encoding="utf-8-sig") as file:
-        yield from enumerate(file, 1)
 
 
 def _json_lines(path: Path) -> Source:
     def parsed() -> Generator[tuple[int, Any]]:
         for line, text in _lines(path):
+            if _ARRAY_OF_ROWS.match(text):
+                raise SignalryError(
+                    f"{path}, line {line} starts an array of rows; write one row a line "
+                    "(JSON Lines), with a flat list for a message"
+                )
             try:
                 yield line, json.loads(text)
             except (ValueError, RecursionError) as error:
@@ -128,10 +129,6 @@ def _json_lines(path: Path) -> Source:
 
     with closing(parsed()) as values:
         first = next(values)[1]
-    if isinstance(first, list) and any(isinstance(item, list | dict) for item in first):
-        raise SignalryError(
-            f"{path} holds its rows in one array; write one row a line (JSON Lines)"
-        )
     if not isinstance(first, dict):
         return Source(
             "xferbench", ["message"], lambda _: ((n, {"message": v}) for n, v in parsed())

@@ -32,7 +32,7 @@ def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[S
     preface: list[Block] = []
     if len(detailed) < len(members):
         preface = [f"This shows the first {len(detailed)} of the {len(members):,} groups."]
-    names = {meaning: ", ".join(map(str, meaning)) for meaning in set(rows.meanings or ())}
+    names = {meaning: _name(meaning, rows) for meaning in set(rows.meanings or ())}
     languages = {
         group: language.by_meaning(
             [rows.messages[row] for row in own],
@@ -56,6 +56,11 @@ def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[S
         Section(f"Messages{suffix}", messages + _symbol_use(analysis)),
         Section(f"Lexicon{suffix}", lexicons),
     ]
+
+
+def _name(meaning: Meaning, rows: Language) -> str:
+    phrase = len(rows.reading.meaning) == 1 and all(isinstance(part, str) for part in meaning)
+    return (" " if phrase else ", ").join(map(str, meaning))
 
 
 def _about(path: Path, analysis: Analysis) -> str:

@@ -11,7 +11,8 @@ from signalry.records.language import Language, group_name, read_language
 from signalry.studies.folder import RunFolder
 
 Location = str | PathLike[str]
-Distances = str | Sequence[str] | Mapping[str, str | Callable[[Any, Any], float]]
+Between = Callable[[Any, Any], float]
+Distances = str | Between | Sequence[str] | Mapping[str, str | Between]
 
 
 def analyze(
@@ -45,8 +46,8 @@ def analyze(
     symbols : "numbers", "words" or "letters"; found from the messages if unset
     eos : the end mark, if the format does not settle it
     keep_tail : count the end mark and what follows it, as EGG and emlangkit do
-    distance : the distances between meanings for topsim: names, or a dict from any name to a
-        function of two meanings. By default, those that suit the meanings
+    distance : the distances between meanings for topsim: names, a function of two meanings
+        (reported as "own"), or a dict of these. By default, those that suit the meanings
 
     The others are the options of `signalry.metrics`.
     """
@@ -62,7 +63,9 @@ def analyze(
         resamples=resamples,
         seed=seed,
     )
-    if distance is not None and not isinstance(distance, Mapping):
+    if callable(distance):
+        distance = {"own": distance}
+    elif distance is not None and not isinstance(distance, Mapping):
         distance = {name.lower(): name.lower() for name in _names(distance)}
     measures.check(conventions, distance or {})
     language = open_language(
