@@ -11,9 +11,11 @@ from signalry.records.study_results import StudyResults
 from signalry.settings import parse
 from signalry.studies.config import Config
 from signalry.studies.study_config import StudyConfig
+from signalry.studies.tracking import scalars
 from signalry.studies.workspace import Workspace
 
 _METRICS = Format("metrics", 1)
+_COUNTS = ("games", "messages", "round", "trials")  # which say nothing on a chart
 
 
 class RunFolder(Workspace[Config, Evaluation]):
@@ -21,6 +23,7 @@ class RunFolder(Workspace[Config, Evaluation]):
     command = "train"
     config_type, results_type = Config, Evaluation
     products = (
+        "evaluations/*.json",
         "acre.json",
         "corpus.json.gz",
         "metrics.jsonl",
@@ -28,6 +31,7 @@ class RunFolder(Workspace[Config, Evaluation]):
         "best.safetensors",
     )
     final_setting = "evaluation.messages"
+    _rows_tracked = 0
 
     @property
     def has_history(self) -> bool:
@@ -39,6 +43,7 @@ class RunFolder(Workspace[Config, Evaluation]):
     def write_history(self, history: list[dict[str, Any]]) -> None:
         lines = (json.dumps(row | _METRICS.stamp) + "\n" for row in history)
         write(self.path / "metrics.jsonl", "".join(lines))
+        self._track_history(history)
 
     def history(self) -> list[dict[str, Any]]:
         path = self.path / "metrics.jsonl"
@@ -47,10 +52,29 @@ class RunFolder(Workspace[Config, Evaluation]):
 
     def finish(self, results: Evaluation, corpus: Corpus) -> None:
         write_corpus(self.path / "corpus.json.gz", corpus)
+        self._track_history(history := self.history())
+        self._track(history[-1]["step"], _charted("test", results.model_dump()))
         self.write_results(results)
+
+    def evaluation(self, name: str | None) -> Path:
+        """Where a further test is kept; for None, the one that ended the run."""
+        return self.path / "evaluations" / f"{name}.json" if name else self._results
+
+    def write_evaluation(self, name: str, arguments: dict[str, Any], result: Evaluation) -> None:
+        content = {"arguments": arguments} | result.model_dump()
+        self._write_json(self.evaluation(name), self.results_format, content)
+
+    def read_evaluation(self, name: str | None) -> Evaluation:
+        return self._read_results(self.evaluation(name))
 
     def corpus(self) -> Corpus:
         return read_corpus(self.path / "corpus.json.gz")
+
+    def _track_history(self, history: list[dict[str, Any]]) -> None:
+        for row in history[self._rows_tracked :]:
+            for section in ("training", "validation"):
+                self._track(row["step"], _charted(section, row[section]))
+        self._rows_tracked = len(history)
 
 
 class StudyFolder(Workspace[StudyConfig, StudyResults]):
@@ -70,12 +94,22 @@ class StudyFolder(Workspace[StudyConfig, StudyResults]):
         begun.check_same(settings, self._manifest)
         return settings
 
+    def write_results(self, results: StudyResults) -> None:
+        rows = [(name, row) for name, system in results.systems.items() for row in system.rounds]
+        for system, row in sorted(rows, key=lambda pair: pair[1].round):
+            self._track(row.round, _charted(f"{system}, {results.partner} partner", dict(row)))
+        super().write_results(results)
+
     @property
     def database(self) -> Path:
         return self.path / "trials.sqlite"
 
     def model(self, version: str) -> Path:
         return self.path / "models" / f"{version}.safetensors"
+
+
+def _charted(section: str, figures: dict[str, Any]) -> dict[str, float]:
+    return scalars(section, {key: value for key, value in figures.items() if key not in _COUNTS})
 
 
 def check_not_stored(out: Path) -> None:

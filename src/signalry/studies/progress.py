@@ -24,7 +24,11 @@ class Bar:
 
 
 @contextmanager
-def progress_bar(label: str, total: int, *, shown: bool, done: int = 0) -> Iterator[Bar]:
+def progress_bar(
+    label: str, total: int, *, shown: bool, done: int = 0, transient: bool = False
+) -> Iterator[Bar]:
+    """A `transient` bar is for a terminal only, and leaves no trace."""
+    shown = shown and (not transient or Console(stderr=True).is_terminal)
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=16),
@@ -35,6 +39,7 @@ def progress_bar(label: str, total: int, *, shown: bool, done: int = 0) -> Itera
         refresh_per_second=2,
         redirect_stdout=False,
         disable=not shown,
+        transient=transient,
     )
     with display:
         yield Bar(display, label, total, done)

@@ -57,9 +57,10 @@ class Run:
         progress: bool = False,
     ) -> Evaluation:
         """Tests the agents: by default as the run did, or on another game or other data."""
-        whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
-        sizes = whole | _given(test_games=test_games, messages=messages)
-        config = self._for_test(game, data=data, seed=seed, device=device, evaluation=sizes)
+        sizes = _given(test_games=test_games, messages=messages)
+        config = config_for_test(
+            self._config, game=game, data=data, seed=seed, device=device, **sizes
+        )
         from signalry.studies.testing import open_arena, run_test
         from signalry.worlds.machine import using_threads
 
@@ -84,7 +85,7 @@ class Run:
 
         With `format="xferbench"`, each line is a message alone, as an array of integers.
         """
-        config = self._for_test(game, data=data, seed=seed, device=device)
+        config = config_for_test(self._config, game=game, data=data, seed=seed, device=device)
         check_not_stored(Path(out))
         from signalry.studies.testing import open_arena, write_sample
 
@@ -104,8 +105,7 @@ class Run:
 
         The result is also kept in the run's folder, where `report` finds it.
         """
-        sizes = _given(test_games=test_games)
-        config = self._for_test(None, seed=seed, device=device, evaluation=sizes)
+        config = config_for_test(self._config, test_games=test_games, seed=seed, device=device)
         from signalry.studies.probing import run_acre
 
         return run_acre(self._folder, config, steps=steps, show_progress=progress)
@@ -118,16 +118,28 @@ class Run:
 
     def interpret(self, message: str | Sequence[int], *, device: str = "auto") -> Interpretation:
         """What the student picks on hearing `message`, such as "2 9 4" or [2, 9, 4]."""
-        config = self._for_test(None, device=device)
+        config = config_for_test(self._config, device=device)
         from signalry.studies.probing import run_interpretation
 
         return run_interpretation(self._folder, config, message)
 
-    def _for_test(self, game: str | None, **others: Any) -> Config:
-        changes = _given(**others)
-        if game not in (None, self._config.game):
-            changes |= {"game": game, "new_images": None, "forced_choice": False}
-        return resolve(None, changes, self._config)
+
+def config_for_test(
+    trained: Config,
+    *,
+    game: str | None = None,
+    data: Location | None = None,
+    test_games: int | None = None,
+    messages: int | None = None,
+    **others: Any,
+) -> Config:
+    """A run's config, changed for a test. What is None stays as it was."""
+    whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
+    sizes = whole | _given(test_games=test_games, messages=messages)
+    changes = _given(data=data, evaluation=sizes, **others)
+    if game not in (None, trained.game):
+        changes |= {"game": game, "new_images": None, "forced_choice": False}
+    return resolve(None, changes, trained)
 
 
 def train(
@@ -136,13 +148,14 @@ def train(
     config: Location | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    log: str | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Run:
     """Trains a teacher and a student in the folder `out`, then tests the best checkpoint.
 
     `settings` win over the TOML file `config`, which wins over the recipe. A table of
-    settings is a dict, as in `channel={"kind": "reinforce"}`.
+    settings is a dict, as in `channel={"kind": "reinforce"}`. `log` is "tensorboard" or "wandb".
     """
     folder = RunFolder(Path(out))
     stored = folder.config() if resume else None
@@ -151,7 +164,7 @@ def train(
         from signalry.studies.training import Training
 
         folder.carry_out(
-            Training(folder, resolved), resume=resume, overwrite=overwrite, shown=progress
+            Training(folder, resolved), resume=resume, overwrite=overwrite, shown=progress, log=log
         )
     return Run(out)
 

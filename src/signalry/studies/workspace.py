@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from signalry.errors import SignalryError
 from signalry.records.files import PARTIAL, Format, reading, write
 from signalry.settings import flatten, parse
-from signalry.studies import config
+from signalry.studies import config, tracking
 from signalry.studies.config import C
 
 R = TypeVar("R", bound=BaseModel)
@@ -45,6 +45,7 @@ class Workspace(Generic[C, R]):
         self._manifest = path / f"{self.format.name}.json"
         self._config = path / "config.toml"
         self._results = path / "results.json"
+        self._track: tracking.Tracker = tracking.untracked
 
     @property
     def is_one(self) -> bool:
@@ -72,13 +73,18 @@ class Workspace(Generic[C, R]):
             )
         return not self.finished
 
-    def carry_out(self, work: Work, *, resume: bool, overwrite: bool, shown: bool) -> None:
+    def carry_out(
+        self, work: Work, *, resume: bool, overwrite: bool, shown: bool, log: str | None = None
+    ) -> None:
+        """With `log`, the figures that the work stores here go to that tracker too."""
+        tracking.check_tracker(log)
         with self.locked():
             if not resume:
                 # Again, because another process may have started here while this one loaded.
                 self._check_free(overwrite=overwrite)
                 work.start()
-            work.complete(show_progress=shown)
+            with tracking.tracking(log, self.path, self.config().model_dump()) as self._track:
+                work.complete(show_progress=shown)
 
     def _check_free(self, *, overwrite: bool) -> None:
         """Refuses to start here if that would replace anything unasked."""
@@ -153,13 +159,16 @@ class Workspace(Generic[C, R]):
             raise SignalryError(
                 f"the {self.format.name} at {self.path} has not finished; --resume continues it"
             )
-        with reading(self._results, f"a {self.format.name}'s results"):
-            stored = self._read_json(self._results, self.results_format)
-            return self.results_type.model_validate(stored)
+        return self._read_results(self._results)
+
+    def _read_results(self, path: Path) -> R:
+        with reading(path, f"a {self.format.name}'s results"):
+            return self.results_type.model_validate(self._read_json(path, self.results_format))
 
     def _own_files(self) -> list[Path]:
         """In an order of removal that, if it is cut off, leaves a valid folder or none."""
-        made = [path for pattern in self.products for path in sorted(self.path.glob(pattern))]
+        patterns = (*tracking.PRODUCTS, *self.products)
+        made = [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
         return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]
 
     @staticmethod

@@ -1,0 +1,144 @@
+"""The section of a report on a sweep: its table, its trends, and its runs' training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from signalry.records.sweep_results import (
+    Row,
+    SweepResults,
+    Trend,
+    by_condition,
+    described,
+    heading,
+    is_accuracy,
+    read_sweep,
+    spelled,
+)
+from signalry.report import charts, scores
+from signalry.report.charts import Figure, Series
+from signalry.report.groups import grouped
+from signalry.report.page import Block, Section
+from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.studies.folder import RunFolder
+from signalry.studies.runs import Run
+
+MAX_LINES = 12  # in one panel; more could not be told apart
+_WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
+
+
+def sweep_section(path: Path) -> Section:
+    results = read_sweep(path)
+    blocks: list[Block] = [_table(results)]
+    for along in dict.fromkeys(trend.along for trend in results.trends):
+        tests = [trend for trend in results.trends if trend.along == along]
+        blocks += [*_figures(results, along, tests), _tests(results, along, tests)]
+    return Section(results.name, blocks + _training(results, path.parent))
+
+
+def _table(results: SweepResults) -> Table:
+    measures = list(dict.fromkeys(row.measure for row in results.table))
+    rows: list[list[Cell]] = []
+    for condition, own in by_condition(results.table):
+        first = next(iter(own.values()))
+        counts = Number(first.n, 0), Number(first.planned, 0)
+        means = (_mean(own[name]) if name in own else None for name in measures)
+        rows.append([*map(spelled, condition.values()), *counts, *means])
+    shared = f" All have {described(results.settings)}." if results.settings else ""
+    failures = [f"Failed ({described(run.settings)}): {run.error}." for run in results.failed]
+    return Table(
+        f"Sweep {results.name}",
+        f"Means over seeds, with the standard deviation in brackets.{shared}{_partner(results)}",
+        [*results.columns, "Runs", "Planned", *map(heading, measures)],
+        rows,
+        failures + _undefined(results.table),
+    )
+
+
+def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[Block]:
+    """For runs and set_size, the first is Mu & Goodman's Figure 5."""
+    held = [condition for condition, _ in by_condition(tests)]
+    if len(held) > MAX_LINES:
+        return [f"No figure against {along} is drawn: it would have over {MAX_LINES} lines."]
+
+    def lines(measure: str) -> list[charts.Json]:
+        series = []
+        for style, condition in enumerate(held):
+            means = {
+                _place(row, along): _mean(row)
+                for row in results.table
+                if row.measure == measure and condition.items() <= row.condition.items()
+            }
+            name = ", ".join(map(spelled, condition.values())) or "all runs"
+            series.append(Series(name, style, sorted(means.items())))
+        return charts.lines(series)
+
+    topsim = [name for name in dict.fromkeys(t.measure for t in tests) if "topsim" in name]
+    layouts = {
+        "train": {
+            "Topographic similarity": topsim,
+            "Accuracy and language": ["accuracy.unseen", "entropy", "ami"],
+        },
+        "learn": {"Accuracy": ["comprehension", "generation"]},
+    }
+    places = sorted({_place(row, along) for row in results.table})
+    scale = "log" if places[0] > 0 and places[-1] / places[0] >= _WIDE_RANGE else "linear"
+    x = charts.axis(charts.label(along), type=scale, tickvals=places)
+    caption = "Bars reach one standard deviation over seeds either side of the mean."
+    caption += f" A line for each {' and '.join(held[0])}." * bool(held[0]) + _partner(results)
+    figures: list[Block] = []
+    for title, measures in layouts[results.command].items():
+        traces = {heading(measure): lines(measure) for measure in measures}
+        if any(traces.values()):
+            plot = charts.panels(traces, x, charts.axis(""), height=330, shared=False)
+            figures.append(Figure(f"{title} against {along}", caption, plot))
+    return figures
+
+
+def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            *map(spelled, test.condition.values()),
+            heading(test.measure, percent=False),
+            Number(test.n, 0),
+            number(test.rho),
+            None if test.p is None else f"{test.p:.2g}",
+        ]
+        for test in tests
+    ]
+    return Table(
+        f"Rank correlation with {along}",
+        "Spearman's test over single runs; p is two-sided, by the t approximation, and is not "
+        f"corrected for the number of tests.{_partner(results)}",
+        [*tests[0].condition, "Measure", "Runs", "Spearman", "p"],
+        rows,
+        _undefined(tests),
+    )
+
+
+def _training(results: SweepResults, folder: Path) -> list[Block]:
+    """Among them is Mu & Goodman's Figure 3."""
+    paths = [folder / run.path for run in results.runs if run.status == "finished"]
+    if results.command != "train" or not paths:
+        return []
+    if not all(RunFolder(path).is_one for path in paths):
+        return ["Training is not drawn: the sweep's runs are not beside its table."]
+    groups = grouped(list(map(Run, paths)))
+    if len(groups) > MAX_LINES:
+        return [f"Training is not drawn: it would have over {MAX_LINES} lines."]
+    return [*scores.training_figures(groups), *dict.fromkeys(g.key for g in groups if g.key)]
+
+
+def _mean(row: Row) -> Number | None:
+    return Number.mean(row.values, percent=is_accuracy(row.measure))
+
+
+def _place(row: Row, along: str) -> float:
+    return float(row.condition[along] or 0)
+
+
+def _partner(results: SweepResults) -> str:
+    return f" With {results.partner} partners." if results.partner else ""
+
+
+def _undefined(entries: Sequence[Row | Trend]) -> list[str]:
+    return reasons([(entry.measure, entry.undefined) for entry in entries if entry.undefined])

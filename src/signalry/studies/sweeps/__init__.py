@@ -1,0 +1,1 @@
+"""Grids of runs or studies: planning them, carrying them out, and their table."""

@@ -1,0 +1,89 @@
+"""What a worker does with one cell of a sweep, on this machine or another."""
+
+import traceback
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, Protocol
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from signalry.errors import SignalryError
+from signalry.records.sweep_results import Command
+from signalry.studies.config import Config
+from signalry.studies.folder import RunFolder, StudyFolder
+from signalry.studies.runs import config_for_test, train
+from signalry.studies.study import learn
+from signalry.studies.study_config import StudyConfig
+
+
+class Job(BaseModel):
+    command: Command
+    path: Path
+    settings: dict[str, Any]
+    tests: dict[str, dict[str, Any]]
+    log: str | None
+    rehearsal: bool = False
+    """Only load its data and models, so that bad input shows before anything is trained."""
+
+    @property
+    def threads(self) -> int | None:
+        threads: int | None = self.settings["threads"]
+        return threads
+
+    @property
+    def can_use_gpu(self) -> bool:
+        return bool(self.settings["device"] != "cpu" and self.settings.get("agent") != "compact")
+
+
+class WorkerLostError(Exception):
+    """The process or machine that had a job is gone."""
+
+
+class Workers(Protocol):
+    def submit(self, job: Job) -> Future[str | None]:
+        """The future of `attempt(job)`, which may raise `WorkerLostError`."""
+
+
+def attempt(job: Job) -> str | None:
+    """Why the job failed, if it did."""
+    try:
+        (_rehearse if job.rehearsal else _carry_out)(job)
+    except (SignalryError, OSError) as error:
+        return str(error)
+    except Exception as error:  # one run's fault must not end the others
+        traceback.print_exc()
+        return f"{type(error).__name__}: {error}".splitlines()[0]
+    return None
+
+
+def _carry_out(job: Job) -> None:
+    job.path.mkdir(parents=True, exist_ok=True)
+    # Waits for another sweep that has this run, or for a worker that is not yet quite dead.
+    with FileLock(job.path / ".sweep.lock"):
+        if job.command == "learn":
+            learn(job.path, resume=StudyFolder(job.path).started, log=job.log, **job.settings)
+            return
+        folder = RunFolder(job.path)
+        run = train(job.path, resume=folder.started, log=job.log, **job.settings)
+        for name, arguments in job.tests.items():
+            if not folder.evaluation(name).exists():
+                result = run.evaluate(device=job.settings["device"], **arguments)
+                folder.write_evaluation(name, arguments, result)
+
+
+def _rehearse(job: Job) -> None:
+    if job.command == "learn":
+        from signalry.studies.rounds import Rounds
+
+        Rounds(StudyFolder(job.path), StudyConfig(**job.settings))
+        return
+    from signalry.studies.assembly import assemble
+    from signalry.studies.training import Training
+
+    config = Config(**job.settings)
+    Training(RunFolder(job.path), config)
+    for arguments in job.tests.values():
+        changes = {key: value for key, value in arguments.items() if key != "checkpoint"}
+        arena = assemble(config_for_test(config, **changes)).arena("test", config.seed)
+        next(arena.play(range(1)))

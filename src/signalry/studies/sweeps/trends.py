@@ -1,0 +1,45 @@
+"""Spearman's test of each measure against each numeric setting that a sweep varies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from signalry.records.sweep_results import Row, Trend
+
+_FEWEST_RUNS = 3
+
+
+def trends(table: Sequence[Row], varied: Sequence[str]) -> list[Trend]:
+    def count(*keys: str) -> int:
+        return len({tuple(row.condition[key] for key in keys) for row in table})
+
+    numeric = [k for k in varied if all(type(row.condition[k]) in (int, float) for row in table)]
+    found = []
+    for along in numeric:
+        # Settings that only ever change together are one dimension, named for the first.
+        tied = [key for key in numeric if count(key) == count(along) == count(key, along)]
+        if tied[0] != along:
+            continue
+        lines: dict[str, list[Row]] = {}
+        for row in table:
+            held = [value for key, value in row.condition.items() if key not in tied]
+            lines.setdefault(repr([held, row.measure]), []).append(row)
+        found += [_trend(rows, along, tied) for rows in lines.values() if len(rows) > 1]
+    return found
+
+
+def _trend(rows: Sequence[Row], along: str, tied: Sequence[str]) -> Trend:
+    settings = [row.condition[along] for row in rows for _ in row.values]
+    values = [value for row in rows for value in row.values]
+    result: dict[str, Any] = dict.fromkeys(["rho", "p", "undefined"])
+    if None in values:
+        result["undefined"] = next(row.undefined for row in rows if None in row.values)
+    elif len(values) < _FEWEST_RUNS or len(set(settings)) < 2:
+        result["undefined"] = f"a test needs {_FEWEST_RUNS} runs, and two values of {along}"
+    elif len(set(values)) < 2:
+        result["undefined"] = "the measure is the same in every run"
+    else:
+        from scipy.stats import spearmanr
+
+        result["rho"], result["p"] = map(float, spearmanr(settings, values))
+    held = {key: value for key, value in rows[0].condition.items() if key not in tied}
+    return Trend(along=along, condition=held, measure=rows[0].measure, n=len(values), **result)
