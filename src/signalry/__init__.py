@@ -15,8 +15,20 @@ from signalry.studies.demo import demo
 from signalry.studies.fetching import fetch
 from signalry.studies.runs import Run, train
 from signalry.studies.study import Study, learn
+from signalry.studies.sweeps.sweep import sweep
 
-__all__ = ["Run", "SignalryError", "Study", "analyze", "demo", "fetch", "learn", "report", "train"]
+__all__ = [
+    "Run",
+    "SignalryError",
+    "Study",
+    "analyze",
+    "demo",
+    "fetch",
+    "learn",
+    "report",
+    "sweep",
+    "train",
+]
 __version__ = version("signalry")
 
 

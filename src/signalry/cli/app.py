@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import analyze, learn, options, probes, report, tables
-from signalry.cli.options import Config, Data, Json, Overwrite, Resume, Seed, Set
+from signalry.cli import analyze, learn, options, probes, report, sweep, tables
+from signalry.cli.options import Config, Data, Json, Log, Overwrite, Resume, Seed, Set
 from signalry.cli.study_tables import show_study
 from signalry.studies.folder import StudyFolder
 
@@ -76,6 +76,7 @@ def train(
     assignments: Set = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
+    log: Log = None,
     json: Json = False,
 ) -> None:
     """Train a teacher and a student, then test them."""
@@ -91,7 +92,13 @@ def train(
     )
     with options.resumable():
         run = signalry.train(
-            out, config=config, resume=resume, overwrite=overwrite, progress=True, **settings
+            out,
+            config=config,
+            resume=resume,
+            overwrite=overwrite,
+            log=log,
+            progress=True,
+            **settings,
         )
     tables.show_evaluation(run.results, json=json)
 
@@ -169,6 +176,7 @@ app.command()(probes.lexicon)
 app.command()(report.report)
 app.command()(learn.learn)
 app.command()(learn.fetch)
+app.command()(sweep.sweep)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 
 import signalry
 from signalry.cli import options
-from signalry.cli.options import Config, Json, Overwrite, Resume, Seed, Set
+from signalry.cli.options import Config, Json, Log, Overwrite, Resume, Seed, Set
 from signalry.cli.study_tables import show_study
 
 
@@ -27,6 +27,7 @@ def learn(
     assignments: Set = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
+    log: Log = None,
     json: Json = False,
 ) -> None:
     """Have systems play in English with simulated partners, and learn from the outcomes."""
@@ -44,7 +45,13 @@ def learn(
     )
     with options.resumable():
         study = signalry.learn(
-            out, config=config, resume=resume, overwrite=overwrite, progress=True, **settings
+            out,
+            config=config,
+            resume=resume,
+            overwrite=overwrite,
+            log=log,
+            progress=True,
+            **settings,
         )
     show_study(study.results, json=json)
 

@@ -18,13 +18,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue what is there.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what was trained there.")]
+Log = Annotated[str | None, typer.Option(help="Also log to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in channel.kind=reinforce."),
 ]
 
 # Arguments of the Python calls, which `--set` must not reach.
-_NOT_SETTINGS = {"out", "config", "resume", "overwrite", "progress"}
+_NOT_SETTINGS = {"out", "config", "resume", "overwrite", "log", "progress"}
 
 
 def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

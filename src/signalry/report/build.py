@@ -6,6 +6,7 @@ from pathlib import Path
 
 from signalry.errors import SignalryError
 from signalry.records.files import reading, write
+from signalry.records.sweep_results import SUFFIX
 from signalry.studies.runs import Run
 from signalry.studies.study import Study
 from signalry.studies.workspace import Location
@@ -29,8 +30,9 @@ def report(
 ) -> Path:
     """Writes one self-contained HTML file, and returns its path.
 
-    A source is a run, a study, a folder of these, or a corpus file. Runs that differ only in
-    their seeds are averaged. The options after `title` say how to read files, as in `analyze`.
+    A source is a run, a study, a folder of these, a sweep's NAME.sweep.json, or a corpus file.
+    Runs that differ only in their seeds are averaged. The options after `title` say how to read
+    corpus files, as in `analyze`.
     """
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
@@ -40,7 +42,8 @@ def report(
     paths = _find(sources)
     runs = [Run(path) for path in paths if (path / _RUN).exists()]
     studies = [path for path in paths if (path / _STUDY).exists()]
-    files = [path for path in paths if not path.is_dir()]
+    sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
+    files = [path for path in paths if not (path.is_dir() or path in sweeps)]
     options = {
         "message": message,
         "meaning": meaning,
@@ -57,14 +60,16 @@ def report(
     from signalry.report.page import render
     from signalry.report.runs import run_sections
     from signalry.report.study_games import sections_with_games
+    from signalry.report.sweep import sweep_section
 
-    sections = run_sections(runs) if runs else []
+    sections = list(map(sweep_section, sweeps))
+    sections += run_sections(runs) if runs else []
     for path in studies:
         sections += sections_with_games(path, path.name * (len(studies) > 1))
     for path in files:
         sections += corpus_sections(path, path.name * (len(paths) > 1), options)
-    counts = {"run": len(runs), "study": len(studies), "file": len(files)}
-    plural = {"run": "runs", "study": "studies", "file": "files"}
+    counts = {"sweep": len(sweeps), "run": len(runs), "study": len(studies), "file": len(files)}
+    plural = {"sweep": "sweeps", "run": "runs", "study": "studies", "file": "files"}
     summary = " and ".join(f"{n} {plural[w] if n > 1 else w}" for w, n in counts.items() if n)
     write(out, render(title or "Signalry report", f"From {summary}.", sections))
     return out

@@ -1,11 +1,11 @@
 """Tables, and their exports to CSV and LaTeX."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import ClassVar
+
+from signalry.records.spreadsheet import csv_text
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,7 @@ class Table:
             if any(intervals):
                 for end, word in enumerate(("low", "high")):
                     columns.append([f"{name} {word}", *(i[end] if i else None for i in intervals)])
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_csv_cell, row) for row in zip(*columns, strict=True))
-        return text.getvalue()
+        return csv_text(zip(*columns, strict=True))
 
     def latex(self) -> str:
         def line(cells: Sequence[Cell]) -> str:
@@ -123,13 +121,6 @@ def reasons(undefined: Sequence[tuple[str, str]]) -> list[str]:
     for name, reason in undefined:
         names.setdefault(reason, {})[name] = None
     return [f"Undefined ({', '.join(each)}): {reason}." for reason, each in names.items()]
-
-
-def _csv_cell(value: str | float | None) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else f"{value:.10g}"
-    # A spreadsheet would run such a cell as a formula.
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 _LATEX = str.maketrans(

@@ -85,6 +85,7 @@ def learn(
     config: Location | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    log: str | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Study:
@@ -99,6 +100,6 @@ def learn(
         from signalry.studies.rounds import Rounds
 
         folder.carry_out(
-            Rounds(folder, resolved), resume=resume, overwrite=overwrite, shown=progress
+            Rounds(folder, resolved), resume=resume, overwrite=overwrite, shown=progress, log=log
         )
     return Study(out)

@@ -1,0 +1,75 @@
+"""Small sweeps, and runs that stop at a known step."""
+
+import os
+from concurrent.futures import Future
+from contextlib import contextmanager
+from select import select
+
+import pytest
+import tomli_w
+
+import signalry
+from signalry.learning.end_to_end import Learner
+from signalry.studies.sweeps.jobs import attempt
+from support import TINY
+
+
+def sweep_file(folder, name="grid", *, settings=TINY, **content):
+    path = folder / f"{name}.toml"
+    path.write_text(tomli_w.dumps({"settings": settings} | content))
+    return path
+
+
+def folders(file, out):
+    return [out / run.path for run in signalry.sweep(file, out, dry_run=True).runs]
+
+
+def row(results, measure, **condition):
+    [found] = [r for r in results.table if (r.measure, r.condition) == (measure, condition)]
+    return found
+
+
+class InThisProcess:
+    """Workers that spare each test the start of a process that loads torch."""
+
+    def __init__(self, *_):
+        pass
+
+    def submit(self, job):
+        future = Future()
+        future.set_result(attempt(job))
+        return future
+
+    def close(self):
+        pass
+
+
+def break_off(folder, **settings):
+    """Leaves a run whose last checkpoint is at step 2."""
+    step = Learner.step
+
+    def interrupted(self, number):
+        if number == 3:
+            raise KeyboardInterrupt
+        return step(self, number)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Learner, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            signalry.train(folder, **TINY | settings)
+
+
+def set_trap(folder):
+    """Whoever saves this run's next checkpoint writes into a pipe, and stays there."""
+    os.mkfifo(folder / "last.safetensors.partial")
+
+
+@contextmanager
+def trapped(folder, running):
+    """Waits for a worker to reach the trap, and holds it there. The next one passes."""
+    trap = folder / "last.safetensors.partial"
+    with os.fdopen(os.open(trap, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        while not select([pipe], [], [], 0.1)[0]:
+            assert running(), "the sweep ended before it reached the run"
+        trap.unlink()
+        yield

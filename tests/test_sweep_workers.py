@@ -1,0 +1,160 @@
+"""Sweeps on real processes and on a real Ray cluster."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+import signalry
+from signalry.studies.sweeps.cluster import gpu_share
+from signalry.studies.sweeps.jobs import Job, WorkerLostError
+from signalry.studies.sweeps.local import share_out
+from support import contents
+from sweeping import InThisProcess, break_off, folders, set_trap, sweep_file, trapped
+
+LOOPBACK_ONLY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray finds its address by a route to the internet
+    "RAY_AUTH_MODE": "disabled",
+}
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+@contextmanager
+def sweeping(file, out, *flags):
+    command = [sys.executable, "-m", "signalry", "sweep", file, "--out", out, "--json", *flags]
+    environment = os.environ | LOOPBACK_ONLY
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, **PIPES) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def stuck(tmp_path):
+    """A sweep of two runs, of which the first will stop in the middle of its training."""
+    file = sweep_file(tmp_path, seeds=[0, 1])
+    folder = folders(file, tmp_path)[0]
+    break_off(folder)
+    set_trap(folder)
+    return file, folder
+
+
+def check_survived(process, folder, unbroken):
+    output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    assert [run["status"] for run in json.loads(output)["runs"]] == ["finished"] * 2
+    assert "seed=0, split_seed=0 lost its worker" in errors
+    assert contents(unbroken.path).items() <= contents(folder).items()
+
+
+def test_a_sweep_survives_a_killed_process(stuck, tiny, tmp_path):
+    file, folder = stuck
+    with (
+        sweeping(file, tmp_path, "--workers", "1") as process,
+        trapped(folder, lambda: process.poll() is None),
+    ):
+        [worker] = psutil.Process(process.pid).children()
+        worker.kill()
+        check_survived(process, folder, tiny)
+
+
+def test_workers_end_with_a_killed_sweep(stuck, tmp_path):
+    file, folder = stuck
+    with (
+        sweeping(file, tmp_path, "--workers", "1") as process,
+        trapped(folder, lambda: process.poll() is None),
+    ):
+        process.kill()
+        process.communicate(timeout=60)  # its standard error is open until the worker ends too
+    assert not (folder / "results.json").exists()
+
+
+def test_a_sweep_survives_a_killed_ray_node(stuck, tiny, tmp_path):
+    file, folder = stuck
+    command = [sys.executable, Path(__file__).with_name("ray_cluster.py")]
+    with (
+        tempfile.TemporaryDirectory() as short,  # Ray's sockets need a short path
+        subprocess.Popen(
+            command, env=os.environ | LOOPBACK_ONLY | {"RAY_TMPDIR": short}, **PIPES
+        ) as cluster,
+    ):
+        address = cluster.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        with (
+            sweeping(file, tmp_path, "--ray", address) as process,
+            trapped(folder, lambda: process.poll() is None),
+        ):
+            print("kill", file=cluster.stdin, flush=True)
+            assert cluster.stdout.readline() == "killed\n"
+            check_survived(process, folder, tiny)
+
+
+def test_a_run_that_always_kills_its_worker_fails_alone(monkeypatch, tmp_path):
+    deaths = []
+
+    class Fragile(InThisProcess):
+        def submit(self, job):
+            if job.rehearsal or job.settings["seed"] == 1:
+                return super().submit(job)
+            deaths.append(future := Future())
+            future.set_exception(WorkerLostError("exit status -9"))
+            return future
+
+    monkeypatch.setattr("signalry.studies.sweeps.sweep.LocalWorkers", Fragile)
+    first, second = signalry.sweep(sweep_file(tmp_path, seeds=[0, 1]), tmp_path).runs
+    assert (first.status, second.status, len(deaths)) == ("failed", "finished", 3)
+    assert "died 3 times (exit status -9)" in first.error
+
+
+@pytest.mark.parametrize(
+    ("address", "complaint"),
+    [
+        ("127.0.0.1:{}", "cannot reach a Ray cluster at 127.0.0.1"),
+        ("http://127.0.0.1:{}", "should be HOST:PORT"),
+        ("127.0.0.1", "should be HOST:PORT"),
+    ],
+)
+def test_an_unreachable_cluster_is_named_at_once(cli, tmp_path, address, complaint):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        flags = "--out", tmp_path / "out", "--ray", address.format(reserved.getsockname()[1])
+        status, _, errors = cli("sweep", sweep_file(tmp_path), *flags)
+    assert (status, errors.count("\n")) == (2, 1)
+    assert complaint in errors
+    assert not (tmp_path / "out").exists()
+
+
+def jobs(count=99, **settings):
+    settings = {"threads": 1, "device": "auto"} | settings
+    return [Job(command="train", path=Path(), settings=settings, tests={}, log=None)] * count
+
+
+def test_local_workers_fill_the_cores_or_the_gpus():
+    assert share_out(jobs(), None, 1, [], 4) == [{"OMP_NUM_THREADS": "1"}] * 4
+    assert len(share_out(jobs(3), None, 1, [], 4)) == 3
+    assert len(share_out(jobs(threads=2), None, 1, [], 5)) == 2
+    assert share_out(jobs(threads=None), None, 1, [], 8) == [{"OMP_NUM_THREADS": "8"}]
+    assert share_out(jobs(threads=None), 2, 1, [], 8) == [{"OMP_NUM_THREADS": "4"}] * 2
+    shares = share_out(jobs(), None, 3, ["2", "5"], 16)
+    assert [share["CUDA_VISIBLE_DEVICES"] for share in shares] == ["2", "5"] * 3
+
+
+def test_ray_runs_reserve_their_part_of_a_gpu_or_are_refused():
+    mixed = [{"CPU": 8}, {"CPU": 4, "GPU": 1}]
+    for runs in range(1, 30):
+        assert int(1 / gpu_share(jobs(), runs, mixed)) == runs
+    assert gpu_share(jobs(device="cpu"), 4, mixed) == gpu_share(jobs(), 4, mixed[:1]) == 0
+    with pytest.raises(signalry.SignalryError, match="8 CPU and a GPU"):
+        gpu_share(jobs(threads=8), 1, mixed)
+    with pytest.raises(signalry.SignalryError, match="1 CPU and a GPU"):
+        gpu_share(jobs(device="cuda"), 1, mixed[:1])

@@ -1,0 +1,240 @@
+import csv
+import json
+import shutil
+from statistics import fmean, stdev
+
+import pytest
+from scipy.stats import spearmanr
+
+import signalry
+from pages import tables
+from signalry import Run, Study
+from signalry.records.sweep_results import Row
+from signalry.studies.sweeps.grid import shipped
+from signalry.studies.sweeps.trends import trends
+from support import TINY, TINY_STUDY, contents
+from sweeping import InThisProcess, break_off, folders, row, sweep_file
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_processes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("signalry.studies.sweeps.sweep.LocalWorkers", InThisProcess)
+        yield
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory, _no_processes):
+    out = tmp_path_factory.mktemp("swept")
+    file = sweep_file(out, seeds=[0, 1], grid={"game": ["setref", "concept"], "set_size": [1, 3]})
+    return out, signalry.sweep(file, out)
+
+
+def runs_of(out, results, **wanted):
+    return [Run(out / run.path) for run in results.runs if wanted.items() <= run.settings.items()]
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("[!.]*.*")}
+
+
+def test_the_table_has_the_mean_and_spread_of_each_conditions_runs(swept):
+    runs = runs_of(*swept, game="concept", set_size=3)
+    assert [(run.config["seed"], run.config["split_seed"]) for run in runs] == [(0, 0), (1, 1)]
+    assert {(run.config["game"], run.config["set_size"]) for run in runs} == {("concept", 3)}
+    values = [run.results.accuracy.seen for run in runs]
+    found = row(swept[1], "accuracy.seen", game="concept", set_size=3)
+    assert (found.n, found.planned, found.mean, found.sd) == (2, 2, fmean(values), stdev(values))
+    with (swept[0] / "grid.sweep.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = {(r["game"], r["set_size"], r["measure"]): r for r in csv.DictReader(file)}
+    assert len(rows) == 4 * 7
+    assert float(rows["concept", "3", "accuracy.seen"]["sd"]) == pytest.approx(stdev(values))
+
+
+def test_a_numeric_setting_is_tested_over_single_runs(swept):
+    runs = runs_of(*swept, game="setref")
+    expected = spearmanr([r.config["set_size"] for r in runs], [r.results.entropy for r in runs])
+    [test] = [
+        t for t in swept[1].trends if (t.measure, t.condition) == ("entropy", {"game": "setref"})
+    ]
+    assert (test.along, test.n, test.rho, test.p) == ("set_size", 4, *expected)
+
+
+def test_settings_that_change_together_are_one_trend_and_flags_are_none():
+    def rows(*points):
+        counts = {"n": 2, "planned": 2, "mean": 0, "sd": 0, "undefined": None}
+        return [Row(condition=c, measure="ami", values=v, **counts) for c, v in points]
+
+    [test] = trends(rows(({"a": 1, "b": 9}, [1, 2]), ({"a": 2, "b": 5}, [3, 4])), ["a", "b"])
+    assert (test.along, test.condition, test.rho) == ("a", {}, pytest.approx(2 / 5**0.5))
+    assert trends(rows(({"a": True}, [1, 2]), ({"a": False}, [3, 4])), ["a"]) == []
+    [flat] = trends(rows(({"a": 1}, [1, 1]), ({"a": 2}, [1, 1])), ["a"])
+    assert (flat.rho, flat.undefined) == (None, "the measure is the same in every run")
+
+
+def test_another_sweep_reuses_runs_and_adds_its_evaluations_once(swept, tmp_path):
+    out = shutil.copytree(swept[0], tmp_path / "out")
+    before = stamps(out / "runs")
+    file = sweep_file(
+        tmp_path,
+        "cross",
+        seeds=[1],
+        settings=TINY | {"set_size": 3, "threads": 2, "channel": {"length": 5}},
+        evaluations=[{"game": "ref"}, {"game": "concept"}],
+    )
+    results = signalry.sweep(file, out)
+    after = stamps(out / "runs")
+    assert before.items() <= after.items()
+    assert [path.parent.name for path in after.keys() - before] == ["evaluations"]
+    [run] = runs_of(out, results)
+    for game in ("ref", "concept"):
+        found = row(results, "entropy", **{"test.game": game})
+        assert (found.n, found.mean) == (1, run.evaluate(game=game).entropy)
+    assert signalry.sweep(file, out) == results
+    assert stamps(out / "runs") == after
+    signalry.train(run.path, overwrite=True, **TINY)
+    assert not list(run.path.glob("evaluations/*"))
+
+
+def test_a_broken_run_goes_on_to_the_bytes_of_an_unbroken_one(tiny, tmp_path):
+    file = sweep_file(tmp_path)
+    [folder] = folders(file, tmp_path)
+    break_off(folder)
+    begun = stamps(folder)[folder / "run.json"]
+    assert signalry.sweep(file, tmp_path, dry_run=True).runs[0].status == "unfinished"
+    assert signalry.sweep(file, tmp_path).runs[0].status == "finished"
+    assert stamps(folder)[folder / "run.json"] == begun
+    assert contents(tiny.path).items() <= contents(folder).items()
+
+
+def test_failed_runs_show_everywhere_and_do_not_stop_the_others(cli, tmp_path):
+    file = sweep_file(tmp_path, grid={"training": {"learning_rate": [1e30, 0.01]}})
+    status, output, errors = cli("sweep", file, "--out", tmp_path)
+    assert status == 1
+    assert "0 of 1" in output
+    assert "1 of 2 have finished, and 1 failed" in output
+    assert "Failed: training.learning_rate=1e+30" in errors
+    stored = json.loads((tmp_path / "grid.sweep.json").read_text())
+    assert [run["status"] for run in stored["runs"]] == ["failed", "finished"]
+    assert "1e+30,ami,0,1,,,no run has finished" in (tmp_path / "grid.sweep.csv").read_text("utf-8")
+    page = signalry.report(tmp_path / "grid.sweep.json", tmp_path / "page.html")
+    assert "NaN or infinite" in page.read_text("utf-8")
+
+
+def test_damaged_results_count_as_a_failure_and_are_left_alone(swept, tmp_path):
+    out = shutil.copytree(swept[0], tmp_path / "out")
+    damaged = out / swept[1].runs[0].path / "results.json"
+    damaged.write_text("{")
+    results = signalry.sweep(out / "grid.toml", out)
+    assert str(damaged) in results.failed[0].error
+    found = row(results, "ami", game="setref", set_size=1)
+    assert (found.n, found.planned, damaged.read_text()) == (1, 2, "{")
+
+
+def test_studies_are_swept_by_system_and_round(cli, tmp_path):
+    settings = TINY_STUDY | {"rounds": 1, "systems": ["baseline"]}
+    file = sweep_file(tmp_path, command="learn", seeds=[0, 1], settings=settings)
+    status, output, _ = cli("sweep", file, "--out", tmp_path, "--json")
+    stored = json.loads(output)
+    studies = [Study(tmp_path / run["path"]).results for run in stored["runs"]]
+    [found] = [r for r in stored["table"] if r["measure"] == "length"]
+    assert (status, found["condition"]) == (0, {"system": "baseline", "round": 1})
+    assert found["values"] == [study.systems["baseline"].rounds[0].length for study in studies]
+    assert "baseline,1,simulated,length,2,2" in (tmp_path / "grid.sweep.csv").read_text("utf-8")
+    assert "with a simulated partner" in cli("sweep", file, "--out", tmp_path)[1]
+    page = signalry.report(tmp_path / "grid.sweep.json", tmp_path / "page.html")
+    assert "With simulated partners" in page.read_text("utf-8")
+
+
+def test_the_report_has_the_table_the_trend_and_training(swept, tmp_path):
+    page = signalry.report(swept[0] / "grid.sweep.json", tmp_path / "page.html")
+    found = tables(page)
+    mean = row(swept[1], "accuracy.seen", game="setref", set_size=1).mean
+    assert float(found["sweep-grid"][0]["Seen %"]) == pytest.approx(100 * mean)
+    assert len(found["rank-correlation-with-set_size"]) == len(swept[1].trends)
+    for figure in ("against set_size", "over training"):
+        assert f"Topographic similarity {figure}" in page.read_text("utf-8")
+
+
+def test_seeds_in_the_grid_are_crossed_and_averaged_over(tmp_path):
+    cases = [{"game": "ref", "forced_choice": True}, {"set_size": 2}]
+    file = sweep_file(tmp_path, grid={"seed": [0, 1], "split_seed": [5, 6]}, cases=cases)
+    results = signalry.sweep(file, tmp_path / "out", dry_run=True)
+    assert row(results, "ami", game="ref", forced_choice=True, set_size=10).planned == 4
+    assert row(results, "ami", game="concept", forced_choice=False, set_size=2).planned == 4
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_runs_folder_keeps_its_name_from_release_to_release(tmp_path):
+    settings = {"recipe": "paper", "game": "ref", "channel": {"length": 3}}
+    [folder] = folders(sweep_file(tmp_path, seeds=[7], settings=settings), tmp_path)
+    assert folder.name == "shapeworld-ref-seed7-b9b19ee1b648"
+
+
+def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path):
+    found = {
+        name.removeprefix("shapeworld-"): set(folders(name, tmp_path))
+        for name in shipped()
+        if name.startswith("shapeworld-")
+    }
+    common = {name: len(runs & found["table1"]) for name, runs in found.items()}
+    assert common == {
+        "table1": 9,
+        "cross-game": 9,
+        "forced-choice": 3,
+        "set-size": 6,
+        "channel-size": 9,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "complaint"),
+    [
+        ("game = 'ref'", "", "go under [settings] or [grid]"),
+        ("[grid]\ngame = 'ref'", "", "grid.game should be a list"),
+        ("[grid]\ngame = []", "", "grid.game should be a list"),
+        ("[grid]\nset_sise = [1]", "", "did you mean 'set_size'"),
+        ("[grid]\nset_size = [1, 0]", "", "at set_size=0: set_size = 0"),
+        ("[grid]\ngame = ['ref', 'setref']\nforced_choice = [true]", "", "needs game = 'ref'"),
+        ("[grid]\nsteps = [1, 1]", "", "this run twice"),
+        ("[grid]\nthreads = [1, 2]", "", "put it under [settings]"),
+        ("[grid]\nseeds = [1]", "", "belongs at the top"),
+        ("[grid]\nsteps = [1]", "--set steps=2", "varies steps"),
+        ("[grid]\nsteps = [1]\n[[cases]]\nsteps = 2", "", "steps is given twice"),
+        ("seeds = [1]\n[settings]\nsplit_seed = 2", "", "split_seed is given twice"),
+        ("[grid]\n" + "".join(f"a{n} = [1, 2]\n" for n in range(40)), "", "limit is 10,000"),
+        ("[settings]\n" + "a." * 2000 + "a = 1", "", "nested too deeply"),
+        ("[[evaluations]]\ngame = 'chess'", "", "'ref', 'setref' or 'concept'"),
+        ("[[evaluations]]\ngaem = 'ref'", "", "did you mean 'game'"),
+        ("command = 'learn'\n[[evaluations]]", "", "need command = 'train'"),
+        ("[grid", "", "as TOML settings"),
+        ("[[cases]]\n[[cases]]\ndata = 'absent'", "", "{folder}/absent"),
+        ("[[evaluations]]\ndata = 'absent'", "", "{folder}/absent"),
+        ("", "--set device=cuda:1", "CUDA_VISIBLE_DEVICES"),
+        ("", "--set workers=2", "not a setting"),
+        ("", "--seeds 0-2", "like 0,1,2"),
+        ("", "--workers 0", "workers = 0"),
+        ("", "--workers 2 --ray 127.0.0.1:1", "the cluster's size decides"),
+        ("", "--log paper", "'tensorboard' or 'wandb'"),
+        ("", "--out {folder}/bad.toml/out", "a file is in the way"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_sweeps_get_one_message_before_any_work(cli, tmp_path, text, flags, complaint):
+    (tmp_path / "bad.toml").write_text(text)
+    extra = [flag.format(folder=tmp_path) for flag in flags.split()]
+    status, output, errors = cli("sweep", tmp_path / "bad.toml", "--out", tmp_path / "o", *extra)
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert complaint.format(folder=tmp_path) in errors
+    assert not (tmp_path / "o").exists()
+
+
+def test_an_unknown_sweep_is_answered_with_the_shipped_ones(cli, tmp_path):
+    status, _, errors = cli("sweep", "table1", "--out", tmp_path)
+    assert status == 2
+    assert "shapeworld-table1" in errors
+
+
+def test_a_value_that_looks_like_a_formula_stays_text(tmp_path):
+    file = sweep_file(tmp_path, grid={"data": ["=1+1"]})
+    assert "\n'=1+1,ami" in signalry.sweep(file, tmp_path, dry_run=True).csv()
