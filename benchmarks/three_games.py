@@ -21,7 +21,8 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
-    for (_, game), published in TABLE_1.items():
+    for game in ("ref", "setref", "concept"):
+        published = TABLE_1["shapeworld", game]
         rows = []
         for seed in arguments.seeds:
             run = arguments.out / f"{game}-{seed}"

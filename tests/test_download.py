@@ -1,9 +1,6 @@
 import json
 import shutil
 import socket
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +10,7 @@ from signalry.records.cache import cache_folder
 from signalry.worlds.tangrams import download
 from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
+from stocks import serving
 
 NAMES = ["page-A", "page-B", "page-C"]
 
@@ -35,21 +33,8 @@ def server(tmp_path, monkeypatch):
     ids = {name: download._blob_id((dataset / name).read_bytes()) for name in download.BLOB_IDS}
     monkeypatch.setattr(download, "BLOB_IDS", ids)
     monkeypatch.setattr(download, "SVG_DIGEST", KiloGram(dataset).digest())
-    asked = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-        def send_head(self):
-            asked.append(self.path.rpartition("/")[2])
-            return super().send_head()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=dataset.parent)) as http:
-        Thread(target=http.serve_forever, args=(0.01,)).start()
-        url = f"http://127.0.0.1:{http.server_port}"
+    with serving(dataset.parent) as (url, asked):
         yield SimpleNamespace(url=url, dataset=dataset, asked=asked)
-        http.shutdown()
 
 
 def assert_not_cached():

@@ -1,7 +1,7 @@
 """Signalry: communication games, for studying how language arises and is learned.
 
-The names in `__all__`, here and in `signalry.metrics`, are the public interface. Everything
-else may change.
+The names in `__all__`, here, in `signalry.metrics` and in `signalry.custom`, are the public
+interface. Everything else may change.
 """
 
 from importlib import import_module

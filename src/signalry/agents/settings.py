@@ -1,10 +1,28 @@
 """Settings of the channel and the agents. Defaults are Mu & Goodman's."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from signalry.settings import Settings
+
+# No part begins with an underscore, since importing a package's __main__ would run its program.
+_OWN_CLASS = re.compile(r"[^\W\d_]\w*(\.[^\W\d_]\w*)*:[^\W\d_]\w*")
+
+
+def one_of(setting: str, *names: str) -> AfterValidator:
+    """Lets a setting be one of Signalry's names, or a user's class."""
+
+    def check(value: str) -> str:
+        if value not in names and not _OWN_CLASS.fullmatch(value):
+            raise ValueError(
+                f"{setting} = {value!r:.60}: it should be {', '.join(map(repr, names))} or a "
+                "class of your own, like 'my_package.my_module:MyClass'"
+            )
+        return value
+
+    return AfterValidator(check)
 
 
 class ChannelSettings(Settings):
@@ -27,12 +45,14 @@ class ChannelSettings(Settings):
 
 
 class AgentSettings(Settings):
-    encoder: Literal["conv4", "glance"] = "conv4"
-    """Four convolutional blocks, or a small network on a crop around the ink."""
-    teacher: Literal["gru", "parallel"] = "gru"
-    """Writes one symbol after another, or all at once."""
-    student: Literal["gru", "sum"] = "gru"
-    """Reads one symbol after another, or sums a vector for each position and symbol."""
+    encoder: Annotated[str, one_of("agents.encoder", "conv4", "glance", "linear", "finetune")] = (
+        "conv4"
+    )
+    """conv4 or glance on pixels, linear on fixed features, finetune, or module:Class."""
+    teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel")] = "gru"
+    """gru writes one symbol after another, and parallel all at once; or module:Class."""
+    student: Annotated[str, one_of("agents.student", "gru", "sum")] = "gru"
+    """gru reads symbols in turn, and sum adds a vector for each; or module:Class."""
     hidden: int = Field(default=1024, ge=1, le=8192)
     """Size of the teacher's state and of each GRU."""
     embedding: int = Field(default=500, ge=1, le=8192)

@@ -65,7 +65,7 @@ def demo(
 @app.command()
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder.")],
-    world: Annotated[str | None, typer.Option(help="shapeworld.")] = None,
+    world: Annotated[str | None, typer.Option(help="shapeworld, birds, folder or table.")] = None,
     game: Annotated[str | None, typer.Option(help="ref, setref or concept (the default).")] = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     data: Data = None,

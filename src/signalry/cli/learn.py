@@ -49,9 +49,9 @@ def learn(
     show_study(study.results, json=json)
 
 
-def fetch(name: Annotated[str, typer.Argument(metavar="DATA", help="kilogram.")]) -> None:
+def fetch(name: Annotated[str, typer.Argument(metavar="DATA", help="kilogram or birds.")]) -> None:
     """Download a data set into your cache, and verify it."""
-    from signalry.worlds.tangrams.download import TERMS
+    from signalry.studies.fetching import terms
 
     print(signalry.fetch(name, progress=True))
-    print(TERMS, file=sys.stderr)
+    print(terms(name), file=sys.stderr)

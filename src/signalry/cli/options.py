@@ -12,7 +12,7 @@ import typer
 from signalry.errors import SignalryError
 from signalry.settings import merge
 
-Data = Annotated[Path | None, typer.Option(help="A folder of Mu & Goodman's .npz or .hdf5 files.")]
+Data = Annotated[Path | None, typer.Option(help="The world's folder, archive or table.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]

@@ -16,6 +16,8 @@ RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's f
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 _LISTED = 3
+_LISTED_KINDS = 15
+_GRID_COLUMNS = 8
 
 
 def acre(
@@ -79,9 +81,14 @@ def _show_interpretation(result: Interpretation) -> None:
     # Names such as "red circle" make a grid.
     rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
     rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
-    table = new_table("", *columns)
-    for row in rows:
-        table.add_row(row, *(percent(rates.get((row, column))) for column in columns))
+    if len(columns) <= _GRID_COLUMNS and all(len(name.split()) == 2 for name in result.picks):
+        table = new_table("", *columns)
+        for row in rows:
+            table.add_row(row, *(percent(rates.get((row, column))) for column in columns))
+    else:
+        table = new_table("Picked most", "%")
+        for name, rate in islice(result.picks.items(), _LISTED_KINDS):
+            table.add_row(name, percent(rate))
     said = " ".join(map(str, result.message)) or "the empty message"
     show_table(f"What the student picks on hearing {said}: % of each object's images", table)
     uses = [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]

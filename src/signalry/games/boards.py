@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from signalry.worlds.pictures import Pictures
+from signalry.worlds.views import Views
 
 
 @dataclass(frozen=True)
 class Boards:
-    """All that an agent sees: pixels, and which of them lie on each game's board."""
+    """All that an agent sees: pixels or features, and which of them lie on each game's board."""
 
-    pictures: Pictures
+    pictures: Views
     index: Tensor  # (games, places), into `pictures`
 
 

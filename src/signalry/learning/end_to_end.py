@@ -8,7 +8,7 @@ from signalry.games.boards import Deal
 from signalry.games.game import Game
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.machine import Machine
-from signalry.worlds.sampling import stream
+from signalry.worlds.sampling import seeded, stream
 from signalry.worlds.world import Supply
 
 
@@ -39,9 +39,10 @@ class Learner:
         self.pair.train()
         self.optimiser.zero_grad()
         figures = []
-        for _ in range(settings.passes):
+        for turn in range(settings.passes):
             deal = self._game.deal(self.supply, range(settings.batch), rng)
-            with self._machine.autocast():
+            # Pretrained layers and users' own draw from torch's global stream.
+            with self._machine.autocast(), seeded(self._seed, "layers", number, turn):
                 objective, loss, accuracy = self._play(deal, rng)
             torch.autograd.backward(objective / settings.passes)
             figures.append(torch.stack([loss.detach(), accuracy]))

@@ -17,6 +17,7 @@ from signalry.metrics.labels import label
 from signalry.probes.play import Arena
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
+from signalry.worlds.world import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; of more, it takes the first.
 MAX_TOPSIM_ROWS = 40_000
@@ -63,7 +64,13 @@ def evaluate(
 
     columns = label(said), label(meant)
     unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
-    topsim_on_unseen = partial(topsim, *(c.take(unseen) for c in columns), max_rows=MAX_TOPSIM_ROWS)
+
+    def topsim_on_unseen(distances: Distances) -> float:
+        if isinstance(distances, str):
+            raise UndefinedError(distances)
+        rows = (column.take(unseen) for column in columns)
+        return topsim(*rows, distance=distances, max_rows=MAX_TOPSIM_ROWS)
+
     evaluation = Evaluation(
         game=arena.game.name,
         accuracy=accuracy("accuracy", np.ones(games, bool)),
@@ -74,7 +81,7 @@ def evaluate(
         entropy=language("entropy", partial(conditional_entropy, *columns)),
         ami=language("ami", partial(adjusted_mutual_information, *columns)),
         topsim={
-            name: language(f"topsim.{name}", partial(topsim_on_unseen, distance=distances))
+            name: language(f"topsim.{name}", partial(topsim_on_unseen, distances))
             for name, distances in arena.world.distances().items()
         },
         games=games,
@@ -82,4 +89,5 @@ def evaluate(
         undefined=undefined,
     )
     names = [concept.name for concept in concepts[:messages]]
-    return evaluation, Corpus(said, names, seen[:messages].tolist())
+    features = {c.name: list(c.features) for c in arena.world.concepts if c.features}
+    return evaluation, Corpus(said, names, seen[:messages].tolist(), features)

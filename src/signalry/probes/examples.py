@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from signalry.games.boards import Side
 from signalry.probes.play import Arena
 from signalry.records.trial import Trial
+from signalry.worlds.pictures import Pictures
+from signalry.worlds.world import Illustrated
 
-Images = NDArray[np.uint8]  # (places, side, side, 3), without black margins
+Images = NDArray[np.uint8]  # (places, side, side, 3); ShapeWorld's have no black margins
 
 
 @dataclass(frozen=True)
@@ -20,18 +22,23 @@ class Example:
     listener_images: Images
 
 
-def examples(arena: Arena, count: int) -> list[Example]:
-    """The first test games, whatever their outcome."""
-    games = range(arena.available(count))
+def examples(arena: Arena, count: int, *, first: int = 0) -> list[Example]:
+    """Test games from number `first` on, whatever their outcome."""
+    games = range(first, arena.available(first + count))
     # Streams are named, so playing the same range twice deals the same boards.
     trials = arena.trials(games)
     return [
-        Example(trial, _images(played.deal.speaker, row), _images(played.deal.listener, row))
+        Example(
+            trial, *(_images(arena, s, row) for s in (played.deal.speaker, played.deal.listener))
+        )
         for played in arena.play(games)
         for row, trial in enumerate(islice(trials, len(played.deal.concepts)))
     ]
 
 
-def _images(side: Side, row: int) -> Images:
+def _images(arena: Arena, side: Side, row: int) -> Images:
+    if isinstance(arena.world, Illustrated):
+        return np.stack([arena.world.picture(item) for item in side.items[row].tolist()])
+    assert isinstance(side.boards.pictures, Pictures)
     patches = side.boards.pictures.patches[side.boards.index[row]]
     return (patches.float() * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

@@ -8,7 +8,7 @@ import torch
 from signalry.agents.channel import END
 from signalry.probes.lexicon import Feature
 from signalry.probes.play import Arena
-from signalry.worlds.world import Concept
+from signalry.worlds.world import Concept, Illustrated
 
 _IMAGES = 6000  # about 200 of each kind of ShapeWorld object
 
@@ -32,11 +32,12 @@ def pick_rates(arena: Arena, message: Sequence[int]) -> tuple[dict[str, float], 
     symbols = torch.tensor([*message, *[END] * (length - len(message))])
     shown: Counter[str] = Counter()
     picked: Counter[str] = Counter()
+    kind = arena.world.kind if isinstance(arena.world, Illustrated) else arena.supply.item_name
     games = arena.available(_IMAGES // (2 * arena.game.set_size))
     for played in arena.play(range(games), listen=False):
         side = played.deal.listener
         picks = arena.hear(side.boards, symbols.expand(len(side.items), -1))
-        shown.update(map(arena.supply.item_name, side.items.flatten().tolist()))
-        picked.update(map(arena.supply.item_name, side.items[picks].tolist()))
+        shown.update(map(kind, side.items.flatten().tolist()))
+        picked.update(map(kind, side.items[picks].tolist()))
     rates = {name: picked[name] / shown[name] for name in sorted(shown)}
     return dict(sorted(rates.items(), key=lambda rate: -rate[1])), shown.total()

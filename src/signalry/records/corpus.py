@@ -19,6 +19,8 @@ class Corpus:
     messages: list[tuple[int, ...]] = field(default_factory=list)
     concepts: list[str] = field(default_factory=list)
     seen: list[bool] = field(default_factory=list)
+    # By concept: the kind and name of each feature. ShapeWorld's are read from concepts' names.
+    features: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -40,4 +42,6 @@ def write_xferbench(path: Path, messages: Iterable[object]) -> None:
 def read_corpus(path: Path) -> Corpus:
     with reading(path, "a corpus", zlib.error):
         columns = FORMAT.check(json.loads(gzip.decompress(path.read_bytes())), path)
-        return Corpus(list(map(tuple, columns["messages"])), columns["concepts"], columns["seen"])
+        features = {c: list(map(tuple, own)) for c, own in columns.get("features", {}).items()}
+        messages = list(map(tuple, columns["messages"]))
+        return Corpus(messages, columns["concepts"], columns["seen"], features)

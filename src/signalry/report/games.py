@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from signalry.probes.examples import Example, Images
 
 _MOST_IN_A_ROW = 10
+_ROW_WIDTH = 370
 Drawer = Callable[[str], Image.Image]  # an item's picture, by its name
 
 _SIDE = 144  # pixels stored for each picture
@@ -38,6 +39,7 @@ def example_games(name: str, examples: Sequence["Example"]) -> Games:
         games.append(
             {
                 "trial": trial,
+                "step": _step(trial),
                 "message": list(map(str, trial.message)) if discrete else None,
                 "speaker": _rows(
                     example.speaker_images, trial.speaker_board, trial.speaker_targets, None
@@ -54,11 +56,18 @@ def example_games(name: str, examples: Sequence["Example"]) -> Games:
         "The first test game with a seen concept and with an unseen one, whatever the outcome. "
         "On each board the targets are above and "
         "the distractors below; the agents get them shuffled. A frame marks each image that the "
-        "student picked, and a cross each that it judged wrongly. Black margins are cropped."
+        "student picked, and a cross each that it judged wrongly. ShapeWorld's black margins are "
+        "cropped."
     )
     crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
     notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
     return Games(f"Example games: {name}", caption, "sets", games, notes)
+
+
+def _step(trial: Trial) -> int:
+    """From one picture to the next. Smaller boards have room for larger pictures."""
+    most = max(len(trial.speaker_targets), len(trial.speaker_board) - len(trial.speaker_targets))
+    return _ROW_WIDTH // min(max(most, 5), _MOST_IN_A_ROW)
 
 
 def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Drawer) -> Games:

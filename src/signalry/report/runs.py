@@ -55,6 +55,7 @@ def run_sections(runs: Sequence[Run]) -> list[Section]:
 
 def _examples(group: Group) -> Block:
     from signalry.studies.probing import run_examples
+    from signalry.studies.testing import UnavailableError
 
     run = group.runs[0]
     folder, data = RunFolder(run.path), run.config["data"]
@@ -63,7 +64,10 @@ def _examples(group: Group) -> Block:
         return f"No games of {group.name} are shown: its best.safetensors is missing."
     if data and not Path(data).exists():
         return f"No games of {group.name} are shown: its folder of data is missing."
-    examples = run_examples(folder, _EXAMPLE_GAMES)
+    try:
+        examples = run_examples(folder, _EXAMPLE_GAMES)
+    except UnavailableError as error:
+        return f"No games of {group.name} are shown: {error}."
     firsts = {one.trial.seen: place for place, one in reversed(list(enumerate(examples)))}
     return example_games(group.name, [examples[place] for place in sorted(firsts.values())])
 

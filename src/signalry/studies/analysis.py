@@ -108,7 +108,13 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
     corpus = folder.corpus()
     if not len(corpus):
         raise SignalryError(f"the run at {folder.path} has no messages: its channel sends none")
-    meanings = {concept: (concept,) for concept in set(corpus.concepts)}
+    from signalry.studies.meanings import from_features
+
+    meanings: dict[str, Any] = {concept: (concept,) for concept in set(corpus.concepts)}
+    if corpus.features:
+        meanings = from_features(
+            {concept: corpus.features.get(concept, []) for concept in meanings}
+        )
     return Language(
         list(corpus.messages),
         list(map(meanings.__getitem__, corpus.concepts)),

@@ -1,15 +1,17 @@
 """Builds the machine, world, game and agents that a config describes."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
+from signalry.agents.encoders import new_encoder
 from signalry.agents.pair import Pair
 from signalry.games.game import Game
 from signalry.learning.end_to_end import Learner
 from signalry.probes.play import Arena
 from signalry.studies.config import Config
+from signalry.studies.opening import open_world
+from signalry.studies.watcher import watcher
 from signalry.worlds.machine import Machine
-from signalry.worlds.shapeworld.world import ShapeWorld
 from signalry.worlds.world import Stage, World
 
 
@@ -42,16 +44,15 @@ class Assembly:
         return Arena(self.pair, self.game, self.world, stage, self.machine, seed)
 
 
-def assemble(config: Config) -> Assembly:
-    large = config.agents.encoder == "conv4"
-    machine = Machine.choose(config.device, config.precision, large=large)
-    data = Path(config.data) if config.data else None
+def assemble(config: Config, *, show_progress: bool = False) -> Assembly:
+    name = config.agents.encoder
+    machine = Machine.choose(config.device, config.precision, large=name in ("conv4", "finetune"))
     share = float(config.game == "concept") if config.new_images is None else config.new_images
     new_images = int(share * config.set_size + 0.5)
+    game = Game(config.game, config.set_size, new_images, config.forced_choice)
+    world = open_world(config, game, machine.device, watcher(shown=show_progress))
+    encoder = partial(new_encoder, name, world.shape, config.backbone)
     judges = config.training.teacher_loss > 0
-    return Assembly(
-        machine,
-        ShapeWorld(config.split_seed, machine.device, data),
-        Game(config.game, config.set_size, new_images, config.forced_choice),
-        Pair(config.agents, config.channel, seed=config.seed, judges=judges).to(machine.device),
-    )
+    pair = Pair(config.agents, config.channel, encoder, seed=config.seed, judges=judges)
+    pair.fingerprints.update(world.fingerprints)
+    return Assembly(machine, world, game, pair.to(machine.device))

@@ -9,6 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from signalry.agents.pair import Pair
+from signalry.errors import SignalryError
 from signalry.records.files import Format, reading, write
 from signalry.settings import parse
 from signalry.studies.config import Config
@@ -31,7 +33,7 @@ def save_checkpoint(
     path: Path,
     config: Config,
     progress: Progress,
-    model: torch.nn.Module,
+    model: Pair,
     optimiser: torch.optim.Optimizer | None = None,
 ) -> None:
     tensors = {f"model.{name}": value for name, value in model.state_dict().items()}
@@ -40,6 +42,7 @@ def save_checkpoint(
             state = optimiser.state.get(weight, {})
             tensors |= {f"optimiser.{key}.{name}": value for key, value in state.items()}
     about = FORMAT.stamp | {"config": config.model_dump(), "progress": asdict(progress)}
+    about["data"] = model.fingerprints
     tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
     write(path, save(tensors, {"signalry": json.dumps(about)}))
 
@@ -47,7 +50,7 @@ def save_checkpoint(
 def load_checkpoint(
     path: Path,
     config: Config,
-    model: torch.nn.Module,
+    model: Pair,
     optimiser: torch.optim.Optimizer | None = None,
 ) -> Progress:
     with (
@@ -56,6 +59,7 @@ def load_checkpoint(
     ):
         about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
         parse(Config, about["config"], str(path)).check_same(config, path)
+        _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
         weights = {}
         numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
         state: dict[int, dict[str, torch.Tensor]] = {}
@@ -73,3 +77,13 @@ def load_checkpoint(
                 raise ValueError("it holds no optimiser state, so it is not a last checkpoint")
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return progress
+
+
+def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:
+    """A test may have other items, but only the same concepts are seen and unseen alike."""
+    for part in ("concepts", "items") if resuming else ("concepts",):
+        if saved.get(part) != now.get(part):
+            raise SignalryError(
+                f"{path} was trained on data with other {part}, so the split would differ; put "
+                "back the classes or rows that the run began with, or train anew"
+            )

@@ -2,23 +2,25 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from signalry.agents.settings import AgentSettings, ChannelSettings
+from signalry.agents.settings import AgentSettings, ChannelSettings, one_of
 from signalry.errors import SignalryError
 from signalry.learning.settings import TrainingSettings
 from signalry.records.files import Format, reading
 from signalry.settings import Settings, flatten, merge, parse
-from signalry.studies.recipes import RECIPES
+from signalry.studies.recipes import recipe_for
 
 FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
-MAX_IMAGES_PER_PASS = {"conv4": 20_000, "glance": 500_000}
+MAX_IMAGES_PER_PASS = {"conv4": 20_000, "finetune": 5_000}
+MAX_IMAGES_PER_LIGHT_PASS = 500_000
 PATH_SETTINGS = ("data", "seed_games")
+_MAY_MOVE = (*PATH_SETTINGS, "backbone")
 _FEWEST_GAMES = 120
 _GAME_COUNTS = ("validation_games", "test_games", "messages")
 
@@ -54,7 +56,7 @@ class MachineSettings(Settings):
     def check_same(self, current: "MachineSettings", saved_in: Path) -> None:
         """That a folder's config.toml is still the one that a file was saved under."""
         for key, (saved, now) in self.differences(current).items():
-            if key not in PATH_SETTINGS:  # data may move
+            if key not in _MAY_MOVE:
                 raise SignalryError(
                     f"{saved_in} was saved with {key} = {saved!r}, but config.toml has {now!r}; "
                     "put back the folder's own file"
@@ -65,10 +67,14 @@ C = TypeVar("C", bound=MachineSettings)
 
 
 class Config(MachineSettings):
-    world: Literal["shapeworld"] = "shapeworld"
-    """What the agents talk about."""
+    world: Annotated[str, one_of("world", "shapeworld", "birds", "folder", "table")] = "shapeworld"
+    """shapeworld, birds, folder, table, or module:Class."""
     data: str | None = Field(default=None, min_length=1)
-    """A folder of Mu & Goodman's files, in place of drawn images."""
+    """The world's files. Without it, shapes are drawn and birds are the fetched copy."""
+    backbone: str = Field(default="microsoft/resnet-18", min_length=1)
+    """A pretrained image model's hub name or folder: frozen under linear, trained by finetune."""
+    augment: bool = False
+    """Crop, flip and jitter the colours of image files in training, if the encoder takes pixels."""
     game: Literal["ref", "setref", "concept"] = "concept"
     """Which game is played."""
     set_size: int = Field(default=10, ge=1, le=1000)
@@ -82,7 +88,7 @@ class Config(MachineSettings):
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides weights, images and messages."""
     split_seed: int = Field(default=0, ge=0, lt=2**63)
-    """Decides which concepts are held out."""
+    """Decides which concepts and items are held out."""
     steps: int = Field(default=15_625, ge=1, le=10**9)
     """Updates of the weights."""
     channel: ChannelSettings = ChannelSettings()
@@ -96,8 +102,20 @@ class Config(MachineSettings):
             raise ValueError("forced_choice needs game = 'ref'")
         if self.new_images and self.game == "ref":
             raise ValueError("new_images needs game = 'setref' or 'concept'")
+        if self.world in ("folder", "table") and not self.data:
+            raise ValueError(
+                f"world = {self.world!r} needs data: name the {self.world} with --data"
+            )
+        if self.world == "shapeworld" and self.agents.encoder in ("linear", "finetune"):
+            raise ValueError(
+                f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv4' or "
+                "'glance'"
+            )
+        if self.augment and (self.world == "shapeworld" or self.agents.encoder == "linear"):
+            raise ValueError("augment needs image files, and an agents.encoder that takes pixels")
         images = max(2 * self.set_size * self.training.batch, 30 * self.training.pool)
-        if images > (most := MAX_IMAGES_PER_PASS[self.agents.encoder]):
+        most = MAX_IMAGES_PER_PASS.get(self.agents.encoder, MAX_IMAGES_PER_LIGHT_PASS)
+        if images > most:
             raise ValueError(
                 f"these settings put {images:,} images in a pass, and the limit is "
                 f"{most:,}; lower training.batch or the pool, and raise training.passes"
@@ -122,9 +140,10 @@ def read_settings(path: Path) -> dict[str, Any]:
 def resolve(file: Path | None, arguments: dict[str, Any], base: Config | None = None) -> Config:
     """Arguments win over the file, which wins over `base` or else the recipe."""
     given = gather(file, arguments)
-    start = base.model_dump() if base else RECIPES.get(str(given.get("recipe", "fast")), {})
+    recipe, world = str(given.get("recipe", "fast")), str(given.get("world", "shapeworld"))
+    start = base.model_dump() if base else recipe_for(recipe, world)
     config = validated(Config, start, given, file)
-    if base or config.data:
+    if base or (config.data and config.world == "shapeworld"):  # its files are played to the end
         return config
     # So that a short trial stays short, a run is tested on no more games than it trains on.
     most = max(_FEWEST_GAMES, config.steps * config.games_per_step)
@@ -148,4 +167,9 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
         if (path := values.get(key)) and isinstance(path, str | Path):
             with reading(Path(path), f"the path for {key}", RuntimeError):
                 absolute[key] = str((folder / Path(path).expanduser()).resolve())
+    if isinstance(model := values.get("backbone"), str | Path) and model:
+        with reading(Path(model), "the backbone's folder", RuntimeError):
+            local = folder / Path(model).expanduser()
+            if isinstance(model, Path) or local.is_dir() or model.startswith((".", "~")):
+                absolute["backbone"] = str(local.resolve())
     return values | absolute

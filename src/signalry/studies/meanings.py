@@ -1,5 +1,6 @@
 """What a language's meanings are, and so which distances and attributes suit them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -61,3 +62,19 @@ def _attributes(formula: Formula) -> tuple[str, ...]:
         for attribute in ("colour", "shape")
     )
     return (*about, formula.operator)
+
+
+def from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
+    """Each concept as a row, with a column for each kind of feature that any has.
+
+    >>> from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
+    {'a': ('', 'big'), 'b': ('not', 'not big')}
+    """
+    kinds = sorted({kind for own in features.values() for kind, _ in own})
+    rows = {}
+    for concept, own in features.items():
+        row: dict[str, list[str]] = {kind: [] for kind in kinds}
+        for kind, name in own:
+            row[kind].append(name)
+        rows[concept] = tuple(map(", ".join, row.values()))
+    return rows

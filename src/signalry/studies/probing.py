@@ -5,23 +5,26 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+import torch
+
 from signalry.agents.settings import ChannelSettings
 from signalry.errors import SignalryError
 from signalry.probes.acre import STEPS, acre
 from signalry.probes.examples import Example, examples
-from signalry.probes.lexicon import lexicon
+from signalry.probes.lexicon import Feature, lexicon
 from signalry.probes.meaning import concept_features, pick_rates
 from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Interpretation, Lexicon
-from signalry.studies.assembly import assemble
 from signalry.studies.config import Config, resolve
 from signalry.studies.folder import RunFolder
 from signalry.studies.progress import progress_bar
 from signalry.studies.testing import open_arena
 from signalry.worlds.machine import using_threads
+from signalry.worlds.shapeworld.world import ShapeWorld
 
 MAX_ACRE_STEPS = 1_000_000
+MAX_FEATURES = 100  # in a lexicon
 
 
 def run_acre(folder: RunFolder, config: Config, *, steps: int | None, show_progress: bool) -> Acre:
@@ -31,10 +34,10 @@ def run_acre(folder: RunFolder, config: Config, *, steps: int | None, show_progr
     corpus = _corpus(folder)
     with using_threads(config.threads):
         arena = open_arena(folder, "best", config)
-        if arena.game.single_objects or not any(concept.parts for concept in arena.world.concepts):
+        if arena.game.single_objects or all(len(one.parts) < 2 for one in arena.world.concepts):
             raise SignalryError(
                 f"the run at {folder.path} never speaks of a concept's parts alone; ACRe needs "
-                "a ShapeWorld run with game = 'setref' or 'concept'"
+                "logical concepts, as ShapeWorld and tables have, and game = 'setref' or 'concept'"
             )
         with progress_bar("acre", 100, shown=show_progress) as bar:
             result = acre(
@@ -52,8 +55,12 @@ def run_acre(folder: RunFolder, config: Config, *, steps: int | None, show_progr
 
 def run_lexicon(folder: RunFolder) -> Lexicon:
     corpus = _corpus(folder)
-    features = concept_features(assemble(_on_cpu(folder)).world.concepts)
-    found = lexicon(corpus.messages, corpus.concepts, features)
+    features = {name: [Feature(*one) for one in own] for name, own in corpus.features.items()}
+    if folder.config().world == "shapeworld":
+        features = concept_features(ShapeWorld(0, torch.device("cpu")).concepts)
+    # A bird can have none of the attributes.
+    features |= {name: [] for name in set(corpus.concepts) - features.keys()}
+    found = lexicon(corpus.messages, corpus.concepts, features, most=MAX_FEATURES)
     # Like with like: colours, their negations, shapes, their negations, then operators.
     kinds = sorted({entry.kind for entry in found.entries}, key=lambda k: (k == "operator", k))
     found.entries.sort(key=lambda entry: (kinds.index(entry.kind), " " in entry.feature))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from signalry.settings import merge
+
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {},
     "fast": {
@@ -29,6 +31,36 @@ RECIPES: dict[str, dict[str, Any]] = {
         "evaluation": {"validate_every": 250},
     },
 }
+
+# How each differs on birds, folders, tables and users' own worlds.
+_ON_ITEMS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "set_size": 5,
+        "steps": 6250,
+        "channel": {"vocabulary": 20, "length": 7, "exploration": 0.0},
+        "agents": {"encoder": "finetune"},
+        "training": {"batch": 16, "passes": 1},
+        "evaluation": {"validate_every": 62},
+    },
+    "fast": {
+        "backbone": "facebook/dinov2-small",
+        "set_size": 5,
+        "steps": 1000,
+        "channel": {"vocabulary": 20, "length": 7},
+        "agents": {"encoder": "linear"},
+        "training": {"pool": 0},
+        "evaluation": {"validate_every": 100},
+    },
+}
+
+
+def recipe_for(recipe: str, world: str) -> dict[str, Any]:
+    if world == "shapeworld":
+        return RECIPES.get(recipe, {})
+    # Flips and jittered colours keep a bird's species, but may change what other images mean.
+    augment = (recipe, world) == ("paper", "birds")
+    return merge(RECIPES.get(recipe, {}), _ON_ITEMS.get(recipe, {}), {"augment": augment})
+
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {
     "paper": {"world": "tangrams", "agent": "HuggingFaceM4/idefics2-8b", "precision": "bfloat16"},

@@ -64,7 +64,7 @@ class Run:
         from signalry.worlds.machine import using_threads
 
         with using_threads(config.threads):
-            arena = open_arena(self._folder, checkpoint, config)
+            arena = open_arena(self._folder, checkpoint, config, show_progress=progress)
             return run_test(arena, config, show_progress=progress)[0]
 
     def sample(
@@ -88,7 +88,7 @@ class Run:
         check_not_stored(Path(out))
         from signalry.studies.testing import open_arena, write_sample
 
-        arena = open_arena(self._folder, checkpoint, config)
+        arena = open_arena(self._folder, checkpoint, config, show_progress=progress)
         write_sample(arena, n, Path(out), format, show_progress=progress)
 
     def acre(
@@ -151,7 +151,10 @@ def train(
         from signalry.studies.training import Training
 
         folder.carry_out(
-            Training(folder, resolved), resume=resume, overwrite=overwrite, shown=progress
+            Training(folder, resolved, show_progress=progress),
+            resume=resume,
+            overwrite=overwrite,
+            shown=progress,
         )
     return Run(out)
 

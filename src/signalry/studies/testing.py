@@ -16,7 +16,13 @@ from signalry.studies.folder import RunFolder
 from signalry.studies.progress import Bar, progress_bar
 
 
-def open_arena(folder: RunFolder, checkpoint: str, config: Config) -> Arena:
+class UnavailableError(SignalryError):
+    """A run's data, backbone or own classes cannot be had here, though its folder is whole."""
+
+
+def open_arena(
+    folder: RunFolder, checkpoint: str, config: Config, *, show_progress: bool = False
+) -> Arena:
     """The run's agents, set to play the test games of `config`."""
     if checkpoint not in ("best", "last"):
         raise SignalryError(f"checkpoint = {checkpoint!r}: it should be 'best' or 'last'")
@@ -24,7 +30,10 @@ def open_arena(folder: RunFolder, checkpoint: str, config: Config) -> Arena:
         raise SignalryError(
             f"the run at {folder.path} has no {checkpoint} checkpoint yet; --resume continues it"
         )
-    parts = assemble(config)
+    try:
+        parts = assemble(config, show_progress=show_progress)
+    except SignalryError as error:
+        raise UnavailableError(str(error)) from error
     load_checkpoint(folder.checkpoint(checkpoint), folder.config(), parts.pair)
     return parts.arena("test", config.seed)
 

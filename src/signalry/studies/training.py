@@ -21,16 +21,17 @@ _READ_EVERY_STEPS = 25  # reading a loss makes a GPU wait
 
 
 class Training:
-    def __init__(self, folder: RunFolder, config: Config) -> None:
+    def __init__(self, folder: RunFolder, config: Config, *, show_progress: bool = False) -> None:
         """Reads all data and deals a game of each stage, so that bad input fails first."""
         self._folder, self._config = folder, config
-        self._parts = parts = assemble(config)
+        self._parts = parts = assemble(config, show_progress=show_progress)
         game = parts.game
         self._learner = parts.learner(config)
         self._validation = parts.arena("validation", config.seed)
         self._test = parts.arena("test", config.seed)
         for each in (self._learner.supply, self._validation.supply, self._test.supply):
             game.deal(each, range(1), stream(parts.machine.device))
+        next(self._validation.play(range(1)))  # users' own agents may be at fault too
         self._progress = Progress()
         self._unread: list[torch.Tensor] = []
 

@@ -39,14 +39,16 @@ def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[Any]:
+def loading(name: str, *also: type[Exception]) -> Iterator[Any]:
+    """Lends `transformers`, and turns a model that will not load into one message."""
+    faults: tuple[type[Exception], ...] = (OSError, ValueError, RuntimeError, *also)
     with needing("pretrained", name):
         import transformers
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity(logging.ERROR)  # half of SigLIP is left unused on purpose
     try:
         yield transformers
-    except (OSError, ValueError, RuntimeError) as error:
+    except faults as error:
         raise SignalryError(
             f"cannot load the model {name}: {str(error).splitlines()[0]} "
             "(the first use needs a connection to huggingface.co)"
@@ -57,7 +59,7 @@ def _loading(name: str) -> Iterator[Any]:
 
 def siglip_features(name: str, images: Sequence[Image]) -> Tensor:
     """One vector for each RGB image, which must have the model's size already."""
-    with _loading(name) as transformers:
+    with loading(name) as transformers:
         model = transformers.SiglipVisionModel.from_pretrained(name, use_safetensors=True)
     pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
     model.use_head = False  # its attention is slow in bfloat16, so it runs apart
@@ -88,7 +90,7 @@ class TextEncoder:
 
     @cached_property
     def _model(self) -> tuple[Any, Any]:
-        with _loading(self._name) as transformers, torch.random.fork_rng(devices=[]):
+        with loading(self._name) as transformers, torch.random.fork_rng(devices=[]):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self._name)
             model = transformers.AutoModel.from_pretrained(self._name, use_safetensors=True)
         return tokenizer, model

@@ -51,3 +51,21 @@ def cumulative(weights: Tensor) -> Tensor:
 def choose(rng: torch.Generator, table: Tensor, count: int) -> Tensor:
     """`count` indices, with replacement, for each row of a `cumulative` table."""
     return torch.searchsorted(table, uniform(rng, *table.shape[:-1], count), right=True)
+
+
+def below(rng: torch.Generator, limits: Tensor) -> Tensor:
+    """For each limit, a whole number from 0 up to, but not including, it."""
+    return integers(rng, 0, 2**62, *limits.shape) % limits
+
+
+def distinct(rng: torch.Generator, limits: Tensor, count: int) -> Tensor:
+    """For each of (rows,) limits, `count` different numbers below it, in a random order.
+
+    Floyd's algorithm, whose work does not grow with the limits.
+    """
+    highest = limits[:, None] - count + torch.arange(count, device=limits.device)
+    chosen = below(rng, highest + 1)
+    for place in range(1, count):
+        taken = (chosen[:, :place] == chosen[:, place, None]).any(1)
+        chosen[:, place] = torch.where(taken, highest[:, place], chosen[:, place])
+    return chosen.gather(1, uniform(rng, *chosen.shape).argsort(1))

@@ -1,17 +1,20 @@
 """What a world offers to games and to evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL.Image import Image
 from torch import Tensor
 
-from signalry.worlds.pictures import Pictures
+from signalry.worlds.views import Views, joined
 
 Stage = Literal["train", "validation", "test"]
+# Between concepts, or else the reason that there are none.
+Distances = NDArray[np.float64] | str
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Concept:
     seen: bool
     operator: str | None = None  # such as "not" or "and"; a primitive has none
     parts: tuple[str, ...] = ()  # the names of the concepts that the operator takes
+    # What it is made of, each as a kind and a name, for analysis without the world.
+    features: tuple[tuple[str, str], ...] = ()
 
 
 class Size(NamedTuple):
@@ -32,7 +37,7 @@ class Size(NamedTuple):
 class Examples:
     """Targets and distractors for a batch of games, as indices into `pictures`."""
 
-    pictures: Pictures
+    pictures: Views
     items: Tensor  # (pictures,): what each shows, for `Supply.item_name`
     targets: Tensor  # (games, targets)
     distractors: Tensor  # (games, distractors)
@@ -40,7 +45,7 @@ class Examples:
     def __add__(self, other: "Examples") -> "Examples":
         offset = len(self.pictures)
         return Examples(
-            Pictures.joined([self.pictures, other.pictures]),
+            joined(self.pictures, other.pictures),
             torch.cat([self.items, other.items]),
             torch.cat([self.targets, other.targets + offset], 1),
             torch.cat([self.distractors, other.distractors + offset], 1),
@@ -66,8 +71,16 @@ class World(Protocol):
     @property
     def concepts(self) -> Sequence[Concept]: ...
 
-    def distances(self) -> dict[str, NDArray[np.float64]]:
-        """For each named measure, the distance between every two concepts."""
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one item as agents are shown it: (3, side, side) or (features,)."""
+
+    @property
+    def fingerprints(self) -> Mapping[str, str]:
+        """Of the "concepts" and the "items", where data decides what is held out."""
+
+    def distances(self) -> Mapping[str, Distances]:
+        """For each named measure, a matrix over all concepts. Only held-out ones are read."""
 
     def supply(
         self, stage: Stage, *, single_objects: bool, pool: int = 0, hide_held_out: bool = False
@@ -77,3 +90,14 @@ class World(Protocol):
         With `pool`, the games of a batch may share that many images of each kind. With
         `hide_held_out`, an object that is itself a held-out concept is never a distractor.
         """
+
+
+@runtime_checkable
+class Illustrated(Protocol):
+    """A world that shows its items to people in another form than to agents."""
+
+    def picture(self, item: int) -> Image:
+        """RGB, square, and of one size for all items."""
+
+    def kind(self, item: int) -> str:
+        """What it is: its class, or its attributes."""

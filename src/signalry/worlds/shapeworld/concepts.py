@@ -1,6 +1,5 @@
 """ShapeWorld's objects, the 312 logical concepts over them, and the held-out split."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -9,7 +8,8 @@ from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
-from rapidfuzz.distance import Levenshtein
+
+from signalry.worlds.formulas import between_formulas, by_lot
 
 # Formulas name their features in this order, as in Mu & Goodman's files.
 COLOURS = ("red", "blue", "green", "yellow", "white", "gray")
@@ -109,25 +109,20 @@ def held_out(split_seed: int) -> frozenset[str]:
     """The names of a fifth of each concept type, rounded up: 63 in all.
 
     The ref game's 30 conjunctions are a stratum of their own, so 6 of them are held out and
-    one split serves all three games. Hashing keeps a split the same in every environment.
+    one split serves all three games.
     """
     strata = defaultdict(list)
     for formula in FORMULAS:
         strata[formula.type, formula.names_one_kind].append(formula.name)
     chosen: set[str] = set()
     for names in strata.values():
-        names.sort(key=lambda name: hashlib.sha256(f"{split_seed} {name}".encode()).digest())
-        chosen.update(names[: ceil(len(names) / 5)])
+        chosen.update(by_lot(names, split_seed)[: ceil(len(names) / 5)])
     return frozenset(chosen)
 
 
 @cache
 def edit_distances() -> NDArray[np.float64]:
-    """Between all formulas: Levenshtein over their words, over the mean of their lengths."""
-    words = [formula.name.split() for formula in FORMULAS]
-    return np.array(
-        [[2 * Levenshtein.distance(a, b) / (len(a) + len(b)) for b in words] for a in words]
-    )
+    return between_formulas([formula.name.split() for formula in FORMULAS])
 
 
 @cache

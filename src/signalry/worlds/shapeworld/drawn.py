@@ -1,6 +1,5 @@
 """An endless supply of ShapeWorld games, drawn on demand."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
@@ -8,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from signalry.worlds.rota import Rota
 from signalry.worlds.sampling import choose, cumulative, integers
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, Mask
 from signalry.worlds.shapeworld.renderer import Renderer
 from signalry.worlds.world import Examples, Size, Stage
-
-# Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
-_UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1]}
 
 
 class DrawnGames:
@@ -23,8 +20,7 @@ class DrawnGames:
     def __init__(
         self, stage: Stage, seen: Mask, unseen: Mask, device: torch.device, *, pool: int, hide: bool
     ) -> None:
-        tables = cumulative(torch.tensor([_even_types(seen), _even_types(unseen)]))
-        self._concept_tables = tables[_UNSEEN_PATTERN[stage]].to(device)
+        self._rota = Rota(stage, [formula.type for formula in FORMULAS], seen, unseen, device)
         weights = np.array([[f.kind_weights(targets=r) for f in FORMULAS] for r in (True, False)])
         if hide:
             # Agents who meet an object only as a distractor learn never to pick it.
@@ -37,8 +33,7 @@ class DrawnGames:
     def draw(
         self, games: range, sizes: Sequence[Size], rng: torch.Generator
     ) -> tuple[Tensor, list[Examples]]:
-        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._concept_tables)
-        concepts = choose(rng, self._concept_tables.index_select(0, turns), 1)[:, 0]
+        concepts = self._rota.draw(games, rng)
         return concepts, [self._examples(concepts, size, rng) for size in sizes]
 
     def item_name(self, item: int) -> str:
@@ -55,10 +50,3 @@ class DrawnGames:
             index = torch.arange(len(items), device=rng.device).view_as(kinds)
         pictures = self._renderer.draw(items, rng)
         return Examples(pictures, items, index[:, : size.targets], index[:, size.targets :])
-
-
-def _even_types(allowed: Mask) -> list[float]:
-    """Weights under which each concept type is drawn equally often."""
-    types = [formula.type if ok else None for formula, ok in zip(FORMULAS, allowed, strict=True)]
-    sizes = Counter(types)
-    return [1 / sizes[kind] if kind else 0.0 for kind in types]

@@ -18,11 +18,14 @@ from signalry.worlds.world import Concept, Stage, Supply
 
 
 class ShapeWorld:
+    shape = (3, 64, 64)
+
     def __init__(self, split_seed: int, device: torch.device, data: Path | None = None) -> None:
         unseen = held_out(split_seed)
         self.concepts = [
             Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS
         ]
+        self.fingerprints: dict[str, str] = {}
         self._device = device
         self._data = data
 

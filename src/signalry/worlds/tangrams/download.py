@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.progress import track
 
 from signalry.errors import SignalryError
-from signalry.extras import needing
 from signalry.records.cache import cache_folder
 from signalry.records.files import PARTIAL, write
+from signalry.worlds.downloads import download
 from signalry.worlds.tangrams.kilogram import (
     DESCRIPTIONS,
     SPLIT,
@@ -31,7 +31,6 @@ BLOB_IDS = {
 }
 SVG_DIGEST = "c26d023236db95d5a66feb28eab95469607e00e29edfd8ec893f22e94899d6d0"
 CONNECTIONS = 8
-TIMEOUT = 30  # seconds of silence
 
 TERMS = """\
 KiloGram is the work of Ji, Kojima, Rush, Suhr, Vong, Hawkins and Artzi (2022); please cite them.
@@ -128,22 +127,8 @@ def _download_svgs(paths: list[Path], url: str, progress: bool) -> None:
 
 
 def _download(url: str) -> bytes:
-    with needing("pretrained", "Fetching KiloGram"):
-        import pooch
-
     content = BytesIO()
-    try:
-        pooch.HTTPDownloader(timeout=TIMEOUT)(url, content, None)
-    except OSError as error:
-        reply = getattr(error, "response", None)
-        cause = (
-            f"no whole answer came ({type(error).__name__}); check the network"
-            if reply is None
-            else f"the server answered {reply.status_code} {reply.reason}"
-        )
-        raise SignalryError(
-            f"cannot download {url}: {cause}. Fetch again to resume, or pass --data"
-        ) from error
+    download(url, content)
     return content.getvalue()
 
 

@@ -1,0 +1,28 @@
+"""One file over HTTP, with its faults as messages."""
+
+from typing import IO, Any
+
+from signalry.errors import SignalryError
+from signalry.extras import needing
+
+TIMEOUT = 30  # seconds of silence
+
+
+def download(url: str, into: IO[bytes], **options: Any) -> None:
+    """The options are those of `pooch.HTTPDownloader`."""
+    with needing("pretrained", "Fetching data"):
+        import pooch
+        from requests import RequestException
+
+    try:
+        pooch.HTTPDownloader(timeout=TIMEOUT, **options)(url, into, None)
+    except RequestException as error:
+        reply = error.response
+        cause = (
+            f"no whole answer came ({type(error).__name__}); check the network"
+            if reply is None
+            else f"the server answered {reply.status_code} {reply.reason}"
+        )
+        raise SignalryError(
+            f"cannot download {url}: {cause}. Fetch again, or pass --data"
+        ) from error

@@ -1,0 +1,149 @@
+"""Items with attributes, from a table or from a user's code."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL.Image import Image
+
+from signalry.errors import SignalryError
+from signalry.records import cells
+from signalry.worlds.items.stock import MAX_ITEMS, Stock
+
+MAX_VALUES = 100  # of one attribute
+MAX_ALL_VALUES = 2_000
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing to talk about.
+
+    Agents are shown its `features` if it has them, or else its `image`, or else its attributes.
+    """
+
+    name: str
+    attributes: Mapping[str, str | int | float | bool] = field(default_factory=dict)
+    image: str | PathLike[str] | Image | None = None
+    features: ArrayLike | None = None
+
+
+class World:
+    """The base of a world of your own. `data` is the run's setting of that name."""
+
+    def __init__(self, data: Path | None) -> None:
+        self.data = data
+
+    def items(self) -> Iterable[Item]:
+        """The same items every time, in any order."""
+        raise NotImplementedError
+
+    def concepts(self) -> Mapping[str, Callable[[Item], bool]] | None:
+        """Each concept's name and test. If None, logical concepts are built over attributes."""
+        return None
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """In alphabetical order, so that the order of rows and columns changes nothing."""
+
+    names: list[str]
+    values: list[list[str]]  # of each attribute
+    codes: NDArray[np.int64]  # (items, attributes), into `values`
+
+    def one_hot(self) -> NDArray[np.float32]:
+        pairs = zip(self.codes.T, self.values, strict=True)
+        return np.concatenate([np.eye(len(own), dtype=np.float32)[c] for c, own in pairs], axis=1)
+
+
+def gather(items: Iterable[Item], source: str) -> tuple[list[Item], Stock, Attributes]:
+    """Checks that the items are alike, and sorts them by name."""
+    found = list(islice(items, MAX_ITEMS + 1))
+    if not 2 <= len(found) <= MAX_ITEMS:
+        raise SignalryError(f"{source} should have from 2 to {MAX_ITEMS:,} items")
+    names: set[str] = set()
+    for item in found:
+        if not isinstance(item, Item) or not isinstance(item.name, str):
+            raise SignalryError(f"{source}: {item!r:.60} should be an Item with a text as its name")
+        if item.name in names:
+            raise SignalryError(f"{source}: two items are named {item.name!r:.60}; rename one")
+        names.add(item.name)
+        if differing := _parts(item) ^ _parts(found[0]):
+            raise SignalryError(
+                f"{source}: only one of {found[0].name!r:.60} and {item.name!r:.60} has "
+                f"{min(differing)}; give it to every item or to none"
+            )
+    found.sort(key=lambda item: item.name)
+    attributes = _attributes(found, source)
+    images = [i if isinstance(i, Image) else Path(i) for item in found if (i := item.image)]
+    vectors = _vectors(found, source) if found[0].features is not None else None
+    if vectors is None and not images:
+        if not attributes.names:
+            raise SignalryError(f"{source}: the items have no image, features or attributes")
+        vectors = attributes.one_hot()
+
+    def describe(number: int) -> list[str]:
+        parts = zip(attributes.names, attributes.values, attributes.codes[number], strict=True)
+        return [f"{name}: {values[code]}" for name, values, code in parts]
+
+    stock = Stock([item.name for item in found], images or None, vectors, describe)
+    return found, stock, attributes
+
+
+def _parts(item: Item) -> set[str]:
+    given = {"an image": item.image, "features": item.features}
+    parts = {part for part, value in given.items() if value is not None}
+    return parts | {f"the attribute {name!r}" for name in item.attributes}
+
+
+def _attributes(items: Sequence[Item], source: str) -> Attributes:
+    """Those with one value are left out, since no concept can be made of them."""
+    names, values, columns = [], [], []
+    for name in sorted(items[0].attributes):
+        given = [str(item.attributes[name]) for item in items]
+        spelled = {text: _value(text) for text in set(given)}
+        own = sorted(set(spelled.values()))
+        if len(own) > MAX_VALUES:
+            raise SignalryError(
+                f"{source}: the attribute {name!r} has {len(own):,} values, and the limit is "
+                f"{MAX_VALUES}; group them into a few, or leave it out"
+            )
+        if len(own) > 1:
+            names.append(name)
+            values.append(own)
+            codes = {text: own.index(value) for text, value in spelled.items()}
+            columns.append(list(map(codes.__getitem__, given)))
+    if (count := sum(map(len, values))) > MAX_ALL_VALUES:
+        raise SignalryError(
+            f"{source}: the attributes have {count:,} values in all, and the limit is "
+            f"{MAX_ALL_VALUES:,}; leave some out"
+        )
+    return Attributes(names, values, np.array(columns, np.int64).reshape(-1, len(items)).T)
+
+
+def _value(text: str) -> str:
+    """One spelling for Red and red, and for 3 and 3.0."""
+    text = " ".join(unicodedata.normalize("NFC", text).lower().split())
+    try:
+        return str(cells.attribute(text))
+    except cells.CellError:
+        return text
+
+
+def _vectors(items: Sequence[Item], source: str) -> NDArray[np.float32]:
+    rows: list[NDArray[np.float32]] = []
+    for item in items:
+        try:
+            with np.errstate(over="ignore"):
+                rows.append(row := np.asarray(item.features, np.float32))
+            if row.ndim != 1 or not row.size or not np.isfinite(row).all():
+                raise ValueError("they should be a flat list of finite numbers")
+            if len(row) != len(rows[0]):
+                raise ValueError(f"it has {len(row)}, and {items[0].name!r:.60} {len(rows[0])}")
+        except (TypeError, ValueError) as error:
+            raise SignalryError(f"{source}: the features of {item.name!r:.60}: {error}") from None
+    return np.stack(rows)

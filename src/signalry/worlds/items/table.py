@@ -1,0 +1,88 @@
+"""A table of items: a row for each, and a column for each attribute."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalry.errors import SignalryError
+from signalry.records import cells
+from signalry.records.delimited import HEADER_WITHIN, SEPARATORS, Row, column_key, read_rows
+from signalry.records.files import reading
+from signalry.worlds.items.item import Item
+
+NAME_COLUMNS = ("name", "item", "id")
+_KNOWN = (*NAME_COLUMNS, "image", "features")
+_FEATURE = re.compile(r"feature_?(\d+)")
+_NUMBER = re.compile(r"[^\s,;|\[\]()]+")
+# As in "0,5 1,25": numbers that something else separates, so that their commas are decimal.
+_DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
+
+
+def read_items(path: Path) -> Iterator[Item]:
+    """Every column is an attribute but the known ones, and those whose names begin with #."""
+    for number, row in enumerate(read_rows(path, [_known_column(path)])):
+        if not number:
+            used = [column for column in row.cells if not column.startswith("#")]
+            spread = [column for column in used if _FEATURE.fullmatch(column)]
+            attributes = [column for column in used if column not in (*_KNOWN, *spread)]
+            spread.sort(key=lambda column: int(re.sub(r"\D", "", column)))
+            naming = next((key for key in (*NAME_COLUMNS, "image") if key in used), None)
+        if empty := [column for column in used if not row.cells[column]]:
+            raise SignalryError(
+                f"{path}, line {row.line}: {empty[0]} is empty; fill it in, remove the row, or "
+                "begin the column's name with # to leave it out"
+            )
+        yield Item(
+            row.cells[naming] if naming else f"item {number + 1}",
+            {column: row.cells[column] for column in attributes},
+            _image(row, path) if "image" in used else None,
+            _features(row, spread, path) if spread or "features" in used else None,
+        )
+
+
+def _known_column(path: Path) -> str:
+    """One that the header has, by which `read_rows` finds it below a title."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
+        raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
+    with (
+        reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)"),
+        path.open(encoding="utf-8-sig") as file,
+    ):
+        for line in islice(file, HEADER_WITHIN):
+            keys = {column_key(cell.strip(' "\n')) for cell in re.split(f"[{SEPARATORS}]", line)}
+            if found := [key for key in _KNOWN if key in keys]:
+                return found[0]
+    raise SignalryError(
+        f"{path} has no column 'name'; add one that names each item, or one of "
+        f"{', '.join(_KNOWN[1:])}"
+    )
+
+
+def _image(row: Row, table: Path) -> Path:
+    # A table that was made on Windows has backslashes.
+    path = table.parent / row.cells["image"].replace("\\", "/")
+    with reading(table, f"a table of items (line {row.line})"):
+        if not path.is_file():
+            raise SignalryError(
+                f"{table}, line {row.line}: there is no image {path}; a path starts from the "
+                "table's folder"
+            )
+    return path
+
+
+def _features(row: Row, spread: list[str], table: Path) -> NDArray[np.float64]:
+    try:
+        if spread:
+            texts = [row.cells[column] for column in spread]
+            return np.array([cells.attribute(t) if "," in t else t for t in texts], np.float64)
+        text = row.cells["features"]
+        text = text.replace(",", ".") if _DECIMAL_COMMAS.match(text) else text
+        return np.array(_NUMBER.findall(text), np.float64)
+    except ValueError as error:
+        raise SignalryError(
+            f"{table}, line {row.line}: {str(error)[:100]}; write features as numbers like 1234.5"
+        ) from None

@@ -1,0 +1,214 @@
+import hashlib
+import io
+import json
+import shutil
+import tarfile
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+
+import signalry
+from signalry.errors import SignalryError
+from signalry.settings import merge
+from signalry.studies.config import resolve
+from signalry.worlds.items import birds, birds_download
+from signalry.worlds.items.birds import open_birds
+from stocks import SMALL, SPECIES, bits, serving, write_backbone, write_birds
+from support import CPU, as_flags, rng
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="module")
+def cub(tmp_path_factory):
+    return write_birds(tmp_path_factory.mktemp("cub"))
+
+
+@pytest.fixture
+def copy(cub, tmp_path):
+    return shutil.copytree(cub, tmp_path / "copy") / "CUB_200_2011"
+
+
+@pytest.fixture
+def archive(cub, tmp_path):
+    (tmp_path / "served").mkdir()
+    with tarfile.open(tmp_path / "served/cub.tgz", "w:gz") as tar:
+        tar.add(cub, ".")
+    return tmp_path / "served/cub.tgz"
+
+
+@pytest.fixture
+def asked(archive, monkeypatch):
+    """The small archive takes the official one's place, on a local server."""
+    with serving(archive.parent) as (url, asked):
+        monkeypatch.setattr(birds_download, "URL", f"{url}/cub.tgz")
+        monkeypatch.setattr(birds_download, "MD5", hashlib.md5(archive.read_bytes()).hexdigest())
+        monkeypatch.setattr(birds_download, "BYTES", archive.stat().st_size)
+        yield asked
+
+
+def opened(data, set_size=2):
+    return open_birds(data, set_size=set_size, split_seed=0)
+
+
+def dealt(stock, scheme, stage, games=600, size=4):
+    """Each game's species, and the names of its targets and of its distractors."""
+    dealer = scheme.dealer(stage, CPU, hide_held_out=False)
+    concepts, *sides = dealer.draw(range(games), size, size, rng())
+    names = np.array(stock.names)
+    return [scheme.concepts[n].name for n in concepts], *(names[side] for side in sides)
+
+
+def test_each_stage_has_its_own_species_and_training_never_meets_a_tested_image(cub):
+    used = {}
+    for stage, own in {"train": set(), "validation": {101, 150}, "test": {151, 200}}.items():
+        species, targets, distractors = dealt(*opened(cub), stage)
+        assert {int(name[:3]) for name in species} == {1, 2, 100} | own
+        for name, wanted, others in zip(species, targets, distractors, strict=True):
+            assert len({*wanted, *others}) == 8
+            assert all(item.startswith(name) for item in wanted)
+            peers = (own if int(name[:3]) in own else {1, 2, 100}) - {int(name[:3])}
+            assert {int(item[:3]) for item in others} <= peers
+        used[stage] = {*targets.flat, *distractors.flat}
+    assert len(used["train"]) == 3 * (14 - 10)
+    assert not used["train"] & (used["validation"] | used["test"])
+
+
+def test_a_species_images_are_drawn_equally_often(cub):
+    _, *sides = dealt(*opened(cub), "test", games=24_000)
+    for side in sides:
+        counts = Counter(item for item in side[:, 0] if item.startswith("001"))
+        assert len(counts) == 10
+        assert max(counts.values()) < 1.25 * min(counts.values())
+
+
+def test_distances_follow_their_definitions(cub):
+    def hamming(first, second):
+        return sum(a != b for a, b in zip(bits(first), bits(second), strict=True))
+
+    def one_way(first, second):
+        ours, theirs = (range(20 * label, 20 * label + 14) for label in (first, second))
+        return max(min(hamming(a, b) for b in theirs) for a in ours)
+
+    distances = opened(cub)[1].distances()
+    for (row, a), (column, b) in product(list(enumerate(SPECIES))[3:], repeat=2):
+        assert distances["edit"][row, column] == hamming(a, b)
+        assert distances["hausdorff"][row, column] == max(one_way(a, b), one_way(b, a))
+
+
+def test_hausdorff_is_undefined_without_every_images_attributes(copy):
+    path = copy / birds.IMAGE_ATTRIBUTES
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[7:]))
+    assert "lacks attributes of 2 of the 98 images" in opened(copy)[1].distances()["hausdorff"]
+    path.unlink()
+    assert "has no attributes/image_attribute" in opened(copy)[1].distances()["hausdorff"]
+
+
+def test_the_real_subset_and_the_real_attribute_rows_are_read(real_data):
+    stock, scheme = opened(real_data / "birds", set_size=5)
+    assert (len(stock.names), len(scheme.concepts)) == (7456, 127)
+    assert sum(concept.seen for concept in scheme.concepts) == 85
+    assert ("has_bill_shape::hooked_seabird",) * 2 in scheme.concepts[0].features
+    sample = real_data / "birds/image_attribute_labels.sample.txt"
+    assert birds.image_attributes(sample, [1995, 1993], 312)[1, :3].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda root: shutil.rmtree(root / "images/200.Bird"), "1 of the test classes"),
+        (lambda root: (root / "images.txt").unlink(), "holds no images.txt"),
+        (lambda root: (root / "images.txt").write_text("1 a.jpg\nb.jpg"), "images.txt, line 2"),
+        (lambda root: (root / "image_class_labels.txt").write_text("20 1"), "image 21 no class"),
+        (lambda root: (root / birds.CLASS_ATTRIBUTES).write_text("1 2\n"), "keep all 200"),
+        (lambda root: (root / birds.IMAGE_ATTRIBUTES).write_text("20 7 1\n"), "from 1 to 6"),
+    ],
+)
+def test_a_faulty_copy_is_refused(copy, spoil, cause):
+    spoil(copy)
+    with pytest.raises(SignalryError, match=cause):
+        opened(copy)
+
+
+def test_a_class_too_small_for_the_set_size_is_named(cub):
+    with pytest.raises(SignalryError, match=r"'001.Bird' has 14 .* needs 20.* set_size to 2"):
+        opened(cub, set_size=5)
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_both_recipes_have_the_papers_game_and_channel(recipe):
+    config = resolve(None, {"world": "birds", "recipe": recipe})
+    assert (config.set_size, config.channel.vocabulary, config.channel.length) == (5, 20, 7)
+
+
+def test_fetched_birds_are_trained_on_and_analysed(asked, cli, cache, tmp_path):
+    model = write_backbone(tmp_path / "model")
+    settings = merge(SMALL, {"backbone": model, "evaluation": {"messages": 240}})
+    train = ("train", "--world=birds", "--out", tmp_path / "run", "--json", *as_flags(settings))
+    assert "signalry fetch birds" in cli(*train)[2]
+    status, out, errors = cli("fetch", "birds")
+    assert (status, "download MB" in errors, "non-commercial" in errors) == (0, True, True)
+    assert str(signalry.fetch("birds")) == out.strip()
+    assert (asked, list(cache.glob("*.tgz"))) == (["cub.tgz"], [])
+
+    results = json.loads(cli(*train)[1])
+    assert None not in results["topsim"].values()
+    shutil.rmtree(cache)  # the corpus holds all that analysis needs
+    analysis = signalry.analyze(tmp_path / "run", resamples=0)
+    assert analysis.topsim["hamming"] == pytest.approx(results["topsim"]["edit"])
+    features = {entry.feature for entry in signalry.Run(tmp_path / "run").lexicon().entries}
+    assert "has_part::1" in features
+    page = signalry.report(tmp_path / "run", tmp_path / "report.html").read_text()
+    assert "No games of concept are shown" in page
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()[:-1]), "wrong checksum: its MD5"),
+        (lambda path: path.write_bytes(path.read_bytes() * 2), "wrong checksum: it is longer"),
+        (lambda path: path.unlink(), "answered 404"),
+    ],
+)
+def test_a_failed_fetch_leaves_nothing(asked, archive, cli, cache, spoil, cause):
+    spoil(archive)
+    status, _, errors = cli("fetch", "birds")
+    assert (status, cause in errors) == (2, True)
+    assert [path.suffix for path in cache.iterdir()] == [".lock"]
+
+
+def test_an_archive_and_either_folder_are_the_same_birds(cub, archive):
+    first, *others = (opened(data) for data in (cub, cub / "CUB_200_2011", archive))
+    for stock, scheme in others:
+        assert (stock.names, scheme.concepts) == (first[0].names, first[1].concepts)
+    archive.write_bytes(archive.read_bytes()[:2000])
+    with pytest.raises(SignalryError, match="not a whole tar archive"):
+        opened(archive)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("../../escaped", tarfile.REGTYPE),
+        ("a\\..\\..\\..\\escaped", tarfile.REGTYPE),
+        ("{outside}/escaped", tarfile.REGTYPE),
+        ("escaped", tarfile.SYMTYPE),
+        ("escaped", tarfile.LNKTYPE),
+    ],
+)
+def test_an_archive_that_escapes_its_folder_is_refused(tmp_path, cache, name, kind):
+    member = tarfile.TarInfo(name.format(outside=tmp_path))
+    member.type, member.linkname = kind, str(tmp_path)
+    with tarfile.open(tmp_path / "bad.tgz", "w:gz") as tar:
+        tar.addfile(member, io.BytesIO())
+    with pytest.raises(SignalryError, match=r"escaped.*outside the archive's folder"):
+        opened(tmp_path / "bad.tgz")
+    assert list(tmp_path.rglob("*escaped")) == []
+    assert [path.suffix for path in cache.iterdir()] == [".lock"]

@@ -1,0 +1,126 @@
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from signalry.custom import Item
+from signalry.errors import SignalryError
+from signalry.worlds.items import logic
+from signalry.worlds.items.rules import open_items
+from signalry.worlds.items.table import read_items
+from signalry.worlds.shapeworld import concepts as shapeworld
+from stocks import write_images
+from support import CPU, rng
+
+SHAPES = [Item(f"{c} {s}", {"colour": c, "shape": s}) for c, s in shapeworld.KINDS]
+PLAIN = "name,size,legs,features\nant,small,6,0.5 1\ncow,big,4,-2 1e3\nfly,small,6,0 0.25\n"
+
+
+def opened(items, ref=False):
+    return open_items(items, None, source="items", single_objects=ref, split_seed=0)
+
+
+def read(tmp_path, text):
+    (tmp_path / "items.csv").write_bytes(text.encode())
+    stock, scheme = opened(read_items(tmp_path / "items.csv"))
+    return list(stock.names), stock.vectors.tolist(), scheme.concepts
+
+
+def shapeworld_number(concept):
+    words = [word.rpartition("=")[2] for word in concept.name.split()]
+    return shapeworld.NUMBERS[" ".join(words)]
+
+
+def test_shapeworlds_objects_as_a_table_give_its_concepts_and_distances():
+    scheme = opened(SHAPES)[1]
+    numbers = list(map(shapeworld_number, scheme.concepts))
+    assert sorted(numbers) == list(range(312))
+    rows = [row for row, concept in enumerate(scheme.concepts) if not concept.seen]
+    theirs = shapeworld.hausdorff_distances()[np.ix_(*[np.array(numbers)[rows]] * 2)]
+    assert len(rows) == 63
+    assert np.array_equal(2 * scheme.distances()["hausdorff"][np.ix_(rows, rows)], theirs)
+
+
+def test_boards_follow_the_concept_with_shapeworlds_hard_sampling():
+    stock, scheme = opened(SHAPES)
+    dealer = scheme.dealer("train", CPU, hide_held_out=False)
+    concepts, *sides = dealer.draw(range(40), 20_000, 20_000, rng())
+    kinds = np.array([shapeworld.KINDS.index(tuple(name.split())) for name in stock.names])
+    for game, number in enumerate(concepts):
+        assert scheme.concepts[number].seen
+        formula = shapeworld.FORMULAS[shapeworld_number(scheme.concepts[number])]
+        for side, targets in zip(sides, (True, False), strict=True):
+            shares = np.bincount(kinds[side[game]], minlength=30) / 20_000
+            assert shares == pytest.approx(formula.kind_weights(targets=targets), abs=0.015)
+            assert not shares[formula.extension != targets].any()
+
+
+def test_training_meets_no_tested_item_and_no_hidden_object():
+    items = [Item(f"{one.name} {n}", one.attributes) for one in SHAPES for n in range(5)]
+    stock, scheme = opened(items, ref=True)
+    met = {}
+    for stage in ("train", "test"):
+        dealer = scheme.dealer(stage, CPU, hide_held_out=stage == "train")
+        _, targets, distractors = dealer.draw(range(600), 1, 9, rng())
+        met[stage] = {stock.names[n] for side in (targets, distractors) for n in side.flatten()}
+    assert (len(met["train"]), len(met["test"])) == (24 * 4, 30)
+    assert not met["train"] & met["test"]
+
+
+def test_of_too_many_compounds_a_fixed_sample_is_kept(monkeypatch):
+    monkeypatch.setattr(logic, "MAX_COMPOUNDS", 50)
+    rows = product("abc", repeat=4)
+    items = [Item("".join(row), dict(zip("wxyz", row, strict=True))) for row in rows]
+    concepts = opened(items)[1].concepts
+    assert sum(len(concept.parts) == 2 for concept in concepts) == 50
+    assert concepts == opened(reversed(items))[1].concepts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffAnimals;;;\r\n\r\nName;Legs;Size ;Features\r\nfly;6,0;Small;0 0,25\r\n;;;\r\n"
+        "ant;6;small;0,5 1\r\ncow;4;BIG;-2 1000\r\n",
+        'id,item,size,legs,# note,features\n1,ant,small,6,,"[0.5, 1]"\n2,cow,big,4,moo,"-2,1000"\n'
+        "3,fly,small,6,,0;0.25\n",
+        "name\tfeature 10\tfeature 2\tsize\tlegs\nant\t1\t0,5\tsmall\t6\ncow\t1E+03\t-2\tbig\t4\n"
+        "fly\t.25\t0\tsmall\t6\n",
+    ],
+)
+def test_a_table_is_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, PLAIN)
+
+
+def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path):
+    assert read(tmp_path, PLAIN)[1] == [[0.5, 1], [-2, 1000], [0, 0.25]]
+    assert read(tmp_path, "name,size\nant,small\ncow,big\n")[1] == [[0, 1], [1, 0]]
+    write_images(tmp_path / "images", 2, 0)
+    (tmp_path / "items.csv").write_text("image,size\nimages\\0.png,small\nimages/1.png,big\n")
+    stock = opened(read_items(tmp_path / "items.csv"))[0]
+    assert stock.vectors is None
+    assert {path.relative_to(tmp_path) for path in stock.images} == {
+        Path("images/0.png"),
+        Path("images/1.png"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("size,legs\nbig,4\n", "no column 'name'"),
+        ("name,size\n", "from 2 to"),
+        (PLAIN.replace("big", ""), "line 3: size is empty"),
+        (PLAIN.replace("fly", "ant"), "two items are named 'ant'"),
+        (PLAIN.replace("1e3", "x"), "line 3.*'x'"),
+        (PLAIN.replace("1e3", "nan"), "'cow'.*finite"),
+        (PLAIN.replace("1e3", "1 2"), "'cow': it has 3, and 'ant' 2"),
+        ("name;size;feature_1\na;big;1,200\nb;small;1\n", "line 2.*1,200"),
+        ("name,size\nant,small\nfly,small\n", "no attribute that varies"),
+        ("name,size,image\nant,small,ant.png\n", "line 2: there is no image .*ant.png"),
+        ("name,mass\n" + "".join(f"n{n},{n}\n" for n in range(101)), "'mass' has 101 values"),
+    ],
+)
+def test_a_faulty_table_is_refused(tmp_path, text, cause):
+    with pytest.raises(SignalryError, match=cause):
+        read(tmp_path, text)
