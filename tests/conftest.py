@@ -1,13 +1,20 @@
 import os
+import secrets
+import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 import torch
 from hypothesis import settings
 
 import signalry
+from live_support import SMALL_STUDY, venue_at
 from signalry.cli.app import main
+from signalry.studies import cast
+from signalry.studies.live.study_host import StudyHost
 from support import TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -46,3 +53,67 @@ def cli(monkeypatch, capsys):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def postgres():
+    """Makes empty databases on the server that SIGNALRY_TEST_POSTGRES names; returns their URLs."""
+    if "SIGNALRY_TEST_POSTGRES" not in os.environ:
+        pytest.skip("SIGNALRY_TEST_POSTGRES names no PostgreSQL server")
+    url, names = sa.make_url(os.environ["SIGNALRY_TEST_POSTGRES"]), []
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        isolation_level="AUTOCOMMIT",
+        poolclass=sa.NullPool,
+    )
+
+    def create():
+        names.append(f"signalry_test_{secrets.token_hex(6)}")
+        connection.exec_driver_sql(f"CREATE DATABASE {names[-1]}")
+        return url.set(database=names[-1]).render_as_string(hide_password=False)
+
+    with engine.connect() as connection:
+        yield create
+        for name in names:
+            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The `--database` of a live study; None is the default, SQLite."""
+    return request.getfixturevalue("postgres")() if request.param == "postgresql" else None
+
+
+@pytest.fixture(scope="session")
+def seeded_study(tmp_path_factory):
+    path = tmp_path_factory.mktemp("seeded") / "study"
+    with venue_at(path, **SMALL_STUDY):
+        pass
+    shutil.rmtree(path / "live")
+    return path
+
+
+_gallery = cache(cast.Gallery)
+
+
+@pytest.fixture
+def quick_start(monkeypatch):
+    """Servers in this process share one gallery, and draw only the pictures that they show."""
+    monkeypatch.setattr(cast, "Gallery", _gallery)
+    monkeypatch.setattr(StudyHost, "draw_pictures", lambda _: None)
+
+
+@pytest.fixture
+def live_study(tmp_path, quick_start, seeded_study):
+    """A study that has its first model, and that nobody has played in."""
+    return shutil.copytree(seeded_study, tmp_path / "a study")

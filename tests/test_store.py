@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from signalry.errors import SignalryError
 from signalry.records.trial import Trial
 from signalry.store import TrialStore
-from signalry.store.database import VERSION_TABLE
-from signalry.store.schema import METADATA, REVISION
+from signalry.store.schema import BATCHED
 
+VERSION_TABLE = BATCHED.version_table
 TRIAL = Trial(
     speaker="a",
     listener="b",
@@ -131,8 +131,8 @@ def test_the_migrations_build_the_schema(path):
     engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), poolclass=sa.NullPool)
     with engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert context.get_current_revision() == REVISION
-        assert compare_metadata(context, METADATA) == []
+        assert context.get_current_revision() == BATCHED.revision
+        assert compare_metadata(context, BATCHED.tables) == []
 
 
 @pytest.mark.parametrize("create", [False, True])

@@ -10,13 +10,30 @@ from types import ModuleType
 
 from signalry.errors import SignalryError
 from signalry.report.build import report
+from signalry.server.serving import serve
 from signalry.studies.analysis import analyze
 from signalry.studies.demo import demo
 from signalry.studies.fetching import fetch
+from signalry.studies.live.calls import advance, deploy, export, forget
 from signalry.studies.runs import Run, train
 from signalry.studies.study import Study, learn
 
-__all__ = ["Run", "SignalryError", "Study", "analyze", "demo", "fetch", "learn", "report", "train"]
+__all__ = [
+    "Run",
+    "SignalryError",
+    "Study",
+    "advance",
+    "analyze",
+    "demo",
+    "deploy",
+    "export",
+    "fetch",
+    "forget",
+    "learn",
+    "report",
+    "serve",
+    "train",
+]
 __version__ = version("signalry")
 
 

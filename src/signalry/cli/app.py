@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import analyze, learn, options, probes, report, tables
+from signalry.cli import analyze, learn, live, options, probes, report, tables
 from signalry.cli.options import Config, Data, Json, Overwrite, Resume, Seed, Set
 from signalry.cli.study_tables import show_study
 from signalry.studies.folder import StudyFolder
@@ -169,6 +169,11 @@ app.command()(probes.lexicon)
 app.command()(report.report)
 app.command()(learn.learn)
 app.command()(learn.fetch)
+app.command()(live.serve)
+app.command()(live.advance)
+app.command()(live.deploy)
+app.command()(live.export)
+app.command()(live.forget)
 
 
 def main() -> None:

@@ -1,37 +1,83 @@
 """A study's results as tables in the terminal."""
 
 from signalry.cli.tables import figure, new_table, percent, show_table
-from signalry.records.study_results import Rates, StudyResults
+from signalry.records.live import Round
+from signalry.records.study_results import HUMAN, Rates, RoundResults, StudyResults
+
+Rows = list[tuple[str, RoundResults]]
+_ROLES = ("comprehension", "generation")
 
 
 def show_study(results: StudyResults, *, json: bool = False, brief: bool = False) -> None:
     if json:
         print(results.model_dump_json(indent=2))
         return
-    rows = [(name, row) for name, system in results.systems.items() for row in system.rounds]
-    accuracy = new_table("System", "Round", "Comprehension", "Generation", "Fresh", "Held out")
-    language = new_table("System", "Round", "Length", "Vocabulary", "New words", "SND", "MAUVE")
+    for part in results.by_partner():
+        rows = [(name, row) for name, system in part.systems.items() for row in system.rounds]
+        (_show_with_people if part.partner == HUMAN else _show_simulated)(part, rows)
+        if rows and not brief:
+            _show_language(part, rows)
+            _show_human_games(part)
+
+
+def show_round(round: Round, *, json: bool) -> None:
+    if json:
+        print(round.model_dump_json(indent=2))
+        return
+    table = new_table("System", "Plays with", "New model %", "Old model %", "Held-out trials")
+    for name, one in round.systems.items():
+        figures = []
+        if check := one.check:
+            figures = [percent(check.accuracy), percent(check.previous_accuracy), str(check.trials)]
+        table.add_row(name, one.version, *figures)
+    show_table(f"Round {round.number} is open", table)
+    for one in round.systems.values():
+        if one.check and one.check.fault:
+            print(f"{one.check.candidate} was not deployed: {one.check.fault}.")
+
+
+def _show_simulated(results: StudyResults, rows: Rows) -> None:
+    table = new_table("System", "Round", "Comprehension", "Generation", "Fresh", "Held out")
     for name, row in rows:
-        played = (_with_interval(row, role) for role in ("comprehension", "generation"))
+        played = (_with_interval(row, role) for role in _ROLES)
         held_out = f"{percent(row.held_out_comprehension)} / {percent(row.held_out_generation)}"
-        accuracy.add_row(name, str(row.round), *played, percent(row.fresh_comprehension), held_out)
-        counts = (str(row.vocabulary), str(row.new_words))
-        language.add_row(
-            name, str(row.round), figure(row.length), *counts, figure(row.snd), figure(row.mauve)
-        )
-    show_table(
-        f"Accuracy in % (95% interval) on {results.world}, with a {results.partner} partner",
-        accuracy,
-    )
+        table.add_row(name, str(row.round), *played, percent(row.fresh_comprehension), held_out)
+    show_table(f"Accuracy in % (95% interval) on {results.world}, with a simulated partner", table)
     print(
         "Fresh: comprehension of descriptions that are kept out of play.\n"
         "Held out: both roles, on items that are never trained on.\n"
-        f"The {results.partner} partners with each other: "
-        f"{_with_interval(results.partners, 'success')}.\n"
+        f"The simulated partners with each other: {_with_interval(results.partners, 'success')}.\n"
     )
-    if not brief:
-        show_table("Language, on the same boards in every round", language)
-        _show_human_games(results)
+
+
+def _show_with_people(results: StudyResults, rows: Rows) -> None:
+    def counted(rates: Rates, name: str) -> str:
+        return f"{_with_interval(rates, name)} of {rates.trials[name]:,}"
+
+    table = new_table("System", "Round", "Comprehension", "Generation", "T/L/E")
+    for name, row in rows:
+        unanswered = "/".join(str(row.count(outcome)) for outcome in ("timeout", "left", "error"))
+        table.add_row(name, str(row.round), *(counted(row, role) for role in _ROLES), unanswered)
+    title = f"Accuracy in % (95% interval over players) on {results.world}, with people"
+    show_table(title, table)
+    print(
+        "T/L/E: trials that timed out, that a player left, and in which the model failed.\n"
+        "Time-outs count against the accuracy; the other two are not in it.\n"
+        f"People with each other: {counted(results.together, 'success')}.\n"
+    )
+
+
+def _show_language(results: StudyResults, rows: Rows) -> None:
+    table = new_table("System", "Round", "Length", "Vocabulary", "New words", "SND", "MAUVE")
+    for name, row in rows:
+        counts = (str(row.vocabulary), str(row.new_words))
+        table.add_row(
+            name, str(row.round), figure(row.length), *counts, figure(row.snd), figure(row.mauve)
+        )
+    where = (
+        "in play with people" if results.partner == HUMAN else "on the same boards in every round"
+    )
+    show_table(f"Language, {where}", table)
 
 
 def _show_human_games(results: StudyResults) -> None:
@@ -51,6 +97,6 @@ def _show_human_games(results: StudyResults) -> None:
 
 def _with_interval(rates: Rates, name: str) -> str:
     if name not in rates.intervals:
-        return "-"
+        return percent(getattr(rates, name))
     low, high = rates.intervals[name]
     return f"{percent(getattr(rates, name))} ({100 * low:.0f}-{100 * high:.0f})"

@@ -20,9 +20,9 @@ class Example:
     listener_images: Images
 
 
-def examples(arena: Arena, count: int) -> list[Example]:
-    """The first test games, whatever their outcome."""
-    games = range(arena.available(count))
+def examples(arena: Arena, count: int, *, first: int = 0) -> list[Example]:
+    """Test games from number `first` on, whatever their outcome."""
+    games = range(first, arena.available(first + count))
     # Streams are named, so playing the same range twice deals the same boards.
     trials = arena.trials(games)
     return [

@@ -10,7 +10,7 @@ from pathlib import Path
 from signalry.errors import SignalryError
 from signalry.records.clicks import PERSON, click_trial, one_message
 from signalry.records.delimited import Row, read_rows
-from signalry.records.trial import Trial
+from signalry.records.trial import ROLES, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
 
@@ -55,7 +55,11 @@ def read_refbank(trials: Path, choices: Path, messages: Path) -> list[Trial]:
                     listener=alias(matcher),
                     message=said.get(trial_id, ""),
                     repetition=_whole_number(row, "rep_num"),
-                    purpose="excluded" if _flag(row, "exclude") else None,
+                    # The last two columns are those of Signalry's own export.
+                    purpose="excluded"
+                    if _flag(row, "exclude") or _flag(row, "simulated")
+                    else None,
+                    role=next((role for role in ROLES if role == cells.get("system_role")), None),
                 )
             played.append(trial)
     if unrecorded:

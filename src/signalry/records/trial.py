@@ -10,8 +10,11 @@ from signalry.records.files import Format, replacing
 
 FORMAT = Format("trial", 1)
 
-Outcome = Literal["success", "failure", "timeout"]
+# After "timeout": the player had gone away, or the model failed.
+Outcome = Literal["success", "failure", "timeout", "left", "error"]
 Role = Literal["speaker", "listener"]
+ROLES: tuple[Role, Role] = ("listener", "speaker")
+SIMULATED = "simulated partner"  # how the name of each such player starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +45,19 @@ class Trial:
     role: Role | None = None  # the system's
     purpose: str | None = None  # why it was played, such as "seed" or "play"
     repetition: int | None = None  # 1 for a pair's first mention of the target
+
+    # Of live play:
+    id: str | None = None
+    message_seconds: float | None = None  # how long a person took
+    pick_seconds: float | None = None
+
+    @property
+    def simulated(self) -> bool:
+        return self.speaker.startswith(SIMULATED) or self.listener.startswith(SIMULATED)
+
+
+def other(role: Role) -> Role:
+    return "speaker" if role == "listener" else "listener"
 
 
 def write_trials(path: Path, trials: Iterable[Trial]) -> None:

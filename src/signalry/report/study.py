@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from signalry.records.study_results import Rates, RoundResults, StudyResults
+from signalry.records.study_results import HUMAN, Rates, RoundResults, StudyResults
 from signalry.report import charts
 from signalry.report.charts import Figure, Series
 from signalry.report.page import Block, Section
@@ -22,12 +22,21 @@ _LANGUAGE = {
     "snd": "SND",
     "mauve": "MAUVE",
 }
+_OUTCOMES = {
+    "success": "Successes",
+    "failure": "Failures",
+    "timeout": "Time-outs",
+    "left": "Left",
+    "error": "Model errors",
+}
 _DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
 _INTERVALS = "95% bootstrap intervals over trials"
 
 
 def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()) -> list[Section]:
-    """`name` is empty where the report has one study."""
+    """Of results with one kind of partner. `name` is empty where the report has one study."""
+    with_people = results.partner == HUMAN
+    intervals = "95% bootstrap intervals over players" if with_people else _INTERVALS
     partners = f"With {results.partner} partners."
     about = (
         f"The {results.agent} agent learns from success and failure in {results.world}, round "
@@ -35,13 +44,15 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
     )
     if "control" in results.systems:
-        about += " Control is the first round's full system, deployed again in the last."
-    if together := _figure(results.partners, "success"):
+        about += " Control is the first round's full system, deployed again later."
+    if together := _figure(results.together, "success"):
+        counted = f"{results.together.trials['success']:,} trials" if with_people else "trials"
         about += (
             f" The {results.partner} partners succeed with each other in "
-            f"{together.shown}% of trials {together.spread}."
+            f"{together.shown}% of {counted} {together.spread}".rstrip()
+            + "."
         )
-    bars, brackets = f"{partners} Bars are {_INTERVALS}.", f"{partners} In brackets: {_INTERVALS}."
+    bars, brackets = f"{partners} Bars are {intervals}.", f"{partners} In brackets: {intervals}."
     learning: list[Block] = [
         about,
         *_chart(results, "Accuracy by round", bars, _PLAYED),
@@ -53,16 +64,21 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
             against="learned_from",
         ),
         _table(results, "Accuracy by round", brackets, _percent(_PLAYED), counts=True),
-        *_chart(results, "Accuracy on what was never trained on", bars, _TESTED),
-        _table(results, "Accuracy on what was never trained on", brackets, _percent(_TESTED)),
-        *_human_games(results),
-        *games,
     ]
+    if with_people:
+        learning.append(_outcomes(results))
+    else:
+        title = "Accuracy on what was never trained on"
+        learning += _chart(results, title, bars, _TESTED)
+        learning.append(_table(results, title, brackets, _percent(_TESTED)))
+    learning += [*_human_games(results), *games]
     spoken = (
         f"Of systems that learned with {results.partner} partners. Length is in words; new words "
         "are in none of the system's earlier rounds; SND is how much its descriptions of one item "
         "differ; MAUVE is their likeness to people's."
     )
+    if with_people:
+        spoken += " All are of what it said in the round's own trials, whose number varies."
     if any(key in one.intervals for _, one in _rounds(results) for key in _LANGUAGE):
         spoken += " Intervals are 95% bootstraps."
     language: list[Block] = [
@@ -161,6 +177,20 @@ def _table(
         *measures.values(),
     ]
     return Table(title, caption, columns, rows, reasons(undefined))
+
+
+def _outcomes(results: StudyResults) -> Table:
+    rows: list[list[Cell]] = []
+    for name, one in _rounds(results):
+        for key, role in _PLAYED.items():
+            counts = [one.players[key], *(one.outcomes[key].get(end, 0) for end in _OUTCOMES)]
+            rows.append([name, one.model, role, *(Number(n, 0) for n in [one.round, *counts])])
+    caption = (
+        "An accuracy's denominator is the successes, failures and time-outs. "
+        "Excluded players are not counted."
+    )
+    columns = ["System", "Model", "Role", "Round", "Players", *_OUTCOMES.values()]
+    return Table("How trials with people ended", caption, columns, rows)
 
 
 def _human_games(results: StudyResults) -> list[Block]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from signalry.errors import SignalryError
+from signalry.records.study_results import HUMAN, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
@@ -14,25 +15,35 @@ _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
 
 def sections_with_games(path: Path, name: str) -> list[Section]:
     study = Study(path)
-    return study_sections(name, study.results, [_games(study)])
+    parts, sections = study.results.by_partner(), []
+    for part in parts:
+        partners = f"with {part.partner} partners" * (len(parts) > 1)
+        heading = ", ".join(filter(None, (name, partners)))
+        sections += study_sections(heading, part, [_games(study, part)])
+    return sections
 
 
-def _games(study: Study) -> Block:
+def _games(study: Study, results: StudyResults) -> Block:
     from signalry.studies.item_pictures import item_pictures
 
     config = study.config
     system = config["systems"][0]
     trials: dict[str, Trial] = {}
-    for number in dict.fromkeys((1, config["rounds"])):
+    rows = results.systems[system].rounds if results.systems else []
+    played = [row.round for row in rows if any(row.trials.values())]
+    for number in dict.fromkeys(played[:1] + played[-1:]):
         for role, verb in _ROLES.items():
             for trial in study.trials(system=system, round=number, role=role, purpose="play")[:1]:
                 trials[f"Round {number}, {system} {verb}"] = trial
+    if not trials:
+        return f"No games are shown: {system} has played none yet."
     caption = (
         "The system's first game in each role, whatever its outcome, with a "
-        f"{study.results.partner} partner. The board is the listener's."
+        f"{results.partner} partner. The board is the listener's."
     )
     if config["world"] == "tangrams":
-        caption += " The tangrams and the partner's words are KiloGram's (Ji et al. 2022)."
+        words = "" if results.partner == HUMAN else " and the partner's words"
+        caption += f" The tangrams{words} are KiloGram's (Ji et al. 2022)."
     try:
         return clicked_games("Games from the study", caption, trials, item_pictures(config))
     except SignalryError as error:  # a study is often passed on without its data

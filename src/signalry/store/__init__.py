@@ -1,5 +1,6 @@
-"""A study's trials, in a database."""
+"""A study's trials, players and rounds, in databases."""
 
+from signalry.store.live import LiveStore
 from signalry.store.trials import TrialStore
 
-__all__ = ["TrialStore"]
+__all__ = ["LiveStore", "TrialStore"]

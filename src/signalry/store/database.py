@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from signalry.errors import SignalryError
-from signalry.store.schema import REVISION
+from signalry.extras import needing
+from signalry.store.address import Address, without_password
+from signalry.store.schema import Schema
 
-# Not Alembic's usual name, so that another program's revision is never taken for ours.
-VERSION_TABLE = "signalry_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 LOCK_WAIT = 30  # seconds
+CONNECT_WAIT = 10
 
 _DAMAGED = "it is damaged or cut short; restore it from a copy"
-_FOREIGN = "it is not a Signalry database; name another file"
+_FOREIGN = "it is not a Signalry database; name a new or empty one"
 _EXPLANATIONS = {
     "SQLITE_BUSY": "another program keeps it locked; close that program and try again",
     "SQLITE_CORRUPT": _DAMAGED,
@@ -26,15 +29,13 @@ _EXPLANATIONS = {
 
 
 class Database:
-    """All that is particular to SQLite is in this class."""
+    """All that differs between SQLite and PostgreSQL is in this class."""
 
-    def __init__(self, path: Path, *, create: bool) -> None:
-        self._path = path
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path.absolute())),
-            # The driver's own transactions leave out changes of schema, so we begin them.
-            connect_args={"isolation_level": None, "timeout": LOCK_WAIT},
-        )
+    def __init__(self, address: Address, schema: Schema, *, create: bool) -> None:
+        self._schema = schema
+        self._file = address if isinstance(address, Path) else None
+        self._name = str(self._file or without_password(address))
+        self._engine = _sqlite(address) if isinstance(address, Path) else _postgresql(address)
         try:
             self._open(create)
         except BaseException:
@@ -46,65 +47,123 @@ class Database:
 
     @contextmanager
     def transaction(self, *, writing: bool = False) -> Iterator[sa.Connection]:
+        with self._connection() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield connection
+
+    def upsert(self, table: sa.Table, key: str, changing: tuple[str, ...]) -> sa.Insert:
+        """Inserts rows, or updates the `changing` columns of those whose `key` is there."""
+        insert = sqlite.insert(table) if self._file else postgresql.insert(table)
+        changes = {column: insert.excluded[column] for column in changing}
+        return insert.on_conflict_do_update(index_elements=[key], set_=changes)
+
+    def share(self) -> None:
+        """Lets other processes read while this one writes."""
+        self._pragma("journal_mode = WAL")
+
+    def scrub(self) -> None:
+        """Empties SQLite's log, which still holds the pages of deleted rows."""
+        self._pragma("wal_checkpoint(TRUNCATE)")
+
+    def fault(self, cause: str) -> SignalryError:
+        return SignalryError(f"cannot use {self._name} to keep trials: {cause}")
+
+    def _pragma(self, pragma: str) -> None:
+        if self._file:
+            with self._connection() as connection:
+                connection.exec_driver_sql(f"PRAGMA {pragma}").all()
+
+    @contextmanager
+    def _connection(self) -> Iterator[sa.Connection]:
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
                 yield connection
         except sa.exc.DBAPIError as error:
             code = getattr(error.orig, "sqlite_errorname", "")
             cause = _EXPLANATIONS.get(code) or str(error.orig).partition("\n")[0]
+            if "password" in cause:
+                cause += "; give the password in PGPASSWORD or ~/.pgpass"
             raise self.fault(cause) from error
-
-    def fault(self, cause: str) -> SignalryError:
-        return SignalryError(f"cannot use {self._path} to keep trials: {cause}")
 
     def _open(self, create: bool) -> None:
         try:
-            if create:
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-            elif not self._path.exists():
-                raise SignalryError(f"{self._path} is missing; it should be a database of trials")
+            if self._file and create:
+                self._file.parent.mkdir(parents=True, exist_ok=True)
+            elif self._file and not self._file.exists():
+                raise SignalryError(f"{self._file} is missing; it should be a database of trials")
         except OSError as error:
             raise self.fault(str(error.strerror)) from error
         with self.transaction() as connection:
             revision = self._revision(connection)
-            # SQLite notices lost pages, but reads the lost end of a page as zeros.
-            page = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
-            if self._path.stat().st_size % page:
-                raise self.fault(_DAMAGED)
+            if self._file:
+                # SQLite notices lost pages, but reads the lost end of a page as zeros.
+                page = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
+                if self._file.stat().st_size % page:
+                    raise self.fault(_DAMAGED)
         if revision is None and not create:
             raise self.fault("it is empty; restore it from a copy")
-        if revision != REVISION:
+        if revision != self._schema.revision:
             with self.transaction(writing=True) as connection:
+                if not self._file:
+                    connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('signalry'))")
                 # Asked again, since another process may have been first to the lock.
-                _upgrade(connection, self._revision(connection))
+                _upgrade(connection, self._schema, self._revision(connection))
 
     def _revision(self, connection: sa.Connection) -> str | None:
         """None for an empty database."""
         tables = sa.inspect(connection).get_table_names()
+        latest, version_table = self._schema.revision, self._schema.version_table
         if not tables:
             return None
-        if VERSION_TABLE not in tables:
+        if version_table not in tables:
             raise self.fault(_FOREIGN)
-        revision = str(connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")))
-        if not (len(revision) == len(REVISION) and revision.isdecimal() and int(revision)):
+        revision = str(connection.scalar(sa.text(f"SELECT version_num FROM {version_table}")))
+        if not (len(revision) == len(latest) and revision.isdecimal() and int(revision)):
             raise self.fault(f"its schema {revision!r:.40} is unknown here; upgrade Signalry")
-        if revision > REVISION:
+        if revision > latest:
             raise self.fault(
                 f"a newer Signalry wrote it (schema {revision}, and this one reads up to "
-                f"{REVISION}); upgrade Signalry"
+                f"{latest}); upgrade Signalry"
             )
         return revision
 
 
-def _upgrade(connection: sa.Connection, current: str | None) -> None:
+def _sqlite(path: Path) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path.absolute())),
+        # The driver's own transactions leave out changes of schema, so we begin them.
+        connect_args={"isolation_level": None, "timeout": LOCK_WAIT},
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for pragma in ("foreign_keys = ON", "secure_delete = ON", "synchronous = FULL"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    with needing("postgres", "A PostgreSQL database"):
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": CONNECT_WAIT, "client_encoding": "utf8"},
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+
+def _upgrade(connection: sa.Connection, schema: Schema, current: str | None) -> None:
     # Alembic is slow to import, and most openings have nothing to migrate.
     from alembic.migration import MigrationContext
     from alembic.operations import Operations
     from alembic.script import ScriptDirectory
 
-    scripts = ScriptDirectory(MIGRATIONS, version_locations=[MIGRATIONS])
-    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    folder = MIGRATIONS / schema.name
+    scripts = ScriptDirectory(folder, version_locations=[folder])
+    context = MigrationContext.configure(connection, opts={"version_table": schema.version_table})
     with Operations.context(context):
         for script in reversed(list(scripts.iterate_revisions("head", current))):
             script.module.upgrade()

@@ -1,10 +1,13 @@
-"""The tables, as the latest migration leaves them."""
+"""The tables, as the latest migrations leave them.
+
+Trials that were played in batches stay in a study's folder. What people do goes to a database
+of its own, so that the two are never mixed and a study can be passed on without its people.
+"""
 
 import re
+from typing import NamedTuple
 
 import sqlalchemy as sa
-
-REVISION = "0001"
 
 _UNSTORABLE = re.compile(r"[\\\x00\ud800-\udfff]")
 _ESCAPED = re.compile(r"\\u([0-9a-f]{4})")
@@ -23,11 +26,20 @@ class AnyText(sa.TypeDecorator[str]):
         return value and _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
 
 
-METADATA = sa.MetaData()
+class Schema(NamedTuple):
+    name: str  # of its folder of migrations
+    revision: str
+    # Not Alembic's usual name, so that another program's revision is never taken for ours.
+    version_table: str
+    tables: sa.MetaData
+
+
+BATCHED = Schema("batches", "0001", "signalry_version", sa.MetaData())
+LIVE = Schema("live", "0001", "signalry_live_version", sa.MetaData())
 
 BATCHES = sa.Table(
     "batches",
-    METADATA,
+    BATCHED.tables,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", AnyText, nullable=False),
     sa.UniqueConstraint("name", name="batches_name_key"),
@@ -35,7 +47,7 @@ BATCHES = sa.Table(
 
 TRIALS = sa.Table(
     "trials",
-    METADATA,
+    BATCHED.tables,
     sa.Column("batch_id", sa.Integer, sa.ForeignKey("batches.id"), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("system", AnyText),
@@ -45,4 +57,40 @@ TRIALS = sa.Table(
     # The other fields as JSON, kept as text: JSON columns refuse infinite log-probabilities.
     sa.Column("details", AnyText, nullable=False),
     sa.Index("trials_by_system", "system", "round"),
+)
+
+# One row: the id of the folder whose people these are.
+OWNER = sa.Table("owner", LIVE.tables, sa.Column("id", sa.Text, primary_key=True))
+
+ROUNDS = sa.Table(
+    "rounds",
+    LIVE.tables,
+    sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("details", sa.Text, nullable=False),
+)
+
+PLAYERS = sa.Table(
+    "players",
+    LIVE.tables,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("participant", AnyText),  # the only place where a platform's id is kept
+    sa.Column("excluded", sa.Boolean, nullable=False, default=False),
+    sa.Column("details", sa.Text, nullable=False),
+    sa.UniqueConstraint("participant", name="players_participant_key"),
+)
+
+LIVE_TRIALS = sa.Table(
+    "live_trials",
+    LIVE.tables,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("speaker", sa.Text, sa.ForeignKey("players.id", ondelete="CASCADE")),
+    sa.Column("listener", sa.Text, sa.ForeignKey("players.id", ondelete="CASCADE")),
+    sa.Column("system", sa.Text),
+    sa.Column("round", sa.Integer, nullable=False),
+    sa.Column("role", sa.Text),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("outcome", sa.Text),  # null while the trial is open
+    sa.Column("details", sa.Text, nullable=False),
+    sa.UniqueConstraint("id", name="live_trials_id_key"),
 )

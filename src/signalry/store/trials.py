@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from signalry.records.trial import Role, Trial
 from signalry.store.database import Database
-from signalry.store.schema import BATCHES, TRIALS
+from signalry.store.schema import BATCHED, BATCHES, TRIALS
 
 _SEARCHABLE = ("system", "round", "role", "purpose")
 _COLUMNS = (*_SEARCHABLE, "details")
@@ -21,7 +21,7 @@ class TrialStore:
     """The trials in the SQLite file `path`; with `create`, a missing file is made."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        self._database = Database(path, create=create)
+        self._database = Database(path, BATCHED, create=create)
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,8 @@
 """Builds the world, simulated partners and model family that a study's config describes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from signalry.agents.language.compact import Vectors
@@ -11,9 +13,15 @@ from signalry.agents.language.compact_family import (
 )
 from signalry.agents.language.model import Family
 from signalry.agents.language.roles import Player
-from signalry.agents.simulated.recalling import RecallingListener, RecallingSpeaker, divide
+from signalry.agents.simulated.recalling import (
+    Memories,
+    RecallingListener,
+    RecallingSpeaker,
+    divide,
+)
 from signalry.agents.simulated.scripted import ScriptedListener, ScriptedSpeaker
 from signalry.metrics.wording import vocabulary
+from signalry.records.trial import SIMULATED
 from signalry.studies.study_config import StudyConfig
 from signalry.worlds.catalogue import Catalogue
 from signalry.worlds.machine import Machine
@@ -26,7 +34,7 @@ from signalry.worlds.tangrams.kilogram import KiloGram
 # Two unrelated models, so that the partners share no weights with the learner.
 PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
-PARTNER, RESERVED = "simulated partner", "simulated partner, reserved descriptions"
+PARTNER, RESERVED = SIMULATED, f"{SIMULATED}, reserved descriptions"
 
 
 @dataclass(frozen=True)
@@ -34,8 +42,8 @@ class Cast:
     machine: Machine
     catalogue: Catalogue
     family: Family
-    partner: Player
-    reserved: Player  # speaks only with descriptions that are kept out of play
+    # Made on demand, since people need none. The second says only what is kept out of play.
+    partners: Callable[[], tuple[Player, Player]]
 
 
 def cast_for(config: StudyConfig) -> Cast:
@@ -48,7 +56,7 @@ def cast_for(config: StudyConfig) -> Cast:
     vectors: Vectors = spelling_vectors
     if config.world == "shapeworld":
         catalogue = Gallery(config.split_seed)
-        partners = _scripted_partners(catalogue)
+        partners = partial(_scripted_partners, catalogue)
     else:
         kilogram = KiloGram(Path(config.data) if config.data else cached_kilogram())
         given = {
@@ -57,24 +65,26 @@ def cast_for(config: StudyConfig) -> Cast:
         }
         memories = divide(given)
         catalogue = Tangrams(kilogram, config.split_seed)
-        encode = TextEncoder(PARTNER_MODEL, memories.texts())
-        listener = RecallingListener(memories.listener, encode)
-        partners = (
-            Player(PARTNER, RecallingSpeaker(memories.speaker, encode), listener),
-            Player(RESERVED, RecallingSpeaker(memories.reserved, encode), listener),
-        )
+        partners = partial(_recalling_partners, memories)
         if compact:
             # These words only fill a cache and set axes. A model says only what it has learned.
             usual = sorted(vocabulary(memories.texts()))
             vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
     if compact:
-        return Cast(
-            machine, catalogue, CompactFamily(catalogue, vectors, config.compact), *partners
-        )
+        return Cast(machine, catalogue, CompactFamily(catalogue, vectors, config.compact), partners)
     from signalry.agents.language.idefics import IdeficsFamily
 
     family = IdeficsFamily(config.agent, catalogue.image, config.lora, machine)
-    return Cast(machine, catalogue, family, *partners)
+    return Cast(machine, catalogue, family, partners)
+
+
+def _recalling_partners(memories: Memories) -> tuple[Player, Player]:
+    encode = TextEncoder(PARTNER_MODEL, memories.texts())
+    listener = RecallingListener(memories.listener, encode)
+    return (
+        Player(PARTNER, RecallingSpeaker(memories.speaker, encode), listener),
+        Player(RESERVED, RecallingSpeaker(memories.reserved, encode), listener),
+    )
 
 
 def _scripted_partners(catalogue: Catalogue) -> tuple[Player, Player]:

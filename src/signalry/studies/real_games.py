@@ -12,6 +12,7 @@ from signalry.records.trial import Trial
 from signalry.store import TrialStore
 from signalry.studies.cast import cast_for
 from signalry.studies.folder import StudyFolder
+from signalry.studies.live.folder import LiveFolder
 from signalry.studies.study_config import StudyConfig
 from signalry.studies.summary import rates, successes
 from signalry.studies.versions import load_agent, version_name
@@ -51,6 +52,11 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     with TrialStore(folder.database) as store:
         learned = {_key(trial) for trial in store.trials(purpose="seed")}
     trials = _read(path, cast.catalogue)
+    if (live := LiveFolder(folder.path)).served:
+        with live.open() as people:
+            own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
+        if not own.isdisjoint(map(_key, trials)):
+            raise SignalryError(f"{path} holds the study's own trials; test it on other games")
     if not learned.isdisjoint(map(_key, trials)):
         raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
     answered = [trial for trial in trials if trial.outcome != "timeout"]
@@ -58,21 +64,29 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
         trial for trial in answered if trial.role != "speaker" and trial.purpose != "excluded"
     ]
     first = [trial for trial in usable if trial.repetition == 1]
-    people = {
+    among_people = {
         "people_first_mention": successes([trial for trial in first if trial.role is None]),
         "people_all": successes([trial for trial in usable if trial.role is None]),
     }
     results = {}
-    for system in config.deployed(config.rounds):
-        model = folder.model(version_name(system, config.rounds))
+    for system, version in _last_models(folder, config).items():
+        model = folder.model(version)
         right = understood(load_agent(model, cast.family, config, system), usable)
         on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
         results[system] = HumanGames(
-            **rates({"first_mention": on_first, "all": right} | people),
+            **rates({"first_mention": on_first, "all": right} | among_people),
             timeouts=len(trials) - len(answered),
             left_out=len(answered) - len(usable),
         )
     return results
+
+
+def _last_models(folder: StudyFolder, config: StudyConfig) -> dict[str, str]:
+    live = LiveFolder(folder.path)
+    if not live.served:
+        return {name: version_name(name, config.rounds) for name in config.deployed(config.rounds)}
+    with live.open() as store:
+        return {name: one.version for name, one in store.rounds()[-1].systems.items()}
 
 
 def _key(trial: Trial) -> tuple[frozenset[str], str, str]:

@@ -1,30 +1,22 @@
 """Carries a study through its rounds. Whatever is already stored is not done again."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import torch
 
-from signalry.agents.language.joint import Agent
 from signalry.agents.language.roles import Player
 from signalry.errors import SignalryError
 from signalry.games.reference import Setting, deal_settings
-from signalry.learning.examples import examples_from
-from signalry.learning.feedback import fit
-from signalry.learning.lambdas import choose_lambdas
-from signalry.metrics.wording import vocabulary
-from signalry.probes.comprehension import understood
 from signalry.probes.referee import play
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import ROLES, Trial
 from signalry.store import TrialStore
-from signalry.studies.cast import cast_for
+from signalry.studies.cast import Cast, cast_for
 from signalry.studies.folder import StudyFolder
 from signalry.studies.progress import progress_bar
 from signalry.studies.real_games import seed_trials
 from signalry.studies.study_config import SYSTEMS, StudyConfig
 from signalry.studies.summary import summarise
-from signalry.studies.versions import Version, load_agent, save_version, version_name
+from signalry.studies.versions import fit_version, load_agent, save_version, version_name
 from signalry.worlds.machine import using_threads
 from signalry.worlds.sampling import numpy_stream, stream
 
@@ -32,10 +24,12 @@ _PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
 
 
 class Rounds:
-    def __init__(self, folder: StudyFolder, config: StudyConfig) -> None:
+    def __init__(self, folder: StudyFolder, config: StudyConfig, cast: Cast | None = None) -> None:
         """Loads the world, the models and any real games, so that bad input fails first."""
         self._folder, self._config = folder, config
-        self._cast = cast_for(config)
+        self._cast = cast or cast_for(config)
+        if config.seed_from == "simulated":
+            self._partner, self._reserved = self._cast.partners()
         self._real_seed = seed_trials(config, self._cast.catalogue) if config.seed_games else []
 
     def start(self) -> None:
@@ -50,9 +44,10 @@ class Rounds:
             TrialStore(folder.database, create=not folder.model("seed").exists()) as store,
             progress_bar("learn", len(turns), shown=show_progress) as bar,
         ):
-            if not store.has("partners"):
-                store.add("partners", self._partners_play())
-            self._train(store, config.systems[0], 0)
+            if config.seed_from == "simulated":
+                if not store.has("partners"):
+                    store.add("partners", self._partners_play())
+                self._train(store, config.systems[0], 0)
             for done, (round, system) in enumerate(turns, 1):
                 batch = f"{system}, round {round}"
                 if not store.has(batch):
@@ -74,7 +69,7 @@ class Rounds:
 
     def _partners_play(self) -> list[Trial]:
         """The partners with each other. Their first successes are the seed and validation."""
-        schedule, partner = self._config.schedule, self._cast.partner
+        schedule, partner = self._config.schedule, self._partner
         wanted = ["validation"] * schedule.validation_trials
         wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
         settings = self._deal(_PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100, "partners")
@@ -107,14 +102,13 @@ class Rounds:
         probes = self._deal(schedule.probe_trials, "probe")
         held_out = self._deal(schedule.held_out_trials, "held out", held_out=True)
         trials = []
-        roles: tuple[Role, Role] = ("listener", "speaker")
-        for role in roles:
+        for role in ROLES:
             for purpose, turn, partner, settings in (
-                ("play", round, cast.partner, self._deal(schedule.trials(round), round, role)),
-                ("held out", 0, cast.partner, held_out),
-                ("probe", 0, cast.reserved, probes),
+                ("play", round, self._partner, self._deal(schedule.trials(round), round, role)),
+                ("held out", 0, self._partner, held_out),
+                ("probe", 0, self._reserved, probes),
             ):
-                seats = (partner, player) if role == "listener" else (player, cast.partner)
+                seats = (partner, player) if role == "listener" else (player, self._partner)
                 trials += [
                     replace(trial, system=system, round=round, role=role, purpose=purpose)
                     for trial in play(*seats, settings, self._rng(purpose, turn, role))
@@ -129,21 +123,7 @@ class Rounds:
         trials, validation = store.trials(purpose="seed"), store.trials(purpose="validation")
         for round in range(1, rounds + 1):
             trials += store.trials(system=system, round=round, purpose="play")
-        examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
-        words = sorted(vocabulary({e.utterance for e in examples.speaking}))
-        agent = Agent(self._cast.family.fresh(config.seed, words), config.sampling)
-        fit(
-            agent.model,
-            examples,
-            partial(_accuracy, agent, validation),
-            config.learning,
-            config.seed,
+        family = self._cast.family
+        save_version(
+            path, *fit_version(family, config, system, trials, validation, first=not rounds)
         )
-        lambdas = config.joint.listening, config.joint.speaking
-        if config.joint.choose and (SYSTEMS[system].joint or not rounds):
-            lambdas = choose_lambdas(agent, validation)
-        save_version(path, Version(words, len(trials), *lambdas), agent.model)
-
-
-def _accuracy(agent: Agent, trials: Sequence[Trial]) -> float:
-    return sum(understood(agent, trials)) / len(trials)

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from signalry.errors import SignalryError
-from signalry.records.study_results import StudyResults
+from signalry.records.study_results import HUMAN, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.studies.folder import StudyFolder
+from signalry.studies.live.folder import LiveFolder
 from signalry.studies.study_config import resolve_study
 from signalry.studies.workspace import Location
 
@@ -20,6 +21,7 @@ class Study:
         self.path = Path(path)
         self._folder = StudyFolder(self.path)
         self._config = self._folder.config()
+        self._live = LiveFolder(self.path)
 
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
@@ -31,8 +33,14 @@ class Study:
 
     @property
     def results(self) -> StudyResults:
-        """Accuracy and language, by system and round."""
-        return self._folder.results()
+        """Accuracy and language, by system and round. Those with people are as of now."""
+        results = self._folder.results()
+        if not self._live.served:
+            return results
+        from signalry.studies.live.results import with_people
+
+        with self._live.open() as store:
+            return with_people(results, store)
 
     def trials(
         self,
@@ -42,11 +50,15 @@ class Study:
         role: Role | None = None,
         purpose: str | None = None,
     ) -> list[Trial]:
-        """The stored trials that match, in the order played."""
+        """The stored trials that match, in the order played; people's come last."""
         from signalry.store import TrialStore
 
         with TrialStore(self._folder.database) as store:
-            return store.trials(system=system, round=round, role=role, purpose=purpose)
+            trials = store.trials(system=system, round=round, role=role, purpose=purpose)
+        if self._live.served:
+            with self._live.open() as live:
+                trials += live.trials(system=system, round=round, role=role, purpose=purpose)
+        return trials
 
     def evaluate(
         self, *, games: Location | None = None, mauve: bool = False, mauve_model: str = MAUVE_MODEL
@@ -63,20 +75,31 @@ class Study:
         return results
 
     def _add_mauve(self, results: StudyResults, model: str) -> None:
-        if self._config.world != "tangrams":
+        if self._config.world != "tangrams" and results.partner != HUMAN:
             raise SignalryError("MAUVE needs people's descriptions, which only tangrams have")
+        from signalry.metrics.labels import UndefinedError
         from signalry.probes.mauve import Mauve
 
-        def said(system: str, round: int, role: Role) -> list[str]:
-            trials = self.trials(system=system, round=round, role=role, purpose="probe")
-            return [str(trial.message) for trial in trials]
+        def said(**which: Any) -> list[str]:
+            return [str(trial.message) for trial in self.trials(**which) if trial.message]
 
-        # What a system hears on the probe boards is what people called those targets.
-        measure = Mauve(said(self._config.systems[0], 1, "listener"), model)
-        for system, figures in results.systems.items():
-            for row in figures.rounds:
-                row.mauve = measure.score(said(system, row.round, "speaker"))
-                row.undefined.pop("mauve", None)
+        for part in results.by_partner():
+            # What a system hears on the probe boards is what people called those targets.
+            heard = said(system=self._config.systems[0], round=1, role="listener", purpose="probe")
+            purpose = "probe"
+            if part.partner == HUMAN:
+                played = self.trials(role="listener", purpose="play")
+                heard = [str(t.message) for t in played if t.message and not t.simulated]
+                purpose = "play"
+            measure = Mauve(heard, model)
+            for system, figures in part.systems.items():
+                for row in figures.rounds:
+                    texts = said(system=system, round=row.round, role="speaker", purpose=purpose)
+                    try:
+                        row.mauve = measure.score(texts)
+                        row.undefined.pop("mauve", None)
+                    except UndefinedError as reason:
+                        row.undefined["mauve"] = str(reason)
 
 
 def learn(
@@ -95,6 +118,12 @@ def learn(
     folder = StudyFolder(Path(out))
     stored = folder.config() if resume else None
     resolved = resolve_study(Path(config) if config else None, settings, stored)
+    if not resolved.rounds:
+        raise SignalryError("rounds = 0: only `signalry serve` starts a study without any")
+    if overwrite and LiveFolder(folder.path).served:
+        raise SignalryError(
+            f"people have played in {out}, so --overwrite will not replace it; name another folder"
+        )
     if folder.needs_work(resolved, resume=resume, overwrite=overwrite):
         from signalry.studies.rounds import Rounds
 

@@ -73,14 +73,16 @@ class StudyConfig(MachineSettings):
     """The settings to start from."""
     systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"], min_length=1)
     """Which to compare. With full and several rounds, the control joins the last round."""
-    rounds: int = Field(default=4, ge=1, le=100)
-    """Each is a deployment and the training after it."""
+    rounds: int = Field(default=4, ge=0, le=100)
+    """With simulated partners; each is a deployment and the training after it."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides boards, weights and every draw."""
     split_seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides the held-out items, unless the data names them."""
     seed_games: str | None = Field(default=None, min_length=1)
     """Real games to take the seed trials from, in place of the simulated partners'."""
+    seed_from: Literal["simulated", "people"] = "simulated"
+    """Who plays the seed and validation trials. People do so in a new study that is served."""
     sampling: SamplingSettings = SamplingSettings()
     joint: JointSettings = JointSettings()
     compact: CompactSettings = CompactSettings()
@@ -94,6 +96,8 @@ class StudyConfig(MachineSettings):
             raise ValueError("systems names one system twice")
         if self.world == "shapeworld" and (self.data or self.seed_games):
             raise ValueError("data and seed_games need world = 'tangrams'")
+        if self.seed_from == "people" and (self.rounds or self.seed_games):
+            raise ValueError("seed_from = 'people' is for `signalry serve`, without seed_games")
         if self.agent == "compact" and (
             self.device.startswith("cuda") or self.precision == "bfloat16"
         ):
@@ -115,6 +119,8 @@ def resolve_study(
     file: Path | None, arguments: dict[str, Any], base: StudyConfig | None = None
 ) -> StudyConfig:
     given = gather(file, arguments)
+    if "live" not in arguments:
+        given.pop("live", None)  # one file may describe a study and its sittings
     agent = given.get("agent", "compact")
     if isinstance(agent, str | Path) and agent != "compact":
         beside = file.parent if file and "agent" not in arguments else Path()

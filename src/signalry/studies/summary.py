@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from signalry.metrics.intervals import accuracy_interval, distinct_interval, mean_interval
-from signalry.metrics.labels import UndefinedError
-from signalry.metrics.wording import mean_length, snd, snd_by_item, vocabulary, words
+from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.wording import vocabulary
 from signalry.records.study_results import PartnerResults, RoundResults, StudyResults, SystemResults
 from signalry.records.trial import Role, Trial
 from signalry.settings import merge
@@ -14,7 +13,8 @@ from signalry.store import TrialStore
 from signalry.studies.cast import PARTNER
 from signalry.studies.folder import StudyFolder
 from signalry.studies.study_config import CONTROL, StudyConfig
-from signalry.studies.versions import Version, read_version, version_name
+from signalry.studies.versions import read_version, version_name
+from signalry.studies.wording import language_figures, model_figures
 from signalry.worlds.catalogue import Catalogue
 
 _ACCURACIES: dict[str, tuple[Role, str]] = {
@@ -54,14 +54,16 @@ def summarise(
             if system == CONTROL:  # its earlier round is the full system's first
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
                 said_before[system] = vocabulary(str(trial.message) for trial in first)
-            probes, earlier = (
-                find(role="speaker", purpose="probe"),
+            probes = find(role="speaker", purpose="probe")
+            language = language_figures(
+                [str(trial.message) for trial in probes],
+                [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes],
                 said_before.setdefault(system, set()),
             )
-            language = _language(probes, earlier, catalogue)
-            earlier |= vocabulary(str(trial.message) for trial in probes)
-            model = _model(read_version(folder.model(version_name(system, round - 1))), system)
-            results = RoundResults(round=round, **merge(accuracy, language, model))
+            name = version_name(system, round - 1)
+            version = read_version(folder.model(name))
+            model = model_figures(version.learned_from, version.lambdas(system))
+            results = RoundResults(round=round, model=name, **merge(accuracy, language, model))
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
     together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
     return StudyResults(
@@ -71,36 +73,3 @@ def summarise(
         partners=PartnerResults(**rates({"success": successes(together)})),
         systems=systems,
     )
-
-
-def _model(version: Version, system: str) -> dict[str, Any]:
-    names, lambdas = ("listening_lambda", "speaking_lambda"), version.lambdas(system)
-    undefined = {} if lambdas else dict.fromkeys(names, "this system has no joint inference")
-    weights = dict(zip(names, lambdas or (None, None), strict=True))
-    return {"learned_from": version.learned_from, **weights, "undefined": undefined}
-
-
-def _language(probes: Sequence[Trial], earlier: set[str], catalogue: Catalogue) -> dict[str, Any]:
-    texts = [str(trial.message) for trial in probes]
-    said = [words(text) for text in texts]
-    intervals = {
-        "length": mean_interval([len(row) for row in said]),
-        "vocabulary": distinct_interval(said),
-        "new_words": distinct_interval([set(row) - earlier for row in said]),
-    }
-    undefined = {"mauve": "it is computed by `eval --mauve`"}
-    meanings = [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes]
-    try:
-        intervals["snd"] = mean_interval(snd_by_item(texts, meanings))
-        divergence = snd(texts, meanings)
-    except UndefinedError as reason:
-        divergence, undefined["snd"] = None, str(reason)
-    return {
-        "length": mean_length(texts),
-        "vocabulary": len(vocabulary(texts)),
-        "new_words": len(vocabulary(texts) - earlier),
-        "snd": divergence,
-        "mauve": None,
-        "intervals": intervals,
-        "undefined": undefined,
-    }

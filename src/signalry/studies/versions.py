@@ -1,6 +1,7 @@
-"""A study's trained models on disk: one version for each system and round."""
+"""A study's models, trained and on disk: one version for each system and round."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,8 +10,13 @@ from safetensors.torch import save
 
 from signalry.agents.language.joint import Agent
 from signalry.agents.language.model import Family, Model
-from signalry.learning.feedback import restore
+from signalry.learning.examples import examples_from
+from signalry.learning.feedback import fit, restore
+from signalry.learning.lambdas import choose_lambdas
+from signalry.metrics.wording import vocabulary
+from signalry.probes.comprehension import understood
 from signalry.records.files import Format, reading, write
+from signalry.records.trial import Trial
 from signalry.studies.study_config import CONTROL, SYSTEMS, StudyConfig
 
 FORMAT = Format("model", 1)
@@ -32,6 +38,30 @@ class Version:
 def version_name(system: str, rounds_learned: int) -> str:
     """Before any round, every system is the one model that learned from the seed trials."""
     return f"{system}-{rounds_learned}" if rounds_learned and system != CONTROL else "seed"
+
+
+def fit_version(
+    family: Family,
+    config: StudyConfig,
+    system: str,
+    trials: Sequence[Trial],
+    validation: Sequence[Trial],
+    *,
+    first: bool,
+) -> tuple[Version, Model]:
+    """From the start, whoever the partners were. The `first` model serves all systems."""
+    examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
+    words = sorted(vocabulary({e.utterance for e in examples.speaking}))
+    agent = Agent(family.fresh(config.seed, words), config.sampling)
+
+    def validate() -> float:
+        return sum(understood(agent, validation)) / len(validation)
+
+    fit(agent.model, examples, validate, config.learning, config.seed)
+    lambdas = config.joint.listening, config.joint.speaking
+    if config.joint.choose and (SYSTEMS[system].joint or first):
+        lambdas = choose_lambdas(agent, validation)
+    return Version(words, len(trials), *lambdas), agent.model
 
 
 def save_version(path: Path, version: Version, model: Model) -> None:

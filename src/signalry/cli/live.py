@@ -1,0 +1,90 @@
+"""The commands of live play."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import signalry
+from signalry.cli import options
+from signalry.cli.options import Config, Json, Seed, Set
+from signalry.cli.study_tables import show_round
+
+Source = Annotated[Path, typer.Argument(metavar="STUDY|RUN", help="A study's or run's folder.")]
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's folder.")]
+Text = str | None
+
+
+def serve(
+    source: Source,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="0 takes any that is free.")] = 8000,
+    database: Annotated[
+        Text, typer.Option(metavar="URL", help="postgresql://USER@HOST/NAME.")
+    ] = None,
+    world: Annotated[Text, typer.Option(help="shapeworld (the default) or tangrams.")] = None,
+    data: Annotated[Path | None, typer.Option(help="KiloGram's folder, if not fetched.")] = None,
+    agent: Annotated[Text, typer.Option(help="compact, or an Idefics-family model.")] = None,
+    systems: Annotated[Text, typer.Option(help="Of full,no-ji,no-ds,baseline.")] = None,
+    seed_from: Annotated[Text, typer.Option(help="simulated (the default) or people.")] = None,
+    seed_games: Annotated[Path | None, typer.Option(help="Real games to start from.")] = None,
+    config: Config = None,
+    seed: Seed = None,
+    assignments: Set = None,
+) -> None:
+    """Let people play in a study, or with a run's agents. A new folder starts a new study."""
+    settings = options.settings(
+        assignments,
+        world=world,
+        data=data,
+        agent=agent,
+        systems=systems,
+        seed_from=seed_from,
+        seed_games=seed_games,
+        seed=seed,
+    )
+    for name in settings.keys() & {"source", "host", "port", "database"}:
+        raise signalry.SignalryError(f"{name} is not a setting; see `signalry serve --help`")
+    with suppress(KeyboardInterrupt):
+        signalry.serve(source, host=host, port=port, database=database, config=config, **settings)
+
+
+def advance(study: StudyPath, json: Json = False) -> None:
+    """Close the round: train each system, check its new model, and deploy it if it passes."""
+    show_round(signalry.advance(study, progress=True), json=json)
+
+
+def deploy(
+    study: StudyPath,
+    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="Such as full.")],
+    version: Annotated[str, typer.Argument(metavar="VERSION", help="Such as full-1 or seed.")],
+    json: Json = False,
+) -> None:
+    """Roll a system back, or deploy a model that failed its check. This opens a new round."""
+    show_round(signalry.deploy(study, system, version), json=json)
+
+
+def export(
+    source: Source,
+    out: Annotated[Path, typer.Option(help="The file to write; for refbank, the folder.")],
+    format: Annotated[str, typer.Option(help="jsonl, csv or refbank.")] = "jsonl",
+) -> None:
+    """Write the trials, without platform ids."""
+    count = signalry.export(source, out, format=format)
+    print(f"Wrote {count:,} trials to {out}.", file=sys.stderr)
+
+
+def forget(
+    source: Source,
+    participant: Annotated[
+        str, typer.Argument(metavar="PARTICIPANT", help="A platform's id, or a pseudonym.")
+    ],
+) -> None:
+    """Delete one participant, and every trial that they were in. This cannot be undone."""
+    count = signalry.forget(source, participant)
+    print(
+        f"Deleted the participant and {count:,} trials. Models and earlier exports are unchanged.",
+        file=sys.stderr,
+    )

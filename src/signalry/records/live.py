@@ -1,0 +1,153 @@
+"""The records of live play: who is playing, the trial in hand, and which models are deployed."""
+
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from signalry.records.trial import Outcome, Role, Trial
+
+Message = str | list[int]
+# "test" is play that is kept from learning; "seed" is two people's play before there is a model.
+Purpose = Literal["play", "test", "seed", "practice", "attention"]
+Ending = Literal["finished", "left", "no partner"]
+DRILLS: tuple[Purpose, ...] = ("practice", "attention")
+INSTRUCTIONS = "instructions"  # the speaker of those
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Layout(Record):
+    """Both boards of a trial, with the truth about them."""
+
+    speaker_board: list[str]
+    speaker_targets: list[int]
+    listener_board: list[str]
+    listener_targets: list[int]
+    concept: str | None = None
+    seen: bool | None = None
+    number: int | None = None  # of a run's test game, from which its pictures are drawn again
+
+
+class LiveTrial(Record):
+    id: str
+    game: str
+    layout: Layout
+    purpose: Purpose
+    round: int
+    speaker: str | None = None  # a player's id, where a person has the role
+    listener: str | None = None
+    system: str | None = None
+    version: str | None = None
+    role: Role | None = None  # the system's
+    message: Message | None = None
+    picks: list[int] | None = None
+    message_log_probability: float | None = None
+    pick_log_probability: float | None = None
+    message_seconds: float | None = None
+    pick_seconds: float | None = None
+    outcome: Outcome | None = None  # None while it is open
+    accuracy: float | None = None  # where several pictures are picked
+    since: float = 0  # when the move that is awaited became possible
+    allowed: float | None = None  # seconds for that move
+
+    @property
+    def people(self) -> list[str]:
+        return [person for person in (self.speaker, self.listener) if person]
+
+    @property
+    def mover(self) -> str | None:
+        """The player whose move is awaited."""
+        if self.outcome:
+            return None
+        return self.speaker if self.message is None else self.listener
+
+    def as_trial(self, *, excluded: bool) -> Trial:
+        assert self.outcome is not None
+        absent = self.version or INSTRUCTIONS
+        own = {"id", "game", "round", "system", "role", "accuracy"}
+        own |= {f"{m}_{f}" for m in ("message", "pick") for f in ("log_probability", "seconds")}
+        return Trial(
+            **self.layout.model_dump(exclude={"number"}),
+            **self.model_dump(include=own),
+            speaker=self.speaker or absent,
+            listener=self.listener or absent,
+            message="" if self.message is None else self.message,
+            picks=self.picks or [],
+            outcome=self.outcome,
+            purpose="excluded" if excluded else self.purpose,
+        )
+
+
+class Stint(Record):
+    """A run of trials with one board, one role and one system."""
+
+    layout: Layout
+    role: Role  # the person's
+    system: str | None = None
+    left: int
+
+
+class Player(Record):
+    id: str  # a pseudonym, and all that trials know of a person
+    participant: str | None = None  # the platform's id
+    key_digest: str
+    consent_digest: str  # of the text that was agreed to
+    joined: float
+    code: str
+    roles: list[Role]
+    table: str  # players at one table move one at a time
+    partner: str | None = None
+    may_pair: bool = True
+    trial: str | None = None  # in hand, or just over and not yet put away
+    waiting_since: float | None = None
+    practised: bool = False
+    played: int = 0
+    score: int = 0
+    checks_due: list[int] = []  # after how many trials
+    checks_passed: int = 0
+    checks_failed: int = 0
+    stint: Stint | None = None
+    systems_to_meet: dict[Role, list[str]] = {}
+    ending: Ending | None = None
+
+
+class Check(Record):
+    """A newly trained model beside the deployed one, on trials that neither learned from."""
+
+    candidate: str
+    trials: int
+    accuracy: float | None = None
+    previous_accuracy: float | None = None
+    fault: str | None = None
+    """Why it was not deployed."""
+
+
+class Deployment(Record):
+    version: str
+    learned_from: int = 0
+    lambdas: tuple[float, float] | None = None
+    check: Check | None = None
+
+
+class Round(Record):
+    """A stretch of play in which each system keeps one model. Round 0 has none yet."""
+
+    number: int
+    systems: dict[str, Deployment]
+
+
+class Tally(NamedTuple):
+    """How many of one player's, or one pair's, trials ended one way."""
+
+    system: str | None
+    round: int
+    role: Role | None
+    speaker: str | None
+    listener: str | None
+    outcome: Outcome
+    trials: int

@@ -1,0 +1,1 @@
+"""Live play: the rules of a sitting, and the web pages of players and researchers."""

@@ -1,0 +1,126 @@
+// One trial's screen: the prompt, the timer, the board, and what can be done next.
+
+import { Board, picture } from "./board.js";
+import { $, element, paragraph } from "./dom.js";
+import { composer, shown } from "./messages.js";
+
+const URGENT = 10; // seconds
+const NOTED = 5; // pictures in an entry of the notebook
+
+const VERDICTS = {
+  timeout: "Time ran out",
+  left: "This trial was cut short, because a player was away",
+  error: "Your partner had a technical problem. It was not your fault",
+};
+
+function verdict({ outcome, role, accuracy, pictures }) {
+  if (VERDICTS[outcome]) return VERDICTS[outcome];
+  const who = role === "speaker" ? "Your partner" : "You";
+  if (accuracy != null) {
+    return `${who} judged ${Math.round(accuracy * pictures.length)} of ${pictures.length} rightly`;
+  }
+  return outcome === "success"
+    ? `✓ Success! ${who} found the picture`
+    : `✗ Not this time. ${who} picked another picture`;
+}
+
+/** A heading, and the line below it. */
+function wording(trial, about) {
+  const said = trial.message == null ? [] : shown(trial.message);
+  const framed = about.many_picks ? "the framed pictures" : "the framed picture";
+  if (trial.outcome) return [verdict(trial), said];
+  if (trial.role === "speaker") {
+    return trial.your_move
+      ? ["Your turn to speak", [`Describe ${framed}.`]]
+      : ["Your partner is picking…", said];
+  }
+  if (!trial.your_move) return ["Your turn to listen", ["Your partner is writing…"]];
+  const headings = { practice: "Practice", attention: "Attention check" };
+  return [headings[trial.kind] ?? "Your partner says", said];
+}
+
+function timer(seconds) {
+  const bar = element("progress", { max: seconds?.allowed ?? 1, ariaLabel: "Time left" });
+  const text = element("span");
+  const node = element(seconds ? "div.row.timer" : "div.row.timer.idle", {}, bar, text);
+  // Only for show: the server's clock decides.
+  const end = performance.now() + 1000 * (seconds?.left ?? Infinity);
+  const tick = () => {
+    if (!seconds) return false;
+    const left = Math.max(0, (end - performance.now()) / 1000);
+    bar.value = left;
+    text.textContent = `${Math.ceil(left)} s`;
+    node.classList.toggle("urgent", left <= URGENT);
+    return left === 0;
+  };
+  tick();
+  return { node, tick };
+}
+
+function note({ message, role, pictures, targets, picks }) {
+  const [label, places] = role === "listener" ? ["meant", targets] : ["was taken for", picks];
+  const entry = element(
+    "li",
+    {},
+    paragraph(shown(message), element("span.faint", {}, label)),
+    places.slice(0, NOTED).map((place) => picture(pictures[place])),
+  );
+  $("#notebook ul").prepend(entry);
+  $("#notebook").hidden = false;
+}
+
+/** `act(path, body)` makes a move. `tick()` redraws the timer, and says whether it has run out. */
+export function trialScreen(trial, about, act) {
+  const many = about.many_picks;
+  const picking = trial.your_move && trial.role === "listener";
+  const answered = trial.side === "listener" && trial.targets;
+  const confirm = element("button", { disabled: !many }, "Confirm");
+  confirm.onclick = () => act("pick", { trial: trial.id, picks: board.picks });
+  const board = new Board({
+    pictures: trial.pictures,
+    targets: trial.targets,
+    picks: trial.picks ?? [],
+    // A speaker sees no numbers, which would mean nothing to the partner.
+    numbered: trial.role === "listener",
+    many,
+    onchange: picking && (() => (confirm.disabled = false)),
+  });
+
+  const controls = element("div.controls");
+  let focus = null;
+  if (trial.outcome) {
+    focus = element("button", { onclick: () => act("next", { after: trial.id }) }, "Continue");
+    const legend = answered && "Framed: what was meant. Ticked: what was picked.";
+    controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
+    if (answered && trial.kind === "game") note(trial);
+  } else if (picking) {
+    const keys = many ? "Arrows move, Space picks" : "Number keys or arrows pick";
+    const hint = element("span.faint.keys", {}, `${keys}, Enter confirms.`);
+    controls.append(element("p.row", {}, hint, confirm));
+  } else if (trial.your_move) {
+    const { nodes, input } = composer(about, (message) => act("say", { trial: trial.id, message }));
+    controls.append(...nodes);
+    focus = input;
+  }
+  controls.append(element("p.fault", { role: "alert" }));
+
+  const [heading, line] = wording(trial, about);
+  const prompt = element("div.prompt", {}, element("h1", {}, heading), paragraph(line));
+  // Most of a set can be right though the trial is not a success, so that gets no colour.
+  if (trial.outcome === "success" || (trial.outcome === "failure" && !many)) {
+    prompt.classList.add(trial.outcome);
+  }
+  const clock = timer(trial.seconds);
+  return {
+    node: element("div.trial", {}, prompt, clock.node, board.node, controls),
+    focus,
+    announcement: `${heading}. ${prompt.lastChild.textContent}`,
+    tick: clock.tick,
+    press(key) {
+      if (!picking) return false;
+      if (key !== "Enter") return board.press(key);
+      confirm.click();
+      return true;
+    },
+  };
+}

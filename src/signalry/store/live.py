@@ -1,0 +1,191 @@
+"""Players, their trials, and the rounds of live play."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import starmap
+from typing import NamedTuple, Self
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from signalry.records.live import DRILLS, LiveTrial, Player, Round, Tally
+from signalry.records.trial import Trial
+from signalry.store.address import Address
+from signalry.store.database import Database
+from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS
+
+_SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role", "purpose", "outcome")
+_IDS_AT_ONCE = 10_000  # databases limit a statement's parameters
+
+_trials = LIVE_TRIALS.c
+_excluded_players = sa.select(PLAYERS.c.id).where(PLAYERS.c.excluded)
+_is_excluded = sa.or_(
+    sa.func.coalesce(_trials.speaker, "").in_(_excluded_players),
+    sa.func.coalesce(_trials.listener, "").in_(_excluded_players),
+)
+_present = (
+    sa.select(PLAYERS.c.id)
+    .where(PLAYERS.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .with_for_update()
+)
+
+
+class Change(NamedTuple):
+    """What is stored together or not at all."""
+
+    players: Sequence[Player]
+    trials: Sequence[LiveTrial] = ()
+    joining: bool = False
+
+    @property
+    def needs(self) -> set[str]:
+        """The players who must not have been deleted meanwhile."""
+        named = [name for player in self.players for name in (player.id, player.partner) if name]
+        named += [person for trial in self.trials for person in trial.people]
+        return set() if self.joining else set(named)
+
+
+class LiveStore:
+    """Several processes may use one store at once, but only one of them may `save`."""
+
+    def __init__(self, address: Address, *, create: bool = False) -> None:
+        self._database = Database(address, LIVE, create=create)
+        self._save_players = self._database.upsert(PLAYERS, "id", ("details",))
+        self._save_trials = self._database.upsert(LIVE_TRIALS, "id", ("outcome", "details"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def check_owner(self, owner: str | None) -> None:
+        """Refuses a database that is not this folder's; for None, one that is in use."""
+        with self._reading() as connection:
+            found = connection.scalar(sa.select(OWNER.c.id))
+        if owner is None and self.rounds():
+            raise self._database.fault("it holds another folder's players; name an empty one")
+        if owner is not None and found != owner:
+            raise self._database.fault("it does not hold this folder's players")
+
+    def claim(self, owner: str) -> None:
+        self.check_owner(None)
+        with self._database.transaction(writing=True) as connection:
+            connection.execute(sa.delete(OWNER))
+            connection.execute(sa.insert(OWNER).values(id=owner))
+        self._database.share()
+
+    def rounds(self, first: int = 0) -> list[Round]:
+        query = sa.select(ROUNDS.c.details).where(ROUNDS.c.number >= first)
+        with self._reading() as connection:
+            rows = connection.scalars(query.order_by(ROUNDS.c.number))
+            return list(map(Round.model_validate_json, rows))
+
+    def open_round(self, round: Round) -> None:
+        with self._database.transaction(writing=True) as connection:
+            row = {"number": round.number, "details": round.model_dump_json()}
+            connection.execute(sa.insert(ROUNDS), row)
+
+    def save(self, changes: Sequence[Change]) -> list[set[str]]:
+        """In one transaction. Returns, for each, the deleted players for whom it was left out."""
+        needs = [change.needs for change in changes]
+        with self._database.transaction(writing=True) as connection:
+            present = set(connection.scalars(_present, {"ids": list(set().union(*needs))}))
+            kept = [c for c, needed in zip(changes, needs, strict=True) if needed <= present]
+            if players := [_player_row(one) for change in kept for one in change.players]:
+                connection.execute(self._save_players, players)
+            if trials := [_trial_row(one) for change in kept for one in change.trials]:
+                connection.execute(self._save_trials, trials)
+        return [needed - present for needed in needs]
+
+    def players(self) -> list[Player]:
+        with self._reading() as connection:
+            rows = connection.execute(sa.select(PLAYERS.c.participant, PLAYERS.c.details))
+            found = [Player.model_validate_json(row).but(participant=name) for name, row in rows]
+        return sorted(found, key=lambda player: player.joined)
+
+    def player_ids(self, *, excluded: bool = False) -> set[str]:
+        with self._reading() as connection:
+            return set(
+                connection.scalars(_excluded_players if excluded else sa.select(PLAYERS.c.id))
+            )
+
+    def count_players(self) -> int:
+        with self._reading() as connection:
+            return connection.execute(sa.select(sa.func.count()).select_from(PLAYERS)).scalar_one()
+
+    def exclude(self, player: str, excluded: bool) -> bool:
+        """Whether there is such a player."""
+        with self._database.transaction(writing=True) as connection:
+            update = sa.update(PLAYERS).where(PLAYERS.c.id == player).values(excluded=excluded)
+            return bool(connection.execute(update).rowcount)
+
+    def forget(self, name: str) -> int | None:
+        """Deletes a player, by platform id or pseudonym, and every trial that they were in.
+
+        Returns how many trials that was, or None if there is no such player.
+        """
+        column = PLAYERS.c.id if name in self.player_ids() else PLAYERS.c.participant
+        with self._database.transaction(writing=True) as connection:
+            player = connection.scalar(sa.select(PLAYERS.c.id).where(column == name))
+            if player is None:
+                return None
+            theirs = sa.or_(_trials.speaker == player, _trials.listener == player)
+            count = connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
+            connection.execute(sa.delete(PLAYERS).where(PLAYERS.c.id == player))
+        self._database.scrub()
+        return count
+
+    def in_hand(self, ids: Collection[str]) -> list[LiveTrial]:
+        wanted, found = list(ids), []
+        with self._reading() as connection:
+            for start in range(0, len(wanted), _IDS_AT_ONCE):
+                some = _trials.id.in_(wanted[start : start + _IDS_AT_ONCE])
+                found += connection.scalars(sa.select(_trials.details).where(some))
+            return list(map(LiveTrial.model_validate_json, found))
+
+    def trials(self, *, last: int | None = None, **wanted: str | int | None) -> list[Trial]:
+        """Those that are over and match each filter that is given, in the order dealt.
+
+        An excluded player's trials have the purpose "excluded", and no other.
+        """
+        query = sa.select(_trials.details, _is_excluded).where(_trials.outcome.is_not(None))
+        purpose = sa.case((_is_excluded, "excluded"), else_=_trials.purpose)
+        for name, value in wanted.items():
+            if value is not None:
+                query = query.where((purpose if name == "purpose" else _trials[name]) == value)
+        with self._reading() as connection:
+            rows = connection.execute(query.order_by(_trials.number.desc()).limit(last)).all()
+            return [
+                LiveTrial.model_validate_json(details).as_trial(excluded=bool(excluded))
+                for details, excluded in reversed(rows)
+            ]
+
+    def tallies(self) -> list[Tally]:
+        """Of real games, without excluded players."""
+        columns = [_trials[name] for name in Tally._fields[:-1]]
+        counted = _trials.outcome.is_not(None) & _trials.purpose.not_in(DRILLS) & ~_is_excluded
+        query = sa.select(*columns, sa.func.count()).where(counted).group_by(*columns)
+        with self._reading() as connection:
+            return list(starmap(Tally, connection.execute(query)))
+
+    @contextmanager
+    def _reading(self) -> Iterator[sa.Connection]:
+        try:
+            with self._database.transaction() as connection:
+                yield connection
+        except ValidationError as error:
+            raise self._database.fault("a record is damaged; restore it from a copy") from error
+
+
+def _player_row(player: Player) -> dict[str, str | None]:
+    details = player.model_dump_json(exclude={"participant"}, exclude_none=True)
+    return {"id": player.id, "participant": player.participant, "details": details}
+
+
+def _trial_row(trial: LiveTrial) -> dict[str, object]:
+    columns = {name: getattr(trial, name) for name in _SEARCHABLE}
+    return columns | {"details": trial.model_dump_json(exclude_none=True)}

@@ -1,0 +1,1 @@
+"""Revisions of the schema of trials that are played in batches."""

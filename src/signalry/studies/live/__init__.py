@@ -1,0 +1,1 @@
+"""Studies and runs that people play in: their folders, opponents, rounds and results."""

@@ -1,0 +1,65 @@
+"""What a server needs from a study or a run: boards, their pictures, and opponents."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from PIL.Image import Image
+
+from signalry.records.live import Layout, Message
+from signalry.records.trial import Role
+
+
+@dataclass(frozen=True)
+class Rules:
+    game: str
+    many_picks: bool = False
+    symbols: tuple[int, int] | None = None  # how many there are, and most in a message
+    # Whether the person is a learner: they choose a role, and are shown the answer afterwards.
+    tutoring: bool = False
+    stint_lengths: tuple[int, ...] = (1,)
+
+
+class Opponent(NamedTuple):
+    system: str
+    version: str
+
+
+class Said(NamedTuple):
+    message: Message
+    log_probability: float | None
+
+
+class Picked(NamedTuple):
+    picks: list[int]
+    log_probability: float | None
+
+
+class Host(Protocol):
+    """`load`, `speak` and `listen` are called from one thread, and the others from any."""
+
+    @property
+    def rules(self) -> Rules: ...
+
+    def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
+        """A new trial; on the same `board`, if one is given."""
+
+    def pictures(self, layout: Layout, role: Role) -> list[str]:
+        """That role's board as data URLs, which say nothing but their pixels."""
+
+    def load(self, opponent: Opponent) -> None: ...
+
+    def speak(self, opponent: Opponent, layouts: Sequence[Layout]) -> list[Said]: ...
+
+    def listen(
+        self, opponent: Opponent, layouts: Sequence[Layout], messages: Sequence[Message]
+    ) -> list[Picked]: ...
+
+
+def data_url(image: Image) -> str:
+    content = io.BytesIO()
+    image.save(content, "PNG")
+    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()

@@ -1,0 +1,175 @@
+"""Servers and players for the tests of live play."""
+
+import threading
+import time
+from contextlib import contextmanager
+from socket import create_server
+
+import uvicorn
+from fastapi.testclient import TestClient
+
+from signalry.server.app import create_app
+from signalry.settings import merge
+from signalry.store.address import parse_address
+from signalry.studies.live.opening import opened
+
+TOKEN = "the-researchers-token"
+SMALL_STUDY = {
+    "systems": ["full", "baseline"],
+    "learning": {"epochs": 2, "least_updates": 4, "batch": 32},
+    "sampling": {"candidates": 3, "max_tokens": 5},
+    "schedule": {"seed_trials": 20, "validation_trials": 20},
+}
+SHORT = {"trials": 8, "attention_checks": 0, "test_share": 0.0}
+AWKWARD = [
+    "<img src=x onerror=alert(1)>",
+    '=HYPERLINK("http://x","a;b,c")',
+    "小狗 🐕‍🦺 كلب \\u0041 '; DROP TABLE players; --",
+]
+
+
+class Clock:
+    """Stands still, so that nothing runs out unless a test says so."""
+
+    def __init__(self):
+        self.now = time.time()
+
+    def __call__(self):
+        return self.now
+
+
+@contextmanager
+def venue_at(path, database=None, **settings):
+    address = database and parse_address(database)
+    with opened(path, address, None, merge({"live": SHORT}, settings)) as venue:
+        yield venue
+
+
+class Site:
+    """A server in this process, with a clock that the test moves."""
+
+    def __init__(self, venue, client, clock):
+        self.venue, self.store, self.client, self.clock = venue, venue.store, client, clock
+
+    def join(self, participant=None, **more):
+        reply = self.client.post(
+            "/api/join", json={"consent": True, "participant": participant, **more}
+        )
+        assert reply.status_code == 200, reply.text
+        return Person(self, reply.json()["key"])
+
+    def seated(self, participant=None, **more):
+        """A player who has done the practice trial."""
+        person = self.join(participant, **more)
+        person.next()
+        person.move()
+        person.next()
+        return person
+
+    def pair(self, *participants):
+        first, second = map(self.seated, participants or (None, None))
+        for person in (first, second):
+            person.next()
+        first.look()
+        return sorted((first, second), key=lambda one: one.trial["role"] != "speaker")
+
+    def wait(self, seconds, *present):
+        """Time passes while the pages of those who are `present` keep calling."""
+        while seconds > 0:
+            self.clock.now += min(seconds, 10)
+            seconds -= 10
+            for person in present:
+                person.look()
+
+    def researcher(self, path, body=None, token=TOKEN):
+        method, headers = "GET" if body is None else "POST", {"Authorization": f"Bearer {token}"}
+        return self.client.request(method, f"/api/researcher/{path}", json=body, headers=headers)
+
+    def follow(self, round):
+        eventually(lambda: self.researcher("overview").json()["serving"] == round)
+
+    def games(self):
+        return [trial for trial in self.store.trials() if trial.speaker != "instructions"]
+
+
+class Person:
+    def __init__(self, site, key):
+        self.site, self.key, self.view = site, key, None
+
+    @property
+    def trial(self):
+        return self.view.get("trial")
+
+    @property
+    def truth(self):
+        """What only the server knows of the trial in hand."""
+        return self.site.store.in_hand([self.trial["id"]])[0]
+
+    def ask(self, path, body=None):
+        self.site.clock.now += 0.1  # nobody is faster
+        method, headers = "GET" if body is None else "POST", {"Authorization": f"Bearer {self.key}"}
+        return self.site.client.request(method, f"/api/{path}", json=body, headers=headers)
+
+    def do(self, path, body=None):
+        reply = self.ask(path, body)
+        assert reply.status_code == 200, reply.text
+        self.view = reply.json()
+        return self.view
+
+    def look(self):
+        return self.do("view")
+
+    def next(self):
+        return self.do("next", {"after": self.view and self.trial and self.trial["id"]})
+
+    def move(self, *, well=True, message=None):
+        truth = self.truth
+        if self.trial["role"] == "speaker":
+            return self.do("say", {"trial": truth.id, "message": message or truth.layout.concept})
+        size = len(truth.layout.listener_board)
+        picks = [(place + (not well)) % size for place in truth.layout.listener_targets]
+        return self.do("pick", {"trial": truth.id, "picks": picks})
+
+    def reach(self, role):
+        while self.trial["role"] != role:
+            self.move()
+            self.next()
+        return self
+
+    def finish(self, **how):
+        while self.view["stage"] != "over":
+            self.move(**how)
+            self.next()
+        return self
+
+
+@contextmanager
+def site_at(path, database=None, clock=None, **settings):
+    clock = clock or Clock()
+    with (
+        venue_at(path, database, **settings) as venue,
+        TestClient(create_app(venue, TOKEN, clock)) as client,
+    ):
+        yield Site(venue, client, clock)
+
+
+@contextmanager
+def listening(venue):
+    """The link to a server in this process, for a browser."""
+    server = uvicorn.Server(uvicorn.Config(create_app(venue, TOKEN), log_level="error", ws="none"))
+    with create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        link = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield link
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -1,0 +1,169 @@
+"""Both pages in real Chromium."""
+
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from live_support import AWKWARD, TOKEN, listening, venue_at
+
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link as a new person. No page may raise, or run a script of a player's."""
+    faults = []
+
+    def answer(dialog):
+        if dialog.type != "confirm":
+            faults.append(dialog.message)
+        dialog.accept()
+
+    def open_(link, **device):
+        page = stack.enter_context(browser.new_context(**device)).new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", answer)
+        page.on("console", lambda line: "Security" in line.text and faults.append(line.text))
+        page.goto(link)
+        return page
+
+    with ExitStack() as stack:
+        yield open_
+    assert not faults
+
+
+def begin(page):
+    """Consent, instructions and the practice trial."""
+    page.get_by_role("button", name="I agree").click()
+    page.get_by_role("button", name="Try a practice trial").click()
+    expect(page.locator(".prompt p")).to_contain_text("To practise")
+    obey(page)
+    page.get_by_role("button", name="Continue").click()
+
+
+def obey(page):
+    for key in filter(str.isdigit, page.locator(".prompt p").inner_text()):
+        page.keyboard.press(key)
+    page.keyboard.press("Enter")
+    expect(page.locator(".prompt.success")).to_be_visible()
+
+
+def my_move(page):
+    page.locator(".controls input, .tile:enabled").first.wait_for()
+    return page.locator(".prompt h1").inner_text()
+
+
+def go_on(page):
+    """At once, or else the page does so by itself."""
+    page.locator("text=Continue").wait_for()
+    page.evaluate("document.querySelector('.controls .row > button')?.click()")
+    page.locator("text=Continue").wait_for(state="detached")
+
+
+def play_by_keyboard(page, text):
+    heading = my_move(page)
+    if heading == "Attention check":
+        obey(page)
+    elif heading == "Your turn to speak":
+        expect(page.locator(".tile.target")).to_have_count(1)
+        page.keyboard.type(text)
+        page.keyboard.press("Enter")
+    else:
+        expect(page.locator(".tile.target")).to_have_count(0)
+        for key in ("3", "ArrowDown", "ArrowLeft", "Enter"):
+            page.keyboard.press(key)
+    go_on(page)
+    return heading
+
+
+def test_a_whole_sitting_and_a_round_closed_trained_and_deployed(live_study, database, visit):
+    live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
+    with venue_at(live_study, database, live=live) as venue, listening(venue) as link:
+        page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")
+        expect(page.locator(".consent")).to_have_text(AWKWARD[0])
+        begin(page)
+        my_move(page)
+        board = page.locator(".board").inner_html()
+        page.reload()
+        my_move(page)
+        assert page.locator(".board").inner_html().count("<img") == 10
+        assert page.locator(".tile img").first.get_attribute("src") in board
+        headings = {play_by_keyboard(page, AWKWARD[0]) for _ in range(6)}
+        assert headings == {"Your turn to speak", "Your partner says", "Attention check"}
+        [player] = venue.store.players()
+        expect(page.locator(".code")).to_have_text(player.code)
+        assert {tuple(t.picks) for t in venue.store.trials(role="speaker")} == {(6,)}
+
+        desk = visit(f"{link}/researcher")
+        desk.get_by_label("Token").fill("a guess")
+        desk.keyboard.press("Enter")
+        expect(desk.get_by_text("not this server's token")).to_be_visible()
+        desk.goto(f"{link}/researcher#{TOKEN}")
+        expect(desk.locator("#players")).to_contain_text("<b>worker</b>")
+        expect(desk.locator("#recent")).to_contain_text(AWKWARD[0])
+        desk.get_by_role("button", name="Exclude").click()
+        expect(desk.locator("#accuracy")).to_have_text("None yet.")
+        desk.get_by_role("button", name="Include").click()
+        expect(desk.locator("#accuracy")).to_contain_text("comprehension")
+        desk.get_by_role("button", name="Close the round").click()
+        page = visit(link)
+        begin(page)
+        expect(desk.locator("#training")).to_have_text("Training is done.", timeout=120_000)
+        expect(desk.locator("main h1")).to_have_text("a study: round 2")
+        expect(desk.locator("#summary")).not_to_contain_text("until")
+        for _ in range(3):
+            play_by_keyboard(page, "red circle")
+        last = venue.store.trials(purpose="play")[-1]
+        assert getattr(last, last.role) == f"{last.system}-1"
+        desk.get_by_role("button", name="Deploy").first.click()
+        expect(desk.locator("#models tbody td").nth(1)).to_have_text("seed")
+
+
+def test_two_people_play_on_a_laptop_and_a_phone(live_study, database, visit):
+    live = {"trials": 2, "pairs": 1.0, "completion_code": "C0DE"}
+    with venue_at(live_study, database, live=live) as venue, listening(venue) as link:
+        pages = [visit(f"{link}/?workerId=A1"), visit(f"{link}/?workerId=A2", **PHONE)]
+        begin(pages[0])
+        expect(pages[0].get_by_role("heading", name="Finding you a partner")).to_be_visible()
+        begin(pages[1])
+        for text in (AWKWARD[0], AWKWARD[2] + "w" * 300):
+            for page in pages:
+                expect(page.locator(".prompt h1")).to_contain_text("Your turn")
+            speaker, listener = sorted(pages, key=lambda page: -page.locator("input").count())
+            target = speaker.locator(".target img").get_attribute("src")
+            speaker.locator("input").fill(text)
+            speaker.get_by_role("button", name="Send").click()
+            expect(listener.locator(".prompt p")).to_have_text(text)
+            assert pages[1].evaluate("document.documentElement.scrollWidth") == 360
+            listener.locator(f'.tile:has([src="{target}"])').click()
+            listener.get_by_role("button", name="Confirm").click()
+            expect(speaker.locator(".prompt h1")).to_contain_text("Success")
+        for page in pages:
+            expect(page.locator(".code")).to_have_text("C0DE")
+        assert [t.outcome for t in venue.store.trials(purpose="play")] == ["success"] * 2
+
+
+def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
+    run = shutil.copytree(trained.path, tmp_path / "run")
+    with venue_at(run, live={"trials": 2}) as venue, listening(venue) as link:
+        page = visit(link, **PHONE)
+        page.get_by_label("Take turns").check()
+        begin(page)
+        assert my_move(page) == "Your partner says"
+        for place in (11, 2, 5, 2):
+            page.locator(".tile").nth(place).tap()
+        page.context.set_offline(True)
+        page.get_by_role("button", name="Confirm").tap()
+        expect(page.locator("#offline")).to_be_visible()
+        page.context.set_offline(False)
+        expect(page.locator(".tile.target")).to_have_count(10)
+        expect(page.locator("#notebook li")).to_have_count(1)
+        go_on(page)
+        for key in ("7", "12", "Erase", "3", "Send"):
+            page.get_by_role("button", name=key, exact=True).tap()
+        expect(page.locator(".prompt h1")).to_contain_text("Your partner judged")
+        heard, said = venue.store.trials(purpose="play")
+    assert (heard.picks, said.message) == ([5, 11], [7, 3])

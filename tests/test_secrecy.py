@@ -1,0 +1,95 @@
+"""Nothing that a listener's browser receives may say where the target is, or who the partner is."""
+
+import asyncio
+import base64
+import io
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+from PIL import Image
+from scipy.stats import binomtest, chisquare
+
+from live_support import site_at, venue_at
+from signalry.server import views
+from signalry.server.dealing import Dealer
+
+UNLIKELY = 1e-7  # the dealer cannot be seeded, so a fair one must almost never fail
+
+
+@pytest.fixture
+def venue(live_study):
+    with venue_at(live_study, live={"test_share": 0.25}) as venue:
+        yield venue
+
+
+def dealt(venue, count):
+    dealer, [round] = Dealer(venue.host, venue.settings), venue.store.rounds()
+    player = dealer.newcomer(None, "key", None, 0)
+    for _ in range(count):
+        [player], [trial], _ = dealer.against_model(player, round)
+        yield player, trial
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [{}, {"message": "that one"}, {"message": "that one", "picks": [0], "outcome": "failure"}],
+    ids=["waiting", "listening", "told"],
+)
+def test_a_listeners_view_is_the_same_whatever_the_target_and_the_system(venue, stage):
+    player, trial = next(pair for pair in dealt(venue, 9) if pair[1].role == "speaker")
+    board, seen = trial.layout.listener_board, []
+    for place in range(1, 10):
+        layout = trial.layout.but(
+            listener_targets=[place],
+            speaker_board=board[place:] + board[:place],
+            speaker_targets=[0],
+            concept=board[place],
+        )
+        secrets = {"system": f"s{place}", "version": f"v{place}", "message_log_probability": -place}
+        varied = trial.but(layout=layout, **secrets, **stage)
+        stint = player.stint.but(layout=layout, system=varied.system)
+        seen.append(asyncio.run(views.view(venue, player.but(stint=stint), varied, 0)))
+    assert all(view == seen[0] for view in seen)
+    assert not any(name in str(seen[0]) for name in board)
+
+
+def test_pictures_carry_nothing_but_pixels(venue):
+    [(_, trial)] = dealt(venue, 1)
+    for url in venue.host.pictures(trial.layout, "listener"):
+        picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+        assert (picture.size, picture.info) == ((64, 64), {})
+
+
+def test_neither_place_nor_earlier_trials_foretell_a_target(venue):
+    trials = [trial for _, trial in dealt(venue, 2000)]
+    layouts = [trial.layout for trial in trials]
+    places = Counter(layout.listener_targets[0] for layout in layouts)
+    assert chisquare([places[place] for place in range(10)]).pvalue > UNLIKELY
+    same_board = [
+        one.listener_targets == other.listener_targets
+        for one, other in pairwise(layouts)
+        if one.listener_board == other.listener_board
+    ]
+    same_place = [layout.listener_targets == layout.speaker_targets for layout in layouts]
+    for coincidences in (same_board, same_place):
+        assert binomtest(sum(coincidences), len(coincidences), 0.1).pvalue > UNLIKELY
+    withheld = [trial.purpose == "test" for trial in trials if trial.role == "listener"]
+    assert binomtest(sum(withheld), len(withheld), 0.25).pvalue > UNLIKELY
+    assert all(trial.purpose == "play" for trial in trials if trial.role == "speaker")
+
+
+def test_the_studys_seed_does_not_decide_the_boards(live_study):
+    boards = []
+    for _ in range(2):
+        with venue_at(live_study) as venue:
+            boards += [trial.layout.listener_board for _, trial in dealt(venue, 1)]
+    assert boards[0] != boards[1]
+
+
+def test_replies_are_not_cached_and_do_not_pass_on_the_link(live_study):
+    with site_at(live_study) as site:
+        for reply in (site.client.get("/?PROLIFIC_PID=1"), site.seated().ask("view")):
+            assert reply.headers["cache-control"] == "no-store"
+            assert reply.headers["referrer-policy"] == "no-referrer"
+            assert "default-src 'self'" in reply.headers["content-security-policy"]
