@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from signalry.agents.language.joint import Agent, joint
+from signalry.agents.joint import joint
+from signalry.agents.language.joint import Agent
 from signalry.records.trial import Trial
 
 _LAMBDAS = [tenth / 10 for tenth in range(11)]

@@ -6,14 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from signalry.agents.joint import joint
 from signalry.agents.language.model import Board, Model
 from signalry.agents.language.roles import Utterance
 from signalry.agents.language.settings import SamplingSettings
-
-
-def joint(listener: Tensor, speaker: Tensor, weight: float) -> Tensor:
-    """weight * log P_l(t | I, u) + (1 - weight) * log P_s(u | I, t), for either role."""
-    return weight * listener + (1 - weight) * speaker
 
 
 @dataclass(frozen=True)
