@@ -5,17 +5,19 @@ import shutil
 import tarfile
 from collections import Counter
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import signalry
 from signalry.errors import SignalryError
+from signalry.metrics import topsim
 from signalry.settings import merge
 from signalry.studies.config import resolve
 from signalry.worlds.items import birds, birds_download
 from signalry.worlds.items.birds import open_birds
-from stocks import SMALL, SPECIES, bits, serving, write_backbone, write_birds
+from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds
 from support import CPU, as_flags, rng
 
 
@@ -111,6 +113,23 @@ def test_hausdorff_is_undefined_without_every_images_attributes(copy):
     assert "has no attributes/image_attribute" in opened(copy)[1].distances()["hausdorff"]
 
 
+def test_the_ref_games_topsim_is_also_over_each_targets_own_attributes(copy, tmp_path):
+    sizes = {"test_games": 240, "messages": 240}
+    settings = merge(PIXELS, {"world": "birds", "data": copy, "evaluation": sizes})
+    run = signalry.train(tmp_path / "run", game="ref", **settings)
+    run.sample(240, tmp_path / "games.jsonl")
+    trials = map(json.loads, (tmp_path / "games.jsonl").read_text().splitlines())
+    messages, meanings = [], []
+    for trial in (trial for trial in trials if not trial["seen"]):
+        name = trial["speaker_board"][trial["speaker_targets"][0]]
+        messages.append(trial["message"])
+        meanings.append(bits(20 * int(name[:3]) + int(Path(name).stem)))
+    assert run.results.topsim["image"] == pytest.approx(topsim(messages, meanings))
+    assert "image" not in run.evaluate(game="setref").topsim
+    (copy / birds.IMAGE_ATTRIBUTES).unlink()
+    assert "each image's attributes" in run.evaluate().undefined["topsim.image"]
+
+
 def test_the_real_subset_and_the_real_attribute_rows_are_read(real_data):
     stock, scheme = opened(real_data / "birds", set_size=5)
     assert (len(stock.names), len(scheme.concepts)) == (7456, 127)
@@ -188,9 +207,11 @@ def test_an_archive_and_either_folder_are_the_same_birds(cub, archive):
     first, *others = (opened(data) for data in (cub, cub / "CUB_200_2011", archive))
     for stock, scheme in others:
         assert (stock.names, scheme.concepts) == (first[0].names, first[1].concepts)
-    archive.write_bytes(archive.read_bytes()[:2000])
-    with pytest.raises(SignalryError, match="not a whole tar archive"):
-        opened(archive)
+    whole = archive.read_bytes()
+    for damaged in (whole[:2000], whole[:-8] + bytes(4) + whole[-4:]):  # the second: gzip's CRC
+        archive.write_bytes(damaged)
+        with pytest.raises(SignalryError, match="not a whole tar archive"):
+            opened(archive)
 
 
 @pytest.mark.parametrize(

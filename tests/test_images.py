@@ -77,6 +77,8 @@ def test_both_black_and_white_show_on_a_transparent_ground(tmp_path):
         (lambda path: path.write_bytes(path.read_bytes()[:150]), "truncated"),
         (lambda path: path.write_text("<html>"), "damaged"),
         (lambda path: path.unlink(), "missing"),
+        (lambda path: ramp().convert("F").save(path, "TIFF"), "no fixed range"),
+        (lambda path: ramp().convert("I").save(path, "TIFF"), "no fixed range"),
         (lambda path: path.write_bytes(b"P4 13000 13000 "), "over 150,000,000 pixels"),
         (lambda path: path.write_bytes(b"P4 90000 90000 "), "over 150,000,000 pixels"),
     ],

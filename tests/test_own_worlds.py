@@ -3,6 +3,7 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -16,6 +17,7 @@ from signalry.settings import merge
 from signalry.studies.assembly import assemble
 from signalry.studies.config import resolve
 from signalry.studies.folder import RunFolder
+from signalry.studies.live.run_host import RunHost
 from signalry.studies.probing import run_examples
 from signalry.worlds.backbone import Backbone
 from signalry.worlds.items.folder import open_folder
@@ -52,8 +54,10 @@ def settings(request, worlds):
 
 
 def test_the_folder_example_learns(tmp_path, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["own_folder.py", str(tmp_path)])
-    results = runpy.run_path(EXAMPLES / "own_folder.py")["run"].results
+    monkeypatch.setattr("sys.argv", ["draw_flags.py", str(tmp_path / "flags")])
+    runpy.run_path(EXAMPLES / "draw_flags.py")
+    example = {"config": EXAMPLES / "own_folder.toml", "data": tmp_path / "flags"}
+    results = signalry.train(tmp_path / "run", **example, evaluation=FEW).results
     assert results.accuracy.seen > 0.8
     assert "no attributes" in results.undefined["topsim.edit"]
 
@@ -102,8 +106,20 @@ def test_a_run_plays_other_games_and_shows_its_boards(settings, tmp_path, cli):
     assert len({image.tobytes() for image in example.listener_images}) > 1
     status, out, _ = cli("lexicon", run.path, "--message", "1 2")
     assert (status, "Picked most" in out) == (0, True)
+    host = RunHost(RunFolder(run.path))
+    layout = host.deal(np.random.default_rng(0))
+    assert len(host.pictures(layout, "listener")) == 3
+    assert signalry.analyze(run.path, resamples=0).ami == pytest.approx(run.results.ami)
     status, _, errors = cli("acre", run.path)
     assert (status, "ACRe needs logical concepts" in errors) == (2, True)
+
+
+def test_a_report_names_runs_by_their_worlds_and_shows_their_games(worlds, tiny, tmp_path):
+    run = signalry.train(tmp_path / "folder", **worlds["frozen"])
+    page = signalry.report([run, tiny], tmp_path / "report.html").read_text("utf-8")
+    assert "Example games: concept, world=folder" in page
+    assert page.count("black margins") == 1
+    assert run.config["data"] not in page
 
 
 def test_the_papers_recipe_trains_a_backbone_for_each_agent(worlds, tmp_path):

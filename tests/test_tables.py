@@ -92,11 +92,39 @@ def test_a_table_is_the_same_however_it_was_saved(tmp_path, text):
     assert read(tmp_path, text) == read(tmp_path, PLAIN)
 
 
-def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ants, and cows\n\nSize;Mass\nsmall;0,5\nbig;1,5\nsmall;1,5\n",
+        "Animals,,\n,size,mass\n0,small,0.5\n1,big,1.5\n2,small,1.5\n",
+    ],
+)
+def test_items_need_no_names(tmp_path, text):
+    plain = read(tmp_path, "size,mass\nsmall,0.5\nbig,1.5\nsmall,1.5\n")
+    assert plain[:2] == (["item 1", "item 2", "item 3"], [[1, 0, 0, 1], [0, 1, 1, 0], [0, 1, 0, 1]])
+    assert read(tmp_path, text) == plain
+
+
+def test_a_users_own_concepts_may_rest_on_measurements():
+    items = [Item(f"{n}", {"mass": n / 7}, features=[n]) for n in range(200)]
+    tests = {
+        "light": lambda i: i.attributes["mass"] < 5,
+        "heavy": lambda i: i.attributes["mass"] > 9,
+    }
+    stock, scheme = open_items(items, tests, source="items", single_objects=False, split_seed=0)
+    concepts, targets, _ = scheme.dealer("test", CPU, hide_held_out=False).draw(
+        range(6), 9, 9, rng()
+    )
+    for concept, own in zip(concepts, targets, strict=True):
+        assert all(tests[scheme.concepts[concept].name](items[int(stock.names[n])]) for n in own)
+
+
+@pytest.mark.parametrize("column", ["image", "Image Path", "filename"])
+def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path, column):
     assert read(tmp_path, PLAIN)[1] == [[0.5, 1], [-2, 1000], [0, 0.25]]
     assert read(tmp_path, "name,size\nant,small\ncow,big\n")[1] == [[0, 1], [1, 0]]
     write_images(tmp_path / "images", 2, 0)
-    (tmp_path / "items.csv").write_text("image,size\nimages\\0.png,small\nimages/1.png,big\n")
+    (tmp_path / "items.csv").write_text(f"{column},size\nimages\\0.png,small\nimages/1.png,big\n")
     stock = opened(read_items(tmp_path / "items.csv"))[0]
     assert stock.vectors is None
     assert {path.relative_to(tmp_path) for path in stock.images} == {
@@ -108,7 +136,8 @@ def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("size,legs\nbig,4\n", "no column 'name'"),
+        ("size\nbig\nsmall\n", "two columns or more"),
+        ("odd,f0\n" + "".join(f"{n % 2},0.{n}1\n" for n in range(11)), "same 'f0'.*feature_1"),
         ("name,size\n", "from 2 to"),
         (PLAIN.replace("big", ""), "line 3: size is empty"),
         (PLAIN.replace("fly", "ant"), "two items are named 'ant'"),

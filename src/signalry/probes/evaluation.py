@@ -13,11 +13,11 @@ from signalry.metrics import (
     conditional_entropy,
     topsim,
 )
-from signalry.metrics.labels import label
+from signalry.metrics.labels import Coded, label
 from signalry.probes.play import Arena
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
-from signalry.worlds.world import Distances
+from signalry.worlds.world import Annotated, Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; of more, it takes the first.
 MAX_TOPSIM_ROWS = 40_000
@@ -31,11 +31,15 @@ def evaluate(
     games = arena.available(games)
     messages = arena.available(messages) if channel.discrete else 0
     numbers: list[int] = []
+    targets: list[int] = []  # in the ref game
     scores: list[float] = []
     said: list[tuple[int, ...]] = []
     for played in chain(arena.play(range(games)), arena.play(range(games, messages), listen=False)):
         numbers += played.deal.concepts.tolist()
         said += played.messages.symbols()
+        if arena.game.single_objects:
+            side = played.deal.speaker
+            targets += side.items.gather(1, side.targets.long().argmax(1, True))[:, 0].tolist()
         if played.picks is not None:
             scores += arena.game.accuracy(played.picks, played.deal.listener.targets).tolist()
         advance(len(numbers))
@@ -65,11 +69,17 @@ def evaluate(
     columns = label(said), label(meant)
     unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
 
-    def topsim_on_unseen(distances: Distances) -> float:
+    measures = {name: (columns[1].take(unseen), d) for name, d in arena.world.distances().items()}
+    if targets and isinstance(arena.world, Annotated):
+        items = label(targets).take(unseen)
+        places = Coded(items.labels, list(range(len(items.distinct))))
+        measures |= {n: (places, d) for n, d in arena.world.item_distances(items.distinct).items()}
+
+    def topsim_on_unseen(meanings: Coded, distances: Distances) -> float:
         if isinstance(distances, str):
             raise UndefinedError(distances)
-        rows = (column.take(unseen) for column in columns)
-        return topsim(*rows, distance=distances, max_rows=MAX_TOPSIM_ROWS)
+        rows = columns[0].take(unseen)
+        return topsim(rows, meanings, distance=distances, max_rows=MAX_TOPSIM_ROWS)
 
     evaluation = Evaluation(
         game=arena.game.name,
@@ -81,8 +91,8 @@ def evaluate(
         entropy=language("entropy", partial(conditional_entropy, *columns)),
         ami=language("ami", partial(adjusted_mutual_information, *columns)),
         topsim={
-            name: language(f"topsim.{name}", partial(topsim_on_unseen, distances))
-            for name, distances in arena.world.distances().items()
+            name: language(f"topsim.{name}", partial(topsim_on_unseen, *measure))
+            for name, measure in measures.items()
         },
         games=games,
         messages=messages,

@@ -31,7 +31,7 @@ class Games:
     notes: list[str] = field(default_factory=list)
 
 
-def example_games(name: str, examples: Sequence["Example"]) -> Games:
+def example_games(name: str, examples: Sequence["Example"], *, cropped: bool) -> Games:
     games = []
     for example in examples:
         trial = example.trial
@@ -56,9 +56,8 @@ def example_games(name: str, examples: Sequence["Example"]) -> Games:
         "The first test game with a seen concept and with an unseen one, whatever the outcome. "
         "On each board the targets are above and "
         "the distractors below; the agents get them shuffled. A frame marks each image that the "
-        "student picked, and a cross each that it judged wrongly. ShapeWorld's black margins are "
-        "cropped."
-    )
+        "student picked, and a cross each that it judged wrongly."
+    ) + " The images' black margins are cropped." * cropped
     crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
     notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
     return Games(f"Example games: {name}", caption, "sets", games, notes)

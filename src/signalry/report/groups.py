@@ -1,6 +1,6 @@
 """Runs that differ only in their seeds, taken together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,11 +39,11 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         members.setdefault(tuple(settings.items()), []).append(run)
     tables = [dict(settings) for settings in members]
     naming = []
-    for recipe in {table["recipe"] for table in tables}:
-        # A recipe's name stands for all that it changes.
-        alike = [table for table in tables if table["recipe"] == recipe]
-        naming += [key for key in alike[0] if len({table[key] for table in alike}) > 1]
-        naming += ["recipe"] * (len(alike) < len(tables))
+    # The name of a recipe, or of a world, stands for all that it changes.
+    for start in {(table["world"], table["recipe"]) for table in tables}:
+        alike = [table for table in tables if (table["world"], table["recipe"]) == start]
+        naming += _differing(alike, alike[0])
+    naming += _differing(tables, ("world", "recipe"))
     naming = [key for key in tables[0] if key in naming and key != "game"]
     details = [", ".join(f"{key}={table[key]}" for key in naming) for table in tables]
     variants = list(dict.fromkeys(details))
@@ -55,3 +55,7 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         key = f"{variant.capitalize()}: {detail}." if numbered else ""
         groups.append(Group(name, key, len(groups), own))
     return groups
+
+
+def _differing(tables: Sequence[dict[str, str]], keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if len({table[key] for table in tables}) > 1]

@@ -69,7 +69,8 @@ def _examples(group: Group) -> Block:
     except UnavailableError as error:
         return f"No games of {group.name} are shown: {error}."
     firsts = {one.trial.seen: place for place, one in reversed(list(enumerate(examples)))}
-    return example_games(group.name, [examples[place] for place in sorted(firsts.values())])
+    shown = [examples[place] for place in sorted(firsts.values())]
+    return example_games(group.name, shown, cropped=run.config["world"] == "shapeworld")
 
 
 def _run_table(groups: Sequence[Group]) -> Table:

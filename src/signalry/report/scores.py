@@ -43,7 +43,8 @@ def main_table(groups: Sequence[Group]) -> Table:
                 Number(mean, digits, deviation, deviation_digits=1)
                 for (mean, deviation), digits in zip(published, (0, 0, 1, 2), strict=True)
             )
-            rows.append([f"{game}, published", Number(5, 0), *figures, *[""] * len(distances)])
+            name = f"{game}, published" + f" on {world}" * (len(dict(played)) > 1)
+            rows.append([name, Number(5, 0), *figures, *[""] * len(distances)])
     return Table(
         "Accuracy and language",
         "The student's accuracy on seen and unseen concepts, the entropy of messages given "

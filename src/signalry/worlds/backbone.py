@@ -25,7 +25,10 @@ class Backbone(nn.Module):
         super().__init__()
         _check_present(name)
         # Neither a pickle nor a model's own code is ever run.
-        with loading(name, SafetensorError) as transformers, torch.random.fork_rng(devices=[]):
+        with (
+            loading(name, SafetensorError, ImportError) as transformers,
+            torch.random.fork_rng(devices=[]),
+        ):
             model, report = transformers.AutoModel.from_pretrained(
                 name,
                 use_safetensors=True,

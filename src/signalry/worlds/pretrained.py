@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,10 +50,10 @@ def loading(name: str, *also: type[Exception]) -> Iterator[Any]:
     try:
         yield transformers
     except faults as error:
-        raise SignalryError(
-            f"cannot load the model {name}: {str(error).splitlines()[0]} "
-            "(the first use needs a connection to huggingface.co)"
-        ) from error
+        cause = str(error).strip().partition("\n")[0]
+        remote = isinstance(error, OSError) and not Path(name).is_absolute()
+        hint = " (the first use needs a connection to huggingface.co)" * remote
+        raise SignalryError(f"cannot load the model {name}: {cause}{hint}") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
 

@@ -93,6 +93,14 @@ class World(Protocol):
 
 
 @runtime_checkable
+class Annotated(Protocol):
+    """A world whose items have meanings of their own, which is what a ref game is about."""
+
+    def item_distances(self, items: Sequence[int]) -> Mapping[str, Distances]:
+        """For each named measure, a matrix over these items."""
+
+
+@runtime_checkable
 class Illustrated(Protocol):
     """A world that shows its items to people in another form than to agents."""
 

@@ -78,7 +78,13 @@ def open_birds(
     )
     listed = [files[image] for image in kept]
     paths = [root / "images" / file for file in listed]
-    return Stock(listed, paths, describe=lambda item: [species[int(labels[kept[item]])]]), scheme
+    stock = Stock(
+        listed,
+        paths,
+        describe=lambda item: [species[int(labels[kept[item]])]],
+        distances=lambda items: {"image": rows if isinstance(rows, str) else _between(rows[items])},
+    )
+    return stock, scheme
 
 
 def _root(data: Path | None, watch: Watcher) -> Path:
@@ -155,10 +161,11 @@ def _distances(classes: Sequence[Class], has: Flags, rows: Flags | str) -> Mappi
         nearest = np.array([_hamming(own, everything).min(0) for own in sets])
         ends = np.cumsum(list(map(len, sets)))
         between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
-    return {
-        "edit": _hamming(has, has.astype(np.float32)).astype(np.float64),
-        "hausdorff": among(unseen, between_sets, len(classes)),
-    }
+    return {"edit": _between(has), "hausdorff": among(unseen, between_sets, len(classes))}
+
+
+def _between(rows: Flags) -> Distances:
+    return _hamming(rows, rows.astype(np.float32)).astype(np.float64)
 
 
 def _hamming(first: Flags, second: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """Fetching CUB-200-2011's archive, and unpacking it or a user's copy into the cache."""
 
+import gzip
 import hashlib
 import shutil
 import tarfile
@@ -24,6 +25,7 @@ BYTES = 1_150_585_339
 MD5 = "97eceeb196236b17998738112f37df78"
 MAX_UNPACKED_BYTES = 20 * 10**9  # the official archive holds about 1.2 GB
 MAX_MEMBERS = 500_000
+_MOST_PADDING = 2**24
 
 TERMS = """\
 CUB-200-2011 is the work of Wah, Branson, Welinder, Perona and Belongie (2011); please cite them.
@@ -138,8 +140,10 @@ def _unpack(archive: Path, folder: Path, watch: Watcher) -> None:
                     with target.open("wb") as out:
                         shutil.copyfileobj(content, out)
                 reach(file.tell() // 10**6)
+            # A compressed stream's checksum follows the last member, where tarfile stops.
+            tar.fileobj.read(_MOST_PADDING)
         partial.rename(folder)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise SignalryError(
             f"{archive} is not a whole tar archive ({str(error).splitlines()[0].rstrip(':')}); "
             "download it again, or unpack it yourself and name the folder"

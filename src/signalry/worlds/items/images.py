@@ -43,6 +43,8 @@ def load(source: Source, side: int) -> Image.Image:
             with Image.open(source, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise Image.DecompressionBombError
+                if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+                    raise ValueError("its pixels have no fixed range; save it with 8 or 16 bits")
                 image.draft("RGB", (side, side))
                 return _as_rgb(ImageOps.exif_transpose(image))
         except Image.DecompressionBombError:

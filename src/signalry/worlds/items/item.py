@@ -17,6 +17,11 @@ from signalry.worlds.items.stock import MAX_ITEMS, Stock
 
 MAX_VALUES = 100  # of one attribute
 MAX_ALL_VALUES = 2_000
+_MOST_UNIQUE = 10  # items that may all differ in an attribute by chance
+_LEAVE_OUT = (
+    "leave it out (in a table, begin its name with #; or name it image if it holds paths, or "
+    "feature_1, feature_2 and so on if agents are to see its numbers)"
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,9 @@ class Attributes:
         return np.concatenate([np.eye(len(own), dtype=np.float32)[c] for c, own in pairs], axis=1)
 
 
-def gather(items: Iterable[Item], source: str) -> tuple[list[Item], Stock, Attributes]:
+def gather(
+    items: Iterable[Item], source: str, *, own_concepts: bool
+) -> tuple[list[Item], Stock, Attributes]:
     """Checks that the items are alike, and sorts them by name."""
     found = list(islice(items, MAX_ITEMS + 1))
     if not 2 <= len(found) <= MAX_ITEMS:
@@ -78,7 +85,11 @@ def gather(items: Iterable[Item], source: str) -> tuple[list[Item], Stock, Attri
                 f"{min(differing)}; give it to every item or to none"
             )
     found.sort(key=lambda item: item.name)
-    attributes = _attributes(found, source)
+    # If neither concepts nor agents' inputs are made of attributes, they may be anything.
+    free = own_concepts and not (found[0].image is None and found[0].features is None)
+    attributes = _attributes(found, source, free=free)
+    if not own_concepts:
+        _refuse_labels(attributes, source)
     images = [i if isinstance(i, Image) else Path(i) for item in found if (i := item.image)]
     vectors = _vectors(found, source) if found[0].features is not None else None
     if vectors is None and not images:
@@ -100,19 +111,19 @@ def _parts(item: Item) -> set[str]:
     return parts | {f"the attribute {name!r}" for name in item.attributes}
 
 
-def _attributes(items: Sequence[Item], source: str) -> Attributes:
+def _attributes(items: Sequence[Item], source: str, *, free: bool) -> Attributes:
     """Those with one value are left out, since no concept can be made of them."""
     names, values, columns = [], [], []
     for name in sorted(items[0].attributes):
         given = [str(item.attributes[name]) for item in items]
         spelled = {text: _value(text) for text in set(given)}
         own = sorted(set(spelled.values()))
-        if len(own) > MAX_VALUES:
+        if len(own) > MAX_VALUES and not free:
             raise SignalryError(
                 f"{source}: the attribute {name!r} has {len(own):,} values, and the limit is "
-                f"{MAX_VALUES}; group them into a few, or leave it out"
+                f"{MAX_VALUES}; group them into a few, or {_LEAVE_OUT}"
             )
-        if len(own) > 1:
+        if 1 < len(own) <= MAX_VALUES:
             names.append(name)
             values.append(own)
             codes = {text: own.index(value) for text, value in spelled.items()}
@@ -123,6 +134,17 @@ def _attributes(items: Sequence[Item], source: str) -> Attributes:
             f"{MAX_ALL_VALUES:,}; leave some out"
         )
     return Attributes(names, values, np.array(columns, np.int64).reshape(-1, len(items)).T)
+
+
+def _refuse_labels(attributes: Attributes, source: str) -> None:
+    """A column of notes or measurements would fill the world with concepts of one item each."""
+    count = len(attributes.codes)
+    for name, values in zip(attributes.names, attributes.values, strict=True):
+        if len(values) == count > _MOST_UNIQUE and len(attributes.names) > 1:
+            raise SignalryError(
+                f"{source}: no two items have the same {name!r}, so it makes no concepts; group "
+                f"its values into a few, or {_LEAVE_OUT}"
+            )
 
 
 def _value(text: str) -> str:

@@ -33,7 +33,7 @@ def open_items(
     single_objects: bool,
     split_seed: int,
 ) -> tuple[Stock, Scheme]:
-    found, stock, attributes = gather(items, source)
+    found, stock, attributes = gather(items, source, own_concepts=tests is not None)
     if tests is None and not attributes.names:
         raise SignalryError(f"{source} has no attribute that varies, so no concept can be made")
     masks = {} if tests is None else logic.memberships(tests, found, source)

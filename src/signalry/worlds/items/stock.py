@@ -24,6 +24,8 @@ class Stock:
     vectors: NDArray[np.float32] | None = None
     # For people: an item's class, or a line for each of its attributes.
     describe: Callable[[int], list[str]] = lambda item: []
+    # Between some items, where they have meanings beyond their concepts'.
+    distances: Callable[[Sequence[int]], Mapping[str, Distances]] = lambda items: {}
 
 
 class Dealer(Protocol):

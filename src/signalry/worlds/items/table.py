@@ -1,6 +1,8 @@
 """A table of items: a row for each, and a column for each attribute."""
 
+import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,8 +17,9 @@ from signalry.records.files import reading
 from signalry.worlds.items.item import Item
 
 NAME_COLUMNS = ("name", "item", "id")
-_KNOWN = (*NAME_COLUMNS, "image", "features")
-_FEATURE = re.compile(r"feature_?(\d+)")
+IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
+_KNOWN = (*NAME_COLUMNS, *IMAGE_COLUMNS, "features")
+_FEATURE = re.compile(r"features?_?(\d+)")
 _NUMBER = re.compile(r"[^\s,;|\[\]()]+")
 # As in "0,5 1,25": numbers that something else separates, so that their commas are decimal.
 _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
@@ -24,13 +27,14 @@ _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
 
 def read_items(path: Path) -> Iterator[Item]:
     """Every column is an attribute but the known ones, and those whose names begin with #."""
-    for number, row in enumerate(read_rows(path, [_known_column(path)])):
+    for number, row in enumerate(read_rows(path, [_a_column(path)])):
         if not number:
             used = [column for column in row.cells if not column.startswith("#")]
             spread = [column for column in used if _FEATURE.fullmatch(column)]
             attributes = [column for column in used if column not in (*_KNOWN, *spread)]
             spread.sort(key=lambda column: int(re.sub(r"\D", "", column)))
-            naming = next((key for key in (*NAME_COLUMNS, "image") if key in used), None)
+            image = next((key for key in IMAGE_COLUMNS if key in used), None)
+            naming = next((key for key in NAME_COLUMNS if key in used), image)
         if empty := [column for column in used if not row.cells[column]]:
             raise SignalryError(
                 f"{path}, line {row.line}: {empty[0]} is empty; fill it in, remove the row, or "
@@ -39,32 +43,38 @@ def read_items(path: Path) -> Iterator[Item]:
         yield Item(
             row.cells[naming] if naming else f"item {number + 1}",
             {column: row.cells[column] for column in attributes},
-            _image(row, path) if "image" in used else None,
+            _image(row, image, path) if image else None,
             _features(row, spread, path) if spread or "features" in used else None,
         )
 
 
-def _known_column(path: Path) -> str:
+def _a_column(path: Path) -> str:
     """One that the header has, by which `read_rows` finds it below a title."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
         raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
     with (
-        reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)"),
+        reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)", csv.Error),
         path.open(encoding="utf-8-sig") as file,
     ):
-        for line in islice(file, HEADER_WITHIN):
-            keys = {column_key(cell.strip(' "\n')) for cell in re.split(f"[{SEPARATORS}]", line)}
-            if found := [key for key in _KNOWN if key in keys]:
-                return found[0]
-    raise SignalryError(
-        f"{path} has no column 'name'; add one that names each item, or one of "
-        f"{', '.join(_KNOWN[1:])}"
-    )
+        lines = [
+            (separator, list(map(column_key, next(csv.reader([line], delimiter=separator)))))
+            for line in islice(file, HEADER_WITHIN)
+            for separator in SEPARATORS
+        ]
+    if known := next((key for _, keys in lines for key in keys if key in _KNOWN), None):
+        return known
+    # Then it is the first line that is as wide as most are. An index column has no name.
+    widths = [(separator, sum(map(bool, keys[1:]))) for separator, keys in lines]
+    for (usual, least), _ in Counter(width for width in widths if width[1]).most_common(1):
+        for (separator, width), (_, keys) in zip(widths, lines, strict=True):
+            if separator == usual and width >= least:
+                return next(filter(None, reversed(keys)))
+    raise SignalryError(f"{path} needs a header with two columns or more, such as name,colour")
 
 
-def _image(row: Row, table: Path) -> Path:
+def _image(row: Row, column: str, table: Path) -> Path:
     # A table that was made on Windows has backslashes.
-    path = table.parent / row.cells["image"].replace("\\", "/")
+    path = table.parent / row.cells[column].replace("\\", "/")
     with reading(table, f"a table of items (line {row.line})"):
         if not path.is_file():
             raise SignalryError(

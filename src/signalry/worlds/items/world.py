@@ -57,6 +57,7 @@ class ItemWorld:
         self, stock: Stock, scheme: Scheme, shown: Tensor | Pixels, device: torch.device
     ) -> None:
         self.concepts, self.distances = scheme.concepts, scheme.distances
+        self.item_distances = stock.distances
         self.shape = shown.shape if isinstance(shown, Pixels) else (shown.shape[1],)
         # What agents were trained on, so that they are never resumed or tested on another split.
         self.fingerprints = {"concepts": _digest(scheme.split), "items": _digest(stock.names)}
