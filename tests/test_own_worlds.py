@@ -138,7 +138,7 @@ def test_images_encoded_once_under_test_are_encoded_anew_after_training(worlds):
     for step in range(2):
         stills = next(arena.play(range(3))).deal.listener.boards.pictures
         plain = student.encoder(stills.read(stills.numbers.tolist()))
-        torch.testing.assert_close(student.see(stills), plain, atol=0.02, rtol=0.02)
+        torch.testing.assert_close(student.see(stills).float(), plain, atol=0.02, rtol=0.02)
         for _ in range(5):
             parts.learner(config).step(step)
 

@@ -81,7 +81,12 @@ def _show_interpretation(result: Interpretation) -> None:
     # Names such as "red circle" make a grid.
     rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
     rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
-    if len(columns) <= _GRID_COLUMNS and all(len(name.split()) == 2 for name in result.picks):
+    filled = len(rows) > 1 and 2 * len(rates) > len(rows) * len(columns)
+    if (
+        filled
+        and len(columns) <= _GRID_COLUMNS
+        and all(len(name.split()) == 2 for name in result.picks)
+    ):
         table = new_table("", *columns)
         for row in rows:
             table.add_row(row, *(percent(rates.get((row, column))) for column in columns))

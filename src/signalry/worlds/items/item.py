@@ -94,7 +94,7 @@ def gather(
     vectors = _vectors(found, source) if found[0].features is not None else None
     if vectors is None and not images:
         if not attributes.names:
-            raise SignalryError(f"{source}: the items have no image, features or attributes")
+            raise SignalryError(f"{source} has no images, no features and no attribute that varies")
         vectors = attributes.one_hot()
 
     def describe(number: int) -> list[str]:
@@ -151,7 +151,7 @@ def _value(text: str) -> str:
     """One spelling for Red and red, and for 3 and 3.0."""
     text = " ".join(unicodedata.normalize("NFC", text).lower().split())
     try:
-        return str(cells.attribute(text))
+        return str(cells.symbol(str(cells.attribute(text))))
     except cells.CellError:
         return text
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -65,11 +65,13 @@ def _a_column(path: Path) -> str:
         return known
     # Then it is the first line that is as wide as most are. An index column has no name.
     widths = [(separator, sum(map(bool, keys[1:]))) for separator, keys in lines]
-    for (usual, least), _ in Counter(width for width in widths if width[1]).most_common(1):
-        for (separator, width), (_, keys) in zip(widths, lines, strict=True):
-            if separator == usual and width >= least:
-                return next(filter(None, reversed(keys)))
-    raise SignalryError(f"{path} needs a header with two columns or more, such as name,colour")
+    counts = Counter(width for width in widths if width[1])
+    if not counts:
+        raise SignalryError(f"{path} needs a header with two columns or more, such as name,colour")
+    usual, least = max(counts, key=lambda width: (counts[width], width[0] != ","))
+    wide = (separator == usual and width >= least for separator, width in widths)
+    _, header = next(compress(lines, wide))
+    return next(filter(None, reversed(header)))
 
 
 def _image(row: Row, column: str, table: Path) -> Path:
