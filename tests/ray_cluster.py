@@ -14,6 +14,7 @@ from ray.util.placement_group import placement_group, remove_placement_group
 
 
 def main():
+    answers, sys.stdout = sys.stdout, sys.stderr  # Ray prints its news of lost nodes
     # Even with usage statistics off, that server asks cloud providers' addresses where it is.
     assert callable(Node.start_api_server)
     Node.start_api_server = lambda *_, **__: None
@@ -25,11 +26,11 @@ def main():
     busy = placement_group([{"CPU": 1}])
     assert busy.wait(120)
     second = cluster.add_node(**common, include_log_monitor=False)
-    print(cluster.address, flush=True)
+    print(cluster.address, file=answers, flush=True)
     if sys.stdin.readline():
         cluster.remove_node(second, allow_graceful=False)
         remove_placement_group(busy)
-        print("killed", flush=True)
+        print("killed", file=answers, flush=True)
         sys.stdin.read()
     ray.shutdown()
     cluster.shutdown()

@@ -8,13 +8,15 @@ import sys
 import tempfile
 from concurrent.futures import Future
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import psutil
 import pytest
 
 import signalry
-from signalry.studies.sweeps.cluster import gpu_share
+from signalry.studies.sweeps.cluster import gpu_share, task_options
 from signalry.studies.sweeps.jobs import Job, WorkerLostError
 from signalry.studies.sweeps.local import share_out
 from support import contents
@@ -134,6 +136,13 @@ def test_an_unreachable_cluster_is_named_at_once(cli, tmp_path, address, complai
     assert not (tmp_path / "out").exists()
 
 
+def test_a_web_server_is_not_taken_for_a_cluster(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as dashboard:
+        Thread(target=dashboard.handle_request, daemon=True).start()
+        with pytest.raises(signalry.SignalryError, match="another kind of server"):
+            signalry.sweep(sweep_file(tmp_path), tmp_path, ray=f"127.0.0.1:{dashboard.server_port}")
+
+
 def jobs(count=99, **settings):
     settings = {"threads": 1, "device": "auto"} | settings
     return [Job(command="train", path=Path(), settings=settings, tests={}, log=None)] * count
@@ -147,6 +156,12 @@ def test_local_workers_fill_the_cores_or_the_gpus():
     assert share_out(jobs(threads=None), 2, 1, [], 8) == [{"OMP_NUM_THREADS": "4"}] * 2
     shares = share_out(jobs(), None, 3, ["2", "5"], 16)
     assert [share["CUDA_VISIBLE_DEVICES"] for share in shares] == ["2", "5"] * 3
+
+
+def test_a_ray_run_on_a_gpu_gets_a_process_of_its_own():
+    on_gpu, on_cpu = (task_options(jobs(device=name)[0], 0.25) for name in ("auto", "cpu"))
+    assert (on_gpu["num_gpus"], on_gpu["max_calls"]) == (0.25, 1)
+    assert (on_cpu["num_gpus"], on_cpu["max_calls"]) == (0, 0)
 
 
 def test_ray_runs_reserve_their_part_of_a_gpu_or_are_refused():

@@ -11,6 +11,7 @@ from pages import tables
 from signalry import Run, Study
 from signalry.records.sweep_results import Row
 from signalry.studies.sweeps.grid import shipped
+from signalry.studies.sweeps.plan import make_plan
 from signalry.studies.sweeps.trends import trends
 from support import TINY, TINY_STUDY, contents
 from sweeping import InThisProcess, break_off, folders, row, sweep_file
@@ -57,14 +58,29 @@ def test_a_numeric_setting_is_tested_over_single_runs(swept):
     [test] = [
         t for t in swept[1].trends if (t.measure, t.condition) == ("entropy", {"game": "setref"})
     ]
-    assert (test.along, test.n, test.rho, test.p) == ("set_size", 4, *expected)
+    assert (test.along, test.n, test.rho) == ("set_size", 4, pytest.approx(expected.statistic))
+
+
+def rows(*points):
+    counts = {"n": 2, "planned": 2, "mean": 0, "sd": 0, "undefined": None}
+    return [Row(condition=c, measure="ami", values=v, **counts) for c, v in points]
+
+
+@pytest.mark.parametrize(
+    ("values", "p"),
+    [
+        ([1, 2, 3], 2 / 6),
+        ([2, 1, 3, 4], 8 / 24),
+        (range(8), 2 / 40320),
+        (MIXED := [3, 1, 4, 1, 5, 9, 2, 6, 5], spearmanr(range(9), MIXED).pvalue),
+    ],
+)
+def test_a_few_runs_in_order_prove_little(values, p):
+    [test] = trends(rows(*(({"a": a}, [value]) for a, value in enumerate(values))), ["a"])
+    assert test.p == pytest.approx(p)
 
 
 def test_settings_that_change_together_are_one_trend_and_flags_are_none():
-    def rows(*points):
-        counts = {"n": 2, "planned": 2, "mean": 0, "sd": 0, "undefined": None}
-        return [Row(condition=c, measure="ami", values=v, **counts) for c, v in points]
-
     [test] = trends(rows(({"a": 1, "b": 9}, [1, 2]), ({"a": 2, "b": 5}, [3, 4])), ["a", "b"])
     assert (test.along, test.condition, test.rho) == ("a", {}, pytest.approx(2 / 5**0.5))
     assert trends(rows(({"a": True}, [1, 2]), ({"a": False}, [3, 4])), ["a"]) == []
@@ -87,6 +103,7 @@ def test_another_sweep_reuses_runs_and_adds_its_evaluations_once(swept, tmp_path
     assert before.items() <= after.items()
     assert [path.parent.name for path in after.keys() - before] == ["evaluations"]
     [run] = runs_of(out, results)
+    assert [r.condition["test.game"] for r in results.table[::7]] == ["ref", "concept"]
     for game in ("ref", "concept"):
         found = row(results, "entropy", **{"test.game": game})
         assert (found.n, found.mean) == (1, run.evaluate(game=game).entropy)
@@ -171,11 +188,19 @@ def test_a_runs_folder_keeps_its_name_from_release_to_release(tmp_path):
     assert folder.name == "shapeworld-ref-seed7-b9b19ee1b648"
 
 
-def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path):
+def test_a_backbones_folder_is_found_beside_the_file(tmp_path):
+    (tmp_path / "encoder").mkdir()
+    file = sweep_file(tmp_path, settings={"world": "birds"}, grid={"backbone": ["encoder", "a/b"]})
+    backbones = [cell.config.backbone for cell in make_plan(file, tmp_path, None, {}).cells]
+    assert backbones == [str(tmp_path.resolve() / "encoder"), "a/b"]
+
+
+@pytest.mark.parametrize("world", ["shapeworld-", "birds-"])
+def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path, world):
     found = {
-        name.removeprefix("shapeworld-"): set(folders(name, tmp_path))
+        name.removeprefix(world): set(folders(name, tmp_path))
         for name in shipped()
-        if name.startswith("shapeworld-")
+        if name.startswith(world)
     }
     common = {name: len(runs & found["table1"]) for name, runs in found.items()}
     assert common == {

@@ -11,7 +11,14 @@ import signalry
 from support import TINY, TINY_STUDY, as_flags, contents
 from sweeping import InThisProcess, break_off, sweep_file
 
-OFFLINE = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+OFFLINE = {
+    "WANDB_MODE": "offline",
+    "WANDB_ERROR_REPORTING": "false",
+    # Its system monitor can ask a cloud provider's address about the machine.
+    "WANDB_X_DISABLE_STATS": "true",
+    "WANDB_X_DISABLE_META": "true",
+    "WANDB_X_DISABLE_MACHINE_INFO": "true",
+}
 
 
 def tensorboard_scalars(folder):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -50,18 +51,19 @@ def sweep(
     for name in settings.keys() & {"file", "seeds", "workers", "ray", "runs_per_gpu", "dry_run"}:
         raise signalry.SignalryError(f"--set {name}: that is not a setting; see --help")
     try:
-        results = signalry.sweep(
-            file,
-            out,
-            seeds=None if seeds is None else _numbers(seeds),
-            workers=workers,
-            ray=ray,
-            runs_per_gpu=runs_per_gpu,
-            log=log,
-            dry_run=dry_run,
-            progress=True,
-            **settings,
-        )
+        with redirect_stdout(sys.stderr):  # Ray prints its news of lost nodes
+            results = signalry.sweep(
+                file,
+                out,
+                seeds=None if seeds is None else _numbers(seeds),
+                workers=workers,
+                ray=ray,
+                runs_per_gpu=runs_per_gpu,
+                log=log,
+                dry_run=dry_run,
+                progress=True,
+                **settings,
+            )
     except KeyboardInterrupt:
         print("Stopped. The same command goes on.", file=sys.stderr)
         raise

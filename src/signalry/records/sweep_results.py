@@ -12,6 +12,7 @@ from signalry.records.spreadsheet import csv_text
 
 FORMAT = Format("sweep", 1)
 SUFFIX = ".sweep.json"
+MOST_RUNS_FOR_EXACT_P = 7
 
 Command = Literal["train", "learn"]
 Value = bool | int | float | str | None
@@ -44,7 +45,7 @@ class Trend(BaseModel):
     n: int
     rho: float | None
     p: float | None
-    """Two-sided, by the t approximation."""
+    """Two-sided: over all orders of a few runs, or else by the t approximation."""
     undefined: str | None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from signalry.records.sweep_results import (
+    MOST_RUNS_FOR_EXACT_P,
     Row,
     SweepResults,
     Trend,
@@ -107,8 +108,9 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
     ]
     return Table(
         f"Rank correlation with {along}",
-        "Spearman's test over single runs; p is two-sided, by the t approximation, and is not "
-        f"corrected for the number of tests.{_partner(results)}",
+        f"Spearman's test over single runs. p is two-sided: exact up to {MOST_RUNS_FOR_EXACT_P} "
+        "runs, and then by the t approximation. It is not corrected for the number of tests."
+        + _partner(results),
         [*tests[0].condition, "Measure", "Runs", "Spearman", "p"],
         rows,
         _undefined(tests),

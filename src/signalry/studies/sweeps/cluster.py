@@ -1,6 +1,7 @@
 """Workers on a Ray cluster, whose nodes share the sweep's folder."""
 
 import logging
+import os
 import socket
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ from signalry.errors import SignalryError
 from signalry.extras import needing
 from signalry.studies.sweeps.jobs import Job, WorkerLostError, attempt
 
-_CONNECT_SECONDS = 5
+_CONNECT_SECONDS = 15
 _SHARES = 10_000  # Ray counts a GPU in this many parts
 
 
@@ -53,9 +54,7 @@ class RayWorkers:
             else:
                 outcome.set_result(task.result())
 
-        needs = {"num_cpus": job.threads or 1, "num_gpus": self._gpus * job.can_use_gpu}
-        # The sweep does the retrying, so that it can count and report it.
-        task = ray.remote(attempt).options(max_retries=0, **needs).remote(job)
+        task = ray.remote(**task_options(job, self._gpus))(attempt).remote(job)
         task.future().add_done_callback(settle)
         return outcome
 
@@ -64,6 +63,17 @@ class RayWorkers:
         import ray
 
         ray.shutdown()
+
+
+def task_options(job: Job, share: float) -> dict[str, Any]:
+    gpus = share * job.can_use_gpu
+    return {
+        "num_cpus": job.threads or 1,
+        "num_gpus": gpus,
+        # A process keeps the first GPU that it used, whichever Ray gives to its next task.
+        "max_calls": 1 if gpus else 0,
+        "max_retries": 0,  # the sweep does the retrying, so that it can count and report it
+    }
 
 
 def gpu_share(jobs: Sequence[Job], runs_per_gpu: int, nodes: Sequence[dict[str, float]]) -> float:
@@ -86,7 +96,10 @@ def _check_reachable(address: str) -> None:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port and parts.netloc == address):
             raise ValueError(address)
-        socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS).close()
+        with socket.create_connection((parts.hostname, parts.port), _CONNECT_SECONDS) as peer:
+            encrypted = os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true")
+            if not (encrypted or _speaks_grpc(peer)):
+                raise ConnectionError("another kind of server has that port, perhaps a dashboard")
     except ValueError:
         raise SignalryError(
             f"--ray {address!r:.60} should be HOST:PORT, as `ray start --head` prints it"
@@ -96,6 +109,13 @@ def _check_reachable(address: str) -> None:
             f"cannot reach a Ray cluster at {address}: {error.strerror or error}; check the "
             "address, or leave out --ray to use this machine"
         ) from error
+
+
+def _speaks_grpc(peer: socket.socket) -> bool:
+    """A server of HTTP/2 answers the preface with a frame of settings (RFC 9113, 3.4)."""
+    peer.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+    with peer.makefile("rb") as answer:
+        return answer.read(4)[3:] == b"\x04"
 
 
 def _check_nodes(nodes: Sequence[dict[str, Any]], out: Path) -> None:

@@ -19,7 +19,7 @@ from signalry.studies.study_config import StudyConfig, resolve_study
 from signalry.studies.sweeps.grid import SEEDS, Flat, Test, find, read_grid
 from signalry.studies.workspace import Location
 
-_MODEL_SETTINGS = ("agent",)  # each is a hub name, unless there is such a folder
+_MODEL_SETTINGS = ("agent", "backbone")  # each is a hub name, unless there is such a folder
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def make_plan(
 
 
 def _tests(config: Config, tests: list[Flat], beside: Path) -> list[Evaluating]:
-    """The run's own test, and each of `tests` that differs from it."""
+    """Each of `tests` once, in order, after the run's own unless that is among them."""
     named = list(dict.fromkeys(key for test in tests for key in test))
     found: dict[str, Evaluating] = {}
     for test in [{}, *tests]:
@@ -114,7 +114,7 @@ def _tests(config: Config, tests: list[Flat], beside: Path) -> list[Evaluating]:
         facts = played.model_dump() | played.evaluation.model_dump() | {"checkpoint": checkpoint}
         labels = {f"test.{key}": test.get(key, facts[key]) for key in named}
         name = f"{played.game}-{checkpoint}-{_digest(played)}"
-        found.setdefault(name, Evaluating(name if found else None, arguments, labels))
+        found[name] = found.pop(name, Evaluating(name if found else None, arguments, labels))
     return list(found.values())
 
 

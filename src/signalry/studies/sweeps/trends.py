@@ -1,9 +1,10 @@
 """Spearman's test of each measure against each numeric setting that a sweep varies."""
 
 from collections.abc import Sequence
+from math import factorial
 from typing import Any
 
-from signalry.records.sweep_results import Row, Trend
+from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, Row, Trend
 
 _FEWEST_RUNS = 3
 
@@ -38,8 +39,16 @@ def _trend(rows: Sequence[Row], along: str, tied: Sequence[str]) -> Trend:
     elif len(set(values)) < 2:
         result["undefined"] = "the measure is the same in every run"
     else:
-        from scipy.stats import spearmanr
-
-        result["rho"], result["p"] = map(float, spearmanr(settings, values))
+        result["rho"], result["p"] = _spearman(settings, values)
     held = {key: value for key, value in rows[0].condition.items() if key not in tied}
     return Trend(along=along, condition=held, measure=rows[0].measure, n=len(values), **result)
+
+
+def _spearman(settings: Sequence[Any], values: Sequence[Any]) -> tuple[float, float]:
+    """The t approximation alone gives p = 0 to any three runs that are in order."""
+    from scipy.stats import PermutationMethod, pearsonr, rankdata
+
+    orders = factorial(len(values))
+    exact = PermutationMethod(n_resamples=orders) if len(values) <= MOST_RUNS_FOR_EXACT_P else None
+    rho, p = pearsonr(rankdata(settings), rankdata(values), method=exact)
+    return float(rho), max(float(p), 2 / orders)
