@@ -110,7 +110,7 @@ _gallery = cache(cast.Gallery)
 def quick_start(monkeypatch):
     """Servers in this process share one gallery, and draw only the pictures that they show."""
     monkeypatch.setattr(cast, "Gallery", _gallery)
-    monkeypatch.setattr(StudyHost, "draw_pictures", lambda _: None)
+    monkeypatch.setattr(StudyHost, "warm_up", lambda _: None)
 
 
 @pytest.fixture

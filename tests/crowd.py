@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -17,10 +17,24 @@ _DESCRIPTIONS = [
 ]
 
 
+def _description(rng):
+    """One in twenty has a slip of the finger, and so a word that no model has met."""
+    slip = "".join(rng.choices("etaoinshrdl", k=3)) if rng.random() < 0.05 else ""
+    return rng.choice(_DESCRIPTIONS) + slip
+
+
 class Server:
-    def __init__(self, *arguments):
-        self._command = [sys.executable, "-m", "signalry", "serve", *map(str, arguments)]
+    def __init__(self, *arguments, program=("-m", "signalry")):
+        self._command = [sys.executable, *program, "serve", *map(str, arguments)]
         self.port = 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if self.process.returncode is None:
+            self.kill()
 
     def start(self):
         """At the same port as before, if it has run already."""
@@ -31,7 +45,6 @@ class Server:
             told += line
             if link := re.search(r"http://127\.0\.0\.1:(\d+)/researcher#(.+)", line):
                 self.port, self.token = int(link[1]), link[2]
-                os.set_blocking(self.process.stderr.fileno(), False)
                 return
         raise RuntimeError(told)
 
@@ -39,6 +52,11 @@ class Server:
         """With SIGKILL. Returns what it has complained of."""
         self.process.kill()
         return self.process.communicate()[1]
+
+    def stop(self):
+        """As Ctrl-C does. Returns what it has complained of."""
+        self.process.send_signal(signal.SIGINT)
+        return self.process.communicate(timeout=60)[1]
 
 
 class Connection:
@@ -111,7 +129,7 @@ class Crowd:
                 )
                 move = "pick", {"trial": trial["id"], "picks": [rng.randrange(10)]}
                 if trial["role"] == "speaker":
-                    move = "say", {"trial": trial["id"], "message": rng.choice(_DESCRIPTIONS)}
+                    move = "say", {"trial": trial["id"], "message": _description(rng)}
                 outcome = (await self._ask(connection, *move))["trial"]["outcome"]
                 if outcome not in ("success", "failure"):
                     raise RuntimeError(f"a trial ended in {outcome}")

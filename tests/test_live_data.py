@@ -63,6 +63,8 @@ def test_exports_keep_text_as_text_and_hold_no_platform_id(live_study, database,
         for field in ("listener_board", "listener_targets", "picks", "outcome", "role"):
             assert getattr(ours, field) == getattr(theirs, field)
     assert again[-1].purpose == "excluded"
+    *_, late, left = (out / "refbank/choices.csv").read_text().splitlines()
+    assert (late.split(",")[2], left.split(",")[2]) == ("timed_out", "NA")
 
 
 def test_an_export_never_replaces_what_is_stored(live_study, cli):
@@ -77,7 +79,7 @@ def test_an_export_never_replaces_what_is_stored(live_study, cli):
 
 def test_a_participant_is_deleted_in_the_middle_of_a_game(live_study, database, cli):
     with site_at(live_study, database, live={"pairs": 1.0}) as site:
-        speaker, listener = site.pair(WORKER, "another")
+        speaker, listener = site.pair(WORKER, WORKER[::-1])
         speaker.move(message="my unusual words")
         doomed = next(p for p in site.store.players() if p.id == speaker.truth.speaker)
         status, _, told = cli("forget", live_study, doomed.participant)

@@ -1,6 +1,7 @@
 """The loop with people: seeding, training, checking, deploying, and the results."""
 
 import json
+from itertools import product
 
 import pytest
 import torch
@@ -173,12 +174,11 @@ def test_people_go_on_from_simulated_partners_and_are_kept_apart(
     assert [sum(row.trials.values()) for row in after.systems["full"].rounds] == [16, 0]
     output = cli("eval", path)[1]
     assert output.index("with a simulated partner") < output.index("with people")
-    found = tables(signalry.report(path, tmp_path / "report.html"))
-    partners = [
-        {(row["Partners"], row["Round"]) for row in rows}
-        for name, rows in found.items()
-        if "accuracy-by-round" in name
-    ]
+    report, partners = signalry.report(path, tmp_path / "report.html"), []
+    for table in report.read_text().split('<figure class="table"')[1:]:  # two share each name
+        report.write_text(table)
+        if rows := tables(report).get("accuracy-by-round"):
+            partners.append({(row["Partners"], row["Round"]) for row in rows})
     assert partners == [{("simulated", "1"), ("simulated", "2")}, {("human", "3"), ("human", "4")}]
     with pytest.raises(SignalryError, match="people have played"):
         signalry.learn(path, **TINY_STUDY, overwrite=True)
@@ -188,5 +188,6 @@ def test_resampling_players_sees_that_they_differ():
     players = [(40, 40), (0, 40)] * 10
     low, high = clustered_interval(players)
     trial_low, trial_high = accuracy_interval([True, False] * 400)
-    assert (low, high) == pytest.approx((0.3, 0.7), abs=0.05)  # twenty coins
+    # Of twenty coins, at most 5 come up heads in 2.1% of throws, and at most 6 in 5.8%.
+    assert (round(low, 2), round(high, 2)) in product((0.25, 0.3), (0.7, 0.75))
     assert high - low > 4 * (trial_high - trial_low)

@@ -30,12 +30,9 @@ def test_a_killed_server_loses_no_acknowledged_trial(live_study, database):
             await crowd.everyone_plays(2)
         return crowd
 
-    server.start()
-    try:
+    with server:
         crowd = asyncio.run(play_through_a_crash())
-    finally:
-        complaints = server.kill()
-    assert (crowd.errors, complaints) == ([], "")
+        assert (crowd.errors, server.stop(), server.process.returncode) == ([], "", 0)
     assert crowd.outages >= 30
     trials = [trial for trial in Study(live_study).trials() if trial.id]
     assert sorted((t.id, t.outcome) for t in trials) == sorted(crowd.acknowledged.items())

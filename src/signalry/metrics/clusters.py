@@ -10,10 +10,12 @@ _RESAMPLES = 2000
 _AT_ONCE = 100
 
 
-def clustered_interval(players: Sequence[tuple[int, int]], *, seed: int = 0) -> tuple[float, float]:
+def clustered_interval(
+    players: Sequence[tuple[float, int]], *, seed: int = 0
+) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the share of successes, resampling players.
 
-    Each player is a pair of successes and trials.
+    Each player is a pair of successes, which may be partial, and trials.
 
     >>> clustered_interval([(50, 50), (0, 50)])
     (0.0, 1.0)

@@ -60,6 +60,11 @@ class LiveTrial(Record):
         return [person for person in (self.speaker, self.listener) if person]
 
     @property
+    def credit(self) -> float:
+        """1 for a success; where several are picked, the share of pictures judged rightly."""
+        return float(self.outcome == "success") if self.accuracy is None else self.accuracy
+
+    @property
     def mover(self) -> str | None:
         """The player whose move is awaited."""
         if self.outcome:
@@ -107,7 +112,7 @@ class Player(Record):
     waiting_since: float | None = None
     practised: bool = False
     played: int = 0
-    score: int = 0
+    score: float = 0  # the sum of their trials' credit
     checks_due: list[int] = []  # after how many trials
     checks_passed: int = 0
     checks_failed: int = 0
@@ -151,3 +156,4 @@ class Tally(NamedTuple):
     listener: str | None
     outcome: Outcome
     trials: int
+    credit: float

@@ -4,6 +4,18 @@ import csv
 import io
 from collections.abc import Iterable
 
+# Japanese and Chinese spreadsheets take the full-width signs too.
+_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe in front, if a spreadsheet would run it as a formula.
+
+    >>> as_text("=1+1"), as_text("a + b")
+    ("'=1+1", 'a + b')
+    """
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) else cell
+
 
 def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:
     text = io.StringIO()
@@ -16,5 +28,4 @@ def _cell(value: str | float | None) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         return "" if value is None else f"{value:.10g}"
-    # A spreadsheet would run such a cell as a formula.
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return as_text(value)

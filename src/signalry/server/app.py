@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -45,10 +45,10 @@ def create_app(venue: Venue, token: str, clock: Callable[[], float] = time.time)
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         chores = (sittings.timekeeper.settle_all, sittings.roster.notice_deletions, follow_rounds)
-        tasks = [asyncio.create_task(_keep_doing(chore)) for chore in chores]
+        stopping = asyncio.Event()
+        tasks = [asyncio.create_task(_keep_doing(chore, stopping)) for chore in chores]
         yield
-        for task in tasks:
-            task.cancel()
+        stopping.set()  # a chore that was cancelled would leave its thread using the database
         await asyncio.wait(tasks)
         await training.stop()
         sittings.close()
@@ -95,11 +95,13 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
     return wrapped
 
 
-async def _keep_doing(chore: Callable[[], Awaitable[None]]) -> None:
+async def _keep_doing(chore: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
     """A fault, such as a database that is away, is told once and does not end the chore."""
     told = None
     while True:
-        await asyncio.sleep(TICK)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), TICK)
+            return
         try:
             await chore()
             told = None

@@ -57,7 +57,7 @@ def credited(player: Player, trial: LiveTrial) -> Player:
     if outcome is None or player.id not in trial.people:
         return player
     if trial.purpose not in DRILLS:
-        return player.but(played=player.played + 1, score=player.score + (outcome == "success"))
+        return player.but(played=player.played + 1, score=player.score + trial.credit)
     if trial.purpose == "practice":
         return player
     if outcome == "success":

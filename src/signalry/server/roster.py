@@ -28,6 +28,7 @@ class Roster:
         players = store.players()
         trials = store.in_hand({player.trial for player in players if player.trial})
         # Time that passed while the server was down is not the player's.
+        players = [p if p.waiting_since is None else p.but(waiting_since=now) for p in players]
         self._remember(Change(players, [trial.but(since=now) for trial in trials]))
         self._drop(())
 

@@ -88,7 +88,7 @@ class Timekeeper:
     def _waited(self, player: Player) -> float:
         if player.waiting_since is None:
             return 0
-        return self._clock() - max(player.waiting_since, self._started)
+        return self._clock() - player.waiting_since
 
 
 def parting(roster: Roster, player: Player) -> Change:

@@ -47,6 +47,8 @@ async def view(venue: Venue, player: Player, trial: LiveTrial | None, now: float
         shown["ending"] = player.ending
     if player.ending in ("finished", "no partner"):
         shown |= {"code": player.code, "completion_url": venue.settings.completion_url}
+    if player.table == LOBBY and player.waiting_since is not None:
+        shown["seconds"] = _seconds(player.waiting_since, venue.settings.lobby_seconds, now)
     if trial:
         shown["trial"] = await _trial(venue, trial, player.id, now)
     return shown
@@ -84,6 +86,9 @@ async def _trial(venue: Venue, trial: LiveTrial, name: str, now: float) -> dict[
     if answered:
         shown |= {"targets": trial.layout.listener_targets, "accuracy": trial.accuracy}
     if trial.allowed and not trial.outcome:
-        left = max(0, trial.since + trial.allowed - now)
-        shown["seconds"] = {"left": round(left, 1), "allowed": trial.allowed}
+        shown["seconds"] = _seconds(trial.since, trial.allowed, now)
     return shown
+
+
+def _seconds(since: float, allowed: float, now: float) -> dict[str, float]:
+    return {"left": round(max(0, since + allowed - now), 1), "allowed": allowed}

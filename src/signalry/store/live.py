@@ -14,7 +14,8 @@ from signalry.store.address import Address
 from signalry.store.database import Database
 from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS
 
-_SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role", "purpose", "outcome")
+_SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role", "purpose")
+_CHANGING = ("outcome", "credit")
 _IDS_AT_ONCE = 10_000  # databases limit a statement's parameters
 
 _trials = LIVE_TRIALS.c
@@ -51,7 +52,7 @@ class LiveStore:
     def __init__(self, address: Address, *, create: bool = False) -> None:
         self._database = Database(address, LIVE, create=create)
         self._save_players = self._database.upsert(PLAYERS, "id", ("details",))
-        self._save_trials = self._database.upsert(LIVE_TRIALS, "id", ("outcome", "details"))
+        self._save_trials = self._database.upsert(LIVE_TRIALS, "id", (*_CHANGING, "details"))
 
     def __enter__(self) -> Self:
         return self
@@ -166,9 +167,10 @@ class LiveStore:
 
     def tallies(self) -> list[Tally]:
         """Of real games, without excluded players."""
-        columns = [_trials[name] for name in Tally._fields[:-1]]
+        columns = [_trials[name] for name in Tally._fields[:-2]]
         counted = _trials.outcome.is_not(None) & _trials.purpose.not_in(DRILLS) & ~_is_excluded
-        query = sa.select(*columns, sa.func.count()).where(counted).group_by(*columns)
+        sums = sa.func.count(), sa.func.sum(_trials.credit)
+        query = sa.select(*columns, *sums).where(counted).group_by(*columns)
         with self._reading() as connection:
             return list(starmap(Tally, connection.execute(query)))
 
@@ -187,5 +189,5 @@ def _player_row(player: Player) -> dict[str, str | None]:
 
 
 def _trial_row(trial: LiveTrial) -> dict[str, object]:
-    columns = {name: getattr(trial, name) for name in _SEARCHABLE}
+    columns = {name: getattr(trial, name) for name in (*_SEARCHABLE, *_CHANGING)}
     return columns | {"details": trial.model_dump_json(exclude_none=True)}

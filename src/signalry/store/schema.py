@@ -91,6 +91,7 @@ LIVE_TRIALS = sa.Table(
     sa.Column("role", sa.Text),
     sa.Column("purpose", sa.Text, nullable=False),
     sa.Column("outcome", sa.Text),  # null while the trial is open
+    sa.Column("credit", sa.Double, nullable=False),
     sa.Column("details", sa.Text, nullable=False),
     sa.UniqueConstraint("id", name="live_trials_id_key"),
 )

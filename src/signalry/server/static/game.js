@@ -2,18 +2,26 @@
 
 import { call } from "./api.js";
 import { $, remembered } from "./dom.js";
-import { consentScreen, endScreen, instructionsScreen, notice } from "./screens.js";
+import {
+  consentScreen,
+  endScreen,
+  instructionsScreen,
+  lobbyScreen,
+  notice,
+  percentRight,
+} from "./screens.js";
 import { trialScreen } from "./trial.js";
 
 // In milliseconds. The server takes 20 s of silence to mean that the player has gone.
 const POLL_WAITING = 700;
 const POLL_PLAYING = 5000;
 const FEEDBACK = 1500;
+const ID_PARAMETERS = ["prolific_pid", "workerid", "participant"];
 
-const parameters = new URLSearchParams(location.search);
-const participant =
-  ["PROLIFIC_PID", "workerId", "participant"].map((name) => parameters.get(name)).find(Boolean) ??
-  null;
+const parameters = new Map(
+  [...new URLSearchParams(location.search)].map(([name, id]) => [name.toLowerCase(), id.trim()]),
+);
+const participant = ID_PARAMETERS.map((name) => parameters.get(name)).find(Boolean) ?? null;
 const key = remembered(`signalry ${location.pathname} ${participant}`);
 const about = await call("about");
 
@@ -37,14 +45,16 @@ function show(next) {
   const { stage, trial, played } = view;
   $("header").hidden = stage === "new" || stage === "over";
   $("#count").textContent = `${played} of ${about.trials}`;
-  $("#score").textContent = `Score ${view.score}`;
+  $("#score").textContent =
+    about.many_picks && played ? `${percentRight(view)} right` : `Score ${view.score}`;
   Object.assign($("#progress"), { max: about.trials, value: played });
   if (stage === "new") display(instructionsScreen(about, () => act("next", {})));
   if (stage === "ready") act("next", {});
-  if (stage === "lobby") display(notice("Finding you a partner…", "Please keep this page open."));
+  if (stage === "lobby") display(lobbyScreen(view));
   if (stage === "waiting") display(notice("One moment…", "Your partner is getting ready."));
-  if (stage === "over") display(endScreen(view, !participant && (() => startOver())));
+  if (stage === "over") display(endScreen(view, about, !participant && (() => startOver())));
   if (stage === "trial") display(trialScreen(trial, about, act));
+  $("#notebook").hidden = !(about.tutoring && $("#notebook li"));
   // After a time-out the player must ask for more, so an unwatched page plays no further.
   const answered = ["success", "failure"].includes(trial?.outcome);
   if (answered && trial.kind !== "practice" && !about.tutoring) {
@@ -55,7 +65,7 @@ function show(next) {
 function startOver(reason) {
   key.set(null);
   view = null;
-  $("header").hidden = true;
+  $("header").hidden = $("#notebook").hidden = true;
   display(consentScreen(about, join, reason));
 }
 
@@ -75,6 +85,7 @@ async function act(path, body) {
   if (acting) return;
   acting = true;
   actions += 1;
+  document.body.ariaBusy = "true";
   let next = null;
   try {
     next = await call(path, { key: key.get(), body });
@@ -85,6 +96,7 @@ async function act(path, body) {
     if (path === "next") view = null;
   }
   acting = false;
+  document.body.ariaBusy = "false";
   show(next);
 }
 
@@ -103,7 +115,7 @@ async function poll() {
 }
 
 setInterval(() => {
-  if (view?.stage === "over") return;
+  if (acting || view?.stage === "over") return;
   const timeIsUp = screen?.tick?.();
   const waits = view?.trial ? !view.trial.your_move && !view.trial.outcome : view?.stage !== "new";
   if (performance.now() - polledAt > (waits || timeIsUp ? POLL_WAITING : POLL_PLAYING)) poll();

@@ -118,7 +118,7 @@ function drawPlayers() {
       one.id,
       new Date(1000 * one.joined).toLocaleString([], { dateStyle: "short", timeStyle: "short" }),
       one.played,
-      one.score,
+      Math.round(10 * one.score) / 10,
       one.checks_failed ? failed : checks ? "passed" : "–",
       one.excluded ? "excluded" : (one.ending ?? "unfinished"),
       one.code,

@@ -1,6 +1,7 @@
 // The screens before, between and after trials.
 
 import { element, paragraph } from "./dom.js";
+import { timer } from "./timer.js";
 
 function card(title, children, focus = null) {
   const node = element("section.card", {}, element("h1", {}, title), ...children);
@@ -10,6 +11,15 @@ function card(title, children, focus = null) {
 const button = (label, onclick) => element("button", { onclick }, label);
 
 export const notice = (title, text) => card(title, [paragraph(text)]);
+
+export function lobbyScreen({ seconds }) {
+  const { node, tick } = timer(seconds);
+  const text = "Please keep this page open and in view. You will wait no longer than this:";
+  return { ...card("Finding you a partner…", [paragraph(text), node]), tick };
+}
+
+/** Where several pictures are picked, each that is judged rightly earns its share of a trial. */
+export const percentRight = ({ score, played }) => `${Math.round((100 * score) / played)}%`;
 
 export function consentScreen(about, join, reason) {
   const choices = {
@@ -57,16 +67,19 @@ export function instructionsScreen(about, begin) {
   return card("How to play", [list, paragraph(start)], start);
 }
 
-export function endScreen({ ending, code, completion_url: href, score, played }, again) {
+export function endScreen(view, about, again) {
+  const { ending, code, completion_url: href, score, played } = view;
   const farewells = {
-    finished: `You and your partners succeeded in ${score} of ${played} trials.`,
+    finished: about.many_picks
+      ? `In ${played} trials, ${percentRight(view)} of the pictures were judged rightly. Guessing gets 50%.`
+      : `You and your partners succeeded in ${score} of ${played} trials.`,
     "no partner": "No partner came in time. We are sorry to have kept you waiting.",
     left: "You have left the game. You can close this page.",
   };
   return card("Thank you", [
     paragraph(farewells[ending]),
     code && [paragraph("Your completion code:"), element("p.code", {}, code)],
-    Boolean(href) && paragraph(element("a", { href, target: "_top" }, "Hand it in")),
+    Boolean(href) && paragraph(element("a.button", { href, target: "_top" }, "Hand it in")),
     again && paragraph(element("button.quiet", { onclick: again }, "Play again")),
   ]);
 }

@@ -1,11 +1,10 @@
 // One trial's screen: the prompt, the timer, the board, and what can be done next.
 
-import { Board, picture } from "./board.js";
-import { $, element, paragraph } from "./dom.js";
+import { Board } from "./board.js";
+import { element, paragraph } from "./dom.js";
 import { composer, shown } from "./messages.js";
-
-const URGENT = 10; // seconds
-const NOTED = 5; // pictures in an entry of the notebook
+import { note } from "./notebook.js";
+import { timer } from "./timer.js";
 
 const VERDICTS = {
   timeout: "Time ran out",
@@ -39,37 +38,7 @@ function wording(trial, about) {
   return [headings[trial.kind] ?? "Your partner says", said];
 }
 
-function timer(seconds) {
-  const bar = element("progress", { max: seconds?.allowed ?? 1, ariaLabel: "Time left" });
-  const text = element("span");
-  const node = element(seconds ? "div.row.timer" : "div.row.timer.idle", {}, bar, text);
-  // Only for show: the server's clock decides.
-  const end = performance.now() + 1000 * (seconds?.left ?? Infinity);
-  const tick = () => {
-    if (!seconds) return false;
-    const left = Math.max(0, (end - performance.now()) / 1000);
-    bar.value = left;
-    text.textContent = `${Math.ceil(left)} s`;
-    node.classList.toggle("urgent", left <= URGENT);
-    return left === 0;
-  };
-  tick();
-  return { node, tick };
-}
-
-function note({ message, role, pictures, targets, picks }) {
-  const [label, places] = role === "listener" ? ["meant", targets] : ["was taken for", picks];
-  const entry = element(
-    "li",
-    {},
-    paragraph(shown(message), element("span.faint", {}, label)),
-    places.slice(0, NOTED).map((place) => picture(pictures[place])),
-  );
-  $("#notebook ul").prepend(entry);
-  $("#notebook").hidden = false;
-}
-
-/** `act(path, body)` makes a move. `tick()` redraws the timer, and says whether it has run out. */
+/** `act(path, body)` makes a move. */
 export function trialScreen(trial, about, act) {
   const many = about.many_picks;
   const picking = trial.your_move && trial.role === "listener";

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from math import fsum
 from typing import Any, NamedTuple
 
 from signalry.metrics.clusters import clustered_interval
@@ -37,16 +38,16 @@ def by_cell(tallies: Iterable[Tally]) -> dict[Cell, list[Tally]]:
 def accuracy(tallies: Sequence[Tally]) -> Accuracy:
     outcomes: Counter[str] = Counter()
     played: Counter[frozenset[str | None]] = Counter()
-    won = played.copy()
+    won: dict[frozenset[str | None], float] = defaultdict(float)
     for tally in tallies:
         outcomes[tally.outcome] += tally.trials
         if tally.outcome in _COUNTED:
             who = frozenset((tally.speaker, tally.listener))
             played[who] += tally.trials
-            won[who] += tally.trials * (tally.outcome == "success")
+            won[who] += tally.credit
     players = tuple(sorted((won[who], played[who]) for who in played))
     return Accuracy(
-        won.total() / played.total() if played else None,
+        fsum(won.values()) / played.total() if played else None,
         _interval(players) if len(players) > 1 else None,
         played.total(),
         len(players),

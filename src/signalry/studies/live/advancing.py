@@ -123,10 +123,10 @@ class _Trainer:
             self._validation = batches.trials(purpose="validation")
         if config.seed_from == "people":
             self._seed, self._validation = _divide(people, config, whole=not closing.systems)
-        self._unlearned = (
-            self._validation
-            + [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
-        )
+        self._unlearned = [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
+        # Validation trials choose a model's epoch, so they stand in only while tests are few.
+        if len(self._unlearned) < len(self._validation):
+            self._unlearned += self._validation
         if closing.systems and not any(map(self._has_news, config.systems)):
             raise SignalryError(f"round {closing.number} has no new trials to learn from yet")
         self._cast = cast_for(config)

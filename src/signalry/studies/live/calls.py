@@ -38,7 +38,7 @@ def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
     `format` is jsonl, csv, or refbank, whose `out` is a folder. No platform id is written.
     """
     from signalry.records.refbank import TABLES
-    from signalry.records.spreadsheets import write_csv, write_refbank
+    from signalry.records.trial_tables import write_csv, write_refbank
 
     writers = {"jsonl": write_trials, "csv": write_csv, "refbank": write_refbank}
     if format not in writers:

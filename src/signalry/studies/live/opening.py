@@ -104,7 +104,7 @@ def _study(folder: StudyFolder, config: StudyConfig) -> tuple[Host, Round]:
         work = Rounds(folder, config, cast)
         folder.carry_out(work, resume=folder.started, overwrite=False, shown=False)
     host = StudyHost(folder, config, cast)
-    host.draw_pictures()
+    host.warm_up()
     if config.seed_from == "people":
         return host, Round(number=0, systems={})
     systems = {

@@ -1,8 +1,8 @@
 """What a sitting is like. Unlike a study's settings, these may change from one day to the next."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.settings import Settings
 
@@ -13,6 +13,9 @@ CONSENT = (
     "to train the programs. Please type nothing that identifies you.\n\n"
     "You may stop at any time."
 )
+
+# A code of digits reaches us as a number.
+_Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
 
 
 class LiveSettings(Settings):
@@ -38,7 +41,7 @@ class LiveSettings(Settings):
     """How long a player waits for another."""
     require_participant: bool = False
     """Refuse a player whose link has no participant id."""
-    completion_code: str = Field(default="", max_length=200)
+    completion_code: _Code = Field(default="", max_length=200)
     """One code for everyone; if empty, each player gets their own."""
     completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")
     """A link that is shown with the code."""

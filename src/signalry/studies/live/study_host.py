@@ -28,8 +28,10 @@ class StudyHost:
         # Not the study's seed, which is published with it.
         self._rng = torch.Generator().manual_seed(secrets.randbits(63))
 
-    def draw_pictures(self) -> None:
-        """Beforehand, so that the first players need not wait."""
+    def warm_up(self) -> None:
+        """Does now what the first players would otherwise wait for."""
+        # The first word that is in no cache loads a tangram study's text encoder.
+        self._cast.family.fresh(self._config.seed, ["qzxv"])
         for name in set(self._cast.catalogue.names) - self._cast.catalogue.held_out:
             self._picture(name)
 

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text),
         sa.Column("purpose", sa.Text, nullable=False),
         sa.Column("outcome", sa.Text),
+        sa.Column("credit", sa.Double, nullable=False),
         sa.Column("details", sa.Text, nullable=False),
         sa.UniqueConstraint("id", name="live_trials_id_key"),
     )

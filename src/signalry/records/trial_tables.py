@@ -11,6 +11,7 @@ from typing import Any
 from signalry.errors import SignalryError
 from signalry.records.files import replacing
 from signalry.records.refbank import TABLES
+from signalry.records.spreadsheet import as_text
 from signalry.records.trial import FORMAT, Trial
 
 _TRIALS = (
@@ -59,7 +60,8 @@ def write_refbank(folder: Path, trials: Sequence[Trial]) -> None:
         place.append(t.repetition or mentions[game, target])
         seats = [t.listener_board, target, t.speaker, t.listener]
         rows.append([number, game, *place, *seats, bool(reason), reason, t.role, t.simulated])
-        choice = t.listener_board[t.picks[0]] if t.picks else "timed_out"
+        no_pick = "timed_out" if t.outcome == "timeout" else None
+        choice = t.listener_board[t.picks[0]] if t.picks else no_pick
         seconds = t.pick_seconds and round(t.pick_seconds + (t.message_seconds or 0), 3)
         choices.append([number, t.listener, choice, seconds])
         if t.message:
@@ -92,6 +94,4 @@ def _cell(value: Any) -> Any:
         return str(value).upper()
     if isinstance(value, list):
         value = ";".join(map(str, value))
-    # A spreadsheet would run such text as a formula.
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return as_text(value) if isinstance(value, str) else value
