@@ -125,7 +125,7 @@ def test_a_whole_sitting_and_a_round_closed_trained_and_deployed(live_study, dat
 def test_two_people_play_on_a_laptop_and_a_phone(live_study, database, visit):
     live = {"trials": 2, "pairs": 1.0, "completion_code": "C0DE"}
     with venue_at(live_study, database, live=live) as venue, listening(venue) as link:
-        pages = [visit(f"{link}/?workerId=A1"), visit(f"{link}/?workerId=A2", **PHONE)]
+        pages = [visit(f"{link}/?workerId=A1"), visit(f"{link}/?WorkerID=%20A2", **PHONE)]
         begin(pages[0])
         expect(pages[0].get_by_role("heading", name="Finding you a partner")).to_be_visible()
         begin(pages[1])
@@ -144,6 +144,7 @@ def test_two_people_play_on_a_laptop_and_a_phone(live_study, database, visit):
         for page in pages:
             expect(page.locator(".code")).to_have_text("C0DE")
         assert [t.outcome for t in venue.store.trials(purpose="play")] == ["success"] * 2
+        assert [player.participant for player in venue.store.players()] == ["A1", "A2"]
 
 
 def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
@@ -161,9 +162,18 @@ def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
         page.context.set_offline(False)
         expect(page.locator(".tile.target")).to_have_count(10)
         expect(page.locator("#notebook li")).to_have_count(1)
+        page.reload()
+        expect(page.locator("#score")).to_contain_text("% right")
+        expect(page.locator("#notebook li img")).to_have_count(5)
         go_on(page)
+        page.reload()
+        expect(page.locator("#notebook")).to_be_visible()
+        held = []
+        page.route("**/api/say", lambda request: held.append(request))
         for key in ("7", "12", "Erase", "3", "Send"):
             page.get_by_role("button", name=key, exact=True).tap()
+        expect(page.get_by_text("Waiting for your partner")).to_be_visible()
+        held[0].continue_()
         expect(page.locator(".prompt h1")).to_contain_text("Your partner judged")
         heard, said = venue.store.trials(purpose="play")
     assert (heard.picks, said.message) == ([5, 11], [7, 3])

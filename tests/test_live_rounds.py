@@ -65,6 +65,18 @@ def test_each_system_learns_from_its_own_trials_while_play_goes_on(
     assert opened["systems"]["control"]["version"] == "seed"
 
 
+def test_enough_held_out_trials_check_a_model_alone(live_study, learned):
+    with site_at(live_study, live=LENIENT | {"trials": 400, "test_share": 0.5}) as site:
+        person = site.seated()
+        while len(tests := site.store.trials(purpose="test")) < 20:  # as many as validate
+            for _ in range(10):
+                person.move()
+                person.next()
+        check = signalry.advance(live_study).systems["full"].check
+    assert check.trials == len(tests)
+    assert not {t.id for t in tests} & {t.id for trials in learned.values() for t in trials}
+
+
 def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
     tmp_path, quick_start, database, monkeypatch, cli
 ):

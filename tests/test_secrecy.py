@@ -13,6 +13,7 @@ from scipy.stats import binomtest, chisquare
 from live_support import site_at, venue_at
 from signalry.server import views
 from signalry.server.dealing import Dealer
+from signalry.studies.live.host import close_up
 
 UNLIKELY = 1e-7  # the dealer cannot be seeded, so a fair one must almost never fail
 
@@ -58,7 +59,18 @@ def test_pictures_carry_nothing_but_pixels(venue):
     [(_, trial)] = dealt(venue, 1)
     for url in venue.host.pictures(trial.layout, "listener"):
         picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
-        assert (picture.size, picture.info) == ((64, 64), {})
+        assert picture.info == {}
+
+
+def test_a_close_up_loses_no_ink_and_leaves_other_pictures_alone(venue):
+    catalogue = venue.host._cast.catalogue
+    for name in catalogue.names[::37]:
+        whole = catalogue.image(name)
+        near = close_up(whole)
+        assert near.width == near.height < whole.width / 2
+        assert near.crop(near.getbbox()).tobytes() == whole.crop(whole.getbbox()).tobytes()
+    on_white = Image.new("RGB", (50, 40), "white")
+    assert close_up(on_white) is on_white
 
 
 def test_neither_place_nor_earlier_trials_foretell_a_target(venue):

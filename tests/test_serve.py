@@ -2,19 +2,24 @@
 
 import asyncio
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import signalry
 from crowd import Crowd, Server
-from live_support import Person, site_at, venue_at
+from live_support import TOKEN, Person, site_at, venue_at
 from signalry import SignalryError, Study
+from signalry.server.app import create_app
+from signalry.settings import keys
 from signalry.studies.live.opening import opened
+from signalry.studies.live.settings import LiveConfig
 from support import TINY
 
 
@@ -86,9 +91,19 @@ def test_live_settings_are_remembered_and_may_change(live_study, tmp_path):
     file.write_text(f"seed = 0\n[live]\ntrials = 5\nconsent = '''{consent}'''", "utf-8")
     with opened(live_study, None, file, {"live": {"trials": 6}}) as venue:
         assert venue.settings.trials == 6
-    with opened(live_study, None, None, {"live": {"pairs": 1}}) as venue:
+    with opened(live_study, None, None, {"live": {"pairs": 1, "completion_code": 4711}}) as venue:
         settings = venue.settings
     assert (settings.trials, settings.consent, settings.pairs) == (6, consent, 1)
+    assert settings.completion_code == "4711"
+
+
+def test_the_reference_lists_every_live_setting_and_route(live_study):
+    reference = (Path(__file__).parent.parent / "docs/reference.md").read_text()
+    assert re.findall(r"^\| `(live\.\w+)` \|", reference, re.M) == keys(LiveConfig)
+    with venue_at(live_study) as venue:
+        paths = create_app(venue, TOKEN).openapi()["paths"]
+    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+    assert set(re.findall(r"^\| `(\w+ /api/[\w/]+)", reference, re.M)) == routes
 
 
 def test_a_missing_extra_is_named_and_is_not_needed_to_import():
@@ -124,11 +139,15 @@ def test_a_person_learns_and_speaks_a_runs_language(trained, tmp_path, database,
             assert not fluent.message or teacher.trial["picks"] == fluent.picks
             teacher.next()
         assert site.researcher("advance", {}).status_code == 409
+        shown = {row["role"]: row for row in site.researcher("overview").json()["accuracy"]}
     assert cli("export", run, "--out", tmp_path / "people.jsonl")[0] == 0
     lines = list(map(json.loads, (tmp_path / "people.jsonl").read_text().splitlines()))
     accuracies = [line["accuracy"] for line in lines if line.get("role") == "listener"]
     assert len(accuracies) == 12
     assert sum(accuracies) / 12 > 0.6
+    assert teacher.view["score"] == pytest.approx(sum(accuracies))
+    assert shown["listener"]["value"] == pytest.approx(sum(accuracies) / 12)
+    assert (shown["speaker"]["value"], shown["speaker"]["trials"]) == (0.5, 1)
     assert "one target" in cli("export", run, "--format", "refbank", "--out", tmp_path / "x")[2]
 
 

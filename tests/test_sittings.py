@@ -177,9 +177,19 @@ def test_whoever_has_no_partner_plays_with_the_systems(paired):
     lonely = paired.seated()
     paired.wait(170, lonely)
     assert lonely.view["stage"] == "lobby"
+    assert 5 < lonely.view["seconds"]["left"] < 10
     paired.wait(20, lonely)
     lonely.next()
     assert lonely.truth.system in ("full", "baseline")
+
+
+def test_the_lobbys_clock_stops_while_the_server_is_down(live_study):
+    clock = Clock()
+    with site_at(live_study, None, clock, live={"pairs": 1.0}) as site:
+        key = site.seated().key
+    clock.now += 3600
+    with site_at(live_study, None, clock) as site:
+        assert Person(site, key).look()["seconds"]["left"] > 179
 
 
 def test_nobody_waits_for_ever_on_an_idle_partner(paired):

@@ -51,7 +51,7 @@ function drawAccuracy() {
     row.system ?? "two people",
     ROLES[row.role] ?? "",
     percent(row.value),
-    row.interval?.map((end) => Math.round(100 * end)).join("–") ?? "too few players",
+    row.interval?.map((end) => Math.round(100 * end)).join("–") ?? "–",
     range(row.value, row.interval),
     row.trials,
     row.players,
@@ -139,10 +139,11 @@ function draw() {
   if (overview.study) drawModels(overview);
   drawAccuracy();
   drawPlayers();
-  const headings = ["Round", "Purpose", "Speaker", "Listener", "Target", "Message", "Outcome"];
+  const headings = ["Round", "Purpose", "System", "Speaker", "Listener", "Target", "Message", "Outcome"];
   table("#recent", overview.recent, headings, (one) => [
     one.round,
     one.purpose,
+    one.system ?? "",
     one.speaker,
     one.listener,
     one.concept ?? "",

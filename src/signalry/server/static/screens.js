@@ -14,7 +14,7 @@ export const notice = (title, text) => card(title, [paragraph(text)]);
 
 export function lobbyScreen({ seconds }) {
   const { node, tick } = timer(seconds);
-  const text = "Please keep this page open and in view. You will wait no longer than this:";
+  const text = "Please keep this page in view. The wait ends when the timer does, or sooner.";
   return { ...card("Finding you a partner…", [paragraph(text), node]), tick };
 }
 
@@ -33,7 +33,7 @@ export function consentScreen(about, join, reason) {
     element("legend", {}, "Your partner is a program that invented a language."),
     Object.entries(choices).map(([value, label], index) => {
       const radio = element("input", { type: "radio", name: "role", value, checked: !index });
-      return element("label", {}, radio, ` ${label}`);
+      return element("label", {}, radio, label);
     }),
   );
   const role = () => (about.tutoring && roles.querySelector(":checked").value) || null;

@@ -18,9 +18,7 @@ function verdict({ outcome, role, accuracy, pictures }) {
   if (accuracy != null) {
     return `${who} judged ${Math.round(accuracy * pictures.length)} of ${pictures.length} rightly`;
   }
-  return outcome === "success"
-    ? `✓ Success! ${who} found the picture`
-    : `✗ Not this time. ${who} picked another picture`;
+  return outcome === "success" ? `✓ Success! ${who} found it` : "✗ Not this time";
 }
 
 /** A heading, and the line below it. */

@@ -59,6 +59,19 @@ class Host(Protocol):
     ) -> list[Picked]: ...
 
 
+def close_up(image: Image) -> Image:
+    """Without most of its black margin, so that a small object can be seen on a phone.
+
+    The window has a least size, so that larger objects still look larger.
+    """
+    left, top, right, bottom = image.getbbox() or (0, 0, *image.size)
+    side = max(right - left + 2, bottom - top + 2, 3 * image.width // 8)
+    if side >= min(image.size):
+        return image
+    left, top = (left + right - side) // 2, (top + bottom - side) // 2
+    return image.crop((left, top, left + side, top + side))
+
+
 def data_url(image: Image) -> str:
     content = io.BytesIO()
     image.save(content, "PNG")

@@ -66,4 +66,11 @@ class LiveConfig(Settings):
 
 
 # Puzzling out an invented language takes longer than reading English.
-FOR_RUNS = {"attention_checks": 0, "speaker_seconds": 300.0, "trial_seconds": 600.0}
+FOR_RUNS = {
+    "title": "An invented language",
+    "consent": "What you send and pick, and how long you take, is recorded, and may be used for "
+    "research. You may stop at any time.",
+    "attention_checks": 0,
+    "speaker_seconds": 300.0,
+    "trial_seconds": 600.0,
+}

@@ -13,7 +13,7 @@ from signalry.records.live import Layout, Message
 from signalry.records.trial import Role
 from signalry.studies.cast import Cast
 from signalry.studies.folder import StudyFolder
-from signalry.studies.live.host import Opponent, Picked, Rules, Said, data_url
+from signalry.studies.live.host import Opponent, Picked, Rules, Said, close_up, data_url
 from signalry.studies.study_config import SYSTEMS, StudyConfig
 from signalry.studies.versions import load_agent
 
@@ -24,7 +24,7 @@ class StudyHost:
         self._folder, self._config, self._cast = folder, config, cast
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(self._read_agent)
-        self._picture = cache(lambda name: data_url(cast.catalogue.image(name)))
+        self._picture = cache(lambda name: data_url(close_up(cast.catalogue.image(name))))
         # Not the study's seed, which is published with it.
         self._rng = torch.Generator().manual_seed(secrets.randbits(63))
 
