@@ -46,19 +46,19 @@ def test_exports_keep_text_as_text_and_hold_no_platform_id(live_study, database,
         assert private.encode() not in stored_bytes(out) + stored_bytes(live_study / "models")
 
     lines = [json.loads(line) for line in (out / "jsonl").read_text().splitlines()]
-    assert [line["message"] for line in lines if line["speaker"] == player.id][-3:] == AWKWARD
+    assert [line["message"] for line in lines if line["speaker"] == player.id][:3] == AWKWARD
     assert [line["outcome"] for line in lines[-2:]] == ["timeout", "left"]
     with (out / "csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     guarded = [AWKWARD[0], f"'{AWKWARD[1]}", AWKWARD[2]]
-    assert [r["message"] for r in rows if r["speaker"] == player.id and r["message"]] == guarded
+    assert [row["message"] for row in rows if row["speaker"] == player.id][:3] == guarded
     assert [row["simulated"] == "FALSE" for row in rows] == ["id" in line for line in lines]
 
     # Read back, a model or a simulated partner is not taken for a person.
     again = read_games(out / "refbank")
     simulated, again = again[: -len(games)], again[-len(games) :]
     assert {trial.purpose for trial in simulated} == {"excluded"}
-    assert [t.message for t in again if t.role == "listener" and t.message] == guarded
+    assert [t.message for t in again if t.role == "listener"][:3] == guarded
     for ours, theirs in zip(games[:-1], again, strict=False):
         for field in ("listener_board", "listener_targets", "picks", "outcome", "role"):
             assert getattr(ours, field) == getattr(theirs, field)

@@ -9,6 +9,12 @@ from playwright.sync_api import expect
 from live_support import AWKWARD, TOKEN, listening, venue_at
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+UNHURRIED = {"speaker_seconds": 600.0, "trial_seconds": 900.0}
+# Feedback moves on after 1.5 s, which a busy machine could miss. Here it waits for `moveOn()`.
+HOLD_FEEDBACK = """
+const later = setTimeout;
+window.setTimeout = (task, ms) => (ms === 1500 ? (window.moveOn = task) : later(task, ms));
+"""
 expect.set_options(timeout=30_000)
 
 
@@ -27,6 +33,7 @@ def visit(browser):
         page.on("pageerror", faults.append)
         page.on("dialog", answer)
         page.on("console", lambda line: "Security" in line.text and faults.append(line.text))
+        page.add_init_script(HOLD_FEEDBACK)
         page.goto(link)
         return page
 
@@ -57,9 +64,8 @@ def my_move(page):
 
 
 def go_on(page):
-    """At once, or else the page does so by itself."""
-    page.locator("text=Continue").wait_for()
-    page.evaluate("document.querySelector('.controls .row > button')?.click()")
+    expect(page.get_by_role("button", name="Continue")).to_be_focused()
+    page.keyboard.press("Enter")
     page.locator("text=Continue").wait_for(state="detached")
 
 
@@ -81,7 +87,7 @@ def play_by_keyboard(page, text):
 
 def test_a_whole_sitting_and_a_round_closed_trained_and_deployed(live_study, database, visit):
     live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
-    with venue_at(live_study, database, live=live) as venue, listening(venue) as link:
+    with venue_at(live_study, database, live=live | UNHURRIED) as venue, listening(venue) as link:
         page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")
         expect(page.locator(".consent")).to_have_text(AWKWARD[0])
         begin(page)
@@ -122,9 +128,9 @@ def test_a_whole_sitting_and_a_round_closed_trained_and_deployed(live_study, dat
         expect(desk.locator("#models tbody td").nth(1)).to_have_text("seed")
 
 
-def test_two_people_play_on_a_laptop_and_a_phone(live_study, database, visit):
+def test_two_people_play_on_a_laptop_and_a_phone(live_study, visit):
     live = {"trials": 2, "pairs": 1.0, "completion_code": "C0DE"}
-    with venue_at(live_study, database, live=live) as venue, listening(venue) as link:
+    with venue_at(live_study, live=live | UNHURRIED) as venue, listening(venue) as link:
         pages = [visit(f"{link}/?workerId=A1"), visit(f"{link}/?WorkerID=%20A2", **PHONE)]
         begin(pages[0])
         expect(pages[0].get_by_role("heading", name="Finding you a partner")).to_be_visible()
@@ -140,7 +146,9 @@ def test_two_people_play_on_a_laptop_and_a_phone(live_study, database, visit):
             assert pages[1].evaluate("document.documentElement.scrollWidth") == 360
             listener.locator(f'.tile:has([src="{target}"])').click()
             listener.get_by_role("button", name="Confirm").click()
-            expect(speaker.locator(".prompt h1")).to_contain_text("Success")
+            for page in pages:
+                expect(page.locator(".prompt h1")).to_contain_text("Success")
+                page.evaluate("moveOn()")
         for page in pages:
             expect(page.locator(".code")).to_have_text("C0DE")
         assert [t.outcome for t in venue.store.trials(purpose="play")] == ["success"] * 2

@@ -122,7 +122,7 @@ def test_a_person_learns_and_speaks_a_runs_language(trained, tmp_path, database,
         student = site.seated(role="listener")
         assert "targets" not in student.trial
         first = student.trial
-    with site_at(run) as site:
+    with site_at(run, live={"trials": 12}) as site:
         student = Person(site, student.key)
         assert student.look()["trial"]["pictures"] == first["pictures"]
         shown = student.do("pick", {"trial": first["id"], "picks": []})["trial"]

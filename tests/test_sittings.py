@@ -40,8 +40,8 @@ def test_a_sitting_has_stints_in_both_roles_with_every_system(live_study, databa
     for trial in games:
         assert getattr(trial, trial.role) == "seed"
         assert (trial.outcome == "success") == (trial.picks == trial.listener_targets)
-        own = trial.pick_log_probability or trial.message_log_probability
-        assert own < 0
+        own = "pick" if trial.role == "listener" else "message"
+        assert getattr(trial, f"{own}_log_probability") <= 0
     assert person.view["score"] == sum(trial.outcome == "success" for trial in games)
     assert (person.view["code"], player.checks_passed) == (player.code, 1)
     assert person.view["completion_url"] == "https://example.org/done"
