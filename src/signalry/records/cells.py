@@ -155,7 +155,7 @@ def attributes(cell: Any) -> Meaning:
     elif isinstance(cell, str) and cell:
         tokens = _tokens(cell)
         if not (_listed(cell) or all(map(_is_number, tokens))):
-            parts = re.split(r"\s*[,;|]\s*", cell)
+            parts = re.split(r"\s*(?:[,|]|;(?!$))\s*", cell)  # a final ; is punctuation
             words = parts if len(parts) > 1 else cell.split()
             tokens = [word for word in words if word not in _SENTENCE_MARKS]
         cell = tuple(tokens)
