@@ -112,6 +112,7 @@ def test_messages_split_into_symbols(tmp_path, cells, options, expected):
     ("cell", "expected"),
     [
         ("dark red,circle", ("dark red", "circle")),
+        ("red;&lt;", ("red", "&lt;")),
         ("['dark red', 'circle']", ("dark red", "circle")),
         ("{'size': 2, 'colour': 'red'}", ("red", 2)),
         ('{"size":2,"colour":"red"}', ("red", 2)),
@@ -238,7 +239,7 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.jsonl", '{"message": [1]}\n{"message": null}', "", "line 2, message"),
         ("f.jsonl", "[1, 2]\n[1, 2", "", "line 2 is not JSON"),
         ("f.jsonl", "[1, 2]\n[1.5]", "", "line 2, message"),
-        ("f.jsonl", "[1, 2]\n" + "[" * 50 + "]" * 50, "", "line 2, message"),
+        ("f.jsonl", "[1, 2]\n[1, " + "[" * 50 + "]" * 51, "", "line 2, message"),
         ("f.jsonl", '{"format": "signalry.trial", "version": 99}', "", "upgrade"),
         ("f.json", '[{"message": [1]}]', "", "one row a line"),
         ("f.json", '[\n  {"message": [1]}\n]', "", "line 1 starts an array of rows"),
@@ -283,9 +284,10 @@ def test_a_run_its_sample_and_mu_and_goodmans_file_agree(cli, tmp_path):
     assert json.loads(cli("analyze", tmp_path / "s.jsonl", "--json")[1])["ami"] == result.ami
     assert signalry.analyze(tmp_path / "s.jsonl", resamples=0, group="seen").groups == result.groups
 
+    said = run.corpus
     lines = [
         f"1 {joined(s + 2 for s in message)} 2 0,<s> {concept} </s>,{seen}"
-        for message, concept, seen in zip(*vars(run.corpus).values(), strict=True)
+        for message, concept, seen in zip(said.messages, said.concepts, said.seen, strict=True)
     ]
     path = saved(tmp_path, "\n".join(["lang,true_lang,md", *lines]))
     assert signalry.analyze(path, resamples=0, group="md").groups["False"].topsim == result.topsim
