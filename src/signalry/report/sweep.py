@@ -1,6 +1,7 @@
 """The section of a report on a sweep: its table, its trends, and its runs' training."""
 
 from collections.abc import Sequence
+from math import floor, log10
 from pathlib import Path
 
 from signalry.records.sweep_results import (
@@ -45,11 +46,12 @@ def _table(results: SweepResults) -> Table:
         means = (_mean(own[name]) if name in own else None for name in measures)
         rows.append([*map(spelled, condition.values()), *counts, *means])
     shared = f" All have {described(results.settings)}." if results.settings else ""
+    varied = [name.replace(".", " ") for name in results.columns]  # so that headings can wrap
     failures = [f"Failed ({described(run.settings)}): {run.error}." for run in results.failed]
     return Table(
         f"Sweep {results.name}",
         f"Means over seeds, with the standard deviation in brackets.{shared}{_partner(results)}",
-        [*results.columns, "Runs", "Planned", *map(heading, measures)],
+        [*varied, "Runs", "Planned", *map(heading, measures)],
         rows,
         failures + _undefined(results.table),
     )
@@ -88,8 +90,7 @@ def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[
     caption += f" A line for each {' and '.join(held[0])}." * bool(held[0]) + _partner(results)
     figures: list[Block] = []
     for title, measures in layouts[results.command].items():
-        traces = {heading(measure): lines(measure) for measure in measures}
-        if any(traces.values()):
+        if traces := {heading(name): drawn for name in measures if (drawn := lines(name))}:
             plot = charts.panels(traces, x, charts.axis(""), height=330, shared=False)
             figures.append(Figure(f"{title} against {along}", caption, plot))
     return figures
@@ -102,7 +103,7 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
             heading(test.measure, percent=False),
             Number(test.n, 0),
             number(test.rho),
-            None if test.p is None else f"{test.p:.2g}",
+            _p_value(test.p),
         ]
         for test in tests
     ]
@@ -132,6 +133,11 @@ def _training(results: SweepResults, folder: Path) -> list[Block]:
 
 def _mean(row: Row) -> Number | None:
     return Number.mean(row.values, percent=is_accuracy(row.measure))
+
+
+def _p_value(p: float | None) -> Number | None:
+    """To two significant digits, as far as twelve decimals reach."""
+    return None if p is None else Number(p, max(2, 1 - floor(log10(max(p, 1e-11)))))
 
 
 def _place(row: Row, along: str) -> float:
