@@ -1,6 +1,6 @@
 """A sweep of one-thread runs on every core, against the same runs one after another.
 
-    python benchmarks/sweep.py [--steps 600] [--workers 2]
+    python benchmarks/sweep.py [--steps 400] [--workers 2]
 
 There are two baselines: a `signalry train` command for each run, and the sweep with one worker,
 which loads PyTorch only once. If processor time grows with the workers, the cores slow each other
@@ -31,7 +31,7 @@ def timed(name, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=400)
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
     steps, workers = arguments.steps, arguments.workers

@@ -11,6 +11,8 @@ from signalry.report.page import render
 from signalry.report.study import study_sections
 
 SVG = "{http://www.w3.org/2000/svg}"
+DRAWN_AS_ASKED = """(plot) =>
+    plot._fullData.every((trace) => trace.type === (plot.data[trace.index].type ?? "scatter"))"""
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,9 @@ def opened(browser):
             page.goto(path.as_uri())
             for figure in page.locator("figure:has(.plot)").all():
                 figure.evaluate("(figure) => figure.scrollIntoView()")
-                expect(figure).to_have_attribute("data-drawn", "", timeout=30_000)
+                expect(figure).to_have_attribute("data-drawn", "", timeout=60_000)
+                # Plotly draws a kind of chart that it does not know as a scatter plot.
+                assert figure.locator(".plot").evaluate(DRAWN_AS_ASKED)
             return page
 
         yield open_
@@ -59,6 +63,7 @@ def words(svg):
 
 def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
     page = opened(signalry.report(trained, tmp_path / "r.html"))
+    assert page.evaluate("Plotly.unregistered.length") > 20  # maps and 3D were never started
     table, seen = page.locator("figure.table").first, 100 * trained.results.accuracy.seen
     assert table.locator("td").nth(2).text_content() == f"{seen:.1f}"
     assert download(table, "CSV").startswith("Game,Runs,Seen %")

@@ -17,6 +17,8 @@ from signalry.report.tables import Table
 
 Block = Table | Figure | Sunbursts | Games | str  # a string is a paragraph
 
+_REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
+
 
 @dataclass(frozen=True)
 class Section:
@@ -43,5 +45,14 @@ def render(title: str, summary: str, sections: Sequence[Section]) -> str:
         version=version("signalry"),
         style=(assets / "page.css").read_text("utf-8"),
         script=(assets / "page.js").read_text("utf-8"),
-        plotly=get_plotlyjs(),
+        plotly=_chart_library(),
     )
+
+
+def _chart_library() -> str:
+    """Plotly, with its kinds of chart left for page.js to register when it needs them.
+
+    Most of Plotly's start goes to maps and 3D. A bundle of another shape is left whole, and works.
+    """
+    source: str = get_plotlyjs()
+    return _REGISTRATION.sub(lambda found: f".unregistered=[{found[1].replace('()', '')}]", source)

@@ -7,6 +7,25 @@ const SYMBOL_COLOURS = [
 ];
 const SUNBURSTS_IN_A_ROW = 3;
 
+// The browser compiles a script with an address on another thread, and the page stays usable.
+const library = new Promise((loaded) => {
+  const source = document.getElementById("chart-library").textContent;
+  const script = document.createElement("script");
+  script.src = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+  script.onload = loaded;
+  document.head.append(script);
+});
+
+// A module tells its kind only once it has run. Those that we use come before the slow ones.
+const registered = new Set(["scatter"]);
+function register({ type = "scatter" }) {
+  while (!registered.has(type) && Plotly.unregistered?.length) {
+    const module = Plotly.unregistered.shift()();
+    Plotly.register(module);
+    registered.add(module.name);
+  }
+}
+
 // One language's messages as a tree of their beginnings.
 function sunburst(burst, plot, domain) {
   const nodes = new Map([["", { parent: "", label: " ", colour: "#fff", value: 0, said: "all" }]]);
@@ -81,6 +100,8 @@ function chart(figure) {
   const plot = JSON.parse(figure.querySelector("script").textContent);
   const redraw = async () => {
     const { data, layout } = select ? sunbursts(plot, plot.meanings[select.selectedIndex]) : plot;
+    await library;
+    data.forEach(register);
     await Plotly.newPlot(area, data, layout, { displayModeBar: false });
     figure.dataset.drawn = "";
   };
