@@ -65,7 +65,7 @@ function drawModels({ rounds, study, training }) {
     ...one,
     others: (study.versions[system] ?? []).filter((version) => version !== one.version).reverse(),
   }));
-  table("#models", deployed, ["System", "Plays with", "Trials learned from", ""], (row) => {
+  table("#models", deployed, ["System", "Plays with", "Learned from", ""], (row) => {
     const options = row.others.map((version) => element("option", {}, version));
     const choice = element("select", { ariaLabel: `Another model for ${row.system}` }, options);
     const deploy = () =>
