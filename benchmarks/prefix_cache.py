@@ -32,7 +32,7 @@ def noise(item):
 
 def with_prefix(model, board):
     heard = model.listening([board], [[UTTERANCE]])
-    spoken = model.speaking([board], torch.arange(PLACES)[None], [[UTTERANCE] * PLACES])
+    spoken = model.speaking([board], torch.eye(PLACES).bool()[None], [[UTTERANCE] * PLACES])
     return torch.cat([heard.flatten(), spoken.flatten()])
 
 

@@ -1,10 +1,12 @@
 from collections import Counter
+from math import exp
 
 import pytest
 import torch
 
 from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
 from signalry.agents.language.joint import Agent
+from signalry.agents.language.roles import picked
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.learning.examples import Example, Examples
 from signalry.learning.feedback import fit
@@ -13,11 +15,12 @@ from signalry.worlds.shapeworld.catalogue import Gallery
 from support import rng
 
 BOARD = ("red circle 0", "blue square 0", "green triangle 0")
+ONE = torch.eye(3).bool()  # each place as a set
 
 
-@pytest.fixture(scope="module")
-def family():
-    return CompactFamily(Gallery(0), spelling_vectors, CompactSettings())
+@pytest.fixture(scope="module", params=[False, True], ids=["one", "many"])
+def family(request):
+    return CompactFamily(Gallery(0), spelling_vectors, CompactSettings(), many_picks=request.param)
 
 
 @pytest.mark.parametrize(
@@ -25,16 +28,19 @@ def family():
 )
 def test_any_utterance_gets_a_sensible_answer(family, text):
     agent = Agent(family.fresh(0, ["red"]), SamplingSettings(), listening_lambda=0.5)
-    assert agent.listen([BOARD], [text], rng()).exp().sum().item() == pytest.approx(1, abs=1e-4)
+    scores = agent.listen([BOARD], [text], rng())
+    [(_, chance)] = picked(scores, many=agent.model.many_picks)
+    assert 1 / 8 - 1e-4 < exp(chance) <= 1
+    assert agent.model.many_picks or scores.exp().sum().item() == pytest.approx(1, abs=1e-4)
 
 
 @torch.no_grad()
 def test_a_score_does_not_depend_on_the_rest_of_the_batch(family):
     model, texts = family.fresh(0, ["red", "dot"]), ["red dot", "", "a new red word"]
-    together = model.speaking([BOARD], torch.tensor([[0, 1, 2]]), [texts])[0]
+    together = model.speaking([BOARD], ONE[None], [texts])[0]
     heard = model.listening([BOARD], [texts])[0]
     for place, text in enumerate(texts):
-        alone = model.speaking([BOARD], torch.tensor([[place]]), [[text]])
+        alone = model.speaking([BOARD], ONE[None, [place]], [[text]])
         torch.testing.assert_close(alone[0, 0], together[place])
         torch.testing.assert_close(model.listening([BOARD], [[text]])[0, 0], heard[place])
 
@@ -43,10 +49,10 @@ def test_a_score_does_not_depend_on_the_rest_of_the_batch(family):
 def test_utterances_are_drawn_as_often_as_they_are_scored(family):
     model = family.fresh(0, ["red", "dot"])
     settings = SamplingSettings(candidates=250, temperature=1)
-    drawn = model.sample([BOARD] * 40, torch.zeros(40, dtype=torch.long), settings, rng())
+    drawn = model.sample([BOARD] * 40, ONE[[0] * 40], settings, rng())
     counts = Counter(text for row in drawn for text in row)
     texts = ["", "red", "dot", "red dot", "dot red"]
-    chances = model.speaking([BOARD], torch.zeros(1, 5, dtype=torch.long), [texts])[0].exp()
+    chances = model.speaking([BOARD], ONE[None, [0] * 5], [texts])[0].exp()
     expected = (chances[1:] / (1 - chances[0])).tolist()  # it never stays silent
     assert [counts[text] / 10_000 for text in texts[1:]] == pytest.approx(expected, abs=0.015)
 
@@ -55,17 +61,17 @@ def test_utterances_are_drawn_as_often_as_they_are_scored(family):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_untrained_speaker_knows_how_to_stop(family, seed):
     model = family.fresh(seed, [f"word{n}" for n in range(300)])
-    drawn = model.sample([BOARD], torch.tensor([0]), SamplingSettings(candidates=200), rng())[0]
+    drawn = model.sample([BOARD], ONE[:1], SamplingSettings(candidates=200), rng())[0]
     assert sum(map(model.tokens, drawn)) / 200 < 4
 
 
 def test_it_learns_to_say_new_words_and_understands_their_variants(family):
     names = ["wugwug", "blicket", "daxdax"]
-    examples = [Example(BOARD, place, name) for place, name in enumerate(names)]
+    examples = [Example(BOARD, (place,), name) for place, name in enumerate(names)]
     model = family.fresh(0, names)
     settings = FeedbackSettings(epochs=1, least_updates=60, batch=3, learning_rate=0.01)
     fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
     agent = Agent(model, SamplingSettings())
-    assert [u.text for u in agent.speak([BOARD] * 3, torch.eye(3).bool(), rng())] == names
+    assert [u.text for u in agent.speak([BOARD] * 3, ONE, rng())] == names
     plurals = [f"{name}s" for name in names]
     assert agent.listen([BOARD] * 3, plurals, rng()).argmax(1).tolist() == [0, 1, 2]

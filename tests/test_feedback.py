@@ -20,6 +20,7 @@ BOARD = ("a", "b")
 class Table(torch.nn.Module):
     """Two items and two utterances, x and y, with one logit for each pairing in each role."""
 
+    many_picks = False
     boards_at_once = 1
 
     def __init__(self, heard=((0.5, 0.5),) * 2, said=((0.5, 0.5),) * 2):
@@ -34,7 +35,7 @@ class Table(torch.nn.Module):
         return self.heard[["xy".index(u) for u in utterances[0]]][:, items].log_softmax(1)[None]
 
     def speaking(self, boards, targets, utterances):
-        items = [BOARD.index(boards[0][place]) for place in targets[0]]
+        items = [BOARD.index(boards[0][place]) for place in targets[0].int().argmax(1)]
         return self.said.log_softmax(1)[items, ["xy".index(u) for u in utterances[0]]][None]
 
     def sample(self, boards, targets, settings, rng):
@@ -72,8 +73,8 @@ def test_the_gradient_is_the_one_worked_out_by_hand():
     Speaking, mean of one, halved: a failure logged at 1/100, so c = 50 is clipped to 5.
     """
     model = Table()
-    listening = [Example(BOARD, 0, "x"), Example(BOARD, 1, "y", failed_at=log(1 / 4))]
-    speaking = [Example(BOARD, 0, "y", failed_at=log(1 / 100))]
+    listening = [Example(BOARD, (0,), "x"), Example(BOARD, (1,), "y", failed_at=log(1 / 4))]
+    speaking = [Example(BOARD, (0,), "y", failed_at=log(1 / 100))]
     accumulate_gradient(model, Examples(listening, speaking), largest_weight=5)
     torch.testing.assert_close(model.heard.grad, torch.tensor([[-1, 1], [-2, 2]]) / 8)
     torch.testing.assert_close(model.said.grad, torch.tensor([[-5, 5], [0, 0]]) / 4)
@@ -83,7 +84,7 @@ def test_the_gradient_is_the_one_worked_out_by_hand():
 def test_a_failed_trials_true_target_never_reaches_the_learner(sharing):
     failed = trial("listener", "failure")
     other_target = replace(failed, speaker_targets=[2], listener_targets=[1])
-    expected = Examples(listening=[Example(("a", "b", "c"), 0, "x", failed_at=-1.0)])
+    expected = Examples(listening=[Example(("a", "b", "c"), (0,), "x", failed_at=-1.0)])
     assert examples_from([failed], sharing=sharing) == expected
     assert examples_from([other_target], sharing=sharing) == expected
 
@@ -114,7 +115,7 @@ def test_training_stops_early_keeps_the_best_epoch_and_reshuffles_boards():
         seen.append(model.heard.detach().clone())
         return next(scores)
 
-    examples = [Example(BOARD, 0, "x"), Example(BOARD, 0, "y" * 41)]
+    examples = [Example(BOARD, (0,), "x"), Example(BOARD, (0,), "y" * 41)]
     settings = FeedbackSettings(patience=2, learning_rate=0.1, batch=8)
     fit(model, Examples(examples, examples), validate, settings, seed=0)
     assert len(seen) == 4
@@ -124,7 +125,7 @@ def test_training_stops_early_keeps_the_best_epoch_and_reshuffles_boards():
 
 
 def test_a_nan_loss_is_reported():
-    examples = [Example(BOARD, 0, "x")]
+    examples = [Example(BOARD, (0,), "x")]
     model = Table(heard=((-1.0, 1.0),) * 2)
     with pytest.raises(SignalryError, match="NaN"):
         fit(model, Examples(examples, examples), lambda: 0, FeedbackSettings(), seed=0)

@@ -29,7 +29,8 @@ from tiny_idefics import AROUND, END, IMAGE_TOKENS, SPECIAL, save_tiny
 
 MACHINE = Machine(CPU, bfloat16=False)
 BOARD = ["a", "b", "c"]
-FIRST = torch.tensor([[0]])
+ONE = torch.eye(10).bool()  # each place as a set
+FIRST = ONE[None, :1]
 
 
 def noise(item):
@@ -118,7 +119,7 @@ def test_cached_prefix_equals_separate_passes(folder, family, places, monkeypatc
     boards, said = [board, board[::-1]], [["a dog", "x", "tall tree"], ["fish", "fish", "a"]]
     targets = torch.tensor([[0, 1, places - 1], [1, 0, 0]])
 
-    heard, spoken = model.listening(boards, said), model.speaking(boards, targets, said)
+    heard, spoken = model.listening(boards, said), model.speaking(boards, ONE[targets], said)
     assert (heard.shape, spoken.shape) == ((2, 3, places), (2, 3))
     for row, k in np.ndindex(2, 3):
         expected = plain.listening(boards[row], said[row][k])
@@ -249,7 +250,7 @@ def test_greedy_sampling_equals_separate_passes(folder, family, monkeypatch):
         _, logp = plain.next_tokens(BOARD, plain.request(2) + expected)
         expected += plain.tokenizer.decode([letters[logp[-1, letters].argmax()]])
     settings = SamplingSettings(candidates=18, top_k=1, max_tokens=8)
-    assert model.sample([BOARD], torch.tensor([2]), settings, rng()) == [[expected] * 18]
+    assert model.sample([BOARD], ONE[[2]], settings, rng()) == [[expected] * 18]
 
 
 def test_samples_follow_the_generator_and_hold_only_text(family, monkeypatch):
@@ -388,12 +389,12 @@ def test_smolvlm_speaks_listens_and_learns_from_real_trials(real_data):
 
     def losses():
         listening = model.listening(boards, said)[0].diagonal().mean()
-        return -torch.stack([listening, model.speaking(boards, targets, said).mean()])
+        return -torch.stack([listening, model.speaking(boards, ONE[targets], said).mean()])
 
     with torch.no_grad():
         before = losses()
         english, scrambled = model.speaking(
-            boards, targets * 0, [["a black shape", "shape a black"]]
+            boards, ONE[targets * 0], [["a black shape", "shape a black"]]
         )[0]
     assert english > scrambled
     settings = SamplingSettings(candidates=4, max_tokens=10)

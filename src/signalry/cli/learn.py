@@ -16,7 +16,7 @@ def learn(
     out: Annotated[Path, typer.Option(help="The study's folder.")],
     world: Annotated[str | None, typer.Option(help="shapeworld (the default) or tangrams.")] = None,
     data: Annotated[Path | None, typer.Option(help="KiloGram's folder, if not fetched.")] = None,
-    game: Annotated[str | None, typer.Option(help="ref.")] = None,
+    game: Annotated[str | None, typer.Option(help="ref (the default), setref or concept.")] = None,
     agent: Annotated[str | None, typer.Option(help="compact, or an Idefics-family model.")] = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     systems: Annotated[str | None, typer.Option(help="Of full,no-ji,no-ds,baseline.")] = None,

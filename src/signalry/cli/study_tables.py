@@ -43,9 +43,11 @@ def _show_simulated(results: StudyResults, rows: Rows) -> None:
         held_out = f"{percent(row.held_out_comprehension)} / {percent(row.held_out_generation)}"
         table.add_row(name, str(row.round), *played, percent(row.fresh_comprehension), held_out)
     show_table(f"Accuracy in % (95% interval) on {results.world}, with a simulated partner", table)
+    _explain_sets(results)
+    unseen = "items" if results.game == "ref" else "concepts and items"
     print(
         "Fresh: comprehension of descriptions that are kept out of play.\n"
-        "Held out: both roles, on items that are never trained on.\n"
+        f"Held out: both roles, on {unseen} that are never trained on.\n"
         f"The simulated partners with each other: {_with_interval(results.partners, 'success')}.\n"
     )
 
@@ -60,11 +62,17 @@ def _show_with_people(results: StudyResults, rows: Rows) -> None:
         table.add_row(name, str(row.round), *(counted(row, role) for role in _ROLES), unanswered)
     title = f"Accuracy in % (95% interval over players) on {results.world}, with people"
     show_table(title, table)
+    _explain_sets(results)
     print(
         "T/L/E: trials that timed out, that a player left, and in which the model failed.\n"
         "Time-outs count against the accuracy; the other two are not in it.\n"
         f"People with each other: {counted(results.together, 'success')}.\n"
     )
+
+
+def _explain_sets(results: StudyResults) -> None:
+    if results.game != "ref":
+        print(f"A success in the {results.game} game is all the targets, and nothing else.")
 
 
 def _show_language(results: StudyResults, rows: Rows) -> None:

@@ -1,17 +1,24 @@
-"""Reference games on boards of named items: one message, one click."""
+"""Deals games on boards of named items: one target, or the examples of a concept."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from signalry.worlds.catalogue import Catalogue
+from signalry.worlds.catalogue import Catalogue, ConceptCatalogue
 
 
 @dataclass(frozen=True)
 class Setting:
+    """The fields of a `Trial` that are known before it is played."""
+
+    game: str
     speaker_board: list[str]
+    speaker_targets: list[int]
     listener_board: list[str]
-    target: str
+    listener_targets: list[int]
+    concept: str | None = None
+    seen: bool | None = None
 
 
 def deal_settings(
@@ -21,6 +28,43 @@ def deal_settings(
     settings = []
     for _ in range(count):
         board = catalogue.board(rng, held_out=held_out)
-        orders = [[board[place] for place in rng.permutation(len(board))] for _ in range(2)]
-        settings.append(Setting(orders[0], orders[1], board[rng.integers(len(board))]))
+        speaker, listener = _shuffled(board, rng), _shuffled(board, rng)
+        settings.append(_setting("ref", speaker, listener, [board[rng.integers(len(board))]]))
     return settings
+
+
+def deal_concepts(
+    catalogue: ConceptCatalogue,
+    game: str,
+    set_size: int,
+    count: int,
+    rng: np.random.Generator,
+    *,
+    held_out: bool = False,
+) -> list[Setting]:
+    """Each about a new concept. In the concept game, the players have no picture in common."""
+    drawn, settings = set_size * (2 if game == "concept" else 1), []
+    for _ in range(count):
+        concept, targets, others = catalogue.examples(rng, drawn, held_out=held_out)
+        speaker = _shuffled(targets[:set_size] + others[:set_size], rng)
+        listener = _shuffled(targets[-set_size:] + others[-set_size:], rng)
+        settings.append(_setting(game, speaker, listener, targets, concept, not held_out))
+    return settings
+
+
+def _shuffled(board: list[str], rng: np.random.Generator) -> list[str]:
+    return [board[place] for place in rng.permutation(len(board))]
+
+
+def _setting(
+    game: str,
+    speaker: list[str],
+    listener: list[str],
+    targets: Collection[str],
+    concept: str | None = None,
+    seen: bool | None = None,
+) -> Setting:
+    def places(board: list[str]) -> list[int]:
+        return [place for place, name in enumerate(board) if name in targets]
+
+    return Setting(game, speaker, places(speaker), listener, places(listener), concept, seen)

@@ -9,7 +9,7 @@ from signalry.records.trial import Trial
 @dataclass(frozen=True)
 class Example:
     board: tuple[str, ...]
-    place: int  # a listener's own pick, or the target that a speaker was given
+    places: tuple[int, ...]  # a listener's own picks, or the targets that a speaker was given
     utterance: str
     # Of a failure, the log-probability of the action when it was taken; None for a success.
     failed_at: float | None = None
@@ -29,13 +29,13 @@ def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
             continue
         text, success = str(trial.message).lower(), trial.outcome == "success"
         if trial.role == "speaker":
-            board, place = trial.speaker_board, trial.speaker_targets[0]
+            board, places = trial.speaker_board, trial.speaker_targets
             logged = trial.message_log_probability
         else:
-            board, place, logged = trial.listener_board, trial.picks[0], trial.pick_log_probability
+            board, places, logged = trial.listener_board, trial.picks, trial.pick_log_probability
         if not success and (trial.role is None or logged is None):
             continue  # somebody else's mistake
-        example = Example(tuple(board), place, text, None if success else logged)
+        example = Example(tuple(board), tuple(places), text, None if success else logged)
         both = trial.role is None or (sharing and success)
         if both or trial.role == "listener":
             found.listening.append(example)

@@ -1,7 +1,6 @@
 """Learns both roles from success and failure."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from math import ceil, log
 
@@ -9,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from signalry.agents.language.joint import log_listening
 from signalry.agents.language.model import Model
+from signalry.agents.language.roles import as_sets
 from signalry.errors import SignalryError
 from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
@@ -28,14 +29,18 @@ def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight
     return torch.where(failed, weights, -1) * log_now
 
 
+def _sets(examples: Sequence[Example]) -> Tensor:
+    return as_sets([e.places for e in examples], len(examples[0].board))[:, None]
+
+
 def _log_listening(model: Model, examples: Sequence[Example]) -> Tensor:
-    scores = model.listening([e.board for e in examples], [[e.utterance] for e in examples])
-    return scores[:, 0].gather(1, torch.tensor([[e.place] for e in examples]))[:, 0]
+    heard = model.listening([e.board for e in examples], [[e.utterance] for e in examples])
+    return log_listening(model, heard, _sets(examples))[:, 0]
 
 
 def _log_speaking(model: Model, examples: Sequence[Example]) -> Tensor:
-    places, utterances = [[e.place] for e in examples], [[e.utterance] for e in examples]
-    return model.speaking([e.board for e in examples], torch.tensor(places), utterances)[:, 0]
+    boards, utterances = [e.board for e in examples], [[e.utterance] for e in examples]
+    return model.speaking(boards, _sets(examples), utterances)[:, 0]
 
 
 def accumulate_gradient(model: Model, batch: Examples, largest_weight: float) -> None:
@@ -104,4 +109,5 @@ def _endless(examples: list[Example], rng: np.random.Generator) -> Iterator[Exam
             example = examples[index]
             order = rng.permutation(len(example.board)).tolist()
             board = tuple(example.board[place] for place in order)
-            yield replace(example, board=board, place=order.index(example.place))
+            places = tuple(map(order.index, example.places))
+            yield Example(board, places, example.utterance, example.failed_at)

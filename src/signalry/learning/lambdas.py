@@ -7,6 +7,7 @@ from torch import Tensor
 
 from signalry.agents.joint import joint
 from signalry.agents.language.joint import Agent
+from signalry.agents.language.roles import as_sets
 from signalry.records.trial import Trial
 
 _LAMBDAS = [tenth / 10 for tenth in range(11)]
@@ -17,16 +18,20 @@ _RIVALS = 9
 def choose_lambdas(agent: Agent, trials: Sequence[Trial]) -> tuple[float, float]:
     """For listening, and for speaking. It needs no partner.
 
-    Listening must find each trial's target among its board. Speaking must find the description
-    that succeeded among those of the next few trials.
+    Listening must find each trial's targets among its candidates. Speaking must find the
+    description that succeeded among those of the next few trials.
     """
     boards = [trial.listener_board for trial in trials]
     texts = [str(trial.message).lower() for trial in trials]
-    places = torch.tensor([trial.listener_targets[0] for trial in trials])
+    targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
     lineups = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
+    sets, own, other = agent.listening_scores(boards, texts)
+    # Targets that the search does not reach are missed whatever lambda is.
+    reached, right = (sets == targets[:, None]).all(2).nonzero().T
+    first = torch.zeros(len(trials), dtype=torch.long)
     return (
-        best_lambda(*agent.listening_scores(boards, texts), places),
-        best_lambda(*agent.speaking_scores(boards, places, lineups), torch.zeros_like(places)),
+        best_lambda(own[reached], other[reached], right) if len(reached) else 1.0,
+        best_lambda(*agent.speaking_scores(boards, targets, lineups), first),
     )
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import torch
 
-from signalry.agents.language.roles import EnglishListener
+from signalry.agents.language.roles import EnglishListener, picked
 from signalry.errors import SignalryError
 from signalry.records.trial import Trial
 from signalry.worlds.sampling import stream
 
 
 def understood(listener: EnglishListener, trials: Sequence[Trial]) -> list[bool]:
-    """For each trial, whether the listener picks its target from its message."""
+    """For each trial, whether the listener picks exactly its targets from its message."""
     by_size = defaultdict(list)
     for number, trial in enumerate(trials):
         by_size[len(trial.listener_board)].append(number)
@@ -23,6 +23,7 @@ def understood(listener: EnglishListener, trials: Sequence[Trial]) -> list[bool]
         scores = listener.listen(boards, messages, stream(torch.device("cpu"), "replay"))
         if scores.isnan().any():
             raise SignalryError("the model's scores turned NaN; lower learning.learning_rate")
-        for number, pick in zip(numbers, scores.argmax(1).tolist(), strict=True):
-            right[number] = pick in trials[number].listener_targets
+        many = trials[numbers[0]].game != "ref"
+        for number, (picks, _) in zip(numbers, picked(scores, many=many), strict=True):
+            right[number] = picks == trials[number].listener_targets
     return right

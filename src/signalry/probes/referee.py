@@ -1,41 +1,38 @@
-"""Seats two players at reference games, and records what each did."""
+"""Seats two players at games in English, and records what each did."""
 
 from collections.abc import Sequence
 
 import torch
 
-from signalry.agents.language.roles import Player, Utterance
+from signalry.agents.language.roles import Player, as_sets, picked
 from signalry.games.reference import Setting
 from signalry.records.trial import Trial
-
-
-def describe(speaker: Player, settings: Sequence[Setting], rng: torch.Generator) -> list[Utterance]:
-    boards = [setting.speaker_board for setting in settings]
-    targets = torch.tensor([[name == s.target for name in s.speaker_board] for s in settings])
-    return speaker.speaker.speak(boards, targets, rng)
 
 
 def play(
     speaker: Player, listener: Player, settings: Sequence[Setting], rng: torch.Generator
 ) -> list[Trial]:
-    """The listener gets its own board and the text, and nothing else."""
-    said = describe(speaker, settings, rng)
+    """The speaker gets its own board and targets; the listener, its own board and the text."""
+    boards, many = [setting.speaker_board for setting in settings], settings[0].game != "ref"
+    targets = as_sets([setting.speaker_targets for setting in settings], len(boards[0]))
+    said = speaker.speaker.speak(boards, targets, rng)
     boards = [setting.listener_board for setting in settings]
     scores = listener.listener.listen(boards, [utterance.text for utterance in said], rng)
-    chances, picks = (column.tolist() for column in scores.log_softmax(1).max(1))
-    return [
-        Trial(
-            speaker=speaker.name,
-            listener=listener.name,
-            speaker_board=setting.speaker_board,
-            speaker_targets=[setting.speaker_board.index(setting.target)],
-            listener_board=setting.listener_board,
-            listener_targets=[setting.listener_board.index(setting.target)],
-            message=utterance.text,
-            picks=[pick],
-            outcome="success" if setting.listener_board[pick] == setting.target else "failure",
-            message_log_probability=utterance.log_probability,
-            pick_log_probability=chance,
+    trials = []
+    moves = zip(settings, said, picked(scores, many=many), strict=True)
+    for setting, utterance, (picks, chance) in moves:
+        wrong = len(set(picks) ^ set(setting.listener_targets))
+        trials.append(
+            Trial(
+                **vars(setting),
+                speaker=speaker.name,
+                listener=listener.name,
+                message=utterance.text,
+                picks=picks,
+                outcome="failure" if wrong else "success",
+                accuracy=round(1 - wrong / len(setting.listener_board), 6) if many else None,
+                message_log_probability=utterance.log_probability,
+                pick_log_probability=chance,
+            )
         )
-        for setting, utterance, pick, chance in zip(settings, said, picks, chances, strict=True)
-    ]
+    return trials

@@ -41,7 +41,7 @@ class RoundResults(Rates):
     """On descriptions that are kept out of all play."""
     held_out_comprehension: float | None
     held_out_generation: float | None
-    """Both on boards of items that are never trained on."""
+    """Both on items that are never trained on, and in games of sets on such concepts too."""
     length: float | None
     vocabulary: int
     new_words: int
@@ -74,6 +74,8 @@ class PartnerResults(Rates):
 
 class StudyResults(BaseModel):
     world: str
+    game: str = "ref"
+    """In setref and concept, a success is the whole set and nothing else."""
     agent: str
     partner: str
     """Who the systems played with: simulated, human, or "simulated, then human"."""

@@ -70,7 +70,7 @@ def _step(trial: Trial) -> int:
 
 
 def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Drawer) -> Games:
-    """Games of one target and one click, by their headings."""
+    """Games in English on the listener's board, by their headings."""
     games = [
         {
             "heading": heading,

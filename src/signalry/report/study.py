@@ -43,6 +43,13 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         f"after round, with {results.partner} partners. The full system couples comprehension and "
         "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
     )
+    tested = _TESTED
+    if results.game != "ref":
+        about += (
+            f" In the {results.game} game a description is of a set, and a trial succeeds only if "
+            "the listener picks all its targets and nothing else."
+        )
+        tested = {key: title.replace("items", "concepts") for key, title in _TESTED.items()}
     if "control" in results.systems:
         about += " Control is the first round's full system, deployed again later."
     if together := _figure(results.together, "success"):
@@ -69,12 +76,12 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         learning.append(_outcomes(results))
     else:
         title = "Accuracy on what was never trained on"
-        learning += _chart(results, title, bars, _TESTED)
-        learning.append(_table(results, title, brackets, _percent(_TESTED)))
+        learning += _chart(results, title, bars, tested)
+        learning.append(_table(results, title, brackets, _percent(tested)))
     learning += [*_human_games(results), *games]
     spoken = (
         f"Of systems that learned with {results.partner} partners. Length is in words; new words "
-        "are in none of the system's earlier rounds; SND is how much its descriptions of one item "
+        "are in none of the system's earlier rounds; SND is how much its descriptions of one thing "
         "differ; MAUVE is their likeness to people's."
     )
     if with_people:

@@ -34,7 +34,8 @@ def _games(study: Study, results: StudyResults) -> Block:
     for number in dict.fromkeys(played[:1] + played[-1:]):
         for role, verb in _ROLES.items():
             for trial in study.trials(system=system, round=number, role=role, purpose="play")[:1]:
-                trials[f"Round {number}, {system} {verb}"] = trial
+                about = f" (the concept is {trial.concept})" if trial.game != "ref" else ""
+                trials[f"Round {number}{about}, {system} {verb}"] = trial
     if not trials:
         return f"No games are shown: {system} has played none yet."
     caption = (

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
 
 from signalry.agents.language.compact import Vectors
 from signalry.agents.language.compact_family import (
@@ -13,6 +16,7 @@ from signalry.agents.language.compact_family import (
 )
 from signalry.agents.language.model import Family
 from signalry.agents.language.roles import Player
+from signalry.agents.simulated.logical import LogicalListener, LogicalSpeaker
 from signalry.agents.simulated.recalling import (
     Memories,
     RecallingListener,
@@ -20,13 +24,14 @@ from signalry.agents.simulated.recalling import (
     divide,
 )
 from signalry.agents.simulated.scripted import ScriptedListener, ScriptedSpeaker
+from signalry.games.reference import Setting, deal_concepts, deal_settings
 from signalry.metrics.wording import vocabulary
 from signalry.records.trial import SIMULATED
 from signalry.studies.study_config import StudyConfig
 from signalry.worlds.catalogue import Catalogue
 from signalry.worlds.machine import Machine
 from signalry.worlds.pretrained import TextEncoder
-from signalry.worlds.shapeworld.catalogue import Gallery
+from signalry.worlds.shapeworld.catalogue import ConceptGallery, Gallery
 from signalry.worlds.tangrams.catalogue import Tangrams
 from signalry.worlds.tangrams.download import cached_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
@@ -37,10 +42,17 @@ WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
 PARTNER, RESERVED = SIMULATED, f"{SIMULATED}, reserved descriptions"
 
 
+class Deal(Protocol):
+    def __call__(
+        self, count: int, rng: np.random.Generator, *, held_out: bool = False
+    ) -> list[Setting]: ...
+
+
 @dataclass(frozen=True)
 class Cast:
     machine: Machine
     catalogue: Catalogue
+    deal: Deal
     family: Family
     # Made on demand, since people need none. The second says only what is kept out of play.
     partners: Callable[[], tuple[Player, Player]]
@@ -52,6 +64,8 @@ def cast_for(config: StudyConfig) -> Cast:
         machine = Machine.choose("cpu", "float32", large=False)
     else:
         machine = Machine.choose(config.device, config.precision, large=True)
+    if config.many_picks:
+        return _concept_cast(config, machine)
     catalogue: Catalogue
     vectors: Vectors = spelling_vectors
     if config.world == "shapeworld":
@@ -70,12 +84,26 @@ def cast_for(config: StudyConfig) -> Cast:
             # These words only fill a cache and set axes. A model says only what it has learned.
             usual = sorted(vocabulary(memories.texts()))
             vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
+    deal = partial(deal_settings, catalogue)
     if compact:
-        return Cast(machine, catalogue, CompactFamily(catalogue, vectors, config.compact), partners)
+        compacts = CompactFamily(catalogue, vectors, config.compact)
+        return Cast(machine, catalogue, deal, compacts, partners)
     from signalry.agents.language.idefics import IdeficsFamily
 
     family = IdeficsFamily(config.agent, catalogue.image, config.lora, machine)
-    return Cast(machine, catalogue, family, partners)
+    return Cast(machine, catalogue, deal, family, partners)
+
+
+def _concept_cast(config: StudyConfig, machine: Machine) -> Cast:
+    gallery = ConceptGallery(config.split_seed)
+    deal = partial(deal_concepts, gallery, config.game, config.set_size)
+    family = CompactFamily(gallery, spelling_vectors, config.compact, many_picks=True)
+    listener = LogicalListener(gallery.meaning)
+    partners = (
+        Player(PARTNER, LogicalSpeaker(gallery.likeliest_concept), listener),
+        Player(RESERVED, LogicalSpeaker(gallery.likeliest_concept, reserved=True), listener),
+    )
+    return Cast(machine, gallery, deal, family, lambda: partners)
 
 
 def _recalling_partners(memories: Memories) -> tuple[Player, Player]:

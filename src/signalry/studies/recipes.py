@@ -79,3 +79,10 @@ COMPACT_LEARNING: dict[str, Any] = {
     "threads": 1,
     "precision": "auto",
 }
+
+# How the compact agent's settings and the schedule differ in games of sets.
+CONCEPT_LEARNING: dict[str, Any] = {
+    "compact": {"size": 24, "dropout": 0.0},
+    "learning": {"batch": 64, "learning_rate": 0.015, "epochs": 4, "least_updates": 40},
+    "schedule": {"seed_trials": 400, "first_round": 400, "growth": 100, "probe_trials": 300},
+}

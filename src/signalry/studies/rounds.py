@@ -6,7 +6,7 @@ import torch
 
 from signalry.agents.language.roles import Player
 from signalry.errors import SignalryError
-from signalry.games.reference import Setting, deal_settings
+from signalry.games.reference import Setting
 from signalry.probes.referee import play
 from signalry.records.trial import ROLES, Trial
 from signalry.store import TrialStore
@@ -62,7 +62,7 @@ class Rounds:
 
     def _deal(self, count: int, *name: int | str, held_out: bool = False) -> list[Setting]:
         rng = numpy_stream(self._config.seed, "boards", *name)
-        return deal_settings(self._cast.catalogue, count, rng, held_out=held_out)
+        return self._cast.deal(count, rng, held_out=held_out)
 
     def _rng(self, *name: int | str) -> torch.Generator:
         return stream(torch.device("cpu"), self._config.seed, *name)

@@ -14,7 +14,7 @@ from signalry.agents.language.settings import (
 from signalry.learning.settings import FeedbackSettings
 from signalry.settings import Settings, merge
 from signalry.studies.config import MachineSettings, gather, validated
-from signalry.studies.recipes import COMPACT_LEARNING, STUDY_RECIPES
+from signalry.studies.recipes import COMPACT_LEARNING, CONCEPT_LEARNING, STUDY_RECIPES
 
 MAX_TRIALS = 100_000  # for one role of one system in one round; the paper's most is 3,500
 
@@ -65,8 +65,10 @@ class StudyConfig(MachineSettings):
     """What is talked about."""
     data: str | None = Field(default=None, min_length=1)
     """KiloGram's folder; the fetched copy if unset."""
-    game: Literal["ref"] = "ref"
-    """One target among ten items."""
+    game: Literal["ref", "setref", "concept"] = "ref"
+    """One target among ten items, or on ShapeWorld a concept's examples."""
+    set_size: int = Field(default=5, ge=1, le=10)
+    """Targets on a board of setref or concept, and distractors too."""
     agent: str = Field(default="compact", min_length=1)
     """compact, or an Idefics-family model's hub name or folder."""
     recipe: Literal["fast", "paper"] = "fast"
@@ -96,6 +98,11 @@ class StudyConfig(MachineSettings):
             raise ValueError("systems names one system twice")
         if self.world == "shapeworld" and (self.data or self.seed_games):
             raise ValueError("data and seed_games need world = 'tangrams'")
+        if self.many_picks and (self.world, self.agent) != ("shapeworld", "compact"):
+            raise ValueError(
+                f"game = {self.game!r} needs world = 'shapeworld', which has concepts, and agent "
+                "= 'compact'; a vision-language agent picks one image, so it plays only ref"
+            )
         if self.seed_from == "people" and (self.rounds or self.seed_games):
             raise ValueError("seed_from = 'people' is for `signalry serve`, without seed_games")
         if self.agent == "compact" and (
@@ -109,6 +116,10 @@ class StudyConfig(MachineSettings):
                 f"the last round would pass {MAX_TRIALS:,} trials; lower schedule.growth"
             )
         return self
+
+    @property
+    def many_picks(self) -> bool:
+        return self.game != "ref"
 
     def deployed(self, round: int) -> list[str]:
         with_control = "full" in self.systems and 1 < round == self.rounds
@@ -134,4 +145,6 @@ def resolve_study(
     start = STUDY_RECIPES.get(str(given.get("recipe", "fast")), {})
     if (start | given).get("agent", "compact") == "compact":
         start = merge(start, COMPACT_LEARNING)
+    if given.get("game", "ref") != "ref":
+        start = merge(start, CONCEPT_LEARNING)
     return validated(StudyConfig, start, given, file)

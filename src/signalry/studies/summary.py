@@ -57,7 +57,10 @@ def summarise(
             probes = find(role="speaker", purpose="probe")
             language = language_figures(
                 [str(trial.message) for trial in probes],
-                [catalogue.meaning(t.speaker_board[t.speaker_targets[0]]) for t in probes],
+                [
+                    t.concept or catalogue.meaning(t.speaker_board[t.speaker_targets[0]])
+                    for t in probes
+                ],
                 said_before.setdefault(system, set()),
             )
             name = version_name(system, round - 1)
@@ -68,6 +71,7 @@ def summarise(
     together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
     return StudyResults(
         world=config.world,
+        game=config.game,
         agent=config.agent,
         partner="simulated",
         partners=PartnerResults(**rates({"success": successes(together)})),

@@ -31,3 +31,13 @@ class Catalogue(Protocol):
 
     def resolve(self, name: str) -> str:
         """The item that a file of real games means by this name."""
+
+
+class ConceptCatalogue(Protocol):
+    def examples(
+        self, rng: np.random.Generator, count: int, *, held_out: bool
+    ) -> tuple[str, list[str], list[str]]:
+        """A concept's name, `count` items that it holds and `count` that it does not.
+
+        The concept and the items are all held out, or none is.
+        """

@@ -16,7 +16,7 @@ from signalry.worlds.sampling import choose, cumulative
 Vectors = Callable[[Sequence[str]], Tensor]
 MAX_WORDS = 64  # of an utterance; the rest is not heard
 _END = 0  # also stands before the first word
-_STATE = 32
+STATE = 32
 _FIRST_LENGTH = 2  # about how many words an untrained speaker says
 _POSITIONS = 8  # later positions count as the last of these
 _ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
@@ -29,6 +29,11 @@ def _words(utterance: str) -> tuple[str, ...]:
     return tuple(words(utterance)[:MAX_WORDS])
 
 
+def prototypes(seen: Tensor, sets: Tensor) -> Tensor:
+    """The mean of each set's images, or zero if it has none: (boards, K, size)."""
+    return sets.float() @ seen / sets.sum(2, keepdim=True).clamp_min(1)
+
+
 class Compact(nn.Module):
     """Images and words meet in one space, which both roles use.
 
@@ -37,6 +42,7 @@ class Compact(nn.Module):
     comes from its fixed vector, so any word is understood and scored; only `sayable` are said.
     """
 
+    many_picks = False
     boards_at_once = 128
 
     def __init__(
@@ -54,20 +60,20 @@ class Compact(nn.Module):
         self._numbers = {word: number for number, word in enumerate(self._vocabulary)}
         self._known = pad(vectors(sayable), (0, 0, 1, 0))
         width = self._known.shape[1]
-        self.image = nn.Linear(features.shape[1], settings.size, bias=False)
+        self.image: nn.Module = nn.Linear(features.shape[1], settings.size, bias=False)
         self.word = nn.Linear(width, settings.size, bias=False)
-        self.importance = nn.Linear(width, 1)
-        self.syntax = nn.Linear(width, _STATE, bias=False)
+        self.importance: nn.Module = nn.Linear(width, 1)
+        self.syntax = nn.Linear(width, STATE, bias=False)
         # Training may stop early, and a speaker that cannot yet stop would then learn from its
         # own babble. So the end mark starts out likely, and has a vector of its own.
         frequency = torch.zeros(len(self._vocabulary))
         frequency[_END] = log(len(self._vocabulary) / _FIRST_LENGTH) / _BIAS_GAIN
         self.frequency = nn.Parameter(frequency)
-        self.end = nn.Parameter(torch.zeros(1, _STATE))
-        self.position = nn.Parameter(torch.randn(_POSITIONS, _STATE))
-        self.history = nn.Linear(2 * _STATE, _STATE)
-        self.contrast = nn.Linear(settings.size, _STATE)
-        self.next = nn.Linear(_STATE, _STATE + 1)
+        self.end = nn.Parameter(torch.zeros(1, STATE))
+        self.position = nn.Parameter(torch.randn(_POSITIONS, STATE))
+        self.history = nn.Linear(2 * STATE, STATE)
+        self.contrast: nn.Module = nn.Linear(settings.size, STATE)
+        self.next: nn.Module = nn.Linear(STATE, STATE + 1)
 
     def weights(self) -> dict[str, nn.Parameter]:
         return dict(self.named_parameters())
@@ -109,7 +115,7 @@ class Compact(nn.Module):
             own = (queries * embedding(said, outputs)).sum(1) + bias[-1]
             total = queries @ outputs[_END] + bias[_END] - log_p
             log_p = torch.where(is_known, log_p, own - torch.logaddexp(total, own))
-        return log_p.new_zeros(len(numbers)).index_add(0, rows, log_p).view_as(targets)
+        return log_p.new_zeros(len(numbers)).index_add(0, rows, log_p).view(targets.shape[:2])
 
     def sample(
         self,
@@ -119,7 +125,7 @@ class Compact(nn.Module):
         rng: torch.Generator,
     ) -> list[list[str]]:
         count = settings.candidates
-        intents = self._intend(boards, targets[:, None].expand(-1, count))
+        intents = self._intend(boards, targets[:, None].expand(-1, count, -1))
         syntax, outputs, bias = self._lexicon(self._known)
         said = torch.zeros(len(intents), min(settings.max_tokens, MAX_WORDS), dtype=torch.long)
         rows = torch.arange(len(intents))
@@ -159,9 +165,9 @@ class Compact(nn.Module):
         return torch.tensor(table), vectors
 
     def _intend(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
-        """For each target: how it differs from its board, then its place in the shared space."""
+        """For each set: how it differs from its board, then its place in the shared space."""
         seen = self._see(boards)
-        target = seen.gather(1, targets[..., None].expand(-1, -1, seen.shape[2]))
+        target = prototypes(seen, targets)
         contrast = self.contrast(target - seen.mean(1, keepdim=True))
         return torch.cat([contrast, target], 2).flatten(0, 1)
 
@@ -178,7 +184,7 @@ class Compact(nn.Module):
         """What the word at each (row, step) of `numbers` should be like."""
         before = pad(numbers, (2, 0))[rows[:, None], steps[:, None] + torch.arange(2)]
         intent = embedding(rows, intents)
-        state = self.history(embedding(before, syntax).flatten(1)) + intent[:, :_STATE]
+        state = self.history(embedding(before, syntax).flatten(1)) + intent[:, :STATE]
         state = state + embedding(steps.clamp_max(_POSITIONS - 1), self.position)
-        wanted, gate = self.next(state.tanh()).split([_STATE, 1], 1)
-        return torch.cat([wanted, 2 * gate.sigmoid() * intent[:, _STATE:]], 1)
+        wanted, gate = self.next(state.tanh()).split([STATE, 1], 1)
+        return torch.cat([wanted, 2 * gate.sigmoid() * intent[:, STATE:]], 1)

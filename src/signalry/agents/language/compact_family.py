@@ -11,26 +11,38 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from signalry.agents.language.compact import Compact, Vectors
+from signalry.agents.language.compact_sets import CompactForSets
 from signalry.agents.language.settings import CompactSettings
 from signalry.worlds.catalogue import Catalogue
 from signalry.worlds.sampling import seeded
 
 _LENGTH = 4.0  # of every input vector
 _IMAGE_AXES, _WORD_AXES = 256, 192
+_IMAGE_AXES_FOR_SETS = 32  # its image network has a hidden layer, and would memorise with more
 _SPELLING_SIZE = 128
 
 
 class CompactFamily:
-    def __init__(self, catalogue: Catalogue, vectors: Vectors, settings: CompactSettings) -> None:
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        vectors: Vectors,
+        settings: CompactSettings,
+        *,
+        many_picks: bool = False,
+    ) -> None:
+        self._kind = CompactForSets if many_picks else Compact
         self._items = {name: number for number, name in enumerate(catalogue.names)}
         features = catalogue.features()
         trained_on = torch.tensor([name not in catalogue.held_out for name in catalogue.names])
-        self._features = _condenser(features[trained_on], _IMAGE_AXES, whitening=0.5)(features)
+        axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
+        self._features = _condenser(features[trained_on], axes, whitening=0.5)(features)
         self._vectors, self._settings = vectors, settings
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):
-            return Compact(self._items, self._features, self._vectors, words, self._settings).eval()
+            model = self._kind(self._items, self._features, self._vectors, words, self._settings)
+        return model.eval()
 
 
 def condensed_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
+from typing import Any
 
 import torch
 from PIL.Image import Image
@@ -60,6 +61,7 @@ class IdeficsFamily:
 class IdeficsModel:
     """One adapter, and what has been computed with its present weights."""
 
+    many_picks = False
     boards_at_once = 1  # boards run in turn, so more would only hold more activations
 
     def __init__(self, family: IdeficsFamily, weights: Weights) -> None:
@@ -87,7 +89,7 @@ class IdeficsModel:
     ) -> Tensor:
         rows = []
         with self._adapted():
-            for board, places, said in zip(boards, targets.tolist(), utterances, strict=True):
+            for board, places, said in zip(boards, _places(targets), utterances, strict=True):
                 answers = [self._prompts.read(utterance) for utterance in said]
                 prompts = [
                     self._prompts.speaker[place] + answer
@@ -105,7 +107,7 @@ class IdeficsModel:
     ) -> list[list[str]]:
         rows = []
         with torch.no_grad(), self._adapted():
-            for board, target in zip(boards, targets.flatten().tolist(), strict=True):
+            for board, target in zip(boards, _places(targets), strict=True):
                 prefix = self._prefix(board)
                 drawn: list[Tokens] = []
                 while left := settings.candidates - len(drawn):
@@ -217,6 +219,11 @@ class IdeficsModel:
     def _forget(self) -> None:
         self._own_features.cache_clear()
         self._last_board = None
+
+
+def _places(targets: Tensor) -> list[Any]:
+    """Of sets that hold one each."""
+    return targets.int().argmax(-1).tolist()
 
 
 def _see(pretrained: Pretrained, image: Callable[[str], Image], item: str) -> Tensor:

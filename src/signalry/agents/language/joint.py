@@ -6,10 +6,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from signalry.agents.joint import joint
+from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
 from signalry.agents.language.model import Board, Model
 from signalry.agents.language.roles import Utterance
 from signalry.agents.language.settings import SamplingSettings
+
+
+def log_listening(model: Model, heard: Tensor, sets: Tensor) -> Tensor:
+    """log P_l(set | I, u), from what `model.listening` returned."""
+    if model.many_picks:
+        return set_log_probability(heard, sets)
+    return torch.where(sets, heard, 0).sum(-1)
 
 
 @dataclass(frozen=True)
@@ -25,33 +32,48 @@ class Agent:
     def listen(
         self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
     ) -> Tensor:
-        both = self.listening_scores(boards, messages, speaker=self.listening_lambda < 1)
-        return joint(*both, self.listening_lambda).log_softmax(1)
+        weight = self.listening_lambda
+        if weight == 1 and self.model.many_picks:  # there is nothing to search for
+            parts, texts = self._parts(len(boards)), [[text.lower()] for text in messages]
+            return torch.cat([self.model.listening(boards[p], texts[p])[:, 0] for p in parts])
+        sets, own, other = self.listening_scores(boards, messages, speaker=weight < 1)
+        scores = joint(own, other, weight)
+        return margins(sets, scores) if self.model.many_picks else scores.log_softmax(1)
 
     @torch.no_grad()
     def listening_scores(
         self, boards: Sequence[Board], messages: Sequence[str], *, speaker: bool = True
-    ) -> tuple[Tensor, Tensor]:
-        """Each role's (boards, places) log-probabilities; the speaker's are zero if unasked."""
-        own, other = [], []
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """(boards, K, places) candidate sets, and each role's (boards, K) log-probabilities.
+
+        The speaker's are zero if unasked.
+        """
+        found = []
         for part in self._parts(len(boards)):
             texts = [[message.lower()] for message in messages[part]]
-            own.append(self.model.listening(boards[part], texts)[:, 0])
-            if speaker:
-                places = torch.arange(own[-1].shape[1]).expand_as(own[-1])
-                each = [text * places.shape[1] for text in texts]
-                other.append(self.model.speaking(boards[part], places, each))
-        return torch.cat(own), torch.cat(other) if speaker else torch.zeros(())
+            heard = self.model.listening(boards[part], texts)
+            if self.model.many_picks:
+                sets = likeliest_sets(heard[:, 0], self.sampling.sets)
+            else:
+                sets = torch.eye(heard.shape[2], dtype=torch.bool).expand(len(heard), -1, -1)
+            own = log_listening(self.model, heard, sets)
+            each = [text * sets.shape[1] for text in texts]
+            other = (
+                self.model.speaking(boards[part], sets, each) if speaker else torch.zeros_like(own)
+            )
+            found.append((sets, own, other))
+        sets, own, other = map(torch.cat, zip(*found, strict=True))
+        return sets, own, other
 
     @torch.no_grad()
     def speak(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
     ) -> list[Utterance]:
-        places, said = targets.int().argmax(1), []
+        said = []
         for part in self._parts(len(boards)):
-            drawn = self.model.sample(boards[part], places[part], self.sampling, rng)
+            drawn = self.model.sample(boards[part], targets[part], self.sampling, rng)
             heard, own = self.speaking_scores(
-                boards[part], places[part], drawn, listener=self.speaking_lambda > 0
+                boards[part], targets[part], drawn, listener=self.speaking_lambda > 0
             )
             for row, best in enumerate(joint(heard, own, self.speaking_lambda).argmax(1).tolist()):
                 said.append(Utterance(drawn[row][best], own[row, best].item()))
@@ -61,19 +83,19 @@ class Agent:
     def speaking_scores(
         self,
         boards: Sequence[Board],
-        places: Tensor,
+        targets: Tensor,
         utterances: Sequence[Sequence[str]],
         *,
         listener: bool = True,
     ) -> tuple[Tensor, Tensor]:
         """Each role's (boards, K) log-probabilities; the listener's are zero if unasked."""
-        targets = places[:, None].expand(-1, len(utterances[0]))
+        sets = targets[:, None].expand(-1, len(utterances[0]), -1)
         own, other = [], []
         for part in self._parts(len(boards)):
-            own.append(self.model.speaking(boards[part], targets[part], utterances[part]))
+            own.append(self.model.speaking(boards[part], sets[part], utterances[part]))
             if listener:
                 heard = self.model.listening(boards[part], utterances[part])
-                other.append(heard.gather(2, targets[part, :, None])[..., 0])
+                other.append(log_listening(self.model, heard, sets[part]))
         return torch.cat(other) if listener else torch.zeros(()), torch.cat(own)
 
     def _parts(self, count: int) -> list[slice]:

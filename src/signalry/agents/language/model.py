@@ -15,20 +15,25 @@ class Model(Protocol):
     """Queries come grouped by board, K to each, so that a board is encoded once.
 
     The boards of one call are equally large. Log-probabilities are at temperature 1, are
-    returned on the CPU, and carry gradients unless the caller has turned those off.
+    returned on the CPU, and carry gradients unless the caller has turned those off. Targets
+    are sets: boolean rows over a board's places.
     """
+
+    @property
+    def many_picks(self) -> bool:
+        """Whether it plays games of sets. If not, every set holds one place."""
 
     @property
     def boards_at_once(self) -> int:
         """How many boards one call should hold."""
 
     def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
-        """log P_l(place | board, utterance): (boards, K, places)."""
+        """(boards, K, places): log P_l(place | board, utterance), or a logit for each if many."""
 
     def speaking(
         self, boards: Sequence[Board], targets: Tensor, utterances: Sequence[Sequence[str]]
     ) -> Tensor:
-        """log P_s(utterance | board, target), with the end mark: (boards, K), as `targets` is."""
+        """log P_s(utterance | board, targets), with the end mark, for (boards, K, places) sets."""
 
     def sample(
         self,
@@ -37,7 +42,7 @@ class Model(Protocol):
         settings: SamplingSettings,
         rng: torch.Generator,
     ) -> list[list[str]]:
-        """`settings.candidates` lower-case utterances for each board's one target."""
+        """`settings.candidates` lower-case utterances for each of (boards, places) sets."""
 
     def tokens(self, utterance: str) -> int:
         """Its length, without the end mark."""

@@ -14,6 +14,8 @@ class SamplingSettings(Settings):
     """Only this many of the likeliest tokens can be drawn."""
     max_tokens: int = Field(default=30, ge=1, le=256)
     """Longest utterance drawn."""
+    sets: int = Field(default=16, ge=1, le=1024)
+    """In games of sets, how many of its likeliest a joint listener weighs."""
 
 
 class LoraSettings(Settings):

@@ -11,8 +11,7 @@ from signalry.agents.language.roles import Utterance
 from signalry.metrics.wording import words
 from signalry.worlds.sampling import uniform
 
-# Earlier words are used more often.
-_WORDS = {
+WORDS = {
     "red": ("red", "crimson", "scarlet", "ruby"),
     "blue": ("blue", "navy", "azure", "cobalt"),
     "green": ("green", "lime", "emerald"),
@@ -25,9 +24,14 @@ _WORDS = {
     "ellipse": ("ellipse", "oval", "egg"),
     "triangle": ("triangle", "wedge", "pyramid"),
 }
-_FEATURES = {word: feature for feature, synonyms in _WORDS.items() for word in synonyms}
+FEATURES = {word: feature for feature, synonyms in WORDS.items() for word in synonyms}
 _PHRASES = ("{c} {s}", "the {c} {s}", "a {s} that is {c}", "pick the {c} {s}", "{s} in {c}")
 _RESERVED_PHRASES = ("find something {c} shaped like a {s}", "my {s} looks {c}")
+
+
+def favoured(options: Sequence[str], draw: float) -> str:
+    """The option for a uniform draw. Earlier ones come more often."""
+    return options[int(len(options) * draw**2)]
 
 
 class ScriptedSpeaker:
@@ -48,8 +52,8 @@ class ScriptedSpeaker:
         if not self._reserved:
             phrases += ["the {c} one"] * (colours.count(colour) == 1)
             phrases += ["the only {s}"] * (shapes.count(shape) == 1)
-        options = (phrases, _WORDS[colour], _WORDS[shape])
-        phrase, c, s = (o[int(len(o) * d**2)] for o, d in zip(options, draws, strict=True))
+        options = (phrases, WORDS[colour], WORDS[shape])
+        phrase, c, s = map(favoured, options, draws)
         return re.sub(r"\ba (?=[aeiou])", "an ", phrase.format(c=c, s=s))
 
 
@@ -66,7 +70,7 @@ class ScriptedListener:
         return 10 * fits + uniform(rng, *fits.shape) / 100
 
     def _fit(self, board: Board, message: str) -> list[int]:
-        heard = [_FEATURES[word] for word in words(message) if word in _FEATURES]
+        heard = [FEATURES[word] for word in words(message) if word in FEATURES]
         # Only the first two count, or listing everything would cost a speaker nothing.
         named = set(list(dict.fromkeys(heard))[:2])
         return [len(named.intersection(self._meaning(name).split())) for name in board]
