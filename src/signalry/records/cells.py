@@ -182,7 +182,7 @@ def _tokens(text: str) -> list[str]:
         raise CellError(text, "is a nested or shortened array; save it with .flatten().tolist()")
     if not found:
         return [token.strip("'\"") or token for token in _SEPARATOR.split(text) if token]
-    tokens = []
+    tokens: list[str] = []
     inside = _SCALAR.sub(r"\1", found["square"] or found["round"] or "")
     for place, part in enumerate(re.split(_QUOTED, inside)):
         tokens += [part[1:-1]] if place % 2 else filter(None, _SEPARATOR.split(part))
