@@ -165,6 +165,7 @@ def test_a_class_too_small_for_the_set_size_is_named(cub):
 def test_both_recipes_have_the_papers_game_and_channel(recipe):
     config = resolve(None, {"world": "birds", "recipe": recipe})
     assert (config.set_size, config.channel.vocabulary, config.channel.length) == (5, 20, 7)
+    assert config.evaluation.messages == 200_000
 
 
 def test_fetched_birds_are_trained_on_and_analysed(asked, cli, cache, tmp_path):

@@ -4,7 +4,7 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from signalry.agents.conv4 import Conv4
 from signalry.agents.glance import Glance
@@ -17,12 +17,16 @@ from signalry.worlds.views import Stills, Views
 
 SMALL_SIDE = 64  # of ShapeWorld's images, which conv4 and glance were made for
 _STILLS_AT_ONCE = 64
+_LENGTH = 2
 
 
 class Linear(nn.Module):
-    """A learned map of fixed vectors, such as a frozen backbone's features."""
+    """A learned map of fixed vectors, such as a frozen backbone's features.
 
-    features = 129
+    Its outputs have one length. Unfamiliar items would come out shorter, and be picked less.
+    """
+
+    features = 65
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -31,7 +35,7 @@ class Linear(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         # The constant feature lets a dot product carry a threshold.
-        return pad(self.map(self.norm(vectors)), (0, 1), value=1)
+        return pad(_LENGTH * normalize(self.map(self.norm(vectors))), (0, 1), value=1)
 
 
 class _OfTensors(nn.Module):

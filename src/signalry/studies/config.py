@@ -145,7 +145,9 @@ def resolve(file: Path | None, arguments: dict[str, Any], base: Config | None = 
     config = validated(Config, start, given, file)
     if base or (config.data and config.world == "shapeworld"):  # its files are played to the end
         return config
-    # So that a short trial stays short, a run is tested on no more games than it trains on.
+    if config.steps >= start.get("steps", Config().steps):
+        return config
+    # So that a short trial stays short, it is tested on no more games than it trains on.
     most = max(_FEWEST_GAMES, config.steps * config.games_per_step)
     sizes = {key: min(getattr(config.evaluation, key), most) for key in _GAME_COUNTS}
     return validated(Config, merge(start, {"evaluation": sizes}), given, file)
