@@ -44,7 +44,7 @@ class Opponents:
         alike = defaultdict(list)
         for trial in trials:
             alike[trial.system, trial.version, trial.role].append(trial)
-        answers = {}
+        answers: dict[str, Said | Picked | Exception] = {}
         for group in alike.values():
             answers |= dict(zip((trial.id for trial in group), self._try(group), strict=True))
         return [answers[trial.id] for trial in trials]
@@ -58,7 +58,9 @@ class Opponents:
                 moves = self._host.speak(opponent, layouts)
             else:
                 moves = self._host.listen(opponent, layouts, [t.message or "" for t in trials])
-            return [_checked(move) for _, move in zip(trials, moves, strict=True)]
+            if len(moves) != len(trials):
+                raise ValueError(f"it made {len(moves)} moves in {len(trials)} trials")
+            return list(map(_checked, moves))
         except Exception as error:
             if len(trials) == 1:
                 return [error]

@@ -141,7 +141,8 @@ class LiveStore:
         return count
 
     def in_hand(self, ids: Collection[str]) -> list[LiveTrial]:
-        wanted, found = list(ids), []
+        wanted = list(ids)
+        found: list[str] = []
         with self._reading() as connection:
             for start in range(0, len(wanted), _IDS_AT_ONCE):
                 some = _trials.id.in_(wanted[start : start + _IDS_AT_ONCE])

@@ -51,7 +51,7 @@ def advance(folder: StudyFolder, store: LiveStore, *, show_progress: bool) -> Ro
     with folder.locked(), using_threads(config.threads):
         rounds, settings = store.rounds(), live.settings()
         trainer = _Trainer(folder, config, settings, store, rounds[-1])
-        systems = {}
+        systems: dict[str, Deployment] = {}
         with progress_bar("advance", len(config.systems), shown=show_progress) as bar:
             for done, system in enumerate(config.systems, 1):
                 systems[system] = trainer.successor(system)
@@ -70,7 +70,8 @@ def deploy(folder: StudyFolder, store: LiveStore, system: str, version: str) -> 
             raise SignalryError(
                 f"{system} has no model {version!r:.60}; it has {', '.join(own) or 'none yet'}"
             )
-        systems = {name: rounds[-1].systems[name].but(check=None) for name in config.systems}
+        deployed = rounds[-1].systems.items()
+        systems = {name: one.but(check=None) for name, one in deployed if name != CONTROL}
         if systems[system].version == version:
             raise SignalryError(f"{system} already plays with {version}")
         systems[system] = deployment(folder, system, version)

@@ -107,7 +107,7 @@ def _study(folder: StudyFolder, config: StudyConfig) -> tuple[Host, Round]:
     host.warm_up()
     if config.seed_from == "people":
         return host, Round(number=0, systems={})
-    systems = {
+    systems: dict[str, Deployment] = {
         system: deployment(folder, system, version_name(system, config.rounds))
         for system in config.systems
     }
