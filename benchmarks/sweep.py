@@ -49,7 +49,7 @@ def main():
             return signalry("train", "--out", folder / f"run-{seed}", *flags)[0]["ami"]
 
         def sweep(count):
-            flags = "--out", folder / f"sweep-{count}", "--workers", count
+            flags = "--out", tempfile.mkdtemp(dir=folder), "--workers", count
             table = signalry("sweep", folder / "grid.toml", *flags)[0]["table"]
             return next(row["values"] for row in table if row["measure"] == "ami")
 
