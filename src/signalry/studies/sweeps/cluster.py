@@ -36,7 +36,8 @@ class RayWorkers:
                 "nodes, with its releases of Ray and Python"
             ) from error
         try:
-            nodes = [node for node in ray.nodes() if node["Alive"]]
+            known = ray.nodes()  # type: ignore[no-untyped-call, unused-ignore]
+            nodes = [node for node in known if node["Alive"]]
             self._gpus = gpu_share(jobs, runs_per_gpu, [node["Resources"] for node in nodes])
             _check_nodes([node for node in nodes if node["Resources"].get("CPU")], out)
         except BaseException:
