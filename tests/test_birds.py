@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import signalry
 from signalry.errors import SignalryError
@@ -17,6 +18,8 @@ from signalry.settings import merge
 from signalry.studies.config import resolve
 from signalry.worlds.items import birds, birds_download
 from signalry.worlds.items.birds import open_birds
+from signalry.worlds.items.world import ItemWorld
+from signalry.worlds.world import Size
 from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds
 from support import CPU, as_flags, rng
 
@@ -81,6 +84,21 @@ def test_each_stage_has_its_own_species_and_training_never_meets_a_tested_image(
         used[stage] = {*targets.flat, *distractors.flat}
     assert len(used["train"]) == 3 * (14 - 10)
     assert not used["train"] & (used["validation"] | used["test"])
+
+
+def test_only_training_games_are_blended_and_both_boards_share_their_new_species(cub):
+    stock, scheme = opened(cub)
+    species = torch.tensor([SPECIES.index(int(name[:3])) for name in stock.names])
+    vectors = torch.eye(len(SPECIES))[species]
+    world = ItemWorld(stock, scheme, vectors, CPU, augment=True)
+    for stage in ("train", "validation", "test"):
+        supply = world.supply(stage, single_objects=False)
+        _, boards = supply.draw(range(50), [Size(2, 2)] * 2, rng())
+        for one in boards:
+            assert torch.equal(one.pictures, vectors[one.items]) == (stage != "train")
+        middle = vectors[boards[0].items].mean(0)
+        teacher, student = (one.pictures[one.targets] - middle for one in boards)
+        assert torch.cosine_similarity(teacher, student, 2).min() > 0.999
 
 
 def test_a_species_images_are_drawn_equally_often(cub):

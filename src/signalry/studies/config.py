@@ -74,7 +74,7 @@ class Config(MachineSettings):
     backbone: str = Field(default="microsoft/resnet-18", min_length=1)
     """A pretrained image model's hub name or folder: frozen under linear, trained by finetune."""
     augment: bool = False
-    """Crop, flip and jitter the colours of image files in training, if the encoder takes pixels."""
+    """In training, crop, flip and jitter image files, or blend vectors into new classes."""
     game: Literal["ref", "setref", "concept"] = "concept"
     """Which game is played."""
     set_size: int = Field(default=10, ge=1, le=1000)
@@ -111,8 +111,8 @@ class Config(MachineSettings):
                 f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv4' or "
                 "'glance'"
             )
-        if self.augment and (self.world == "shapeworld" or self.agents.encoder == "linear"):
-            raise ValueError("augment needs image files, and an agents.encoder that takes pixels")
+        if self.augment and self.world == "shapeworld":
+            raise ValueError("augment is not for ShapeWorld, whose images are always new")
         images = max(2 * self.set_size * self.training.batch, 30 * self.training.pool)
         most = MAX_IMAGES_PER_PASS.get(self.agents.encoder, MAX_IMAGES_PER_LIGHT_PASS)
         if images > most:

@@ -38,7 +38,7 @@ def open_world(config: Config, game: Game, device: torch.device, watch: Watcher)
         shown = torch.from_numpy(stock.vectors)
     else:
         shown = frozen_features(config.backbone, stock.images or (), device, watch)
-    return ItemWorld(stock, scheme, shown, device)
+    return ItemWorld(stock, scheme, shown, device, augment=config.augment)
 
 
 def _open_stock(

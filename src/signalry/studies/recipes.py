@@ -53,19 +53,18 @@ _ON_ITEMS: dict[str, dict[str, Any]] = {
     },
 }
 
-# Classes are few and soon learned; to train longer is to do worse on the held-out ones.
+# Classes are few and soon learned.
 _FAST_ON_CLASSES: dict[str, Any] = {
-    "steps": 300,
+    "steps": 600,
     "training": {"batch": 64, "learning_rate": 0.02, "teacher_loss": 1.0},
-    "evaluation": {"validate_every": 50},
 }
 
 
 def recipe_for(recipe: str, world: str) -> dict[str, Any]:
     if world == "shapeworld":
         return RECIPES.get(recipe, {})
-    # Flips and jittered colours keep a bird's species, but may change what other images mean.
-    augment = (recipe, world) == ("paper", "birds")
+    # Flips, jittered colours and blends suit birds, but may change what other items mean.
+    augment = world == "birds"
     on_classes = _FAST_ON_CLASSES if recipe == "fast" and world in ("birds", "folder") else {}
     on_items = merge(RECIPES.get(recipe, {}), _ON_ITEMS.get(recipe, {}))
     return merge(on_items, on_classes, {"augment": augment})

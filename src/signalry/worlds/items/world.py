@@ -3,13 +3,16 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from signalry.worlds.items import images
+from signalry.worlds.items.blending import blended
 from signalry.worlds.items.images import Source
 from signalry.worlds.items.stock import Dealer, Scheme, Stock
 from signalry.worlds.pictures import Pictures
@@ -54,8 +57,15 @@ class Pixels:
 
 class ItemWorld:
     def __init__(
-        self, stock: Stock, scheme: Scheme, shown: Tensor | Pixels, device: torch.device
+        self,
+        stock: Stock,
+        scheme: Scheme,
+        shown: Tensor | Pixels,
+        device: torch.device,
+        *,
+        augment: bool,
     ) -> None:
+        self._blend = augment and not isinstance(shown, Pixels)
         self.concepts, self.distances = scheme.concepts, scheme.distances
         self.item_distances = stock.distances
         self.shape = shown.shape if isinstance(shown, Pixels) else (shown.shape[1],)
@@ -70,7 +80,8 @@ class ItemWorld:
         if stage == "train" and isinstance(self._shown, Pixels):
             self._shown.check()
         dealer = self._scheme.dealer(stage, self._device, hide_held_out=hide_held_out)
-        return _ItemGames(dealer, self._stock, self._shown, training=stage == "train")
+        kind = _BlendedGames if self._blend and stage == "train" else _ItemGames
+        return kind(dealer, self._stock, self._shown, training=stage == "train")
 
     def picture(self, item: int) -> Image.Image:
         """For people: the item's image, or else a card of its attributes."""
@@ -112,6 +123,16 @@ class _ItemGames:
         if not isinstance(shown, Pixels):
             return shown.index_select(0, items)
         return shown.for_training(items, rng) if self._training else Stills(items, shown.stills)
+
+
+class _BlendedGames(_ItemGames):
+    def draw(
+        self, games: range, sizes: Sequence[Size], rng: torch.Generator
+    ) -> tuple[Tensor, list[Examples]]:
+        concepts, drawn = super().draw(games, sizes, rng)
+        plain = [cast(Tensor, one.pictures).unflatten(0, (len(games), -1)) for one in drawn]
+        boards = zip(drawn, blended(plain, [size.targets for size in sizes], rng), strict=True)
+        return concepts, [replace(one, pictures=board.flatten(0, 1)) for one, board in boards]
 
 
 def _digest(content: object) -> str:
