@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from live_support import AWKWARD, TOKEN, listening, venue_at
+import signalry
+from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, venue_at
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 UNHURRIED = {"speaker_seconds": 600.0, "trial_seconds": 900.0}
@@ -185,3 +186,36 @@ def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
         expect(page.locator(".prompt h1")).to_contain_text("Your partner judged")
         heard, said = venue.store.trials(purpose="play")
     assert (heard.picks, said.message) == ([5, 11], [7, 3])
+
+
+def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, visit):
+    live = {"trials": 5, "tolerance": 1.0} | UNHURRIED
+    settings = SMALL_STUDY | {"game": "concept", "systems": ["full"], "live": live}
+    with venue_at(tmp_path / "study", **settings) as venue, listening(venue) as link:
+        page = visit(link)
+        begin(page)
+        for _ in range(5):
+            heading = my_move(page)
+            [trial] = venue.store.in_hand([venue.store.players()[0].trial])
+            if heading == "Your turn to speak":
+                expect(page.locator(".tile.target")).to_have_count(5)
+                page.keyboard.type(trial.layout.concept)
+                page.keyboard.press("Enter")
+                expect(page.locator(".prompt h1")).to_contain_text("Your partner judged")
+            else:
+                expect(page.locator(".tile.target")).to_have_count(0)
+                for place in trial.layout.listener_targets:
+                    page.locator(".tile").nth(place).click()
+                page.get_by_role("button", name="Confirm").click()
+                expect(page.locator(".prompt h1")).to_have_text("You judged 10 of 10 rightly")
+            picks = venue.store.trials()[-1].picks
+            expect(page.locator(".tile[aria-pressed=true]")).to_have_count(len(picks))
+            expect(page.locator(".tile.target")).to_have_count(5)
+            go_on(page)
+        expect(page.locator(".code")).to_be_visible()
+        trials = venue.store.trials(purpose="play")
+    assert {trial.role for trial in trials} == {"speaker", "listener"}
+    assert all(t.seen and set(t.speaker_board).isdisjoint(t.listener_board) for t in trials)
+    deployed = signalry.advance(tmp_path / "study").systems["full"]
+    assert (deployed.version, deployed.learned_from) == ("full-1", 25)
+    assert signalry.Study(tmp_path / "study").results.systems["full"].rounds[0].generation == 1

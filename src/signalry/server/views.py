@@ -22,6 +22,7 @@ def about(venue: Venue) -> dict[str, Any]:
         "trials": settings.trials,
         "speaker_seconds": settings.speaker_seconds,
         "require_participant": settings.require_participant,
+        "game": rules.game,
         "many_picks": rules.many_picks,
         "tutoring": rules.tutoring,
         "symbols": rules.symbols and {"count": rules.symbols[0], "length": rules.symbols[1]},
@@ -66,8 +67,8 @@ def _stage(player: Player) -> str:
 
 async def _trial(venue: Venue, trial: LiveTrial, name: str, now: float) -> dict[str, Any]:
     role: Role = "speaker" if trial.speaker == name else "listener"
-    # A learner is shown the answer once it is too late to use.
-    answered = venue.host.rules.tutoring and trial.picks is not None
+    # An answer is shown only once it is too late to use.
+    answered = venue.host.rules.shows_answers and trial.picks is not None
     side = "listener" if answered else role
     shown: dict[str, Any] = {
         "id": trial.id,

@@ -57,7 +57,8 @@ function show(next) {
   $("#notebook").hidden = !(about.tutoring && $("#notebook li"));
   // After a time-out the player must ask for more, so an unwatched page plays no further.
   const answered = ["success", "failure"].includes(trial?.outcome);
-  if (answered && trial.kind !== "practice" && !about.tutoring) {
+  // An answer that is shown stays until the player has studied it.
+  if (answered && trial.kind !== "practice" && !about.tutoring && !about.many_picks) {
     setTimeout(() => view === next && act("next", { after: trial.id }), FEEDBACK);
   }
 }

@@ -56,11 +56,17 @@ export function instructionsScreen(about, begin) {
         "At first you can only guess. After each trial you see the answer, and your notebook keeps it.",
       ]
     : [
-        "You and a partner see the same pictures, but in different places.",
+        about.game === "concept"
+          ? "You and a partner see different pictures, which follow the same rule."
+          : "You and a partner see the same pictures, but in different places.",
         `When you speak, describe ${framed} in English, within ${about.speaker_seconds} seconds. Say what you see, not where it is.`,
         `When you listen, read the description and pick ${them}.`,
         "Then you both learn whether it worked. Your partner may change as you play.",
       ];
+  if (about.many_picks && !about.tutoring) {
+    const rule = "A rule picks out half of the pictures by colour, shape or both";
+    points.unshift(`${rule}, as in “green” or “red and not square”.`);
+  }
   points.push(`There are ${about.trials} trials, after one for practice.`);
   const start = button("Try a practice trial", begin);
   const list = element("ul", {}, points.map((point) => element("li", {}, point)));

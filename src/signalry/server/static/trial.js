@@ -24,7 +24,8 @@ function verdict({ outcome, role, accuracy, pictures }) {
 /** A heading, and the line below it. */
 function wording(trial, about) {
   const said = trial.message == null ? [] : shown(trial.message);
-  const framed = about.many_picks ? "the framed pictures" : "the framed picture";
+  const sets = about.tutoring ? "the framed pictures" : "what sets the framed pictures apart";
+  const framed = about.many_picks ? sets : "the framed picture";
   if (trial.outcome) return [verdict(trial), said];
   if (trial.role === "speaker") {
     return trial.your_move
@@ -59,7 +60,7 @@ export function trialScreen(trial, about, act) {
     focus = element("button", { onclick: () => act("next", { after: trial.id }) }, "Continue");
     const legend = answered && "Framed: what was meant. Ticked: what was picked.";
     controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
-    if (answered && trial.kind === "game") note(trial);
+    if (answered && trial.kind === "game" && about.tutoring) note(trial);
   } else if (picking) {
     const keys = many ? "Arrows move, Space picks" : "Number keys or arrows pick";
     const hint = element("span.faint.keys", {}, `${keys}, Enter confirms.`);

@@ -11,6 +11,7 @@ from statistics import fmean
 import torch
 
 from signalry.agents.language.joint import Agent
+from signalry.agents.language.roles import as_sets
 from signalry.errors import SignalryError
 from signalry.metrics.wording import words
 from signalry.probes.comprehension import understood
@@ -198,7 +199,7 @@ def _divide(
 
 def _speaks(agent: Agent, trials: Sequence[Trial]) -> bool:
     boards = [trial.speaker_board for trial in trials]
-    targets = [[n in t.speaker_targets for n in range(len(t.speaker_board))] for t in trials]
-    said = agent.speak(boards, torch.tensor(targets), stream(torch.device("cpu"), "check"))
+    targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
+    said = agent.speak(boards, targets, stream(torch.device("cpu"), "check"))
     sound = [bool(words(text)) and isfinite(chance or 0) for text, chance in said]
     return fmean(sound) > 0.5

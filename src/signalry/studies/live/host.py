@@ -18,9 +18,14 @@ class Rules:
     game: str
     many_picks: bool = False
     symbols: tuple[int, int] | None = None  # how many there are, and most in a message
-    # Whether the person is a learner: they choose a role, and are shown the answer afterwards.
+    # Whether the person is a learner: they choose a role, and keep a notebook.
     tutoring: bool = False
     stint_lengths: tuple[int, ...] = (1,)
+
+    @property
+    def shows_answers(self) -> bool:
+        """To people, after each trial. A model that learns still gets only the outcome."""
+        return self.tutoring or self.many_picks
 
 
 class Opponent(NamedTuple):
@@ -45,7 +50,7 @@ class Host(Protocol):
     def rules(self) -> Rules: ...
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
-        """A new trial; on the same `board`, if one is given."""
+        """A new trial; on the same `board`, if one is given and the game allows it."""
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
         """That role's board as data URLs, which say nothing but their pixels."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from signalry.agents.language.joint import Agent
-from signalry.games.reference import deal_settings
+from signalry.agents.language.roles import as_sets, picked
 from signalry.records.live import Layout, Message
 from signalry.records.trial import Role
 from signalry.studies.cast import Cast
@@ -20,7 +20,7 @@ from signalry.studies.versions import load_agent
 
 class StudyHost:
     def __init__(self, folder: StudyFolder, config: StudyConfig, cast: Cast) -> None:
-        self.rules = Rules(config.game, stint_lengths=(3, 4))
+        self.rules = Rules(config.game, many_picks=config.many_picks, stint_lengths=(3, 4))
         self._folder, self._config, self._cast = folder, config, cast
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(self._read_agent)
@@ -36,7 +36,9 @@ class StudyHost:
             self._picture(name)
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
-        orders = board or deal_settings(self._cast.catalogue, 1, rng)[0]
+        if self.rules.many_picks:  # a board belongs to its concept, so it cannot come twice
+            return Layout.model_validate(self._cast.deal(1, rng)[0], from_attributes=True)
+        orders = board or self._cast.deal(1, rng)[0]
         # Earlier targets can come again, or a listener could rule them out.
         target = orders.speaker_board[rng.integers(len(orders.speaker_board))]
         return Layout(
@@ -56,8 +58,7 @@ class StudyHost:
 
     def speak(self, opponent: Opponent, layouts: Sequence[Layout]) -> list[Said]:
         boards = [layout.speaker_board for layout in layouts]
-        places = range(len(boards[0]))
-        targets = torch.tensor([[n in one.speaker_targets for n in places] for one in layouts])
+        targets = as_sets([layout.speaker_targets for layout in layouts], len(boards[0]))
         return [Said(*said) for said in self._agent(opponent).speak(boards, targets, self._rng)]
 
     def listen(
@@ -65,8 +66,7 @@ class StudyHost:
     ) -> list[Picked]:
         boards = [layout.listener_board for layout in layouts]
         scores = self._agent(opponent).listen(boards, list(map(str, messages)), self._rng)
-        chances, picks = (column.tolist() for column in scores.log_softmax(1).max(1))
-        return [Picked([pick], chance) for pick, chance in zip(picks, chances, strict=True)]
+        return [Picked(*move) for move in picked(scores, many=self.rules.many_picks)]
 
     def _read_agent(self, opponent: Opponent) -> Agent:
         path = self._folder.model(opponent.version)
