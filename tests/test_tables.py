@@ -81,7 +81,7 @@ def test_of_too_many_compounds_a_fixed_sample_is_kept(monkeypatch):
     "text",
     [
         "\ufeffAnimals;;;\r\n\r\nName;Legs;Size ;Features\r\nfly;6,0;Small;0 0,25\r\n;;;\r\n"
-        "ant;6;small;0,5 1\r\ncow;4;BIG;-2 1000\r\n",
+        "ant;\uff16;small.;0,5 1\r\ncow;4;BIG;-2 1000\r\n",
         'id,item,size,legs,# note,features\n1,ant,small,6,,"[0.5, 1]"\n2,cow,big,4,moo,"-2,1000"\n'
         "3,fly,small,6,,0;0.25\n",
         "name\tfeature 10\tfeature 2\tsize\tlegs\nant\t1\t0,5\tsmall\t6\ncow\t1E+03\t-2\tbig\t4\n"

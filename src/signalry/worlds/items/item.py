@@ -149,7 +149,7 @@ def _refuse_labels(attributes: Attributes, source: str) -> None:
 
 def _value(text: str) -> str:
     """One spelling for Red and red, and for 3 and 3.0."""
-    text = " ".join(unicodedata.normalize("NFC", text).lower().split())
+    text = " ".join(unicodedata.normalize("NFKC", text).lower().split()).removesuffix(".")
     try:
         return str(cells.symbol(str(cells.attribute(text))))
     except cells.CellError:
