@@ -38,7 +38,7 @@ def examples(arena: Arena, count: int, *, first: int = 0) -> list[Example]:
 
 def _images(arena: Arena, side: Side, row: int) -> Images:
     if isinstance(arena.world, Illustrated):
-        return np.stack([arena.world.picture(item) for item in side.items[row].tolist()])
+        return np.array([arena.world.picture(item) for item in side.items[row].tolist()])
     assert isinstance(side.boards.pictures, Pictures)
     patches = side.boards.pictures.patches[side.boards.index[row]]
     return (patches.float() * 255).round().byte().permute(0, 2, 3, 1).cpu().numpy()

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from signalry.errors import SignalryError
@@ -51,7 +51,7 @@ def load(source: Source, side: int) -> Image.Image:
             raise SignalryError(
                 f"{source} has over {MAX_PIXELS:,} pixels; scale it down or remove it"
             ) from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ValueError(f"it is damaged, or none of {', '.join(_FORMATS)}") from None
 
 

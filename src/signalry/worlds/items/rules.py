@@ -155,4 +155,4 @@ def _case_weights(rule: Rule, counts: NDArray[np.int64]) -> NDArray[np.float64]:
     Hard sampling: the cases of a side count equally, so that neither part can be ignored.
     """
     true = np.array([False, rule.operator == "or", rule.operator == "or", True])
-    return np.stack([true, ~true]) * (counts > 0).astype(np.float64)
+    return np.asarray(np.stack([true, ~true]) & (counts > 0), np.float64)
