@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn.functional import max_pool2d
 
-from signalry.agents import pair as pair_module
+from signalry.agents import matching
 from signalry.agents.channel import Channel
 from signalry.agents.conv4 import Conv4
 from signalry.agents.glance import Glance
@@ -73,9 +73,9 @@ def test_pooled_products_equal_copying_each_board(monkeypatch):
     deal = parts.game.deal(supply, range(8), rng())
     results = []
     for pooled in (True, False):
-        monkeypatch.setattr(pair_module, "_is_pooled", lambda _, pooled=pooled: pooled)
-        side = deal.speaker
-        messages, own = parts.pair.teacher.speak_and_judge(side.boards, side.targets, rng())
+        monkeypatch.setattr(matching, "_is_pooled", lambda _, pooled=pooled: pooled)
+        side, teacher = deal.speaker, parts.pair.teacher
+        messages, own, _ = teacher(side.boards, side.targets, teacher.channel, rng())
         results.append((own, parts.pair.student.listen(deal.listener.boards, messages, rng())))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 

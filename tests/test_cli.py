@@ -76,7 +76,7 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
         ("--game chess", "'ref', 'setref' or 'concept'"),
-        ("--recipe slow", "'fast' or 'paper'"),
+        ("--recipe slow", "'fast', 'best' or 'paper'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),
     ],
@@ -90,7 +90,7 @@ def test_bad_settings_get_one_message(cli, tmp_path, arguments, complaint):
 
 def test_a_short_run_gets_a_short_test_unless_asked():
     sizes = resolve(None, {"steps": 2, "evaluation": {"messages": 9000}}).evaluation
-    assert (sizes.test_games, sizes.messages) == (512, 9000)
+    assert (sizes.test_games, sizes.messages) == (256, 9000)
 
 
 def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):
@@ -99,4 +99,4 @@ def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):
     config = resolve(tmp_path / "a.toml", {"seed": 5, "channel": {"vocabulary": 7}})
     assert (config.seed, config.steps, config.data) == (5, 9, str(tmp_path / "sw"))
     channel = config.channel
-    assert (channel.length, channel.vocabulary, channel.temperature) == (3, 7, 2)
+    assert (channel.length, channel.vocabulary, channel.exploration) == (3, 7, 0)

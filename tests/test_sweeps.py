@@ -203,7 +203,7 @@ def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path, world):
         if name.startswith(world)
     }
     common = {name: len(runs & found["table1"]) for name, runs in found.items()}
-    assert common == {
+    assert {name: count for name, count in common.items() if count} == {
         "table1": 9,
         "cross-game": 9,
         "forced-choice": 3,

@@ -38,6 +38,12 @@ class ChannelSettings(Settings):
     """Share of uniform noise in the teacher's distribution, in training only."""
     entropy_bonus: float = Field(default=0.01, ge=0)
     """Under REINFORCE, the reward for each nat of entropy per symbol."""
+    noise: float = Field(default=0.0, ge=0, le=1)
+    """Share of symbols that reach the student as random ones, in training only."""
+    length_cost: float = Field(default=0.0, ge=0)
+    """What each symbol costs, in nats of the student's loss per image."""
+    entropy_cost: float = Field(default=0.0, ge=0)
+    """What each nat of the teacher's entropy per symbol costs."""
 
     @property
     def discrete(self) -> bool:
@@ -49,8 +55,8 @@ class AgentSettings(Settings):
         "conv4"
     )
     """conv4 or glance on pixels, linear on fixed features, finetune, or module:Class."""
-    teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel")] = "gru"
-    """gru writes one symbol after another, and parallel all at once; or module:Class."""
+    teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel", "lexical")] = "gru"
+    """gru writes symbols in turn, parallel at once, lexical names categories; or module:Class."""
     student: Annotated[str, one_of("agents.student", "gru", "sum")] = "gru"
     """gru reads symbols in turn, and sum adds a vector for each; or module:Class."""
     hidden: int = Field(default=1024, ge=1, le=8192)
@@ -61,3 +67,30 @@ class AgentSettings(Settings):
     """On the teacher's prototypes and the student's image features."""
     normalise_state: bool = False
     """Batch norm on the teacher's state."""
+    teachers: int = Field(default=1, ge=1, le=64)
+    """Teachers that take turns with every student. The first is tested."""
+    students: int = Field(default=1, ge=1, le=64)
+    """Students that take turns with every teacher. The first is tested."""
+
+
+class CouplingSettings(Settings):
+    """Gul & Artzi's coupling, between two emergent agents."""
+
+    system: Literal["none", "baseline", "no-ji", "no-ds", "full"] = "none"
+    """Any but none makes two agents swap roles; full adds joint inference and data sharing."""
+    candidates: int = Field(default=10, ge=1, le=256)
+    """Messages that a speaker weighs under joint inference, and sets that a listener weighs."""
+    listening: float = Field(default=0.5, ge=0, le=1)
+    """Weight of a joint listener's own reading, against how it would speak."""
+
+    @property
+    def swaps_roles(self) -> bool:
+        return self.system != "none"
+
+    @property
+    def infers_jointly(self) -> bool:
+        return self.system in ("full", "no-ds")
+
+    @property
+    def shares_data(self) -> bool:
+        return self.system in ("full", "no-ji")

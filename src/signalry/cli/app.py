@@ -67,7 +67,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The run's folder.")],
     world: Annotated[str | None, typer.Option(help="shapeworld, birds, folder or table.")] = None,
     game: Annotated[str | None, typer.Option(help="ref, setref or concept (the default).")] = None,
-    recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="fast (the default), best or paper.")] = None,
     data: Data = None,
     config: Config = None,
     seed: Seed = None,

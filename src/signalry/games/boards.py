@@ -14,6 +14,10 @@ class Boards:
     pictures: Views
     index: Tensor  # (games, places), into `pictures`
 
+    def repeated(self, count: int) -> "Boards":
+        """The whole batch, `count` times over. Each picture is still encoded once."""
+        return Boards(self.pictures, self.index.repeat(count, 1))
+
 
 @dataclass(frozen=True)
 class Side:

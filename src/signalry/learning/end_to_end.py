@@ -1,15 +1,22 @@
 """Trains a teacher and a student together, through their channel."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from signalry.agents.pair import Pair
+from signalry.agents.teachers import Speech
 from signalry.games.boards import Deal
 from signalry.games.game import Game
+from signalry.learning.hearing import Outcome, hear, hear_every_length
 from signalry.learning.settings import TrainingSettings
+from signalry.learning.turnover import Turnover
 from signalry.worlds.machine import Machine
 from signalry.worlds.sampling import seeded, stream
 from signalry.worlds.world import Supply
+
+_COSTS_RISE = (0.2, 0.6)  # between these shares of the steps
 
 
 class Learner:
@@ -31,19 +38,23 @@ class Learner:
         self._seed, self._steps = seed, steps
         self._weights = list(pair.parameters())
         self.optimiser = torch.optim.Adam(self._weights, fused=True)
+        self._turnover = Turnover(
+            pair, self.optimiser, settings, lambda rng: self._deal(rng).speaker, seed
+        )
 
     def step(self, number: int) -> Tensor:
         """Takes step `number`, from 0. Returns its loss and accuracy, still on the device."""
         settings = self._settings
         rng = stream(self._machine.device, self._seed, "train", number)
         self.pair.train()
+        self._turnover.before(number)
         self.optimiser.zero_grad()
         figures = []
         for turn in range(settings.passes):
-            deal = self._game.deal(self.supply, range(settings.batch), rng)
+            deal = self._deal(rng)
             # Pretrained layers and users' own draw from torch's global stream.
             with self._machine.autocast(), seeded(self._seed, "layers", number, turn):
-                objective, loss, accuracy = self._play(deal, rng)
+                objective, loss, accuracy = self._play(deal, number, rng)
             torch.autograd.backward(objective / settings.passes)
             figures.append(torch.stack([loss.detach(), accuracy]))
         torch.nn.utils.clip_grad_norm_(self._weights, settings.clip, foreach=True)
@@ -51,21 +62,49 @@ class Learner:
         self.optimiser.step()
         return torch.stack(figures).mean(0)
 
-    def _play(self, deal: Deal, rng: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        game, teacher, speaker, listener = (
-            self._game,
-            self.pair.teacher,
-            deal.speaker,
-            deal.listener,
-        )
-        messages, own_scores = teacher.speak_and_judge(speaker.boards, speaker.targets, rng)
-        scores = self.pair.student.listen(listener.boards, messages, rng)
-        losses = game.loss(scores, listener.targets)
-        objective = losses.mean() + teacher.channel.surrogate_loss(messages, losses)
-        if own_scores is not None:
-            own_loss = game.loss(own_scores, speaker.targets).mean()
-            objective = objective + self._settings.teacher_loss * own_loss
-        return objective, losses.mean(), game.accuracy(game.picks(scores), listener.targets).mean()
+    def _deal(self, rng: torch.Generator) -> Deal:
+        return self._game.deal(self.supply, range(self._settings.batch), rng)
+
+    def _play(self, deal: Deal, number: int, rng: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
+        """The objective, and the student's loss and accuracy."""
+        pair, game, settings = self.pair, self._game, self._settings
+        seat = number % len(pair.teachers)
+        opposite = seat if pair.coupling.swaps_roles else number // len(pair.teachers)
+        teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
+        speaker, channel, pressure = deal.speaker, teacher.channel, self._pressure(number)
+        speech: Speech = teacher(speaker.boards, speaker.targets, channel, rng)
+        heard = channel.garble(speech.messages, rng)
+        if channel.withholds_end:
+            outcome = hear_every_length(game, student, deal.listener, heard, pressure, rng)
+        else:
+            outcome = hear(game, student, deal.listener, heard, rng)
+        costs = channel.settings.length_cost * outcome.lengths
+        losses = outcome.losses + pressure * costs
+        objective = losses.mean() + channel.surrogate_loss(heard, losses)
+        objective = objective + pressure * channel.settings.entropy_cost * heard.entropy.mean()
+        if speech.own_scores is not None:
+            own_loss = game.loss(speech.own_scores, speaker.targets).mean()
+            objective = objective + settings.teacher_loss * own_loss
+        if speech.complexity is not None:
+            objective = objective + pressure * settings.simplicity * speech.complexity.mean()
+        if pair.coupling.shares_data:
+            objective = objective + self._share(deal, outcome, 1 - seat, rng)
+        return objective, outcome.losses.mean(), outcome.accuracy.mean()
+
+    def _share(self, deal: Deal, outcome: Outcome, seat: int, rng: torch.Generator) -> Tensor:
+        """Each agent learns the other role from the games that it won, on its own board."""
+        speaker, listener = deal.speaker, deal.listener
+        said = replace(outcome.messages, vectors=outcome.messages.vectors.detach())
+        listening = hear(self._game, self.pair.students[seat], speaker, said, rng).losses
+        fit = self.pair.teachers[seat].log_probability(listener.boards, listener.targets, said, rng)
+        # The listening loss is per image; both should be whole actions' log-probabilities.
+        speaking = -fit / listener.targets.shape[1]
+        return ((outcome.accuracy == 1) * (listening + speaking)).mean()
+
+    def _pressure(self, number: int) -> float:
+        """From 0 to 1. Costs that come before a language is of any use would silence it."""
+        start, end = _COSTS_RISE
+        return min(1, max(0, (number / self._steps - start) / (end - start)))
 
     def _learning_rate(self, number: int) -> float:
         rising = (number + 1) / max(1, self._settings.warmup * self._steps)

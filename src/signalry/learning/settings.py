@@ -26,6 +26,14 @@ class TrainingSettings(Settings):
     """Largest gradient norm."""
     teacher_loss: float = Field(default=0.0, ge=0)
     """Weight of the teacher's loss for classifying its own board."""
+    simplicity: float = Field(default=0.0, ge=0)
+    """Cost of the absolute weights in a lexical teacher's rule for its own board."""
+    new_student_every: int = Field(default=0, ge=0)
+    """Steps after which a student is reset; 0 is never."""
+    new_teacher_every: int = Field(default=0, ge=0)
+    """Steps after which a new teacher imitates one and takes its place; 0 is never."""
+    imitation_steps: int = Field(default=100, ge=0, le=10**6)
+    """Updates in which a new teacher imitates the old one: iterated learning's bottleneck."""
 
 
 class FeedbackSettings(Settings):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from signalry.agents.channel import Messages, Signal
+from signalry.agents.channel import Messages
 from signalry.agents.pair import Pair
 from signalry.errors import SignalryError
 from signalry.games.boards import Boards, Deal
@@ -52,10 +52,10 @@ class Arena:
             with torch.inference_mode():
                 deal = game.deal(self.supply, numbers, rng)
                 with self._machine.autocast():
-                    said = self.pair.teacher.speak(deal.speaker.boards, deal.speaker.targets, rng)
+                    said = self.pair.speak(deal.speaker.boards, deal.speaker.targets, rng)
                     picks = None
                     if listen:
-                        scores = self.pair.student.listen(deal.listener.boards, said, rng)
+                        scores = self.pair.listen(deal.listener.boards, said, rng)
                         if scores.isnan().any():
                             raise SignalryError(
                                 "the student's scores turned NaN; lower training.learning_rate"
@@ -68,11 +68,9 @@ class Arena:
         channel, device = self.pair.teacher.channel, self._machine.device
         self.pair.eval()
         with torch.inference_mode(), self._machine.autocast():
-            vectors = torch.nn.functional.one_hot(symbols.to(device), channel.width).float()
-            certain = vectors.new_zeros(symbols.shape)
-            said = channel.close(Signal(vectors, certain, certain))
+            said = channel.carry(symbols.to(device))
             rng = stream(device, *self._stream, "hear")
-            return self.game.picks(self.pair.student.listen(boards, said, rng))
+            return self.game.picks(self.pair.listen(boards, said, rng))
 
     def trials(self, games: range) -> Iterator[Trial]:
         channel = self.pair.teacher.channel.settings

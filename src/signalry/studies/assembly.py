@@ -53,6 +53,8 @@ def assemble(config: Config, *, show_progress: bool = False) -> Assembly:
     world = open_world(config, game, machine.device, watcher(shown=show_progress))
     encoder = partial(new_encoder, name, world.shape, config.backbone)
     judges = config.training.teacher_loss > 0
-    pair = Pair(config.agents, config.channel, encoder, seed=config.seed, judges=judges)
+    pair = Pair(
+        config.agents, config.channel, config.coupling, encoder, seed=config.seed, judges=judges
+    )
     pair.fingerprints.update(world.fingerprints)
     return Assembly(machine, world, game, pair.to(machine.device))

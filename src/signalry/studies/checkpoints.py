@@ -43,7 +43,8 @@ def save_checkpoint(
             tensors |= {f"optimiser.{key}.{name}": value for key, value in state.items()}
     about = FORMAT.stamp | {"config": config.model_dump(), "progress": asdict(progress)}
     about["data"] = model.fingerprints
-    tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    # Copies, since coupled agents hold each encoder under two names.
+    tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
     write(path, save(tensors, {"signalry": json.dumps(about)}))
 
 

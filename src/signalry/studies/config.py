@@ -6,7 +6,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from signalry.agents.settings import AgentSettings, ChannelSettings, one_of
+from signalry.agents.settings import (
+    AgentSettings,
+    ChannelSettings,
+    CouplingSettings,
+    one_of,
+)
 from signalry.errors import SignalryError
 from signalry.learning.settings import TrainingSettings
 from signalry.records.files import Format, reading
@@ -83,7 +88,7 @@ class Config(MachineSettings):
     """Share of the student's images that are not the teacher's: 0 in setref, 1 in concept."""
     forced_choice: bool = False
     """In the ref game: the target appears once, and the student picks one image."""
-    recipe: Literal["fast", "paper"] = "fast"
+    recipe: Literal["fast", "best", "paper"] = "fast"
     """The settings to start from."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides weights, images and messages."""
@@ -93,6 +98,7 @@ class Config(MachineSettings):
     """Updates of the weights."""
     channel: ChannelSettings = ChannelSettings()
     agents: AgentSettings = AgentSettings()
+    coupling: CouplingSettings = CouplingSettings()
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 
@@ -120,6 +126,30 @@ class Config(MachineSettings):
                 f"these settings put {images:,} images in a pass, and the limit is "
                 f"{most:,}; lower training.batch or the pool, and raise training.passes"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _pressures_fit(self) -> Self:
+        agents, channel, training = self.agents, self.channel, self.training
+        coupled = self.coupling.swaps_roles
+        need_symbols = {
+            "channel.noise": channel.noise,
+            "training.new_teacher_every": training.new_teacher_every,
+            "coupling.system": coupled,
+        }
+        for key, is_set in need_symbols.items():
+            if is_set and not channel.discrete:
+                raise ValueError(
+                    f"{key} needs symbols, and channel.kind = {channel.kind!r} sends none"
+                )
+        replaces = training.new_student_every or training.new_teacher_every
+        if coupled and (agents.teachers > 1 or agents.students > 1 or replaces):
+            raise ValueError(
+                "coupling.system is for two agents who stay: leave out agents.teachers, "
+                "agents.students, training.new_student_every and training.new_teacher_every"
+            )
+        if self.coupling.infers_jointly and self.forced_choice:
+            raise ValueError("joint inference weighs sets, so it cannot go with forced_choice")
         return self
 
     @property

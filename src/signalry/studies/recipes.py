@@ -4,36 +4,38 @@ from typing import Any
 
 from signalry.settings import merge
 
-RECIPES: dict[str, dict[str, Any]] = {
-    "paper": {},
-    "fast": {
-        "steps": 2500,
-        "threads": 1,  # its layers are too small to gain much from more
-        "channel": {"temperature": 2.0, "exploration": 0.0},
-        "agents": {
-            "encoder": "glance",
-            "teacher": "parallel",
-            "student": "sum",
-            "hidden": 128,
-            "dropout": 0.0,
-            "normalise_state": True,
-        },
-        "training": {
-            "batch": 256,
-            "passes": 1,
-            "pool": 8,
-            "hide_held_out": True,
-            "learning_rate": 7e-3,
-            "warmup": 0.02,
-            "cooldown": 0.3,
-            "teacher_loss": 0.3,
-        },
-        "evaluation": {"validate_every": 250},
+Recipe = dict[str, Any]
+
+_SMALL: Recipe = {
+    "threads": 1,  # its layers are too small to gain much from more
+    "channel": {"exploration": 0.0},
+    "agents": {"student": "sum", "dropout": 0.0},
+    "training": {
+        "passes": 1,
+        "hide_held_out": True,
+        "learning_rate": 7e-3,
+        "warmup": 0.02,
+        "cooldown": 0.3,
     },
 }
+_FAST = merge(
+    _SMALL,
+    {
+        "steps": 1500,
+        "channel": {"entropy_cost": 0.1},
+        "agents": {"encoder": "glance", "teacher": "lexical", "hidden": 32},
+        "training": {"batch": 128, "pool": 6, "teacher_loss": 1.0, "simplicity": 0.004},
+        "evaluation": {"validate_every": 250},
+    },
+)
+_ON_SHAPEWORLD: dict[str, Recipe] = {
+    "paper": {},
+    "fast": _FAST,
+    "best": merge(_FAST, {"steps": 2500, "channel": {"length_cost": 0.03, "entropy_cost": 0.15}}),
+}
 
-# How each differs on birds, folders, tables and users' own worlds.
-_ON_ITEMS: dict[str, dict[str, Any]] = {
+# For birds, folders, tables and users' own worlds.
+_ON_ITEMS: dict[str, Recipe] = {
     "paper": {
         "set_size": 5,
         "steps": 6250,
@@ -42,32 +44,41 @@ _ON_ITEMS: dict[str, dict[str, Any]] = {
         "training": {"batch": 16, "passes": 1},
         "evaluation": {"validate_every": 62},
     },
-    "fast": {
-        "backbone": "facebook/dinov2-small",
-        "set_size": 5,
-        "steps": 1000,
-        "channel": {"vocabulary": 20, "length": 7},
-        "agents": {"encoder": "linear"},
-        "training": {"pool": 0},
-        "evaluation": {"validate_every": 100},
-    },
+    "fast": merge(
+        _SMALL,
+        {
+            "backbone": "facebook/dinov2-small",
+            "set_size": 5,
+            "steps": 1000,
+            "channel": {"vocabulary": 20, "length": 7, "temperature": 2.0},
+            "agents": {
+                "encoder": "linear",
+                "teacher": "parallel",
+                "hidden": 128,
+                "normalise_state": True,
+            },
+            "training": {"batch": 256, "teacher_loss": 0.3},
+            "evaluation": {"validate_every": 100},
+        },
+    ),
 }
 
 # Classes are few and soon learned.
-_FAST_ON_CLASSES: dict[str, Any] = {
+_FAST_ON_CLASSES: Recipe = {
     "steps": 600,
     "training": {"batch": 64, "learning_rate": 0.02, "teacher_loss": 1.0},
 }
 
 
-def recipe_for(recipe: str, world: str) -> dict[str, Any]:
+def recipe_for(recipe: str, world: str) -> Recipe:
     if world == "shapeworld":
-        return RECIPES.get(recipe, {})
+        return _ON_SHAPEWORLD.get(recipe, {})
+    # Nothing better than fast is known for other worlds.
+    recipe = "fast" if recipe == "best" else recipe
     # Flips, jittered colours and blends suit birds, but may change what other items mean.
     augment = world == "birds"
     on_classes = _FAST_ON_CLASSES if recipe == "fast" and world in ("birds", "folder") else {}
-    on_items = merge(RECIPES.get(recipe, {}), _ON_ITEMS.get(recipe, {}))
-    return merge(on_items, on_classes, {"augment": augment})
+    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": augment})
 
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {

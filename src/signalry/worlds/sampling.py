@@ -37,6 +37,11 @@ def uniform(rng: torch.Generator, *shape: int) -> Tensor:
     return torch.rand(shape, generator=rng, device=rng.device)
 
 
+def dropped(values: Tensor, share: float, rng: torch.Generator) -> Tensor:
+    """Dropout, from a named stream."""
+    return values * (uniform(rng, *values.shape) >= share) / (1 - share) if share else values
+
+
 def integers(rng: torch.Generator, low: int, high: int, *shape: int) -> Tensor:
     """Uniform from `low` up to, but not including, `high`."""
     return torch.randint(low, high, shape, generator=rng, device=rng.device)

@@ -1,0 +1,64 @@
+"""Replaces agents during training: student resets, and iterated learning."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import nn
+
+from signalry.agents.pair import Pair
+from signalry.agents.teachers import Teacher
+from signalry.games.boards import Side
+from signalry.learning.settings import TrainingSettings
+from signalry.worlds.sampling import seeded, stream
+
+
+class Turnover:
+    """Agents are replaced in turn, between two steps, so no checkpoint falls inside a lesson."""
+
+    def __init__(
+        self,
+        pair: Pair,
+        optimiser: torch.optim.Optimizer,
+        settings: TrainingSettings,
+        deal: Callable[[torch.Generator], Side],
+        seed: int,
+    ) -> None:
+        self._pair, self._optimiser, self._settings = pair, optimiser, settings
+        self._deal, self._seed = deal, seed
+
+    def before(self, step: int) -> None:
+        pair, settings = self._pair, self._settings
+        if turn := _turn(step, settings.new_student_every):
+            with seeded(self._seed, "new student", step):
+                self._renew(pair.students[turn % len(pair.students)], pair.new_student())
+        if turn := _turn(step, settings.new_teacher_every):
+            teacher = pair.teachers[turn % len(pair.teachers)]
+            parent = deepcopy(teacher).eval()
+            with seeded(self._seed, "new teacher", step):
+                self._renew(teacher, pair.new_teacher())
+                self._imitate(teacher, parent, step)
+
+    def _renew(self, agent: nn.Module, newborn: nn.Module) -> None:
+        agent.load_state_dict(newborn.state_dict())
+        for weight in agent.parameters():
+            self._optimiser.state.pop(weight, None)
+
+    def _imitate(self, child: Teacher, parent: Teacher, step: int) -> None:
+        """The lesson is too short to copy everything, so what is easy to learn survives."""
+        optimiser = torch.optim.Adam(child.parameters(), self._settings.learning_rate)
+        device = next(child.parameters()).device
+        for update in range(self._settings.imitation_steps):
+            rng = stream(device, self._seed, "imitate", step, update)
+            side = self._deal(rng)
+            with torch.no_grad():
+                messages = parent.speak(side.boards, side.targets, rng)
+            fit = child.log_probability(side.boards, side.targets, messages, rng)
+            optimiser.zero_grad()
+            torch.autograd.backward(-fit.mean())
+            optimiser.step()
+
+
+def _turn(step: int, every: int) -> int:
+    """Which replacement is due at this step, from 1, or else 0."""
+    return step // every if every and step % every == 0 else 0

@@ -1,0 +1,224 @@
+"""Populations, turnover, noise, costs and coupling between emergent agents."""
+
+import copy
+from collections import Counter
+from itertools import product
+
+import pytest
+import torch
+
+import signalry
+from signalry.agents.channel import Channel
+from signalry.agents.settings import ChannelSettings
+from signalry.games.boards import Side
+from signalry.learning import hearing
+from signalry.learning.end_to_end import Learner
+from signalry.settings import merge
+from signalry.studies.assembly import assemble
+from signalry.studies.checkpoints import load_checkpoint
+from signalry.studies.config import resolve
+from support import TINY, contents, rng
+
+EVERYTHING = {
+    "agents": {"teachers": 2, "students": 3},
+    "channel": {"noise": 0.1, "length_cost": 0.03},
+    "training": {"new_student_every": 2, "new_teacher_every": 3, "imitation_steps": 2},
+}
+
+
+def built(**settings):
+    config = resolve(None, merge(TINY, settings))
+    parts = assemble(config)
+    return parts, parts.learner(config)
+
+
+def dealt(parts, games):
+    supply = parts.world.supply("train", single_objects=False, pool=2)
+    return parts.game.deal(supply, range(games), rng())
+
+
+def learning(agents):
+    return [any(w.grad is not None for w in agent.parameters()) for agent in agents]
+
+
+def weights(agent):
+    return torch.cat([weight.detach().flatten() for weight in agent.parameters()])
+
+
+@pytest.mark.parametrize("settings", [EVERYTHING, {"coupling": {"system": "full"}}])
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, settings):
+    settings, step = merge(TINY, settings), Learner.step
+    whole = signalry.train(tmp_path / "whole", **settings)
+
+    def interrupted(learner, number):
+        if number == 3:
+            raise KeyboardInterrupt
+        return step(learner, number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            signalry.train(tmp_path / "broken", **settings)
+    resumed = signalry.train(tmp_path / "broken", resume=True)
+    assert contents(resumed.path) == contents(whole.path)
+
+
+def test_every_teacher_meets_every_student():
+    parts, learner = built(agents={"teachers": 2, "students": 3})
+    met = []
+    for number in range(6):
+        learner.step(number)
+        [teacher], [student] = (
+            [seat for seat, learned in enumerate(learning(agents)) if learned]
+            for agents in (parts.pair.teachers, parts.pair.students)
+        )
+        met.append((teacher, student))
+    assert sorted(met) == list(product(range(2), range(3)))
+
+
+@pytest.mark.parametrize("role", ["student", "teacher"])
+def test_an_agent_is_replaced_when_it_is_due_and_its_partner_is_not(role):
+    slow = {"learning_rate": 1e-6, "imitation_steps": 1, f"new_{role}_every": 2}
+    parts, learner = built(training=slow)
+    replaced = []
+    for number in range(5):
+        before = copy.deepcopy(parts.pair)
+        learner.step(number)
+        for name in ("student", "teacher"):
+            if (weights(getattr(parts.pair, name)) - weights(getattr(before, name))).norm() > 1:
+                replaced.append((name, number))
+    assert replaced == [(role, 2), (role, 4)]
+
+
+def test_a_new_teacher_learns_the_old_ones_language(trained):
+    config, fits = resolve(trained.path / "config.toml", {}), []
+    for lesson in (0, 100):
+        changes = {"training": {"new_teacher_every": 1, "imitation_steps": lesson}}
+        renewing = resolve(None, changes, config)
+        parts = assemble(renewing)
+        load_checkpoint(trained.path / "best.safetensors", config, parts.pair)
+        side = dealt(parts, 200).speaker
+        said = parts.pair.eval().speak(side.boards, side.targets, rng())
+        parts.learner(renewing).step(1)
+        teacher = parts.pair.eval().teacher
+        fits.append(teacher.log_probability(side.boards, side.targets, said, rng()).mean())
+    assert fits[1] > fits[0] + 3
+
+
+def test_noise_replaces_its_share_of_real_symbols_and_no_end_mark():
+    channel = Channel(ChannelSettings(noise=0.3))
+    heard = channel.garble(channel.carry(torch.tensor([[7, 7, 0, 0, 0]] * 5000)), rng())
+    symbols = Counter(symbol for message in heard.symbols() for symbol in message)
+    assert set(symbols) == set(range(1, 15))
+    assert symbols[7] / 10_000 == pytest.approx(0.7 + 0.3 / 14, abs=0.015)
+    assert (heard.vectors[:, 2, 0] == 1).all()
+    assert not heard.vectors[:, 3:].any()
+
+
+@pytest.mark.parametrize("teacher", ["gru", "parallel", "lexical"])
+@pytest.mark.parametrize("length_cost", [0, 0.1])
+def test_a_dictated_message_is_as_likely_as_when_it_was_drawn(teacher, length_cost):
+    agents = {"teacher": teacher, "embedding": 8}
+    parts, _ = built(agents=agents, channel={"length_cost": length_cost})
+    side, speaker = dealt(parts, 50).speaker, parts.pair.eval().teacher
+    said = speaker.speak(side.boards, side.targets, rng())
+    assert len(set(said.lengths.tolist())) > 1
+    dictated = speaker.log_probability(side.boards, side.targets, said, rng(1))
+    torch.testing.assert_close(dictated, said.log_probability)
+
+
+def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
+    monkeypatch.setattr(hearing, "_MOST_TRUST", 1)
+    monkeypatch.setattr(hearing, "_DOUBT", 0)
+    parts, _ = built(channel={"length_cost": 0.1}, agents={"teacher": "parallel"})
+    deal, (teacher, student) = dealt(parts, 2), (parts.pair.eval().teacher, parts.pair.student)
+    torch.nn.init.normal_(student.reader.query.weight, generator=rng())
+    speaker, listener = (
+        Side(side.boards.repeated(4000), side.targets.repeat(4000, 1), side.items)
+        for side in (deal.speaker, deal.listener)
+    )
+    with torch.no_grad():
+        ended = teacher.speak(speaker.boards, speaker.targets, rng())
+        drawn = hearing.hear(parts.game, student, listener, ended, rng())
+        teacher.channel.train()
+        whole = teacher.speak(speaker.boards, speaker.targets, rng(1))
+        weighed = hearing.hear_every_length(parts.game, student, listener, whole, 1, rng())
+    assert (whole.lengths == 5).all()
+    for lengths in (weighed.lengths, weighed.messages.lengths.float()):
+        assert lengths.mean().item() == pytest.approx(drawn.lengths.float().mean().item(), abs=0.06)
+    assert weighed.losses.mean().item() == pytest.approx(drawn.losses.mean().item(), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("cost", "size", "measure"),
+    [
+        ("length_cost", 0.2, lambda said: said.lengths.float().mean()),
+        ("entropy_cost", 1.0, lambda said: said.entropy.mean()),
+    ],
+)
+def test_a_cost_lowers_what_it_charges_for(cost, size, measure):
+    figures = []
+    for charge in (1e-6, size):
+        parts, learner = built(steps=80, channel={cost: charge}, training={"batch": 32})
+        for number in range(80):
+            learner.step(number)
+        side = dealt(parts, 200).speaker
+        figures.append(measure(parts.pair.eval().speak(side.boards, side.targets, rng())))
+    assert figures[1] < 0.7 * figures[0]
+
+
+def test_coupled_agents_swap_roles_and_each_has_one_encoder():
+    parts, learner = built(coupling={"system": "baseline"})
+    teachers, students = parts.pair.teachers, parts.pair.students
+    assert teachers[0].encoder is students[1].encoder
+    assert teachers[1].encoder is students[0].encoder is not teachers[0].encoder
+    for number, turn in enumerate([[True, False], [False, True]]):
+        learner.step(number)
+        assert learning(teacher.naming for teacher in teachers) == turn
+        assert learning(student.reader for student in students) == turn
+
+
+@pytest.mark.parametrize("won", [True, False])
+def test_only_games_that_were_won_teach_the_other_role(monkeypatch, won):
+    parts, learner = built(coupling={"system": "no-ji"})
+    monkeypatch.setattr(
+        type(parts.game),
+        "accuracy",
+        lambda _, picks, __: torch.full((len(picks),), 0.95 + won / 20),
+    )
+    learner.step(0)
+    for part in (parts.pair.teachers[1].naming, parts.pair.students[1].reader.query):
+        assert bool(part.weight.grad.any()) == won
+
+
+def test_joint_inference_helps_agents_who_share_a_language():
+    changes = {"coupling": {"system": "full"}, "training": {"batch": 64}}
+    parts, learner = built(steps=250, **changes)
+    for number in range(250):
+        learner.step(number)
+    deal, pair = dealt(parts, 400), parts.pair.eval()
+    speaker, listener = deal.speaker, deal.listener
+
+    def accuracy(speaks, listens):
+        said = speaks.speak(speaker.boards, speaker.targets, rng())
+        picks = parts.game.picks(listens.listen(listener.boards, said, rng()))
+        return parts.game.accuracy(picks, listener.targets).mean()
+
+    plain = accuracy(pair.teacher, pair.student)
+    assert plain > 0.65
+    assert accuracy(pair, pair.student) > plain
+    assert accuracy(pair.teacher, pair) > plain
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"channel": {"kind": "continuous", "noise": 0.1}}, "channel.noise needs symbols"),
+        ({"channel": {"kind": "none"}, "coupling": {"system": "full"}}, "needs symbols"),
+        ({"coupling": {"system": "no-ji"}, "agents": {"students": 2}}, "two agents who stay"),
+        ({"coupling": {"system": "full"}, "game": "ref", "forced_choice": True}, "weighs sets"),
+    ],
+)
+def test_pressures_that_cannot_apply_are_refused(settings, message):
+    with pytest.raises(signalry.SignalryError, match=message):
+        resolve(None, settings)
