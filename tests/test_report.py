@@ -5,9 +5,12 @@ import pytest
 
 import signalry
 from pages import MARKUP, invented_study, tables, write_markup
+from signalry.report.groups import grouped
 from signalry.report.page import render
+from signalry.report.scores import training_figures
 from signalry.report.study import study_sections
 from signalry.report.tables import Number, Table
+from signalry.studies.folder import RunFolder
 from support import TINY
 
 
@@ -43,6 +46,15 @@ def test_a_channel_without_symbols_gives_reasons(tmp_path):
     page = signalry.report(run, tmp_path / "r.html")
     assert tables(page)["accuracy-and-language"][0]["AMI"] == ""
     assert "sends no symbols" in page.read_text("utf-8")
+
+
+def test_an_undefined_topsim_gets_no_panel(tiny):
+    history = tiny.history
+    for row in history:
+        row["validation"]["topsim"] = {"edit": 0.5, "hausdorff": None}
+    RunFolder(tiny.path).write_history(history)
+    panels = training_figures(grouped([tiny]))[1].plot["layout"]["annotations"]
+    assert [panel["text"] for panel in panels] == ["<b>Edit distance</b>"]
 
 
 def test_a_corpus_has_the_figures_of_analyze(real_data, tmp_path):

@@ -80,8 +80,8 @@ def training_figures(groups: Sequence[Group]) -> list[Block]:
         ("Accuracy over training", accuracy, "Accuracy (%)"),
         ("Topographic similarity over training", topsim, "Topsim, unseen concepts"),
     ):
-        if any(traces.values()):
-            plot = charts.panels(traces, games, charts.axis(measure), height=330)
+        if drawn := {panel: lines for panel, lines in traces.items() if lines}:
+            plot = charts.panels(drawn, games, charts.axis(measure), height=330)
             blocks.append(Figure(title, caption, plot))
         else:
             blocks.append(f"{title} is undefined for these runs; Table 1 says why.")
