@@ -20,6 +20,8 @@ NAME_COLUMNS = ("name", "item", "id")
 IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
 _KNOWN = (*NAME_COLUMNS, *IMAGE_COLUMNS, "features")
 _FEATURE = re.compile(r"features?_?(\d+)")
+# What R, pandas and spreadsheets write in place of a value. Each would pass for a category.
+_NO_VALUE = re.compile(r"NA|NaN|nan|#N/A|#[A-Z/0]+[!?]")
 _NUMBER = re.compile(r"[^\s,;|\[\]()]+")
 # As in "0,5 1,25": numbers that something else separates, so that their commas are decimal.
 _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
@@ -39,6 +41,11 @@ def read_items(path: Path) -> Iterator[Item]:
             raise SignalryError(
                 f"{path}, line {row.line}: {empty[0]} is empty; fill it in, remove the row, or "
                 "begin the column's name with # to leave it out"
+            )
+        if marked := [column for column in attributes if _NO_VALUE.fullmatch(row.cells[column])]:
+            raise SignalryError(
+                f"{path}, line {row.line}: {marked[0]} is {row.cells[marked[0]]!r:.60}, which "
+                "marks a missing value; fill it in, remove the row, or spell out the category"
             )
         yield Item(
             row.cells[naming] if naming else f"item {number + 1}",
