@@ -1,4 +1,4 @@
-"""`signalry analyze`."""
+"""The `analyze` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import signalry
+from signalry.cli import options
 from signalry.cli.options import Json
 from signalry.cli.tables import new_table, show_table
 from signalry.records.analysis import Analysis
@@ -33,18 +34,14 @@ _GROUP_COLUMNS = {
     "bosdis": "Bosdis",
 }
 
-Name = str | None
-
 
 def analyze(
     source: Annotated[Path, typer.Argument(metavar="FILE|RUN", help="A file, or a run's folder.")],
-    message: Annotated[Name, typer.Option(metavar="COL", help="The column of messages.")] = None,
-    meaning: Annotated[
-        list[str] | None, typer.Option(metavar="COL[,COL...]", help="The columns of meanings.")
-    ] = None,
-    group: Annotated[Name, typer.Option(metavar="COL", help="Also for each value of it.")] = None,
-    symbols: Annotated[Name, typer.Option(help="numbers, words or letters.")] = None,
-    eos: Annotated[Name, typer.Option(metavar="SYMBOL", help="The end mark.")] = None,
+    message: options.Message = None,
+    meaning: options.Meaning = None,
+    group: options.Group = None,
+    symbols: options.Symbols = None,
+    eos: options.EndMark = None,
     keep_tail: Annotated[
         bool, typer.Option("--keep-tail", help="Count the end mark and what follows it.")
     ] = False,

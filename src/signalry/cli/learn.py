@@ -1,6 +1,5 @@
-"""The commands of coupled learning."""
+"""The `learn` command."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +13,14 @@ from signalry.cli.study_tables import show_study
 
 def learn(
     out: Annotated[Path, typer.Option(help="The study's folder.")],
-    world: Annotated[str | None, typer.Option(help="shapeworld (the default) or tangrams.")] = None,
-    data: Annotated[Path | None, typer.Option(help="KiloGram's folder, if not fetched.")] = None,
-    game: Annotated[str | None, typer.Option(help="ref (the default), setref or concept.")] = None,
-    agent: Annotated[str | None, typer.Option(help="compact, or an Idefics-family model.")] = None,
+    world: options.StudyWorld = None,
+    data: options.StudyData = None,
+    game: options.StudyGame = None,
+    agent: options.Agent = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
-    systems: Annotated[str | None, typer.Option(help="Of full,no-ji,no-ds,baseline.")] = None,
+    systems: options.Systems = None,
     rounds: Annotated[int | None, typer.Option(help="4 if unset.")] = None,
-    seed_games: Annotated[Path | None, typer.Option(help="Real games to start from.")] = None,
+    seed_games: options.SeedGames = None,
     config: Config = None,
     seed: Seed = None,
     assignments: Set = None,
@@ -54,11 +53,3 @@ def learn(
             **settings,
         )
     show_study(study.results, json=json)
-
-
-def fetch(name: Annotated[str, typer.Argument(metavar="DATA", help="kilogram or birds.")]) -> None:
-    """Download a data set into your cache, and verify it."""
-    from signalry.studies.fetching import terms
-
-    print(signalry.fetch(name, progress=True))
-    print(terms(name), file=sys.stderr)

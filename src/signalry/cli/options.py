@@ -12,6 +12,9 @@ import typer
 from signalry.errors import SignalryError
 from signalry.settings import merge
 
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+TestGames = Annotated[int | None, typer.Option(help="Games for accuracy.")]
 Data = Annotated[Path | None, typer.Option(help="The world's folder, archive or table.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
@@ -23,6 +26,25 @@ Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in channel.kind=reinforce."),
 ]
+
+
+# Of a study.
+StudyWorld = Annotated[str | None, typer.Option(help="shapeworld (the default) or tangrams.")]
+StudyData = Annotated[Path | None, typer.Option(help="KiloGram's folder, if not fetched.")]
+StudyGame = Annotated[str | None, typer.Option(help="ref (the default), setref or concept.")]
+Agent = Annotated[str | None, typer.Option(help="compact, or an Idefics-family model.")]
+Systems = Annotated[str | None, typer.Option(help="Of full,no-ji,no-ds,baseline.")]
+SeedGames = Annotated[Path | None, typer.Option(help="Real games to start from.")]
+
+
+# How to read a file of messages.
+Message = Annotated[str | None, typer.Option(metavar="COL", help="The column of messages.")]
+Meaning = Annotated[
+    list[str] | None, typer.Option(metavar="COL[,COL...]", help="The columns of meanings.")
+]
+Group = Annotated[str | None, typer.Option(metavar="COL", help="Also for each value of it.")]
+Symbols = Annotated[str | None, typer.Option(help="numbers, words or letters.")]
+EndMark = Annotated[str | None, typer.Option(metavar="SYMBOL", help="The end mark.")]
 
 # Arguments of the Python calls, which `--set` must not reach.
 _NOT_SETTINGS = {"out", "config", "resume", "overwrite", "log", "progress"}

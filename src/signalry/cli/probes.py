@@ -1,20 +1,16 @@
 """The `acre` and `lexicon` commands."""
 
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from signalry import Run
-from signalry.cli.options import Json
+from signalry.cli.options import Device, Json, RunPath, TestGames
 from signalry.cli.tables import new_table, percent, show_table
 from signalry.records.acre import SPEAKERS
 from signalry.records.lexicon import Association, Interpretation, Lexicon
 from signalry.report.tables import reasons
-
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 _LISTED = 3
 _LISTED_KINDS = 15
@@ -24,7 +20,7 @@ _GRID_COLUMNS = 8
 def acre(
     run: RunPath,
     steps: Annotated[int | None, typer.Option(help="Updates of the AND and OR models.")] = None,
-    test_games: Annotated[int | None, typer.Option(help="Games for accuracy.")] = None,
+    test_games: TestGames = None,
     seed: Annotated[int | None, typer.Option(help="Decides what is held out, too.")] = None,
     device: Device = "auto",
     json: Json = False,

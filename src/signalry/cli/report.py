@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
+from signalry.cli import options
 from signalry.report import build
-
-Name = str | None
 
 
 def report(
@@ -19,13 +18,11 @@ def report(
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
-    message: Annotated[Name, typer.Option(metavar="COL", help="A file's messages.")] = None,
-    meaning: Annotated[
-        list[str] | None, typer.Option(metavar="COL[,COL...]", help="A file's meanings.")
-    ] = None,
-    group: Annotated[Name, typer.Option(metavar="COL", help="Also for each value of it.")] = None,
-    symbols: Annotated[Name, typer.Option(help="numbers, words or letters.")] = None,
-    eos: Annotated[Name, typer.Option(metavar="SYMBOL", help="A file's end mark.")] = None,
+    message: options.Message = None,
+    meaning: options.Meaning = None,
+    group: options.Group = None,
+    symbols: options.Symbols = None,
+    eos: options.EndMark = None,
 ) -> None:
     """Write tables and figures into one HTML file that works offline."""
     build.report(

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 from rich.table import Table
 
 import signalry
 from signalry.cli import options
 from signalry.cli.options import Data, Json, Log, Set
-from signalry.cli.tables import figure, new_table, percent
+from signalry.cli.tables import figure, new_table, percent, show_table
 from signalry.records.sweep_results import (
     SUFFIX,
     Entry,
@@ -89,10 +88,10 @@ def _numbers(text: str) -> list[int]:
 
 def _show(results: SweepResults) -> None:
     partner = f", with a {results.partner} partner" if results.partner else ""
-    _print(f"{results.name}: mean (standard deviation){partner}", _wide(results.table, _mean))
+    _show_whole(f"{results.name}: mean (standard deviation){partner}", _wide(results.table, _mean))
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
-        _print(f"Spearman's rho (p) against {along}", _wide(tests, _test))
+        _show_whole(f"Spearman's rho (p) against {along}", _wide(tests, _test))
     entries: list[Row | Trend] = [*results.table, *results.trends]
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
@@ -123,8 +122,6 @@ def _test(trend: Trend) -> str:
     return "-" if trend.rho is None else f"{trend.rho:z.2f} ({trend.p:.2g})"
 
 
-def _print(title: str, table: Table) -> None:
+def _show_whole(title: str, table: Table) -> None:
     # Wider than any table: rich would otherwise cut figures short to fit the terminal.
-    console = Console(markup=False, highlight=False, emoji=False, width=10_000)
-    console.print(title, style="bold")
-    console.print(table)
+    show_table(title, table, width=10_000)

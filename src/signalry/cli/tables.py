@@ -87,7 +87,7 @@ def new_table(first: str, *others: str) -> Table:
     return table
 
 
-def show_table(title: str, table: Table) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+def show_table(title: str, table: Table, *, width: int | None = None) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
     console.print(title, style="bold")
     console.print(table)
