@@ -1,4 +1,4 @@
-"""Atomic writes, and the version stamp that every stored format carries."""
+"""Atomic writes, locks, and the version stamp that every stored format carries."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+
+from filelock import FileLock, Timeout
 
 from signalry.errors import SignalryError
 
@@ -51,6 +53,26 @@ def reading(path: Path, what: str, *also: type[Exception]) -> Iterator[None]:
     except faults as error:
         cause = str(error).partition("\n")[0]
         raise SignalryError(f"cannot read {path} as {what}: {cause}") from error
+
+
+@contextmanager
+def locked(folder: Path, busy: str, *, mode: int = 0o777) -> Iterator[None]:
+    """Makes `folder` and keeps it for this process; `busy` is the message if another has it.
+
+    The system drops the lock when its process dies, so killed work can resume.
+    """
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise SignalryError(busy) from None
+    except OSError as error:
+        raise SignalryError(f"cannot write in {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,17 @@
 
 import json
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import tomli_w
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from signalry.errors import SignalryError
-from signalry.records.files import PARTIAL, Format, reading, write
+from signalry.records.files import PARTIAL, Format, locked, reading, write
 from signalry.settings import flatten, parse
 from signalry.studies import config, tracking
 from signalry.studies.config import C
@@ -104,21 +102,8 @@ class Workspace(Generic[C, R]):
         if out.resolve() in [path.resolve() for path in self._own_files()]:
             raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system drops the lock when its process dies, so killed work can resume."""
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise SignalryError(f"another process is training in {self.path}") from None
-        except OSError as error:
-            raise SignalryError(f"cannot write in {self.path}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, f"another process is training in {self.path}")
 
     def start(self, settings: C, facts: dict[str, Any]) -> None:
         for path in self._own_files():

@@ -2,16 +2,14 @@
 
 import json
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tomli_w
-from filelock import FileLock, Timeout
 
 from signalry.errors import SignalryError
-from signalry.records.files import Format, reading, write
+from signalry.records.files import Format, locked, reading, write
 from signalry.settings import merge, parse
 from signalry.studies.config import FORMAT as CONFIG_FORMAT
 from signalry.studies.config import read_settings
@@ -85,21 +83,9 @@ class LiveFolder:
         write(self._link, json.dumps(_FORMAT.stamp | link, indent=2) + "\n")
         return store
 
-    @contextmanager
-    def serving(self) -> Iterator[None]:
+    def serving(self) -> AbstractContextManager[None]:
         """One server at a time, since it keeps the sittings in its memory."""
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            self.path.mkdir(mode=0o700, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise SignalryError(f"{self.parent} is already being served") from None
-        except OSError as error:
-            raise SignalryError(f"cannot write in {self.parent}: {error.strerror}") from error
-        try:
-            yield
-        finally:
-            lock.release()
+        return locked(self.path, f"{self.parent} is already being served", mode=0o700)
 
     def check_not_own(self, out: Path) -> None:
         from signalry.store.address import parse_address
