@@ -7,6 +7,7 @@ import pytest
 
 from signalry.errors import SignalryError
 from signalry.records.cache import cache_folder
+from signalry.studies.progress import watcher
 from signalry.worlds.tangrams import download
 from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
@@ -44,13 +45,13 @@ def assert_not_cached():
 
 def test_a_fetch_fills_the_cache_once(server, tmp_path, capsys):
     assert_not_cached()
-    folder = fetch_kilogram(source=server.url, progress=True)
+    folder = fetch_kilogram(watcher(shown=True), source=server.url)
     assert folder == cached_kilogram()
     assert folder.parent == cache_folder() == tmp_path / "cache"
     assert (KiloGram(folder).names, KiloGram(folder).held_out(0)) == (NAMES, {"page-B"})
     output, errors = capsys.readouterr()
     assert not output
-    assert "100%" in errors
+    assert "3/3" in errors
     server.asked.clear()
     assert fetch_kilogram(source=server.url) == folder
     assert server.asked == []

@@ -10,7 +10,7 @@ from signalry.learning.end_to_end import Learner
 from signalry.probes.play import Arena
 from signalry.studies.config import Config
 from signalry.studies.opening import open_world
-from signalry.studies.watcher import watcher
+from signalry.studies.progress import watcher
 from signalry.worlds.machine import Machine
 from signalry.worlds.world import Stage, World
 

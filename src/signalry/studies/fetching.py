@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from signalry.errors import SignalryError
-from signalry.studies.watcher import watcher
+from signalry.studies.progress import watcher
 
 
 def fetch(name: str, *, progress: bool = False) -> Path:
@@ -15,7 +15,7 @@ def fetch(name: str, *, progress: bool = False) -> Path:
     if name.lower() == "kilogram":
         from signalry.worlds.tangrams.download import fetch_kilogram
 
-        return fetch_kilogram(progress=progress)
+        return fetch_kilogram(watcher(shown=progress))
     raise SignalryError(
         f"there is no data set {name!r:.60} to fetch; there are 'kilogram' and 'birds'"
     )

@@ -1,10 +1,12 @@
 """Progress bars, on standard error."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress
 from rich.console import Console
+
+from signalry.worlds.watching import Watcher
 
 
 class Bar:
@@ -43,3 +45,14 @@ def progress_bar(
     )
     with display:
         yield Bar(display, label, total, done)
+
+
+def watcher(*, shown: bool) -> Watcher:
+    """Bars for the long work of worlds, which know nothing of the terminal."""
+
+    @contextmanager
+    def watch(label: str, total: int) -> Iterator[Callable[[int], None]]:
+        with progress_bar(label, total, shown=shown) as bar:
+            yield bar.reach
+
+    return watch

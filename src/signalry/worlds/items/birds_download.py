@@ -5,16 +5,13 @@ import hashlib
 import shutil
 import tarfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import BufferedWriter, FileIO
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from filelock import FileLock
-
 from signalry.errors import SignalryError
-from signalry.records.cache import cache_folder
+from signalry.records.cache import cache_folder, filling
 from signalry.records.files import PARTIAL, reading
 from signalry.worlds.downloads import download
 from signalry.worlds.watching import Watcher, unwatched
@@ -47,7 +44,7 @@ def fetch_birds(watch: Watcher = unwatched) -> Path:
     """Returns the unpacked folder, which appears only once it is verified and whole."""
     folder = _folder(MD5)
     archive = folder.with_suffix(".tgz")
-    with _making(folder):
+    with filling(folder):
         if not folder.is_dir():
             try:
                 if not (archive.is_file() and _md5(archive) == MD5):
@@ -63,7 +60,7 @@ def fetch_birds(watch: Watcher = unwatched) -> Path:
 def unpacked(archive: Path, watch: Watcher = unwatched) -> Path:
     """Any tar archive, since a subset has a checksum of its own. It is unpacked only once."""
     folder = _folder(_md5(archive))
-    with _making(folder):
+    with filling(folder):
         if not folder.is_dir():
             _unpack(archive, folder, watch)
     return folder
@@ -76,18 +73,6 @@ def _folder(md5: str) -> Path:
 def _md5(path: Path) -> str:
     with reading(path, "an archive"), path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-
-
-@contextmanager
-def _making(folder: Path) -> Iterator[None]:
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            yield
-    except OSError as error:
-        raise SignalryError(
-            f"cannot write {folder}: {error.strerror}; set SIGNALRY_CACHE to another folder"
-        ) from error
 
 
 class _Counted(BufferedWriter):

@@ -6,12 +6,8 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
-from filelock import FileLock
-from rich.console import Console
-from rich.progress import track
-
 from signalry.errors import SignalryError
-from signalry.records.cache import cache_folder
+from signalry.records.cache import cache_folder, filling
 from signalry.records.files import PARTIAL, write
 from signalry.worlds.downloads import download
 from signalry.worlds.tangrams.kilogram import (
@@ -22,6 +18,7 @@ from signalry.worlds.tangrams.kilogram import (
     svg_digest,
     svg_path,
 )
+from signalry.worlds.watching import Watcher, unwatched
 
 COMMIT = "f2cd80201eedc5f4882bd88ba32de39195d9e9f3"
 SOURCE = f"https://raw.githubusercontent.com/lil-lab/kilogram/{COMMIT}"
@@ -49,7 +46,7 @@ def cached_kilogram() -> Path:
     return folder
 
 
-def fetch_kilogram(*, source: str = SOURCE, progress: bool = False) -> Path:
+def fetch_kilogram(watch: Watcher = unwatched, *, source: str = SOURCE) -> Path:
     """Downloads what the cache lacks from `source`, the URL above the repository's `dataset/`.
 
     Files gather in a folder beside the one returned, which appears only when all are verified.
@@ -58,18 +55,12 @@ def fetch_kilogram(*, source: str = SOURCE, progress: bool = False) -> Path:
     if _is_whole(folder):
         return folder
     partial = folder.with_name(folder.name + PARTIAL)
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(folder.name + ".lock")):
-            if not _is_whole(folder):  # another process may have just finished
-                if folder.exists() and not partial.exists():
-                    folder.rename(partial)  # damaged since it was fetched
-                _fill(partial, f"{source.rstrip('/')}/dataset", progress)
-                partial.rename(folder)
-    except OSError as error:
-        raise SignalryError(
-            f"cannot write {folder}: {error.strerror}; set SIGNALRY_CACHE to another folder"
-        ) from error
+    with filling(folder):
+        if not _is_whole(folder):  # another process may have just finished
+            if folder.exists() and not partial.exists():
+                folder.rename(partial)  # damaged since it was fetched
+            _fill(partial, f"{source.rstrip('/')}/dataset", watch)
+            partial.rename(folder)
     return folder
 
 
@@ -98,7 +89,7 @@ def _blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
-def _fill(folder: Path, url: str, progress: bool) -> None:
+def _fill(folder: Path, url: str, watch: Watcher) -> None:
     for name, blob_id in BLOB_IDS.items():
         if not _is_pinned(folder / name):
             content = _download(f"{url}/{name}")
@@ -107,21 +98,21 @@ def _fill(folder: Path, url: str, progress: bool) -> None:
             write(folder / name, content)
     svgs = [svg_path(folder, name) for name in read_descriptions(folder / DESCRIPTIONS)]
     kept = {path for path in svgs if path.exists()}
-    _download_svgs([path for path in svgs if path not in kept], url, progress)
+    _download_svgs([path for path in svgs if path not in kept], url, watch)
     # One digest covers them all, so any that were here before may be the wrong one.
     if kept and not _has_pinned_svgs(folder):
-        _download_svgs(sorted(kept), url, progress)
+        _download_svgs(sorted(kept), url, watch)
     if not _has_pinned_svgs(folder):
         raise _wrong_checksum(f"{url}/{SVGS}/")
 
 
-def _download_svgs(paths: list[Path], url: str, progress: bool) -> None:
+def _download_svgs(paths: list[Path], url: str, watch: Watcher) -> None:
     pool = ThreadPoolExecutor(CONNECTIONS)
     try:
         done = pool.map(lambda path: write(path, _download(f"{url}/{SVGS}/{path.name}")), paths)
-        if progress:
-            done = iter(track(done, "KiloGram", len(paths), console=Console(stderr=True)))
-        list(done)
+        with watch("download tangrams", len(paths)) as reach:
+            for count, _ in enumerate(done, 1):
+                reach(count)
     finally:
         pool.shutdown(cancel_futures=True)
 
