@@ -10,8 +10,7 @@ import signalry
 from live_support import SMALL_STUDY, site_at
 from pages import tables
 from signalry import SignalryError, Study
-from signalry.metrics.clusters import clustered_interval
-from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.intervals import accuracy_interval, clustered_interval
 from signalry.settings import merge
 from signalry.studies import versions
 from signalry.studies.live import advancing

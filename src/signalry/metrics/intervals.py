@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from signalry.metrics.labels import UndefinedError, label
 
 RESAMPLES = 10_000
+_PLAYER_RESAMPLES, _AT_ONCE = 2000, 100
 _SLOW_RESAMPLES = 500  # where rows must really be drawn
 
 
@@ -21,8 +23,31 @@ def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[floa
     # The number of successes in a resample is exactly binomial, so no trial need be drawn.
     share = np.count_nonzero(successes) / trials
     resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return float(low), float(high)
+    return _middle(resampled)
+
+
+def clustered_interval(
+    players: Sequence[tuple[float, int]], *, seed: int = 0
+) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval of the share of successes, resampling players.
+
+    One player's trials are not independent. Each player is a pair of successes, which may be
+    partial, and trials.
+
+    >>> clustered_interval([(50, 50), (0, 50)])
+    (0.0, 1.0)
+    >>> clustered_interval([(25, 50), (25, 50)])
+    (0.5, 0.5)
+    """
+    if len(players) < 2:
+        raise UndefinedError("resampling players needs two of them")
+    rng, (successes, trials) = np.random.default_rng(seed), np.array(players).T
+    draws = (
+        rng.integers(len(players), size=(_AT_ONCE, len(players)))
+        for _ in range(_PLAYER_RESAMPLES // _AT_ONCE)
+    )
+    shares = [successes[drawn].sum(1) / trials[drawn].sum(1) for drawn in draws]
+    return _middle(shares)
 
 
 def mean_interval(values: Sequence[float], *, seed: int = 0) -> tuple[float, float]:
@@ -33,8 +58,7 @@ def mean_interval(values: Sequence[float], *, seed: int = 0) -> tuple[float, flo
     """
     rng, column = np.random.default_rng(seed), np.asarray(values)
     means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+    return _middle(means)
 
 
 def distinct_interval(rows: Sequence[Collection[str]], *, seed: int = 0) -> tuple[float, float]:
@@ -54,3 +78,8 @@ def distinct_interval(rows: Sequence[Collection[str]], *, seed: int = 0) -> tupl
         counts.append(np.count_nonzero(np.bincount(word[drawn[row_of_word]])))
     reach = 1.96 * float(np.std(counts))
     return max(0.0, len(distinct) - reach), len(distinct) + reach
+
+
+def _middle(resampled: ArrayLike) -> tuple[float, float]:
+    low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
+    return float(low), float(high)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import fsum
 from typing import Any, NamedTuple
 
-from signalry.metrics.clusters import clustered_interval
+from signalry.metrics.intervals import clustered_interval
 from signalry.records.live import Tally
 from signalry.records.trial import Role
 
