@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from signalry.errors import SignalryError
 from signalry.records.files import reading
+from signalry.worlds.distances import hausdorff
 from signalry.worlds.items.birds_download import FOLDER, cached_birds, unpacked
 from signalry.worlds.items.classes import Class, Classes
-from signalry.worlds.items.stock import Scheme, Stock, among, hausdorff
+from signalry.worlds.items.stock import Scheme, Stock, among
 from signalry.worlds.watching import Watcher, unwatched
 from signalry.worlds.world import Distances, Stage
 

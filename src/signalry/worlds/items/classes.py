@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from signalry.errors import SignalryError
-from signalry.worlds.formulas import by_lot
 from signalry.worlds.items.stock import Dealer, Groups
+from signalry.worlds.lots import by_lot
 from signalry.worlds.rota import Rota
 from signalry.worlds.sampling import below, distinct
 from signalry.worlds.world import Concept, Distances, Stage

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from signalry.errors import SignalryError
 from signalry.records.files import reading
-from signalry.worlds.formulas import by_lot
 from signalry.worlds.items.classes import Class, Classes
 from signalry.worlds.items.images import SUFFIXES
 from signalry.worlds.items.stock import MAX_ITEMS, Scheme, Stock
+from signalry.worlds.lots import by_lot
 from signalry.worlds.world import Stage
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from signalry.errors import SignalryError
-from signalry.worlds.formulas import between_formulas, by_lot
+from signalry.worlds.distances import between_formulas, hausdorff
 from signalry.worlds.items import logic
 from signalry.worlds.items.item import Item, gather
 from signalry.worlds.items.logic import Kinds, Mask, Rule
-from signalry.worlds.items.stock import Dealer, Groups, Scheme, Stock, among, hausdorff
+from signalry.worlds.items.stock import Dealer, Groups, Scheme, Stock, among
+from signalry.worlds.lots import by_lot
 from signalry.worlds.rota import Rota
 from signalry.worlds.sampling import below, choose, cumulative
 from signalry.worlds.world import Concept, Distances, Stage

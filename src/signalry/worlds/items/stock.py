@@ -62,14 +62,6 @@ class Groups:
         return self._members[self._starts[groups] + places]
 
 
-def hausdorff(
-    nearest: NDArray[np.generic], members: Sequence[NDArray[np.intp | np.bool_]]
-) -> Distances:
-    """Between sets, from (sets, objects) distances of each object to its nearest in each set."""
-    one_way = np.array([nearest[:, own].max(1) for own in members], np.float64)
-    return np.asarray(np.maximum(one_way, one_way.T))
-
-
 def among(rows: Sequence[int], distances: Distances, count: int) -> Distances:
     """The distances of some concepts, in their places in a matrix over all `count`."""
     if isinstance(distances, str):

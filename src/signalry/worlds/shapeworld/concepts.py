@@ -9,7 +9,8 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.worlds.formulas import between_formulas, by_lot
+from signalry.worlds.distances import between_formulas, hausdorff
+from signalry.worlds.lots import by_lot
 
 # Formulas name their features in this order, as in Mu & Goodman's files.
 COLOURS = ("red", "blue", "green", "yellow", "white", "gray")
@@ -132,5 +133,4 @@ def hausdorff_distances() -> NDArray[np.float64]:
     between_kinds = 2.0 * (kinds[:, None] != kinds).sum(-1)
     extensions = np.array([formula.extension for formula in FORMULAS])
     to_nearest = np.where(extensions[:, None], between_kinds, np.inf).min(-1)
-    one_way = np.where(extensions[:, None], to_nearest, 0).max(-1)
-    return np.asarray(np.maximum(one_way, one_way.T))
+    return hausdorff(to_nearest, list(extensions))
