@@ -11,7 +11,7 @@ from signalry.agents.language.joint import Agent
 from signalry.agents.language.roles import as_sets, picked
 from signalry.agents.language.settings import SamplingSettings
 from signalry.agents.simulated.logical import LogicalListener, LogicalSpeaker
-from signalry.games.reference import deal_concepts
+from signalry.games.setups import deal_concepts
 from signalry.learning.examples import examples_from
 from signalry.settings import merge
 from signalry.studies import rounds

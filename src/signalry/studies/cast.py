@@ -24,7 +24,7 @@ from signalry.agents.simulated.recalling import (
     divide,
 )
 from signalry.agents.simulated.scripted import ScriptedListener, ScriptedSpeaker
-from signalry.games.reference import Setting, deal_concepts, deal_settings
+from signalry.games.setups import Setup, deal_concepts, deal_targets
 from signalry.metrics.wording import vocabulary
 from signalry.records.trial import SIMULATED
 from signalry.studies.study_config import StudyConfig
@@ -45,7 +45,7 @@ PARTNER, RESERVED = SIMULATED, f"{SIMULATED}, reserved descriptions"
 class Deal(Protocol):
     def __call__(
         self, count: int, rng: np.random.Generator, *, held_out: bool = False
-    ) -> list[Setting]: ...
+    ) -> list[Setup]: ...
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def cast_for(config: StudyConfig) -> Cast:
             # These words only fill a cache and set axes. A model says only what it has learned.
             usual = sorted(vocabulary(memories.texts()))
             vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
-    deal = partial(deal_settings, catalogue)
+    deal = partial(deal_targets, catalogue)
     if compact:
         compacts = CompactFamily(catalogue, vectors, config.compact)
         return Cast(machine, catalogue, deal, compacts, partners)

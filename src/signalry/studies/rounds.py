@@ -6,7 +6,7 @@ import torch
 
 from signalry.agents.language.roles import Player
 from signalry.errors import SignalryError
-from signalry.games.reference import Setting
+from signalry.games.setups import Setup
 from signalry.probes.referee import play
 from signalry.records.trial import ROLES, Trial
 from signalry.store import TrialStore
@@ -60,7 +60,7 @@ class Rounds:
                 bar.note(batch)
             folder.write_results(summarise(folder, config, store, self._cast.catalogue))
 
-    def _deal(self, count: int, *name: int | str, held_out: bool = False) -> list[Setting]:
+    def _deal(self, count: int, *name: int | str, held_out: bool = False) -> list[Setup]:
         rng = numpy_stream(self._config.seed, "boards", *name)
         return self._cast.deal(count, rng, held_out=held_out)
 
@@ -72,12 +72,12 @@ class Rounds:
         schedule, partner = self._config.schedule, self._partner
         wanted = ["validation"] * schedule.validation_trials
         wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
-        settings = self._deal(_PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100, "partners")
+        setups = self._deal(_PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100, "partners")
         trials = [
             replace(
                 trial, purpose=wanted.pop() if wanted and trial.outcome == "success" else "spare"
             )
-            for trial in play(partner, partner, settings, self._rng("partners"))
+            for trial in play(partner, partner, setups, self._rng("partners"))
         ]
         if wanted:
             raise SignalryError("data: the simulated partners seldom understand each other")
@@ -103,7 +103,7 @@ class Rounds:
         held_out = self._deal(schedule.held_out_trials, "held out", held_out=True)
         trials = []
         for role in ROLES:
-            for purpose, turn, partner, settings in (
+            for purpose, turn, partner, setups in (
                 ("play", round, self._partner, self._deal(schedule.trials(round), round, role)),
                 ("held out", 0, self._partner, held_out),
                 ("probe", 0, self._reserved, probes),
@@ -111,7 +111,7 @@ class Rounds:
                 seats = (partner, player) if role == "listener" else (player, self._partner)
                 trials += [
                     replace(trial, system=system, round=round, role=role, purpose=purpose)
-                    for trial in play(*seats, settings, self._rng(purpose, turn, role))
+                    for trial in play(*seats, setups, self._rng(purpose, turn, role))
                 ]
         return trials
 

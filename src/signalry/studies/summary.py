@@ -12,9 +12,9 @@ from signalry.settings import merge
 from signalry.store import TrialStore
 from signalry.studies.cast import PARTNER
 from signalry.studies.folder import StudyFolder
+from signalry.studies.round_figures import language_figures, model_figures
 from signalry.studies.study_config import CONTROL, StudyConfig
 from signalry.studies.versions import read_version, version_name
-from signalry.studies.wording import language_figures, model_figures
 from signalry.worlds.catalogue import Catalogue
 
 _ACCURACIES: dict[str, tuple[Role, str]] = {

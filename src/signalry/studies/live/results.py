@@ -13,7 +13,7 @@ from signalry.records.trial import Trial
 from signalry.settings import merge
 from signalry.store import LiveStore
 from signalry.studies.live.accuracy import Cell, by_cell, rates
-from signalry.studies.wording import language_figures, model_figures
+from signalry.studies.round_figures import language_figures, model_figures
 
 _ONLY_SIMULATED = ("fresh_comprehension", "held_out_comprehension", "held_out_generation")
 _UNTESTED = dict.fromkeys(_ONLY_SIMULATED) | {

@@ -9,7 +9,7 @@ from signalry.worlds.catalogue import Catalogue, ConceptCatalogue
 
 
 @dataclass(frozen=True)
-class Setting:
+class Setup:
     """The fields of a `Trial` that are known before it is played."""
 
     game: str
@@ -21,16 +21,16 @@ class Setting:
     seen: bool | None = None
 
 
-def deal_settings(
+def deal_targets(
     catalogue: Catalogue, count: int, rng: np.random.Generator, *, held_out: bool = False
-) -> list[Setting]:
+) -> list[Setup]:
     """Each on a new board, which the two players see in independent orders."""
-    settings = []
+    setups = []
     for _ in range(count):
         board = catalogue.board(rng, held_out=held_out)
         speaker, listener = _shuffled(board, rng), _shuffled(board, rng)
-        settings.append(_setting("ref", speaker, listener, [board[rng.integers(len(board))]]))
-    return settings
+        setups.append(_setup("ref", speaker, listener, [board[rng.integers(len(board))]]))
+    return setups
 
 
 def deal_concepts(
@@ -41,30 +41,30 @@ def deal_concepts(
     rng: np.random.Generator,
     *,
     held_out: bool = False,
-) -> list[Setting]:
+) -> list[Setup]:
     """Each about a new concept. In the concept game, the players have no picture in common."""
-    drawn, settings = set_size * (2 if game == "concept" else 1), []
+    drawn, setups = set_size * (2 if game == "concept" else 1), []
     for _ in range(count):
         concept, targets, others = catalogue.examples(rng, drawn, held_out=held_out)
         speaker = _shuffled(targets[:set_size] + others[:set_size], rng)
         listener = _shuffled(targets[-set_size:] + others[-set_size:], rng)
-        settings.append(_setting(game, speaker, listener, targets, concept, not held_out))
-    return settings
+        setups.append(_setup(game, speaker, listener, targets, concept, not held_out))
+    return setups
 
 
 def _shuffled(board: list[str], rng: np.random.Generator) -> list[str]:
     return [board[place] for place in rng.permutation(len(board))]
 
 
-def _setting(
+def _setup(
     game: str,
     speaker: list[str],
     listener: list[str],
     targets: Collection[str],
     concept: str | None = None,
     seen: bool | None = None,
-) -> Setting:
+) -> Setup:
     def places(board: list[str]) -> list[int]:
         return [place for place, name in enumerate(board) if name in targets]
 
-    return Setting(game, speaker, places(speaker), listener, places(listener), concept, seen)
+    return Setup(game, speaker, places(speaker), listener, places(listener), concept, seen)
