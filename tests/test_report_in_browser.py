@@ -1,9 +1,8 @@
-import shutil
 from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import signalry
 from pages import MARKUP, invented_study, write_markup
@@ -13,14 +12,6 @@ from signalry.report.study import study_sections
 SVG = "{http://www.w3.org/2000/svg}"
 DRAWN_AS_ASKED = """(plot) =>
     plot._fullData.every((trace) => trace.type === (plot.data[trace.index].type ?? "scatter"))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from signalry.agents.channel import END
 from signalry.errors import SignalryError
-from signalry.games.boards import Boards
 from signalry.probes.imitation import fit
 from signalry.probes.play import Arena
 from signalry.records.acre import SPEAKERS, Acre, ConceptScores, Scores
@@ -187,7 +186,7 @@ def _play(
         side, chosen = played.deal.listener, played.deal.concepts.cpu()
         symbols = pools[:, chosen, integers(rng, 0, _POOL, len(chosen))].flatten(0, 1)
         # All pools at once, so that the student looks at each image only once more.
-        boards = Boards(side.boards.pictures, side.boards.index.repeat(len(pools), 1))
+        boards = side.boards.repeated(len(pools))
         picks = [played.picks, *arena.hear(boards, symbols).chunk(len(pools))]
         numbers.append(chosen)
         accuracies.append(torch.stack([arena.game.accuracy(p, side.targets) for p in picks], 1))

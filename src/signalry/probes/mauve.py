@@ -22,7 +22,7 @@ SEED = 25
 class Mauve:
     """Compares utterances with `people`'s, by the last hidden state of a GPT-2 `model`."""
 
-    def __init__(self, people: Sequence[str], model: str = "openai-community/gpt2-large") -> None:
+    def __init__(self, people: Sequence[str], model: str) -> None:
         with needing("mauve", "MAUVE"):
             import faiss
             from mauve import compute_mauve

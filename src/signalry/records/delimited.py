@@ -11,6 +11,7 @@ from signalry.errors import SignalryError
 from signalry.records.files import reading
 
 SEPARATORS = ",;\t|"
+A_TABLE = "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)"
 HEADER_WITHIN = 50  # lines
 
 
@@ -35,7 +36,7 @@ def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Itera
     also settles the separator. Lines above it are a title. A short row is filled with `absent`.
     """
     with (
-        reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)", csv.Error),
+        reading(path, A_TABLE, csv.Error),
         path.open(encoding="utf-8-sig", newline="") as file,
     ):
         header_line, separator, columns = _find_header(file, required, path)

@@ -14,7 +14,7 @@ FORMAT = Format("trial", 1)
 Outcome = Literal["success", "failure", "timeout", "left", "error"]
 Role = Literal["speaker", "listener"]
 ROLES: tuple[Role, Role] = ("listener", "speaker")
-SIMULATED = "simulated partner"  # how the name of each such player starts
+SIMULATED_PLAYER = "simulated partner"  # how the name of each such player starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,9 @@ class Trial:
 
     @property
     def simulated(self) -> bool:
-        return self.speaker.startswith(SIMULATED) or self.listener.startswith(SIMULATED)
+        return self.speaker.startswith(SIMULATED_PLAYER) or self.listener.startswith(
+            SIMULATED_PLAYER
+        )
 
 
 def other(role: Role) -> Role:

@@ -7,12 +7,12 @@ from pathlib import Path
 from signalry.errors import SignalryError
 from signalry.records.files import reading, write
 from signalry.records.sweep_results import SUFFIX
+from signalry.studies.folder import RunFolder, StudyFolder
 from signalry.studies.runs import Run
 from signalry.studies.study import Study
 from signalry.studies.workspace import Location
 
 MAX_SOURCES = 1000
-_RUN, _STUDY = "run.json", "study.json"
 
 Source = Location | Run | Study
 
@@ -40,8 +40,8 @@ def report(
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
     paths = _find(sources)
-    runs = [Run(path) for path in paths if (path / _RUN).exists()]
-    studies = [path for path in paths if (path / _STUDY).exists()]
+    runs = [Run(path) for path in paths if RunFolder(path).is_one]
+    studies = [path for path in paths if StudyFolder(path).is_one]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
     files = [path for path in paths if not (path.is_dir() or path in sweeps)]
     options = {
@@ -95,7 +95,7 @@ def _find(sources: Iterable[Source]) -> list[Path]:
 
 
 def _folders(folder: Path, depth: int) -> Iterator[Path]:
-    if (folder / _RUN).exists() or (folder / _STUDY).exists():
+    if RunFolder(folder).is_one or StudyFolder(folder).is_one:
         yield folder
     elif depth:
         for inner in sorted(filter(Path.is_dir, folder.iterdir())):

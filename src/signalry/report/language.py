@@ -7,12 +7,12 @@ from itertools import islice
 from math import log
 from typing import ClassVar
 
+from signalry.records.cells import Message
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts
 from signalry.report.charts import Figure, Json, label, short
 from signalry.report.tables import Cell, Number, Table, reasons
 
-Message = tuple[int | str, ...]
 Language = dict[str, list[Message]]  # the messages for each meaning
 
 MAX_LANGUAGES = 6  # whose messages are drawn; all have their figures in the tables

@@ -1,7 +1,6 @@
 """Analyses a language, from a run or from any file. Nothing here needs torch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ from signalry.errors import SignalryError
 from signalry.records.analysis import Analysis, Conventions, Reading
 from signalry.records.language import Language, group_name, read_language
 from signalry.studies.folder import RunFolder
+from signalry.studies.workspace import Location
 
-Location = str | PathLike[str]
 Between = Callable[[Any, Any], float]
 Distances = str | Between | Sequence[str] | Mapping[str, str | Between]
 

@@ -26,7 +26,7 @@ from signalry.agents.simulated.recalling import (
 from signalry.agents.simulated.scripted import ScriptedListener, ScriptedSpeaker
 from signalry.games.setups import Setup, deal_concepts, deal_targets
 from signalry.metrics.wording import vocabulary
-from signalry.records.trial import SIMULATED
+from signalry.records.trial import SIMULATED_PLAYER
 from signalry.studies.study_config import StudyConfig
 from signalry.worlds.catalogue import Catalogue
 from signalry.worlds.machine import Machine
@@ -39,7 +39,7 @@ from signalry.worlds.tangrams.kilogram import KiloGram
 # Two unrelated models, so that the partners share no weights with the learner.
 PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
-PARTNER, RESERVED = SIMULATED, f"{SIMULATED}, reserved descriptions"
+PARTNER, RESERVED = SIMULATED_PLAYER, f"{SIMULATED_PLAYER}, reserved descriptions"
 
 
 class Deal(Protocol):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from signalry.records import acre
 from signalry.records.corpus import Corpus, read_corpus, write_corpus
 from signalry.records.evaluation import Evaluation
 from signalry.records.files import Format, reading, write
@@ -24,7 +25,7 @@ class RunFolder(Workspace[Config, Evaluation]):
     config_type, results_type = Config, Evaluation
     products = (
         "evaluations/*.json",
-        "acre.json",
+        acre.FILE,
         "corpus.json.gz",
         "metrics.jsonl",
         "last.safetensors",

@@ -6,7 +6,13 @@ from typing import Any
 
 from signalry.metrics.intervals import accuracy_interval
 from signalry.metrics.wording import vocabulary
-from signalry.records.study_results import PartnerResults, RoundResults, StudyResults, SystemResults
+from signalry.records.study_results import (
+    SIMULATED,
+    PartnerResults,
+    RoundResults,
+    StudyResults,
+    SystemResults,
+)
 from signalry.records.trial import Role, Trial
 from signalry.settings import merge
 from signalry.store import TrialStore
@@ -73,7 +79,7 @@ def summarise(
         world=config.world,
         game=config.game,
         agent=config.agent,
-        partner="simulated",
+        partner=SIMULATED,
         partners=PartnerResults(**rates({"success": successes(together)})),
         systems=systems,
     )

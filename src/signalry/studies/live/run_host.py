@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from signalry.agents.channel import END
 from signalry.errors import SignalryError
 from signalry.probes.examples import Example, examples
 from signalry.records.live import Layout, Message
@@ -80,7 +81,7 @@ class RunHost:
         for layout, message in zip(layouts, messages, strict=True):
             assert layout.number is not None
             [played] = self._arena.play(range(layout.number, layout.number + 1))
-            symbols = torch.tensor([[*message, *[0] * (self._length - len(message))]])
+            symbols = torch.tensor([[*message, *[END] * (self._length - len(message))]])
             picks = self._arena.hear(played.deal.listener.boards, symbols)[0]
             heard.append(Picked(picks.nonzero()[:, 0].tolist(), None))
         return heard

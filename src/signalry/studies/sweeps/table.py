@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from signalry.errors import SignalryError
 from signalry.records.evaluation import Evaluation
+from signalry.records.study_results import SIMULATED
 from signalry.records.sweep_results import Condition, Member, Row, SweepResults
 from signalry.settings import flatten
 from signalry.studies.folder import RunFolder, StudyFolder
@@ -54,7 +55,7 @@ def tabulate(plan: Plan, failures: Mapping[Path, str]) -> SweepResults:
         name=plan.name,
         command=plan.command,
         settings=plan.settings,
-        partner="simulated" if studies else None,
+        partner=SIMULATED if studies else None,
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         runs=[_member(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],

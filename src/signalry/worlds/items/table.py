@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from signalry.errors import SignalryError
 from signalry.records import cells
-from signalry.records.delimited import HEADER_WITHIN, SEPARATORS, Row, column_key, read_rows
+from signalry.records.delimited import (
+    A_TABLE,
+    HEADER_WITHIN,
+    SEPARATORS,
+    Row,
+    column_key,
+    read_rows,
+)
 from signalry.records.files import reading
 from signalry.worlds.items.item import Item
 
@@ -60,7 +67,7 @@ def _a_column(path: Path) -> str:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
         raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
     with (
-        reading(path, "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)", csv.Error),
+        reading(path, A_TABLE, csv.Error),
         path.open(encoding="utf-8-sig") as file,
     ):
         lines = [
