@@ -214,7 +214,7 @@ def _human_games(results: StudyResults) -> list[Block]:
         f"Each system's last model, trained with {results.partner} partners, hears what people "
         "said to each other in recorded games; the last row is the people who listened. In "
         f"brackets: {_INTERVALS}. Left out: {people.timeouts:,} trials that nobody answered, and "
-        f"{people.left_out:,} that were learned from, excluded, or spoken by a model."
+        f"{people.left_out:,} that were excluded, or spoken by a model."
     )
     notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
     columns = ["Listener", "First mentions %", "All %"]

@@ -1,1 +1,1 @@
-"""Configs, recipes and run folders."""
+"""Runs and studies: their configs, recipes and folders, and the Python calls on them."""
