@@ -112,4 +112,4 @@ def test_mauve_names_a_missing_model_or_extra(tmp_path, monkeypatch):
         Mauve(PEOPLE, str(tmp_path))
     monkeypatch.setitem(sys.modules, "mauve", None)
     with pytest.raises(SignalryError, match=r"\[mauve\]"):
-        Mauve(PEOPLE)
+        Mauve(PEOPLE, str(tmp_path))
