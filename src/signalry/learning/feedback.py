@@ -16,6 +16,8 @@ from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
 from signalry.worlds.sampling import numpy_stream, seeded
 
+_DIVERGED = "the loss turned NaN; lower learning.learning_rate"
+
 
 def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
     """-c * r * log P(a) for each example.
@@ -82,7 +84,7 @@ def fit(
                 batch = (list(islice(role, settings.batch)) for role in (listening, speaking))
                 accumulate_gradient(model, Examples(*batch), settings.largest_weight)
                 if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
-                    raise SignalryError("the loss turned NaN; lower learning.learning_rate")
+                    raise SignalryError(_DIVERGED)
                 optimiser.step()
                 for kept_mean, weight in zip(mean, weights, strict=True):
                     kept_mean.lerp_(weight.detach(), 2 / (update + 1) if settings.average else 1)
@@ -92,6 +94,9 @@ def fit(
         if epoch - best_epoch >= settings.patience:
             break
     restore(model, dict(zip(names, kept, strict=True)))
+    with torch.no_grad():  # validation only listens, so it can miss a speaker that has diverged
+        if _log_speaking(model, roles[1][: model.boards_at_once]).isnan().any():
+            raise SignalryError(_DIVERGED)
 
 
 def restore(model: Model, weights: dict[str, Tensor]) -> None:
