@@ -1,7 +1,7 @@
 """Settings of the channel and the agents. Defaults are Mu & Goodman's."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, Field
 
@@ -73,10 +73,24 @@ class AgentSettings(Settings):
     """Students that take turns with every teacher. The first is tested."""
 
 
+class Coupling(NamedTuple):
+    sharing: bool
+    joint: bool
+
+
+System = Literal["full", "no-ji", "no-ds", "baseline"]
+SYSTEMS: dict[str, Coupling] = {
+    "full": Coupling(sharing=True, joint=True),
+    "no-ji": Coupling(sharing=True, joint=False),
+    "no-ds": Coupling(sharing=False, joint=True),
+    "baseline": Coupling(sharing=False, joint=False),
+}
+
+
 class CouplingSettings(Settings):
     """Gul & Artzi's coupling, between two emergent agents."""
 
-    system: Literal["none", "baseline", "no-ji", "no-ds", "full"] = "none"
+    system: Literal["none", System] = "none"
     """Any but none makes two agents swap roles; full adds joint inference and data sharing."""
     candidates: int = Field(default=10, ge=1, le=256)
     """Messages that a speaker weighs under joint inference, and sets that a listener weighs."""
@@ -89,8 +103,8 @@ class CouplingSettings(Settings):
 
     @property
     def infers_jointly(self) -> bool:
-        return self.system in ("full", "no-ds")
+        return self.swaps_roles and SYSTEMS[self.system].joint
 
     @property
     def shares_data(self) -> bool:
-        return self.system in ("full", "no-ji")
+        return self.swaps_roles and SYSTEMS[self.system].sharing

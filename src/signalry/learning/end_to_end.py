@@ -9,7 +9,7 @@ from signalry.agents.pair import Pair
 from signalry.agents.teachers import Speech
 from signalry.games.boards import Deal
 from signalry.games.game import Game
-from signalry.learning.hearing import Outcome, hear, hear_every_length
+from signalry.learning.hearing import Hearing, hear, hear_every_length
 from signalry.learning.settings import TrainingSettings
 from signalry.learning.turnover import Turnover
 from signalry.worlds.machine import Machine
@@ -75,11 +75,11 @@ class Learner:
         speech: Speech = teacher(speaker.boards, speaker.targets, channel, rng)
         heard = channel.garble(speech.messages, rng)
         if channel.withholds_end:
-            outcome = hear_every_length(game, student, deal.listener, heard, pressure, rng)
+            hearing = hear_every_length(game, student, deal.listener, heard, pressure, rng)
         else:
-            outcome = hear(game, student, deal.listener, heard, rng)
-        costs = channel.settings.length_cost * outcome.lengths
-        losses = outcome.losses + pressure * costs
+            hearing = hear(game, student, deal.listener, heard, rng)
+        costs = channel.settings.length_cost * hearing.lengths
+        losses = hearing.losses + pressure * costs
         objective = losses.mean() + channel.surrogate_loss(heard, losses)
         objective = objective + pressure * channel.settings.entropy_cost * heard.entropy.mean()
         if speech.own_scores is not None:
@@ -88,18 +88,18 @@ class Learner:
         if speech.complexity is not None:
             objective = objective + pressure * settings.simplicity * speech.complexity.mean()
         if pair.coupling.shares_data:
-            objective = objective + self._share(deal, outcome, 1 - seat, rng)
-        return objective, outcome.losses.mean(), outcome.accuracy.mean()
+            objective = objective + self._share(deal, hearing, 1 - seat, rng)
+        return objective, hearing.losses.mean(), hearing.accuracy.mean()
 
-    def _share(self, deal: Deal, outcome: Outcome, seat: int, rng: torch.Generator) -> Tensor:
+    def _share(self, deal: Deal, hearing: Hearing, seat: int, rng: torch.Generator) -> Tensor:
         """Each agent learns the other role from the games that it won, on its own board."""
         speaker, listener = deal.speaker, deal.listener
-        said = replace(outcome.messages, vectors=outcome.messages.vectors.detach())
+        said = replace(hearing.messages, vectors=hearing.messages.vectors.detach())
         listening = hear(self._game, self.pair.students[seat], speaker, said, rng).losses
         fit = self.pair.teachers[seat].log_probability(listener.boards, listener.targets, said, rng)
         # The listening loss is per image; both should be whole actions' log-probabilities.
         speaking = -fit / listener.targets.shape[1]
-        return ((outcome.accuracy == 1) * (listening + speaking)).mean()
+        return ((hearing.accuracy == 1) * (listening + speaking)).mean()
 
     def _pressure(self, number: int) -> float:
         """From 0 to 1. Costs that come before a language is of any use would silence it."""

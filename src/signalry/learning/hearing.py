@@ -17,7 +17,7 @@ _MOST_TRUST = 0.95  # so that the student keeps learning to read every length
 _DOUBT = 0.3
 
 
-class Outcome(NamedTuple):
+class Hearing(NamedTuple):
     """All but the messages are (games,)."""
 
     messages: Messages
@@ -28,15 +28,15 @@ class Outcome(NamedTuple):
 
 def hear(
     game: Game, student: Student, side: Side, messages: Messages, rng: torch.Generator
-) -> Outcome:
+) -> Hearing:
     scores = student.listen(side.boards, messages, rng)
     accuracy = game.accuracy(game.picks(scores), side.targets)
-    return Outcome(messages, accuracy, game.loss(scores, side.targets), messages.lengths)
+    return Hearing(messages, accuracy, game.loss(scores, side.targets), messages.lengths)
 
 
 def hear_every_length(
     game: Game, student: Student, side: Side, whole: Messages, trust: float, rng: torch.Generator
-) -> Outcome:
+) -> Hearing:
     """Losses and lengths are exact expectations over where the teacher would end.
 
     Its choice of length has a weight of `trust`, and an even choice has the rest. The messages
@@ -53,7 +53,7 @@ def hear_every_length(
     heard = hear(game, student, every, cuts, rng)
     drawn = choose(rng, cumulative(chances.detach()), 1)[:, 0]
     rows = drawn * games + torch.arange(games, device=rng.device)
-    return Outcome(
+    return Hearing(
         cuts.rows(rows),
         heard.accuracy[rows],
         (chances * heard.losses.view(count, games).T).sum(1),

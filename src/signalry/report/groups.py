@@ -7,10 +7,10 @@ from functools import cached_property
 from signalry.records.evaluation import Evaluation
 from signalry.report.tables import Number
 from signalry.settings import flatten
+from signalry.studies.config import GAMES
 from signalry.studies.runs import Run
 
 _FREE = ("seed", "split_seed", "device", "precision", "threads")
-_GAMES = ("ref", "setref", "concept")
 _LONGEST_DETAIL = 24  # characters; more would not fit over a panel
 
 
@@ -34,7 +34,7 @@ class Group:
 def grouped(runs: Sequence[Run]) -> list[Group]:
     """Each is named for its game, and for the settings in which the groups differ."""
     members: dict[tuple[tuple[str, str], ...], list[Run]] = {}
-    for run in sorted(runs, key=lambda run: (_GAMES.index(run.config["game"]), run.config["seed"])):
+    for run in sorted(runs, key=lambda run: (GAMES.index(run.config["game"]), run.config["seed"])):
         settings = {k: str(value) for k, value in flatten(run.config).items() if k not in _FREE}
         members.setdefault(tuple(settings.items()), []).append(run)
     tables = [dict(settings) for settings in members]

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,8 @@ from signalry.records.files import Format, reading
 from signalry.settings import Settings, flatten, merge, parse
 from signalry.studies.recipes import recipe_for
 
+GameName = Literal["ref", "setref", "concept"]
+GAMES: tuple[GameName, ...] = get_args(GameName)
 FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
 MAX_GAMES = 10_000_000
@@ -80,7 +82,7 @@ class Config(MachineSettings):
     """A pretrained image model's hub name or folder: frozen under linear, trained by finetune."""
     augment: bool = False
     """In training, crop, flip and jitter image files, or blend vectors into new classes."""
-    game: Literal["ref", "setref", "concept"] = "concept"
+    game: GameName = "concept"
     """Which game is played."""
     set_size: int = Field(default=10, ge=1, le=1000)
     """Targets on a board, and distractors too."""

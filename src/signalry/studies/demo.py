@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from signalry.errors import SignalryError
+from signalry.studies.config import GAMES
 from signalry.studies.folder import RunFolder, StudyFolder
 from signalry.studies.runs import Run, train
 from signalry.studies.study import Study, learn
 from signalry.studies.workspace import Location
 
-GAMES = ("ref", "setref", "concept")
 STUDY: dict[str, Any] = {
     "schedule": {"first_round": 300, "growth": 100, "held_out_trials": 100, "probe_trials": 200}
 }
@@ -32,7 +32,7 @@ def demo(
     if "game" in settings:
         raise SignalryError("the demo plays all three games; leave game out, or use `train`")
     common: dict[str, Any] = {"overwrite": overwrite, "progress": progress}
-    runs = {}
+    runs: dict[str, Run] = {}
     for game in GAMES:
         folder = Path(out) / game
         resume = RunFolder(folder).started and not overwrite

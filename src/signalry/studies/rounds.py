@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from signalry.agents.language.roles import Player
+from signalry.agents.settings import SYSTEMS
 from signalry.errors import SignalryError
 from signalry.games.setups import Setup
 from signalry.probes.referee import play
@@ -14,7 +15,7 @@ from signalry.studies.cast import Cast, cast_for
 from signalry.studies.folder import StudyFolder
 from signalry.studies.progress import progress_bar
 from signalry.studies.real_games import seed_trials
-from signalry.studies.study_config import SYSTEMS, StudyConfig
+from signalry.studies.study_config import StudyConfig
 from signalry.studies.summary import summarise
 from signalry.studies.versions import fit_version, load_agent, save_version, version_name
 from signalry.worlds.machine import using_threads

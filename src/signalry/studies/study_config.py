@@ -1,7 +1,7 @@
 """Everything that decides a coupled-learning study."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -11,25 +11,13 @@ from signalry.agents.language.settings import (
     LoraSettings,
     SamplingSettings,
 )
+from signalry.agents.settings import System
 from signalry.learning.settings import FeedbackSettings
 from signalry.settings import Settings, merge
-from signalry.studies.config import MachineSettings, gather, validated
+from signalry.studies.config import GameName, MachineSettings, gather, validated
 from signalry.studies.recipes import COMPACT_LEARNING, CONCEPT_LEARNING, STUDY_RECIPES
 
 MAX_TRIALS = 100_000  # for one role of one system in one round; the paper's most is 3,500
-
-
-class Coupling(NamedTuple):
-    sharing: bool
-    joint: bool
-
-
-SYSTEMS = {
-    "full": Coupling(sharing=True, joint=True),
-    "no-ji": Coupling(sharing=True, joint=False),
-    "no-ds": Coupling(sharing=False, joint=True),
-    "baseline": Coupling(sharing=False, joint=False),
-}
 CONTROL = "control"
 
 
@@ -39,7 +27,7 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-Systems = Annotated[list[Literal["full", "no-ji", "no-ds", "baseline"]], BeforeValidator(_listed)]
+Systems = Annotated[list[System], BeforeValidator(_listed)]
 
 
 class ScheduleSettings(Settings):
@@ -65,7 +53,7 @@ class StudyConfig(MachineSettings):
     """What is talked about."""
     data: str | None = Field(default=None, min_length=1)
     """KiloGram's folder; the fetched copy if unset."""
-    game: Literal["ref", "setref", "concept"] = "ref"
+    game: GameName = "ref"
     """One target among ten items, or on ShapeWorld a concept's examples."""
     set_size: int = Field(default=5, ge=1, le=10)
     """Targets on a board of setref or concept, and distractors too."""

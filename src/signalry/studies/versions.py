@@ -10,6 +10,7 @@ from safetensors.torch import save
 
 from signalry.agents.language.joint import Agent
 from signalry.agents.language.model import Family, Model
+from signalry.agents.settings import SYSTEMS
 from signalry.learning.examples import examples_from
 from signalry.learning.feedback import fit, restore
 from signalry.learning.lambdas import choose_lambdas
@@ -17,7 +18,7 @@ from signalry.metrics.wording import vocabulary
 from signalry.probes.comprehension import understood
 from signalry.records.files import Format, reading, write
 from signalry.records.trial import Trial
-from signalry.studies.study_config import CONTROL, SYSTEMS, StudyConfig
+from signalry.studies.study_config import CONTROL, StudyConfig
 
 FORMAT = Format("model", 1)
 
