@@ -13,6 +13,7 @@ from signalry.agents.settings import ChannelSettings
 from signalry.games.boards import Side
 from signalry.learning import hearing
 from signalry.learning.end_to_end import Learner
+from signalry.probes.evaluation import evaluate
 from signalry.settings import merge
 from signalry.studies.assembly import assemble
 from signalry.studies.checkpoints import load_checkpoint
@@ -222,3 +223,34 @@ def test_joint_inference_helps_agents_who_share_a_language():
 def test_pressures_that_cannot_apply_are_refused(settings, message):
     with pytest.raises(signalry.SignalryError, match=message):
         resolve(None, settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "chosen"),
+    [
+        ({"channel": {"entropy_cost": 0}, "training": {"simplicity": 0}}, 2),
+        ({}, 8),
+        ({"training": {"new_student_every": 4}}, 10),
+    ],
+)
+def test_only_agents_who_felt_the_whole_pressure_can_be_the_best(
+    tmp_path, monkeypatch, settings, chosen
+):
+    scores = iter([0.9, 0.8, 0.7, 0.6, 0.5])
+
+    def ever_worse(*arguments):
+        result, corpus = evaluate(*arguments)
+        result.accuracy.seen = result.accuracy.unseen = next(scores)
+        return result, corpus
+
+    monkeypatch.setattr("signalry.studies.training.evaluate", ever_worse)
+    run = signalry.train(tmp_path, **merge(TINY, settings, {"steps": 10}))
+    config = resolve(run.path / "config.toml", {})
+    best = load_checkpoint(run.path / "best.safetensors", config, assemble(config).pair)
+    assert best.step == chosen
+
+
+def test_a_long_continuous_message_stays_small():
+    parts, _ = built(channel={"kind": "continuous", "length": 64})
+    side = dealt(parts, 8).speaker
+    assert parts.pair.speak(side.boards, side.targets, rng()).vectors.abs().max() < 20

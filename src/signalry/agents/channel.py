@@ -48,7 +48,7 @@ class Messages:
         return self.rows(torch.arange(len(self.lengths), device=self.lengths.device).repeat(count))
 
     def cut(self, lengths: Tensor) -> "Messages":
-        """Ends messages that have no end mark after this many symbols."""
+        """Ends messages after this many symbols, which they must have."""
         _, length, width = self.vectors.shape
         past = (torch.arange(length, device=lengths.device) - lengths[:, None])[..., None]
         mark = (past == 0) & (torch.arange(width, device=lengths.device) == END)

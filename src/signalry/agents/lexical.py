@@ -82,7 +82,8 @@ class LexicalTeacher(Teacher):
         signals = []
         for own, repetition in zip(logits.unbind(1), self.repetition, strict=True):
             signals.append(channel.send(own + _GAIN * repetition * said, rng))
-            said = said + signals[-1].vector
+            if channel.settings.discrete:  # real numbers would feed on themselves, and explode
+                said = said + signals[-1].vector
         return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
 
 

@@ -64,9 +64,9 @@ class AgentSettings(Settings):
     embedding: int = Field(default=500, ge=1, le=8192)
     """Size of a GRU's symbol embeddings."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    """On the teacher's prototypes and the student's image features."""
+    """On a gru or parallel teacher's prototypes and the student's image features."""
     normalise_state: bool = False
-    """Batch norm on the teacher's state."""
+    """Batch norm on the state of a gru or parallel teacher."""
     teachers: int = Field(default=1, ge=1, le=64)
     """Teachers that take turns with every student. The first is tested."""
     students: int = Field(default=1, ge=1, le=64)

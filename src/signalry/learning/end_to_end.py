@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from signalry.agents.channel import Messages
 from signalry.agents.pair import Pair
 from signalry.agents.teachers import Speech
 from signalry.games.boards import Deal
@@ -41,6 +42,15 @@ class Learner:
         self._turnover = Turnover(
             pair, self.optimiser, settings, lambda rng: self._deal(rng).speaker, seed
         )
+
+    @property
+    def pressed_from(self) -> int:
+        """The step by which every cost is at its full size, and the last replacement made."""
+        channel, settings = self.pair.teacher.channel.settings, self._settings
+        costs = channel.length_cost or channel.entropy_cost or settings.simplicity
+        periods = filter(None, (settings.new_student_every, settings.new_teacher_every))
+        replacements = [(self._steps - 1) // every * every for every in periods]
+        return max([int(_COSTS_RISE[1] * self._steps) if costs else 0, *replacements])
 
     def step(self, number: int) -> Tensor:
         """Takes step `number`, from 0. Returns its loss and accuracy, still on the device."""
@@ -88,18 +98,22 @@ class Learner:
         if speech.complexity is not None:
             objective = objective + pressure * settings.simplicity * speech.complexity.mean()
         if pair.coupling.shares_data:
-            objective = objective + self._share(deal, hearing, 1 - seat, rng)
+            objective = objective + self._share(deal, speech.messages, hearing, 1 - seat, rng)
         return objective, hearing.losses.mean(), hearing.accuracy.mean()
 
-    def _share(self, deal: Deal, hearing: Hearing, seat: int, rng: torch.Generator) -> Tensor:
+    def _share(
+        self, deal: Deal, sent: Messages, hearing: Hearing, seat: int, rng: torch.Generator
+    ) -> Tensor:
         """Each agent learns the other role from the games that it won, on its own board."""
-        speaker, listener = deal.speaker, deal.listener
-        said = replace(hearing.messages, vectors=hearing.messages.vectors.detach())
+        speaker, listener, heard = deal.speaker, deal.listener, hearing.messages
+        said = replace(sent, vectors=sent.vectors.detach()).cut(heard.lengths)
         listening = hear(self._game, self.pair.students[seat], speaker, said, rng).losses
-        fit = self.pair.teachers[seat].log_probability(listener.boards, listener.targets, said, rng)
-        # The listening loss is per image; both should be whole actions' log-probabilities.
-        speaking = -fit / listener.targets.shape[1]
-        return ((hearing.accuracy == 1) * (listening + speaking)).mean()
+        fit = self.pair.teachers[seat].log_probability(
+            listener.boards, listener.targets, heard, rng
+        )
+        # Both are whole actions' log-probabilities, on the scale of the game's own loss.
+        judgements = 1 if self._game.forced_choice else listener.targets.shape[1]
+        return ((hearing.accuracy == 1) * (listening - fit / judgements)).mean()
 
     def _pressure(self, number: int) -> float:
         """From 0 to 1. Costs that come before a language is of any use would silence it."""

@@ -55,7 +55,7 @@ class Arena:
                     said = self.pair.speak(deal.speaker.boards, deal.speaker.targets, rng)
                     picks = None
                     if listen:
-                        scores = self.pair.listen(deal.listener.boards, said, rng)
+                        scores = self._listen(deal.listener.boards, said, rng)
                         if scores.isnan().any():
                             raise SignalryError(
                                 "the student's scores turned NaN; lower training.learning_rate"
@@ -70,7 +70,12 @@ class Arena:
         with torch.inference_mode(), self._machine.autocast():
             said = channel.carry(symbols.to(device))
             rng = stream(device, *self._stream, "hear")
-            return self.game.picks(self.pair.listen(boards, said, rng))
+            return self.game.picks(self._listen(boards, said, rng))
+
+    def _listen(self, boards: Boards, said: Messages, rng: torch.Generator) -> Tensor:
+        # Joint inference weighs sets, and cannot rank single images.
+        listener = self.pair.student if self.game.forced_choice else self.pair
+        return listener.listen(boards, said, rng)
 
     def trials(self, games: range) -> Iterator[Trial]:
         channel = self.pair.teacher.channel.settings

@@ -106,7 +106,8 @@ class Training:
         halves = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
         score = sum(halves.values()) / len(halves)
         if progress.best_score is None or score >= progress.best_score:
-            progress.best_score = score
+            # Or the best would be whichever agents had felt the least of a pressure.
+            progress.best_score = score if progress.step > self._learner.pressed_from else None
             best = self._folder.checkpoint("best")
             save_checkpoint(best, config, Progress(progress.step, score), self._parts.pair)
         # Both come before the last checkpoint: if that is lost, the replay writes them again.

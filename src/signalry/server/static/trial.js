@@ -58,7 +58,7 @@ export function trialScreen(trial, about, act) {
   let focus = null;
   if (trial.outcome) {
     focus = element("button", { onclick: () => act("next", { after: trial.id }) }, "Continue");
-    const legend = answered && "Framed: what was meant. Ticked: what was picked.";
+    const legend = answered && "Orange frame: what was meant. Ticked: what was picked.";
     controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
     if (answered && trial.kind === "game" && about.tutoring) note(trial);
   } else if (picking) {

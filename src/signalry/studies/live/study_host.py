@@ -9,12 +9,13 @@ import torch
 
 from signalry.agents.language.joint import Agent
 from signalry.agents.language.roles import as_sets, picked
+from signalry.agents.settings import SYSTEMS
 from signalry.records.live import Layout, Message
 from signalry.records.trial import Role
 from signalry.studies.cast import Cast
 from signalry.studies.folder import StudyFolder
 from signalry.studies.live.host import Opponent, Picked, Rules, Said, close_up, data_url
-from signalry.studies.study_config import SYSTEMS, StudyConfig
+from signalry.studies.study_config import StudyConfig
 from signalry.studies.versions import load_agent
 
 
