@@ -9,7 +9,8 @@ import torch
 
 import signalry
 from signalry.agents.channel import Channel
-from signalry.agents.settings import ChannelSettings
+from signalry.agents.coupled import JointAgent
+from signalry.agents.settings import ChannelSettings, CouplingSettings
 from signalry.games.boards import Side
 from signalry.learning import hearing
 from signalry.learning.end_to_end import Learner
@@ -192,23 +193,25 @@ def test_only_games_that_were_won_teach_the_other_role(monkeypatch, won):
         assert bool(part.weight.grad.any()) == won
 
 
-def test_joint_inference_helps_agents_who_share_a_language():
-    changes = {"coupling": {"system": "full"}, "training": {"batch": 64}}
-    parts, learner = built(steps=250, **changes)
-    for number in range(250):
-        learner.step(number)
-    deal, pair = dealt(parts, 400), parts.pair.eval()
+def test_joint_inference_uses_the_other_role(trained):
+    config = resolve(trained.path / "config.toml", {})
+    parts = assemble(config)
+    load_checkpoint(trained.path / "best.safetensors", config, parts.pair.eval())
+    deal, teacher, student = dealt(parts, 400), parts.pair.teacher, parts.pair.student
     speaker, listener = deal.speaker, deal.listener
+
+    def joint(**settings):
+        return JointAgent(teacher, student, CouplingSettings(system="full", **settings))
 
     def accuracy(speaks, listens):
         said = speaks.speak(speaker.boards, speaker.targets, rng())
         picks = parts.game.picks(listens.listen(listener.boards, said, rng()))
         return parts.game.accuracy(picks, listener.targets).mean()
 
-    plain = accuracy(pair.teacher, pair.student)
-    assert plain > 0.65
-    assert accuracy(pair, pair.student) > plain
-    assert accuracy(pair.teacher, pair) > plain
+    plain = accuracy(teacher, student)
+    assert accuracy(joint(), student) > plain
+    assert accuracy(teacher, joint(listening=1)) == plain
+    assert 0.8 < accuracy(teacher, joint(listening=0)) != plain
 
 
 @pytest.mark.parametrize(

@@ -46,10 +46,12 @@ def test_a_runs_config_repeats_it(tmp_path, tiny):
 
 
 def test_the_best_checkpoint_has_the_best_mean_of_seen_and_unseen(tmp_path):
-    run = signalry.train(tmp_path / "long", **merge(TINY, {"steps": 12, "recipe": "fast"}))
+    no_costs = {"steps": 12, "channel": {"entropy_cost": 0}, "training": {"simplicity": 0}}
+    run = signalry.train(tmp_path / "long", **merge(TINY, no_costs))
     scores = [row["validation"]["accuracy"] for row in run.history]
     means = [(score["seen"] + score["unseen"]) / 2 for score in scores]
-    counter = load_file(run.path / "best.safetensors")["model.teacher.state.1.num_batches_tracked"]
+    weights = load_file(run.path / "best.safetensors")
+    counter = weights["model.teacher.encoder.form.1.num_batches_tracked"]
     assert means[counter // 2 - 1] == max(means) > min(means)
 
 
