@@ -20,7 +20,7 @@ from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
 FEATURES = COLOURS + SHAPES
 BLANK, AND, OR = 12, 13, 14
 STEPS, BATCH, TEST_GAMES = 1500, 128, 12_000
-PROTOTYPES = {"teacher": "parallel", "hidden": 128, "normalise_state": True}
+PROTOTYPES = {"teacher": "gru", "hidden": 128, "embedding": 32, "normalise_state": True}
 # (symbols, kinds): whether a kind has the feature that a symbol names.
 HAS = torch.tensor([[name in kind for kind in KINDS] for name in (None, *FEATURES, *[None] * 3)])
 
