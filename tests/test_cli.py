@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import signalry
 from signalry import Run
 from signalry.studies.config import resolve
 from support import TINY, TINY_STUDY, as_flags, contents
@@ -57,6 +58,16 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     before = contents(tmp_path / "ref")
     assert cli("demo", "--out", tmp_path)[1] == output
     assert contents(tmp_path / "ref") == before
+
+
+def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("signalry.studies.demo.STUDY", TINY_STUDY | {"rounds": 1})
+    signalry.train(tmp_path / "ref", game="ref", seed=5, **TINY)
+    status, _, errors = cli("demo", "--out", tmp_path, "--seed", 1, *as_flags(TINY))
+    assert status == 2
+    assert "has seed = 5 and cannot resume with 1" in errors
+    made = signalry.demo(tmp_path, overwrite=True, seed=2, **TINY)
+    assert [part.config["seed"] for part in (*made.runs.values(), made.study)] == [2] * 4
 
 
 @pytest.mark.parametrize(

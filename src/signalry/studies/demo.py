@@ -1,14 +1,21 @@
 """Both papers in brief: the three games side by side, and a short coupled study."""
 
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from signalry.errors import SignalryError
-from signalry.studies.config import GAMES
-from signalry.studies.folder import RunFolder, StudyFolder
+from signalry.studies.config import GAMES, resolve
+from signalry.studies.folder import RunFolder
+from signalry.studies.progress import progress_bar
 from signalry.studies.runs import Run, train
-from signalry.studies.study import Study, learn
+from signalry.studies.study import Study
+from signalry.studies.sweeps.jobs import Job, WorkerLostError
+from signalry.studies.sweeps.local import LocalWorkers
 from signalry.studies.workspace import Location
 
 STUDY: dict[str, Any] = {
@@ -31,13 +38,34 @@ def demo(
     """
     if "game" in settings:
         raise SignalryError("the demo plays all three games; leave game out, or use `train`")
-    common: dict[str, Any] = {"overwrite": overwrite, "progress": progress}
-    runs: dict[str, Run] = {}
-    for game in GAMES:
-        folder = Path(out) / game
-        resume = RunFolder(folder).started and not overwrite
-        runs[game] = train(folder, game=game, resume=resume, **common, **settings)
-    folder = Path(out) / "study"
-    resume = StudyFolder(folder).started and not overwrite
-    seed = runs["concept"].config["seed"]
-    return Demo(runs, learn(folder, resume=resume, seed=seed, **common, **STUDY))
+    folders = {game: RunFolder(Path(out) / game) for game in GAMES}
+    going_on = {game: folder.started and not overwrite for game, folder in folders.items()}
+    config = resolve(None, settings, folders["setref"].config() if going_on["setref"] else None)
+    study = Path(out) / "study"
+    job = partial(Job, tests={}, log=None, overwrite=overwrite)
+    jobs = [
+        job(command="train", path=folders["ref"].path, settings=settings | {"game": "ref"}),
+        job(command="learn", path=study, settings=STUDY | {"seed": config.seed}),
+    ]
+    # A second process does those two, which take about as long as the other two.
+    with closing(LocalWorkers(jobs, 1, 1)) as worker:
+        endings: Iterable[Future[str | None]] = map(worker.submit, jobs)
+        if config.threads == 1:  # runs that use every core would only hinder each other
+            endings = list(endings)
+        for game in ("setref", "concept"):
+            options: dict[str, Any] = {"resume": going_on[game], "overwrite": overwrite}
+            train(folders[game].path, game=game, progress=progress, **options, **settings)
+        with progress_bar("ref game and study", len(jobs), shown=progress) as bar:
+            for done, ending in enumerate(endings, 1):
+                _wait_for(ending)
+                bar.reach(done)
+    return Demo({game: Run(folder.path) for game, folder in folders.items()}, Study(study))
+
+
+def _wait_for(ending: Future[str | None]) -> None:
+    try:
+        failure = ending.result()
+    except WorkerLostError as error:
+        failure = f"the demo's second process died with {error}; the same command goes on"
+    if failure:
+        raise SignalryError(failure)

@@ -23,17 +23,20 @@ class Job(BaseModel):
     settings: dict[str, Any]
     tests: dict[str, dict[str, Any]]
     log: str | None
+    overwrite: bool = False
     rehearsal: bool = False
     """Only load its data and models, so that bad input shows before anything is trained."""
 
     @property
     def threads(self) -> int | None:
-        threads: int | None = self.settings["threads"]
+        threads: int | None = self.settings.get("threads")
         return threads
 
     @property
     def can_use_gpu(self) -> bool:
-        return bool(self.settings["device"] != "cpu" and self.settings.get("agent") != "compact")
+        return bool(
+            self.settings.get("device") != "cpu" and self.settings.get("agent") != "compact"
+        )
 
 
 class WorkerLostError(Exception):
@@ -61,11 +64,12 @@ def _carry_out(job: Job) -> None:
     job.path.mkdir(parents=True, exist_ok=True)
     # Waits for another sweep that has this run, or for a worker that is not yet quite dead.
     with FileLock(job.path / ".sweep.lock"):
+        common: dict[str, Any] = {"overwrite": job.overwrite, "log": job.log, **job.settings}
         if job.command == "learn":
-            learn(job.path, resume=StudyFolder(job.path).started, log=job.log, **job.settings)
+            learn(job.path, resume=StudyFolder(job.path).started and not job.overwrite, **common)
             return
         folder = RunFolder(job.path)
-        run = train(job.path, resume=folder.started, log=job.log, **job.settings)
+        run = train(job.path, resume=folder.started and not job.overwrite, **common)
         for name, arguments in job.tests.items():
             if not folder.evaluation(name).exists():
                 result = run.evaluate(device=job.settings["device"], **arguments)
