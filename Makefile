@@ -3,17 +3,22 @@ BIN := .venv/bin
 # The release that the documented figures were measured with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test
+.PHONY: demo test lint pytest
 
 demo: .venv/.core
 	$(BIN)/signalry demo
 
-# Two test processes share the cores, so their idle threads must sleep and not spin.
 test: .venv/.dev
+	$(MAKE) --jobs 2 lint pytest
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Two test processes share the cores, so their idle threads must sleep and not spin.
+pytest: .venv/.dev
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 $(BIN)/python:

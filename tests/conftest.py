@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 import signalry
@@ -33,8 +34,15 @@ def real_data():
 def trained(tmp_path_factory):
     """A concept run that is long enough to have learned both colour and shape."""
     sizes = {"validation_games": 300, "test_games": 2400, "messages": 6000}
-    out = tmp_path_factory.mktemp("trained") / "run"
-    return signalry.train(out, steps=700, seed=100, split_seed=100, evaluation=sizes, device="cpu")
+    own = tmp_path_factory.getbasetemp()
+    # Parallel test processes train it once, and each takes a copy.
+    first = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained-once"
+    with FileLock(first.with_suffix(".lock")):
+        if not first.exists():
+            signalry.train(
+                first, steps=700, seed=100, split_seed=100, evaluation=sizes, device="cpu"
+            )
+    return signalry.Run(shutil.copytree(first, own / "trained" / "run"))
 
 
 @pytest.fixture

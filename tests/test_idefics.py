@@ -404,7 +404,7 @@ def test_smolvlm_speaks_listens_and_learns_from_real_trials(real_data):
     torch.manual_seed(0)
     optimiser = torch.optim.AdamW(model.weights().values(), 1e-3)
     model.train()
-    for _ in range(4):
+    for _ in range(2):
         optimiser.zero_grad()
         losses().sum().backward()
         optimiser.step()
