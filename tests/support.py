@@ -1,7 +1,11 @@
 """Small settings and inputs that several test files use."""
 
+from contextlib import contextmanager
+
+import pytest
 import torch
 
+from signalry.learning.end_to_end import Learner
 from signalry.settings import flatten, merge
 from signalry.worlds.sampling import stream
 
@@ -46,3 +50,19 @@ def as_flags(settings):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
+
+
+@contextmanager
+def stopped_at_step_3():
+    """Training inside this is interrupted, as by Ctrl-C, and must say so."""
+    step = Learner.step
+
+    def interrupted(learner, number):
+        if number == 3:
+            raise KeyboardInterrupt
+        return step(learner, number)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Learner, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            yield

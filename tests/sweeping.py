@@ -5,13 +5,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from select import select
 
-import pytest
 import tomli_w
 
 import signalry
-from signalry.learning.end_to_end import Learner
 from signalry.studies.sweeps.jobs import attempt
-from support import TINY
+from support import TINY, stopped_at_step_3
 
 
 def sweep_file(folder, name="grid", *, settings=TINY, **content):
@@ -46,17 +44,8 @@ class InThisProcess:
 
 def break_off(folder, **settings):
     """Leaves a run whose last checkpoint is at step 2."""
-    step = Learner.step
-
-    def interrupted(self, number):
-        if number == 3:
-            raise KeyboardInterrupt
-        return step(self, number)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Learner, "step", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            signalry.train(folder, **TINY | settings)
+    with stopped_at_step_3():
+        signalry.train(folder, **TINY | settings)
 
 
 def set_trap(folder):

@@ -12,7 +12,6 @@ from torch import nn
 import signalry
 from signalry import custom
 from signalry.errors import SignalryError
-from signalry.learning.end_to_end import Learner
 from signalry.settings import merge
 from signalry.studies.assembly import assemble
 from signalry.studies.config import resolve
@@ -22,7 +21,7 @@ from signalry.studies.probing import run_examples
 from signalry.worlds.backbone import Backbone
 from signalry.worlds.items.folder import open_folder
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
-from support import TINY, as_flags, contents
+from support import TINY, as_flags, contents, stopped_at_step_3
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 FEW = {"validation_games": 60, "test_games": 600, "messages": 600}
@@ -77,19 +76,10 @@ def test_the_code_example_learns(tmp_path):
     assert run.results.accuracy.unseen > 0.8
 
 
-def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path, monkeypatch):
+def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path):
     signalry.train(tmp_path / "whole", **settings)
-    step = Learner.step
-
-    def stop_at_3(learner, number):
-        if number == 3:
-            raise KeyboardInterrupt
-        return step(learner, number)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Learner, "step", stop_at_3)
-        with pytest.raises(KeyboardInterrupt):
-            signalry.train(tmp_path / "broken", **settings)
+    with stopped_at_step_3():
+        signalry.train(tmp_path / "broken", **settings)
     signalry.train(tmp_path / "broken", resume=True)
     assert contents(tmp_path / "broken") == contents(tmp_path / "whole")
 

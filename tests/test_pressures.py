@@ -13,13 +13,12 @@ from signalry.agents.coupled import JointAgent
 from signalry.agents.settings import ChannelSettings, CouplingSettings
 from signalry.games.boards import Side
 from signalry.learning import hearing
-from signalry.learning.end_to_end import Learner
 from signalry.probes.evaluation import evaluate
 from signalry.settings import merge
 from signalry.studies.assembly import assemble
 from signalry.studies.checkpoints import load_checkpoint
 from signalry.studies.config import resolve
-from support import TINY, contents, rng
+from support import TINY, contents, rng, stopped_at_step_3
 
 EVERYTHING = {
     "agents": {"teachers": 2, "students": 3},
@@ -48,19 +47,12 @@ def weights(agent):
 
 
 @pytest.mark.parametrize("settings", [EVERYTHING, {"coupling": {"system": "full"}}])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, settings):
-    settings, step = merge(TINY, settings), Learner.step
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, settings):
+    settings = merge(TINY, settings)
     whole = signalry.train(tmp_path / "whole", **settings)
 
-    def interrupted(learner, number):
-        if number == 3:
-            raise KeyboardInterrupt
-        return step(learner, number)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Learner, "step", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            signalry.train(tmp_path / "broken", **settings)
+    with stopped_at_step_3():
+        signalry.train(tmp_path / "broken", **settings)
     resumed = signalry.train(tmp_path / "broken", resume=True)
     assert contents(resumed.path) == contents(whole.path)
 
