@@ -32,7 +32,7 @@ REFRESH = 3.0  # of the researcher's page
 ENDLESS = ("--set", "live.trials=10000", "--set", "live.attention_checks=0")
 UNBATCHED = """
 from signalry.cli.app import main
-from signalry.server.batching import Batcher
+from signalry.live.batching import Batcher
 make = Batcher.__init__
 Batcher.__init__ = lambda self, work, **_: make(self, work, patience=0, largest=1)
 main()

@@ -13,9 +13,9 @@ import time
 import torch
 from torch import nn
 
-from signalry.studies.assembly import assemble
-from signalry.studies.config import resolve
-from signalry.worlds.sampling import stream
+from signalry.core.random import stream
+from signalry.experiments.config import resolve
+from signalry.experiments.runs.build import assemble
 
 
 class PlainEncoder(nn.Module):

@@ -19,7 +19,7 @@ from PIL import Image
 
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.settings import LoraSettings
-from signalry.worlds.machine import Machine
+from signalry.core.device import Machine
 
 UTTERANCE = "a person kneeling with both arms stretched out to the left"
 PLACES = 10

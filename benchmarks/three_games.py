@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from measure import signalry
 
-from signalry.studies.published import TABLE_1
+from signalry.experiments.runs.published import TABLE_1
 
 
 def main():

@@ -12,9 +12,9 @@ import argparse
 import numpy as np
 import torch
 
-from signalry.studies.assembly import assemble
-from signalry.studies.config import resolve
-from signalry.worlds.sampling import stream
+from signalry.core.random import stream
+from signalry.experiments.config import resolve
+from signalry.experiments.runs.build import assemble
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
 
 FEATURES = COLOURS + SHAPES

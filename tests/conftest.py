@@ -14,8 +14,8 @@ from hypothesis import settings
 import signalry
 from live_support import SMALL_STUDY, venue_at
 from signalry.cli.app import main
-from signalry.studies import cast
-from signalry.studies.live.study_host import StudyHost
+from signalry.experiments.studies import build as cast
+from signalry.live.study_host import StudyHost
 from support import TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

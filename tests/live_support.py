@@ -8,10 +8,10 @@ from socket import create_server
 import uvicorn
 from fastapi.testclient import TestClient
 
-from signalry.server.app import create_app
-from signalry.settings import merge
+from signalry.core import merge
+from signalry.live.app import create_app
+from signalry.live.opening import opened
 from signalry.store.address import parse_address
-from signalry.studies.live.opening import opened
 
 TOKEN = "the-researchers-token"
 SMALL_STUDY = {

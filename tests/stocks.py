@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from signalry.settings import merge
+from signalry.core import merge
 from support import TINY
 
 SPECIES = (1, 2, 100, 101, 150, 151, 200)

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import pytest
 import torch
 
+from signalry.core import flatten, merge
+from signalry.core.random import stream
 from signalry.learning.end_to_end import Learner
-from signalry.settings import flatten, merge
-from signalry.worlds.sampling import stream
 
 CPU = torch.device("cpu")
 TINY = {

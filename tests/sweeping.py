@@ -8,7 +8,7 @@ from select import select
 import tomli_w
 
 import signalry
-from signalry.studies.sweeps.jobs import attempt
+from signalry.experiments.sweeps.jobs import attempt
 from support import TINY, stopped_at_step_3
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import signalry
-from signalry.probes import acre
-from signalry.probes.acre import hold_out, rebuild
+from signalry.analysis import acre
+from signalry.analysis.acre import hold_out, rebuild
 from signalry.records.acre import read_acre
 from signalry.worlds.shapeworld.world import ShapeWorld
 from signalry.worlds.world import Concept

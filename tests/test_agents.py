@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.nn.functional import max_pool2d
 
-from signalry.agents import matching
-from signalry.agents.channel import Channel
-from signalry.agents.conv4 import Conv4
-from signalry.agents.glance import Glance
-from signalry.agents.settings import AgentSettings, ChannelSettings
-from signalry.agents.text import READERS
-from signalry.studies.assembly import assemble
-from signalry.studies.config import resolve
-from signalry.worlds.pictures import Pictures
+from signalry.agents.emergent import matching
+from signalry.agents.emergent.channel import Channel
+from signalry.agents.emergent.settings import AgentSettings, ChannelSettings
+from signalry.agents.emergent.text import READERS
+from signalry.agents.encoders.conv4 import Conv4
+from signalry.agents.encoders.glance import Glance
+from signalry.experiments.config import resolve
+from signalry.experiments.runs.build import assemble
+from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.renderer import Renderer
 from support import CPU, rng
 

@@ -10,7 +10,7 @@ import pytest
 
 import signalry
 from signalry import SignalryError, metrics
-from signalry.records.language import read_language
+from signalry.formats.language import read_language
 from support import TINY
 
 MESSAGES = [(2, 9, 4), (2, 10), (3, 9, 4), (3,), (2, 9, 4), (11, 10, 10)]

@@ -12,12 +12,12 @@ import pytest
 import torch
 
 import signalry
-from signalry.errors import SignalryError
+from signalry.core import SignalryError, merge
+from signalry.experiments.config import resolve
 from signalry.metrics import topsim
-from signalry.settings import merge
-from signalry.studies.config import resolve
-from signalry.worlds.items import birds, birds_download
-from signalry.worlds.items.birds import open_birds
+from signalry.worlds.birds import download as birds_download
+from signalry.worlds.birds import files as birds
+from signalry.worlds.birds.files import open_birds
 from signalry.worlds.items.world import ItemWorld
 from signalry.worlds.world import Size
 from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds

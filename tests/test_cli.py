@@ -6,7 +6,7 @@ import pytest
 
 import signalry
 from signalry import Run
-from signalry.studies.config import resolve
+from signalry.experiments.config import resolve
 from support import TINY, TINY_STUDY, as_flags, contents
 
 
@@ -49,7 +49,7 @@ def test_samples_are_the_games_that_eval_scores(cli, trained, tmp_path):
 def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("signalry.studies.demo.STUDY", TINY_STUDY)
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY)
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
     assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
@@ -61,7 +61,7 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
 
 
 def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("signalry.studies.demo.STUDY", TINY_STUDY | {"rounds": 1})
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"rounds": 1})
     signalry.train(tmp_path / "ref", game="ref", seed=5, **TINY)
     status, _, errors = cli("demo", "--out", tmp_path, "--seed", 1, *as_flags(TINY))
     assert status == 2

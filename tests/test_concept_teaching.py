@@ -10,14 +10,14 @@ import signalry
 from signalry.agents.language.joint import Agent
 from signalry.agents.language.roles import as_sets, picked
 from signalry.agents.language.settings import SamplingSettings
-from signalry.agents.simulated.logical import LogicalListener, LogicalSpeaker
+from signalry.agents.partners.logical import LogicalListener, LogicalSpeaker
+from signalry.core import merge
+from signalry.experiments.studies import rounds
+from signalry.experiments.studies.build import cast_for
+from signalry.experiments.studies.config import resolve_study
+from signalry.experiments.studies.versions import fit_version
 from signalry.games.setups import deal_concepts
 from signalry.learning.examples import examples_from
-from signalry.settings import merge
-from signalry.studies import rounds
-from signalry.studies.cast import cast_for
-from signalry.studies.study_config import resolve_study
-from signalry.studies.versions import fit_version
 from signalry.worlds.shapeworld.catalogue import ConceptGallery
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_out
 from support import TINY_STUDY, contents, rng

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from signalry.settings import keys
-from signalry.studies.config import Config
-from signalry.studies.study_config import StudyConfig
+from signalry.core.settings import keys
+from signalry.experiments.config import Config
+from signalry.experiments.studies.config import StudyConfig
 
 ROOT = Path(__file__).parent.parent
 

@@ -10,9 +10,10 @@ import typer
 import uvicorn
 
 from signalry.cli.app import app
-from signalry.server import serving
-from signalry.settings import merge
-from signalry.studies import config, study_config
+from signalry.core import merge
+from signalry.experiments import config
+from signalry.experiments.studies import config as study_config
+from signalry.live import serving
 from support import TINY, TINY_STUDY
 
 ROOT = Path(__file__).parent.parent

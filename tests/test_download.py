@@ -5,9 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from signalry.errors import SignalryError
-from signalry.records.cache import cache_folder
-from signalry.studies.progress import watcher
+from signalry.core import SignalryError, showing_progress
+from signalry.core.cache import cache_folder
 from signalry.worlds.tangrams import download
 from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
@@ -45,7 +44,8 @@ def assert_not_cached():
 
 def test_a_fetch_fills_the_cache_once(server, tmp_path, capsys):
     assert_not_cached()
-    folder = fetch_kilogram(watcher(shown=True), source=server.url)
+    with showing_progress(True):
+        folder = fetch_kilogram(source=server.url)
     assert folder == cached_kilogram()
     assert folder.parent == cache_folder() == tmp_path / "cache"
     assert (KiloGram(folder).names, KiloGram(folder).held_out(0)) == (NAMES, {"page-B"})

@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from signalry.errors import SignalryError
-from signalry.records.delimited import Row, read_rows
-from signalry.records.human_games import read_games
+from signalry.core import SignalryError
+from signalry.formats.delimited import Row, read_rows
+from signalry.formats.human_games import read_games
 from signalry.records.trial import Trial
 
 TABLES = {

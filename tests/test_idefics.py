@@ -22,8 +22,8 @@ from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.idefics_files import IMAGE_PROCESSORS
 from signalry.agents.language.idefics_prompts import MAX_TOKENS
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
-from signalry.errors import SignalryError
-from signalry.worlds.machine import Machine
+from signalry.core import SignalryError
+from signalry.core.device import Machine
 from support import CPU, rng
 from tiny_idefics import AROUND, END, IMAGE_TOKENS, SPECIAL, save_tiny
 

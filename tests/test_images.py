@@ -6,10 +6,10 @@ import pytest
 import torch
 from PIL import Image
 
-from signalry.errors import SignalryError
-from signalry.worlds.backbone import Backbone
-from signalry.worlds.items import features, images
-from signalry.worlds.items.features import frozen_features
+from signalry.core import SignalryError
+from signalry.worlds.inputs import features, images
+from signalry.worlds.inputs.backbone import Backbone
+from signalry.worlds.inputs.features import frozen_features
 from stocks import write_backbone, write_images
 from support import CPU
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.worlds.tangrams.kilogram import Description, KiloGram
 
 NAMES = ["page-F", *(f"page1-{number}" for number in range(15))]

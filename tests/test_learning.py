@@ -2,9 +2,9 @@ import pytest
 import torch
 
 import signalry
-from signalry.settings import merge
-from signalry.studies.assembly import assemble
-from signalry.studies.config import resolve
+from signalry.core import merge
+from signalry.experiments.config import resolve
+from signalry.experiments.runs.build import assemble
 from support import SMALL_PAPER, TINY
 
 QUICK = {
@@ -109,7 +109,7 @@ def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
     monkeypatch.setattr(torch.optim, "Adam", lambda weights, fused: adam(weights))
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clip_one_by_one)
-    monkeypatch.setattr("signalry.worlds.machine.Machine.choose", lambda *_, **__: MetaMachine())
+    monkeypatch.setattr("signalry.core.device.Machine.choose", lambda *_, **__: MetaMachine())
     monkeypatch.setattr("signalry.learning.end_to_end.stream", lambda *_: MetaStream())
     assert learner_for(merge(recipe, {"channel": {"kind": kind}})).step(0).device == meta
 

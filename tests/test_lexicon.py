@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from signalry.probes.lexicon import Feature, lexicon
-from signalry.studies.folder import RunFolder
-from signalry.studies.testing import open_arena
+from signalry.analysis.lexicon import Feature, lexicon
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.testing import open_arena
 
 
 def test_strengths_are_the_best_plain_correlations():

@@ -14,7 +14,7 @@ from alembic.migration import MigrationContext
 import signalry
 from live_support import AWKWARD, eventually, site_at, venue_at
 from signalry import SignalryError, Study
-from signalry.records.human_games import read_games
+from signalry.formats.human_games import read_games
 from signalry.store import LiveStore
 from signalry.store.address import parse_address, without_password
 from signalry.store.database import Database

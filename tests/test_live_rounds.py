@@ -10,10 +10,10 @@ import signalry
 from live_support import SMALL_STUDY, site_at
 from pages import tables
 from signalry import SignalryError, Study
+from signalry.core import merge
+from signalry.experiments.studies import versions
+from signalry.live import advancing
 from signalry.metrics.intervals import accuracy_interval, clustered_interval
-from signalry.settings import merge
-from signalry.studies import versions
-from signalry.studies.live import advancing
 from support import TINY_STUDY
 
 LENIENT = {"tolerance": 1.0, "trials": 16}

@@ -11,15 +11,14 @@ from torch import nn
 
 import signalry
 from signalry import custom
-from signalry.errors import SignalryError
-from signalry.settings import merge
-from signalry.studies.assembly import assemble
-from signalry.studies.config import resolve
-from signalry.studies.folder import RunFolder
-from signalry.studies.live.run_host import RunHost
-from signalry.studies.probing import run_examples
-from signalry.worlds.backbone import Backbone
-from signalry.worlds.items.folder import open_folder
+from signalry.core import SignalryError, merge
+from signalry.experiments.config import resolve
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.probing import run_examples
+from signalry.live.run_host import RunHost
+from signalry.worlds.folder import open_folder
+from signalry.worlds.inputs.backbone import Backbone
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
 from support import TINY, as_flags, contents, stopped_at_step_3
 

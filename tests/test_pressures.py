@@ -8,16 +8,16 @@ import pytest
 import torch
 
 import signalry
-from signalry.agents.channel import Channel
-from signalry.agents.coupled import JointAgent
-from signalry.agents.settings import ChannelSettings, CouplingSettings
+from signalry.agents.emergent.channel import Channel
+from signalry.agents.emergent.coupled import JointAgent
+from signalry.agents.emergent.settings import ChannelSettings, CouplingSettings
+from signalry.analysis.evaluation import evaluate
+from signalry.core import merge
+from signalry.experiments.config import resolve
+from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.games.boards import Side
 from signalry.learning import hearing
-from signalry.probes.evaluation import evaluate
-from signalry.settings import merge
-from signalry.studies.assembly import assemble
-from signalry.studies.checkpoints import load_checkpoint
-from signalry.studies.config import resolve
 from support import TINY, contents, rng, stopped_at_step_3
 
 EVERYTHING = {
@@ -238,7 +238,7 @@ def test_only_agents_who_felt_the_whole_pressure_can_be_the_best(
         result.accuracy.seen = result.accuracy.unseen = next(scores)
         return result, corpus
 
-    monkeypatch.setattr("signalry.studies.training.evaluate", ever_worse)
+    monkeypatch.setattr("signalry.experiments.runs.training.evaluate", ever_worse)
     run = signalry.train(tmp_path, **merge(TINY, settings, {"steps": 10}))
     config = resolve(run.path / "config.toml", {})
     best = load_checkpoint(run.path / "best.safetensors", config, assemble(config).pair)

@@ -5,12 +5,12 @@ import pytest
 
 import signalry
 from pages import MARKUP, invented_study, tables, write_markup
+from signalry.experiments.folder import RunFolder
 from signalry.report.groups import grouped
 from signalry.report.page import render
 from signalry.report.scores import training_figures
 from signalry.report.study import study_sections
 from signalry.report.tables import Number, Table
-from signalry.studies.folder import RunFolder
 from support import TINY
 
 
@@ -31,7 +31,7 @@ def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
 
 
 def test_a_run_without_weights_still_has_its_report_with_acre(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("signalry.probes.acre._POOL", 4)
+    monkeypatch.setattr("signalry.analysis.acre._POOL", 4)
     run = signalry.Run(shutil.copytree(trained.path, tmp_path / "run"))
     measured = run.acre(steps=1, test_games=100)
     (run.path / "best.safetensors").unlink()

@@ -13,11 +13,10 @@ from safetensors.torch import load_file, save_file
 
 import signalry
 from signalry import Run, SignalryError
+from signalry.core import files, merge
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs import training
 from signalry.learning.end_to_end import Learner
-from signalry.records import files
-from signalry.settings import merge
-from signalry.studies import training
-from signalry.studies.folder import RunFolder
 from support import SMALL_PAPER, TINY, as_flags, contents
 
 

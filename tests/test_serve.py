@@ -16,10 +16,10 @@ import signalry
 from crowd import Crowd, Server
 from live_support import TOKEN, Person, site_at, venue_at
 from signalry import SignalryError, Study
-from signalry.server.app import create_app
-from signalry.settings import keys
-from signalry.studies.live.opening import opened
-from signalry.studies.live.settings import LiveConfig
+from signalry.core.settings import keys
+from signalry.experiments.people.settings import LiveConfig
+from signalry.live.app import create_app
+from signalry.live.opening import opened
 from support import TINY
 
 

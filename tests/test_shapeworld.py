@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from signalry.worlds.pictures import Pictures, cut
+from signalry.worlds.inputs.pictures import Pictures, cut
 from signalry.worlds.shapeworld.concepts import (
     COLOURS,
     FORMULAS,

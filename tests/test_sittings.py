@@ -9,9 +9,9 @@ import pytest
 
 import signalry
 from live_support import Clock, Person, eventually, site_at
-from signalry.server import player_routes
-from signalry.studies.live.host import Picked
-from signalry.studies.live.study_host import StudyHost
+from signalry.live import player_routes
+from signalry.live.host import Picked
+from signalry.live.study_host import StudyHost
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.records.trial import Trial
 from signalry.store import TrialStore
 from signalry.store.schema import BATCHED

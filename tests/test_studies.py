@@ -5,10 +5,10 @@ from safetensors.torch import load_file
 
 import signalry
 from signalry import SignalryError, Study
-from signalry.settings import merge
+from signalry.core import merge
+from signalry.experiments.studies import rounds
+from signalry.experiments.studies.config import resolve_study
 from signalry.store import TrialStore
-from signalry.studies import rounds
-from signalry.studies.study_config import resolve_study
 from signalry.worlds.shapeworld.catalogue import Gallery
 from support import TINY_STUDY, as_flags, contents
 from tiny_idefics import save_tiny

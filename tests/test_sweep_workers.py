@@ -16,9 +16,9 @@ import psutil
 import pytest
 
 import signalry
-from signalry.studies.sweeps.cluster import gpu_share, task_options
-from signalry.studies.sweeps.jobs import Job, WorkerLostError
-from signalry.studies.sweeps.local import share_out
+from signalry.experiments.sweeps.cluster import gpu_share, task_options
+from signalry.experiments.sweeps.jobs import Job, WorkerLostError
+from signalry.experiments.sweeps.local import share_out
 from support import contents
 from sweeping import InThisProcess, break_off, folders, set_trap, sweep_file, trapped
 
@@ -112,7 +112,7 @@ def test_a_run_that_always_kills_its_worker_fails_alone(monkeypatch, tmp_path):
             future.set_exception(WorkerLostError("exit status -9"))
             return future
 
-    monkeypatch.setattr("signalry.studies.sweeps.sweep.LocalWorkers", Fragile)
+    monkeypatch.setattr("signalry.experiments.sweeps.sweep.LocalWorkers", Fragile)
     first, second = signalry.sweep(sweep_file(tmp_path, seeds=[0, 1]), tmp_path).runs
     assert (first.status, second.status, len(deaths)) == ("failed", "finished", 3)
     assert "died 3 times (exit status -9)" in first.error

@@ -9,10 +9,10 @@ from scipy.stats import spearmanr
 import signalry
 from pages import tables
 from signalry import Run, Study
+from signalry.experiments.sweeps.grid import shipped
+from signalry.experiments.sweeps.plan import make_plan
+from signalry.experiments.sweeps.trends import trends
 from signalry.records.sweep_results import Row
-from signalry.studies.sweeps.grid import shipped
-from signalry.studies.sweeps.plan import make_plan
-from signalry.studies.sweeps.trends import trends
 from support import TINY, TINY_STUDY, contents
 from sweeping import InThisProcess, break_off, folders, row, sweep_file
 
@@ -20,7 +20,7 @@ from sweeping import InThisProcess, break_off, folders, row, sweep_file
 @pytest.fixture(scope="module", autouse=True)
 def _no_processes():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("signalry.studies.sweeps.sweep.LocalWorkers", InThisProcess)
+        patch.setattr("signalry.experiments.sweeps.sweep.LocalWorkers", InThisProcess)
         yield
 
 

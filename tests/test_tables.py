@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from signalry.core import SignalryError
 from signalry.custom import Item
-from signalry.errors import SignalryError
-from signalry.worlds.items import logic
-from signalry.worlds.items.rules import open_items
-from signalry.worlds.items.table import read_items
+from signalry.worlds.concepts import logic
+from signalry.worlds.concepts.rules import open_items
 from signalry.worlds.shapeworld import concepts as shapeworld
+from signalry.worlds.table import read_items
 from stocks import write_images
 from support import CPU, rng
 

@@ -58,7 +58,7 @@ def test_tensorboard_has_each_step_once_after_resuming_and_overwriting(tmp_path)
 
 
 def test_a_swept_study_is_logged_by_round_and_says_who_its_partner_was(monkeypatch, tmp_path):
-    monkeypatch.setattr("signalry.studies.sweeps.sweep.LocalWorkers", InThisProcess)
+    monkeypatch.setattr("signalry.experiments.sweeps.sweep.LocalWorkers", InThisProcess)
     file = sweep_file(tmp_path, command="learn", settings=TINY_STUDY | {"systems": ["baseline"]})
     folder = tmp_path / signalry.sweep(file, tmp_path, log="tensorboard").runs[0].path
     rounds = signalry.Study(folder).results.systems["baseline"].rounds

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from signalry.errors import SignalryError
+from signalry.analysis.mauve import Mauve
+from signalry.core import SignalryError
 from signalry.metrics.intervals import accuracy_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.wording import mean_length, snd, words
-from signalry.probes.mauve import Mauve
 
 ANIMALS = ["dog", "cat", "bird", "fish", "horse", "rabbit", "goose", "fox"]
 PEOPLE = [f"a {animal} {doing}" for animal in ANIMALS for doing in ("", "sitting", "that runs")]

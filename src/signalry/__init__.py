@@ -8,16 +8,16 @@ from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
+from signalry.experiments.analyze import analyze
+from signalry.experiments.demo import demo
+from signalry.experiments.fetching import fetch
+from signalry.experiments.runs.run import Run, train
+from signalry.experiments.studies.study import Study, learn
+from signalry.experiments.sweeps.sweep import sweep
+from signalry.live.calls import advance, deploy, export, forget
+from signalry.live.serving import serve
 from signalry.report.build import report
-from signalry.server.serving import serve
-from signalry.studies.analysis import analyze
-from signalry.studies.demo import demo
-from signalry.studies.fetching import fetch
-from signalry.studies.live.calls import advance, deploy, export, forget
-from signalry.studies.runs import Run, train
-from signalry.studies.study import Study, learn
-from signalry.studies.sweeps.sweep import sweep
 
 __all__ = [
     "Run",

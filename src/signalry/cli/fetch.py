@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.studies.fetching import terms
+from signalry.experiments.fetching import terms
 
 
 def fetch(name: Annotated[str, typer.Argument(metavar="DATA", help="kilogram or birds.")]) -> None:

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from signalry.errors import SignalryError
-from signalry.settings import merge
+from signalry.core import SignalryError, merge
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]

@@ -21,7 +21,7 @@ from signalry.cli.options import (
     TestGames,
 )
 from signalry.cli.study_tables import show_study
-from signalry.studies.folder import StudyFolder
+from signalry.experiments.folder import StudyFolder
 
 Steps = Annotated[int | None, typer.Option(help="Updates of the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]

@@ -13,6 +13,7 @@ import signalry
 from signalry.cli import options
 from signalry.cli.options import Data, Json, Log, Set
 from signalry.cli.tables import figure, new_table, percent, show_table
+from signalry.experiments.sweeps.grid import shipped
 from signalry.records.sweep_results import (
     SUFFIX,
     Entry,
@@ -25,7 +26,6 @@ from signalry.records.sweep_results import (
     is_accuracy,
     spelled,
 )
-from signalry.studies.sweeps.grid import shipped
 
 Count = int | None
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from signalry import Run
+from signalry.experiments.runs.published import TABLE_1
 from signalry.records.evaluation import Evaluation
-from signalry.studies.published import TABLE_1
 
 _EXAMPLE_CONCEPTS = 3
 _EXAMPLE_MESSAGES = 3

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from signalry.worlds.views import Views
+from signalry.worlds.inputs.views import Views
 
 
 @dataclass(frozen=True)

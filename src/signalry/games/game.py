@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from signalry.core.random import uniform
 from signalry.games.boards import Boards, Deal, Side
-from signalry.worlds.sampling import uniform
 from signalry.worlds.world import Examples, Size, Supply
 
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from signalry.agents.channel import Messages
-from signalry.agents.pair import Pair
-from signalry.agents.teachers import Speech
+from signalry.agents.emergent.channel import Messages
+from signalry.agents.emergent.pair import Pair
+from signalry.agents.emergent.teachers import Speech
+from signalry.core.device import Machine
+from signalry.core.random import seeded, stream
 from signalry.games.boards import Deal
 from signalry.games.game import Game
 from signalry.learning.hearing import Hearing, hear, hear_every_length
 from signalry.learning.settings import TrainingSettings
 from signalry.learning.turnover import Turnover
-from signalry.worlds.machine import Machine
-from signalry.worlds.sampling import seeded, stream
 from signalry.worlds.world import Supply
 
 _COSTS_RISE = (0.2, 0.6)  # between these shares of the steps

@@ -11,10 +11,10 @@ from torch import Tensor
 from signalry.agents.language.joint import log_listening
 from signalry.agents.language.model import Model
 from signalry.agents.language.roles import as_sets
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
+from signalry.core.random import numpy_stream, seeded
 from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
-from signalry.worlds.sampling import numpy_stream, seeded
 
 _DIVERGED = "the loss turned NaN; lower learning.learning_rate"
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from signalry.agents.channel import Messages
-from signalry.agents.students import Student
+from signalry.agents.emergent.channel import Messages
+from signalry.agents.emergent.students import Student
+from signalry.core.random import choose, cumulative
 from signalry.games.boards import Side
 from signalry.games.game import Game
-from signalry.worlds.sampling import choose, cumulative
 
 _MOST_TRUST = 0.95  # so that the student keeps learning to read every length
 # Symbols refunded for each nat of doubt about where to end. Without it the teacher is soon sure

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from signalry.settings import Settings
+from signalry.core import Settings
 
 
 class TrainingSettings(Settings):

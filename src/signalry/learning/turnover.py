@@ -6,11 +6,11 @@ from copy import deepcopy
 import torch
 from torch import nn
 
-from signalry.agents.pair import Pair
-from signalry.agents.teachers import Teacher
+from signalry.agents.emergent.pair import Pair
+from signalry.agents.emergent.teachers import Teacher
+from signalry.core.random import seeded, stream
 from signalry.games.boards import Side
 from signalry.learning.settings import TrainingSettings
-from signalry.worlds.sampling import seeded, stream
 
 
 class Turnover:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.metrics.labels import (
     Floats,
     Labels,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.metrics.distances import SPARE_BITS, Distance
 from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 

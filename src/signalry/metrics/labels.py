@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 
 Labels = NDArray[np.int64]
 Floats = NDArray[np.float64]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.metrics.distances import MeaningDistance, edit_distance, meaning_distance
 from signalry.metrics.histogram import Rows, correlation
 from signalry.metrics.labels import (

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from statistics import fmean
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.metrics.labels import UndefinedError
 
 _WORD = re.compile(r"[^ ']+(?:'[^ ']+)*")

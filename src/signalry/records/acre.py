@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from signalry.records.files import Format, reading, write
+from signalry.core import Format, reading, write
 
 FORMAT = Format("acre", 1)
 FILE = "acre.json"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from signalry.records.files import Format, reading, replacing
+from signalry.core import Format, reading, replacing
 
 FORMAT = Format("corpus", 1)
 

@@ -97,7 +97,7 @@ class Stint(Record):
     left: int
 
 
-class Player(Record):
+class Person(Record):
     id: str  # a pseudonym, and all that trials know of a person
     participant: str | None = None  # the platform's id
     key_digest: str

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from signalry.records.files import Format, reading, write
-from signalry.records.spreadsheet import csv_text
+from signalry.core import Format, reading, write
+from signalry.core.spreadsheet import csv_text
 
 FORMAT = Format("sweep", 1)
 SUFFIX = ".sweep.json"

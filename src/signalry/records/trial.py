@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from signalry.records.files import Format, replacing
+from signalry.core import Format, replacing
 
 FORMAT = Format("trial", 1)
 

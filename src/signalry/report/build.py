@@ -4,13 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
-from signalry.errors import SignalryError
-from signalry.records.files import reading, write
+from signalry.core import Location, SignalryError, reading, write
+from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.runs.run import Run
+from signalry.experiments.studies.study import Study
 from signalry.records.sweep_results import SUFFIX
-from signalry.studies.folder import RunFolder, StudyFolder
-from signalry.studies.runs import Run
-from signalry.studies.study import Study
-from signalry.studies.workspace import Location
 
 MAX_SOURCES = 1000
 

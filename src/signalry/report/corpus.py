@@ -6,16 +6,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from signalry.probes.lexicon import Feature, lexicon
+from signalry.analysis.lexicon import Feature, lexicon
+from signalry.experiments.analyze import analyze, open_language
+from signalry.formats.cells import Meaning
+from signalry.formats.language import Language
 from signalry.records.analysis import Analysis, Figures
-from signalry.records.cells import Meaning
-from signalry.records.language import Language
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts, language
 from signalry.report.charts import Figure
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number, reasons
-from signalry.studies.analysis import analyze, open_language
 
 _DRAWN_SYMBOLS = 40
 _MOST_FEATURES = 400

@@ -12,7 +12,7 @@ from PIL import Image
 from signalry.records.trial import Trial
 
 if TYPE_CHECKING:
-    from signalry.probes.examples import Example, Images
+    from signalry.analysis.examples import Example, Images
 
 _MOST_IN_A_ROW = 10
 _ROW_WIDTH = 370

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from signalry.core import flatten
+from signalry.experiments.config import GAMES
+from signalry.experiments.runs.run import Run
 from signalry.records.evaluation import Evaluation
 from signalry.report.tables import Number
-from signalry.settings import flatten
-from signalry.studies.config import GAMES
-from signalry.studies.runs import Run
 
 _FREE = ("seed", "split_seed", "device", "precision", "threads")
 _LONGEST_DETAIL = 24  # characters; more would not fit over a panel

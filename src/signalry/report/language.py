@@ -7,7 +7,7 @@ from itertools import islice
 from math import log
 from typing import ClassVar
 
-from signalry.records.cells import Message
+from signalry.formats.cells import Message
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts
 from signalry.report.charts import Figure, Json, label, short

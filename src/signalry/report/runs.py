@@ -4,13 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.run import Run
 from signalry.report import language, scores
 from signalry.report.games import example_games
 from signalry.report.groups import Group, grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table
-from signalry.studies.folder import RunFolder
-from signalry.studies.runs import Run
 
 _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
 _PAPERS_EXAMPLE = "red and triangle"
@@ -54,8 +54,8 @@ def run_sections(runs: Sequence[Run]) -> list[Section]:
 
 
 def _examples(group: Group) -> Block:
-    from signalry.studies.probing import run_examples
-    from signalry.studies.testing import UnavailableError
+    from signalry.experiments.runs.probing import run_examples
+    from signalry.experiments.runs.testing import UnavailableError
 
     run = group.runs[0]
     folder, data = RunFolder(run.path), run.config["data"]

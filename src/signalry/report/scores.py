@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from signalry.experiments.runs.published import TABLE_1
 from signalry.records.acre import SPEAKERS, read_acre
 from signalry.report import charts
 from signalry.report.charts import Figure, Series
 from signalry.report.groups import Group
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, reasons
-from signalry.studies.published import TABLE_1
 
 _SPLITS = {"seen": "Seen concepts", "unseen": "Unseen concepts"}
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
+from signalry.experiments.studies.study import Study
 from signalry.records.study_results import HUMAN, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
 from signalry.report.study import study_sections
-from signalry.studies.study import Study
 
 _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
 
@@ -24,7 +24,7 @@ def sections_with_games(path: Path, name: str) -> list[Section]:
 
 
 def _games(study: Study, results: StudyResults) -> Block:
-    from signalry.studies.item_pictures import item_pictures
+    from signalry.experiments.studies.item_pictures import item_pictures
 
     config = study.config
     system = config["systems"][0]

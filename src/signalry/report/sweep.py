@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import floor, log10
 from pathlib import Path
 
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.run import Run
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
     Row,
@@ -21,8 +23,6 @@ from signalry.report.charts import Figure, Series
 from signalry.report.groups import grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number, reasons
-from signalry.studies.folder import RunFolder
-from signalry.studies.runs import Run
 
 MAX_LINES = 12  # in one panel; more could not be told apart
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic

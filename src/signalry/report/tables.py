@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import ClassVar
 
-from signalry.records.spreadsheet import csv_text
+from signalry.core.spreadsheet import csv_text
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 
 Address = Path | sa.URL
 

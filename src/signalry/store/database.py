@@ -8,8 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from signalry.errors import SignalryError
-from signalry.extras import needing
+from signalry.core import SignalryError, needing
 from signalry.store.address import Address, without_password
 from signalry.store.schema import Schema
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from signalry.records.live import DRILLS, LiveTrial, Player, Round, Tally
+from signalry.records.live import DRILLS, LiveTrial, Person, Round, Tally
 from signalry.records.trial import Trial
 from signalry.store.address import Address
 from signalry.store.database import Database
@@ -34,7 +34,7 @@ _present = (
 class Change(NamedTuple):
     """What is stored together or not at all."""
 
-    players: Sequence[Player]
+    players: Sequence[Person]
     trials: Sequence[LiveTrial] = ()
     joining: bool = False
 
@@ -102,10 +102,10 @@ class LiveStore:
                 connection.execute(self._save_trials, trials)
         return [needed - present for needed in needs]
 
-    def players(self) -> list[Player]:
+    def players(self) -> list[Person]:
         with self._reading() as connection:
             rows = connection.execute(sa.select(PLAYERS.c.participant, PLAYERS.c.details))
-            found = [Player.model_validate_json(row).but(participant=name) for name, row in rows]
+            found = [Person.model_validate_json(row).but(participant=name) for name, row in rows]
         return sorted(found, key=lambda player: player.joined)
 
     def player_ids(self, *, excluded: bool = False) -> set[str]:
@@ -184,7 +184,7 @@ class LiveStore:
             raise self._database.fault("a record is damaged; restore it from a copy") from error
 
 
-def _player_row(player: Player) -> dict[str, str | None]:
+def _player_row(player: Person) -> dict[str, str | None]:
     details = player.model_dump_json(exclude={"participant"}, exclude_none=True)
     return {"id": player.id, "participant": player.participant, "details": details}
 

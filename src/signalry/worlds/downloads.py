@@ -2,8 +2,7 @@
 
 from typing import IO, Any
 
-from signalry.errors import SignalryError
-from signalry.extras import needing
+from signalry.core import SignalryError, needing
 
 TIMEOUT = 30  # seconds of silence
 

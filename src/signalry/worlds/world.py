@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 
-from signalry.worlds.views import Views, joined
+from signalry.worlds.inputs.views import Views, joined
 
 Stage = Literal["train", "validation", "test"]
 # Between concepts, or else the reason that there are none.

@@ -10,8 +10,8 @@ from torch.nn.functional import cross_entropy, dropout, embedding, linear, norma
 
 from signalry.agents.language.model import Board
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
+from signalry.core.random import choose, cumulative
 from signalry.metrics.wording import words
-from signalry.worlds.sampling import choose, cumulative
 
 Vectors = Callable[[Sequence[str]], Tensor]
 MAX_WORDS = 64  # of an utterance; the rest is not heard

@@ -13,8 +13,8 @@ from torch.nn.functional import normalize
 from signalry.agents.language.compact import Compact, Vectors
 from signalry.agents.language.compact_sets import CompactForSets
 from signalry.agents.language.settings import CompactSettings
+from signalry.core.random import seeded
 from signalry.worlds.catalogue import Catalogue
-from signalry.worlds.sampling import seeded
 
 _LENGTH = 4.0  # of every input vector
 _IMAGE_AXES, _WORD_AXES = 256, 192

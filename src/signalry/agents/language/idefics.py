@@ -17,8 +17,8 @@ from signalry.agents.language.idefics_prefix import Branches, Prefix, encode_pre
 from signalry.agents.language.idefics_prompts import LABELS, Prompts, Tokens
 from signalry.agents.language.model import Board
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
-from signalry.errors import SignalryError
-from signalry.worlds.machine import Machine
+from signalry.core import SignalryError
+from signalry.core.device import Machine
 
 KEPT_IMAGES = 1024  # room for all of KiloGram
 BRANCHES_AT_ONCE = 16

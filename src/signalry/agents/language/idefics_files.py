@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 
-from signalry.errors import SignalryError
-from signalry.extras import needing
-from signalry.worlds.machine import Machine
+from signalry.core import SignalryError, needing
+from signalry.core.device import Machine
 
 # By model_type. These image processors use Pillow; the default ones need torchvision.
 IMAGE_PROCESSORS = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 
 LABELS = "0123456789"
 MAX_TOKENS = 256  # of an utterance that are read; sampling can draw no more

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL.Image import Image
 
-from signalry.errors import SignalryError
-from signalry.records import cells
+from signalry.core import SignalryError
+from signalry.formats import cells
 from signalry.worlds.items.stock import MAX_ITEMS, Stock
 
 MAX_VALUES = 100  # of one attribute

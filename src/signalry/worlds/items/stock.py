@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from signalry.worlds.items.images import Source
+from signalry.worlds.inputs.images import Source
 from signalry.worlds.world import Concept, Distances, Stage
 
 MAX_ITEMS = 2_000_000

@@ -11,13 +11,13 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from signalry.worlds.items import images
-from signalry.worlds.items.blending import blended
-from signalry.worlds.items.images import Source
+from signalry.core.random import uniform
+from signalry.worlds.inputs import images
+from signalry.worlds.inputs.blending import blended
+from signalry.worlds.inputs.images import Source
+from signalry.worlds.inputs.pictures import Pictures
+from signalry.worlds.inputs.views import Stills, Views
 from signalry.worlds.items.stock import Dealer, Scheme, Stock
-from signalry.worlds.pictures import Pictures
-from signalry.worlds.sampling import uniform
-from signalry.worlds.views import Stills, Views
 from signalry.worlds.world import Examples, Size, Stage, Supply
 
 PICTURE_SIDE = 144

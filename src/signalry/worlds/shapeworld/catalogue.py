@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
+from signalry.core.random import stream
 from signalry.worlds.catalogue import BOARD_SIZE
-from signalry.worlds.pictures import look_at_ink, paste
-from signalry.worlds.sampling import stream
+from signalry.worlds.inputs.pictures import look_at_ink, paste
 from signalry.worlds.shapeworld import concepts
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS
 from signalry.worlds.shapeworld.renderer import Renderer

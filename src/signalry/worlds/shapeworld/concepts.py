@@ -9,8 +9,8 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.worlds.distances import between_formulas, hausdorff
-from signalry.worlds.lots import by_lot
+from signalry.core.lots import hashed_order
+from signalry.worlds.concepts.distances import between_formulas, hausdorff
 
 # Formulas name their features in this order, as in Mu & Goodman's files.
 COLOURS = ("red", "blue", "green", "yellow", "white", "gray")
@@ -117,7 +117,7 @@ def held_out(split_seed: int) -> frozenset[str]:
         strata[formula.type, formula.names_one_kind].append(formula.name)
     chosen: set[str] = set()
     for names in strata.values():
-        chosen.update(by_lot(names, split_seed)[: ceil(len(names) / 5)])
+        chosen.update(hashed_order(names, split_seed)[: ceil(len(names) / 5)])
     return frozenset(chosen)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from signalry.worlds.rota import Rota
-from signalry.worlds.sampling import choose, cumulative, integers
+from signalry.core.random import choose, cumulative, integers
+from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, Mask
 from signalry.worlds.shapeworld.renderer import Renderer
 from signalry.worlds.world import Examples, Size, Stage
@@ -20,7 +20,9 @@ class DrawnGames:
     def __init__(
         self, stage: Stage, seen: Mask, unseen: Mask, device: torch.device, *, pool: int, hide: bool
     ) -> None:
-        self._rota = Rota(stage, [formula.type for formula in FORMULAS], seen, unseen, device)
+        self._schedule = ConceptSchedule(
+            stage, [formula.type for formula in FORMULAS], seen, unseen, device
+        )
         weights = np.array([[f.kind_weights(targets=r) for f in FORMULAS] for r in (True, False)])
         if hide:
             # Agents who meet an object only as a distractor learn never to pick it.
@@ -33,7 +35,7 @@ class DrawnGames:
     def draw(
         self, games: range, sizes: Sequence[Size], rng: torch.Generator
     ) -> tuple[Tensor, list[Examples]]:
-        concepts = self._rota.draw(games, rng)
+        concepts = self._schedule.draw(games, rng)
         return concepts, [self._examples(concepts, size, rng) for size in sizes]
 
     def item_name(self, item: int) -> str:

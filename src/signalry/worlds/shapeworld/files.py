@@ -16,8 +16,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch import Tensor
 
-from signalry.records.files import reading
-from signalry.worlds.pictures import Pictures, cut
+from signalry.core import reading
+from signalry.worlds.inputs.pictures import Pictures, cut
 from signalry.worlds.shapeworld.concepts import NUMBERS
 from signalry.worlds.shapeworld.renderer import CANVAS
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from signalry.worlds.pictures import Pictures
-from signalry.worlds.sampling import cumulative, integers, uniform
+from signalry.core.random import cumulative, integers, uniform
+from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.concepts import COLOURS, SHAPES
 from signalry.worlds.shapeworld.stencils import ANCHOR, stencils
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from signalry.errors import SignalryError
-from signalry.worlds.pictures import Pictures
-from signalry.worlds.sampling import integers, stream, uniform
+from signalry.core import SignalryError
+from signalry.core.random import integers, stream, uniform
+from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.concepts import Mask
 from signalry.worlds.shapeworld.files import find, read_games
 from signalry.worlds.world import Examples, Size, Stage

@@ -5,9 +5,9 @@ from PIL.Image import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from signalry.errors import SignalryError
+from signalry.core import SignalryError
 from signalry.worlds.catalogue import BOARD_SIZE
-from signalry.worlds.pretrained import cached, siglip_features
+from signalry.worlds.inputs.pretrained import cached, siglip_features
 from signalry.worlds.tangrams.kilogram import KiloGram
 
 IMAGE_MODEL = "google/siglip-base-patch16-224"

@@ -6,9 +6,9 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
-from signalry.errors import SignalryError
-from signalry.records.cache import cache_folder, filling
-from signalry.records.files import PARTIAL, write
+from signalry.core import SignalryError, progress_bar, write
+from signalry.core.cache import cache_folder, filling
+from signalry.core.files import PARTIAL
 from signalry.worlds.downloads import download
 from signalry.worlds.tangrams.kilogram import (
     DESCRIPTIONS,
@@ -18,7 +18,6 @@ from signalry.worlds.tangrams.kilogram import (
     svg_digest,
     svg_path,
 )
-from signalry.worlds.watching import Watcher, unwatched
 
 COMMIT = "f2cd80201eedc5f4882bd88ba32de39195d9e9f3"
 SOURCE = f"https://raw.githubusercontent.com/lil-lab/kilogram/{COMMIT}"
@@ -46,7 +45,7 @@ def cached_kilogram() -> Path:
     return folder
 
 
-def fetch_kilogram(watch: Watcher = unwatched, *, source: str = SOURCE) -> Path:
+def fetch_kilogram(*, source: str = SOURCE) -> Path:
     """Downloads what the cache lacks from `source`, the URL above the repository's `dataset/`.
 
     Files gather in a folder beside the one returned, which appears only when all are verified.
@@ -59,7 +58,7 @@ def fetch_kilogram(watch: Watcher = unwatched, *, source: str = SOURCE) -> Path:
         if not _is_whole(folder):  # another process may have just finished
             if folder.exists() and not partial.exists():
                 folder.rename(partial)  # damaged since it was fetched
-            _fill(partial, f"{source.rstrip('/')}/dataset", watch)
+            _fill(partial, f"{source.rstrip('/')}/dataset")
             partial.rename(folder)
     return folder
 
@@ -89,7 +88,7 @@ def _blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
-def _fill(folder: Path, url: str, watch: Watcher) -> None:
+def _fill(folder: Path, url: str) -> None:
     for name, blob_id in BLOB_IDS.items():
         if not _is_pinned(folder / name):
             content = _download(f"{url}/{name}")
@@ -98,21 +97,21 @@ def _fill(folder: Path, url: str, watch: Watcher) -> None:
             write(folder / name, content)
     svgs = [svg_path(folder, name) for name in read_descriptions(folder / DESCRIPTIONS)]
     kept = {path for path in svgs if path.exists()}
-    _download_svgs([path for path in svgs if path not in kept], url, watch)
+    _download_svgs([path for path in svgs if path not in kept], url)
     # One digest covers them all, so any that were here before may be the wrong one.
     if kept and not _has_pinned_svgs(folder):
-        _download_svgs(sorted(kept), url, watch)
+        _download_svgs(sorted(kept), url)
     if not _has_pinned_svgs(folder):
         raise _wrong_checksum(f"{url}/{SVGS}/")
 
 
-def _download_svgs(paths: list[Path], url: str, watch: Watcher) -> None:
+def _download_svgs(paths: list[Path], url: str) -> None:
     pool = ThreadPoolExecutor(CONNECTIONS)
     try:
         done = pool.map(lambda path: write(path, _download(f"{url}/{SVGS}/{path.name}")), paths)
-        with watch("download tangrams", len(paths)) as reach:
+        with progress_bar("download tangrams", len(paths)) as bar:
             for count, _ in enumerate(done, 1):
-                reach(count)
+                bar.reach(count)
     finally:
         pool.shutdown(cancel_futures=True)
 

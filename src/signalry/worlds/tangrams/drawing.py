@@ -6,8 +6,7 @@ from xml.etree import ElementTree
 
 from PIL import Image, ImageOps
 
-from signalry.extras import needing
-from signalry.records.files import reading
+from signalry.core import needing, reading
 
 SIDE = 224
 MARGIN = 8

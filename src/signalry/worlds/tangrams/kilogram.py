@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from signalry.errors import SignalryError
-from signalry.records.files import reading
+from signalry.core import SignalryError, reading
 from signalry.worlds.tangrams.drawing import draw
 
 DESCRIPTIONS = "full.json"

@@ -1,0 +1,1 @@
+"""Teachers and students who invent a language, and the channel between them."""

@@ -1,0 +1,155 @@
+"""What crosses from speaker to listener, and how a gradient gets back."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, pad
+
+from signalry.agents.emergent.settings import ChannelSettings
+from signalry.core.random import integers, uniform
+
+END = 0  # real symbols count from 1
+_NEVER = -1e4  # a finite logit, so that entropies are too
+
+
+class Signal(NamedTuple):
+    """What was sent at one position, or at several."""
+
+    vector: Tensor
+    log_probability: Tensor
+    entropy: Tensor
+    ending: Tensor  # the chance that the speaker gave the end mark
+
+    @staticmethod
+    def certain(vector: Tensor) -> "Signal":
+        zero = vector.new_zeros(vector.shape[:-1])
+        return Signal(vector, zero, zero, zero)
+
+
+@dataclass(frozen=True)
+class Messages:
+    vectors: Tensor  # (games, length, symbols + 1): one-hot if discrete; zero after the end mark
+    lengths: Tensor  # (games,), without the end mark
+    log_probability: Tensor  # (games,), with the end mark
+    entropy: Tensor  # (games,): mean over the positions that were sent
+    endings: Tensor  # (games, length): the chance of the end mark at each position
+
+    def symbols(self) -> list[tuple[int, ...]]:
+        rows = zip(self.vectors.argmax(-1).tolist(), self.lengths.tolist(), strict=True)
+        return [tuple(row[:length]) for row, length in rows]
+
+    def rows(self, index: Tensor) -> "Messages":
+        return Messages(*(field.index_select(0, index) for field in vars(self).values()))
+
+    def repeated(self, count: int) -> "Messages":
+        """The whole batch, `count` times over."""
+        return self.rows(torch.arange(len(self.lengths), device=self.lengths.device).repeat(count))
+
+    def cut(self, lengths: Tensor) -> "Messages":
+        """Ends messages after this many symbols, which they must have."""
+        _, length, width = self.vectors.shape
+        past = (torch.arange(length, device=lengths.device) - lengths[:, None])[..., None]
+        mark = (past == 0) & (torch.arange(width, device=lengths.device) == END)
+        return replace(self, vectors=self.vectors * (past < 0) + mark, lengths=lengths)
+
+    def length_chances(self) -> Tensor:
+        """(games, length + 1): the chance of ending after 0, 1, 2... of these symbols."""
+        going_on = (1 - self.endings).clamp_min(1e-6).log().cumsum(1).exp()
+        return pad(self.endings, (0, 1), value=1) * pad(going_on, (1, 0), value=1)
+
+
+class Channel(nn.Module):
+    def __init__(self, settings: ChannelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.width = settings.vocabulary + 1
+        self.length = settings.length
+
+    @property
+    def withholds_end(self) -> bool:
+        """Under a length cost, training draws whole messages and weighs every place to end.
+
+        The straight-through gradient cannot see what ending early would lose.
+        """
+        return self.training and self.settings.discrete and self.settings.length_cost > 0
+
+    def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
+        """Samples along the last axis, in evaluation too."""
+        if not self.settings.discrete:
+            return Signal.certain(logits.float() * (self.settings.kind == "continuous"))
+        log_p = self._log_probabilities(logits)
+        if self.training and (noise := self.settings.exploration):
+            log_p = (log_p.exp() * (1 - noise) + noise / self.width).log()
+        ending = log_p[..., END].exp()
+        if self.withholds_end:
+            log_p = pad(log_p[..., 1:].log_softmax(-1), (1, 0), value=_NEVER)
+        perturbed = log_p - uniform(rng, *log_p.shape).log().neg().log()
+        chosen = perturbed.argmax(-1, keepdim=True)
+        vector = torch.zeros_like(log_p).scatter_(-1, chosen, 1)
+        if self.training and self.settings.kind == "gumbel":
+            soft = (perturbed / self.settings.temperature).softmax(-1)
+            vector = vector + (soft - soft.detach())
+        entropy = -(log_p.exp() * log_p).sum(-1)
+        return Signal(vector, log_p.gather(-1, chosen)[..., 0], entropy, ending)
+
+    def _log_probabilities(self, logits: Tensor) -> Tensor:
+        logits = logits.float()
+        if self.settings.length_cost:
+            # Whether to end is then a choice of its own, which sure symbols cannot drown.
+            logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
+        return logits.log_softmax(-1)
+
+    def close(self, signals: Signal) -> Messages:
+        """Cuts (games, length) signals at their first end mark, so that nothing follows it."""
+        ended = (signals.vector[..., END] == 1) & self.settings.discrete
+        marks = ended.cumsum(1)
+        sent = marks == ended.long()  # no end mark before this position
+        return Messages(
+            signals.vector * sent[..., None],
+            (marks == 0).sum(1) * (self.settings.kind != "none"),
+            (signals.log_probability * sent).sum(1),
+            (signals.entropy * sent).sum(1) / sent.sum(1),
+            signals.ending,
+        )
+
+    def carry(self, symbols: Tensor) -> Messages:
+        """Messages from elsewhere: (games, length) symbols, padded with the end mark."""
+        return self.close(Signal.certain(one_hot(symbols, self.width).float()))
+
+    def garble(self, messages: Messages, rng: torch.Generator) -> Messages:
+        """Replaces a share of the real symbols by random ones, through which nothing is learned."""
+        if not self.settings.noise:
+            return messages
+        shape = messages.vectors.shape[:2]
+        real = torch.arange(self.length, device=rng.device) < messages.lengths[:, None]
+        struck = real & (uniform(rng, *shape) < self.settings.noise)
+        others = torch.zeros_like(messages.vectors)
+        others.scatter_(2, integers(rng, 1, self.width, *shape, 1), 1)
+        return replace(messages, vectors=torch.where(struck[..., None], others, messages.vectors))
+
+    def surrogate_loss(self, messages: Messages, losses: Tensor) -> Tensor:
+        """The term whose gradient trains the speaker where none flows through the message."""
+        if self.settings.kind != "reinforce":
+            return losses.new_zeros(())
+        losses = losses.detach()
+        # Each game's baseline is the mean of the others, which keeps the estimate unbiased.
+        baseline = (losses.sum() - losses) / (len(losses) - 1)
+        bonus = self.settings.entropy_bonus * messages.entropy
+        return ((losses - baseline) * messages.log_probability - bonus).mean()
+
+
+class ForcedChannel(Channel):
+    """Makes a speaker send given messages, to learn how likely it finds them. For one use."""
+
+    def __init__(self, channel: Channel, messages: Messages) -> None:
+        super().__init__(channel.settings)
+        self._unsaid = messages.vectors.detach()
+
+    def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
+        log_p = self._log_probabilities(logits)
+        positions = log_p[0].numel() // self.width
+        vector = self._unsaid[:, :positions].reshape_as(log_p)
+        self._unsaid = self._unsaid[:, positions:]
+        return Signal.certain(vector)._replace(log_probability=(log_p * vector).sum(-1))

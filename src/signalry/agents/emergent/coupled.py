@@ -1,0 +1,43 @@
+"""Joint inference for an emergent agent that is both a teacher and a student."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from signalry.agents.emergent.channel import Messages
+from signalry.agents.emergent.settings import CouplingSettings
+from signalry.agents.emergent.students import Student
+from signalry.agents.emergent.teachers import Teacher
+from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
+from signalry.games.boards import Boards
+
+
+@dataclass(frozen=True)
+class JointAgent:
+    teacher: Teacher
+    student: Student
+    settings: CouplingSettings
+
+    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+        """Of several messages, the one that it would itself understand best."""
+        count, games = self.settings.candidates, len(targets)
+        boards, targets = boards.repeated(count), targets.repeat(count, 1)
+        candidates = self.teacher.speak(boards, targets, rng)
+        logits = self.student.listen(boards, candidates, rng)
+        best = set_log_probability(logits.float(), targets).view(count, games).argmax(0)
+        return candidates.rows(best * games + torch.arange(games, device=best.device))
+
+    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+        """Weighs its likeliest sets by how likely it would be to say this of each."""
+        logits = self.student.listen(boards, messages, rng).float()
+        sets = likeliest_sets(logits, self.settings.candidates)
+        games, count, _ = sets.shape
+        said = self.teacher.log_probability(
+            boards.repeated(count),
+            sets.transpose(0, 1).flatten(0, 1),
+            messages.repeated(count),
+            rng,
+        )
+        heard = set_log_probability(logits[:, None], sets)
+        return margins(sets, joint(heard, said.view(count, games).T, self.settings.listening))

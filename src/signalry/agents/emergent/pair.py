@@ -1,0 +1,75 @@
+"""The teacher and the student that are tested, and any others that train with them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from signalry.agents.emergent.channel import Channel, Messages
+from signalry.agents.emergent.coupled import JointAgent
+from signalry.agents.emergent.lexical import LexicalTeacher
+from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
+from signalry.agents.emergent.students import DotProductStudent, OwnStudent, Student
+from signalry.agents.emergent.teachers import OwnTeacher, PrototypeTeacher, Teacher
+from signalry.agents.emergent.text import READERS, WRITERS
+from signalry.agents.encoders.build import AnyEncoder
+from signalry.core.random import seeded
+from signalry.games.boards import Boards
+
+
+class Pair(nn.Module):
+    """Two who play together share no weights.
+
+    Under coupling there are two agents. Each is a teacher and a student with one encoder:
+    the first teacher and the second student, and the second teacher and the first student.
+    """
+
+    def __init__(
+        self,
+        agents: AgentSettings,
+        channel: ChannelSettings,
+        coupling: CouplingSettings,
+        encoder: Callable[[], AnyEncoder],
+        *,
+        seed: int,
+        judges: bool,
+    ) -> None:
+        super().__init__()
+        self.fingerprints: dict[str, str] = {}  # of its data, which its checkpoints record
+        self.coupling = coupling
+        self._agents, self._channel = agents, channel
+        self._encoder, self._judges = encoder, judges
+        with seeded(seed, "weights"):
+            self.teacher, self.student = self.new_teacher(), self.new_student()
+            teachers = [self.new_teacher() for _ in range(agents.teachers - 1)]
+            students = [self.new_student() for _ in range(agents.students - 1)]
+            if coupling.swaps_roles:
+                teachers = [self.new_teacher(self.student.encoder)]
+                students = [self.new_student(self.teacher.encoder)]
+        self.teachers, self.students = [self.teacher, *teachers], [self.student, *students]
+        self.others = nn.ModuleList([*teachers, *students])
+
+    def new_teacher(self, encoder: AnyEncoder | None = None) -> Teacher:
+        settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
+        if settings.teacher in WRITERS:
+            return PrototypeTeacher(*parts, settings, judges=self._judges)
+        if settings.teacher == "lexical":
+            return LexicalTeacher(*parts, settings)
+        return OwnTeacher(*parts, settings.teacher)
+
+    def new_student(self, encoder: AnyEncoder | None = None) -> Student:
+        settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
+        if settings.student in READERS:
+            return DotProductStudent(*parts, settings)
+        return OwnStudent(*parts, settings.student)
+
+    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+        if not self.coupling.infers_jointly:
+            return self.teacher.speak(boards, targets, rng)
+        return JointAgent(self.teacher, self.students[1], self.coupling).speak(boards, targets, rng)
+
+    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+        if not self.coupling.infers_jointly:
+            return self.student.listen(boards, messages, rng)
+        agent = JointAgent(self.teachers[1], self.student, self.coupling)
+        return agent.listen(boards, messages, rng)

@@ -1,0 +1,102 @@
+"""The prototype teacher, a user's own in its place, and what all teachers can do."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from signalry.agents.emergent import own
+from signalry.agents.emergent.channel import Channel, ForcedChannel, Messages, Signal
+from signalry.agents.emergent.matching import match, per_place, prototypes
+from signalry.agents.emergent.settings import AgentSettings
+from signalry.agents.emergent.text import WRITERS
+from signalry.agents.encoders.build import AnyEncoder, Seeing, expect
+from signalry.core import SignalryError
+from signalry.core.code import own_class
+from signalry.core.random import dropped
+from signalry.games.boards import Boards
+
+
+class Speech(NamedTuple):
+    messages: Messages
+    own_scores: Tensor | None = None  # (games, places): its judgement of its own board
+    complexity: Tensor | None = None  # (games,): of the rule behind that judgement
+
+
+class Teacher(Seeing):
+    def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
+        super().__init__(encoder)
+        self.channel = channel
+
+    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+        return self(boards, targets, self.channel, rng).messages  # type: ignore[no-any-return]
+
+    def log_probability(
+        self, boards: Boards, targets: Tensor, messages: Messages, rng: torch.Generator
+    ) -> Tensor:
+        """(games,): how likely it is to send these messages."""
+        speech: Speech = self(boards, targets, ForcedChannel(self.channel, messages), rng)
+        return speech.messages.log_probability
+
+    def forward(
+        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+    ) -> Speech:
+        raise NotImplementedError
+
+
+class PrototypeTeacher(Teacher):
+    """Speaks from the mean features of its targets and of its distractors."""
+
+    def __init__(
+        self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings, *, judges: bool
+    ) -> None:
+        super().__init__(encoder, channel)
+        self._dropout = settings.dropout
+        self.state = nn.Sequential(nn.Linear(2 * encoder.features, settings.hidden))
+        if settings.normalise_state:
+            self.state.append(nn.BatchNorm1d(settings.hidden))
+        self.writer = WRITERS[settings.teacher](channel, settings)
+        self.judge = nn.Linear(settings.hidden, encoder.features) if judges else None
+
+    def forward(
+        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+    ) -> Speech:
+        features = self.see(boards.pictures)
+        means = prototypes(features, boards, targets).flatten(1)
+        state = self.state(dropped(means, self._dropout * self.training, rng))
+        messages = channel.close(self.writer(state, channel, rng))
+        if self.judge is None or not self.training:
+            return Speech(messages)
+        return Speech(messages, match(features, boards, self.judge(state)))
+
+
+class OwnTeacher(Teacher):
+    """A user's teacher, which gets tensors alone and can speak only through the channel."""
+
+    def __init__(self, encoder: AnyEncoder, channel: Channel, name: str) -> None:
+        super().__init__(encoder, channel)
+        kind = own_class("agents.teacher", name, own.Teacher)
+        self.network = kind(encoder.features, channel.width, channel.length)
+        self._name = name
+
+    def forward(
+        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+    ) -> Speech:
+        signals: list[Signal] = []
+
+        def send(logits: Tensor) -> Tensor:
+            sizes = (len(targets), None, channel.width)
+            expect(self._name, "logits", logits, "(games, positions, symbols)", sizes)
+            signals.append(channel.send(logits, rng))
+            return signals[-1].vector
+
+        scores = self.network(per_place(self.see(boards.pictures), boards), targets, send)
+        if (sent := sum(signal.vector.shape[1] for signal in signals)) != channel.length:
+            raise SignalryError(
+                f"{self._name} sent {sent} positions; it should send channel.length, which is "
+                f"{channel.length}. Symbol 0 ends a message early"
+            )
+        if scores is not None:
+            expect(self._name, "scores", scores, "(games, places)", targets.shape)
+        whole = Signal(*(torch.cat(field, 1) for field in zip(*signals, strict=True)))
+        return Speech(channel.close(whole), scores)

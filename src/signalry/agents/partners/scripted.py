@@ -1,0 +1,76 @@
+"""A simulated partner for ShapeWorld, who knows each item's colour and shape."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from signalry.agents.language.model import Board
+from signalry.agents.language.roles import Utterance
+from signalry.core.random import uniform
+from signalry.metrics.wording import words
+
+WORDS = {
+    "red": ("red", "crimson", "scarlet", "ruby"),
+    "blue": ("blue", "navy", "azure", "cobalt"),
+    "green": ("green", "lime", "emerald"),
+    "yellow": ("yellow", "golden", "lemon"),
+    "white": ("white", "ivory", "snowy"),
+    "gray": ("gray", "grey", "silver", "ashen"),
+    "circle": ("circle", "disc", "dot", "ball"),
+    "square": ("square", "box", "tile"),
+    "rectangle": ("rectangle", "bar", "brick", "oblong"),
+    "ellipse": ("ellipse", "oval", "egg"),
+    "triangle": ("triangle", "wedge", "pyramid"),
+}
+FEATURES = {word: feature for feature, synonyms in WORDS.items() for word in synonyms}
+_PHRASES = ("{c} {s}", "the {c} {s}", "a {s} that is {c}", "pick the {c} {s}", "{s} in {c}")
+_RESERVED_PHRASES = ("find something {c} shaped like a {s}", "my {s} looks {c}")
+
+
+def favoured(options: Sequence[str], draw: float) -> str:
+    """The option for a uniform draw. Earlier ones come more often."""
+    return options[int(len(options) * draw**2)]
+
+
+class ScriptedSpeaker:
+    def __init__(self, meaning: Callable[[str], str], *, reserved: bool = False) -> None:
+        """With `reserved`, it uses only phrases that are kept out of play."""
+        self._meaning, self._reserved = meaning, reserved
+
+    def speak(
+        self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
+    ) -> list[Utterance]:
+        places, draws = targets.int().argmax(1).tolist(), uniform(rng, len(boards), 3).tolist()
+        return [Utterance(self._say(*row)) for row in zip(boards, places, draws, strict=True)]
+
+    def _say(self, board: Board, place: int, draws: list[float]) -> str:
+        colours, shapes = zip(*(self._meaning(name).split() for name in board), strict=True)
+        colour, shape = colours[place], shapes[place]
+        phrases = list(_RESERVED_PHRASES if self._reserved else _PHRASES)
+        if not self._reserved:
+            phrases += ["the {c} one"] * (colours.count(colour) == 1)
+            phrases += ["the only {s}"] * (shapes.count(shape) == 1)
+        options = (phrases, WORDS[colour], WORDS[shape])
+        phrase, c, s = map(favoured, options, draws)
+        return re.sub(r"\ba (?=[aeiou])", "an ", phrase.format(c=c, s=s))
+
+
+class ScriptedListener:
+    """Picks the item that best fits the colour and shape words it hears; guesses in ties."""
+
+    def __init__(self, meaning: Callable[[str], str]) -> None:
+        self._meaning = meaning
+
+    def listen(
+        self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
+    ) -> Tensor:
+        fits = torch.tensor([self._fit(*row) for row in zip(boards, messages, strict=True)])
+        return 10 * fits + uniform(rng, *fits.shape) / 100
+
+    def _fit(self, board: Board, message: str) -> list[int]:
+        heard = [FEATURES[word] for word in words(message) if word in FEATURES]
+        # Only the first two count, or listing everything would cost a speaker nothing.
+        named = set(list(dict.fromkeys(heard))[:2])
+        return [len(named.intersection(self._meaning(name).split())) for name in board]

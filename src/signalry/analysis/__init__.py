@@ -1,0 +1,1 @@
+"""What turns trials or agents into figures."""

@@ -1,0 +1,80 @@
+"""What a language's meanings are, and so which distances and attributes suit them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from signalry.formats.cells import Meaning
+from signalry.metrics.distances import MeaningDistance
+from signalry.metrics.labels import Coded, label
+from signalry.worlds.shapeworld import concepts
+from signalry.worlds.shapeworld.concepts import FORMULAS, Formula
+
+
+@dataclass(frozen=True)
+class Meanings:
+    attributes: Coded
+    usual: list[str]  # the distances to report unless others are asked for
+    formulas: Coded | None = None  # indices into FORMULAS, if the meanings are ShapeWorld's
+
+    def under(self, distance: MeaningDistance) -> tuple[Coded, MeaningDistance]:
+        """What to give `topsim`."""
+        if self.formulas and distance == "edit":
+            return self.formulas, concepts.edit_distances()
+        if self.formulas and distance == "hausdorff":
+            return self.formulas, concepts.hausdorff_distances()
+        return self.attributes, distance
+
+
+def understand(meanings: list[Meaning]) -> Meanings:
+    coded = label(meanings)
+    if numbers := _formula_numbers(coded.distinct):
+        same = label(numbers)
+        formulas = Coded(same.labels[coded.labels], same.distinct)
+        parts = Coded(formulas.labels, [_attributes(FORMULAS[n]) for n in same.distinct])
+        return Meanings(parts, ["hamming", "edit", "hausdorff"], formulas)
+    kinds = set(map(type, chain.from_iterable(coded.distinct)))
+    usual = ["hamming"]
+    if kinds == {tuple}:
+        usual.append("hausdorff")
+    elif len(set(map(len, coded.distinct))) > 1:
+        usual.append("edit")
+    elif kinds <= {int, float}:
+        usual.append("euclidean")
+    return Meanings(coded, usual)
+
+
+def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
+    numbers = []
+    for meaning in meanings:
+        number = concepts.NUMBERS.get(" ".join(map(str, meaning)).lower())
+        if number is None:
+            return None
+        numbers.append(number)
+    # A column of plain colours is not ShapeWorld's.
+    return numbers if any(FORMULAS[number].operator for number in numbers) else None
+
+
+def _attributes(formula: Formula) -> tuple[str, ...]:
+    """What it says of colour, what it says of shape, and its operator."""
+    about = (
+        ", ".join(str(literal) for literal in formula.literals if literal.attribute == attribute)
+        for attribute in ("colour", "shape")
+    )
+    return (*about, formula.operator)
+
+
+def from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
+    """Each concept as a row, with a column for each kind of feature that any has.
+
+    >>> from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
+    {'a': ('', 'big'), 'b': ('not', 'not big')}
+    """
+    kinds = sorted({kind for own in features.values() for kind, _ in own})
+    rows = {}
+    for concept, own in features.items():
+        row: dict[str, list[str]] = {kind: [] for kind in kinds}
+        for kind, name in own:
+            row[kind].append(name)
+        rows[concept] = tuple(map(", ".join, row.values()))
+    return rows

@@ -1,0 +1,23 @@
+"""What every other package builds on. Only `random` and `device` import torch."""
+
+from signalry.core.errors import SignalryError, needing, warn
+from signalry.core.files import Format, Location, reading, replacing, write
+from signalry.core.progress import progress_bar, showing_progress
+from signalry.core.settings import Settings, flatten, merge, parse
+
+__all__ = [
+    "Format",
+    "Location",
+    "Settings",
+    "SignalryError",
+    "flatten",
+    "merge",
+    "needing",
+    "parse",
+    "progress_bar",
+    "reading",
+    "replacing",
+    "showing_progress",
+    "warn",
+    "write",
+]

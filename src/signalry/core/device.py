@@ -1,0 +1,52 @@
+"""Where images are drawn and networks run, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from signalry.core.errors import SignalryError
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    bfloat16: bool
+
+    @classmethod
+    def choose(cls, device: str, precision: str, *, large: bool) -> "Machine":
+        """Resolves "auto". On a CPU, bfloat16 pays only in hardware and for large layers."""
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        gpu = device.startswith("cuda")
+        if gpu and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
+            raise SignalryError(f"device = {device!r}: PyTorch sees no such GPU; use 'cpu'")
+        if precision != "auto":
+            bfloat16 = precision == "bfloat16"
+        elif gpu:
+            bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            abilities = torch.cpu.get_capabilities()
+            bfloat16 = large and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
+        return cls(torch.device(device), bfloat16)
+
+    def facts(self, threads: int | None) -> dict[str, object]:
+        return {
+            "device": str(self.device),
+            "precision": "bfloat16" if self.bfloat16 else "float32",
+            "threads": threads or torch.get_num_threads(),
+        }
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

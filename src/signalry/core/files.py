@@ -1,0 +1,98 @@
+"""Atomic writes, locks, and the version stamp that every stored format carries."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+
+from signalry.core.errors import SignalryError
+
+Location = str | PathLike[str]
+PARTIAL = ".partial"
+_FAULTS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    if path.exists() and not path.is_file():
+        raise SignalryError(f"cannot write {path}: it is not a plain file; name a file")
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise SignalryError(
+            f"cannot write {path}: {error.strerror}. What was saved before is intact"
+        ) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write(path: Path, content: bytes | str) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def reading(path: Path, what: str, *also: type[Exception]) -> Iterator[None]:
+    """Turns the faults of a missing, truncated or foreign file into one message."""
+    faults: tuple[type[Exception], ...] = (*_FAULTS, *also)
+    try:
+        yield
+    except FileNotFoundError:
+        raise SignalryError(f"{path} is missing; it should be {what}") from None
+    except faults as error:
+        cause = str(error).partition("\n")[0]
+        raise SignalryError(f"cannot read {path} as {what}: {cause}") from error
+
+
+@contextmanager
+def locked(folder: Path, busy: str, *, mode: int = 0o777) -> Iterator[None]:
+    """Makes `folder` and keeps it for this process; `busy` is the message if another has it.
+
+    The system drops the lock when its process dies, so killed work can resume.
+    """
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise SignalryError(busy) from None
+    except OSError as error:
+        raise SignalryError(f"cannot write in {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    version: int
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        return {"format": f"signalry.{self.name}", "version": self.version}
+
+    def check(self, stored: Any, path: Path) -> dict[str, Any]:
+        """What `stored` holds beside its stamp."""
+        if not isinstance(stored, dict) or stored.get("format") != self.stamp["format"]:
+            raise SignalryError(f"{path} is not a Signalry {self.name} file")
+        if stored.get("version") not in range(1, self.version + 1):
+            raise SignalryError(
+                f"{path} has {self.name} format {stored.get('version')}, and this Signalry "
+                f"reads up to {self.version}; upgrade Signalry"
+            )
+        return {key: value for key, value in stored.items() if key not in self.stamp}

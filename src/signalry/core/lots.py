@@ -1,0 +1,13 @@
+"""Drawing lots for a split. It needs no torch."""
+
+import hashlib
+from collections.abc import Iterable
+
+
+def hashed_order(names: Iterable[str], split_seed: int) -> list[str]:
+    """In a random order. Hashing keeps it the same in every environment."""
+
+    def lot(name: str) -> bytes:
+        return hashlib.sha256(f"{split_seed} {name}".encode(errors="replace")).digest()
+
+    return sorted(names, key=lot)

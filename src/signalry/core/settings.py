@@ -1,0 +1,85 @@
+"""The base of every group of settings, and readable messages for bad ones."""
+
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from signalry.core.errors import SignalryError
+
+
+class Settings(BaseModel):
+    """Immutable, strictly typed, and closed to unknown keys.
+
+    A stored config may lack a field that was added later, so a new field's default must
+    keep the earlier behaviour. Recipes, not defaults, say what is recommended.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def parse(kind: type[S], values: dict[str, Any], source: str) -> S:
+    """Validates `values`, which came from `source`."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults = "; ".join(_explain(kind, fault) for fault in error.errors())
+        raise SignalryError(f"{source}: {faults}") from None
+
+
+def keys(kind: type[Settings]) -> list[str]:
+    """The dotted name of every setting."""
+    found = []
+    for name, field in kind.model_fields.items():
+        if isinstance(field.default, Settings):
+            found += [f"{name}.{key}" for key in keys(type(field.default))]
+        else:
+            found.append(name)
+    return found
+
+
+def flatten(values: dict[str, Any]) -> dict[str, Any]:
+    """Nested tables as one table with dotted keys."""
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            flat.update({f"{name}.{key}": inner for key, inner in flatten(value).items()})
+        else:
+            flat[name] = value
+    return flat
+
+
+def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+    """Later layers win, key by key, inside nested tables too."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merge(merged[name], value) if both_tables else value
+    return merged
+
+
+def _explain(kind: type[Settings], fault: ErrorDetails) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "value_error":
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "model_type":
+        inside = ", ".join(name for name in keys(kind) if name.startswith(f"{key}."))
+        return f"{key} is a table of settings, not one value: set {inside}"
+    if fault["type"] != "extra_forbidden":
+        return f"{key} = {fault['input']!r:.60}: {fault['msg'].replace('Input', 'it', 1)}"
+    known = [*keys(kind), *kind.model_fields]
+    misplaced = [name for name in known if name.split(".")[-1] == fault["loc"][-1]]
+    if guesses := misplaced or get_close_matches(key.lower(), known, n=1):
+        return f"unknown setting {key!r}; did you mean {guesses[0]!r}?"
+    return f"unknown setting {key!r}; the settings are {', '.join(keys(kind))}"

@@ -1,0 +1,69 @@
+"""Both papers in brief: the three games side by side, and a short coupled study."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from signalry.core import Location, SignalryError, progress_bar, showing_progress
+from signalry.experiments.config import GAMES, resolve
+from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.run import Run, train
+from signalry.experiments.studies.study import Study
+from signalry.experiments.sweeps.jobs import Job, WorkerLostError
+from signalry.experiments.sweeps.local import LocalWorkers
+
+STUDY: dict[str, Any] = {
+    "schedule": {"first_round": 300, "growth": 100, "held_out_trials": 100, "probe_trials": 200}
+}
+
+
+@dataclass(frozen=True)
+class Demo:
+    runs: dict[str, Run]
+    study: Study
+
+
+def demo(
+    out: Location = "runs/demo", *, overwrite: bool = False, progress: bool = False, **settings: Any
+) -> Demo:
+    """Makes a folder under `out` for each game and for the study, going on from what is there.
+
+    `settings` are those of the three runs; the study shares their seed.
+    """
+    if "game" in settings:
+        raise SignalryError("the demo plays all three games; leave game out, or use `train`")
+    folders = {game: RunFolder(Path(out) / game) for game in GAMES}
+    going_on = {game: folder.started and not overwrite for game, folder in folders.items()}
+    config = resolve(None, settings, folders["setref"].config() if going_on["setref"] else None)
+    study = Path(out) / "study"
+    job = partial(Job, tests={}, log=None, overwrite=overwrite)
+    jobs = [
+        job(command="train", path=folders["ref"].path, settings=settings | {"game": "ref"}),
+        job(command="learn", path=study, settings=STUDY | {"seed": config.seed}),
+    ]
+    # A second process does those two, which take about as long as the other two.
+    with closing(LocalWorkers(jobs, 1, 1)) as worker:
+        endings: Iterable[Future[str | None]] = map(worker.submit, jobs)
+        if config.threads == 1:  # runs that use every core would only hinder each other
+            endings = list(endings)
+        for game in ("setref", "concept"):
+            options: dict[str, Any] = {"resume": going_on[game], "overwrite": overwrite}
+            train(folders[game].path, game=game, progress=progress, **options, **settings)
+        with showing_progress(progress), progress_bar("ref game and study", len(jobs)) as bar:
+            for done, ending in enumerate(endings, 1):
+                _wait_for(ending)
+                bar.reach(done)
+    return Demo({game: Run(folder.path) for game, folder in folders.items()}, Study(study))
+
+
+def _wait_for(ending: Future[str | None]) -> None:
+    try:
+        failure = ending.result()
+    except WorkerLostError as error:
+        failure = f"the demo's second process died with {error}; the same command goes on"
+    if failure:
+        raise SignalryError(failure)

@@ -1,0 +1,30 @@
+"""Data sets that Signalry can download."""
+
+from pathlib import Path
+
+from signalry.core import SignalryError, showing_progress
+
+
+def fetch(name: str, *, progress: bool = False) -> Path:
+    """Downloads and verifies a data set, unless it is in the cache; returns its folder."""
+    if name.lower() == "birds":
+        from signalry.worlds.birds.download import fetch_birds
+
+        with showing_progress(progress):
+            return fetch_birds()
+    if name.lower() == "kilogram":
+        from signalry.worlds.tangrams.download import fetch_kilogram
+
+        with showing_progress(progress):
+            return fetch_kilogram()
+    raise SignalryError(
+        f"there is no data set {name!r:.60} to fetch; there are 'kilogram' and 'birds'"
+    )
+
+
+def terms(name: str) -> str:
+    """Whose work a data set is, and how it may be used."""
+    from signalry.worlds.birds import download as birds_download
+    from signalry.worlds.tangrams import download
+
+    return birds_download.TERMS if name.lower() == "birds" else download.TERMS

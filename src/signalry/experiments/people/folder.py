@@ -1,0 +1,113 @@
+"""The folder `live` inside a study or run. All that concerns people is in it, or named by it."""
+
+import json
+import secrets
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tomli_w
+
+from signalry.core import Format, SignalryError, merge, parse, reading, write
+from signalry.core.files import locked
+from signalry.experiments.config import FORMAT as CONFIG_FORMAT
+from signalry.experiments.config import read_settings
+from signalry.experiments.people.settings import LiveConfig, LiveSettings
+
+if TYPE_CHECKING:
+    from signalry.store import LiveStore
+    from signalry.store.address import Address
+
+_FORMAT = Format("database", 1)
+
+
+class LiveFolder:
+    def __init__(self, parent: Path) -> None:
+        self.parent, self.path = parent, parent / "live"
+        self._settings = self.path / "settings.toml"
+        self._link = self.path / "database.json"
+        self._default = self.path / "people.sqlite"
+
+    @property
+    def served(self) -> bool:
+        return self._link.exists()
+
+    def settings(
+        self, *changes: dict[str, Any], start: dict[str, Any] | None = None
+    ) -> LiveSettings:
+        """The remembered ones, or else `start`, under `changes`. Each is a table named live."""
+        if self._settings.exists():
+            start = read_settings(self._settings)
+            parse(LiveConfig, start, str(self._settings))
+        return parse(LiveConfig, merge(start or {}, *changes), "settings").live
+
+    def keep(self, settings: LiveSettings) -> None:
+        stored = CONFIG_FORMAT.stamp | {"live": settings.model_dump()}
+        with reading(self._settings, "settings in UTF-8"):
+            write(self._settings, tomli_w.dumps(stored, multiline_strings=True))
+
+    def open(self, address: "Address | None" = None) -> "LiveStore":
+        """The remembered database, or the same one at the `address` that it has moved to."""
+        from signalry.store.address import parse_address
+
+        if not self.served:
+            raise SignalryError(f"nobody has played in {self.parent}; `signalry serve` lets them")
+        owner, url = self._read_link()
+        if address is None:
+            return self._checked(parse_address(url) if url else self._default, owner)
+        try:
+            return self._checked(address, owner)
+        except SignalryError as error:
+            raise SignalryError(
+                f"{error}. The players of {self.parent} are in {url or self._default}; leave "
+                "--database out, or name where that database has moved to"
+            ) from error
+
+    def check_usable(self, address: "Address") -> None:
+        """So that a wrong database is refused before any work is done."""
+        (self.open(address) if self.served else self._checked(address, None)).close()
+
+    def connect(self, address: "Address | None") -> "LiveStore":
+        """Opens the database, or at first sets it up, and remembers where it is."""
+        from signalry.store.address import without_password
+
+        if self.served and address is None:
+            return self.open()
+        if self.served:
+            owner, store = self._read_link()[0], self.open(address)
+        else:
+            owner, store = secrets.token_hex(16), self._checked(address or self._default, None)
+            store.claim(owner)
+        link = {"id": owner, "url": without_password(address) if address else None}
+        write(self._link, json.dumps(_FORMAT.stamp | link, indent=2) + "\n")
+        return store
+
+    def serving(self) -> AbstractContextManager[None]:
+        """One server at a time, since it keeps the sittings in its memory."""
+        return locked(self.path, f"{self.parent} is already being served", mode=0o700)
+
+    def check_not_own(self, out: Path) -> None:
+        from signalry.store.address import parse_address
+
+        url = self._read_link()[1] if self.served else None
+        elsewhere = parse_address(url) if url else None
+        is_database = isinstance(elsewhere, Path) and elsewhere.resolve() == out.resolve()
+        if is_database or out.resolve().is_relative_to(self.path.resolve()):
+            raise SignalryError(f"{out} is where people's games are kept; name another place")
+
+    def _read_link(self) -> tuple[str, str | None]:
+        with reading(self._link, "the address of a database"):
+            link = _FORMAT.check(json.loads(self._link.read_bytes()), self._link)
+            return str(link["id"]), link["url"] and str(link["url"])
+
+    @staticmethod
+    def _checked(address: "Address", owner: str | None) -> "LiveStore":
+        from signalry.store import LiveStore
+
+        store = LiveStore(address, create=owner is None)
+        try:
+            store.check_owner(owner)
+        except BaseException:
+            store.close()
+            raise
+        return store

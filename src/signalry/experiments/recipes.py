@@ -1,0 +1,107 @@
+"""Named sets of settings. Each lists only how it differs from the defaults, the paper's."""
+
+from typing import Any
+
+from signalry.core import merge
+
+Recipe = dict[str, Any]
+
+_SMALL: Recipe = {
+    "threads": 1,  # its layers are too small to gain much from more
+    "channel": {"exploration": 0.0},
+    "agents": {"student": "sum", "dropout": 0.0},
+    "training": {
+        "passes": 1,
+        "hide_held_out": True,
+        "learning_rate": 7e-3,
+        "warmup": 0.02,
+        "cooldown": 0.3,
+    },
+}
+_FAST = merge(
+    _SMALL,
+    {
+        "steps": 1500,
+        "channel": {"entropy_cost": 0.1},
+        "agents": {"encoder": "glance", "teacher": "lexical", "hidden": 32},
+        "training": {"batch": 128, "pool": 6, "teacher_loss": 1.0, "simplicity": 0.004},
+        "evaluation": {"validate_every": 250},
+    },
+)
+_ON_SHAPEWORLD: dict[str, Recipe] = {
+    "paper": {},
+    "fast": _FAST,
+    "best": merge(_FAST, {"steps": 2500, "channel": {"length_cost": 0.03, "entropy_cost": 0.15}}),
+}
+
+# For birds, folders, tables and users' own worlds.
+_ON_ITEMS: dict[str, Recipe] = {
+    "paper": {
+        "set_size": 5,
+        "steps": 6250,
+        "channel": {"vocabulary": 20, "length": 7, "exploration": 0.0},
+        "agents": {"encoder": "finetune"},
+        "training": {"batch": 16, "passes": 1},
+        "evaluation": {"validate_every": 62},
+    },
+    "fast": merge(
+        _SMALL,
+        {
+            "backbone": "facebook/dinov2-small",
+            "set_size": 5,
+            "steps": 1000,
+            "channel": {"vocabulary": 20, "length": 7, "temperature": 2.0},
+            "agents": {
+                "encoder": "linear",
+                "teacher": "parallel",
+                "hidden": 128,
+                "normalise_state": True,
+            },
+            "training": {"batch": 256, "teacher_loss": 0.3},
+            "evaluation": {"validate_every": 100},
+        },
+    ),
+}
+
+# Classes are few and soon learned.
+_FAST_ON_CLASSES: Recipe = {
+    "steps": 600,
+    "training": {"batch": 64, "learning_rate": 0.02, "teacher_loss": 1.0},
+}
+
+
+def recipe_for(recipe: str, world: str) -> Recipe:
+    if world == "shapeworld":
+        return _ON_SHAPEWORLD.get(recipe, {})
+    # Nothing better than fast is known for other worlds.
+    recipe = "fast" if recipe == "best" else recipe
+    # Flips, jittered colours and blends suit birds, but may change what other items mean.
+    augment = world == "birds"
+    on_classes = _FAST_ON_CLASSES if recipe == "fast" and world in ("birds", "folder") else {}
+    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": augment})
+
+
+STUDY_RECIPES: dict[str, dict[str, Any]] = {
+    "paper": {"world": "tangrams", "agent": "HuggingFaceM4/idefics2-8b", "precision": "bfloat16"},
+    "fast": {"joint": {"choose": True}, "lora": {"vision": False}},
+}
+
+# The paper's optimiser settings suit adapters on a large model, not a small one from scratch.
+COMPACT_LEARNING: dict[str, Any] = {
+    "learning": {
+        "batch": 128,
+        "learning_rate": 8e-3,
+        "epochs": 8,
+        "least_updates": 12,
+        "average": True,
+    },
+    "threads": 1,
+    "precision": "auto",
+}
+
+# How the compact agent's settings and the schedule differ in games of sets.
+CONCEPT_LEARNING: dict[str, Any] = {
+    "compact": {"size": 24, "dropout": 0.0},
+    "learning": {"batch": 64, "learning_rate": 0.015, "epochs": 4, "least_updates": 40},
+    "schedule": {"seed_trials": 400, "first_round": 400, "growth": 100, "probe_trials": 300},
+}

@@ -1,0 +1,1 @@
+"""Runs, in which a teacher and a student are trained together."""

@@ -1,0 +1,88 @@
+"""Weights and training state on disk, as safetensors: nothing is ever unpickled."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from signalry.agents.emergent.pair import Pair
+from signalry.core import Format, SignalryError, parse, reading, write
+from signalry.experiments.config import Config
+
+FORMAT = Format("checkpoint", 1)
+
+
+@dataclass
+class Progress:
+    """How far a run has come. With the weights and the optimiser, all that resuming needs."""
+
+    step: int = 0
+    best_score: float | None = None
+    loss_sum: float = 0.0  # these two run from one validation to the next
+    accuracy_sum: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+def save_checkpoint(
+    path: Path,
+    config: Config,
+    progress: Progress,
+    model: Pair,
+    optimiser: torch.optim.Optimizer | None = None,
+) -> None:
+    tensors = {f"model.{name}": value for name, value in model.state_dict().items()}
+    if optimiser:
+        for name, weight in model.named_parameters():
+            state = optimiser.state.get(weight, {})
+            tensors |= {f"optimiser.{key}.{name}": value for key, value in state.items()}
+    about = FORMAT.stamp | {"config": config.model_dump(), "progress": asdict(progress)}
+    about["data"] = model.fingerprints
+    # Copies, since coupled agents hold each encoder under two names.
+    tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
+    write(path, save(tensors, {"signalry": json.dumps(about)}))
+
+
+def load_checkpoint(
+    path: Path,
+    config: Config,
+    model: Pair,
+    optimiser: torch.optim.Optimizer | None = None,
+) -> Progress:
+    with (
+        reading(path, "a checkpoint", SafetensorError, RuntimeError),
+        safe_open(path, "pt") as file,
+    ):
+        about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
+        parse(Config, about["config"], str(path)).check_same(config, path)
+        _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
+        weights = {}
+        numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
+        state: dict[int, dict[str, torch.Tensor]] = {}
+        for full_name in file.keys():  # noqa: SIM118 (the file is not iterable)
+            owner, _, name = full_name.partition(".")
+            if owner == "model":
+                weights[name] = file.get_tensor(full_name)
+            elif optimiser:
+                key, _, name = name.partition(".")
+                state.setdefault(numbers[name], {})[key] = file.get_tensor(full_name).clone()
+        model.load_state_dict(weights)
+        progress = Progress(**about["progress"])
+        if optimiser:
+            if progress.step and not state:
+                raise ValueError("it holds no optimiser state, so it is not a last checkpoint")
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+        return progress
+
+
+def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:
+    """A test may have other items, but only the same concepts are seen and unseen alike."""
+    for part in ("concepts", "items") if resuming else ("concepts",):
+        if saved.get(part) != now.get(part):
+            raise SignalryError(
+                f"{path} was trained on data with other {part}, so the split would differ; put "
+                "back the classes or rows that the run began with, or train anew"
+            )

@@ -1,0 +1,1 @@
+"""Studies, in which systems learn English from success and failure."""

@@ -1,0 +1,106 @@
+"""People's games in a study: as its seed trials, or as a test of its listeners."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from signalry.analysis.comprehension import understood
+from signalry.core import SignalryError
+from signalry.core.random import numpy_stream
+from signalry.experiments.folder import StudyFolder
+from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.studies.build import cast_for
+from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.summary import rates, successes
+from signalry.experiments.studies.versions import load_agent, version_name
+from signalry.formats.human_games import read_games
+from signalry.metrics.wording import words
+from signalry.records.study_results import HumanGames
+from signalry.records.trial import Trial
+from signalry.store import TrialStore
+from signalry.worlds.catalogue import BOARD_SIZE, Catalogue
+
+
+def seed_trials(config: StudyConfig, catalogue: Catalogue) -> list[Trial]:
+    """Successes between people, first mentions first, on boards with no held-out item."""
+    path = Path(str(config.seed_games))
+    usable = [
+        replace(trial, purpose="seed", system=None, round=None)
+        for trial in _read(path, catalogue)
+        if trial.outcome == "success"
+        and trial.role is None
+        and trial.purpose != "excluded"
+        and len(trial.listener_board) == BOARD_SIZE
+        and words(str(trial.message))
+        and catalogue.held_out.isdisjoint(trial.listener_board)
+    ]
+    wanted = config.schedule.seed_trials
+    if len(usable) < wanted:
+        raise SignalryError(
+            f"{path} has {len(usable)} successes between people on boards of ten without held-out "
+            f"items, and the seed needs {wanted}; lower schedule.seed_trials"
+        )
+    shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
+    return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
+
+
+def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
+    """Each system's last model listens to every description that a person also answered."""
+    config = folder.config()
+    if config.world != "tangrams":
+        raise SignalryError(f"--games needs a study of tangrams, and {folder.path} is not one")
+    cast = cast_for(config)
+    with TrialStore(folder.database) as store:
+        learned = {_key(trial) for trial in store.trials(purpose="seed")}
+    trials = _read(path, cast.catalogue)
+    if (live := LiveFolder(folder.path)).served:
+        with live.open() as people:
+            own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
+        if not own.isdisjoint(map(_key, trials)):
+            raise SignalryError(f"{path} holds the study's own trials; test it on other games")
+    if not learned.isdisjoint(map(_key, trials)):
+        raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
+    answered = [trial for trial in trials if trial.outcome != "timeout"]
+    usable = [
+        trial for trial in answered if trial.role != "speaker" and trial.purpose != "excluded"
+    ]
+    first = [trial for trial in usable if trial.repetition == 1]
+    among_people = {
+        "people_first_mention": successes([trial for trial in first if trial.role is None]),
+        "people_all": successes([trial for trial in usable if trial.role is None]),
+    }
+    results = {}
+    for system, version in _last_models(folder, config).items():
+        model = folder.model(version)
+        right = understood(load_agent(model, cast.family, config, system), usable)
+        on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
+        results[system] = HumanGames(
+            **rates({"first_mention": on_first, "all": right} | among_people),
+            timeouts=len(trials) - len(answered),
+            left_out=len(answered) - len(usable),
+        )
+    return results
+
+
+def _last_models(folder: StudyFolder, config: StudyConfig) -> dict[str, str]:
+    live = LiveFolder(folder.path)
+    if not live.served:
+        return {name: version_name(name, config.rounds) for name in config.deployed(config.rounds)}
+    with live.open() as store:
+        return {name: one.version for name, one in store.rounds()[-1].systems.items()}
+
+
+def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
+    target = trial.listener_board[trial.listener_targets[0]]
+    return frozenset(trial.listener_board), target, str(trial.message)
+
+
+def _read(path: Path, catalogue: Catalogue) -> list[Trial]:
+    trials = []
+    for number, trial in enumerate(read_games(path), 1):
+        try:
+            speaker_board = list(map(catalogue.resolve, trial.speaker_board))
+            listener_board = list(map(catalogue.resolve, trial.listener_board))
+        except SignalryError as error:
+            raise SignalryError(f"{path}, trial {number}: {error}") from None
+        trials.append(replace(trial, speaker_board=speaker_board, listener_board=listener_board))
+    return trials

@@ -1,0 +1,85 @@
+"""A study's figures, from its stored trials."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from signalry.analysis.round_figures import language_figures, model_figures
+from signalry.core import merge
+from signalry.experiments.folder import StudyFolder
+from signalry.experiments.studies.build import PARTNER
+from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.experiments.studies.versions import read_version, version_name
+from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.wording import vocabulary
+from signalry.records.study_results import (
+    SIMULATED,
+    PartnerResults,
+    RoundResults,
+    StudyResults,
+    SystemResults,
+)
+from signalry.records.trial import Role, Trial
+from signalry.store import TrialStore
+from signalry.worlds.catalogue import Catalogue
+
+_ACCURACIES: dict[str, tuple[Role, str]] = {
+    "comprehension": ("listener", "play"),
+    "generation": ("speaker", "play"),
+    "fresh_comprehension": ("listener", "probe"),
+    "held_out_comprehension": ("listener", "held out"),
+    "held_out_generation": ("speaker", "held out"),
+}
+
+
+def rates(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Any]:
+    """The fields of a `Rates` model."""
+    return {name: sum(rows) / len(rows) if rows else None for name, rows in outcomes.items()} | {
+        "intervals": {name: accuracy_interval(rows) for name, rows in outcomes.items() if rows},
+        "trials": {name: len(rows) for name, rows in outcomes.items()},
+        "undefined": {
+            name: "there is no such trial" for name, rows in outcomes.items() if not rows
+        },
+    }
+
+
+def successes(trials: Sequence[Trial]) -> list[bool]:
+    return [trial.outcome == "success" for trial in trials]
+
+
+def summarise(
+    folder: StudyFolder, config: StudyConfig, store: TrialStore, catalogue: Catalogue
+) -> StudyResults:
+    systems: dict[str, SystemResults] = {}
+    said_before: dict[str, set[str]] = {}
+    for round in range(1, config.rounds + 1):
+        for system in config.deployed(round):
+            find = partial(store.trials, system=system, round=round)
+            found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
+            accuracy = rates({name: successes(trials) for name, trials in found.items()})
+            if system == CONTROL:  # its earlier round is the full system's first
+                first = store.trials(system="full", round=1, role="speaker", purpose="probe")
+                said_before[system] = vocabulary(str(trial.message) for trial in first)
+            probes = find(role="speaker", purpose="probe")
+            language = language_figures(
+                [str(trial.message) for trial in probes],
+                [
+                    t.concept or catalogue.meaning(t.speaker_board[t.speaker_targets[0]])
+                    for t in probes
+                ],
+                said_before.setdefault(system, set()),
+            )
+            name = version_name(system, round - 1)
+            version = read_version(folder.model(name))
+            model = model_figures(version.learned_from, version.lambdas(system))
+            results = RoundResults(round=round, model=name, **merge(accuracy, language, model))
+            systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
+    together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
+    return StudyResults(
+        world=config.world,
+        game=config.game,
+        agent=config.agent,
+        partner=SIMULATED,
+        partners=PartnerResults(**rates({"success": successes(together)})),
+        systems=systems,
+    )

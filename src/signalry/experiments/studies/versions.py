@@ -1,0 +1,87 @@
+"""A study's models, trained and on disk: one version for each system and round."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from signalry.agents.emergent.settings import SYSTEMS
+from signalry.agents.language.joint import Agent
+from signalry.agents.language.model import Family, Model
+from signalry.analysis.comprehension import understood
+from signalry.core import Format, reading, write
+from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.learning.examples import examples_from
+from signalry.learning.feedback import fit, restore
+from signalry.learning.lambdas import choose_lambdas
+from signalry.metrics.wording import vocabulary
+from signalry.records.trial import Trial
+
+FORMAT = Format("model", 1)
+
+
+@dataclass(frozen=True)
+class Version:
+    words: list[str]
+    learned_from: int  # trials
+    listening_lambda: float
+    speaking_lambda: float
+
+    def lambdas(self, system: str) -> tuple[float, float] | None:
+        """Those that this system plays with; None without joint inference."""
+        joint = system == CONTROL or SYSTEMS[system].joint
+        return (self.listening_lambda, self.speaking_lambda) if joint else None
+
+
+def version_name(system: str, rounds_learned: int) -> str:
+    """Before any round, every system is the one model that learned from the seed trials."""
+    return f"{system}-{rounds_learned}" if rounds_learned and system != CONTROL else "seed"
+
+
+def fit_version(
+    family: Family,
+    config: StudyConfig,
+    system: str,
+    trials: Sequence[Trial],
+    validation: Sequence[Trial],
+    *,
+    first: bool,
+) -> tuple[Version, Model]:
+    """From the start, whoever the partners were. The `first` model serves all systems."""
+    examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
+    words = sorted(vocabulary({e.utterance for e in examples.speaking}))
+    agent = Agent(family.fresh(config.seed, words), config.sampling)
+
+    def validate() -> float:
+        return sum(understood(agent, validation)) / len(validation)
+
+    fit(agent.model, examples, validate, config.learning, config.seed)
+    lambdas = config.joint.listening, config.joint.speaking
+    if config.joint.choose and (SYSTEMS[system].joint or first):
+        lambdas = choose_lambdas(agent, validation)
+    return Version(words, len(trials), *lambdas), agent.model
+
+
+def save_version(path: Path, version: Version, model: Model) -> None:
+    weights = {name: weight.detach().cpu().contiguous() for name, weight in model.weights().items()}
+    write(path, save(weights, {"signalry": json.dumps(FORMAT.stamp | asdict(version))}))
+
+
+def read_version(path: Path) -> Version:
+    with reading(path, "a study's model", SafetensorError), safe_open(path, "pt") as file:
+        about = json.loads((file.metadata() or {}).get("signalry", "{}"))
+        return Version(**FORMAT.check(about, path))
+
+
+def load_agent(path: Path, family: Family, config: StudyConfig, system: str) -> Agent:
+    version = read_version(path)
+    model = family.fresh(config.seed, version.words)
+    with (
+        reading(path, "this study's model", SafetensorError, RuntimeError),
+        safe_open(path, "pt") as file,
+    ):
+        restore(model, {name: file.get_tensor(name) for name in model.weights()})
+    return Agent(model, config.sampling, *version.lambdas(system) or ())

@@ -1,0 +1,85 @@
+"""Hands a plan's unfinished cells to workers, and hands them out again if a worker dies."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from queue import SimpleQueue
+
+from signalry.core import SignalryError, progress_bar
+from signalry.experiments.sweeps.jobs import Job, WorkerLostError, Workers
+from signalry.experiments.sweeps.plan import Cell, Plan
+
+ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
+
+
+def jobs_for(plan: Plan, log: str | None) -> list[Job]:
+    """Seed by seed, so that a sweep which is cut short has touched every condition."""
+    waiting = [cell for cell in plan.cells if not cell.done]
+    return [
+        Job(
+            command=plan.command,
+            path=cell.path,
+            settings=cell.config.model_dump(),
+            tests={test.name: test.arguments for test in cell.tests if test.name},
+            log=log,
+        )
+        for cell in sorted(waiting, key=lambda cell: (cell.config.seed, cell.config.split_seed))
+    ]
+
+
+def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, str]:
+    """Why each job that failed did so, by its folder."""
+    cells = {cell.path: cell for cell in plan.cells}
+    _rehearse(cells, jobs, workers)
+    failures = {}
+    skipped = len(cells) - len(jobs)
+    with progress_bar("sweep", len(cells), done=skipped) as bar:
+
+        def warn(job: Job, why: str) -> None:
+            bar.note(f"{cells[job.path].title} lost its worker ({why}), and goes on with another")
+
+        for done, (job, failure) in enumerate(_outcomes(jobs, workers, warn), skipped + 1):
+            if failure:
+                failures[job.path] = failure
+            bar.reach(done)
+            bar.note(cells[job.path].title + (f" failed: {failure}" if failure else ""))
+    return failures
+
+
+def _rehearse(cells: dict[Path, Cell], jobs: Sequence[Job], workers: Workers) -> None:
+    """Loads the data and models of every condition, with one of its seeds."""
+    chosen = {repr(cells[job.path].condition): job for job in jobs}
+    rehearsals = [job.model_copy(update={"rehearsal": True}) for job in chosen.values()]
+    with progress_bar("check", len(rehearsals), transient=True) as bar:
+        for done, (job, failure) in enumerate(_outcomes(rehearsals, workers), 1):
+            if failure:
+                raise SignalryError(f"{cells[job.path].title}: {failure}")
+            bar.reach(done)
+
+
+def _outcomes(
+    jobs: Sequence[Job], workers: Workers, warn: Callable[[Job, str], None] = lambda *_: None
+) -> Iterator[tuple[Job, str | None]]:
+    ended: SimpleQueue[tuple[Job, Future[str | None]]] = SimpleQueue()
+    attempts: Counter[Path] = Counter()
+
+    def submit(job: Job) -> None:
+        attempts[job.path] += 1
+        workers.submit(job).add_done_callback(lambda future: ended.put((job, future)))
+
+    for job in jobs:
+        submit(job)
+    left = len(jobs)
+    while left:
+        job, future = ended.get()
+        try:
+            failure = future.result()
+        except WorkerLostError as loss:
+            if attempts[job.path] < ATTEMPTS:
+                warn(job, str(loss))
+                submit(job)
+                continue
+            failure = f"its worker died {ATTEMPTS} times ({loss}); is there memory for so many?"
+        left -= 1
+        yield job, failure

@@ -1,0 +1,120 @@
+"""Reads a sweep's file, and spells out its grid."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+from os import fspath
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from signalry.core import Location, Settings, SignalryError, flatten, parse
+from signalry.experiments.config import read_settings
+from signalry.records.sweep_results import Command
+
+MAX_RUNS = 10_000
+SEEDS = ("seed", "split_seed")
+SHIPPED = Path(__file__).parent / "shipped"
+
+Flat = dict[str, Any]  # settings by their dotted names
+
+
+class Test(Settings):
+    """A further evaluation of each run: the arguments of `Run.evaluate`."""
+
+    game: str | None = None
+    data: str | None = None
+    test_games: int | None = None
+    messages: int | None = None
+    checkpoint: Literal["best", "last"] | None = None
+
+
+class Grid(Settings):
+    command: Command = "train"
+    """train for emergent runs, learn for coupled studies."""
+    seeds: list[int] | None = Field(default=None, min_length=1)
+    """Each is both the seed and the split seed of a run."""
+    settings: dict[str, Any] = Field(default={})
+    """What all runs have."""
+    grid: dict[str, Any] = Field(default={})
+    """A list of values for each setting; every combination is run."""
+    cases: list[dict[str, Any]] = Field(default=[])
+    """Settings that vary together; each case meets the whole grid."""
+    evaluations: list[dict[str, Any]] = Field(default=[], max_length=100)
+    """Further tests of each run."""
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        for table in (self.settings, self.grid, *self.cases, *self.evaluations):
+            for key in table.keys() & {"seeds", "command"}:
+                raise ValueError(f"{key} belongs at the top of the file, above any [table]")
+        for key, values in flatten(self.grid).items():
+            if not (isinstance(values, list) and values):
+                raise ValueError(
+                    f"grid.{key} should be a list of values; a single one goes under [settings]"
+                )
+        if self.evaluations and self.command != "train":
+            raise ValueError("evaluations are for runs, and need command = 'train'")
+        taken = set(flatten(self.settings)) & set(SEEDS)
+        for axis in self._axes():
+            names = {key for point in axis for key in point}
+            for key in sorted(taken & names):
+                raise ValueError(
+                    f"{key} is given twice among seeds, [settings], [grid] and [[cases]]; keep "
+                    "one. seeds sets both seed and split_seed"
+                )
+            taken |= names
+        if (count := prod(map(len, self._axes()))) > MAX_RUNS:
+            raise ValueError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}")
+        for key in self.varied:
+            if key in ("device", "threads"):
+                raise ValueError(f"{key} does not tell runs apart; put it under [settings]")
+        return self
+
+    @property
+    def varied(self) -> list[str]:
+        return list(dict.fromkeys(key for axis in self._axes() for point in axis for key in point))
+
+    def points(self) -> list[Flat]:
+        """What sets each run apart."""
+        return [
+            {key: value for part in parts for key, value in part.items()}
+            for parts in product(*self._axes())
+        ]
+
+    def _axes(self) -> list[list[Flat]]:
+        axes = [[flatten({k: v}) for v in values] for k, values in flatten(self.grid).items()]
+        axes.append(list(map(flatten, self.cases)))
+        axes.append([dict.fromkeys(SEEDS, seed) for seed in self.seeds or []])
+        return [axis for axis in axes if axis]
+
+
+def shipped() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def find(file: Location) -> Path:
+    """A user's file, or else the shipped sweep of that name."""
+    path = Path(file)
+    if not path.is_file() and fspath(file) in shipped():
+        return SHIPPED / f"{path}.toml"
+    if not path.exists():
+        raise SignalryError(
+            f"{path} is missing; name a sweep's TOML file, or one of {', '.join(shipped())}"
+        )
+    return path
+
+
+def read_grid(path: Path, seeds: Sequence[int] | None) -> Grid:
+    try:
+        values = read_settings(path)
+        for key in values:
+            if key not in Grid.model_fields:
+                raise SignalryError(
+                    f"{path}: unknown key {key!r:.60}; a sweep has {', '.join(Grid.model_fields)}. "
+                    "A run's settings go under [settings] or [grid]"
+                )
+        return parse(Grid, values | ({} if seeds is None else {"seeds": list(seeds)}), str(path))
+    except RecursionError:
+        raise SignalryError(f"{path}: its tables are nested too deeply") from None

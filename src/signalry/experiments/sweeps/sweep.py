@@ -1,0 +1,72 @@
+"""Sweeps, as Python users meet them. Only their workers load torch."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from signalry.core import Location, SignalryError, reading, showing_progress
+from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.sweeps.cluster import RayWorkers
+from signalry.experiments.sweeps.dispatch import carry_out, jobs_for
+from signalry.experiments.sweeps.local import LocalWorkers
+from signalry.experiments.sweeps.plan import make_plan
+from signalry.experiments.sweeps.table import tabulate
+from signalry.experiments.tracking import check_tracker
+from signalry.records.sweep_results import SUFFIX, SweepResults, write_sweep
+
+MAX_WORKERS = 1024
+
+
+def sweep(
+    file: Location,
+    out: Location,
+    *,
+    seeds: Sequence[int] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    runs_per_gpu: int = 1,
+    log: str | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+    **settings: Any,
+) -> SweepResults:
+    """Carries out the grid in `file`, or the shipped sweep of that name, in the folder `out`.
+
+    Runs that are finished there, by any sweep, are kept, and unfinished ones go on. A run that
+    fails does not raise: it is in the result's `failed`, and counts against `planned` in the table.
+
+    `seeds` and `settings` win over the file's. The work is done by `workers` processes here, or
+    on the cluster whose address is `ray`. With `dry_run`, nothing is run or written.
+    """
+    for name, count in (("workers", workers), ("runs_per_gpu", runs_per_gpu)):
+        if count is not None and not 1 <= count <= MAX_WORKERS:
+            raise SignalryError(f"{name} = {count}: it should be from 1 to {MAX_WORKERS:,}")
+    if ray is not None and workers:
+        raise SignalryError("--workers is for this machine; with --ray, the cluster's size decides")
+    check_tracker(log)
+    plan = make_plan(file, _checked(Path(out)), seeds, settings)
+    if dry_run:
+        return tabulate(plan, {})
+    failures = {}
+    if jobs := jobs_for(plan, log):
+        crew = (
+            LocalWorkers(jobs, workers, runs_per_gpu)
+            if ray is None
+            else RayWorkers(jobs, ray, runs_per_gpu, plan.out)
+        )
+        with showing_progress(progress), closing(crew):
+            failures = carry_out(plan, jobs, crew)
+    results = tabulate(plan, failures)
+    write_sweep(plan.out / (plan.name + SUFFIX), results)
+    return results
+
+
+def _checked(out: Path) -> Path:
+    with reading(out, "a folder for a sweep"):
+        if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
+            raise SignalryError(f"a file is in the way of the folder {out}; name another")
+        for folder in (RunFolder(out), StudyFolder(out)):
+            if folder.is_one:
+                raise SignalryError(f"{out} holds a {folder.format.name}; name another folder")
+        return out.resolve()

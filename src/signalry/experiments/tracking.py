@@ -1,0 +1,97 @@
+"""Copies of a run's or study's figures, for TensorBoard or Weights & Biases."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from signalry.core import SignalryError, flatten, needing, reading, write
+
+# What a folder that starts anew must lose, or the new figures would join the old.
+PRODUCTS = ("tensorboard/events.out.tfevents.*", "wandb/id")
+
+Tracker = Callable[[int, Mapping[str, float]], None]  # takes a step, and its figures
+
+
+def untracked(step: int, figures: Mapping[str, float]) -> None:
+    """The tracker of work that is not logged."""
+
+
+def scalars(section: str, figures: dict[str, Any]) -> dict[str, float]:
+    """The defined numbers in nested tables, with names such as validation/accuracy.seen."""
+    flat = flatten(figures).items()
+    return {f"{section}/{key}": value for key, value in flat if isinstance(value, int | float)}
+
+
+def check_tracker(name: str | None) -> None:
+    if name is None:
+        return
+    if name not in _TRACKERS:
+        raise SignalryError(f"log = {name!r:.60}: it should be 'tensorboard' or 'wandb'")
+    with needing(name, f"--log {name}"):
+        import_module(name)
+
+
+def tracking(
+    name: str | None, folder: Path, settings: dict[str, Any]
+) -> AbstractContextManager[Tracker]:
+    """Resumed work gives its tracker every step again, and each is kept once."""
+    return _TRACKERS[name](folder, settings) if name else nullcontext(untracked)
+
+
+@contextmanager
+def _tensorboard(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(str(folder / "tensorboard"), purge_step=0) as writer:
+        lines = (f"    {key} = {value!r}" for key, value in flatten(settings).items())
+        writer.add_text("settings", "\n".join(lines), 0)  # indented, so not read as Markdown
+
+        def track(step: int, figures: Mapping[str, float]) -> None:
+            for name, value in figures.items():
+                writer.add_scalar(name, value, step)
+            writer.flush()
+
+        yield track
+
+
+@contextmanager
+def _wandb(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
+    import wandb
+
+    identity = folder / "wandb" / "id"
+    if not (begun := identity.exists()):
+        write(identity, uuid4().hex)
+    with reading(identity, "the id of a Weights & Biases run"):
+        known_as = identity.read_text().strip()
+    try:
+        run = wandb.init(
+            project=os.environ.get("WANDB_PROJECT", "signalry"),
+            name=folder.resolve().name,
+            id=known_as,
+            resume="allow" if begun else None,
+            dir=folder,
+            config=settings,
+            reinit="create_new",  # leaves alone a run that the caller has open
+            settings=wandb.Settings(console="off"),
+        )
+    except wandb.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise SignalryError(
+            f"--log wandb: {cause} Run `wandb login` or set WANDB_MODE=offline, then resume"
+        ) from error
+
+    first = run.step  # the service already has the earlier ones
+
+    def track(step: int, figures: Mapping[str, float]) -> None:
+        if step >= first:
+            run.log(dict(figures), step=step)
+
+    with run:
+        yield track
+
+
+_TRACKERS = {"tensorboard": _tensorboard, "wandb": _wandb}

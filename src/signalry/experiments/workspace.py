@@ -1,0 +1,163 @@
+"""What the folders of runs and studies share: a manifest, a config, a lock and results."""
+
+import json
+import platform
+from contextlib import AbstractContextManager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import tomli_w
+from pydantic import BaseModel
+
+from signalry.core import Format, SignalryError, flatten, parse, reading, write
+from signalry.core.files import PARTIAL, locked
+from signalry.experiments import config, tracking
+from signalry.experiments.config import C
+
+R = TypeVar("R", bound=BaseModel)
+
+
+class Work(Protocol):
+    def start(self) -> None: ...
+
+    def complete(self) -> None: ...
+
+
+class Workspace(Generic[C, R]):
+    format: Format  # its name also names the manifest, as in run.json
+    results_format: Format
+    command: str
+    config_type: type[C]
+    results_type: type[R]
+    # Patterns for the files that are made on the way, the latest first.
+    products: tuple[str, ...]
+    # Defaults would mend a truncated config in silence, so its final setting must be there.
+    final_setting: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = path / f"{self.format.name}.json"
+        self._config = path / "config.toml"
+        self._results = path / "results.json"
+        self._track: tracking.Tracker = tracking.untracked
+
+    @property
+    def is_one(self) -> bool:
+        return self._manifest.exists()
+
+    @property
+    def started(self) -> bool:
+        return self._manifest.exists() and self._config.exists()
+
+    @property
+    def finished(self) -> bool:
+        return self._results.exists()
+
+    def needs_work(self, wanted: C, *, resume: bool, overwrite: bool) -> bool:
+        """False if it is resumed and already finished. Refuses what would do harm."""
+        if resume and overwrite:
+            raise SignalryError("--resume and --overwrite contradict each other; choose one")
+        if not resume:
+            self._check_free(overwrite=overwrite)
+            return True
+        for key, (was, now) in self.config().differences(wanted).items():
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot resume "
+                f"with {now!r}; leave that setting out, or start anew"
+            )
+        return not self.finished
+
+    def carry_out(
+        self, work: Work, *, resume: bool, overwrite: bool, log: str | None = None
+    ) -> None:
+        """With `log`, the figures that the work stores here go to that tracker too."""
+        tracking.check_tracker(log)
+        with self.locked():
+            if not resume:
+                # Again, because another process may have started here while this one loaded.
+                self._check_free(overwrite=overwrite)
+                work.start()
+            with tracking.tracking(log, self.path, self.config().model_dump()) as self._track:
+                work.complete()
+
+    def _check_free(self, *, overwrite: bool) -> None:
+        """Refuses to start here if that would replace anything unasked."""
+        with reading(self.path, f"a folder for a {self.format.name}"):
+            names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
+        if self._manifest.exists():
+            self.manifest()
+            if not overwrite and self._own_files() != [self._manifest]:
+                raise SignalryError(
+                    f"{self.path} already holds a {self.format.name}; add --resume to continue "
+                    "it or --overwrite to replace it, or name another folder"
+                )
+        elif any(not (name.startswith(".") or name.endswith(PARTIAL)) for name in names):
+            raise SignalryError(f"{self.path} holds other files; name a new or empty folder")
+
+    def check_not_own(self, out: Path) -> None:
+        if out.resolve() in [path.resolve() for path in self._own_files()]:
+            raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, f"another process is training in {self.path}")
+
+    def start(self, settings: C, facts: dict[str, Any]) -> None:
+        for path in self._own_files():
+            path.unlink()
+        versions = {name: version(name) for name in ("signalry", "torch", "numpy")}
+        versions |= {"python": platform.python_version(), "platform": platform.platform()}
+        self._write_json(self._manifest, self.format, {"versions": versions} | facts)
+        stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
+        write(self._config, tomli_w.dumps(stored))
+
+    def manifest(self) -> dict[str, Any]:
+        if not self._manifest.exists():
+            raise SignalryError(
+                f"there is no {self.format.name} at {self.path} (no {self._manifest.name}); "
+                f"`signalry {self.command}` without --resume starts one"
+            )
+        return self._read_json(self._manifest, self.format)
+
+    def threads(self) -> int:
+        """How many it began with. Sums depend on that, so resuming keeps it."""
+        with reading(self._manifest, f"a Signalry {self.format.name} file"):
+            return int(self.manifest()["threads"])
+
+    def config(self) -> C:
+        self.manifest()
+        stored = config.read_settings(self._config)
+        if self.final_setting not in flatten(stored):
+            raise SignalryError(
+                f"{self._config} is cut short or is not a {self.format.name}'s config; restore it"
+            )
+        return parse(self.config_type, stored, str(self._config))
+
+    def write_results(self, results: R) -> None:
+        self._write_json(self._results, self.results_format, results.model_dump())
+
+    def results(self) -> R:
+        if not self.finished:
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has not finished; --resume continues it"
+            )
+        return self._read_results(self._results)
+
+    def _read_results(self, path: Path) -> R:
+        with reading(path, f"a {self.format.name}'s results"):
+            return self.results_type.model_validate(self._read_json(path, self.results_format))
+
+    def _own_files(self) -> list[Path]:
+        """In an order of removal that, if it is cut off, leaves a valid folder or none."""
+        patterns = (*tracking.PRODUCTS, *self.products)
+        made = [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
+        return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]
+
+    @staticmethod
+    def _write_json(path: Path, kind: Format, content: dict[str, Any]) -> None:
+        write(path, json.dumps(kind.stamp | content, indent=2) + "\n")
+
+    @staticmethod
+    def _read_json(path: Path, kind: Format) -> dict[str, Any]:
+        with reading(path, f"a Signalry {kind.name} file"):
+            return kind.check(json.loads(path.read_bytes()), path)

@@ -1,0 +1,1 @@
+"""Other people's files, in and out: tables, EGG dumps, refbank and CoGen."""

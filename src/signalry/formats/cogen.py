@@ -1,0 +1,89 @@
+"""The JSON in which CoGen's trials were released: board key, then trial index, then a trial."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from signalry.core import SignalryError, reading
+from signalry.formats.clicks import click_trial, one_message
+from signalry.records.trial import Trial
+
+LARGEST_FILE = 500_000_000  # bytes
+
+_BOARD_KEY = re.compile(r"r(?P<round>\d+)_(?P<system>.+)_(?P<role>speaker|listener)_\d+")
+_NO_SELECTION = ("", "no_clicks", "timed_out")
+
+
+class _Released(BaseModel):
+    speaker_context: list[str]
+    listener_context: list[str]
+    gt_target: str
+    selection: str | None
+    chat: str | list[str] | None = None
+    reward: float | None = None
+    round: int | None = None
+    listener_logp: float | None = Field(None, le=0)
+    speaker_logp: float | None = Field(None, le=0)
+
+
+def read_cogen(path: Path) -> list[Trial]:
+    """Boards in the file's order, and each board's trials by index."""
+    with reading(path, "CoGen's released trials"):
+        if path.stat().st_size > LARGEST_FILE:
+            raise ValueError(f"it is larger than {LARGEST_FILE:,} bytes; split it into several")
+        boards = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        if not (isinstance(boards, dict) and all(isinstance(b, dict) for b in boards.values())):
+            raise ValueError("it should map each board's key to its trials, by index")
+    trials = []
+    for key, board in boards.items():
+        for index in sorted(board, key=int) if all(map(str.isdecimal, board)) else board:
+            place = f"{path}, board {key!r:.80}, trial {index!r:.20}"
+            try:
+                trials.append(_trial(key, _Released.model_validate(board[index])))
+            except ValidationError as error:
+                fault = error.errors()[0]
+                cause = f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else "not an object"
+                raise SignalryError(f"{place}: {cause}") from error
+            except ValueError as error:
+                raise SignalryError(f"{place}: {error}") from error
+    return trials
+
+
+def _trial(key: str, released: _Released) -> Trial:
+    choice = None if released.selection in _NO_SELECTION else released.selection
+    trial = click_trial(
+        released.speaker_context, released.listener_context, released.gt_target, choice
+    )
+    if released.reward is not None and (released.reward > 0) != (trial.outcome == "success"):
+        raise ValueError(
+            f"reward is {released.reward:g}, but gt_target and selection make it a "
+            f"{trial.outcome}; correct one of them"
+        )
+    chat = [released.chat] if isinstance(released.chat, str) else released.chat or []
+    trial = replace(
+        trial,
+        message=one_message(chat),
+        message_log_probability=released.speaker_logp,
+        pick_log_probability=released.listener_logp,
+        round=released.round,
+    )
+    if not (named := _BOARD_KEY.fullmatch(key)):
+        return trial
+    system = named["system"]
+    trial = replace(trial, system=system, round=int(named["round"]))
+    if named["role"] == "speaker":
+        return replace(trial, role="speaker", speaker=system)
+    return replace(trial, role="listener", listener=system)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's parser would keep only the last of two trials with one key."""
+    if len(mapping := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r:.80} occurs twice in one object; rename one")
+    return mapping

@@ -1,0 +1,1 @@
+"""Live play: the server, its pages, and the rounds that people play in."""

@@ -1,0 +1,204 @@
+"""From one round of live play to the next: train, check, deploy.
+
+A round stays open while its successors train, and ends with one write that names every
+system's next model. So a round never mixes models, and training that is cut off changes nothing.
+"""
+
+from collections.abc import Sequence
+from math import isfinite
+from statistics import fmean
+
+import torch
+
+from signalry.agents.language.joint import Agent
+from signalry.agents.language.roles import as_sets
+from signalry.analysis.comprehension import understood
+from signalry.core import SignalryError, progress_bar
+from signalry.core.device import using_threads
+from signalry.core.random import stream
+from signalry.experiments.folder import StudyFolder
+from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.people.settings import LiveSettings
+from signalry.experiments.studies.build import cast_for
+from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.experiments.studies.versions import (
+    fit_version,
+    load_agent,
+    read_version,
+    save_version,
+    version_name,
+)
+from signalry.metrics.wording import words
+from signalry.records.live import Check, Deployment, Round
+from signalry.records.trial import Trial
+from signalry.store import LiveStore, TrialStore
+
+_MOST_CHECKED = 2000  # of people's descriptions, the latest
+_BOARDS_DESCRIBED = 20
+
+
+def deployment(
+    folder: StudyFolder, system: str, version: str, check: Check | None = None
+) -> Deployment:
+    about = read_version(folder.model(version))
+    return Deployment(
+        version=version, learned_from=about.learned_from, lambdas=about.lambdas(system), check=check
+    )
+
+
+def advance(folder: StudyFolder, store: LiveStore) -> Round:
+    config, live = folder.config(), LiveFolder(folder.path)
+    with folder.locked(), using_threads(config.threads):
+        rounds, settings = store.rounds(), live.settings()
+        trainer = _Trainer(folder, config, settings, store, rounds[-1])
+        systems: dict[str, Deployment] = {}
+        with progress_bar("advance", len(config.systems)) as bar:
+            for done, system in enumerate(config.systems, 1):
+                systems[system] = trainer.successor(system)
+                bar.reach(done)
+                bar.note(system)
+        return _open_next(store, rounds, systems, settings)
+
+
+def deploy(folder: StudyFolder, store: LiveStore, system: str, version: str) -> Round:
+    config, live = folder.config(), LiveFolder(folder.path)
+    if system not in config.systems:
+        raise SignalryError(f"there is no system {system!r:.60}, only {', '.join(config.systems)}")
+    with folder.locked():
+        rounds = store.rounds()
+        if version not in (own := versions(config, rounds, system)):
+            raise SignalryError(
+                f"{system} has no model {version!r:.60}; it has {', '.join(own) or 'none yet'}"
+            )
+        deployed = rounds[-1].systems.items()
+        systems = {name: one.but(check=None) for name, one in deployed if name != CONTROL}
+        if systems[system].version == version:
+            raise SignalryError(f"{system} already plays with {version}")
+        systems[system] = deployment(folder, system, version)
+        return _open_next(store, rounds, systems, live.settings())
+
+
+def versions(config: StudyConfig, rounds: Sequence[Round], system: str) -> list[str]:
+    """Every model that this system has trained, whether it was deployed or not."""
+    if not rounds[-1].systems:
+        return []
+    checks = [one.systems[system].check for one in rounds if system in one.systems]
+    simulated = [version_name(system, learned) for learned in range(config.rounds + 1)]
+    trained = [check.candidate for check in checks if check and check.accuracy is not None]
+    return list(dict.fromkeys(simulated + trained))
+
+
+def _open_next(
+    store: LiveStore,
+    rounds: Sequence[Round],
+    systems: dict[str, Deployment],
+    settings: LiveSettings,
+) -> Round:
+    number = rounds[-1].number + 1
+    first = next((one.systems["full"] for one in rounds if "full" in one.systems), None)
+    if first and number == settings.control_round:
+        systems = systems | {CONTROL: first.but(check=None)}
+    opened = Round(number=number, systems=systems)
+    store.open_round(opened)
+    return opened
+
+
+class _Trainer:
+    """Reads the trials once, so that all systems stop learning at the same moment."""
+
+    def __init__(
+        self,
+        folder: StudyFolder,
+        config: StudyConfig,
+        settings: LiveSettings,
+        store: LiveStore,
+        closing: Round,
+    ) -> None:
+        self._folder, self._config, self._settings = folder, config, settings
+        self._closing = closing
+        people = [one for one in store.trials() if one.outcome in ("success", "failure")]
+        self._played = [trial for trial in people if trial.purpose == "play"]
+        with TrialStore(folder.database) as batches:
+            self._played[:0] = batches.trials(purpose="play")
+            self._seed = batches.trials(purpose="seed")
+            self._validation = batches.trials(purpose="validation")
+        if config.seed_from == "people":
+            self._seed, self._validation = _divide(people, config, whole=not closing.systems)
+        self._unlearned = [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
+        # Validation trials choose a model's epoch, so they stand in only while tests are few.
+        if len(self._unlearned) < len(self._validation):
+            self._unlearned += self._validation
+        if closing.systems and not any(map(self._has_news, config.systems)):
+            raise SignalryError(f"round {closing.number} has no new trials to learn from yet")
+        self._cast = cast_for(config)
+        self._seed_check: Check | None = None
+
+    def successor(self, system: str) -> Deployment:
+        deployed = self._closing.systems.get(system)
+        if deployed is None:  # all systems start from one model
+            check = self._seed_check = self._seed_check or self._train(system, None)
+            if check.fault:
+                raise SignalryError(f"the first model cannot be deployed: {check.fault}")
+        else:
+            check = self._train(system, deployed.version)
+            if check.fault:
+                return deployed.but(check=check)
+        return deployment(self._folder, system, check.candidate, check)
+
+    def _own(self, system: str) -> list[Trial]:
+        return self._seed + [trial for trial in self._played if trial.system == system]
+
+    def _has_news(self, system: str) -> bool:
+        own, number = self._own(system), self._closing.number
+        changed = len(own) != self._closing.systems[system].learned_from
+        return changed or any(trial.round == number for trial in own)
+
+    def _train(self, system: str, deployed: str | None) -> Check:
+        config, family, trials = self._config, self._cast.family, self._unlearned
+        name = version_name(system, self._closing.number)
+        check = Check(candidate=name, trials=len(trials))
+        try:
+            version, model = fit_version(
+                family, config, system, self._own(system), self._validation, first=not deployed
+            )
+        except SignalryError as error:
+            return check.but(fault=str(error))
+        save_version(self._folder.model(name), version, model)
+        # Read back, so that what is checked is what will be served.
+        agent = load_agent(self._folder.model(name), family, config, system)
+        accuracy = fmean(understood(agent, trials))
+        check = check.but(accuracy=accuracy)
+        if deployed:
+            old = load_agent(self._folder.model(deployed), family, config, system)
+            previous = fmean(understood(old, trials))
+            check = check.but(previous_accuracy=previous)
+            if accuracy < previous - self._settings.tolerance:
+                return check.but(fault=f"it understands less than {deployed}")
+        if not _speaks(agent, trials[:_BOARDS_DESCRIBED]):
+            return check.but(fault="it fails to describe its targets")
+        return check
+
+
+def _divide(
+    people: Sequence[Trial], config: StudyConfig, *, whole: bool
+) -> tuple[list[Trial], list[Trial]]:
+    """The first successes between people, as seed and validation trials."""
+    seed, validation = config.schedule.seed_trials, config.schedule.validation_trials
+    found = [t for t in people if t.purpose == "seed" and t.outcome == "success"]
+    # Once there is a model, deleting or excluding a player must not stop the study.
+    if len(found) < (needed := seed + validation if whole else 2):
+        raise SignalryError(
+            f"pairs of people have succeeded in {len(found):,} seed trials, and training needs "
+            f"{needed:,} (schedule.seed_trials and schedule.validation_trials)"
+        )
+    found = found[: seed + validation]
+    split = max(1, len(found) * seed // (seed + validation))
+    return found[:split], found[split:]
+
+
+def _speaks(agent: Agent, trials: Sequence[Trial]) -> bool:
+    boards = [trial.speaker_board for trial in trials]
+    targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
+    said = agent.speak(boards, targets, stream(torch.device("cpu"), "check"))
+    sound = [bool(words(text)) and isfinite(chance or 0) for text, chance in said]
+    return fmean(sound) > 0.5

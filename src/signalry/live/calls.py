@@ -1,0 +1,81 @@
+"""Running a live study, as Python users meet it. Each call is safe while a server runs."""
+
+from pathlib import Path
+
+from signalry.core import Location, SignalryError, showing_progress
+from signalry.experiments.folder import RunFolder, StudyFolder, check_not_stored
+from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.studies.study import Study
+from signalry.records.live import INSTRUCTIONS, Round
+from signalry.records.trial import Trial, write_trials
+
+
+def advance(study: Location, *, progress: bool = False) -> Round:
+    """Trains each system on its own trials, checks the new models, and opens the next round.
+
+    A model that fails its check is kept, but not deployed. Returns the new round.
+    """
+    folder = _study_folder(study)
+    with showing_progress(progress), LiveFolder(folder.path).open() as store:
+        from signalry.live import advancing
+
+        return advancing.advance(folder, store)
+
+
+def deploy(study: Location, system: str, version: str) -> Round:
+    """Opens the next round with another of a system's models, such as an earlier one."""
+    folder = _study_folder(study)
+    with LiveFolder(folder.path).open() as store:
+        from signalry.live import advancing
+
+        return advancing.deploy(folder, store, system, version)
+
+
+def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
+    """Writes a study's trials, or people's with a run, and returns how many.
+
+    `format` is jsonl, csv, or refbank, whose `out` is a folder. No platform id is written.
+    """
+    from signalry.formats.refbank import TABLES
+    from signalry.formats.trial_tables import write_csv, write_refbank
+
+    writers = {"jsonl": write_trials, "csv": write_csv, "refbank": write_refbank}
+    if format not in writers:
+        raise SignalryError(f"format = {format!r:.60}: it should be one of {', '.join(writers)}")
+    path, out = Path(source), Path(out)
+    for file in [out / table for table in TABLES] if format == "refbank" else [out]:
+        check_not_stored(file)
+        LiveFolder(path).check_not_own(file)
+    trials = _trials(path)
+    if format == "refbank":
+        trials = [trial for trial in trials if trial.speaker != INSTRUCTIONS]
+    writers[format](out, trials)
+    return len(trials)
+
+
+def forget(source: Location, participant: str) -> int:
+    """Deletes a person, named by platform id or pseudonym, and every trial that they were in.
+
+    Returns how many trials that was. Models and earlier exports are not changed.
+    """
+    with LiveFolder(Path(source)).open() as store:
+        count = store.forget(participant)
+    if count is None:
+        raise SignalryError(f"{source} has no participant {participant!r:.60}")
+    return count
+
+
+def _study_folder(location: Location) -> StudyFolder:
+    folder = StudyFolder(Path(location))
+    if RunFolder(folder.path).is_one:
+        raise SignalryError(f"{location} is a run, whose agents do not learn from people")
+    if not folder.is_one:
+        raise SignalryError(f"there is no study at {location}; `signalry serve` starts one")
+    return folder
+
+
+def _trials(path: Path) -> list[Trial]:
+    if not RunFolder(path).is_one:
+        return Study(path).trials()
+    with LiveFolder(path).open() as store:
+        return store.trials()

@@ -1,0 +1,96 @@
+"""What the game page may ask. Every reply but the first two is the player's whole view."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Literal
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from signalry.live import views
+from signalry.live.guards import Body, RateLimit, bearer, read
+from signalry.live.opening import Venue
+from signalry.live.sittings import Sittings
+from signalry.records.live import Message
+from signalry.records.trial import Role
+
+REQUESTS = {"rate": 10, "burst": 50}  # for each player; a page makes about two in a second
+JOINS = {"rate": 1, "burst": 500}  # for each address, which a whole lecture hall may share
+
+
+class Join(Body):
+    consent: Literal[True]
+    participant: str | None = Field(default=None, pattern=r"^[^\p{C}]{1,200}$")
+    role: Role | None = None
+
+
+class Next(Body):
+    after: str | None = None
+
+
+class Say(Body):
+    trial: str
+    message: Message
+
+
+class Pick(Body):
+    trial: str
+    picks: list[int]
+
+
+def add_player_routes(
+    app: FastAPI, venue: Venue, sittings: Sittings, clock: Callable[[], float]
+) -> None:
+    requests, joins = RateLimit(**REQUESTS, clock=clock), RateLimit(**JOINS, clock=clock)
+
+    async def caller(request: Request) -> str:
+        name = sittings.identify(bearer(request))
+        requests.spend(name)
+        await sittings.timekeeper.hear_from(name)
+        return name
+
+    async def shown(name: str, unless: str | None = None) -> Response:
+        player = sittings.roster[name]
+        trial = sittings.roster.trial(player)
+        if unless == views.stamp(player, trial):
+            return Response(status_code=HTTPStatus.NO_CONTENT)
+        return JSONResponse(await views.view(venue, player, trial, clock()))
+
+    @app.get("/api/about")
+    async def about() -> Response:
+        return JSONResponse(views.about(venue))
+
+    @app.post("/api/join")
+    async def join(request: Request) -> Response:
+        joins.spend(request.client.host if request.client else "")
+        body = await read(request, Join)
+        return JSONResponse({"key": await sittings.join(body.participant, body.role)})
+
+    @app.get("/api/view")
+    async def view(request: Request) -> Response:
+        return await shown(await caller(request), request.query_params.get("unless"))
+
+    @app.post("/api/next")
+    async def go_on(request: Request) -> Response:
+        name = await caller(request)
+        await sittings.go_on(name, (await read(request, Next)).after)
+        return await shown(name)
+
+    @app.post("/api/say")
+    async def say(request: Request) -> Response:
+        name, body = await caller(request), await read(request, Say)
+        await sittings.say(name, body.trial, body.message)
+        return await shown(name)
+
+    @app.post("/api/pick")
+    async def pick(request: Request) -> Response:
+        name, body = await caller(request), await read(request, Pick)
+        await sittings.pick(name, body.trial, body.picks)
+        return await shown(name)
+
+    @app.post("/api/leave")
+    async def leave(request: Request) -> Response:
+        name = await caller(request)
+        await sittings.leave(name)
+        return await shown(name)

@@ -1,0 +1,80 @@
+"""Starting a server, as Python users meet it."""
+
+import gc
+import os
+import re
+import secrets
+import socket
+import sys
+from pathlib import Path
+from typing import Any
+
+from signalry.core import Location, SignalryError, needing
+
+
+def serve(
+    source: Location,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    database: str | None = None,
+    config: Location | None = None,
+    **settings: Any,
+) -> None:
+    """Lets people play in a study or with a run's agents, until it is interrupted.
+
+    Where `source` is neither, a new study starts there. Settings combine as they do for
+    `learn`, and those of sittings are in the table `live`, as in `live={"trials": 20}`.
+    The links to both pages go to standard error.
+    """
+    with needing("server", "Live play"):
+        import uvicorn
+
+        from signalry.live.app import create_app
+    from signalry.live.opening import opened
+    from signalry.store.address import parse_address
+
+    token, file = _token(), Path(config) if config else None
+    address = None if database is None else parse_address(database)
+    with (
+        _listening(host, port) as listener,
+        opened(Path(source), address, file, settings, tell=_tell) as venue,
+    ):
+        app = create_app(venue, token)
+        link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        _tell(f"Players:    {link}/\nResearcher: {link}/researcher#{token}")
+        # No access log, since the addresses that players open hold their platform ids.
+        options = uvicorn.Config(
+            app, log_level="warning", access_log=False, timeout_keep_alive=75, ws="none"
+        )
+        gc.freeze()  # or each full collection stalls all players while it walks through PyTorch
+        try:
+            uvicorn.Server(options).run([listener])
+        finally:
+            gc.unfreeze()
+
+
+def _token() -> str:
+    token = os.environ.get("SIGNALRY_TOKEN") or secrets.token_urlsafe(24)
+    if not re.fullmatch(r"[\w+/=.-]{16,200}", token, re.ASCII):
+        raise SignalryError("SIGNALRY_TOKEN should be 16 to 200 letters, digits and - _ + / = .")
+    return token
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    if not host or not 0 <= port < 2**16:
+        raise SignalryError(f"{host!r:.60} and {port} should be a host and a port up to 65535")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        raise SignalryError(
+            f"cannot listen on {host} at port {port}: {error}; choose another --port or --host"
+        ) from error
+    # Connections inherit this. Without it, each reply's body waits 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _tell(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)

@@ -1,0 +1,62 @@
+"""Runs `signalry advance` for the researcher's page.
+
+In a process of its own, it cannot hold up play, and a crash in training leaves the server up.
+"""
+
+import asyncio
+import os
+import sys
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+
+from signalry.live.refusal import RefusalError
+
+_NICENESS = 10
+
+
+class Training:
+    def __init__(self, study: Path, environment: dict[str, str]) -> None:
+        self._study, self._environment = study.resolve(), environment
+        self._task: asyncio.Task[None] | None = None
+        self.status = {"state": "idle", "note": ""}
+
+    def start(self) -> None:
+        if self._task and not self._task.done():
+            raise RefusalError(HTTPStatus.CONFLICT, "Training is already under way.")
+        self.status = {"state": "running", "note": ""}
+        self._task = asyncio.create_task(self._run())
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                # -P keeps files in the working folder from standing in for libraries.
+                *(sys.executable, "-P", "-m", "signalry", "advance", self._study),
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.PIPE,
+                env=os.environ | self._environment,
+            )
+        except OSError as error:
+            self.status = {"state": "failed", "note": str(error)}
+            return
+        with suppress(AttributeError, OSError):  # Windows has no such call
+            os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
+        try:
+            assert process.stderr is not None
+            while output := await process.stderr.read(2**16):
+                if lines := output.decode(errors="replace").strip().splitlines():
+                    self.status["note"] = lines[-1].removeprefix("signalry: ")
+            code = await process.wait()
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+        if code < 0:
+            self.status["note"] = f"it was killed by signal {-code}; memory may have run out"
+        self.status["state"] = "failed" if code else "done"

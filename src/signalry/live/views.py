@@ -1,0 +1,95 @@
+"""All that a player's browser is ever told about a sitting.
+
+Fields are named one by one, so that a new field of a record stays on the server. A listener's
+view is built without the target, the speaker's order, the names of items, or the system.
+"""
+
+import asyncio
+from typing import Any
+
+from signalry.live.moves import MAX_CHARACTERS
+from signalry.live.opening import Venue
+from signalry.live.roster import LOBBY
+from signalry.records.live import DRILLS, LiveTrial, Person
+from signalry.records.trial import Role
+
+
+def about(venue: Venue) -> dict[str, Any]:
+    settings, rules = venue.settings, venue.host.rules
+    return {
+        "title": settings.title,
+        "consent": settings.consent,
+        "trials": settings.trials,
+        "speaker_seconds": settings.speaker_seconds,
+        "require_participant": settings.require_participant,
+        "game": rules.game,
+        "many_picks": rules.many_picks,
+        "tutoring": rules.tutoring,
+        "symbols": rules.symbols and {"count": rules.symbols[0], "length": rules.symbols[1]},
+        "characters": MAX_CHARACTERS,
+    }
+
+
+def stamp(player: Person, trial: LiveTrial | None) -> str:
+    """Differs whenever the view does, the clock apart."""
+    parts = [trial.id, str(trial.message is not None), str(trial.outcome)] if trial else []
+    return "-".join([_stage(player), *parts])
+
+
+async def view(venue: Venue, player: Person, trial: LiveTrial | None, now: float) -> dict[str, Any]:
+    shown: dict[str, Any] = {
+        "stamp": stamp(player, trial),
+        "stage": _stage(player),
+        "played": player.played,
+        "score": player.score,
+        "paired": player.partner is not None,
+    }
+    if player.ending:
+        shown["ending"] = player.ending
+    if player.ending in ("finished", "no partner"):
+        shown |= {"code": player.code, "completion_url": venue.settings.completion_url}
+    if player.table == LOBBY and player.waiting_since is not None:
+        shown["seconds"] = _seconds(player.waiting_since, venue.settings.lobby_seconds, now)
+    if trial:
+        shown["trial"] = await _trial(venue, trial, player.id, now)
+    return shown
+
+
+def _stage(player: Person) -> str:
+    if player.ending:
+        return "over"
+    if player.trial:
+        return "trial"
+    if player.waiting_since is not None:
+        return "lobby" if player.table == LOBBY else "waiting"
+    return "ready" if player.practised else "new"
+
+
+async def _trial(venue: Venue, trial: LiveTrial, name: str, now: float) -> dict[str, Any]:
+    role: Role = "speaker" if trial.speaker == name else "listener"
+    # An answer is shown only once it is too late to use.
+    answered = venue.host.rules.shows_answers and trial.picks is not None
+    side = "listener" if answered else role
+    shown: dict[str, Any] = {
+        "id": trial.id,
+        "kind": trial.purpose if trial.purpose in DRILLS else "game",
+        "role": role,
+        "side": side,
+        "pictures": await asyncio.to_thread(venue.host.pictures, trial.layout, side),
+        "message": trial.message,
+        "your_move": trial.mover == name,
+        "outcome": trial.outcome,
+    }
+    if side == "speaker":
+        shown["targets"] = trial.layout.speaker_targets
+    else:
+        shown["picks"] = trial.picks
+    if answered:
+        shown |= {"targets": trial.layout.listener_targets, "accuracy": trial.accuracy}
+    if trial.allowed and not trial.outcome:
+        shown["seconds"] = _seconds(trial.since, trial.allowed, now)
+    return shown
+
+
+def _seconds(since: float, allowed: float, now: float) -> dict[str, float]:
+    return {"left": round(max(0, since + allowed - now), 1), "allowed": allowed}

@@ -1,1 +1,0 @@
-"""Live play: the rules of a sitting, and the web pages of players and researchers."""

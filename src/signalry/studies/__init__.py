@@ -1,1 +1,0 @@
-"""Runs and studies: their configs, recipes and folders, and the Python calls on them."""

@@ -1,1 +1,0 @@
-"""Studies and runs that people play in: their folders, opponents, rounds and results."""

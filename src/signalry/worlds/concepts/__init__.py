@@ -1,0 +1,1 @@
+"""Concepts over a world's items, their split, and the distances between them."""

@@ -1,0 +1,164 @@
+"""Concepts that are rules, which an item may meet several of. Rules are held out, not items."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import compress
+from math import ceil
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from signalry.core import SignalryError
+from signalry.core.lots import hashed_order
+from signalry.core.random import below, choose, cumulative
+from signalry.worlds.concepts import logic
+from signalry.worlds.concepts.distances import between_formulas, hausdorff
+from signalry.worlds.concepts.logic import Kinds, Mask, Rule
+from signalry.worlds.concepts.schedule import ConceptSchedule
+from signalry.worlds.items.item import Item, gather
+from signalry.worlds.items.stock import Dealer, Groups, Scheme, Stock, among
+from signalry.worlds.world import Concept, Distances, Stage
+
+MAX_HAUSDORFF_KINDS = 5_000
+_OWN = "own"  # the type of a user's concepts
+
+
+def open_items(
+    items: Iterable[Item],
+    tests: Mapping[str, Callable[[Item], bool]] | None,
+    *,
+    source: str,
+    single_objects: bool,
+    split_seed: int,
+) -> tuple[Stock, Scheme]:
+    found, stock, attributes = gather(items, source, own_concepts=tests is not None)
+    if tests is None and not attributes.names:
+        raise SignalryError(f"{source} has no attribute that varies, so no concept can be made")
+    masks = {} if tests is None else logic.memberships(tests, found, source)
+    rows = np.column_stack([attributes.codes.astype(np.uint8), *masks.values()])
+    first, kind = logic.kinds_of(rows, source)
+    kinds = attributes.codes[first]
+    if masks:
+        rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
+    else:
+        rules = (logic.objects if single_objects else logic.formulas)(attributes, kinds)
+    members: list[dict[str, int]] = [{} for _ in kinds]
+    for number, name in enumerate(stock.names):
+        members[kind[number]][name] = number
+    ordered = [[own[name] for name in hashed_order(own, split_seed)] for own in members]
+    split = [attributes.names, attributes.values, kinds.tolist(), list(masks)]
+    return stock, Rules(rules, kinds, ordered, split_seed, split)
+
+
+class Rules:
+    """A fifth of each type of concept is held out, and a fifth of each kind's items."""
+
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        kinds: Kinds,
+        members: Sequence[list[int]],
+        split_seed: int,
+        split: object,
+    ) -> None:
+        types = defaultdict(list)
+        for rule in rules:
+            types[rule.type].append(rule.name)
+        unseen = {n for own in types.values() for n in hashed_order(own, split_seed)[: _fifth(own)]}
+        self.concepts = [
+            Concept(r.name, r.type, r.name not in unseen, r.operator, r.parts, r.features)
+            for r in rules
+        ]
+        self.split = split
+        self._rules, self._kinds, self._members = rules, kinds, members
+
+    def distances(self) -> Mapping[str, Distances]:
+        return self._distances
+
+    @cached_property
+    def _distances(self) -> dict[str, Distances]:
+        rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]
+        unseen = [self._rules[number] for number in rows]
+        edit: Distances = "the world's own concepts have no formulas"
+        if unseen[0].type != _OWN:
+            edit = between_formulas([rule.words for rule in unseen])
+        found = {"edit": edit, "hausdorff": _hausdorff(self._kinds, unseen)}
+        return {name: among(rows, one, len(self.concepts)) for name, one in found.items()}
+
+    def dealer(self, stage: Stage, device: torch.device, *, hide_held_out: bool) -> Dealer:
+        seen = np.array([concept.seen for concept in self.concepts])
+        shown = np.ones(len(self._kinds), bool)
+        if hide_held_out and self._rules[0].type == "object" and seen.sum() > 1:
+            # Agents who meet an object only as a distractor learn never to pick it.
+            shown = ~np.any([rule.extension for rule in compress(self._rules, ~seen)], axis=0)
+        items = [
+            own[_fifth(own) :] if stage == "train" else own[: _fifth(own)] for own in self._members
+        ]
+        # A kind with one item has it in every stage.
+        items = [part or own for part, own in zip(items, self._members, strict=True)]
+        schedule = ConceptSchedule(stage, [rule.type for rule in self._rules], seen, ~seen, device)
+        return _RuleDealer(schedule, self._rules, shown, Groups(items, device), device)
+
+
+def _fifth(things: Sequence[object]) -> int:
+    return ceil(len(things) / 5)
+
+
+def _hausdorff(kinds: Kinds, rules: Sequence[Rule]) -> Distances:
+    """Between extensions, where two kinds are as far apart as the attributes they differ in."""
+    if not kinds.shape[1]:
+        return "the items have no attributes"
+    if len(kinds) > MAX_HAUSDORFF_KINDS:
+        return f"there are {len(kinds):,} kinds of item, and its limit is {MAX_HAUSDORFF_KINDS:,}"
+    between = np.zeros((len(kinds), len(kinds)), np.min_scalar_type(kinds.shape[1]))
+    for column in kinds.T.astype(np.uint8):
+        between += column[:, None] != column
+    extensions = [rule.extension for rule in rules]
+    return hausdorff(np.array([between[own].min(0) for own in extensions]), extensions)
+
+
+class _RuleDealer:
+    """Draws a case (which of a rule's parts are true), then a kind in it, then an item."""
+
+    def __init__(
+        self,
+        schedule: ConceptSchedule,
+        rules: Sequence[Rule],
+        shown: Mask,
+        items: Groups,
+        device: torch.device,
+    ) -> None:
+        self._schedule, self._items = schedule, items
+        by_case = np.empty((len(rules), len(shown)), np.int32)
+        counts = np.empty((len(rules), 4), np.int64)
+        for row, rule in enumerate(rules):
+            cases = 2 * rule.masks[0].astype(np.int8) + rule.masks[-1]
+            cases[~shown & ~rule.extension] = 4  # past every case that is drawn
+            by_case[row] = cases.argsort(kind="stable")
+            counts[row] = np.bincount(cases, minlength=5)[:4]
+        weights = np.stack(list(map(_case_weights, rules, counts)), 1)
+        self._tables = cumulative(torch.from_numpy(weights)).to(device)
+        self._by_case, self._counts = (torch.from_numpy(t).to(device) for t in (by_case, counts))
+        self._starts = self._counts.cumsum(1) - self._counts
+
+    def draw(
+        self, games: range, targets: int, distractors: int, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        concepts = self._schedule.draw(games, rng)
+        tables, own = self._tables.index_select(1, concepts), concepts[:, None]
+        cases = torch.cat([choose(rng, tables[0], targets), choose(rng, tables[1], distractors)], 1)
+        kinds = self._by_case[own, self._starts[own, cases] + below(rng, self._counts[own, cases])]
+        items = self._items.member(kinds, below(rng, self._items.sizes[kinds]))
+        return concepts, items[:, :targets], items[:, targets:]
+
+
+def _case_weights(rule: Rule, counts: NDArray[np.int64]) -> NDArray[np.float64]:
+    """For targets and for distractors, over neither part true, only one, the other, and both.
+
+    Hard sampling: the cases of a side count equally, so that neither part can be ignored.
+    """
+    true = np.array([False, rule.operator == "or", rule.operator == "or", True])
+    return np.asarray(np.stack([true, ~true]) & (counts > 0), np.float64)

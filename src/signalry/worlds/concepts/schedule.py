@@ -1,0 +1,38 @@
+"""Which concept each game is about."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from signalry.core.random import choose, cumulative
+from signalry.worlds.world import Stage
+
+# Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
+_UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1]}
+
+
+class ConceptSchedule:
+    """Seen and unseen concepts take turns, and each type of concept is drawn equally often."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        types: Sequence[str],
+        seen: Iterable[bool],
+        unseen: Iterable[bool],
+        device: torch.device,
+    ) -> None:
+        tables = cumulative(torch.tensor([_even(types, seen), _even(types, unseen)]))
+        self._tables = tables[_UNSEEN_PATTERN[stage]].to(device)
+
+    def draw(self, games: range, rng: torch.Generator) -> Tensor:
+        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._tables)
+        return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
+
+
+def _even(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
+    kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
+    sizes = Counter(kinds)
+    return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

@@ -1,0 +1,1 @@
+"""Items in the forms that agents take: pixels and feature vectors."""

@@ -1,0 +1,129 @@
+"""Images as cameras and drawing programs save them, made upright, RGB and square."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from math import exp, log, sqrt
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image, ImageEnhance, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from signalry.core import SignalryError, reading
+
+Source = Path | Image.Image
+T = TypeVar("T")
+R = TypeVar("R")
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".pgm", ".tif", ".tiff"}
+    | {".webp"}
+)
+# Pillow tells a format by its content, and would hand some others to outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+MAX_PIXELS = 150_000_000
+GREY = (128, 128, 128)  # behind transparency and in margins: both black and white show on it
+DICE = 8  # the random numbers that `distorted` takes
+_JITTER = 0.4
+_AT_ONCE = 256  # images handed to the threads, so that a fault stops the work soon
+
+
+def load(source: Source, side: int) -> Image.Image:
+    """Upright and RGB. A large JPEG is decoded at a smaller scale, but at least `side` wide."""
+    if isinstance(source, Image.Image):
+        return _as_rgb(source)
+    with reading(source, "an image", SyntaxError):
+        try:
+            with Image.open(source, formats=_FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+                    raise ValueError("its pixels have no fixed range; save it with 8 or 16 bits")
+                image.draft("RGB", (side, side))
+                return _as_rgb(ImageOps.exif_transpose(image))
+        except Image.DecompressionBombError:
+            raise SignalryError(
+                f"{source} has over {MAX_PIXELS:,} pixels; scale it down or remove it"
+            ) from None
+        except UnidentifiedImageError:
+            raise ValueError(f"it is damaged, or none of {', '.join(_FORMATS)}") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    ground = Image.new("RGBA", image.size, GREY)
+    return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
+
+
+def whole(source: Source, side: int) -> Image.Image:
+    """All of the image, in its own proportions, in the middle of a square."""
+    image = load(source, side)
+    width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
+    square = Image.new("RGB", (side, side), GREY)
+    scaled = image.resize((width, height), Image.Resampling.BICUBIC)
+    square.paste(scaled, ((side - width) // 2, (side - height) // 2))
+    return square
+
+
+def central(source: Source, side: int) -> Image.Image:
+    """The middle square, on which networks that learned from random crops are tested."""
+    return ImageOps.fit(load(source, side), (side, side), bleed=1 / 16)
+
+
+def distorted(source: Source, side: int, dice: Sequence[float]) -> Image.Image:
+    """ImageNet's random crop and flip, with jittered brightness, contrast and colour."""
+    area, aspect, across, down, flip, *jitters = dice
+    image = load(source, 2 * side)
+    pixels = image.width * image.height * (0.08 + 0.92 * area)
+    ratio = exp((2 * aspect - 1) * log(4 / 3))
+    width, height = min(sqrt(pixels * ratio), image.width), min(sqrt(pixels / ratio), image.height)
+    left, top = across * (image.width - width), down * (image.height - height)
+    box = (left, top, min(left + width, image.width), min(top + height, image.height))
+    image = image.resize((side, side), Image.Resampling.BILINEAR, box)
+    enhancers = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    for enhancer, jitter in zip(enhancers, jitters, strict=True):
+        image = enhancer(image).enhance(1 + _JITTER * (2 * jitter - 1))
+    return ImageOps.mirror(image) if flip < 0.5 else image
+
+
+def stacked(images: Iterable[Image.Image], device: torch.device) -> Tensor:
+    """(images, 3, side, side), from 0 to 1."""
+    pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
+    return pixels.to(device).permute(0, 3, 1, 2) / 255
+
+
+def digest(source: Source) -> bytes:
+    """Of the content, so that an image may move, and a changed one is noticed."""
+    if isinstance(source, Image.Image):
+        image = _as_rgb(source)
+        return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
+    with reading(source, "an image"), source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def check(sources: Sequence[Source]) -> None:
+    """Decodes each, so that a bad one is named before any long work begins."""
+    for start in range(0, len(sources), _AT_ONCE):
+        each(lambda source: load(source, 1).size, sources[start : start + _AT_ONCE])
+
+
+def each(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
+    """Pillow decodes outside the interpreter's lock, so threads share the work."""
+    with _quietly(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, inputs))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Pillow warns of large images and odd EXIF tags; what matters of those is an error here."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        yield

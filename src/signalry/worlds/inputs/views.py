@@ -1,0 +1,34 @@
+"""The forms in which agents are shown items: pixels, vectors, or images still on disk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from signalry.worlds.inputs.pictures import Pictures
+
+
+@dataclass(frozen=True)
+class Stills:
+    """Images that look the same each time, so that an agent under test reads each only once."""
+
+    numbers: Tensor  # (images,): they tell images apart, and say nothing else
+    read: Callable[[list[int]], Pictures]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
+Views = Pictures | Stills | Tensor  # the last is (items, features)
+
+
+def joined(first: Views, second: Views) -> Views:
+    match first, second:
+        case Pictures(), Pictures():
+            return Pictures.joined([first, second])
+        case Stills(), Stills():
+            return replace(first, numbers=torch.cat([first.numbers, second.numbers]))
+        case Tensor(), Tensor():
+            return torch.cat([first, second])
+    raise TypeError("a board cannot mix two forms of view")

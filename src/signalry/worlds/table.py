@@ -1,0 +1,113 @@
+"""A table of items: a row for each, and a column for each attribute."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signalry.core import SignalryError, reading
+from signalry.formats import cells
+from signalry.formats.delimited import (
+    A_TABLE,
+    HEADER_WITHIN,
+    SEPARATORS,
+    Row,
+    column_key,
+    read_rows,
+)
+from signalry.worlds.items.item import Item
+
+NAME_COLUMNS = ("name", "item", "id")
+IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
+_KNOWN = (*NAME_COLUMNS, *IMAGE_COLUMNS, "features")
+_FEATURE = re.compile(r"features?_?(\d+)")
+# What R, pandas and spreadsheets write in place of a value. Each would pass for a category.
+_NO_VALUE = re.compile(r"NA|NaN|nan|#N/A|#[A-Z/0]+[!?]")
+_NUMBER = re.compile(r"[^\s,;|\[\]()]+")
+# As in "0,5 1,25": numbers that something else separates, so that their commas are decimal.
+_DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
+
+
+def read_items(path: Path) -> Iterator[Item]:
+    """Every column is an attribute but the known ones, and those whose names begin with #."""
+    for number, row in enumerate(read_rows(path, [_a_column(path)])):
+        if not number:
+            used = [column for column in row.cells if not column.startswith("#")]
+            spread = [column for column in used if _FEATURE.fullmatch(column)]
+            attributes = [column for column in used if column not in (*_KNOWN, *spread)]
+            spread.sort(key=lambda column: int(re.sub(r"\D", "", column)))
+            image = next((key for key in IMAGE_COLUMNS if key in used), None)
+            naming = next((key for key in NAME_COLUMNS if key in used), image)
+        if empty := [column for column in used if not row.cells[column]]:
+            raise SignalryError(
+                f"{path}, line {row.line}: {empty[0]} is empty; fill it in, remove the row, or "
+                "begin the column's name with # to leave it out"
+            )
+        if marked := [column for column in attributes if _NO_VALUE.fullmatch(row.cells[column])]:
+            raise SignalryError(
+                f"{path}, line {row.line}: {marked[0]} is {row.cells[marked[0]]!r:.60}, which "
+                "marks a missing value; fill it in, remove the row, or spell out the category"
+            )
+        yield Item(
+            row.cells[naming] if naming else f"item {number + 1}",
+            {column: row.cells[column] for column in attributes},
+            _image(row, image, path) if image else None,
+            _features(row, spread, path) if spread or "features" in used else None,
+        )
+
+
+def _a_column(path: Path) -> str:
+    """One that the header has, by which `read_rows` finds it below a title."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
+        raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
+    with (
+        reading(path, A_TABLE, csv.Error),
+        path.open(encoding="utf-8-sig") as file,
+    ):
+        lines = [
+            (separator, list(map(column_key, next(csv.reader([line], delimiter=separator)))))
+            for line in islice(file, HEADER_WITHIN)
+            for separator in SEPARATORS
+        ]
+    if known := next((key for _, keys in lines for key in keys if key in _KNOWN), None):
+        return known
+    # Then it is the first line that is as wide as most are. An index column has no name.
+    widths = [(separator, sum(map(bool, keys[1:]))) for separator, keys in lines]
+    counts = Counter(width for width in widths if width[1])
+    if not counts:
+        raise SignalryError(f"{path} needs a header with two columns or more, such as name,colour")
+    usual, least = max(counts, key=lambda width: (counts[width], width[0] != ","))
+    wide = (separator == usual and width >= least for separator, width in widths)
+    _, header = next(compress(lines, wide))
+    return next(filter(None, reversed(header)))
+
+
+def _image(row: Row, column: str, table: Path) -> Path:
+    # A table that was made on Windows has backslashes.
+    path = table.parent / row.cells[column].replace("\\", "/")
+    with reading(table, f"a table of items (line {row.line})"):
+        if not path.is_file():
+            raise SignalryError(
+                f"{table}, line {row.line}: there is no image {path}; a path starts from the "
+                "table's folder"
+            )
+    return path
+
+
+def _features(row: Row, spread: list[str], table: Path) -> NDArray[np.float64]:
+    try:
+        if spread:
+            texts = [row.cells[column] for column in spread]
+            return np.array([cells.attribute(t) if "," in t else t for t in texts], np.float64)
+        text = row.cells["features"]
+        text = text.replace(",", ".") if _DECIMAL_COMMAS.match(text) else text
+        return np.array(_NUMBER.findall(text), np.float64)
+    except ValueError as error:
+        raise SignalryError(
+            f"{table}, line {row.line}: {str(error)[:100]}; write features as numbers like 1234.5"
+        ) from None
