@@ -3,7 +3,7 @@
 from signalry.core.errors import SignalryError, needing, warn
 from signalry.core.files import Format, Location, reading, replacing, write
 from signalry.core.progress import progress_bar, showing_progress
-from signalry.core.settings import Settings, flatten, merge, parse
+from signalry.core.settings import Settings, flatten, merge, nested, parse
 
 __all__ = [
     "Format",
@@ -13,6 +13,7 @@ __all__ = [
     "flatten",
     "merge",
     "needing",
+    "nested",
     "parse",
     "progress_bar",
     "reading",

@@ -1,20 +1,208 @@
-"""Finds the class that a setting names in a user's own package."""
+"""Users' own classes and functions, and the names by which configs refer to them.
 
+A name is `module:Class` or `module:Class(size=5)`. A config may be a stranger's, so a name can
+have an installed module imported, but only subclasses of Signalry's bases are ever called.
+Objects that a Python call was given are remembered under their names for the life of the process.
+"""
+
+import ast
+import hashlib
+import inspect
+import pickle
+import re
+import sys
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
-from typing import TypeVar
+from pathlib import Path, PurePath
+from typing import Any, Self, TypeVar, cast
+
+import cloudpickle
+from pydantic import AfterValidator
 
 from signalry.core.errors import SignalryError
+from signalry.core.settings import python_number
 
 T = TypeVar("T")
 
+_NAME = re.compile(r"(?P<module>[\w.]+):(?P<attribute>\w+)(?P<call>\(.*\))?(#\d+)?", re.S)
+_LONGEST_OPTION = 200  # characters; a longer value is named by its hash
+given: dict[str, Any] = {}
 
-def own_class(setting: str, name: str, base: type[T]) -> type[T]:
-    """The subclass of `base` that `name`, as module:Class, stands for.
 
-    A config may be a stranger's. It can have an installed module imported, but nothing is
-    called unless it was written to be a part of Signalry.
-    """
-    module, _, attribute = name.partition(":")
+class Configurable:
+    """Remembers its constructor's arguments, so that a config can make the object again."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        object.__setattr__(self, "_arguments", (args, kwargs))
+        return self
+
+
+def is_own(name: str) -> bool:
+    """Whether this names a user's code, and not one of Signalry's own parts."""
+    return bool(_NAME.fullmatch(name))
+
+
+def one_of(setting: str, *names: str) -> AfterValidator:
+    """Lets a setting be one of Signalry's names, or a user's class."""
+
+    def check(value: str) -> str:
+        if value not in names and not is_own(value):
+            choices = ", ".join(map(repr, names)) + " or " * bool(names)
+            raise ValueError(
+                f"{setting} = {value!r:.60}: it should be {choices}a class of your own, like "
+                "'my_package.my_module:MyClass'"
+            )
+        return value
+
+    return AfterValidator(check)
+
+
+def named(value: Any) -> Any:
+    """Settings with a name in place of each class, function or instance among them."""
+    if isinstance(value, dict):
+        return {key: named(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        names: list[Any] = []
+        for inner in value:
+            # Two lambdas have the same name, so the second is numbered.
+            repeated = _is_code(inner) and _name(inner) in names
+            names.append(_remember(inner, f"#{len(names) + 1}") if repeated else named(inner))
+        return names
+    return _remember(value) if _is_code(value) else value
+
+
+def find(setting: str, name: str, base: type[T]) -> type[T]:
+    """The subclass of `base` that a name stands for."""
+    found = _source(given[name]) if name in given else _imported(setting, name)
+    if not (isinstance(found, type) and issubclass(found, base) and found is not base):
+        raise SignalryError(
+            f"{setting} = {name!r}: that is not a subclass of signalry.custom.{base.__name__}"
+        )
+    return found
+
+
+def create(setting: str, name: str, base: type[T], *supplied: Any) -> T:
+    """The instance that was given, or a new one. `supplied` are its first arguments."""
+    kind = find(setting, name, base)
+    if isinstance(given.get(name), base):
+        return cast(T, given[name])
+    signature, own = inspect.signature(kind.__init__), options(setting, name)
+    first = list(signature.parameters)[1 : 1 + len(supplied)]
+    own = {key: value for key, value in own.items() if key not in first}
+    try:
+        signature.bind(None, *supplied, **own)
+    except TypeError as error:
+        raise SignalryError(
+            f"{setting} = {name!r}: {error}; write its options like "
+            f"'{name.partition('(')[0]}(size=5)'"
+        ) from None
+    return kind(*supplied, **own)
+
+
+def function(setting: str, name: str, base: type) -> Any:
+    """An instance of `base`, or a plain function if a Python call was given one by this name."""
+    if name in given and not isinstance(found := _source(given[name]), type):
+        return given[name]
+    if name in given and not issubclass(found, base) and not isinstance(given[name], type):
+        return given[name]  # any other callable object
+    return create(setting, name, base)
+
+
+def options(setting: str, name: str) -> dict[str, Any]:
+    """The constructor's options that a name holds."""
+    if name in given:
+        return _options(given[name])
+    try:
+        call = ast.parse("f" + (_parts(setting, name)["call"] or "()"), mode="eval").body
+        if not isinstance(call, ast.Call) or call.args:
+            raise ValueError(name)
+        return {str(option.arg): _literal(option.value) for option in call.keywords}
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise SignalryError(
+            f"{setting} = {name!r:.300}: write options as plain values, like (size=5, kind='a'). "
+            f"If it was made with other objects, pass it again from Python as {setting}=..."
+        ) from None
+
+
+def importable(code: Any) -> bool:
+    """Whether another process would find this class or function by importing its module."""
+    module = sys.modules.get(code.__module__)
+    in_a_file = code.__module__ != "__main__" and getattr(module, "__file__", None)
+    return bool(in_a_file) and getattr(module, code.__qualname__, None) is code
+
+
+def _is_code(value: Any) -> bool:
+    return callable(value) or isinstance(value, Configurable)
+
+
+def _source(code: Any) -> Any:
+    """The class or function that defines it."""
+    code = code.func if isinstance(code, partial) else code
+    return code if isinstance(code, type) or inspect.isroutine(code) else type(code)
+
+
+def _remember(code: Any, suffix: str = "") -> str:
+    name = _name(code) + suffix
+    if isinstance(code, type) and importable(code):
+        given.pop(name, None)
+    else:
+        given[name] = code
+    return name
+
+
+def _name(code: Any) -> str:
+    source = _source(code)
+    name = f"{source.__module__ or '__main__'}:{re.sub('[<>]', '', source.__name__)}"
+    if source is code:
+        return name
+    return f"{name}({', '.join(f'{k}={_spelled(v)}' for k, v in sorted(_options(code).items()))})"
+
+
+def _options(code: Any) -> dict[str, Any]:
+    if isinstance(code, partial):
+        (args, kwargs), source = (code.args, code.keywords), code.func
+    elif isinstance(code, Configurable):
+        (args, kwargs), source = code._arguments, type(code)
+    else:
+        return {}
+    call = partial(source.__init__, None) if isinstance(source, type) else source  # type: ignore[misc]
+    return inspect.signature(call).bind_partial(*args).arguments | kwargs
+
+
+def _spelled(value: Any) -> str:
+    text = f"Path({str(value)!r})" if isinstance(value, PurePath) else repr(python_number(value))
+    with suppress(SyntaxError, ValueError, TypeError):
+        if len(text) <= _LONGEST_OPTION:
+            _literal(ast.parse(text, mode="eval").body)
+            return text
+    try:
+        return f"<{hashlib.sha256(cloudpickle.dumps(value)).hexdigest()[:12]}>"
+    except (TypeError, pickle.PicklingError):  # such as an open file
+        return f"<{type(value).__name__}>"
+
+
+def _literal(node: ast.expr) -> Any:
+    match node:
+        case ast.Call(ast.Name("Path"), [ast.Constant(str(path))]):
+            return Path(path)
+    return ast.literal_eval(node)
+
+
+def _parts(setting: str, name: str) -> re.Match[str]:
+    if not (parts := _NAME.fullmatch(name)):
+        raise SignalryError(f"{setting} = {name!r:.60}: it should be like 'my_module:MyClass'")
+    return parts
+
+
+def _imported(setting: str, name: str) -> Any:
+    module, attribute = _parts(setting, name).group("module", "attribute")
+    # Importing a package's __main__ would run its program. Our own __main__ is loaded already.
+    if module != "__main__" and re.search(r"(^|\.)([_.\d]|$)", module):
+        raise SignalryError(f"{setting} = {name!r}: {module} is not the name of a public module")
     try:
         found = getattr(import_module(module), attribute, None)
     except ModuleNotFoundError as error:
@@ -22,9 +210,14 @@ def own_class(setting: str, name: str, base: type[T]) -> type[T]:
             f"{setting} = {name!r}: there is no module {error.name}; install its package, or add "
             "its folder to PYTHONPATH"
         ) from error
-    if not (isinstance(found, type) and issubclass(found, base) and found is not base):
+    if found is None or inspect.isfunction(found):
         raise SignalryError(
-            f"{setting} = {name!r}: {module} has no subclass of signalry.custom.{base.__name__} "
-            f"named {attribute}"
+            f"{setting} = {name!r}: {module} has no class named {attribute}. If a notebook or "
+            "script defined it, define it again or move it to a module. A plain function can "
+            "only be passed from Python"
         )
     return found
+
+
+def own_class(setting: str, name: str, base: type[T]) -> type[T]:
+    return find(setting, name, base)

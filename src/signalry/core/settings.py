@@ -1,6 +1,7 @@
 """The base of every group of settings, and readable messages for bad ones."""
 
 from difflib import get_close_matches
+from functools import reduce
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -31,10 +32,19 @@ S = TypeVar("S", bound=Settings)
 def parse(kind: type[S], values: dict[str, Any], source: str) -> S:
     """Validates `values`, which came from `source`."""
     try:
-        return kind.model_validate(values)
+        return kind.model_validate(python_number(values))
     except ValidationError as error:
         faults = "; ".join(_explain(kind, fault) for fault in error.errors())
         raise SignalryError(f"{source}: {faults}") from None
+
+
+def python_number(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's, inside lists and tables too."""
+    if isinstance(value, dict):
+        return {key: python_number(inner) for key, inner in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(python_number, value))
+    return value.tolist() if type(value).__module__ == "numpy" else value
 
 
 def keys(kind: type[Settings]) -> list[str]:
@@ -59,6 +69,19 @@ def flatten(values: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def nested(values: dict[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested tables.
+
+    >>> nested({"channel.kind": "none", "channel": {"length": 3}})
+    {'channel': {'kind': 'none', 'length': 3}}
+    """
+    tables = (
+        reduce(lambda inner, name: {name: inner}, reversed(key.split(".", 8)), value)
+        for key, value in values.items()
+    )
+    return merge(*tables)
+
+
 def merge(*layers: dict[str, Any]) -> dict[str, Any]:
     """Later layers win, key by key, inside nested tables too."""
     merged: dict[str, Any] = {}
@@ -78,8 +101,10 @@ def _explain(kind: type[Settings], fault: ErrorDetails) -> str:
         return f"{key} is a table of settings, not one value: set {inside}"
     if fault["type"] != "extra_forbidden":
         return f"{key} = {fault['input']!r:.60}: {fault['msg'].replace('Input', 'it', 1)}"
-    known = [*keys(kind), *kind.model_fields]
-    misplaced = [name for name in known if name.split(".")[-1] == fault["loc"][-1]]
+    if (inner := fault["input"]) and isinstance(inner, dict):
+        key = f"{key}.{next(iter(flatten(inner)))}"
+    known = [name for name in (*keys(kind), *kind.model_fields) if name != key]
+    misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
     if guesses := misplaced or get_close_matches(key.lower(), known, n=1):
         return f"unknown setting {key!r}; did you mean {guesses[0]!r}?"
     return f"unknown setting {key!r}; the settings are {', '.join(keys(kind))}"

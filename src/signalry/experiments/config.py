@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import Field, model_validator
 
-from signalry.agents.emergent.settings import (
-    AgentSettings,
-    ChannelSettings,
-    CouplingSettings,
-    one_of,
-)
+from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
 from signalry.core import Format, Settings, SignalryError, flatten, merge, parse, reading
+from signalry.core.code import one_of
 from signalry.experiments.recipes import recipe_for
 from signalry.learning.settings import TrainingSettings
 

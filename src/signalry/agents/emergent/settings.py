@@ -1,28 +1,11 @@
 """Settings of the channel and the agents. Defaults are Mu & Goodman's."""
 
-import re
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from signalry.core import Settings
-
-# No part begins with an underscore, since importing a package's __main__ would run its program.
-_OWN_CLASS = re.compile(r"[^\W\d_]\w*(\.[^\W\d_]\w*)*:[^\W\d_]\w*")
-
-
-def one_of(setting: str, *names: str) -> AfterValidator:
-    """Lets a setting be one of Signalry's names, or a user's class."""
-
-    def check(value: str) -> str:
-        if value not in names and not _OWN_CLASS.fullmatch(value):
-            raise ValueError(
-                f"{setting} = {value!r:.60}: it should be {', '.join(map(repr, names))} or a "
-                "class of your own, like 'my_package.my_module:MyClass'"
-            )
-        return value
-
-    return AfterValidator(check)
+from signalry.core.code import one_of
 
 
 class ChannelSettings(Settings):

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, flatten, merge, parse
+from signalry.core import Location, SignalryError, flatten, nested, parse
 from signalry.experiments.config import PATH_SETTINGS, Config, resolve
 from signalry.experiments.folder import RunFolder, StudyFolder
 from signalry.experiments.runs.run import config_for_test
@@ -81,7 +80,7 @@ def make_plan(
     for point in grid.points():
         written = {key: _plain(value) for key, value in point.items()}
         source = f"{path}, at {described(written):.200}" if point else str(path)
-        values = _nested(_anchored(from_file | point, path.parent) | given)
+        values = nested(_anchored(from_file | point, path.parent) | given)
         try:
             config = (resolve if grid.command == "train" else resolve_study)(None, values)
             evaluating = _tests(config, tests, path.parent) if isinstance(config, Config) else []
@@ -137,14 +136,6 @@ def _anchored(values: Flat, folder: Path) -> Flat:
         if key in PATH_SETTINGS or (key in _MODEL_SETTINGS and (folder / value).is_dir())
     }
     return values | paths
-
-
-def _nested(values: Flat) -> dict[str, Any]:
-    tables = (
-        reduce(lambda inner, name: {name: inner}, reversed(key.split(".", 8)), value)
-        for key, value in values.items()
-    )
-    return merge(*tables)
 
 
 def _plain(value: Any) -> Value:
