@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 from signalry.core.random import stream
-from signalry.experiments.config import resolve
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.config import RunConfig
 
 
 class PlainEncoder(nn.Module):
@@ -32,7 +32,7 @@ class PlainEncoder(nn.Module):
 
 
 def plain_step(config):
-    parts = assemble(config)
+    parts = build_run(config)
     pair, game, device = parts.pair, parts.game, parts.machine.device
     pair.teacher.encoder, pair.student.encoder = PlainEncoder(), PlainEncoder()
     optimiser = torch.optim.Adam(pair.to(device).parameters(), config.training.learning_rate)
@@ -60,7 +60,7 @@ def whole_images(boards):
 
 
 def recipe_step(config):
-    parts = assemble(config)
+    parts = build_run(config)
     print(f"{parts.machine}, {torch.get_num_threads()} threads")
     return parts.learner(config).step
 
@@ -83,7 +83,9 @@ def main():
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
-    config = resolve(None, {"recipe": "paper", "game": "concept", "device": arguments.device})
+    config = RunConfig.resolve(
+        None, {"recipe": "paper", "game": "concept", "device": arguments.device}
+    )
     recipe = games_per_second(recipe_step(config), arguments.steps, config)
     plain = games_per_second(plain_step(config), arguments.steps, config)
     print(f"paper recipe {recipe:.1f} games/s, plain loop {plain:.1f}: {recipe / plain:.1f} times")

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from signalry.core.random import stream
-from signalry.experiments.config import resolve
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.config import RunConfig
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
 
 FEATURES = COLOURS + SHAPES
@@ -45,7 +45,7 @@ def read(symbols, kinds):
 def accuracies(seed):
     """For the teacher and then the student: each test game's accuracy. And the games' concepts."""
     settings = {"seed": seed, "split_seed": seed, "device": "cpu", "agents": PROTOTYPES}
-    parts = assemble(resolve(None, settings))
+    parts = build_run(RunConfig.resolve(None, settings))
     pair, game, channel = parts.pair, parts.game, parts.pair.teacher.channel
     formulas = torch.tensor([spelt(formula) for formula in FORMULAS])
     optimiser = torch.optim.Adam(pair.parameters(), 7e-3)
@@ -61,12 +61,12 @@ def accuracies(seed):
         (game.loss(scores, deal.listener.targets) - fit).mean().backward()
         optimiser.step()
         falling.step()
-    arena, rows, concepts = parts.arena("test", seed), [], []
-    for played in arena.play(range(TEST_GAMES), listen=True):
+    evaluator, rows, concepts = parts.evaluator("test", seed), [], []
+    for played in evaluator.play(range(TEST_GAMES), listen=True):
         side = played.deal.listener
         picks = (
             read(played.messages.vectors.argmax(2), side.items),
-            arena.hear(side.boards, formulas[played.deal.concepts]),
+            evaluator.hear(side.boards, formulas[played.deal.concepts]),
         )
         rows.append(torch.stack([game.accuracy(own, side.targets) for own in picks]))
         concepts += [parts.world.concepts[number] for number in played.deal.concepts]

@@ -2,7 +2,6 @@ import os
 import secrets
 import shutil
 import sys
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,6 @@ from hypothesis import settings
 import signalry
 from live_support import SMALL_STUDY, venue_at
 from signalry.cli.app import main
-from signalry.experiments.studies import build as cast
 from signalry.live.study_host import StudyHost
 from support import TINY
 
@@ -111,13 +109,9 @@ def seeded_study(tmp_path_factory):
     return path
 
 
-_gallery = cache(cast.Gallery)
-
-
 @pytest.fixture
 def quick_start(monkeypatch):
-    """Servers in this process share one gallery, and draw only the pictures that they show."""
-    monkeypatch.setattr(cast, "Gallery", _gallery)
+    """Servers in this process draw only the pictures that they show."""
     monkeypatch.setattr(StudyHost, "warm_up", lambda _: None)
 
 

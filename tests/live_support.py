@@ -156,7 +156,9 @@ def site_at(path, database=None, clock=None, **settings):
 @contextmanager
 def listening(venue):
     """The link to a server in this process, for a browser."""
-    server = uvicorn.Server(uvicorn.Config(create_app(venue, TOKEN), log_level="error", ws="none"))
+    server = uvicorn.Server(
+        uvicorn.RunConfig(create_app(venue, TOKEN), log_level="error", ws="none")
+    )
     with create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         link = f"http://127.0.0.1:{listener.getsockname()[1]}"

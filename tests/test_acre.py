@@ -8,8 +8,8 @@ import signalry
 from signalry.analysis import acre
 from signalry.analysis.acre import hold_out, rebuild
 from signalry.records.acre import read_acre
+from signalry.worlds.concepts.scheme import Concept
 from signalry.worlds.shapeworld.world import ShapeWorld
-from signalry.worlds.world import Concept
 from support import CPU, TINY, rng
 
 CONCEPTS = ShapeWorld(0, CPU).concepts

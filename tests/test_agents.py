@@ -10,8 +10,8 @@ from signalry.agents.emergent.settings import AgentSettings, ChannelSettings
 from signalry.agents.emergent.text import READERS
 from signalry.agents.encoders.conv4 import Conv4
 from signalry.agents.encoders.glance import Glance
-from signalry.experiments.config import resolve
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.config import RunConfig
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.renderer import Renderer
 from support import CPU, rng
@@ -68,7 +68,7 @@ def test_glance_sees_the_same_in_a_patch_and_in_the_whole_image():
 
 
 def test_pooled_products_equal_copying_each_board(monkeypatch):
-    parts = assemble(resolve(None, {"device": "cpu"}))
+    parts = build_run(RunConfig.resolve(None, {"device": "cpu"}))
     supply = parts.world.supply("train", single_objects=False, pool=2)
     deal = parts.game.deal(supply, range(8), rng())
     results = []
@@ -82,8 +82,10 @@ def test_pooled_products_equal_copying_each_board(monkeypatch):
 
 @pytest.mark.parametrize(("teacher_loss", "millions"), [(0, 12.8), (1, 13.8)])
 def test_the_paper_recipe_has_the_authors_size(teacher_loss, millions):
-    config = resolve(None, {"recipe": "paper", "training": {"teacher_loss": teacher_loss}})
-    weights = sum(weight.numel() for weight in assemble(config).pair.parameters())
+    config = RunConfig.resolve(
+        None, {"recipe": "paper", "training": {"teacher_loss": teacher_loss}}
+    )
+    weights = sum(weight.numel() for weight in build_run(config).pair.parameters())
     assert round(weights / 1e6, 1) == millions
 
 

@@ -13,13 +13,10 @@ import torch
 
 import signalry
 from signalry.core import SignalryError, merge
-from signalry.experiments.config import resolve
+from signalry.experiments.runs.config import RunConfig
 from signalry.metrics import topsim
+from signalry.worlds.batches import Size
 from signalry.worlds.birds import download as birds_download
-from signalry.worlds.birds import files as birds
-from signalry.worlds.birds.files import open_birds
-from signalry.worlds.items.world import ItemWorld
-from signalry.worlds.world import Size
 from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds
 from support import CPU, as_flags, rng
 
@@ -181,7 +178,7 @@ def test_a_class_too_small_for_the_set_size_is_named(cub):
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_both_recipes_have_the_papers_game_and_channel(recipe):
-    config = resolve(None, {"world": "birds", "recipe": recipe})
+    config = RunConfig.resolve(None, {"world": "birds", "recipe": recipe})
     assert (config.set_size, config.channel.vocabulary, config.channel.length) == (5, 20, 7)
     assert config.evaluation.messages == 200_000
 

@@ -6,7 +6,7 @@ import pytest
 
 import signalry
 from signalry import Run
-from signalry.experiments.config import resolve
+from signalry.experiments.runs.config import RunConfig
 from support import TINY, TINY_STUDY, as_flags, contents
 
 
@@ -100,14 +100,14 @@ def test_bad_settings_get_one_message(cli, tmp_path, arguments, complaint):
 
 
 def test_a_short_run_gets_a_short_test_unless_asked():
-    sizes = resolve(None, {"steps": 2, "evaluation": {"messages": 9000}}).evaluation
+    sizes = RunConfig.resolve(None, {"steps": 2, "evaluation": {"messages": 9000}}).evaluation
     assert (sizes.test_games, sizes.messages) == (256, 9000)
 
 
 def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):
     text = 'seed = 4\r\nsteps = 9\r\ndata = "sw"\r\n[channel]\r\nlength = 3\r\n'
     (tmp_path / "a.toml").write_bytes(text.encode("utf-8-sig"))
-    config = resolve(tmp_path / "a.toml", {"seed": 5, "channel": {"vocabulary": 7}})
+    config = RunConfig.resolve(tmp_path / "a.toml", {"seed": 5, "channel": {"vocabulary": 7}})
     assert (config.seed, config.steps, config.data) == (5, 9, str(tmp_path / "sw"))
     channel = config.channel
     assert (channel.length, channel.vocabulary, channel.exploration) == (3, 7, 0)

@@ -4,14 +4,12 @@ from math import exp
 import pytest
 import torch
 
+from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
-from signalry.agents.language.joint import Agent
-from signalry.agents.language.roles import picked
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.learning.examples import Example, Examples
 from signalry.learning.feedback import fit
 from signalry.learning.settings import FeedbackSettings
-from signalry.worlds.shapeworld.catalogue import Gallery
 from support import rng
 
 BOARD = ("red circle 0", "blue square 0", "green triangle 0")
@@ -27,7 +25,7 @@ def family(request):
     "text", ["", "?!", "zyzzyva", "красный круг 🔴", "red " * 20_000, "\0\ud800"], ids=range(6)
 )
 def test_any_utterance_gets_a_sensible_answer(family, text):
-    agent = Agent(family.fresh(0, ["red"]), SamplingSettings(), listening_lambda=0.5)
+    agent = LanguageAgent(family.fresh(0, ["red"]), SamplingSettings(), listening_lambda=0.5)
     scores = agent.listen([BOARD], [text], rng())
     [(_, chance)] = picked(scores, many=agent.model.many_picks)
     assert 1 / 8 - 1e-4 < exp(chance) <= 1
@@ -71,7 +69,7 @@ def test_it_learns_to_say_new_words_and_understands_their_variants(family):
     model = family.fresh(0, names)
     settings = FeedbackSettings(epochs=1, least_updates=60, batch=3, learning_rate=0.01)
     fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
-    agent = Agent(model, SamplingSettings())
+    agent = LanguageAgent(model, SamplingSettings())
     assert [u.text for u in agent.speak([BOARD] * 3, ONE, rng())] == names
     plurals = [f"{name}s" for name in names]
     assert agent.listen([BOARD] * 3, plurals, rng()).argmax(1).tolist() == [0, 1, 2]

@@ -7,18 +7,14 @@ import pytest
 import torch
 
 import signalry
-from signalry.agents.language.joint import Agent
-from signalry.agents.language.roles import as_sets, picked
+from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
-from signalry.agents.partners.logical import LogicalListener, LogicalSpeaker
 from signalry.core import merge
 from signalry.experiments.studies import rounds
-from signalry.experiments.studies.build import cast_for
-from signalry.experiments.studies.config import resolve_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import fit_version
-from signalry.games.setups import deal_concepts
+from signalry.games.boards import as_sets
 from signalry.learning.examples import examples_from
-from signalry.worlds.shapeworld.catalogue import ConceptGallery
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_out
 from support import TINY_STUDY, contents, rng
 
@@ -112,7 +108,7 @@ def test_a_model_learns_the_same_whatever_the_truth_of_its_failures(study):
         _, model = fit_version(family, config, "full", trials, validation, first=False)
         return torch.cat([weight.flatten() for weight in model.weights().values()])
 
-    config = resolve_study(None, TINY)
+    config = StudyConfig.resolve(None, TINY)
     family = cast_for(config).family
     trials = study.trials(purpose="seed") + study.trials(system="full", purpose="play")
     examples = examples_from(trials, sharing=True)
@@ -138,12 +134,12 @@ class Doubter:
     ("weight", "sets", "picks"), [(1, 8, [0]), (0.5, 1, [0]), (0.5, 2, [0, 1]), (0.5, 8, [0, 1, 2])]
 )
 def test_the_speaker_chooses_among_the_sets_that_the_search_reaches(weight, sets, picks):
-    agent = Agent(Doubter(), SamplingSettings(sets=sets), listening_lambda=weight)
+    agent = LanguageAgent(Doubter(), SamplingSettings(sets=sets), listening_lambda=weight)
     assert picked(agent.listen([list("abc")], ["x"], rng()), many=True)[0][0] == picks
 
 
 def test_the_joint_speaker_is_judged_on_its_whole_set():
-    agent = Agent(Doubter(), SamplingSettings())
+    agent = LanguageAgent(Doubter(), SamplingSettings())
     heard, _ = agent.speaking_scores([list("abc")], as_sets([[0, 1]], 3), [["x"]])
     assert heard.exp().item() == pytest.approx(0.9526 * 0.3775 * 0.9933, abs=1e-3)
 

@@ -8,10 +8,10 @@ import torch
 import signalry
 from signalry import SignalryError
 from signalry.games.game import Game
+from signalry.worlds.batches import Size
 from signalry.worlds.shapeworld.concepts import FORMULAS, held_out
 from signalry.worlds.shapeworld.files import read_games
 from signalry.worlds.shapeworld.world import ShapeWorld
-from signalry.worlds.world import Size
 from support import CPU, TINY, rng
 
 

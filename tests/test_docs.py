@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from signalry.core.settings import keys
-from signalry.experiments.config import Config
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 
 ROOT = Path(__file__).parent.parent
@@ -14,7 +14,7 @@ def test_the_reference_lists_every_setting_and_no_other():
     listed = re.findall(
         r"^\| `([\w.]+)` \|.*\|.*\|.*\|$", (ROOT / "docs/reference.md").read_text(), re.M
     )
-    assert listed == keys(Config) + keys(StudyConfig)
+    assert listed == keys(RunConfig) + keys(StudyConfig)
 
 
 @pytest.mark.parametrize(

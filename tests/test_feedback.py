@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from signalry import SignalryError
-from signalry.agents.language.joint import Agent
+from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
 from signalry.learning.examples import Example, Examples, examples_from
 from signalry.learning.feedback import accumulate_gradient, fit
@@ -136,14 +136,16 @@ def test_a_nan_loss_is_reported():
 )
 def test_the_joint_listener_mixes_both_roles(weight, expected):
     model = Table(heard=((0.6, 0.4),) * 2, said=((0.1, 0.9), (0.9, 0.1)))
-    scores = Agent(model, SamplingSettings(), listening_lambda=weight).listen([BOARD], ["X"], rng())
+    scores = LanguageAgent(model, SamplingSettings(), listening_lambda=weight).listen(
+        [BOARD], ["X"], rng()
+    )
     assert scores[0, 0].exp().item() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("weight", "text", "chance"), [(0, "x", 0.8), (1, "y", 0.2)])
 def test_the_joint_speaker_reranks_but_logs_its_own_probability(weight, text, chance):
     model = Table(heard=((0.5, 0.5), (0.9, 0.1)), said=((0.8, 0.2),) * 2)
-    agent = Agent(model, SamplingSettings(), speaking_lambda=weight)
+    agent = LanguageAgent(model, SamplingSettings(), speaking_lambda=weight)
     assert agent.speak([BOARD], torch.tensor([[True, False]]), rng()) == [
         (text, pytest.approx(log(chance)))
     ]

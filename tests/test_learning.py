@@ -3,8 +3,8 @@ import torch
 
 import signalry
 from signalry.core import merge
-from signalry.experiments.config import resolve
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.config import RunConfig
 from support import SMALL_PAPER, TINY
 
 QUICK = {
@@ -16,8 +16,8 @@ QUICK = {
 
 
 def learner_for(settings):
-    config = resolve(None, settings)
-    return assemble(config).learner(config)
+    config = RunConfig.resolve(None, settings)
+    return build_run(config).learner(config)
 
 
 def test_agents_learn_both_colour_and_shape(trained):

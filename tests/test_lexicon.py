@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from signalry.analysis.lexicon import Feature, lexicon
-from signalry.experiments.folder import RunFolder
-from signalry.experiments.runs.testing import open_arena
+from signalry.experiments.folders import RunFolder
 
 
 def test_strengths_are_the_best_plain_correlations():
@@ -47,9 +46,9 @@ def test_a_trained_language_has_a_symbol_for_each_colour(cli, trained):
 
 def test_the_student_hears_a_typed_message_as_it_hears_the_teacher(trained):
     folder = RunFolder(trained.path)
-    arena = open_arena(folder, "best", folder.config())
-    played = next(arena.play(range(64)))
-    heard = arena.hear(played.deal.listener.boards, played.messages.vectors.argmax(-1))
+    evaluator = open_evaluator(folder, "best", folder.config())
+    played = next(evaluator.play(range(64)))
+    heard = evaluator.hear(played.deal.listener.boards, played.messages.vectors.argmax(-1))
     assert heard.equal(played.picks)
 
 

@@ -12,12 +12,11 @@ from torch import nn
 import signalry
 from signalry import custom
 from signalry.core import SignalryError, merge
-from signalry.experiments.config import resolve
-from signalry.experiments.folder import RunFolder
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.probing import run_examples
 from signalry.live.run_host import RunHost
-from signalry.worlds.folder import open_folder
 from signalry.worlds.inputs.backbone import Backbone
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
 from support import TINY, as_flags, contents, stopped_at_step_3
@@ -121,11 +120,11 @@ def test_the_papers_recipe_trains_a_backbone_for_each_agent(worlds, tmp_path):
 
 
 def test_images_encoded_once_under_test_are_encoded_anew_after_training(worlds):
-    config = resolve(None, worlds["finetuned"])
-    parts = assemble(config)
-    arena, student = parts.arena("test", 0), parts.pair.student
+    config = RunConfig.resolve(None, worlds["finetuned"])
+    parts = build_run(config)
+    evaluator, student = parts.evaluator("test", 0), parts.pair.student
     for step in range(2):
-        stills = next(arena.play(range(3))).deal.listener.boards.pictures
+        stills = next(evaluator.play(range(3))).deal.listener.boards.pictures
         plain = student.encoder(stills.read(stills.numbers.tolist()))
         torch.testing.assert_close(student.see(stills).float(), plain, atol=0.02, rtol=0.02)
         for _ in range(5):

@@ -13,11 +13,10 @@ from signalry.agents.emergent.coupled import JointAgent
 from signalry.agents.emergent.settings import ChannelSettings, CouplingSettings
 from signalry.analysis.evaluation import evaluate
 from signalry.core import merge
-from signalry.experiments.config import resolve
-from signalry.experiments.runs.build import assemble
+from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import load_checkpoint
+from signalry.experiments.runs.config import RunConfig
 from signalry.games.boards import Side
-from signalry.learning import hearing
 from support import TINY, contents, rng, stopped_at_step_3
 
 EVERYTHING = {
@@ -28,8 +27,8 @@ EVERYTHING = {
 
 
 def built(**settings):
-    config = resolve(None, merge(TINY, settings))
-    parts = assemble(config)
+    config = RunConfig.resolve(None, merge(TINY, settings))
+    parts = build_run(config)
     return parts, parts.learner(config)
 
 
@@ -85,11 +84,11 @@ def test_an_agent_is_replaced_when_it_is_due_and_its_partner_is_not(role):
 
 
 def test_a_new_teacher_learns_the_old_ones_language(trained):
-    config, fits = resolve(trained.path / "config.toml", {}), []
+    config, fits = RunConfig.resolve(trained.path / "config.toml", {}), []
     for lesson in (0, 100):
         changes = {"training": {"new_teacher_every": 1, "imitation_steps": lesson}}
-        renewing = resolve(None, changes, config)
-        parts = assemble(renewing)
+        renewing = RunConfig.resolve(None, changes, config)
+        parts = build_run(renewing)
         load_checkpoint(trained.path / "best.safetensors", config, parts.pair)
         side = dealt(parts, 200).speaker
         said = parts.pair.eval().speak(side.boards, side.targets, rng())
@@ -122,8 +121,8 @@ def test_a_dictated_message_is_as_likely_as_when_it_was_drawn(teacher, length_co
 
 
 def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
-    monkeypatch.setattr(hearing, "_MOST_TRUST", 1)
-    monkeypatch.setattr(hearing, "_DOUBT", 0)
+    monkeypatch.setattr(hearing, "_MOST_SHARE", 1)
+    monkeypatch.setattr(hearing, "_ENTROPY_BONUS", 0)
     parts, _ = built(channel={"length_cost": 0.1}, agents={"teacher": "parallel"})
     deal, (teacher, student) = dealt(parts, 2), (parts.pair.eval().teacher, parts.pair.student)
     torch.nn.init.normal_(student.reader.query.weight, generator=rng())
@@ -136,7 +135,7 @@ def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
         drawn = hearing.hear(parts.game, student, listener, ended, rng())
         teacher.channel.train()
         whole = teacher.speak(speaker.boards, speaker.targets, rng(1))
-        weighed = hearing.hear_every_length(parts.game, student, listener, whole, 1, rng())
+        weighed = hearing.listen_to_every_length(parts.game, student, listener, whole, 1, rng())
     assert (whole.lengths == 5).all()
     for lengths in (weighed.lengths, weighed.messages.lengths.float()):
         assert lengths.mean().item() == pytest.approx(drawn.lengths.float().mean().item(), abs=0.06)
@@ -186,8 +185,8 @@ def test_only_games_that_were_won_teach_the_other_role(monkeypatch, won):
 
 
 def test_joint_inference_uses_the_other_role(trained):
-    config = resolve(trained.path / "config.toml", {})
-    parts = assemble(config)
+    config = RunConfig.resolve(trained.path / "config.toml", {})
+    parts = build_run(config)
     load_checkpoint(trained.path / "best.safetensors", config, parts.pair.eval())
     deal, teacher, student = dealt(parts, 400), parts.pair.teacher, parts.pair.student
     speaker, listener = deal.speaker, deal.listener
@@ -217,7 +216,7 @@ def test_joint_inference_uses_the_other_role(trained):
 )
 def test_pressures_that_cannot_apply_are_refused(settings, message):
     with pytest.raises(signalry.SignalryError, match=message):
-        resolve(None, settings)
+        RunConfig.resolve(None, settings)
 
 
 @pytest.mark.parametrize(
@@ -240,8 +239,8 @@ def test_only_agents_who_felt_the_whole_pressure_can_be_the_best(
 
     monkeypatch.setattr("signalry.experiments.runs.training.evaluate", ever_worse)
     run = signalry.train(tmp_path, **merge(TINY, settings, {"steps": 10}))
-    config = resolve(run.path / "config.toml", {})
-    best = load_checkpoint(run.path / "best.safetensors", config, assemble(config).pair)
+    config = RunConfig.resolve(run.path / "config.toml", {})
+    best = load_checkpoint(run.path / "best.safetensors", config, build_run(config).pair)
     assert best.step == chosen
 
 

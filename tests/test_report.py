@@ -5,7 +5,7 @@ import pytest
 
 import signalry
 from pages import MARKUP, invented_study, tables, write_markup
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.folders import RunFolder
 from signalry.report.groups import grouped
 from signalry.report.page import render
 from signalry.report.scores import training_figures

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 import signalry
 from signalry import Run, SignalryError
 from signalry.core import files, merge
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs import training
 from signalry.learning.end_to_end import Learner
 from support import SMALL_PAPER, TINY, as_flags, contents

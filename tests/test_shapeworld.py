@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from signalry.worlds.batches import Size
 from signalry.worlds.inputs.pictures import Pictures, cut
 from signalry.worlds.shapeworld.concepts import (
     COLOURS,
@@ -19,7 +20,6 @@ from signalry.worlds.shapeworld.concepts import (
 )
 from signalry.worlds.shapeworld.renderer import Renderer
 from signalry.worlds.shapeworld.world import ShapeWorld
-from signalry.worlds.world import Size
 from support import CPU, rng
 
 NUMBER = {formula.name: number for number, formula in enumerate(FORMULAS)}

@@ -7,9 +7,8 @@ import signalry
 from signalry import SignalryError, Study
 from signalry.core import merge
 from signalry.experiments.studies import rounds
-from signalry.experiments.studies.config import resolve_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.store import TrialStore
-from signalry.worlds.shapeworld.catalogue import Gallery
 from support import TINY_STUDY, as_flags, contents
 from tiny_idefics import save_tiny
 
@@ -165,7 +164,7 @@ def test_bad_settings_get_one_message(cli, tmp_path, monkeypatch, arguments, com
 
 
 def test_the_paper_recipe_has_the_papers_settings():
-    config = resolve_study(None, {"recipe": "paper"})
+    config = StudyConfig.resolve(None, {"recipe": "paper"})
     assert (config.agent, config.lora.rank, config.lora.vision) == (
         "HuggingFaceM4/idefics2-8b",
         16,

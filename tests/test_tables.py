@@ -7,7 +7,6 @@ import pytest
 from signalry.core import SignalryError
 from signalry.custom import Item
 from signalry.worlds.concepts import logic
-from signalry.worlds.concepts.rules import open_items
 from signalry.worlds.shapeworld import concepts as shapeworld
 from signalry.worlds.table import read_items
 from stocks import write_images

@@ -10,11 +10,10 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.agents.partners.recalling import RecallingListener, RecallingSpeaker, divide
+from signalry.agents.partners.recalling import divide
 from signalry.experiments.studies import real_games
 from signalry.records.trial import Trial
 from signalry.worlds.inputs import pretrained
-from signalry.worlds.tangrams import catalogue
 from signalry.worlds.tangrams.kilogram import KiloGram
 from support import TINY_STUDY, rng
 

@@ -7,30 +7,38 @@ interface. Everything else may change.
 from importlib import import_module
 from importlib.metadata import version
 from types import ModuleType
+from typing import Any
 
-from signalry.core import SignalryError
+from signalry.core import Location, SignalryError
+from signalry.core.errors import SignalryWarning
 from signalry.experiments.analyze import analyze
 from signalry.experiments.demo import demo
 from signalry.experiments.fetching import fetch
+from signalry.experiments.playing import play
 from signalry.experiments.runs.run import Run, train
 from signalry.experiments.studies.study import Study, learn
 from signalry.experiments.sweeps.sweep import sweep
 from signalry.live.calls import advance, deploy, export, forget
 from signalry.live.serving import serve
+from signalry.records.trial import Trials
 from signalry.report.build import report
 
 __all__ = [
     "Run",
     "SignalryError",
+    "SignalryWarning",
     "Study",
+    "Trials",
     "advance",
     "analyze",
+    "check",
     "demo",
     "deploy",
     "export",
     "fetch",
     "forget",
     "learn",
+    "play",
     "report",
     "serve",
     "sweep",
@@ -39,7 +47,18 @@ __all__ = [
 __version__ = version("signalry")
 
 
+def check(own: Any, *, world: Any = None, data: Location | None = None, game: Any = None) -> None:
+    """Tries your World, Game or Player, and raises a SignalryError that names its first fault.
+
+    A game is tried in `world`, and a player in `world` and `game`: by default, ShapeWorld's ref
+    game. A player is tried only in the roles that it defines.
+    """
+    from signalry.experiments.checks import check_own
+
+    check_own(own, world, data, game)
+
+
 def __getattr__(name: str) -> ModuleType:
-    if name != "metrics":  # which loads SciPy, so only on demand
+    if name not in ("metrics", "custom"):  # which load SciPy and torch, so only on demand
         raise AttributeError(f"module 'signalry' has no attribute {name!r}")
-    return import_module("signalry.metrics")
+    return import_module(f"signalry.{name}")

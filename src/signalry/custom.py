@@ -1,6 +1,26 @@
-"""The bases of a world, an encoder or an agent of your own. A setting names one as module:Class."""
+"""The bases of your own worlds, games, players, networks, objectives, callbacks and metrics.
 
-from signalry.agents.emergent.own import Encoder, Student, Teacher
-from signalry.worlds.items.item import Item, World
+Pass a subclass or an instance from Python, or name it in a setting as module:Class.
+"""
 
-__all__ = ["Encoder", "Item", "Student", "Teacher", "World"]
+from signalry.agents.bases import Encoder, Student, Teacher
+from signalry.games.game import Game
+from signalry.games.player import Player
+from signalry.learning.callbacks import Callback, State
+from signalry.learning.objectives import Batch, Objective
+from signalry.worlds.item import Item
+from signalry.worlds.world import World
+
+__all__ = [
+    "Batch",
+    "Callback",
+    "Encoder",
+    "Game",
+    "Item",
+    "Objective",
+    "Player",
+    "State",
+    "Student",
+    "Teacher",
+    "World",
+]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,27 +12,26 @@ from rapidfuzz.process import cdist
 from torch import Tensor
 
 from signalry.agents.emergent.channel import END
+from signalry.analysis.evaluator import Evaluator
 from signalry.analysis.imitation import fit
-from signalry.analysis.play import Arena
 from signalry.core import SignalryError
-from signalry.core.device import using_threads
+from signalry.core.device import CPU, using_threads
 from signalry.core.random import integers, stream
 from signalry.records.acre import SPEAKERS, Acre, ConceptScores, Scores
 from signalry.records.corpus import Corpus
-from signalry.worlds.world import Concept
+from signalry.worlds.concepts.scheme import Concept
 
 STEPS = 600  # for an operator of two parts
 _STEP_SHARES = {0: 1 / 6, 1: 1 / 2, 2: 1}  # by arity: models of fewer parts have less to learn
 _HELD_OUT = 0.1
 _BATCH = 128
 _POOL = 512  # messages drawn for each concept from each frozen model
-_CPU = torch.device("cpu")  # the imitators are too small to gain from a GPU
 
-Said = dict[str, Tensor]  # by concept: (count, length) symbols, padded with the end mark
+ByConcept = dict[str, Tensor]  # by concept: (count, length) symbols, padded with the end mark
 
 
 def acre(
-    arena: Arena,
+    evaluator: Evaluator,
     corpus: Corpus,
     *,
     games: int,
@@ -40,10 +40,10 @@ def acre(
     advance: Callable[[float], None] = lambda _: None,
 ) -> Acre:
     """Fits ACRe to `corpus` and plays `games` test games. `advance` hears the share done."""
-    concepts, channel = arena.world.concepts, arena.pair.teacher.channel
+    concepts, channel = evaluator.dataset.concepts, evaluator.agent.channel
     held_out = hold_out(concepts, seed)
     said = _by_concept(corpus, held_out, channel.length)
-    rng = stream(_CPU, seed, "acre")
+    rng = stream(CPU, seed, "acre")  # the imitators are too small to gain from a GPU
     with using_threads(1):  # more gain little on such small models, and stall on a busy machine
         rebuilt = rebuild(concepts, said, channel.width, steps, rng, lambda done: advance(done / 2))
     everything = torch.cat(list(said.values()))
@@ -54,7 +54,7 @@ def acre(
             torch.stack([_draw(everything, _POOL, rng) for _ in concepts]),
         ]
     )
-    numbers, accuracies = _play(arena, pools, games, rng, lambda done: advance((1 + done) / 2))
+    numbers, accuracies = _play(evaluator, pools, games, rng, lambda done: advance((1 + done) / 2))
     scored: dict[bool, list[ConceptScores]] = {True: [], False: []}
     for number, concept in enumerate(concepts):
         if len(concept.parts) > 1 and len(rows := accuracies[numbers == number]):
@@ -74,7 +74,7 @@ def acre(
             "raise --test-games"
         )
     return Acre(
-        game=arena.game.name,
+        game=evaluator.game.title,
         held_out=_mean(scored[True]),
         fitted=_mean(scored[False]),
         concepts=scored[True],
@@ -90,7 +90,7 @@ def hold_out(concepts: Sequence[Concept], seed: int) -> set[str]:
     for concept in concepts:
         if len(concept.parts) > 1:
             groups[concept.operator].append(concept.name)
-    rng = stream(_CPU, seed, "acre", "split")
+    rng = stream(CPU, seed, "acre", "split")
     return {
         names[place]
         for names in groups.values()
@@ -100,12 +100,12 @@ def hold_out(concepts: Sequence[Concept], seed: int) -> set[str]:
 
 def rebuild(
     concepts: Sequence[Concept],
-    said: Said,
+    said: ByConcept,
     width: int,
     steps: int,
     rng: torch.Generator,
     advance: Callable[[float], None] = lambda _: None,
-) -> Said:
+) -> ByConcept:
     """Messages for every concept, from one model for each primitive and each operator."""
     groups = defaultdict(list)
     for concept in sorted(concepts, key=lambda concept: len(concept.parts)):
@@ -116,7 +116,7 @@ def rebuild(
                 f"the corpus has no message for {name!r}, which ACRe needs; "
                 "train with more evaluation.messages"
             )
-    rebuilt: Said = {}
+    rebuilt: ByConcept = {}
     for group in groups.values():
         rebuilt |= _imitate(group, said, rebuilt, width, steps, rng)
         advance(len(rebuilt) / len(concepts))
@@ -124,8 +124,13 @@ def rebuild(
 
 
 def _imitate(
-    group: list[Concept], said: Said, lower: Said, width: int, steps: int, rng: torch.Generator
-) -> Said:
+    group: list[Concept],
+    said: ByConcept,
+    lower: ByConcept,
+    width: int,
+    steps: int,
+    rng: torch.Generator,
+) -> ByConcept:
     """Fits one model to the concepts of `group` that were heard, and speaks for them all."""
     heard = [concept for concept in group if concept.name in said]
     messages = torch.cat([said[concept.name] for concept in heard])
@@ -150,7 +155,7 @@ def _imitate(
     return {concept.name: model.sample(arguments(concept), rng) for concept in group}
 
 
-def _by_concept(corpus: Corpus, held_out: set[str], length: int) -> Said:
+def _by_concept(corpus: Corpus, held_out: set[str], length: int) -> ByConcept:
     rows = defaultdict(list)
     for concept, message in zip(corpus.concepts, corpus.messages, strict=True):
         if concept not in held_out:
@@ -158,7 +163,7 @@ def _by_concept(corpus: Corpus, held_out: set[str], length: int) -> Said:
     return {concept: torch.tensor(messages) for concept, messages in rows.items()}
 
 
-def _nearest(concepts: Sequence[Concept], said: Said, rng: torch.Generator) -> Tensor:
+def _nearest(concepts: Sequence[Concept], said: ByConcept, rng: torch.Generator) -> Tensor:
     """For each concept, messages for the nearest others that were heard; ties share equally."""
     # Not divided by length, as topsim's is: that would always favour a concept with one more "not".
     words = [concept.name.split() for concept in concepts]
@@ -176,20 +181,26 @@ def _draw(messages: Tensor, count: int, rng: torch.Generator) -> Tensor:
 
 
 def _play(
-    arena: Arena, pools: Tensor, games: int, rng: torch.Generator, advance: Callable[[float], None]
+    evaluator: Evaluator,
+    pools: Tensor,
+    games: int,
+    rng: torch.Generator,
+    advance: Callable[[float], None],
 ) -> tuple[Tensor, Tensor]:
     """Each game's concept, and its accuracy with the teacher's message and with each pool's."""
     numbers, accuracies = [], []
-    games, done = arena.available(games), 0
-    for played in arena.play(range(games)):
-        assert played.picks is not None
-        side, chosen = played.deal.listener, played.deal.concepts.cpu()
+    known: dict[Any, int] = {concept: n for n, concept in enumerate(evaluator.dataset.concepts)}
+    games, done = evaluator.available(games), 0
+    for played in evaluator.play(range(games)):
+        side = played.deal.listener
+        chosen = torch.tensor([known[concept] for concept in played.deal.concepts()])
         symbols = pools[:, chosen, integers(rng, 0, _POOL, len(chosen))].flatten(0, 1)
         # All pools at once, so that the student looks at each image only once more.
         boards = side.boards.repeated(len(pools))
-        picks = [played.picks, *arena.hear(boards, symbols).chunk(len(pools))]
+        messages = [[symbol for symbol in row if symbol != END] for row in symbols.tolist()]
+        picks = [played.picks.places, *evaluator.listen(boards, messages).chunk(len(pools))]
         numbers.append(chosen)
-        accuracies.append(torch.stack([arena.game.accuracy(p, side.targets) for p in picks], 1))
+        accuracies.append(torch.stack([evaluator.game.accuracy(p, side.targets) for p in picks], 1))
         done += len(chosen)
         advance(done / games)
     return torch.cat(numbers), torch.cat(accuracies).cpu().double()

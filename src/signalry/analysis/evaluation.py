@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.analysis.play import Arena
+from signalry.analysis.evaluator import Evaluator
+from signalry.games.boards import Deal
+from signalry.games.player import Said
 from signalry.metrics import (
     UndefinedError,
     adjusted_mutual_information,
@@ -17,37 +19,49 @@ from signalry.metrics import (
 from signalry.metrics.labels import Coded, label
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
-from signalry.worlds.world import Annotated, Distances
+from signalry.worlds.concepts.scheme import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; of more, it takes the first.
 MAX_TOPSIM_ROWS = 40_000
+_NO_DISTANCES = dict.fromkeys(
+    ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
+)
 
 
 def evaluate(
-    arena: Arena, games: int, messages: int, advance: Callable[[int], None] = lambda _: None
+    evaluator: Evaluator, games: int, messages: int, advance: Callable[[int], None] = lambda _: None
 ) -> tuple[Evaluation, Corpus]:
     """Both agents play `games`; then the teacher goes on alone until it has sent `messages`."""
-    channel = arena.pair.teacher.channel.settings
-    games = arena.available(games)
-    messages = arena.available(messages) if channel.discrete else 0
-    numbers: list[int] = []
-    targets: list[int] = []  # in the ref game
+    channel, dataset = evaluator.channel, evaluator.dataset
+    games = evaluator.available(games)
+    messages = evaluator.available(messages) if channel.discrete else 0
+    concepts: list[Any] = []
+    targets: list[int] = []  # in games about one object
     scores: list[float] = []
-    said: list[tuple[int, ...]] = []
-    for played in chain(arena.play(range(games)), arena.play(range(games, messages), listen=False)):
-        numbers += played.deal.concepts.tolist()
-        said += played.messages.symbols()
-        if arena.game.single_objects:
-            side = played.deal.speaker
-            targets += side.items.gather(1, side.targets.long().argmax(1, True))[:, 0].tolist()
-        if played.picks is not None:
-            scores += arena.game.accuracy(played.picks, played.deal.listener.targets).tolist()
-        advance(len(numbers))
-    concepts = [arena.world.concepts[number] for number in numbers]
+    said: list[Any] = []
+
+    def record(deal: Deal, spoken: list[Said]) -> None:
+        concepts.extend(deal.concepts())
+        said.extend(one.message for one in spoken if channel.discrete)
+        if evaluator.game.single_objects:
+            boards, wanted = deal.speaker
+            places = wanted.long().argmax(1, True).to(boards.numbers.device)
+            targets.extend(boards.numbers.gather(1, places)[:, 0].tolist())
+        advance(len(concepts))
+
+    for played in evaluator.play(range(games)):
+        record(played.deal, played.said)
+        scores += played.accuracy.tolist()
+    for deal, spoken in evaluator.speak(range(games, messages)):
+        record(deal, spoken)
+
     seen = np.array([concept.seen for concept in concepts])
     types = np.array([concept.type for concept in concepts[:games]])
     right = np.array(scores)
-    said, meant = said[:messages], numbers[:messages]
+    said, names = said[:messages], [concept.name for concept in concepts[:messages]]
+    known = evaluator.batches.concepts or list({c.name: c for c in concepts}.values())
+    numbers = {concept.name: number for number, concept in enumerate(known)}
+    meant = [numbers[name] for name in names]
     undefined: dict[str, str] = {}
 
     def accuracy(name: str, rows: NDArray[np.bool_]) -> Accuracy:
@@ -69,11 +83,12 @@ def evaluate(
     columns = label(said), label(meant)
     unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
 
-    measures = {name: (columns[1].take(unseen), d) for name, d in arena.world.distances().items()}
-    if targets and isinstance(arena.world, Annotated):
+    between = dataset.distances() if evaluator.batches.concepts else _NO_DISTANCES
+    measures = {name: (columns[1].take(unseen), d) for name, d in between.items()}
+    if targets:
         items = label(targets).take(unseen)
         places = Coded(items.labels, list(range(len(items.distinct))))
-        measures |= {n: (places, d) for n, d in arena.world.item_distances(items.distinct).items()}
+        measures |= {n: (places, d) for n, d in dataset.item_distances(items.distinct).items()}
 
     def topsim_on_unseen(meanings: Coded, distances: Distances) -> float:
         if isinstance(distances, str):
@@ -82,7 +97,7 @@ def evaluate(
         return topsim(rows, meanings, distance=distances, max_rows=MAX_TOPSIM_ROWS)
 
     evaluation = Evaluation(
-        game=arena.game.name,
+        game=evaluator.game.title,
         accuracy=accuracy("accuracy", np.ones(games, bool)),
         accuracy_by_type={
             kind: accuracy(f"accuracy_by_type.{kind}", types == kind)
@@ -98,6 +113,5 @@ def evaluate(
         messages=messages,
         undefined=undefined,
     )
-    names = [concept.name for concept in concepts[:messages]]
-    features = {c.name: list(c.features) for c in arena.world.concepts if c.features}
+    features = {c.name: list(c.features) for c in known if c.features}
     return evaluation, Corpus(said, names, seen[:messages].tolist(), features)

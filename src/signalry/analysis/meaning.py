@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, compress
 
-import torch
-
-from signalry.agents.emergent.channel import END
+from signalry.analysis.evaluator import Evaluator
 from signalry.analysis.lexicon import Feature
-from signalry.analysis.play import Arena
-from signalry.worlds.world import Concept, Illustrated
+from signalry.worlds.concepts.scheme import Concept
 
 _IMAGES = 6000  # about 200 of each kind of ShapeWorld object
 
@@ -26,18 +24,16 @@ def concept_features(concepts: Sequence[Concept]) -> dict[str, list[Feature]]:
     return {concept.name: features(concept) for concept in concepts}
 
 
-def pick_rates(arena: Arena, message: Sequence[int]) -> tuple[dict[str, float], int]:
+def pick_rates(evaluator: Evaluator, message: Sequence[int]) -> tuple[dict[str, float], int]:
     """How often the student picks each kind of object on test boards, and of how many images."""
-    length = arena.pair.teacher.channel.length
-    symbols = torch.tensor([*message, *[END] * (length - len(message))])
     shown: Counter[str] = Counter()
     picked: Counter[str] = Counter()
-    kind = arena.world.kind if isinstance(arena.world, Illustrated) else arena.supply.item_name
-    games = arena.available(_IMAGES // (2 * arena.game.set_size))
-    for played in arena.play(range(games), listen=False):
-        side = played.deal.listener
-        picks = arena.hear(side.boards, symbols.expand(len(side.items), -1))
-        shown.update(map(kind, side.items.flatten().tolist()))
-        picked.update(map(kind, side.items[picks].tolist()))
+    games = evaluator.available(_IMAGES // (2 * evaluator.game.distractors))
+    for deal, _ in evaluator.deals(range(games), listener=False):
+        boards = deal.listener.boards
+        picks = evaluator.listen(boards, [message] * len(boards.names))
+        kinds = list(map(evaluator.dataset.kind, chain.from_iterable(boards.names)))
+        shown.update(kinds)
+        picked.update(compress(kinds, picks.flatten().tolist()))
     rates = {name: picked[name] / shown[name] for name in sorted(shown)}
     return dict(sorted(rates.items(), key=lambda rate: -rate[1])), shown.total()

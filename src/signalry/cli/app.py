@@ -1,12 +1,13 @@
 """The `signalry` command: its subcommands, and how errors end it."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import signalry
-from signalry.cli import analyze, fetch, learn, live, probes, report, runs, sweep
+from signalry.cli import analyze, fetch, learn, live, play, probes, report, runs, sweep
 
 app = typer.Typer(
     help="Communication games, for studying how language arises and is learned.",
@@ -42,6 +43,7 @@ app.command()(probes.acre)
 app.command()(probes.lexicon)
 app.command()(report.report)
 app.command()(learn.learn)
+app.command()(play.play)
 app.command()(fetch.fetch)
 app.command()(sweep.sweep)
 app.command()(live.serve)
@@ -51,9 +53,16 @@ app.command()(live.export)
 app.command()(live.forget)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"signalry: warning: {message}", file=sys.stderr)
+
+
 def main() -> None:
     try:
-        app(prog_name="signalry")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", signalry.SignalryWarning)
+            warnings.showwarning = _show_warning
+            app(prog_name="signalry")
     except (signalry.SignalryError, OSError) as error:
         print(f"signalry: {error}", file=sys.stderr)
         sys.exit(2)

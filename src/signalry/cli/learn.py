@@ -13,13 +13,17 @@ from signalry.cli.study_tables import show_study
 
 def learn(
     out: Annotated[Path, typer.Option(help="The study's folder.")],
-    world: options.StudyWorld = None,
-    data: options.StudyData = None,
-    game: options.StudyGame = None,
+    world: options.World = None,
+    data: options.Data = None,
+    game: options.Game = None,
+    board: options.Board = None,
+    partner: options.Partner = None,
     agent: options.Agent = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     systems: options.Systems = None,
-    rounds: Annotated[int | None, typer.Option(help="4 if unset.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(help="Rounds of play and training; 4 if unset.")
+    ] = None,
     seed_games: options.SeedGames = None,
     config: Config = None,
     seed: Seed = None,
@@ -29,12 +33,17 @@ def learn(
     log: Log = None,
     json: Json = False,
 ) -> None:
-    """Have systems play in English with simulated partners, and learn from the outcomes."""
+    """Have systems play in English with simulated partners, and learn from the outcomes.
+
+    By default they play the ref game on ShapeWorld.
+    """
     settings = options.settings(
         assignments,
         world=world,
         data=data,
         game=game,
+        board=board,
+        partner=partner,
         agent=agent,
         recipe=recipe,
         systems=systems,

@@ -20,16 +20,20 @@ Text = str | None
 def serve(
     source: Source,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="0 takes any that is free.")] = 8000,
+    port: Annotated[int, typer.Option(help="The port; 0 takes any that is free.")] = 8000,
     database: Annotated[
-        Text, typer.Option(metavar="URL", help="postgresql://USER@HOST/NAME.")
+        Text, typer.Option(metavar="URL", help="Keep players in postgresql://USER@HOST/NAME.")
     ] = None,
-    world: options.StudyWorld = None,
-    data: options.StudyData = None,
-    game: options.StudyGame = None,
+    world: options.World = None,
+    data: options.Data = None,
+    game: options.Game = None,
+    board: options.Board = None,
+    partner: options.Partner = None,
     agent: options.Agent = None,
     systems: options.Systems = None,
-    seed_from: Annotated[Text, typer.Option(help="simulated (the default) or people.")] = None,
+    seed_from: Annotated[
+        Text, typer.Option(help="Who plays the seed trials: simulated or people.")
+    ] = None,
     seed_games: options.SeedGames = None,
     config: Config = None,
     seed: Seed = None,
@@ -41,6 +45,8 @@ def serve(
         world=world,
         data=data,
         game=game,
+        board=board,
+        partner=partner,
         agent=agent,
         systems=systems,
         seed_from=seed_from,
@@ -60,8 +66,10 @@ def advance(study: StudyPath, json: Json = False) -> None:
 
 def deploy(
     study: StudyPath,
-    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="Such as full.")],
-    version: Annotated[str, typer.Argument(metavar="VERSION", help="Such as full-1 or seed.")],
+    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="The system, such as full.")],
+    version: Annotated[
+        str, typer.Argument(metavar="VERSION", help="Its model, such as full-1 or seed.")
+    ],
     json: Json = False,
 ) -> None:
     """Roll a system back, or deploy a model that failed its check. This opens a new round."""

@@ -13,13 +13,17 @@ from signalry.core import SignalryError, merge
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-TestGames = Annotated[int | None, typer.Option(help="Games for accuracy.")]
+TestGames = Annotated[int | None, typer.Option(help="How many games to measure accuracy on.")]
 Data = Annotated[Path | None, typer.Option(help="The world's folder, archive or table.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Continue what is there.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what was trained there.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with the work that is in the folder.")
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace what was trained in the folder.")
+]
 Log = Annotated[str | None, typer.Option(help="Also log to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,
@@ -27,13 +31,24 @@ Set = Annotated[
 ]
 
 
-# Of a study.
-StudyWorld = Annotated[str | None, typer.Option(help="shapeworld (the default) or tangrams.")]
-StudyData = Annotated[Path | None, typer.Option(help="KiloGram's folder, if not fetched.")]
-StudyGame = Annotated[str | None, typer.Option(help="ref (the default), setref or concept.")]
-Agent = Annotated[str | None, typer.Option(help="compact, or an Idefics-family model.")]
-Systems = Annotated[str | None, typer.Option(help="Of full,no-ji,no-ds,baseline.")]
-SeedGames = Annotated[Path | None, typer.Option(help="Real games to start from.")]
+World = Annotated[
+    str | None, typer.Option(help="shapeworld, tangrams, birds, folder, table or module:Class.")
+]
+Game = Annotated[str | None, typer.Option(help="ref, setref, concept or module:Class.")]
+Board = Annotated[int | None, typer.Option(help="Places on a board, from 2 to 20.")]
+Partner = Annotated[
+    str | None,
+    typer.Option(metavar="WHO", help="Who stands in for people; any player that `play` takes."),
+]
+Agent = Annotated[
+    str | None, typer.Option(help="compact (the default), or a vision-language model.")
+]
+Systems = Annotated[
+    str | None, typer.Option(help="Which to compare, from full,no-ji,no-ds,baseline.")
+]
+SeedGames = Annotated[
+    Path | None, typer.Option(help="People's real games, to take the seed trials from.")
+]
 
 
 # How to read a file of messages.
@@ -41,9 +56,13 @@ Message = Annotated[str | None, typer.Option(metavar="COL", help="The column of 
 Meaning = Annotated[
     list[str] | None, typer.Option(metavar="COL[,COL...]", help="The columns of meanings.")
 ]
-Group = Annotated[str | None, typer.Option(metavar="COL", help="Also for each value of it.")]
-Symbols = Annotated[str | None, typer.Option(help="numbers, words or letters.")]
-EndMark = Annotated[str | None, typer.Option(metavar="SYMBOL", help="The end mark.")]
+Group = Annotated[
+    str | None, typer.Option(metavar="COL", help="Also measure each value of this column.")
+]
+Symbols = Annotated[str | None, typer.Option(help="Split messages into numbers, words or letters.")]
+EndMark = Annotated[
+    str | None, typer.Option(metavar="SYMBOL", help="The symbol that ends a message.")
+]
 
 # Arguments of the Python calls, which `--set` must not reach.
 _NOT_SETTINGS = {"out", "config", "resume", "overwrite", "log", "progress"}

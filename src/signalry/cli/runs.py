@@ -21,12 +21,12 @@ from signalry.cli.options import (
     TestGames,
 )
 from signalry.cli.study_tables import show_study
-from signalry.experiments.folder import StudyFolder
+from signalry.experiments.folders import StudyFolder
 
-Steps = Annotated[int | None, typer.Option(help="Updates of the weights.")]
+Steps = Annotated[int | None, typer.Option(help="How many times to update the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
-OtherGame = Annotated[str | None, typer.Option(help="ref, setref or concept; the run's if unset.")]
-Checkpoint = Annotated[str, typer.Option(help="best or last.")]
+OtherGame = Annotated[str | None, typer.Option(help="The game to play, if not the run's own.")]
+Checkpoint = Annotated[str, typer.Option(help="Which saved weights to use: best or last.")]
 
 
 def demo(
@@ -48,10 +48,8 @@ def demo(
 
 def train(
     out: Annotated[Path, typer.Option(help="The run's folder.")],
-    world: Annotated[
-        str | None, typer.Option(help="shapeworld, birds, folder, table or module:Class.")
-    ] = None,
-    game: Annotated[str | None, typer.Option(help="ref, setref or concept (the default).")] = None,
+    world: options.World = None,
+    game: options.Game = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default), best or paper.")] = None,
     data: Data = None,
     config: Config = None,
@@ -64,7 +62,7 @@ def train(
     log: Log = None,
     json: Json = False,
 ) -> None:
-    """Train a teacher and a student, then test them."""
+    """Train a teacher and a student, then test them. The default is ShapeWorld's concept game."""
     settings = options.settings(
         assignments,
         world=world,
@@ -93,11 +91,11 @@ def evaluate(
     game: OtherGame = None,
     data: Data = None,
     test_games: TestGames = None,
-    messages: Annotated[int | None, typer.Option(help="Messages for language figures.")] = None,
+    messages: Annotated[int | None, typer.Option(help="How many messages to measure.")] = None,
     seed: Seed = None,
     checkpoint: Checkpoint = "best",
     device: Device = "auto",
-    games: Annotated[Path | None, typer.Option(help="For a study: people's real games.")] = None,
+    games: Annotated[Path | None, typer.Option(help="Test a study's models on real games.")] = None,
     mauve: Annotated[bool, typer.Option("--mauve", help="For a study: add MAUVE.")] = False,
     json: Json = False,
 ) -> None:

@@ -77,7 +77,7 @@ def named(value: Any) -> Any:
 
 def find(setting: str, name: str, base: type[T]) -> type[T]:
     """The subclass of `base` that a name stands for."""
-    found = _source(given[name]) if name in given else _imported(setting, name)
+    found = definition(given[name]) if name in given else _imported(setting, name)
     if not (isinstance(found, type) and issubclass(found, base) and found is not base):
         raise SignalryError(
             f"{setting} = {name!r}: that is not a subclass of signalry.custom.{base.__name__}"
@@ -105,7 +105,7 @@ def create(setting: str, name: str, base: type[T], *supplied: Any) -> T:
 
 def function(setting: str, name: str, base: type) -> Any:
     """An instance of `base`, or a plain function if a Python call was given one by this name."""
-    if name in given and not isinstance(found := _source(given[name]), type):
+    if name in given and not isinstance(found := definition(given[name]), type):
         return given[name]
     if name in given and not issubclass(found, base) and not isinstance(given[name], type):
         return given[name]  # any other callable object
@@ -139,7 +139,7 @@ def _is_code(value: Any) -> bool:
     return callable(value) or isinstance(value, Configurable)
 
 
-def _source(code: Any) -> Any:
+def definition(code: Any) -> Any:
     """The class or function that defines it."""
     code = code.func if isinstance(code, partial) else code
     return code if isinstance(code, type) or inspect.isroutine(code) else type(code)
@@ -155,7 +155,7 @@ def _remember(code: Any, suffix: str = "") -> str:
 
 
 def _name(code: Any) -> str:
-    source = _source(code)
+    source = definition(code)
     name = f"{source.__module__ or '__main__'}:{re.sub('[<>]', '', source.__name__)}"
     if source is code:
         return name
@@ -217,7 +217,3 @@ def _imported(setting: str, name: str) -> Any:
             "only be passed from Python"
         )
     return found
-
-
-def own_class(setting: str, name: str, base: type[T]) -> type[T]:
-    return find(setting, name, base)

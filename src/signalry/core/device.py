@@ -8,6 +8,8 @@ import torch
 
 from signalry.core.errors import SignalryError
 
+CPU = torch.device("cpu")
+
 
 @dataclass(frozen=True)
 class Machine:

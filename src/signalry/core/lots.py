@@ -1,4 +1,4 @@
-"""Drawing lots for a split. It needs no torch."""
+"""A random order that needs no torch, for splits."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 def hashed_order(names: Iterable[str], split_seed: int) -> list[str]:
     """In a random order. Hashing keeps it the same in every environment."""
 
-    def lot(name: str) -> bytes:
+    def key(name: str) -> bytes:
         return hashlib.sha256(f"{split_seed} {name}".encode(errors="replace")).digest()
 
-    return sorted(names, key=lot)
+    return sorted(names, key=key)

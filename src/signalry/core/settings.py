@@ -44,7 +44,7 @@ def python_number(value: Any) -> Any:
         return {key: python_number(inner) for key, inner in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(python_number, value))
-    return value.tolist() if type(value).__module__ == "numpy" else value
+    return value.tolist() if type(value).__module__ in ("numpy", "torch") else value
 
 
 def keys(kind: type[Settings]) -> list[str]:

@@ -20,19 +20,24 @@ from signalry.core.files import reading
 _PLAIN = (bool, int, float, str, tuple, type(None))
 
 
-def source_hash(name: str) -> str:
+def source_hash(name: str) -> str | None:
     """Covers the module that defines it and the user's other modules that it imports.
 
     Comments and layout do not count. Code from a notebook has no file, so its bytecode is used.
+    It is None if the code cannot be found here.
     """
-    if name in code.given:
+    if name in code.given and not code.importable(code.definition(code.given[name])):
         parts = list(_of_object(code.given[name], set()))
     elif name.startswith("__main__:"):
-        attribute = name.removeprefix("__main__:").partition("(")[0]
-        parts = list(_of_object(getattr(sys.modules["__main__"], attribute, None), set()))
+        found = getattr(sys.modules["__main__"], re.split(r"[:(#]", name)[1], None)
+        parts = list(_of_object(found, set())) if found else []
     else:
         parts = list(_of_module(name.partition(":")[0], set(), named=True))
-    return hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:16]
+    return (
+        hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:16]
+        if parts
+        else None
+    )
 
 
 def _of_module(module: str, visited: set[Any], *, named: bool = False) -> Iterator[str]:
@@ -103,7 +108,7 @@ def _of_object(value: Any, visited: set[Any]) -> Iterator[str]:
         parts = [hashlib.sha256(value.tobytes()).hexdigest()]
     else:  # an instance, or a wrapper such as a partial, a property or a method
         wrapped = (getattr(value, key, None) for key in ("func", "fget", "__func__", "__wrapped__"))
-        parts = [type(value), *wrapped]
+        parts = [type(value), *filter(callable, wrapped)]
     for part in parts:
         yield from _of_object(part, visited)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, showing_progress
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.folders import RunFolder
 from signalry.formats.language import Language, group_name, read_language
 from signalry.records.analysis import Analysis, Conventions, Reading
 

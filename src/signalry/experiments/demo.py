@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, progress_bar, showing_progress
-from signalry.experiments.config import GAMES, resolve
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.config import with_absolute_paths
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import Run, train
 from signalry.experiments.studies.study import Study
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 from signalry.experiments.sweeps.local import LocalWorkers
+from signalry.games.settings import GAMES
 
 STUDY: dict[str, Any] = {
     "schedule": {"first_round": 300, "growth": 100, "held_out_trials": 100, "probe_trials": 200}
@@ -38,7 +40,10 @@ def demo(
         raise SignalryError("the demo plays all three games; leave game out, or use `train`")
     folders = {game: RunFolder(Path(out) / game) for game in GAMES}
     going_on = {game: folder.started and not overwrite for game, folder in folders.items()}
-    config = resolve(None, settings, folders["setref"].config() if going_on["setref"] else None)
+    settings = with_absolute_paths(settings, Path())
+    config = RunConfig.resolve(
+        None, settings, folders["setref"].config() if going_on["setref"] else None
+    )
     study = Path(out) / "study"
     job = partial(Job, tests={}, log=None, overwrite=overwrite)
     jobs = [

@@ -1,120 +1,182 @@
-"""The folders of runs and of studies."""
+"""The folder of an experiment: its manifest, config, lock and results, and how it resumes."""
 
 import json
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
-from signalry.core import Format, parse, reading, write
-from signalry.experiments.config import Config
-from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.tracking import scalars
-from signalry.experiments.workspace import Workspace
-from signalry.records import acre
-from signalry.records.corpus import Corpus, read_corpus, write_corpus
-from signalry.records.evaluation import Evaluation
-from signalry.records.study_results import StudyResults
+import tomli_w
+from pydantic import BaseModel
 
-_METRICS = Format("metrics", 1)
-_COUNTS = ("games", "messages", "round", "trials")  # which say nothing on a chart
+from signalry.core import Format, SignalryError, flatten, parse, reading, warn, write
+from signalry.core.files import PARTIAL, locked
+from signalry.core.source import source_hash
+from signalry.experiments import config, tracking
+from signalry.experiments.config import ExperimentConfig
 
-
-class RunFolder(Workspace[Config, Evaluation]):
-    format, results_format = Format("run", 1), Format("results", 1)
-    command = "train"
-    config_type, results_type = Config, Evaluation
-    products = (
-        "evaluations/*.json",
-        acre.FILE,
-        "corpus.json.gz",
-        "metrics.jsonl",
-        "last.safetensors",
-        "best.safetensors",
-    )
-    final_setting = "evaluation.messages"
-    _rows_tracked = 0
-
-    @property
-    def has_history(self) -> bool:
-        return (self.path / "metrics.jsonl").exists()
-
-    def checkpoint(self, name: str) -> Path:
-        return self.path / f"{name}.safetensors"
-
-    def write_history(self, history: list[dict[str, Any]]) -> None:
-        lines = (json.dumps(row | _METRICS.stamp) + "\n" for row in history)
-        write(self.path / "metrics.jsonl", "".join(lines))
-        self._track_history(history)
-
-    def history(self) -> list[dict[str, Any]]:
-        path = self.path / "metrics.jsonl"
-        with reading(path, "a run's metrics"):
-            return [_METRICS.check(json.loads(row), path) for row in path.read_bytes().splitlines()]
-
-    def finish(self, results: Evaluation, corpus: Corpus) -> None:
-        write_corpus(self.path / "corpus.json.gz", corpus)
-        self._track_history(history := self.history())
-        self._track(history[-1]["step"], _charted("test", results.model_dump()))
-        self.write_results(results)
-
-    def evaluation(self, name: str | None) -> Path:
-        """Where a further test is kept; for None, the one that ended the run."""
-        return self.path / "evaluations" / f"{name}.json" if name else self._results
-
-    def write_evaluation(self, name: str, arguments: dict[str, Any], result: Evaluation) -> None:
-        content = {"arguments": arguments} | result.model_dump()
-        self._write_json(self.evaluation(name), self.results_format, content)
-
-    def read_evaluation(self, name: str | None) -> Evaluation:
-        return self._read_results(self.evaluation(name))
-
-    def corpus(self) -> Corpus:
-        return read_corpus(self.path / "corpus.json.gz")
-
-    def _track_history(self, history: list[dict[str, Any]]) -> None:
-        for row in history[self._rows_tracked :]:
-            for section in ("training", "validation"):
-                self._track(row["step"], _charted(section, row[section]))
-        self._rows_tracked = len(history)
+C = TypeVar("C", bound=ExperimentConfig)
+R = TypeVar("R", bound=BaseModel)
 
 
-class StudyFolder(Workspace[StudyConfig, StudyResults]):
-    format, results_format = Format("study", 1), Format("study results", 1)
-    command = "learn"
-    config_type, results_type = StudyConfig, StudyResults
-    products = ("trials.sqlite*", "models/*.safetensors")
-    final_setting = "schedule.probe_trials"
+class Work(Protocol):
+    def facts(self) -> dict[str, Any]:
+        """For the manifest."""
 
-    def start(self, settings: StudyConfig, facts: dict[str, Any]) -> None:
-        super().start(settings, facts | {"settings": settings.model_dump()})
+    def complete(self) -> None: ...
 
-    def config(self) -> StudyConfig:
-        """Refuses an edited config, under which stored trials would mean something else."""
-        settings = super().config()
-        begun = parse(StudyConfig, self.manifest().get("settings", {}), str(self._manifest))
-        begun.check_same(settings, self._manifest)
-        return settings
 
-    def write_results(self, results: StudyResults) -> None:
-        rows = [(name, row) for name, system in results.systems.items() for row in system.rounds]
-        for system, row in sorted(rows, key=lambda pair: pair[1].round):
-            self._track(row.round, _charted(f"{system}, {results.partner} partner", dict(row)))
-        super().write_results(results)
+class ExperimentFolder(Generic[C, R]):
+    format: Format  # its name also names the manifest, as in run.json
+    results_format: Format
+    command: str
+    config_type: type[C]
+    results_type: type[R]
+    # Patterns for the files that are made on the way, the latest first.
+    products: tuple[str, ...]
+    # Defaults would mend a truncated config in silence, so its final setting must be there.
+    final_setting: str
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = path / f"{self.format.name}.json"
+        self._config = path / "config.toml"
+        self._results = path / "results.json"
+        self._track: tracking.Tracker = tracking.untracked
 
     @property
-    def database(self) -> Path:
-        return self.path / "trials.sqlite"
+    def is_one(self) -> bool:
+        return self._manifest.exists()
 
-    def model(self, version: str) -> Path:
-        return self.path / "models" / f"{version}.safetensors"
+    @property
+    def started(self) -> bool:
+        return self._manifest.exists() and self._config.exists()
 
+    @property
+    def finished(self) -> bool:
+        return self._results.exists()
 
-def _charted(section: str, figures: dict[str, Any]) -> dict[str, float]:
-    return scalars(section, {key: value for key, value in figures.items() if key not in _COUNTS})
+    def carry_out(
+        self,
+        settings: C,
+        work: Callable[[], Work],
+        *,
+        resume: bool,
+        overwrite: bool = False,
+        log: str | None = None,
+    ) -> None:
+        """Starts or resumes the work, unless it has finished. Refuses what would do harm."""
+        if resume and overwrite:
+            raise SignalryError("--resume and --overwrite contradict each other; choose one")
+        tracking.check_tracker(log)
+        if resume:
+            self.check_resumable(settings)
+            if self.finished:
+                return
+        else:
+            self.check_free(overwrite=overwrite)
+        loaded = work()
+        with self.locked():
+            if not resume:
+                # Again, because another process may have started here while this one loaded.
+                self.check_free(overwrite=overwrite)
+                self._start(settings, loaded.facts())
+            with tracking.tracking(log, self.path, self.config().model_dump()) as self._track:
+                loaded.complete()
 
+    def check_resumable(self, wanted: C) -> None:
+        for key, (was, now) in self.config().differences(wanted).items():
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot go on "
+                f"with {now!r}; leave that setting out, or name a new folder"
+            )
+        for name, began_with in self.manifest().get("code", {}).items():
+            if name in wanted.own_code() and source_hash(name) not in (began_with, None):
+                warn(
+                    f"the code of {name} has changed since the {self.format.name} at {self.path} "
+                    "began, so what it holds is from the old code; --overwrite starts anew"
+                )
 
-def check_not_stored(out: Path) -> None:
-    """Refuses an output that would replace a file of any run or study."""
-    for parent in out.resolve().parents[:2]:
-        for folder in (RunFolder(parent), StudyFolder(parent)):
-            if folder.is_one:
-                folder.check_not_own(out)
+    def check_free(self, *, overwrite: bool) -> None:
+        """Refuses to start here if that would replace anything unasked."""
+        with reading(self.path, f"a folder for a {self.format.name}"):
+            names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
+        if self._manifest.exists():
+            self.manifest()
+            if not overwrite and self._own_files() != [self._manifest]:
+                raise SignalryError(
+                    f"{self.path} already holds a {self.format.name}; add --resume to continue "
+                    "it or --overwrite to replace it, or name another folder"
+                )
+        elif any(not (name.startswith(".") or name.endswith(PARTIAL)) for name in names):
+            raise SignalryError(f"{self.path} holds other files; name a new or empty folder")
+
+    def check_not_own(self, out: Path) -> None:
+        if out.resolve() in [path.resolve() for path in self._own_files()]:
+            raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
+
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path, f"another process is training in {self.path}")
+
+    def _start(self, settings: C, facts: dict[str, Any]) -> None:
+        for path in self._own_files():
+            path.unlink()
+        versions = {name: version(name) for name in ("signalry", "torch", "numpy")}
+        versions |= {"python": platform.python_version(), "platform": platform.platform()}
+        own = {name: source_hash(name) for name in settings.own_code()}
+        self._write_json(self._manifest, self.format, {"versions": versions, "code": own} | facts)
+        stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
+        write(self._config, tomli_w.dumps(stored))
+
+    def manifest(self) -> dict[str, Any]:
+        if not self._manifest.exists():
+            raise SignalryError(
+                f"there is no {self.format.name} at {self.path} (no {self._manifest.name}); "
+                f"`signalry {self.command}` without --resume starts one"
+            )
+        return self._read_json(self._manifest, self.format)
+
+    def threads(self) -> int:
+        """How many it began with. Sums depend on that, so resuming keeps it."""
+        with reading(self._manifest, f"a Signalry {self.format.name} file"):
+            return int(self.manifest()["threads"])
+
+    def config(self) -> C:
+        self.manifest()
+        stored = config.read_settings(self._config)
+        if self.final_setting not in flatten(stored):
+            raise SignalryError(
+                f"{self._config} is cut short or is not a {self.format.name}'s config; restore it"
+            )
+        return parse(self.config_type, stored, str(self._config))
+
+    def write_results(self, results: R) -> None:
+        self._write_json(self._results, self.results_format, results.model_dump())
+
+    def results(self) -> R:
+        if not self.finished:
+            raise SignalryError(
+                f"the {self.format.name} at {self.path} has not finished; --resume continues it"
+            )
+        return self._read_results(self._results)
+
+    def _read_results(self, path: Path) -> R:
+        with reading(path, f"a {self.format.name}'s results"):
+            return self.results_type.model_validate(self._read_json(path, self.results_format))
+
+    def _own_files(self) -> list[Path]:
+        """In an order of removal that, if it is cut off, leaves a valid folder or none."""
+        patterns = (*tracking.PRODUCTS, *self.products)
+        made = [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
+        return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]
+
+    @staticmethod
+    def _write_json(path: Path, kind: Format, content: dict[str, Any]) -> None:
+        write(path, json.dumps(kind.stamp | content, indent=2) + "\n")
+
+    @staticmethod
+    def _read_json(path: Path, kind: Format) -> dict[str, Any]:
+        with reading(path, f"a Signalry {kind.name} file"):
+            return kind.check(json.loads(path.read_bytes()), path)

@@ -3,9 +3,11 @@
 from typing import Any
 
 from signalry.core import merge
+from signalry.worlds.registry import Traits
 
 Recipe = dict[str, Any]
 
+FAST_BACKBONE = "facebook/dinov2-small"
 _SMALL: Recipe = {
     "threads": 1,  # its layers are too small to gain much from more
     "channel": {"exploration": 0.0},
@@ -34,7 +36,7 @@ _ON_SHAPEWORLD: dict[str, Recipe] = {
     "best": merge(_FAST, {"steps": 2500, "channel": {"length_cost": 0.03, "entropy_cost": 0.15}}),
 }
 
-# For birds, folders, tables and users' own worlds.
+# For tangrams, birds, folders, tables and users' own worlds.
 _ON_ITEMS: dict[str, Recipe] = {
     "paper": {
         "set_size": 5,
@@ -47,7 +49,7 @@ _ON_ITEMS: dict[str, Recipe] = {
     "fast": merge(
         _SMALL,
         {
-            "backbone": "facebook/dinov2-small",
+            "backbone": FAST_BACKBONE,
             "set_size": 5,
             "steps": 1000,
             "channel": {"vocabulary": 20, "length": 7, "temperature": 2.0},
@@ -70,15 +72,13 @@ _FAST_ON_CLASSES: Recipe = {
 }
 
 
-def recipe_for(recipe: str, world: str) -> Recipe:
-    if world == "shapeworld":
+def run_recipe(recipe: str, world: Traits) -> Recipe:
+    if world.drawn:
         return _ON_SHAPEWORLD.get(recipe, {})
     # Nothing better than fast is known for other worlds.
     recipe = "fast" if recipe == "best" else recipe
-    # Flips, jittered colours and blends suit birds, but may change what other items mean.
-    augment = world == "birds"
-    on_classes = _FAST_ON_CLASSES if recipe == "fast" and world in ("birds", "folder") else {}
-    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": augment})
+    on_classes = _FAST_ON_CLASSES if recipe == "fast" and world.classes else {}
+    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": world.augment})
 
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {

@@ -1,1 +1,1 @@
-"""Dealing boards from any world, and scoring picks."""
+"""Games, which deal boards from any world and score picks, and the players who play them."""

@@ -1,61 +1,209 @@
-"""The rules of the ref, setref and concept games: dealing and scoring."""
+"""The base of every game, Signalry's and users' alike. Only a game says what is right."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from signalry.core.random import uniform
-from signalry.games.boards import Boards, Deal, Side
-from signalry.worlds.world import Examples, Size, Supply
+from signalry.core import SignalryError
+from signalry.core.code import Configurable
+from signalry.core.random import integers, numpy_stream
+from signalry.games.boards import Deal, Side
+from signalry.games.settings import MAX_BOARD
+from signalry.records.live import Layout
+from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
+from signalry.worlds.concepts.scheme import Concept, Stage
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.sources import InputSpec
+from signalry.worlds.item import Item
 
 
-@dataclass(frozen=True)
-class Game:
-    name: str
-    set_size: int
-    new_images: int = 0  # how many of the listener's targets, and distractors, are its own
-    forced_choice: bool = False
+class Game(Configurable):
+    """Deals trials and scores picks. A game of your own defines `deal`."""
 
-    @property
-    def single_objects(self) -> bool:
-        return self.name == "ref"
+    many_picks = False
+    """Whether the listener may pick any number of places. If not, it picks exactly one."""
+    name = ""
+    """As trials record it; the name of the class if empty."""
+    # These two decide the split. The built-in games of sets hold out concepts, and others items.
+    single_objects = True
+    distractors = 9
 
-    def deal(self, supply: Supply, games: range, rng: torch.Generator) -> Deal:
-        shared = self.set_size - self.new_images
-        sizes = [Size(1 if self.single_objects else shared, shared)] if shared else []
-        if self.new_images:
-            sizes += [Size(self.new_images, self.new_images)] * 2
-        concepts, drawn = supply.draw(games, sizes, rng)
-        if self.new_images and shared:
-            drawn = [drawn[0] + own for own in drawn[1:]]
-        if self.single_objects and not self.forced_choice:
-            drawn = [replace(drawn[0], targets=drawn[0].targets.expand(-1, self.set_size))]
-        return Deal(concepts, _lay_out(drawn[0], rng), _lay_out(drawn[-1], rng))
+    def deal(self, items: Sequence[Item], rng: np.random.Generator) -> Layout:
+        """One trial, made with `lay_out`. `items` are all for training, or all held out."""
+        raise SignalryError(f"{type(self).__name__} should define deal(items, rng)")
 
-    def picks(self, scores: Tensor) -> Tensor:
-        if self.forced_choice:
-            return torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1, True)
-        return scores > 0
+    @staticmethod
+    def lay_out(
+        rng: np.random.Generator,
+        board: Sequence[Item | str],
+        targets: Iterable[Item | str],
+        *,
+        listener_board: Sequence[Item | str] | None = None,
+        concept: str | None = None,
+    ) -> Layout:
+        """Shuffles each player's board. The targets are those of `targets` that are on it."""
+        speaker, listener = (_shuffled(one, rng) for one in (board, listener_board or board))
+        return layout_of(speaker, listener, set(_names(targets)), concept)
+
+    def success(self, picks: Tensor, targets: Tensor) -> Tensor:
+        """For each row of (trials, places) booleans, whether exactly the targets were picked."""
+        return (picks == targets).all(1)
 
     def accuracy(self, picks: Tensor, targets: Tensor) -> Tensor:
-        """For each game: the share of images judged rightly, or 0 or 1 under forced choice."""
-        right = picks == targets
-        return right.all(1).float() if self.forced_choice else right.float().mean(1)
+        """For each row, the share of pictures judged rightly; with one pick, its success."""
+        if self.many_picks:
+            return (picks == targets).float().mean(1)
+        return self.success(picks, targets).float()
 
     def loss(self, scores: Tensor, targets: Tensor) -> Tensor:
-        """Cross-entropy for each game."""
+        """For each row, the cross-entropy that trains an emergent student's scores."""
         scores, truth = scores.float(), targets.float()
-        if self.forced_choice:
+        if not self.many_picks:
             return -(scores.log_softmax(1) * truth).sum(1)
         return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none").mean(1)
 
+    # The rest is not for users to override.
 
-def _lay_out(examples: Examples, rng: torch.Generator) -> Side:
-    """In a random order, so that a place on the board says nothing."""
-    index = torch.cat([examples.targets, examples.distractors], 1)
-    order = uniform(rng, *index.shape).argsort(1)
-    index = index.gather(1, order)
-    targets = order < examples.targets.shape[1]
-    return Side(Boards(examples.pictures, index), targets, examples.items[index])
+    @property
+    def title(self) -> str:
+        return self.name or type(self).__name__
+
+    def picks(self, scores: Tensor) -> Tensor:
+        if self.many_picks:
+            return scores > 0
+        return torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1, True)
+
+    def outcomes(self, picks: Tensor, targets: Tensor) -> list[dict[str, Any]]:
+        """For each row, the `outcome` and `accuracy` that its trial records."""
+        figures = (self.success(picks, targets).tolist(), self.accuracy(picks, targets).tolist())
+        return [
+            {
+                "outcome": "success" if success else "failure",
+                "accuracy": round(accuracy, 6) if self.many_picks else None,
+            }
+            for success, accuracy in zip(*figures, strict=True)
+        ]
+
+    def dealer(
+        self, dataset: Dataset, *, held_out: bool
+    ) -> Callable[[np.random.Generator], Layout]:
+        """Deals single trials of named items, as studies and people play them."""
+        items = list(map(dataset.item, dataset.part(held_out=held_out)))
+
+        def deal(rng: np.random.Generator) -> Layout:
+            layout = self._checked(self.deal(items, rng), dataset)
+            return layout.but(seen=not held_out) if layout.concept else layout
+
+        return deal
+
+    def deal_again(self, layout: Layout, rng: np.random.Generator) -> Layout | None:
+        """Another trial on the same boards, if the game allows that."""
+        return None
+
+    def batches(
+        self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any
+    ) -> "Batches":
+        """Deals a run's games. `sampling` holds the options of `Dataset.sampler`."""
+        return _SingleDeals(self, dataset, stage, spec)
+
+    def _checked(self, layout: object, dataset: Dataset) -> Layout:
+        if not isinstance(layout, Layout):
+            raise SignalryError(
+                f"{self.title}.deal should return self.lay_out(rng, board, targets)"
+            )
+        sides = {
+            "speaker": (layout.speaker_board, layout.speaker_targets),
+            "listener": (layout.listener_board, layout.listener_targets),
+        }
+        for role, (board, targets) in sides.items():
+            for name in board:
+                dataset.resolve(name)
+            if not 2 <= len(board) <= MAX_BOARD:
+                raise SignalryError(
+                    f"{self.title} dealt the {role} {len(board)} items, not 2 to {MAX_BOARD}"
+                )
+            if not targets or (len(targets) > 1 and not self.many_picks):
+                raise SignalryError(
+                    f"{self.title} dealt the {role} {len(targets)} targets; a board needs one, or "
+                    "at least one if the game has many_picks = True"
+                )
+        return layout
+
+
+class Batches(Protocol):
+    """The games of one stage of a run."""
+
+    @property
+    def limit(self) -> int | None:
+        """How many games there are, or None if they never run out."""
+
+    @property
+    def concepts(self) -> Sequence[Concept]:
+        """The dataset's, if the games are about those."""
+
+    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
+        """Without `listener`, only the speaker's side has to be right."""
+
+
+class _SingleDeals:
+    """Batches of any game, dealt one trial at a time. Its unseen games use held-out items."""
+
+    limit, concepts = None, ()
+
+    def __init__(self, game: Game, dataset: Dataset, stage: Stage, spec: InputSpec) -> None:
+        self._game, self._dataset, self._spec, self._training = (
+            game,
+            dataset,
+            spec,
+            stage == "train",
+        )
+        self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
+        self._unseen = UNSEEN_PATTERN[stage]
+
+    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
+        dealing = numpy_stream(int(integers(rng, 0, 2**62)))
+        unseen = [self._unseen[game % len(self._unseen)] for game in games]
+        layouts = [self._dealers[side](dealing) for side in unseen]
+        deal = Deal.of(self._dataset, layouts)
+        speaker, hearer = (self._with_inputs(side, rng) for side in (deal.speaker, deal.listener))
+        return Deal(speaker, hearer, lambda: list(map(self._concept, layouts, unseen)))
+
+    def _with_inputs(self, side: Side, rng: torch.Generator) -> Side:
+        inputs = side.boards.inputs(self._spec, rng if self._training else None)
+        boards = replace(side.boards, sampled=inputs, spec=self._spec)
+        return Side(boards, side.targets.to(self._spec.device))
+
+    def _concept(self, layout: Layout, unseen: int) -> Concept:
+        """The one that the game names, or else the kinds of its targets."""
+        if layout.concept:
+            return Concept(layout.concept, self._game.title, not unseen)
+        names = [layout.speaker_board[place] for place in layout.speaker_targets]
+        items = (self._dataset.items[self._dataset.numbers[name]] for name in names)
+        features = {(key, f"{key}={value}") for i in items for key, value in i.attributes.items()}
+        kinds = "; ".join(sorted(set(map(self._dataset.kind, names))))
+        return Concept(kinds, self._game.title, not unseen, features=tuple(sorted(features)))
+
+
+def layout_of(
+    speaker: list[str], listener: list[str], targets: Collection[str], concept: str | None = None
+) -> Layout:
+    return Layout(
+        speaker_board=speaker,
+        speaker_targets=[place for place, name in enumerate(speaker) if name in targets],
+        listener_board=listener,
+        listener_targets=[place for place, name in enumerate(listener) if name in targets],
+        concept=concept,
+    )
+
+
+def _names(items: Iterable[Item | str]) -> list[str]:
+    return [item.name if isinstance(item, Item) else item for item in items]
+
+
+def _shuffled(board: Sequence[Item | str], rng: np.random.Generator) -> list[str]:
+    return _names(board[place] for place in rng.permutation(len(board)))

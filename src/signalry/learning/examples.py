@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from signalry.records.trial import Trial
+from signalry.records.trial import Trial, message_text
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
     for trial in trials:
         if trial.outcome not in ("success", "failure"):
             continue
-        text, success = str(trial.message).lower(), trial.outcome == "success"
+        text, success = message_text(trial.message).lower(), trial.outcome == "success"
         if trial.role == "speaker":
             board, places = trial.speaker_board, trial.speaker_targets
             logged = trial.message_log_probability

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from signalry.agents.language.joint import log_listening
+from signalry.agents.language.agent import log_listening
 from signalry.agents.language.model import Model
-from signalry.agents.language.roles import as_sets
 from signalry.core import SignalryError
 from signalry.core.random import numpy_stream, seeded
+from signalry.games.boards import as_sets
 from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
 

@@ -6,23 +6,23 @@ import torch
 from torch import Tensor
 
 from signalry.agents.joint import joint
-from signalry.agents.language.joint import Agent
-from signalry.agents.language.roles import as_sets
-from signalry.records.trial import Trial
+from signalry.agents.language.agent import LanguageAgent
+from signalry.games.boards import as_sets
+from signalry.records.trial import Trial, message_text
 
 _LAMBDAS = [tenth / 10 for tenth in range(11)]
 _SHARPNESS = torch.logspace(-1, 1, 21)
 _RIVALS = 9
 
 
-def choose_lambdas(agent: Agent, trials: Sequence[Trial]) -> tuple[float, float]:
+def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float, float]:
     """For listening, and for speaking. It needs no partner.
 
     Listening must find each trial's targets among its candidates. Speaking must find the
     description that succeeded among those of the next few trials.
     """
     boards = [trial.listener_board for trial in trials]
-    texts = [str(trial.message).lower() for trial in trials]
+    texts = [message_text(trial.message).lower() for trial in trials]
     targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
     lineups = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
     sets, own, other = agent.listening_scores(boards, texts)

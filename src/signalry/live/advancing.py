@@ -8,18 +8,14 @@ from collections.abc import Sequence
 from math import isfinite
 from statistics import fmean
 
-import torch
-
-from signalry.agents.language.joint import Agent
-from signalry.agents.language.roles import as_sets
-from signalry.analysis.comprehension import understood
+from signalry.agents.language.agent import LanguageAgent
 from signalry.core import SignalryError, progress_bar
-from signalry.core.device import using_threads
+from signalry.core.device import CPU, using_threads
 from signalry.core.random import stream
-from signalry.experiments.folder import StudyFolder
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.people.settings import LiveSettings
-from signalry.experiments.studies.build import cast_for
+from signalry.experiments.studies.build import load_study
 from signalry.experiments.studies.config import CONTROL, StudyConfig
 from signalry.experiments.studies.versions import (
     fit_version,
@@ -28,9 +24,11 @@ from signalry.experiments.studies.versions import (
     save_version,
     version_name,
 )
+from signalry.games.boards import as_sets
+from signalry.games.play import replay
 from signalry.metrics.wording import words
 from signalry.records.live import Check, Deployment, Round
-from signalry.records.trial import Trial
+from signalry.records.trial import Trial, message_text
 from signalry.store import LiveStore, TrialStore
 
 _MOST_CHECKED = 2000  # of people's descriptions, the latest
@@ -61,7 +59,7 @@ def advance(folder: StudyFolder, store: LiveStore) -> Round:
 
 
 def deploy(folder: StudyFolder, store: LiveStore, system: str, version: str) -> Round:
-    config, live = folder.config(), LiveFolder(folder.path)
+    config, live = folder.as_played(), LiveFolder(folder.path)
     if system not in config.systems:
         raise SignalryError(f"there is no system {system!r:.60}, only {', '.join(config.systems)}")
     with folder.locked():
@@ -130,7 +128,7 @@ class _Trainer:
             self._unlearned += self._validation
         if closing.systems and not any(map(self._has_news, config.systems)):
             raise SignalryError(f"round {closing.number} has no new trials to learn from yet")
-        self._cast = cast_for(config)
+        self._parts = load_study(folder, config)
         self._seed_check: Check | None = None
 
     def successor(self, system: str) -> Deployment:
@@ -154,23 +152,23 @@ class _Trainer:
         return changed or any(trial.round == number for trial in own)
 
     def _train(self, system: str, deployed: str | None) -> Check:
-        config, family, trials = self._config, self._cast.family, self._unlearned
+        parts, trials = self._parts, self._unlearned
         name = version_name(system, self._closing.number)
         check = Check(candidate=name, trials=len(trials))
         try:
             version, model = fit_version(
-                family, config, system, self._own(system), self._validation, first=not deployed
+                parts, system, self._own(system), self._validation, first=not deployed
             )
         except SignalryError as error:
             return check.but(fault=str(error))
         save_version(self._folder.model(name), version, model)
         # Read back, so that what is checked is what will be served.
-        agent = load_agent(self._folder.model(name), family, config, system)
-        accuracy = fmean(understood(agent, trials))
+        agent = load_agent(self._folder, parts, system, name)
+        accuracy = fmean(replay(parts.game, parts.dataset, agent, trials))
         check = check.but(accuracy=accuracy)
         if deployed:
-            old = load_agent(self._folder.model(deployed), family, config, system)
-            previous = fmean(understood(old, trials))
+            old = load_agent(self._folder, parts, system, deployed)
+            previous = fmean(replay(parts.game, parts.dataset, old, trials))
             check = check.but(previous_accuracy=previous)
             if accuracy < previous - self._settings.tolerance:
                 return check.but(fault=f"it understands less than {deployed}")
@@ -196,9 +194,9 @@ def _divide(
     return found[:split], found[split:]
 
 
-def _speaks(agent: Agent, trials: Sequence[Trial]) -> bool:
+def _speaks(agent: LanguageAgent, trials: Sequence[Trial]) -> bool:
     boards = [trial.speaker_board for trial in trials]
     targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
-    said = agent.speak(boards, targets, stream(torch.device("cpu"), "check"))
-    sound = [bool(words(text)) and isfinite(chance or 0) for text, chance in said]
+    said = agent.describe(boards, targets, stream(CPU, "check"))
+    sound = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance in said]
     return fmean(sound) > 0.5

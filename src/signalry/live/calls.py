@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from signalry.core import Location, SignalryError, showing_progress
-from signalry.experiments.folder import RunFolder, StudyFolder, check_not_stored
+from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.study import Study
 from signalry.records.live import INSTRUCTIONS, Round

@@ -2,25 +2,38 @@
 
 import base64
 import io
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from itertools import islice, repeat
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from PIL.Image import Image
 
+from signalry.games.boards import Deal, as_places
+from signalry.games.game import Game
+from signalry.games.player import Player, Said, Turn
 from signalry.records.live import Layout, Message
 from signalry.records.trial import Role
 
 
 @dataclass(frozen=True)
 class Rules:
-    game: str
-    many_picks: bool = False
+    scoring: Game
     symbols: tuple[int, int] | None = None  # how many there are, and most in a message
     # Whether the person is a learner: they choose a role, and keep a notebook.
     tutoring: bool = False
     stint_lengths: tuple[int, ...] = (1,)
+
+    @property
+    def game(self) -> str:
+        return self.scoring.title
+
+    @property
+    def many_picks(self) -> bool:
+        return self.scoring.many_picks
 
     @property
     def shows_answers(self) -> bool:
@@ -33,48 +46,47 @@ class Opponent(NamedTuple):
     version: str
 
 
-class Said(NamedTuple):
-    message: Message
-    log_probability: float | None
-
-
 class Picked(NamedTuple):
     picks: list[int]
     log_probability: float | None
 
 
-class Host(Protocol):
+class Host:
     """`load`, `speak` and `listen` are called from one thread, and the others from any."""
 
-    @property
-    def rules(self) -> Rules: ...
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+        # Not the experiment's seed, which is published with it.
+        self._turn = Turn(rules.scoring, torch.Generator().manual_seed(secrets.randbits(63)))
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
         """A new trial; on the same `board`, if one is given and the game allows it."""
+        raise NotImplementedError
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
         """That role's board as data URLs, which say nothing but their pixels."""
+        raise NotImplementedError
 
-    def load(self, opponent: Opponent) -> None: ...
+    def load(self, opponent: Opponent) -> Player:
+        raise NotImplementedError
 
-    def speak(self, opponent: Opponent, layouts: Sequence[Layout]) -> list[Said]: ...
+    def batches(self, layouts: Sequence[Layout]) -> list[Deal]:
+        """The same trials in the form that players take, in order."""
+        raise NotImplementedError
+
+    def speak(self, opponent: Opponent, layouts: Sequence[Layout]) -> list[Said]:
+        player, deals = self.load(opponent), self.batches(layouts)
+        return [said for deal in deals for said in player.speak_batch(*deal.speaker, self._turn)]
 
     def listen(
         self, opponent: Opponent, layouts: Sequence[Layout], messages: Sequence[Message]
-    ) -> list[Picked]: ...
-
-
-def close_up(image: Image) -> Image:
-    """Without most of its black margin, so that a small object can be seen on a phone.
-
-    The window has a least size, so that larger objects still look larger.
-    """
-    left, top, right, bottom = image.getbbox() or (0, 0, *image.size)
-    side = max(right - left + 2, bottom - top + 2, 3 * image.width // 8)
-    if side >= min(image.size):
-        return image
-    left, top = (left + right - side) // 2, (top + bottom - side) // 2
-    return image.crop((left, top, left + side, top + side))
+    ) -> list[Picked]:
+        player, unheard, moves = self.load(opponent), iter(messages), []
+        for deal in self.batches(layouts):
+            some = list(islice(unheard, len(deal.listener.targets)))
+            places, chances = player.listen_batch(deal.listener.boards, some, self._turn)
+            moves += list(map(Picked, as_places(places), chances or repeat(None)))
+        return moves
 
 
 def data_url(image: Image) -> str:

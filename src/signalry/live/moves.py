@@ -3,7 +3,9 @@
 import unicodedata
 from http import HTTPStatus
 
-from signalry.live.host import Picked, Rules, Said
+from signalry.games.boards import as_sets
+from signalry.games.player import Said
+from signalry.live.host import Picked, Rules
 from signalry.live.refusal import RefusalError
 from signalry.metrics.wording import words
 from signalry.records.live import DRILLS, LiveTrial, Message, Person
@@ -37,17 +39,17 @@ def legal_picks(picks: list[int], trial: LiveTrial, rules: Rules) -> list[int]:
 
 
 def after_pick(trial: LiveTrial, picks: list[int], rules: Rules) -> LiveTrial:
-    wrong = len(set(picks) ^ set(trial.layout.listener_targets))
-    share = round(1 - wrong / len(trial.layout.listener_board), 6)
-    outcome = "failure" if wrong else "success"
-    return trial.but(picks=picks, outcome=outcome, accuracy=share if rules.many_picks else None)
+    size = len(trial.layout.listener_board)
+    sets = as_sets([picks], size), as_sets([trial.layout.listener_targets], size)
+    return trial.but(picks=picks, **rules.scoring.outcomes(*sets)[0])
 
 
 def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> LiveTrial:
     if move is None:
         return trial.but(outcome="error")
     if isinstance(move, Said):
-        return trial.but(message=move.message, message_log_probability=move.log_probability)
+        message = move.message if isinstance(move.message, str) else list(move.message)
+        return trial.but(message=message, message_log_probability=move.log_probability)
     return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)
 
 

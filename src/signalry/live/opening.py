@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from signalry.core import SignalryError
+from signalry.core import SignalryError, merge, nested
 from signalry.core.device import using_threads
-from signalry.experiments.config import read_settings
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.config import read_settings, warn_idle
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.people.settings import FOR_RUNS, LiveSettings
-from signalry.experiments.studies.build import cast_for
-from signalry.experiments.studies.config import StudyConfig, resolve_study
+from signalry.experiments.studies.build import build_study, load_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.rounds import Rounds
 from signalry.experiments.studies.versions import version_name
 from signalry.live.advancing import deployment
@@ -23,6 +23,8 @@ from signalry.live.study_host import StudyHost
 from signalry.records.live import Deployment, Round
 from signalry.store import LiveStore
 from signalry.store.address import Address, password
+
+_FOR_STUDIES = {"test_share", "tolerance", "control_round", "lobby_seconds"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def opened(
 ) -> Iterator[Venue]:
     """Settings and the database are checked first, so that bad input changes nothing."""
     live, run = LiveFolder(path), RunFolder(path)
-    layers = [read_settings(file) if file else {}, dict(arguments)]
+    layers = [nested(read_settings(file)) if file else {}, nested(arguments)]
     changes = [{"live": layer.pop("live")} for layer in layers if "live" in layer]
     settings = live.settings(*changes, start={"live": FOR_RUNS} if run.is_one else None)
     if run.is_one:
@@ -54,6 +56,9 @@ def opened(
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
         if settings.pairs:
             raise SignalryError("live.pairs is for a study; in a run, each person plays an agent")
+    chosen = merge(*changes).get("live", {}).keys()
+    for key in sorted(chosen & _FOR_STUDIES if run.is_one else ()):
+        warn_idle(f"live.{key}", "it is for a study, and this is a run")
     config = None if run.is_one else _study_config(StudyFolder(path), file, layers[1])
     if address:
         live.check_usable(address)
@@ -74,23 +79,20 @@ def opened(
             store.open_round(first)
         elif not config and rounds[-1].systems != first.systems:  # it was trained again
             store.open_round(first.but(number=rounds[-1].number + 1))
-        yield Venue(path, settings, store, host, config, {"PGPASSWORD": secret} if secret else {})
+        study = config and StudyFolder(path).as_played()
+        yield Venue(path, settings, store, host, study, {"PGPASSWORD": secret} if secret else {})
 
 
 def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any]) -> StudyConfig:
     if not folder.started:
-        config = resolve_study(file, {"rounds": 0} | given)
+        config = StudyConfig.resolve(file, {"rounds": 0} | given)
         if config.rounds:
             raise SignalryError("rounds counts simulated ones; in live play, `advance` opens each")
-        folder.needs_work(config, resume=False, overwrite=False)
+        folder.check_free(overwrite=False)
         return config
     stored = folder.config()
-    config = resolve_study(file, {"rounds": stored.rounds} | given, stored)
-    for key, (was, now) in stored.differences(config).items():
-        raise SignalryError(
-            f"the study at {folder.path} has {key} = {was!r}, not {now!r}; leave that setting "
-            "out, or name a new folder"
-        )
+    config = StudyConfig.resolve(file, {"rounds": stored.rounds} | given, stored)
+    folder.check_resumable(config)
     if config.rounds and not folder.finished:
         raise SignalryError(
             f"the study at {folder.path} has not finished; `signalry learn --resume` continues it"
@@ -99,11 +101,10 @@ def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any])
 
 
 def _study(folder: StudyFolder, config: StudyConfig) -> tuple[Host, Round]:
-    cast = cast_for(config)
+    parts = load_study(folder, config) if folder.started else build_study(config)
     if not folder.finished:
-        work = Rounds(folder, config, cast)
-        folder.carry_out(work, resume=folder.started, overwrite=False)
-    host = StudyHost(folder, config, cast)
+        folder.carry_out(config, lambda: Rounds(folder, parts), resume=folder.started)
+    host, config = StudyHost(folder, parts), folder.as_played()
     host.warm_up()
     if config.seed_from == "people":
         return host, Round(number=0, systems={})

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import isfinite
 
+from signalry.games.player import Said
 from signalry.live.batching import Batcher
-from signalry.live.host import Host, Opponent, Picked, Said
+from signalry.live.host import Host, Opponent, Picked
 from signalry.records.live import LiveTrial, Round
 
 _log = logging.getLogger(__name__)

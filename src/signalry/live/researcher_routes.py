@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from signalry.core import SignalryError
-from signalry.experiments.folder import StudyFolder
+from signalry.experiments.folders import StudyFolder
 from signalry.live import advancing
 from signalry.live.guards import Body, bearer, read
 from signalry.live.opening import Venue

@@ -1,22 +1,20 @@
-"""A run's teacher and student as opponents for people."""
+"""A run's teacher and student as partners for people."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import cast
 
 import numpy as np
-import torch
-from PIL import Image
 
-from signalry.agents.emergent.channel import END
-from signalry.analysis.examples import Example, examples
 from signalry.core import SignalryError
-from signalry.experiments.folder import RunFolder
-from signalry.experiments.runs.testing import open_arena
-from signalry.live.host import Opponent, Picked, Rules, Said, data_url
-from signalry.records.live import Layout, Message
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.build import load_run
+from signalry.games.boards import Deal, Side
+from signalry.games.player import Player
+from signalry.games.reference import ReferenceGame
+from signalry.live.host import Host, Opponent, Rules, data_url
+from signalry.records.live import Layout
 from signalry.records.trial import Role
 
 SYSTEM = "emergent"
@@ -25,7 +23,7 @@ _GAMES = 2**48  # far too many to search for the one that a board belongs to
 _KEPT_GAMES = 256
 
 
-class RunHost:
+class RunHost(Host):
     """Each trial is one of the run's test games, chosen at random."""
 
     def __init__(self, folder: RunFolder) -> None:
@@ -39,52 +37,30 @@ class RunHost:
             raise SignalryError(
                 f"{folder.path} has set_size = {config.set_size}, and a page shows {MAX_SET_SIZE}"
             )
-        self._arena = arena = open_arena(folder, "best", config)
-        # A ref game's board repeats its target, which a person would simply see.
-        arena.game = replace(arena.game, forced_choice=arena.game.single_objects)
-        self._length = channel.length
-        self._example = lru_cache(_KEPT_GAMES)(self._play)
-        self.rules = Rules(
-            config.game,
-            many_picks=not arena.game.forced_choice,
-            symbols=(channel.vocabulary, channel.length),
-            tutoring=True,
-        )
+        parts = load_run(folder, config)
+        if isinstance(parts.game, ReferenceGame):  # a person would simply see a repeated target
+            parts = replace(parts, game=replace(parts.game, many_picks=False))
+        self._evaluator, self._game = parts.evaluator(), lru_cache(_KEPT_GAMES)(self._test_game)
+        symbols = (channel.vocabulary, channel.length)
+        super().__init__(Rules(parts.game, symbols=symbols, tutoring=True))
         with folder.checkpoint("best").open("rb") as weights:
             self.version = "best-" + hashlib.file_digest(weights, "sha256").hexdigest()[:8]
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
-        number = int(rng.integers(self._arena.available(_GAMES)))
-        trial = self._example(number).trial
-        shared = {name: getattr(trial, name) for name in Layout.model_fields if name != "number"}
-        return Layout(**shared, number=number)
+        number = int(rng.integers(self._evaluator.available(_GAMES)))
+        return Layout(**self._game(number).layouts()[0], number=number)
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
-        example = self._example(layout.number)
-        images = example.speaker_images if role == "speaker" else example.listener_images
-        return [data_url(Image.fromarray(image)) for image in images]
+        side: Side = getattr(self._game(layout.number), role)
+        return list(map(data_url, side.boards.pictures(0)))
 
-    def load(self, opponent: Opponent) -> None:
+    def load(self, opponent: Opponent) -> Player:
         if opponent.version != self.version:
             raise SignalryError(f"the run was trained again, and {opponent.version} is gone")
+        return self._evaluator.agent
 
-    def speak(self, opponent: Opponent, layouts: Sequence[Layout]) -> list[Said]:
-        self.load(opponent)
-        trials = [self._example(layout.number).trial for layout in layouts]
-        return [Said(cast(Message, t.message), t.message_log_probability) for t in trials]
+    def batches(self, layouts: Sequence[Layout]) -> list[Deal]:
+        return [self._game(layout.number) for layout in layouts]
 
-    def listen(
-        self, opponent: Opponent, layouts: Sequence[Layout], messages: Sequence[Message]
-    ) -> list[Picked]:
-        self.load(opponent)
-        heard = []
-        for layout, message in zip(layouts, messages, strict=True):
-            assert layout.number is not None
-            [played] = self._arena.play(range(layout.number, layout.number + 1))
-            symbols = torch.tensor([[*message, *[END] * (self._length - len(message))]])
-            picks = self._arena.hear(played.deal.listener.boards, symbols)[0]
-            heard.append(Picked(picks.nonzero()[:, 0].tolist(), None))
-        return heard
-
-    def _play(self, number: int) -> Example:
-        return examples(self._arena, 1, first=number)[0]
+    def _test_game(self, number: int) -> Deal:
+        return next(self._evaluator.deals(range(number, number + 1)))[0]

@@ -1,12 +1,16 @@
 """One game as it was played, whether by networks, simulated partners or people."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Literal
 
 from signalry.core import Format, replacing
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT = Format("trial", 1)
 
@@ -52,10 +56,44 @@ class Trial:
     pick_seconds: float | None = None
 
     @property
+    def score(self) -> float:
+        """Its accuracy, which is 0 or 1 where one picture is picked."""
+        return float(self.outcome == "success") if self.accuracy is None else self.accuracy
+
+    @property
     def simulated(self) -> bool:
         return self.speaker.startswith(SIMULATED_PLAYER) or self.listener.startswith(
             SIMULATED_PLAYER
         )
+
+
+def message_text(message: str | Sequence[Any]) -> str:
+    """Symbols as their numbers.
+
+    >>> message_text("A dog"), message_text([3, 7])
+    ('A dog', '3 7')
+    """
+    return message if isinstance(message, str) else " ".join(map(str, message))
+
+
+class Trials(list[Trial]):
+    """A list of trials, with their means."""
+
+    @property
+    def success(self) -> float | None:
+        """The share of trials in which exactly the targets were picked; None without trials."""
+        return fmean(trial.outcome == "success" for trial in self) if self else None
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of pictures judged rightly. Where one is picked, it equals `success`."""
+        return fmean(trial.score for trial in self) if self else None
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each trial, and a column for each field."""
+        from pandas import DataFrame
+
+        return DataFrame(list(map(vars, self)), columns=[field.name for field in fields(Trial)])
 
 
 def other(role: Role) -> Role:
@@ -66,5 +104,5 @@ def write_trials(path: Path, trials: Iterable[Trial]) -> None:
     """JSON Lines, without absent fields. Each line is stamped, so files can be split and joined."""
     with replacing(path) as file:
         for trial in trials:
-            fields = {name: value for name, value in vars(trial).items() if value is not None}
-            file.write(json.dumps(fields | FORMAT.stamp).encode() + b"\n")
+            known = {name: value for name, value in vars(trial).items() if value is not None}
+            file.write(json.dumps(known | FORMAT.stamp).encode() + b"\n")

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from signalry.core import Location, SignalryError, reading, write
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
 from signalry.records.sweep_results import SUFFIX

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from PIL import Image
 
-from signalry.records.trial import Trial
+from signalry.records.trial import Trial, message_text
 
 if TYPE_CHECKING:
-    from signalry.analysis.examples import Example, Images
+    from signalry.experiments.runs.probing import ExampleGame
 
 _MOST_IN_A_ROW = 10
 _ROW_WIDTH = 370
@@ -31,7 +31,7 @@ class Games:
     notes: list[str] = field(default_factory=list)
 
 
-def example_games(name: str, examples: Sequence["Example"], *, cropped: bool) -> Games:
+def example_games(name: str, examples: Sequence["ExampleGame"], *, cropped: bool) -> Games:
     games = []
     for example in examples:
         trial = example.trial
@@ -42,10 +42,10 @@ def example_games(name: str, examples: Sequence["Example"], *, cropped: bool) ->
                 "step": _step(trial),
                 "message": list(map(str, trial.message)) if discrete else None,
                 "speaker": _rows(
-                    example.speaker_images, trial.speaker_board, trial.speaker_targets, None
+                    example.speaker_pictures, trial.speaker_board, trial.speaker_targets, None
                 ),
                 "listener": _rows(
-                    example.listener_images,
+                    example.listener_pictures,
                     trial.listener_board,
                     trial.listener_targets,
                     trial.picks,
@@ -74,7 +74,7 @@ def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Dra
     games = [
         {
             "heading": heading,
-            "said": textwrap.shorten(str(trial.message), 90, placeholder=" ..."),
+            "said": textwrap.shorten(message_text(trial.message), 90, placeholder=" ..."),
             "outcome": trial.outcome,
             "tiles": [
                 {"name": name, "png": _png(image(name)), "target": place in trial.listener_targets}
@@ -88,14 +88,14 @@ def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Dra
 
 
 def _rows(
-    images: "Images", names: list[str], targets: list[int], picks: list[int] | None
+    images: list[Image.Image], names: list[str], targets: list[int], picks: list[int] | None
 ) -> list[list[dict[str, Any]]]:
     def tile(place: int) -> dict[str, Any]:
         picked = picks is not None and place in picks
         wrong = picks is not None and picked != (place in targets)
         return {
             "name": names[place],
-            "png": _png(Image.fromarray(images[place])),
+            "png": _png(images[place]),
             "picked": picked,
             "wrong": wrong,
         }

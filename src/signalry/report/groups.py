@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from signalry.core import flatten
-from signalry.experiments.config import GAMES
 from signalry.experiments.runs.run import Run
+from signalry.games.settings import GAMES
 from signalry.records.evaluation import Evaluation
 from signalry.report.tables import Number
 
@@ -34,7 +34,10 @@ class Group:
 def grouped(runs: Sequence[Run]) -> list[Group]:
     """Each is named for its game, and for the settings in which the groups differ."""
     members: dict[tuple[tuple[str, str], ...], list[Run]] = {}
-    for run in sorted(runs, key=lambda run: (GAMES.index(run.config["game"]), run.config["seed"])):
+    order = {game: place for place, game in enumerate(GAMES)}
+    for run in sorted(
+        runs, key=lambda run: (order.get(run.config["game"], len(order)), run.config["seed"])
+    ):
         settings = {k: str(value) for k, value in flatten(run.config).items() if k not in _FREE}
         members.setdefault(tuple(settings.items()), []).append(run)
     tables = [dict(settings) for settings in members]

@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.run import Run
 from signalry.report import language, scores
 from signalry.report.games import example_games
 from signalry.report.groups import Group, grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table
+from signalry.worlds.registry import traits
 
 _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
 _PAPERS_EXAMPLE = "red and triangle"
@@ -54,8 +55,8 @@ def run_sections(runs: Sequence[Run]) -> list[Section]:
 
 
 def _examples(group: Group) -> Block:
+    from signalry.experiments.runs.build import UnavailableError
     from signalry.experiments.runs.probing import run_examples
-    from signalry.experiments.runs.testing import UnavailableError
 
     run = group.runs[0]
     folder, data = RunFolder(run.path), run.config["data"]
@@ -70,7 +71,7 @@ def _examples(group: Group) -> Block:
         return f"No games of {group.name} are shown: {error}."
     firsts = {one.trial.seen: place for place, one in reversed(list(enumerate(examples)))}
     shown = [examples[place] for place in sorted(firsts.values())]
-    return example_games(group.name, shown, cropped=run.config["world"] == "shapeworld")
+    return example_games(group.name, shown, cropped=traits(run.config["world"]).drawn)
 
 
 def _run_table(groups: Sequence[Group]) -> Table:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from signalry.core import SignalryError
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.study import Study
-from signalry.records.study_results import HUMAN, StudyResults
+from signalry.records.study_results import StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
@@ -24,17 +25,17 @@ def sections_with_games(path: Path, name: str) -> list[Section]:
 
 
 def _games(study: Study, results: StudyResults) -> Block:
-    from signalry.experiments.studies.item_pictures import item_pictures
+    from signalry.experiments.build import create_game, open_dataset
 
-    config = study.config
-    system = config["systems"][0]
+    config = StudyFolder(study.path).config()
+    system = config.systems[0]
     trials: dict[str, Trial] = {}
     rows = results.systems[system].rounds if results.systems else []
     played = [row.round for row in rows if any(row.trials.values())]
     for number in dict.fromkeys(played[:1] + played[-1:]):
         for role, verb in _ROLES.items():
             for trial in study.trials(system=system, round=number, role=role, purpose="play")[:1]:
-                about = f" (the concept is {trial.concept})" if trial.game != "ref" else ""
+                about = f" (the concept is {trial.concept})" if trial.accuracy is not None else ""
                 trials[f"Round {number}{about}, {system} {verb}"] = trial
     if not trials:
         return f"No games are shown: {system} has played none yet."
@@ -42,10 +43,12 @@ def _games(study: Study, results: StudyResults) -> Block:
         "The system's first game in each role, whatever its outcome, with a "
         f"{results.partner} partner. The board is the listener's."
     )
-    if config["world"] == "tangrams":
-        words = "" if results.partner == HUMAN else " and the partner's words"
-        caption += f" The tangrams{words} are KiloGram's (Ji et al. 2022)."
+    if credit := config.traits.credit:
+        recalled = config.traits.crowd_descriptions and config.partner == results.partner
+        words = " and the partner's words" * recalled
+        caption += f" The pictures{words} are from {credit}."
     try:
-        return clicked_games("Games from the study", caption, trials, item_pictures(config))
+        pictures = open_dataset(config, create_game(config)).picture
+        return clicked_games("Games from the study", caption, trials, pictures)
     except SignalryError as error:  # a study is often passed on without its data
         return f"No games are shown: {error}."

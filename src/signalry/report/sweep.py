@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import floor, log10
 from pathlib import Path
 
-from signalry.experiments.folder import RunFolder
+from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.run import Run
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,

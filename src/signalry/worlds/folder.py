@@ -2,15 +2,20 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from signalry.core import SignalryError, reading
 from signalry.core.lots import hashed_order
-from signalry.worlds.concepts.classes import Class, Classes
+from signalry.formats.delimited import read_rows
+from signalry.worlds.concepts.classes import Class, ClassScheme
+from signalry.worlds.concepts.scheme import Scheme, Split, Stage
+from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.images import SUFFIXES
-from signalry.worlds.items.stock import MAX_ITEMS, Scheme, Stock
-from signalry.worlds.world import Stage
+from signalry.worlds.item import CLASS, MAX_ITEMS, Item
+from signalry.worlds.world import World
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
 MAX_CLASSES = 25_000
@@ -20,41 +25,79 @@ _UNREADABLE = frozenset({".heic", ".heif", ".svg", ".psd", ".cr2", ".nef", ".dng
 _NO_MEANINGS = "a folder's classes have no attributes; a table of items can give them"
 
 
-def open_folder(folder: Path, *, set_size: int, split_seed: int) -> tuple[Stock, Scheme]:
-    """A fifth of the classes are for validation and a fifth for the test, at least two each."""
-    with reading(folder, "a folder with one subfolder of images for each class"):
-        inside = [path for path in folder.iterdir() if not path.name.startswith(_CLUTTER)]
-        subfolders = {_name(path.name): path for path in inside if path.is_dir()}
-    if not FEWEST_CLASSES <= len(subfolders) <= MAX_CLASSES:
-        raise SignalryError(
-            f"{folder} has {len(subfolders):,} subfolders; it needs one for each class, and from "
-            f"{FEWEST_CLASSES} to {MAX_CLASSES:,} classes, since some are held out"
+class Folder(World):
+    data: Path
+
+    def items(self) -> Iterator[Item]:
+        count = 0
+        for name, subfolder in sorted(self._subfolders().items()):
+            found = {_name(p.relative_to(self.data).as_posix()): p for p in _images(subfolder)}
+            if (count := count + len(found)) > MAX_ITEMS:
+                raise SignalryError(f"{self.data} has over {MAX_ITEMS:,} images; use some of them")
+            attributes = {CLASS: name}
+            yield from (Item(item, attributes, found[item]) for item in sorted(found))
+
+    def open_dataset(self, split: Split) -> Dataset:
+        items = list(self.items())
+        return Dataset(
+            str(self.data),
+            items,
+            split,
+            partial(self._classes, items, split),
+            lambda item: [str(items[item].attributes[CLASS])],
+            descriptions=partial(read_descriptions_file, self.data, items),
         )
-    drawn = hashed_order(subfolders, split_seed)
-    fifth = max(2, len(drawn) // 5)
-    stages: dict[str, Stage] = dict.fromkeys(drawn, "train")
-    stages |= dict.fromkeys(drawn[:fifth], "test")
-    stages |= dict.fromkeys(drawn[fifth : 2 * fifth], "validation")
-    names: list[str] = []
-    paths: list[Path] = []
-    classes = []
-    for name in sorted(subfolders):
-        found = {_name(p.relative_to(folder).as_posix()): p for p in _images(subfolders[name])}
-        members = {item: len(paths) + place for place, item in enumerate(sorted(found))}
-        names += members
-        paths += map(found.__getitem__, members)
-        if len(paths) > MAX_ITEMS:
-            raise SignalryError(f"{folder} has over {MAX_ITEMS:,} images; use a part of them")
-        classes.append(Class(name, stages[name], members, (("class", name),)))
-    scheme = Classes(
-        classes,
-        source=folder,
-        set_size=set_size,
-        split_seed=split_seed,
-        split=sorted(stages.items()),
-        distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
-    )
-    return Stock(names, paths, describe=lambda item: [names[item].partition("/")[0]]), scheme
+
+    def _subfolders(self) -> dict[str, Path]:
+        with reading(self.data, "a folder with one subfolder of images for each class"):
+            inside = [path for path in self.data.iterdir() if not path.name.startswith(_CLUTTER)]
+            return {_name(path.name): path for path in inside if path.is_dir()}
+
+    def _classes(self, items: Sequence[Item], split: Split) -> Scheme:
+        """A fifth of the classes are for validation and a fifth for the test, at least two each."""
+        members: dict[str, dict[str, int]] = {name: {} for name in sorted(self._subfolders())}
+        if not FEWEST_CLASSES <= len(members) <= MAX_CLASSES:
+            raise SignalryError(
+                f"{self.data} has {len(members):,} subfolders; it needs one for each class, and "
+                f"from {FEWEST_CLASSES} to {MAX_CLASSES:,} classes, since some are held out"
+            )
+        for number, item in enumerate(items):
+            members[str(item.attributes[CLASS])][item.name] = number
+        order = hashed_order(members, split.seed)
+        fifth = max(2, len(order) // 5)
+        stages: dict[str, Stage] = dict.fromkeys(order, "train")
+        stages |= dict.fromkeys(order[:fifth], "test")
+        stages |= dict.fromkeys(order[fifth : 2 * fifth], "validation")
+        return ClassScheme(
+            [Class(name, stages[name], own, ((CLASS, name),)) for name, own in members.items()],
+            source=str(self.data),
+            set_size=split.size,
+            split_seed=split.seed,
+            split=sorted(stages.items()),
+            distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
+        )
+
+
+def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, list[str]]:
+    """From descriptions.csv, if there is one. An image may have any number of rows."""
+    path = next((p for p in folder.iterdir() if p.name.lower() == "descriptions.csv"), None)
+    # A row names an image by its path from the folder, or by a file name that is unique.
+    spellings = defaultdict(set)
+    for item in items if path else ():
+        for spelling in (item.name, item.name.rpartition("/")[2], f"{folder.name}/{item.name}"):
+            spellings[spelling.casefold()].add(item.name)
+    found = defaultdict(list)
+    for row in read_rows(path, ["image", "description"]) if path else ():
+        written = _name(row.cells["image"].replace("\\", "/")).removeprefix("./")
+        names = spellings[written.casefold()]
+        if len(names := names & {written} or names) != 1:
+            raise SignalryError(
+                f"{path}, line {row.line}: {len(names) or 'no'} images are named {written!r:.80}; "
+                f"write the path from the folder, like {items[0].name!r}"
+            )
+        if row.cells["description"]:
+            found[min(names)].append(row.cells["description"])
+    return dict(found)
 
 
 def _images(folder: Path) -> Iterator[Path]:

@@ -20,7 +20,10 @@ from signalry.formats.delimited import (
     column_key,
     read_rows,
 )
-from signalry.worlds.items.item import Item
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.item import Item
+from signalry.worlds.world import World, dataset_of
 
 NAME_COLUMNS = ("name", "item", "id")
 IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
@@ -33,11 +36,25 @@ _NUMBER = re.compile(r"[^\s,;|\[\]()]+")
 _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
 
 
-def read_items(path: Path) -> Iterator[Item]:
+class ItemTable(World):
+    data: Path
+
+    def items(self) -> Iterator[Item]:
+        return read_items(self.data)
+
+    def open_dataset(self, split: Split) -> Dataset:
+        items = read_items(self.data, descriptions=split.descriptions)
+        return dataset_of(items, None, split, str(self.data))
+
+
+def read_items(path: Path, *, descriptions: bool = True) -> Iterator[Item]:
     """Every column is an attribute but the known ones, and those whose names begin with #."""
     for number, row in enumerate(read_rows(path, [_a_column(path)])):
         if not number:
             used = [column for column in row.cells if not column.startswith("#")]
+            described = descriptions and "description" in used
+            if described:
+                used.remove("description")  # its cells may be empty
             spread = [column for column in used if _FEATURE.fullmatch(column)]
             attributes = [column for column in used if column not in (*_KNOWN, *spread)]
             spread.sort(key=lambda column: int(re.sub(r"\D", "", column)))
@@ -58,6 +75,7 @@ def read_items(path: Path) -> Iterator[Item]:
             {column: row.cells[column] for column in attributes},
             _image(row, image, path) if image else None,
             _features(row, spread, path) if spread or "features" in used else None,
+            row.cells["description"] or None if described else None,
         )
 
 

@@ -1,111 +1,71 @@
-"""What a world offers to games and to evaluation."""
+"""The base of every world, Signalry's and users' alike."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from functools import partial
+from itertools import islice
+from pathlib import Path
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from PIL.Image import Image
-from torch import Tensor
-
-from signalry.worlds.inputs.views import Views, joined
-
-Stage = Literal["train", "validation", "test"]
-# Between concepts, or else the reason that there are none.
-Distances = NDArray[np.float64] | str
-
-
-@dataclass(frozen=True)
-class Concept:
-    name: str
-    type: str
-    seen: bool
-    operator: str | None = None  # such as "not" or "and"; a primitive has none
-    parts: tuple[str, ...] = ()  # the names of the concepts that the operator takes
-    # What it is made of, each as a kind and a name, for analysis without the world.
-    features: tuple[tuple[str, str], ...] = ()
+from signalry.core import SignalryError, code
+from signalry.core.code import Configurable
+from signalry.worlds.attributes import gather
+from signalry.worlds.concepts.rules import rule_scheme
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.item import Item
+from signalry.worlds.registry import WORLDS
 
 
-class Size(NamedTuple):
-    targets: int
-    distractors: int
+class World(Configurable):
+    """A set of items to talk about. `data` is the experiment's setting of that name."""
+
+    data: Path | None = None
+
+    def __init__(self, data: Path | None = None) -> None:
+        self.data = data
+
+    def items(self) -> Iterable[Item]:
+        """The same items every time, in any order."""
+        raise SignalryError(f"{type(self).__name__} should define items(), which yields Items")
+
+    def concepts(self) -> Mapping[str, Callable[[Item], bool]] | None:
+        """Each concept's name and test. If None, logical concepts are built over attributes."""
+        return None
+
+    def open_dataset(self, split: Split) -> Dataset:
+        """Checks and splits the items. Only Signalry's own worlds override this."""
+        return dataset_of(self.items(), self.concepts(), split, type(self).__name__)
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Targets and distractors for a batch of games, as indices into `pictures`."""
-
-    pictures: Views
-    items: Tensor  # (pictures,): what each shows, for `Supply.item_name`
-    targets: Tensor  # (games, targets)
-    distractors: Tensor  # (games, distractors)
-
-    def __add__(self, other: "Examples") -> "Examples":
-        offset = len(self.pictures)
-        return Examples(
-            joined(self.pictures, other.pictures),
-            torch.cat([self.items, other.items]),
-            torch.cat([self.targets, other.targets + offset], 1),
-            torch.cat([self.distractors, other.distractors + offset], 1),
-        )
+def dataset_of(
+    items: Iterable[Item],
+    tests: Mapping[str, Callable[[Item], bool]] | None,
+    split: Split,
+    source: str,
+) -> Dataset:
+    """Of items whose concepts are rules: formulas over their attributes, or a user's tests."""
+    found, vectors, attributes = gather(items, source, own_concepts=tests is not None)
+    scheme = partial(rule_scheme, found, attributes, tests, split, source)
+    return Dataset(source, found, split, scheme, attributes.lines, vectors=vectors, tests=tests)
 
 
-class Supply(Protocol):
-    """The games of one stage. A training supply holds seen concepts only."""
-
-    @property
-    def limit(self) -> int | None:
-        """How many games there are, or None if they never run out."""
-
-    def draw(
-        self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Examples]]:
-        """Each game's index into `World.concepts`, and a separate set of images per size."""
-
-    def item_name(self, item: int) -> str: ...
-
-
-class World(Protocol):
-    @property
-    def concepts(self) -> Sequence[Concept]: ...
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """Of one item as agents are shown it: (3, side, side) or (features,)."""
-
-    @property
-    def fingerprints(self) -> Mapping[str, str]:
-        """Of the "concepts" and the "items", where data decides what is held out."""
-
-    def distances(self) -> Mapping[str, Distances]:
-        """For each named measure, a matrix over all concepts. Only held-out ones are read."""
-
-    def supply(
-        self, stage: Stage, *, single_objects: bool, pool: int = 0, hide_held_out: bool = False
-    ) -> Supply:
-        """`single_objects` keeps to concepts that name one object, as the ref game needs.
-
-        With `pool`, the games of a batch may share that many images of each kind. With
-        `hide_held_out`, an object that is itself a held-out concept is never a distractor.
-        """
-
-
-@runtime_checkable
-class Annotated(Protocol):
-    """A world whose items have meanings of their own, which is what a ref game is about."""
-
-    def item_distances(self, items: Sequence[int]) -> Mapping[str, Distances]:
-        """For each named measure, a matrix over these items."""
-
-
-@runtime_checkable
-class Illustrated(Protocol):
-    """A world that shows its items to people in another form than to agents."""
-
-    def picture(self, item: int) -> Image:
-        """RGB, square, and of one size for all items."""
-
-    def kind(self, item: int) -> str:
-        """What it is: its class, or its attributes."""
+def create_world(name: str, data: str | None) -> World:
+    """The world that the settings `world` and `data` stand for."""
+    path = Path(data) if data else None
+    name = WORLDS[name].code if name in WORLDS else name
+    parameters = inspect.signature(code.find("world", name, World).__init__).parameters
+    first = next(islice(parameters.values(), 1, None), None)
+    # A constructor may take `data` first, or only options of its own.
+    takes_data = (
+        first is not None
+        and first.kind is not first.KEYWORD_ONLY
+        and first.kind is not first.VAR_KEYWORD
+        and first.name not in code.options("world", name)
+        and (first.name == "data" or first.default is first.empty or path is not None)
+    )
+    world = code.create("world", name, World, *[path] * takes_data)
+    if path and world.data is None:
+        world = copy(world)
+        world.data = path
+    return world

@@ -1,14 +1,19 @@
 """What crosses from speaker to listener, and how a gradient gets back."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, pad
 
 from signalry.agents.emergent.settings import ChannelSettings
+from signalry.core import SignalryError, warn
 from signalry.core.random import integers, uniform
+from signalry.games.player import AnyMessage
+from signalry.metrics.wording import words
 
 END = 0  # real symbols count from 1
 _NEVER = -1e4  # a finite logit, so that entropies are too
@@ -114,9 +119,34 @@ class Channel(nn.Module):
             signals.ending,
         )
 
-    def carry(self, symbols: Tensor) -> Messages:
-        """Messages from elsewhere: (games, length) symbols, padded with the end mark."""
-        return self.close(Signal.certain(one_hot(symbols, self.width).float()))
+    def carry(self, messages: Sequence[AnyMessage], device: torch.device) -> Messages:
+        """Messages from any speaker. Text is read as the numbers in it."""
+        if self.settings.kind == "continuous":
+            return self.close(Signal.certain(self._vectors(messages).to(device)))
+        rows = [self._symbols(message) for message in messages]
+        symbols = torch.tensor([row + [END] * (self.length - len(row)) for row in rows])
+        vectors = one_hot(symbols.to(device), self.width).float() * self.settings.discrete
+        return self.close(Signal.certain(vectors))
+
+    def _symbols(self, message: AnyMessage) -> list[int]:
+        parts: Sequence[Any] = message
+        if isinstance(message, str):
+            parts = [int(w) if w.isdecimal() and len(w) < 9 else w for w in words(message)]
+        symbols = [s for s in parts if isinstance(s, int) and END < s < self.width][: self.length]
+        if len(symbols) < len(parts):
+            warn(
+                f"the student hears at most {self.length} symbols, each a number from 1 to "
+                f"{self.width - 1}; the rest of what the speaker says is dropped"
+            )
+        return symbols
+
+    def _vectors(self, messages: Sequence[AnyMessage]) -> Tensor:
+        with suppress(TypeError, ValueError):
+            if (vectors := torch.tensor(messages)).shape[1:] == (self.length, self.width):
+                return vectors
+        raise SignalryError(
+            "a student with channel.kind = 'continuous' hears only a teacher with the same channel"
+        )
 
     def garble(self, messages: Messages, rng: torch.Generator) -> Messages:
         """Replaces a share of the real symbols by random ones, through which nothing is learned."""

@@ -7,19 +7,19 @@ from torch import Tensor
 
 from signalry.agents.emergent.channel import Messages
 from signalry.agents.emergent.settings import CouplingSettings
-from signalry.agents.emergent.students import Student
-from signalry.agents.emergent.teachers import Teacher
+from signalry.agents.emergent.students import EmergentStudent
+from signalry.agents.emergent.teachers import EmergentTeacher
 from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
-from signalry.games.boards import Boards
+from signalry.games.boards import Inputs
 
 
 @dataclass(frozen=True)
 class JointAgent:
-    teacher: Teacher
-    student: Student
+    teacher: EmergentTeacher
+    student: EmergentStudent
     settings: CouplingSettings
 
-    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
         """Of several messages, the one that it would itself understand best."""
         count, games = self.settings.candidates, len(targets)
         boards, targets = boards.repeated(count), targets.repeat(count, 1)
@@ -28,7 +28,7 @@ class JointAgent:
         best = set_log_probability(logits.float(), targets).view(count, games).argmax(0)
         return candidates.rows(best * games + torch.arange(games, device=best.device))
 
-    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         """Weighs its likeliest sets by how likely it would be to say this of each."""
         logits = self.student.listen(boards, messages, rng).float()
         sets = likeliest_sets(logits, self.settings.candidates)

@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from signalry.agents.emergent.channel import END, Channel, Signal
 from signalry.agents.emergent.matching import match, prototypes
 from signalry.agents.emergent.settings import AgentSettings
-from signalry.agents.emergent.teachers import Speech, Teacher
+from signalry.agents.emergent.teachers import EmergentTeacher, Speech
 from signalry.agents.encoders.build import AnyEncoder
-from signalry.games.boards import Boards
+from signalry.games.boards import Inputs
 
 _FEWEST_CATEGORIES = 14
 _GAIN = 3.0  # scores must travel further than weights, in as few updates
@@ -29,7 +29,7 @@ class _Comparison(nn.Module):
         return torch.relu(own + self.others(own.amax(1, keepdim=True)))
 
 
-class LexicalTeacher(Teacher):
+class LexicalTeacher(EmergentTeacher):
     """Finds a rule over its categories that fits its board, and names the categories in it.
 
     There is a category for each symbol, and each half of the encoder's features sorts an image
@@ -56,7 +56,7 @@ class LexicalTeacher(Teacher):
             self.habit.bias.view(channel.length, -1)[:, END] = _FIRST_END
 
     def forward(
-        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+        self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> Speech:
         parts = zip(self.sortings, self.see(boards.pictures).split(self._shares, 1), strict=True)
         categories = torch.cat([sorting(part).softmax(1) for sorting, part in parts], 1)

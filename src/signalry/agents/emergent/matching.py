@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from signalry.games.boards import Boards
+from signalry.games.boards import Inputs
 
 
-def prototypes(features: Tensor, boards: Boards, targets: Tensor) -> Tensor:
+def prototypes(features: Tensor, boards: Inputs, targets: Tensor) -> Tensor:
     """(games, 2, features): the mean over each board's targets, and over its distractors."""
     groups = torch.stack([targets, ~targets], 1)
     shares = groups / groups.sum(2, keepdim=True).clamp_min(1)  # a supposed set may be empty
@@ -16,17 +16,17 @@ def prototypes(features: Tensor, boards: Boards, targets: Tensor) -> Tensor:
     return shares.new_zeros(len(shares), 2, len(features)).scatter_add(2, index, shares) @ features
 
 
-def match(features: Tensor, boards: Boards, query: Tensor) -> Tensor:
+def match(features: Tensor, boards: Inputs, query: Tensor) -> Tensor:
     """(games, places): the dot product of each game's query with each image on its board."""
     if _is_pooled(boards):
         return (query @ features.T).gather(1, boards.index)
     return (per_place(features, boards) * query[:, None]).sum(2)
 
 
-def per_place(features: Tensor, boards: Boards) -> Tensor:
+def per_place(features: Tensor, boards: Inputs) -> Tensor:
     return features.index_select(0, boards.index.flatten()).view(*boards.index.shape, -1)
 
 
-def _is_pooled(boards: Boards) -> bool:
+def _is_pooled(boards: Inputs) -> bool:
     """With few pictures on many boards, one product over all pictures beats copying them."""
     return len(boards.pictures) <= 16 * boards.index.shape[1]

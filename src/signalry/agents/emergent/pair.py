@@ -9,12 +9,12 @@ from signalry.agents.emergent.channel import Channel, Messages
 from signalry.agents.emergent.coupled import JointAgent
 from signalry.agents.emergent.lexical import LexicalTeacher
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
-from signalry.agents.emergent.students import DotProductStudent, OwnStudent, Student
-from signalry.agents.emergent.teachers import OwnTeacher, PrototypeTeacher, Teacher
+from signalry.agents.emergent.students import DotProductStudent, EmergentStudent, OwnStudent
+from signalry.agents.emergent.teachers import EmergentTeacher, OwnTeacher, PrototypeTeacher
 from signalry.agents.emergent.text import READERS, WRITERS
 from signalry.agents.encoders.build import AnyEncoder
 from signalry.core.random import seeded
-from signalry.games.boards import Boards
+from signalry.games.boards import Inputs
 
 
 class Pair(nn.Module):
@@ -49,7 +49,7 @@ class Pair(nn.Module):
         self.teachers, self.students = [self.teacher, *teachers], [self.student, *students]
         self.others = nn.ModuleList([*teachers, *students])
 
-    def new_teacher(self, encoder: AnyEncoder | None = None) -> Teacher:
+    def new_teacher(self, encoder: AnyEncoder | None = None) -> EmergentTeacher:
         settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
         if settings.teacher in WRITERS:
             return PrototypeTeacher(*parts, settings, judges=self._judges)
@@ -57,18 +57,18 @@ class Pair(nn.Module):
             return LexicalTeacher(*parts, settings)
         return OwnTeacher(*parts, settings.teacher)
 
-    def new_student(self, encoder: AnyEncoder | None = None) -> Student:
+    def new_student(self, encoder: AnyEncoder | None = None) -> EmergentStudent:
         settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
         if settings.student in READERS:
             return DotProductStudent(*parts, settings)
         return OwnStudent(*parts, settings.student)
 
-    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
         if not self.coupling.infers_jointly:
             return self.teacher.speak(boards, targets, rng)
         return JointAgent(self.teacher, self.students[1], self.coupling).speak(boards, targets, rng)
 
-    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         if not self.coupling.infers_jointly:
             return self.student.listen(boards, messages, rng)
         agent = JointAgent(self.teachers[1], self.student, self.coupling)

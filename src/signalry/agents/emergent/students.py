@@ -1,44 +1,56 @@
 """The dot-product student, and a user's own in its place."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from signalry.agents.emergent import own
+from signalry.agents.bases import Student, own_network
 from signalry.agents.emergent.channel import Channel, Messages
 from signalry.agents.emergent.matching import match, per_place
 from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.text import READERS
-from signalry.agents.encoders.build import AnyEncoder, Seeing, expect
-from signalry.core.code import own_class
-from signalry.core.random import dropped
-from signalry.games.boards import Boards
+from signalry.agents.encoders.build import AnyEncoder, WithEncoder, expect
+from signalry.core.random import dropped, stream
+from signalry.games.boards import Inputs
 
 
-class DotProductStudent(Seeing):
+class EmergentStudent(WithEncoder):
+    def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
+        super().__init__(encoder)
+        self.channel = channel
+
+    def scores(self, boards: Tensor, messages: Sequence[Sequence[int]]) -> Tensor:
+        """(games, places) scores for (games, places, ...) inputs. Above 0 is a pick."""
+        heard = self.channel.carry(messages, boards.device)
+        return self.listen(self._plain_inputs(boards), heard, stream(boards.device))
+
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        raise NotImplementedError
+
+
+class DotProductStudent(EmergentStudent):
     """Judges each image alone, by a dot product with its reading of the message."""
 
     def __init__(self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings) -> None:
-        super().__init__(encoder)
+        super().__init__(encoder, channel)
         self._dropout = settings.dropout
         self.reader = READERS[settings.student](channel, settings, encoder.features)
 
-    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         features = dropped(self.see(boards.pictures), self._dropout * self.training, rng)
         return match(features, boards, self.reader(messages))
 
 
-class OwnStudent(Seeing):
+class OwnStudent(EmergentStudent):
     def __init__(self, encoder: AnyEncoder, channel: Channel, name: str) -> None:
-        super().__init__(encoder)
-        kind = own_class("agents.student", name, own.Student)
-        self.network = kind(encoder.features, channel.width, channel.length)
+        super().__init__(encoder, channel)
+        sizes = (encoder.features, channel.width, channel.length)
+        self.network = own_network("agents.student", name, Student, *sizes)
         self._name = name
 
-    def listen(self, boards: Boards, messages: Messages, rng: torch.Generator) -> Tensor:
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         features = per_place(self.see(boards.pictures), boards)
         scores: Tensor = self.network(features, messages.vectors)
         expect(self._name, "scores", scores, "(games, places)", boards.index.shape)
         return scores
-
-
-Student = DotProductStudent | OwnStudent

@@ -5,16 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from signalry.agents.emergent import own
+from signalry.agents.bases import Teacher, own_network
 from signalry.agents.emergent.channel import Channel, ForcedChannel, Messages, Signal
 from signalry.agents.emergent.matching import match, per_place, prototypes
 from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.text import WRITERS
-from signalry.agents.encoders.build import AnyEncoder, Seeing, expect
+from signalry.agents.encoders.build import AnyEncoder, WithEncoder, expect
 from signalry.core import SignalryError
-from signalry.core.code import own_class
-from signalry.core.random import dropped
-from signalry.games.boards import Boards
+from signalry.core.random import dropped, stream
+from signalry.games.boards import Inputs
 
 
 class Speech(NamedTuple):
@@ -23,28 +22,33 @@ class Speech(NamedTuple):
     complexity: Tensor | None = None  # (games,): of the rule behind that judgement
 
 
-class Teacher(Seeing):
+class EmergentTeacher(WithEncoder):
     def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
         super().__init__(encoder)
         self.channel = channel
 
-    def speak(self, boards: Boards, targets: Tensor, rng: torch.Generator) -> Messages:
+    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
         return self(boards, targets, self.channel, rng).messages  # type: ignore[no-any-return]
 
+    def messages(self, boards: Tensor, targets: Tensor, *, seed: int = 0) -> list[list[int]]:
+        """What it says of (games, places, ...) inputs with (games, places) boolean targets."""
+        said = self.speak(self._plain_inputs(boards), targets, stream(boards.device, seed))
+        return list(map(list, said.symbols()))
+
     def log_probability(
-        self, boards: Boards, targets: Tensor, messages: Messages, rng: torch.Generator
+        self, boards: Inputs, targets: Tensor, messages: Messages, rng: torch.Generator
     ) -> Tensor:
         """(games,): how likely it is to send these messages."""
         speech: Speech = self(boards, targets, ForcedChannel(self.channel, messages), rng)
         return speech.messages.log_probability
 
     def forward(
-        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+        self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> Speech:
         raise NotImplementedError
 
 
-class PrototypeTeacher(Teacher):
+class PrototypeTeacher(EmergentTeacher):
     """Speaks from the mean features of its targets and of its distractors."""
 
     def __init__(
@@ -59,7 +63,7 @@ class PrototypeTeacher(Teacher):
         self.judge = nn.Linear(settings.hidden, encoder.features) if judges else None
 
     def forward(
-        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+        self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> Speech:
         features = self.see(boards.pictures)
         means = prototypes(features, boards, targets).flatten(1)
@@ -70,17 +74,17 @@ class PrototypeTeacher(Teacher):
         return Speech(messages, match(features, boards, self.judge(state)))
 
 
-class OwnTeacher(Teacher):
+class OwnTeacher(EmergentTeacher):
     """A user's teacher, which gets tensors alone and can speak only through the channel."""
 
     def __init__(self, encoder: AnyEncoder, channel: Channel, name: str) -> None:
         super().__init__(encoder, channel)
-        kind = own_class("agents.teacher", name, own.Teacher)
-        self.network = kind(encoder.features, channel.width, channel.length)
+        sizes = (encoder.features, channel.width, channel.length)
+        self.network = own_network("agents.teacher", name, Teacher, *sizes)
         self._name = name
 
     def forward(
-        self, boards: Boards, targets: Tensor, channel: Channel, rng: torch.Generator
+        self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> Speech:
         signals: list[Signal] = []
 

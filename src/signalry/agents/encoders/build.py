@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from signalry.agents.emergent.own import Encoder
+from signalry.agents.bases import Encoder, own_network
 from signalry.agents.encoders.conv4 import Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.core import SignalryError
-from signalry.core.code import own_class
+from signalry.core.code import find, is_own
+from signalry.games.boards import Inputs
 from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.inputs.views import Stills, Views
@@ -55,19 +56,13 @@ class _OfTensors(nn.Module):
 AnyEncoder = Conv4 | Glance | Linear | _OfTensors
 
 
-def takes_pixels(encoder: str) -> bool:
-    """If not, it takes vectors: items' own, or a frozen backbone's features of their images."""
-    return bool(_own(encoder).image_size) if ":" in encoder else encoder != "linear"
-
-
-def image_side(encoder: str, backbone: str) -> int:
+def image_side(encoder: str, backbone: str) -> int | None:
+    """Of the images that it takes; None if it takes vectors."""
+    if is_own(encoder):
+        return find("agents.encoder", encoder, Encoder).image_size
     if encoder == "finetune":
         return Backbone(backbone).side
-    return (":" in encoder and _own(encoder).image_size) or SMALL_SIDE
-
-
-def _own(name: str) -> type[Encoder]:
-    return own_class("agents.encoder", name, Encoder)
+    return None if encoder == "linear" else SMALL_SIDE
 
 
 def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
@@ -78,7 +73,7 @@ def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
     if name == "finetune":
         pretrained = Backbone(backbone)
         return _OfTensors(pretrained, pretrained.features)
-    network = _own(name)(shape)
+    network = own_network("agents.encoder", name, Encoder, shape)
     with torch.no_grad():
         output = network.eval()(torch.zeros(2, *shape))
     expect(name, "features", output, "(items, features)", (2, None))
@@ -96,8 +91,8 @@ def expect(name: str, what: str, given: object, wanted: str, sizes: tuple[int | 
         raise SignalryError(f"{name} gave {what} of {found}; they should be {wanted}")
 
 
-class Seeing(nn.Module):
-    """The base of both agents: it has an encoder, and under test encodes each still only once."""
+class WithEncoder(nn.Module):
+    """The base of teachers and students. In a test, it encodes each image file only once."""
 
     def __init__(self, encoder: AnyEncoder) -> None:
         super().__init__()
@@ -107,6 +102,13 @@ class Seeing(nn.Module):
     def train(self, mode: bool = True) -> Self:
         self._remembered.clear()  # every test begins with `eval`, and weights may have changed
         return super().train(mode)
+
+    def _plain_inputs(self, boards: Tensor) -> Inputs:
+        """From (games, places, features) vectors or (games, places, 3, side, side) pixels."""
+        items = boards.flatten(0, 1)
+        index = torch.arange(len(items), device=items.device).view(boards.shape[:2])
+        corners = index.new_zeros(len(items), 2)
+        return Inputs(Pictures(items, corners, items.shape[-1]) if items.ndim > 2 else items, index)
 
     def see(self, views: Views) -> Tensor:
         """(items, features)."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, embedding, linear, normalize, pad
 
-from signalry.agents.language.model import Board
+from signalry.agents.language.player import Board
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.core.random import choose, cumulative
 from signalry.metrics.wording import words

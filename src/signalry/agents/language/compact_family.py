@@ -13,9 +13,14 @@ from torch.nn.functional import normalize
 from signalry.agents.language.compact import Compact, Vectors
 from signalry.agents.language.compact_sets import CompactForSets
 from signalry.agents.language.settings import CompactSettings
+from signalry.agents.partners.recalling import divide
+from signalry.core import SignalryError
 from signalry.core.random import seeded
-from signalry.worlds.catalogue import Catalogue
+from signalry.metrics.wording import vocabulary
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.pretrained import TextEncoder
 
+WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
 _LENGTH = 4.0  # of every input vector
 _IMAGE_AXES, _WORD_AXES = 256, 192
 _IMAGE_AXES_FOR_SETS = 32  # its image network has a hidden layer, and would memorise with more
@@ -25,19 +30,36 @@ _SPELLING_SIZE = 128
 class CompactFamily:
     def __init__(
         self,
-        catalogue: Catalogue,
-        vectors: Vectors,
+        dataset: Dataset,
         settings: CompactSettings,
+        backbone: str = "",
         *,
         many_picks: bool = False,
+        shown: Dataset | None = None,
     ) -> None:
-        self._kind = CompactForSets if many_picks else Compact
-        self._items = {name: number for number, name in enumerate(catalogue.names)}
-        features = catalogue.features()
-        trained_on = torch.tensor([name not in catalogue.held_out for name in catalogue.names])
+        """Its models learn on `dataset`, and are shown the items of `shown` if that is given."""
+        self._kind, self._settings = CompactForSets if many_picks else Compact, settings
+        features = dataset.features(backbone)
+        trained_on = torch.tensor([name not in dataset.held_out for name in dataset.names])
         axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
-        self._features = _condenser(features[trained_on], axes, whitening=0.5)(features)
-        self._vectors, self._settings = vectors, settings
+        # Items' own features, such as attributes, may each matter alone, so all are kept.
+        condense = _condenser(
+            features[trained_on], None if dataset.vectors is not None else axes, 0.5
+        )
+        if (
+            shown
+            and (width := features.shape[1]) != (features := shown.features(backbone)).shape[1]
+        ):
+            raise SignalryError(
+                f"the model learned from {width} features of each item, and {shown.source} has "
+                f"{features.shape[1]}; play it in its own world"
+            )
+        self._items, self._features = (shown or dataset).numbers, condense(features)
+        self._vectors: Vectors = spelling_vectors
+        if dataset.crowd_descriptions:
+            # These words only fill a cache and set axes. A model says only what it has learned.
+            usual = sorted(vocabulary(divide(dataset.crowd_descriptions).texts()))
+            self._vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):
@@ -47,7 +69,7 @@ class CompactFamily:
 
 def condensed_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:
     """A pretrained encoder's word vectors, on the main axes of the `usual` words."""
-    condense = _condenser(encode(usual), _WORD_AXES, whitening=0)
+    condense = _condenser(encode(usual), _WORD_AXES, 0)
 
     @lru_cache(maxsize=2**16)
     def vector(word: str) -> Tensor:
@@ -70,15 +92,20 @@ def _spelling_vector(word: str) -> Tensor:
     return _LENGTH * normalize(torch.tensor(total).float(), dim=0)
 
 
-def _condenser(samples: Tensor, count: int, *, whitening: float) -> Callable[[Tensor], Tensor]:
-    """Projects on the principal axes of `samples`, evening out their spreads by a power."""
+def _condenser(samples: Tensor, count: int | None, whitening: float) -> Callable[[Tensor], Tensor]:
+    """Projects on the principal axes of `samples`, evening out their spreads by a power.
+
+    With no `count`, all axes are kept.
+    """
     centre = samples.mean(0)
     centred = (samples - centre).double()
     variances, axes = torch.linalg.eigh(centred.T @ centred)
-    variances, axes = variances[-count:], axes[:, -count:]
-    # An axis's sign is the solver's whim, and a saved model must meet the same features again.
+    variances, axes = variances[-(count or 0) :], axes[:, -(count or 0) :]
+    # An axis's sign is arbitrary, and a saved model must meet the same features again.
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     scaled = axes / variances.clamp_min(1e-4 * variances[-1]) ** (whitening / 2)
     # A rotation spreads each axis over all columns, so that dropout cannot remove one whole.
-    projection = torch.from_numpy(dct(scaled.numpy(), norm="ortho")).float()
+    # Axes of equal spread are arbitrary too, as with one-hot rows; rotating back undoes that.
+    rotated = torch.from_numpy(dct(scaled.numpy(), norm="ortho")) if count else scaled @ axes.T
+    projection = rotated.float()
     return lambda rows: _LENGTH * normalize((rows - centre) @ projection)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
 from signalry.agents.language.compact import STATE, Compact, Vectors, prototypes
-from signalry.agents.language.model import Board
+from signalry.agents.language.player import Board
 from signalry.agents.language.settings import CompactSettings
 
 _HIDDEN = 64

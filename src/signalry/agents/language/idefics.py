@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
-from typing import Any
 
 import torch
 from PIL.Image import Image
@@ -15,10 +14,11 @@ from signalry.agents.language.idefics_files import Pretrained, load
 from signalry.agents.language.idefics_lora import AdapterSlot, Weights
 from signalry.agents.language.idefics_prefix import Branches, Prefix, encode_prefix
 from signalry.agents.language.idefics_prompts import LABELS, Prompts, Tokens
-from signalry.agents.language.model import Board
+from signalry.agents.language.player import Board
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
 from signalry.core import SignalryError
 from signalry.core.device import Machine
+from signalry.games.boards import as_places
 
 KEPT_IMAGES = 1024  # room for all of KiloGram
 BRANCHES_AT_ONCE = 16
@@ -29,8 +29,15 @@ class IdeficsFamily:
     """The base model, held once. Its models take turns on it, so use them from one thread."""
 
     def __init__(
-        self, name: str, image: Callable[[str], Image], lora: LoraSettings, machine: Machine
+        self,
+        name: str,
+        image: Callable[[str], Image],
+        lora: LoraSettings,
+        machine: Machine,
+        *,
+        many_picks: bool = False,
     ) -> None:
+        self.many_picks = many_picks
         pretrained = load(name, machine)
         self.network = pretrained.network
         self.prompts = Prompts(name, pretrained.kind, pretrained.tokenizer)
@@ -61,11 +68,10 @@ class IdeficsFamily:
 class IdeficsModel:
     """One adapter, and what has been computed with its present weights."""
 
-    many_picks = False
     boards_at_once = 1  # boards run in turn, so more would only hold more activations
 
     def __init__(self, family: IdeficsFamily, weights: Weights) -> None:
-        self._family = family
+        self._family, self.many_picks = family, family.many_picks
         self._prompts = family.prompts
         self._text_model = family.network.model.text_model
         self._weights = weights
@@ -75,25 +81,20 @@ class IdeficsModel:
         self._writes_seen = 0
 
     def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
-        rows = []
+        listen = self._judge_each if self.many_picks else self._pick_one
         with self._adapted():
-            for board, heard in zip(boards, utterances, strict=True):
-                prompts = [self._prompts.listener(utterance) for utterance in heard]
-                last = torch.stack([hidden[-1] for hidden in self._continue(board, prompts)])
-                labels = self._prompts.labels[: len(board)]
-                rows.append(self._logits(last)[:, labels].log_softmax(-1))
-        return torch.stack(rows).cpu()
+            return torch.stack([listen(*row) for row in zip(boards, utterances, strict=True)]).cpu()
 
     def speaking(
         self, boards: Sequence[Board], targets: Tensor, utterances: Sequence[Sequence[str]]
     ) -> Tensor:
         rows = []
         with self._adapted():
-            for board, places, said in zip(boards, _places(targets), utterances, strict=True):
+            for board, sets, said in zip(boards, targets, utterances, strict=True):
                 answers = [self._prompts.read(utterance) for utterance in said]
                 prompts = [
-                    self._prompts.speaker[place] + answer
-                    for place, answer in zip(places, answers, strict=True)
+                    self._prompts.speaker(places) + answer
+                    for places, answer in zip(as_places(sets), answers, strict=True)
                 ]
                 rows.append(self._score(self._continue(board, prompts), answers))
         return torch.stack(rows).cpu()
@@ -107,11 +108,11 @@ class IdeficsModel:
     ) -> list[list[str]]:
         rows = []
         with torch.no_grad(), self._adapted():
-            for board, target in zip(boards, _places(targets), strict=True):
+            for board, places in zip(boards, as_places(targets), strict=True):
                 prefix = self._prefix(board)
                 drawn: list[Tokens] = []
                 while left := settings.candidates - len(drawn):
-                    drawn += self._draw(prefix, target, min(left, BRANCHES_AT_ONCE), settings, rng)
+                    drawn += self._draw(prefix, places, min(left, BRANCHES_AT_ONCE), settings, rng)
                 rows.append([self._prompts.text(tokens) for tokens in drawn])
         return rows
 
@@ -125,6 +126,18 @@ class IdeficsModel:
         if mode != self._training:
             self._forget()
         self._training = mode
+
+    def _pick_one(self, board: Board, heard: Sequence[str]) -> Tensor:
+        prompts = [self._prompts.listener(utterance) for utterance in heard]
+        last = torch.stack([hidden[-1] for hidden in self._continue(board, prompts)])
+        return self._logits(last)[:, self._prompts.labels[: len(board)]].log_softmax(-1)
+
+    def _judge_each(self, board: Board, heard: Sequence[str]) -> Tensor:
+        asked = [self._prompts.set_listener(utterance, len(board)) for utterance in heard]
+        states = zip(self._continue(board, [tokens for tokens, _ in asked]), asked, strict=True)
+        logits = self._logits(torch.stack([hidden[places] for hidden, (_, places) in states]))
+        no, yes = self._prompts.labels[:2]
+        return logits[..., yes] - logits[..., no]
 
     def _adapted(self) -> AbstractContextManager[None]:
         return self._family.slot.holding(self._weights, dropout=self._training)
@@ -155,14 +168,14 @@ class IdeficsModel:
     def _draw(
         self,
         prefix: Prefix,
-        target: int,
+        targets: list[int],
         count: int,
         settings: SamplingSettings,
         rng: torch.Generator,
     ) -> list[Tokens]:
         branches = Branches(self._text_model, prefix)
         drawn: list[Tokens] = [[] for _ in range(count)]
-        unfinished = dict.fromkeys(range(count), self._prompts.speaker[target])
+        unfinished = dict.fromkeys(range(count), self._prompts.speaker(targets))
         for step in range(settings.max_tokens):
             last = torch.stack([hidden[-1] for hidden in branches.extend(unfinished)])
             logits = self._logits(last).cpu().masked_fill(self._family.unsayable, -torch.inf)
@@ -182,11 +195,7 @@ class IdeficsModel:
         return drawn
 
     def _prefix(self, board: Board) -> Prefix:
-        if not 2 <= len(board) <= len(LABELS):
-            raise SignalryError(
-                f"a vision-language agent plays on boards of 2 to {len(LABELS)} images, "
-                f"not {len(board)}; change the size of the board"
-            )
+        check_board(len(board))
         if self._training or torch.is_grad_enabled():
             return self._encode(board, self._learning_features)
         # Weights that were restored outside training leave no other trace.
@@ -221,11 +230,6 @@ class IdeficsModel:
         self._last_board = None
 
 
-def _places(targets: Tensor) -> list[Any]:
-    """Of sets that hold one each."""
-    return targets.int().argmax(-1).tolist()
-
-
 def _see(pretrained: Pretrained, image: Callable[[str], Image], item: str) -> Tensor:
     """One item's image tokens, by whichever adapter is in the slot: (tokens, width)."""
     pixels = pretrained.image_processor(image(item), do_image_splitting=False, return_tensors="pt")
@@ -233,3 +237,11 @@ def _see(pretrained: Pretrained, image: Callable[[str], Image], item: str) -> Te
     output = network.model.get_image_features(pixels["pixel_values"].to(network.device))
     features: Tensor = output.pooler_output[0]
     return features.reshape(-1, features.shape[-1])
+
+
+def check_board(size: int) -> None:
+    if not 2 <= size <= len(LABELS):
+        raise SignalryError(
+            f"a vision-language agent labels images with one digit, so it plays on boards of 2 to "
+            f"{len(LABELS)} images, not {size}; lower board or set_size, or use agent = 'compact'"
+        )

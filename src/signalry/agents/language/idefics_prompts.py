@@ -1,5 +1,6 @@
 """The two roles' prompts, as tokens. Both begin with the board, so one encoding serves both."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from signalry.core import SignalryError
@@ -39,18 +40,39 @@ class Prompts:
             *(self._encode(f"{AROUND_IMAGE}\nImage {label}:{opening}") for label in LABELS[1:]),
         ]
         self.after_board: Tokens = [vocabulary[AROUND_IMAGE]]
-        self.speaker = [
-            self._continuation(f"\nDescribe image {label} in a few words.{end}\nAssistant:")
-            for label in LABELS
-        ]
+        self._end_of_turn = end
         self._before_description = self._continuation("\nDescription:")
         self._after_description = self._continuation(
             f"\nWhich image fits the description?{end}\nAssistant: Image "
+        )
+        self._after_set_description = self._continuation(
+            f"\nAnswer 1 for each image that fits the description, or else 0.{end}\nAssistant:"
+        )
+        self._questions = [self._continuation(f"\nImage {label}: ") for label in LABELS]
+
+    def speaker(self, targets: Sequence[int]) -> Tokens:
+        """What follows the board, and comes before the utterance."""
+        labels = ", ".join(LABELS[place] for place in targets) or "none"
+        what = f"image {labels}" if len(targets) == 1 else f"what only images {labels} share"
+        return self._continuation(
+            f"\nDescribe {what} in a few words.{self._end_of_turn}\nAssistant:"
         )
 
     def listener(self, utterance: str) -> Tokens:
         """What follows the board. The next token is the label of the pick."""
         return [*self._before_description, *self.read(utterance), *self._after_description]
+
+    def set_listener(self, utterance: str, places: int) -> tuple[Tokens, list[int]]:
+        """What follows the board, and the position at which each place's 1 or 0 would come next.
+
+        No answer is filled in, so one pass judges every place, each apart from the others' answers.
+        """
+        tokens = [*self._before_description, *self.read(utterance), *self._after_set_description]
+        positions = []
+        for question in self._questions[:places]:
+            tokens += question
+            positions.append(len(tokens) - 1)
+        return tokens, positions
 
     def read(self, utterance: str) -> Tokens:
         return self.whole(utterance[:MAX_CHARACTERS])[:MAX_TOKENS]

@@ -6,9 +6,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from signalry.agents.language.player import Board
 from signalry.agents.language.settings import SamplingSettings
-
-Board = Sequence[str]  # item names, in the order that this player sees them
 
 
 class Model(Protocol):

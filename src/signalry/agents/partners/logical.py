@@ -1,21 +1,30 @@
 """A simulated partner for ShapeWorld's concepts, who says and parses "and", "or" and "not"."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
-from signalry.agents.language.model import Board
-from signalry.agents.language.roles import Utterance
+from signalry.agents.language.player import Board, TextPlayer
 from signalry.agents.partners.scripted import FEATURES, WORDS, favoured
 from signalry.core.random import uniform
+from signalry.games.player import Said
 from signalry.metrics.wording import words
 
 _NEGATIONS = ("not", "non", "neither", "nor")
 _FRAMES = ("{}", "they are {}", "whatever is {}", "pick all that are {}")
 _RESERVED_FRAMES = ("find what looks {}", "mine are {} today")
-_CERTAIN = 10.0  # as a logit
+CERTAIN = 10.0  # as a logit
+
+
+@runtime_checkable
+class Shapes(Protocol):
+    """A dataset of coloured shapes. Each kind is named by a colour and a shape."""
+
+    def kind(self, name: str) -> str: ...
+
+    def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str: ...
 
 
 class _Term(NamedTuple):
@@ -37,21 +46,22 @@ def _parse(text: str) -> tuple[list[_Term], bool]:
     return terms, either
 
 
-class LogicalSpeaker:
-    """Works a concept out from its own board, and words it in one of many ways."""
+class LogicalPartner(TextPlayer):
+    """Works a concept out from its own board, and words it in one of many ways.
 
-    def __init__(
-        self, guess: Callable[[Board, Sequence[bool]], str], *, reserved: bool = False
-    ) -> None:
+    It picks what a message literally fits, or nothing if that names no colour or shape.
+    """
+
+    def __init__(self, shapes: Shapes, *, reserved: bool = False) -> None:
         """With `reserved`, it uses only frames that are kept out of play."""
-        self._guess, self._frames = guess, _RESERVED_FRAMES if reserved else _FRAMES
+        self._shapes, self._frames = shapes, _RESERVED_FRAMES if reserved else _FRAMES
 
-    def speak(
+    def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
-    ) -> list[Utterance]:
-        formulas = map(self._guess, boards, targets.tolist())
+    ) -> list[Said]:
+        formulas = map(self._shapes.likeliest_concept, boards, targets.tolist())
         draws = uniform(rng, len(boards), 7).tolist()
-        return [Utterance(self._say(*row)) for row in zip(formulas, draws, strict=True)]
+        return [Said(self._say(*row)) for row in zip(formulas, draws, strict=True)]
 
     def _say(self, formula: str, draws: list[float]) -> str:
         terms, either = _parse(formula)
@@ -77,21 +87,12 @@ class LogicalSpeaker:
                 phrases.append("both {} and {}".format(*said))
         return favoured(self._frames, draw()).format(favoured(phrases, draw()))
 
-
-class LogicalListener:
-    """Picks what the words literally fit. If they name no colour or shape, it picks nothing."""
-
-    def __init__(self, meaning: Callable[[str], str]) -> None:
-        self._meaning = meaning
-
-    def listen(
-        self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
-    ) -> Tensor:
-        fits = torch.tensor([self._fit(*row) for row in zip(boards, messages, strict=True)])
-        return torch.where(fits, _CERTAIN, -_CERTAIN)
+    def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
+        fits = torch.tensor([self._fit(*row) for row in zip(boards, texts, strict=True)])
+        return torch.where(fits, CERTAIN, -CERTAIN)
 
     def _fit(self, board: Board, message: str) -> list[bool]:
         terms, either = _parse(message)
         holds = any if either or not terms else all
-        kinds = [self._meaning(name).split() for name in board]
+        kinds = [self._shapes.kind(name).split() for name in board]
         return [holds((feature in kind) != negated for feature, negated in terms) for kind in kinds]

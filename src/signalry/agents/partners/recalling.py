@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from signalry.agents.language.model import Board
-from signalry.agents.language.roles import Utterance
+from signalry.agents.language.player import Board, TextPlayer
 from signalry.core import SignalryError
 from signalry.core.random import choose, cumulative
+from signalry.games.player import Said
 
 # An item's descriptions, each in its wordings: the name alone, then with some of its parts.
 Memory = Mapping[str, Sequence[Sequence[str]]]
@@ -48,19 +48,19 @@ def divide(descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]]) -> M
     return Memories(*memories.values())
 
 
-class _Recall:
+class Recall:
     def __init__(self, memory: Memory, encode: Encode) -> None:
-        self._encode = encode
-        self._texts = {item: [t for d in known for t in d] for item, known in memory.items()}
-        self._vectors = {item: encode(texts) for item, texts in self._texts.items()}
+        self.encode = encode
+        self.texts = {item: [t for d in known for t in d] for item, known in memory.items()}
+        self.vectors = {item: encode(texts) for item, texts in self.texts.items()}
 
-    def _fit(self, vectors: Tensor, item: str, ignoring: Tensor | None = None) -> Tensor:
+    def fit(self, vectors: Tensor, item: str, ignoring: Tensor | None = None) -> Tensor:
         """How well each vector fits an item: a soft maximum over what the item was called."""
-        similarity = _SHARPNESS * vectors @ self._vectors[item].T
+        similarity = _SHARPNESS * vectors @ self.vectors[item].T
         counted = torch.ones_like(similarity) if ignoring is None else ~ignoring
         return ((similarity.exp() * counted).sum(1) / counted.sum(1)).log()
 
-    def _fits(self, vectors: Tensor, boards: Sequence[Board]) -> Tensor:
+    def fits(self, vectors: Tensor, boards: Sequence[Board]) -> Tensor:
         """(boards, places): how well each board's vector fits each of its items."""
         where = defaultdict(list)
         for row, board in enumerate(boards):
@@ -69,41 +69,39 @@ class _Recall:
         fits = torch.empty(len(boards), len(boards[0]))
         for item, cells in where.items():
             rows, places = torch.tensor(cells).T
-            fits[rows, places] = self._fit(vectors.index_select(0, rows), item)
+            fits[rows, places] = self.fit(vectors.index_select(0, rows), item)
         return fits
 
 
-class RecallingListener(_Recall):
-    def listen(
-        self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
-    ) -> Tensor:
-        heard = self._encode([text.lower() for text in messages])
-        return self._fits(heard, boards)
+class RecallingPartner(TextPlayer):
+    """Says one of its descriptions, as often as it expects it to be understood on this board.
 
+    It listens from another memory, so that it never merely recognises its own words.
+    """
 
-class RecallingSpeaker(_Recall):
-    """Says one of its descriptions, as often as it expects it to be understood on this board."""
-
-    def __init__(self, memory: Memory, encode: Encode) -> None:
-        super().__init__(memory, encode)
+    def __init__(self, memory: Memory, listener: Recall) -> None:
+        self._speaker, self._listener = Recall(memory, listener.encode), listener
         self._own_fit = {}
         for item, known in memory.items():
             # A description always fits itself, so it is judged by the item's other ones.
             source = torch.tensor([n for n, wordings in enumerate(known) for _ in wordings])
             same = source[:, None] == source if len(known) > 1 else None
-            self._own_fit[item] = self._fit(self._vectors[item], item, same)
+            self._own_fit[item] = self._speaker.fit(self._speaker.vectors[item], item, same)
 
-    def speak(
+    def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
+        return self._listener.fits(self._listener.encode([text.lower() for text in texts]), boards)
+
+    def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
-    ) -> list[Utterance]:
+    ) -> list[Said]:
         places = targets.int().argmax(1)
         items = [board[place] for board, place in zip(boards, places.tolist(), strict=True)]
-        counts = [len(self._texts[item]) for item in items]
+        counts = [len(self._speaker.texts[item]) for item in items]
         rows = torch.arange(len(items)).repeat_interleave(torch.tensor(counts))
-        vectors = torch.cat([self._vectors[item] for item in items])
-        fits = self._fits(vectors, [boards[row] for row in rows.tolist()])
+        vectors = torch.cat([self._speaker.vectors[item] for item in items])
+        fits = self._speaker.fits(vectors, [boards[row] for row in rows.tolist()])
         own_places = torch.arange(len(rows)), places[rows]
         fits[own_places] = torch.cat([self._own_fit[item] for item in items])
         chances = pad_sequence(fits.softmax(1)[own_places].split(counts), batch_first=True)
         chosen = choose(rng, cumulative(chances), 1)[:, 0].tolist()
-        return [Utterance(self._texts[item][n]) for item, n in zip(items, chosen, strict=True)]
+        return [Said(self._speaker.texts[item][n]) for item, n in zip(items, chosen, strict=True)]

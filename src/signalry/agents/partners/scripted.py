@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from signalry.agents.language.model import Board
-from signalry.agents.language.roles import Utterance
+from signalry.agents.language.player import Board, TextPlayer
 from signalry.core.random import uniform
+from signalry.games.player import Said
 from signalry.metrics.wording import words
 
 WORDS = {
@@ -34,16 +34,18 @@ def favoured(options: Sequence[str], draw: float) -> str:
     return options[int(len(options) * draw**2)]
 
 
-class ScriptedSpeaker:
+class ScriptedPartner(TextPlayer):
+    """As a listener it picks the item that best fits the colour and shape words that it hears."""
+
     def __init__(self, meaning: Callable[[str], str], *, reserved: bool = False) -> None:
         """With `reserved`, it uses only phrases that are kept out of play."""
         self._meaning, self._reserved = meaning, reserved
 
-    def speak(
+    def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
-    ) -> list[Utterance]:
+    ) -> list[Said]:
         places, draws = targets.int().argmax(1).tolist(), uniform(rng, len(boards), 3).tolist()
-        return [Utterance(self._say(*row)) for row in zip(boards, places, draws, strict=True)]
+        return [Said(self._say(*row)) for row in zip(boards, places, draws, strict=True)]
 
     def _say(self, board: Board, place: int, draws: list[float]) -> str:
         colours, shapes = zip(*(self._meaning(name).split() for name in board), strict=True)
@@ -56,17 +58,8 @@ class ScriptedSpeaker:
         phrase, c, s = map(favoured, options, draws)
         return re.sub(r"\ba (?=[aeiou])", "an ", phrase.format(c=c, s=s))
 
-
-class ScriptedListener:
-    """Picks the item that best fits the colour and shape words it hears; guesses in ties."""
-
-    def __init__(self, meaning: Callable[[str], str]) -> None:
-        self._meaning = meaning
-
-    def listen(
-        self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
-    ) -> Tensor:
-        fits = torch.tensor([self._fit(*row) for row in zip(boards, messages, strict=True)])
+    def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
+        fits = torch.tensor([self._fit(*row) for row in zip(boards, texts, strict=True)])
         return 10 * fits + uniform(rng, *fits.shape) / 100
 
     def _fit(self, board: Board, message: str) -> list[int]:

@@ -1,59 +1,89 @@
-"""Builds the machine, world, game and agents that a config describes."""
+"""Builds the game, dataset and agents of a run, with new weights or with its saved ones."""
 
 from dataclasses import dataclass
 from functools import partial
 
+from signalry.agents.emergent.agent import EmergentAgent
 from signalry.agents.emergent.pair import Pair
-from signalry.agents.encoders.build import new_encoder
-from signalry.analysis.play import Arena
+from signalry.agents.encoders.build import image_side, new_encoder
+from signalry.analysis.evaluator import Evaluator
+from signalry.core import SignalryError
 from signalry.core.device import Machine
-from signalry.experiments.config import Config
-from signalry.experiments.runs.opening import open_world
+from signalry.experiments.build import create_game, open_dataset
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.checkpoints import load_checkpoint
+from signalry.experiments.runs.config import RunConfig
 from signalry.games.game import Game
 from signalry.learning.end_to_end import Learner
-from signalry.worlds.world import Stage, World
+from signalry.learning.objectives import own_objective
+from signalry.worlds.concepts.scheme import Stage
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.sources import InputSpec
+
+MAX_PIXELS_PER_PASS = 2**28  # 3 GB before the encoder has begun
+
+
+class UnavailableError(SignalryError):
+    """A run's data, backbone or own classes cannot be had here, though its folder is whole."""
 
 
 @dataclass(frozen=True)
-class Assembly:
-    machine: Machine
-    world: World
+class RunParts:
+    config: RunConfig
     game: Game
-    pair: Pair
+    dataset: Dataset
+    agent: EmergentAgent
 
-    def learner(self, config: Config) -> Learner:
-        settings = config.training
-        supply = self.world.supply(
-            "train",
-            single_objects=self.game.single_objects,
-            pool=settings.pool,
-            hide_held_out=settings.hide_held_out,
-        )
+    def learner(self) -> Learner:
+        config = self.config
         return Learner(
-            self.pair,
+            self.agent,
             self.game,
-            supply,
-            settings,
-            self.machine,
+            self.dataset,
+            config.training,
             seed=config.seed,
             steps=config.steps,
+            objectives=list(map(own_objective, config.objectives)),
         )
 
-    def arena(self, stage: Stage, seed: int) -> Arena:
-        return Arena(self.pair, self.game, self.world, stage, self.machine, seed)
+    def evaluator(self, stage: Stage = "test") -> Evaluator:
+        return Evaluator(self.agent, self.game, self.dataset, stage, self.config.seed)
 
 
-def assemble(config: Config) -> Assembly:
+def build_run(config: RunConfig, *, descriptions: bool = True) -> RunParts:
     name = config.agents.encoder
     machine = Machine.choose(config.device, config.precision, large=name in ("conv4", "finetune"))
-    share = float(config.game == "concept") if config.new_images is None else config.new_images
-    new_images = int(share * config.set_size + 0.5)
-    game = Game(config.game, config.set_size, new_images, config.forced_choice)
-    world = open_world(config, game, machine.device)
-    encoder = partial(new_encoder, name, world.shape, config.backbone)
+    game = create_game(config)
+    dataset = open_dataset(config, game, descriptions=descriptions)
+    fingerprints = dataset.fingerprints()  # which refuses a world without the game's concepts
+    side = image_side(name, config.backbone)
+    spec = InputSpec(side, config.backbone, config.augment, machine.device)
+    encoder = partial(new_encoder, name, dataset.inputs(spec).shape, config.backbone)
+    count = 2 * config.set_size * config.training.batch
+    if side and not dataset.drawn and count * side**2 > MAX_PIXELS_PER_PASS:
+        raise SignalryError(
+            f"these settings put {count:,} images of side {side} in a pass, and the limit is "
+            f"{MAX_PIXELS_PER_PASS // side**2:,}; lower training.batch and raise training.passes"
+        )
     judges = config.training.teacher_loss > 0
     pair = Pair(
         config.agents, config.channel, config.coupling, encoder, seed=config.seed, judges=judges
     )
-    pair.fingerprints.update(world.fingerprints)
-    return Assembly(machine, world, game, pair.to(machine.device))
+    pair.fingerprints.update(fingerprints)
+    return RunParts(config, game, dataset, EmergentAgent(pair.to(machine.device), spec, machine))
+
+
+def load_run(folder: RunFolder, config: RunConfig, checkpoint: str = "best") -> RunParts:
+    """The run's saved agents, set to play the games of `config`."""
+    if checkpoint not in ("best", "last"):
+        raise SignalryError(f"checkpoint = {checkpoint!r}: it should be 'best' or 'last'")
+    if not (folder.has_history or folder.checkpoint(checkpoint).exists()):
+        raise SignalryError(
+            f"the run at {folder.path} has no {checkpoint} checkpoint yet; --resume continues it"
+        )
+    try:
+        parts = build_run(config, descriptions=folder.has_descriptions)
+    except SignalryError as error:
+        raise UnavailableError(str(error)) from error
+    load_checkpoint(folder.checkpoint(checkpoint), folder.config(), parts.agent.pair)
+    return parts

@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 from signalry.agents.emergent.pair import Pair
 from signalry.core import Format, SignalryError, parse, reading, write
-from signalry.experiments.config import Config
+from signalry.experiments.runs.config import RunConfig
 
 FORMAT = Format("checkpoint", 1)
 
@@ -25,11 +25,13 @@ class Progress:
     loss_sum: float = 0.0  # these two run from one validation to the next
     accuracy_sum: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)
+    logged: dict[str, float] = field(default_factory=dict)  # by callbacks, for the next row
+    stopped: bool = False  # by a callback
 
 
 def save_checkpoint(
     path: Path,
-    config: Config,
+    config: RunConfig,
     progress: Progress,
     model: Pair,
     optimiser: torch.optim.Optimizer | None = None,
@@ -48,7 +50,7 @@ def save_checkpoint(
 
 def load_checkpoint(
     path: Path,
-    config: Config,
+    config: RunConfig,
     model: Pair,
     optimiser: torch.optim.Optimizer | None = None,
 ) -> Progress:
@@ -57,7 +59,7 @@ def load_checkpoint(
         safe_open(path, "pt") as file,
     ):
         about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
-        parse(Config, about["config"], str(path)).check_same(config, path)
+        parse(RunConfig, about["config"], str(path)).check_same(config, path)
         _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
         weights = {}
         numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
@@ -70,6 +72,7 @@ def load_checkpoint(
                 key, _, name = name.partition(".")
                 state.setdefault(numbers[name], {})[key] = file.get_tensor(full_name).clone()
         model.load_state_dict(weights)
+        model.eval()  # which also drops the features that the old weights gave
         progress = Progress(**about["progress"])
         if optimiser:
             if progress.step and not state:

@@ -1,46 +1,50 @@
-"""Puts questions to a finished run's language: ACRe, the lexicon, and example games."""
+"""Measures a finished run's language: ACRe, the lexicon, and example games."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import torch
+from PIL.Image import Image
 
 from signalry.agents.emergent.settings import ChannelSettings
 from signalry.analysis.acre import STEPS, acre
-from signalry.analysis.examples import Example, examples
 from signalry.analysis.lexicon import Feature, lexicon
 from signalry.analysis.meaning import concept_features, pick_rates
 from signalry.core import SignalryError, progress_bar
 from signalry.core.device import using_threads
-from signalry.experiments.config import Config, resolve
-from signalry.experiments.folder import RunFolder
-from signalry.experiments.runs.testing import open_arena
+from signalry.experiments.build import create_game, open_dataset
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.build import load_run
+from signalry.experiments.runs.config import RunConfig
+from signalry.games.settings import GAMES
 from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Interpretation, Lexicon
-from signalry.worlds.shapeworld.world import ShapeWorld
+from signalry.records.trial import Trial
 
 MAX_ACRE_STEPS = 1_000_000
 MAX_FEATURES = 100  # in a lexicon
 
 
-def run_acre(folder: RunFolder, config: Config, *, steps: int | None) -> Acre:
+def run_acre(folder: RunFolder, config: RunConfig, *, steps: int | None) -> Acre:
     steps = STEPS if steps is None else steps
     if not 1 <= steps <= MAX_ACRE_STEPS:
         raise SignalryError(f"steps = {steps}: it should be from 1 to {MAX_ACRE_STEPS:,}")
     corpus = _corpus(folder)
     with using_threads(config.threads):
-        arena = open_arena(folder, "best", config)
-        if arena.game.single_objects or all(len(one.parts) < 2 for one in arena.world.concepts):
+        evaluator = load_run(folder, config).evaluator()
+        if evaluator.game.single_objects or all(
+            len(one.parts) < 2 for one in evaluator.batches.concepts
+        ):
             raise SignalryError(
                 f"the run at {folder.path} never speaks of a concept's parts alone; ACRe needs "
                 "logical concepts, as ShapeWorld and tables have, and game = 'setref' or 'concept'"
             )
         with progress_bar("acre", 100) as bar:
             result = acre(
-                arena,
+                evaluator,
                 corpus,
                 games=config.evaluation.test_games,
                 steps=steps,
@@ -55,8 +59,8 @@ def run_acre(folder: RunFolder, config: Config, *, steps: int | None) -> Acre:
 def run_lexicon(folder: RunFolder) -> Lexicon:
     corpus = _corpus(folder)
     features = {name: [Feature(*one) for one in own] for name, own in corpus.features.items()}
-    if folder.config().world == "shapeworld":
-        features = concept_features(ShapeWorld(0, torch.device("cpu")).concepts)
+    if not features and (config := folder.config()).traits.drawn and config.game in GAMES:
+        features = concept_features(open_dataset(config, create_game(config)).concepts)
     # A bird can have none of the attributes.
     features |= {name: [] for name in set(corpus.concepts) - features.keys()}
     found = lexicon(corpus.messages, corpus.concepts, features, most=MAX_FEATURES)
@@ -67,12 +71,12 @@ def run_lexicon(folder: RunFolder) -> Lexicon:
 
 
 def run_interpretation(
-    folder: RunFolder, config: Config, typed: str | Sequence[int]
+    folder: RunFolder, config: RunConfig, typed: str | Sequence[int]
 ) -> Interpretation:
     corpus = _corpus(folder)
     message = _parse(typed, config.channel)
     with using_threads(config.threads):
-        picks, images = pick_rates(open_arena(folder, "best", config), message)
+        picks, images = pick_rates(load_run(folder, config).evaluator(), message)
     rows = zip(corpus.concepts, corpus.messages, strict=True)
     said_for = Counter(concept for concept, said in rows if said == message)
     return Interpretation(
@@ -80,12 +84,25 @@ def run_interpretation(
     )
 
 
-def run_examples(folder: RunFolder, count: int) -> list[Example]:
-    return examples(open_arena(folder, "best", _on_cpu(folder)), count)
+class ExampleGame(NamedTuple):
+    trial: Trial
+    speaker_pictures: list[Image]
+    listener_pictures: list[Image]
 
 
-def _on_cpu(folder: RunFolder) -> Config:
-    return resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
+def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
+    """The first test games, whatever their outcome."""
+    on_cpu = RunConfig.resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
+    evaluator = load_run(folder, on_cpu).evaluator()
+    return [
+        ExampleGame(
+            trial,
+            played.deal.speaker.boards.pictures(row),
+            played.deal.listener.boards.pictures(row),
+        )
+        for played in evaluator.play(range(evaluator.available(count)))
+        for row, trial in enumerate(played.trials())
+    ]
 
 
 def _corpus(folder: RunFolder) -> Corpus:

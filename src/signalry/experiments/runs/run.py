@@ -1,33 +1,27 @@
 """Runs, as Python users meet them. Torch loads only when agents are needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from signalry.core import Location, showing_progress
-from signalry.experiments.config import Config, EvaluationSettings, resolve
-from signalry.experiments.folder import RunFolder, check_not_stored
+from signalry.experiments.experiment import Experiment
+from signalry.experiments.folder import Work
+from signalry.experiments.folders import RunFolder, check_not_stored
+from signalry.experiments.runs.config import EvaluationSettings, RunConfig
 from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
 from signalry.records.lexicon import Interpretation, Lexicon
 
+if TYPE_CHECKING:
+    from torch.nn import Module
 
-class Run:
+
+class Run(Experiment[RunFolder]):
     """A run's folder, opened for reading."""
 
-    def __init__(self, path: Location) -> None:
-        self.path = Path(path)
-        self._folder = RunFolder(self.path)
-        self._config = self._folder.config()
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
-
-    @property
-    def config(self) -> dict[str, Any]:
-        """Every setting, resolved."""
-        return self._config.model_dump()
+    _folder_type = RunFolder
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -44,10 +38,24 @@ class Run:
         """The messages of that test."""
         return self._folder.corpus()
 
+    def load(self, *, checkpoint: str = "best", device: str = "cpu") -> tuple["Module", "Module"]:
+        """The teacher and the student as torch modules, in evaluation mode."""
+        from signalry.experiments.runs.build import load_run
+
+        config = config_for_test(self._config, device=device)
+        pair = load_run(self._folder, config, checkpoint).agent.pair
+        return pair.teacher, pair.student
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        for row in self.history:
+            yield row | {
+                "validation": {k: v for k, v in row["validation"].items() if k != "undefined"}
+            }
+
     def evaluate(
         self,
         *,
-        game: str | None = None,
+        game: Any = None,
         data: Location | None = None,
         test_games: int | None = None,
         messages: int | None = None,
@@ -62,11 +70,12 @@ class Run:
             self._config, game=game, data=data, seed=seed, device=device, **sizes
         )
         from signalry.core.device import using_threads
-        from signalry.experiments.runs.testing import open_arena, run_test
+        from signalry.experiments.runs.build import load_run
+        from signalry.experiments.runs.testing import run_test
 
         with showing_progress(progress), using_threads(config.threads):
-            arena = open_arena(self._folder, checkpoint, config)
-            return run_test(arena, config)[0]
+            evaluator = load_run(self._folder, config, checkpoint).evaluator()
+            return run_test(evaluator, config)[0]
 
     def sample(
         self,
@@ -74,7 +83,7 @@ class Run:
         out: Location,
         *,
         format: str = "jsonl",
-        game: str | None = None,
+        game: Any = None,
         data: Location | None = None,
         seed: int | None = None,
         checkpoint: str = "best",
@@ -87,11 +96,12 @@ class Run:
         """
         config = config_for_test(self._config, game=game, data=data, seed=seed, device=device)
         check_not_stored(Path(out))
-        from signalry.experiments.runs.testing import open_arena, write_sample
+        from signalry.experiments.runs.build import load_run
+        from signalry.experiments.runs.testing import write_sample
 
         with showing_progress(progress):
-            arena = open_arena(self._folder, checkpoint, config)
-            write_sample(arena, n, Path(out), format)
+            evaluator = load_run(self._folder, config, checkpoint).evaluator()
+            write_sample(evaluator, n, Path(out), format)
 
     def acre(
         self,
@@ -127,21 +137,21 @@ class Run:
 
 
 def config_for_test(
-    trained: Config,
+    trained: RunConfig,
     *,
-    game: str | None = None,
+    game: Any = None,
     data: Location | None = None,
     test_games: int | None = None,
     messages: int | None = None,
     **others: Any,
-) -> Config:
+) -> RunConfig:
     """A run's config, changed for a test. What is None stays as it was."""
     whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
     sizes = whole | _given(test_games=test_games, messages=messages)
     changes = _given(data=data, evaluation=sizes, **others)
     if game not in (None, trained.game):
         changes |= {"game": game, "new_images": None, "forced_choice": False}
-    return resolve(None, changes, trained)
+    return RunConfig.resolve(None, changes, trained)
 
 
 def train(
@@ -158,20 +168,18 @@ def train(
 
     `settings` win over the TOML file `config`, which wins over the recipe. A table of
     settings is a dict, as in `channel={"kind": "reinforce"}`. `log` is "tensorboard" or "wandb".
+    `world`, `game`, `agents`, `objectives` and `callbacks` also take your own classes and objects.
     """
     folder = RunFolder(Path(out))
-    stored = folder.config() if resume else None
-    resolved = resolve(Path(config) if config else None, settings, stored)
-    if folder.needs_work(resolved, resume=resume, overwrite=overwrite):
+    resolved = RunConfig.resolve(config, settings, folder.config() if resume else None)
+
+    def work() -> Work:
         from signalry.experiments.runs.training import Training
 
-        with showing_progress(progress):
-            folder.carry_out(
-                Training(folder, resolved),
-                resume=resume,
-                overwrite=overwrite,
-                log=log,
-            )
+        return Training(resolved, folder, resume=resume)
+
+    with showing_progress(progress):
+        folder.carry_out(resolved, work, resume=resume, overwrite=overwrite, log=log)
     return Run(out)
 
 

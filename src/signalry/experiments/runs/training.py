@@ -2,45 +2,49 @@
 
 from math import isfinite
 from time import monotonic
+from typing import Any
 
 import torch
 
 from signalry.analysis.evaluation import evaluate
 from signalry.core import SignalryError, progress_bar
 from signalry.core.device import using_threads
-from signalry.core.random import stream
-from signalry.experiments.config import Config
-from signalry.experiments.folder import RunFolder
-from signalry.experiments.runs.build import assemble
+from signalry.core.random import seeded, stream
+from signalry.experiments.build import warn_of_unused_backbone
+from signalry.experiments.folders import RunFolder, figures_of
+from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import Progress, load_checkpoint, save_checkpoint
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.testing import run_test
+from signalry.learning.callbacks import State, own_callbacks
 
 SAVE_EVERY_SECONDS = 60
 _READ_EVERY_STEPS = 25  # reading a loss makes a GPU wait
 
 
 class Training:
-    def __init__(self, folder: RunFolder, config: Config) -> None:
-        """Reads all data and deals a game of each stage, so that bad input fails first."""
+    def __init__(self, config: RunConfig, folder: RunFolder, *, resume: bool = False) -> None:
+        """Reads all data and plays a game, so that bad input fails before anything is written."""
         self._folder, self._config = folder, config
-        self._parts = parts = assemble(config)
-        game = parts.game
-        self._learner = parts.learner(config)
-        self._validation = parts.arena("validation", config.seed)
-        self._test = parts.arena("test", config.seed)
-        for each in (self._learner.supply, self._validation.supply, self._test.supply):
-            game.deal(each, range(1), stream(parts.machine.device))
-        next(self._validation.play(range(1)))  # users' own agents may be at fault too
+        self._parts = parts = build_run(config, descriptions=not resume or folder.has_descriptions)
+        self._pair, self._learner = parts.agent.pair, parts.learner()
+        self._validation, self._test = parts.evaluator("validation"), parts.evaluator("test")
+        self._callbacks = own_callbacks(config.callbacks)
+        for batches in (self._learner.batches, self._test.batches):
+            batches.deal(range(1), stream(parts.agent.spec.device))
+        next(self._validation.play(range(1)))
+        warn_of_unused_backbone(config, parts.dataset)
         self._progress = Progress()
         self._unread: list[torch.Tensor] = []
 
-    def start(self) -> None:
-        unseen = [concept.name for concept in self._parts.world.concepts if not concept.seen]
-        facts = self._parts.machine.facts(self._config.threads)
-        self._folder.start(self._config, facts | {"held_out": unseen})
+    def facts(self) -> dict[str, Any]:
+        unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
+        held_out = unseen or sorted(self._parts.dataset.held_out)
+        machine = self._parts.agent.machine.facts(self._config.threads)
+        return machine | {"held_out": held_out, "descriptions": True}
 
     def complete(self) -> None:
-        folder, config, pair = self._folder, self._config, self._parts.pair
+        folder, config, pair = self._folder, self._config, self._pair
         last = folder.checkpoint("last")
         # The first checkpoint is written before any metrics, so only then may it be absent.
         if last.exists() or folder.has_history:
@@ -54,31 +58,52 @@ class Training:
 
     def _train(self) -> None:
         config, progress = self._config, self._progress
-        saved_at = monotonic()
-        label = f"train {config.game}"
-        with progress_bar(label, config.steps, done=progress.step) as bar:
-            while progress.step < config.steps:
+        saved_at, rows = monotonic(), list(map(_dotted, progress.history))
+        with progress_bar(
+            f"train {self._parts.game.title}", config.steps, done=progress.step
+        ) as bar:
+            while progress.step < config.steps and not progress.stopped:
                 self._unread.append(self._learner.step(progress.step))
                 progress.step += 1
                 bar.reach(progress.step)
                 due = progress.step % config.evaluation.validate_every == 0
-                validating = due or progress.step == config.steps
-                saving = validating or monotonic() - saved_at > SAVE_EVERY_SECONDS
-                if saving or len(self._unread) == _READ_EVERY_STEPS:
-                    self._read_losses()
-                if validating:
+                if validating := due or progress.step == config.steps:
                     bar.note(self._validate())
-                if saving:
+                    rows.append(_dotted(progress.history[-1]))
+                if self._callbacks:
+                    self._call_back(rows, validating)
+                if progress.stopped and not validating:
+                    bar.note(self._validate())
+                if validating or progress.stopped:
+                    if progress.logged:
+                        progress.history[-1]["logged"], progress.logged = progress.logged, {}
+                    # Before the last checkpoint: if that is lost, the replay writes this again.
+                    self._folder.write_history(progress.history)
+                if validating or progress.stopped or monotonic() - saved_at > SAVE_EVERY_SECONDS:
                     self._save()
                     saved_at = monotonic()
+                elif len(self._unread) == _READ_EVERY_STEPS:
+                    self._read_losses()
+
+    def _call_back(self, rows: list[dict[str, float]], validated: bool) -> None:
+        progress, pair = self._progress, self._pair
+        state = State(progress.step, self._config.steps, rows, rows[-1] if validated else None)
+        state.teachers, state.students = pair.teachers, pair.students
+        state.resetting, state.logged = self._learner.replacement.reset, progress.logged
+        with seeded(self._config.seed, "callbacks", progress.step):
+            for callback in self._callbacks:
+                callback(state)
+        progress.stopped = state.stopped
 
     def _read_losses(self) -> None:
+        if not self._unread:
+            return
         progress = self._progress
         for loss, accuracy in torch.stack(self._unread).tolist():
             progress.loss_sum += loss
             progress.accuracy_sum += accuracy
         self._unread.clear()
-        weights = self._parts.pair.state_dict().values()
+        weights = self._pair.state_dict().values()
         finite = torch.stack([weight.isfinite().all() for weight in weights]).all()
         if not (isfinite(progress.loss_sum) and finite):
             raise SignalryError(
@@ -88,6 +113,7 @@ class Training:
             )
 
     def _validate(self) -> str:
+        self._read_losses()
         config, progress = self._config, self._progress
         games = config.evaluation.validation_games
         result, _ = evaluate(self._validation, games, games)
@@ -105,14 +131,17 @@ class Training:
         halves = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
         score = sum(halves.values()) / len(halves)
         if progress.best_score is None or score >= progress.best_score:
-            # Or the best would be whichever agents had felt the least of a pressure.
-            progress.best_score = score if progress.step > self._learner.pressed_from else None
+            # Until costs are at their full size, the best would be whichever paid the least.
+            progress.best_score = score if progress.step > self._learner.settled_from else None
             best = self._folder.checkpoint("best")
-            save_checkpoint(best, config, Progress(progress.step, score), self._parts.pair)
-        # Both come before the last checkpoint: if that is lost, the replay writes them again.
-        self._folder.write_history(progress.history)
+            save_checkpoint(best, config, Progress(progress.step, score), self._pair)
         return ", ".join(f"{name} {value:.1%}" for name, value in halves.items())
 
     def _save(self) -> None:
+        self._read_losses()
         last, optimiser = self._folder.checkpoint("last"), self._learner.optimiser
-        save_checkpoint(last, self._config, self._progress, self._parts.pair, optimiser)
+        save_checkpoint(last, self._config, self._progress, self._pair, optimiser)
+
+
+def _dotted(row: dict[str, Any]) -> dict[str, float]:
+    return {"step": row["step"]} | {k.replace("/", "."): v for k, v in figures_of(row).items()}

@@ -1,11 +1,10 @@
 """Everything that decides a coupled-learning study."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from signalry.agents.emergent.settings import System
+from signalry.agents.emergent.settings import SYSTEMS, System
 from signalry.agents.language.settings import (
     CompactSettings,
     JointSettings,
@@ -13,21 +12,29 @@ from signalry.agents.language.settings import (
     SamplingSettings,
 )
 from signalry.core import Settings, merge
-from signalry.experiments.config import GameName, MachineSettings, gather, validated
-from signalry.experiments.recipes import COMPACT_LEARNING, CONCEPT_LEARNING, STUDY_RECIPES
+from signalry.core.code import is_own
+from signalry.experiments.config import ExperimentConfig, GameName, Idle
+from signalry.experiments.recipes import (
+    COMPACT_LEARNING,
+    CONCEPT_LEARNING,
+    FAST_BACKBONE,
+    STUDY_RECIPES,
+)
+from signalry.games.settings import MAX_BOARD
 from signalry.learning.settings import FeedbackSettings
+from signalry.worlds.registry import traits
 
 MAX_TRIALS = 100_000  # for one role of one system in one round; the paper's most is 3,500
 CONTROL = "control"
 
 
-def _listed(value: Any) -> Any:
+def _split_at_commas(value: Any) -> Any:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",")]
     return list(value) if isinstance(value, tuple) else value
 
 
-Systems = Annotated[list[System], BeforeValidator(_listed)]
+Systems = Annotated[list[System], BeforeValidator(_split_at_commas)]
 
 
 class ScheduleSettings(Settings):
@@ -48,27 +55,20 @@ class ScheduleSettings(Settings):
         return self.first_round + self.growth * (round - 1)
 
 
-class StudyConfig(MachineSettings):
-    world: Literal["shapeworld", "tangrams"] = "shapeworld"
-    """What is talked about."""
-    data: str | None = Field(default=None, min_length=1)
-    """KiloGram's folder; the fetched copy if unset."""
+class StudyConfig(ExperimentConfig):
     game: GameName = "ref"
-    """One target among ten items, or on ShapeWorld a concept's examples."""
-    set_size: int = Field(default=5, ge=1, le=10)
-    """Targets on a board of setref or concept, and distractors too."""
+    set_size: int = Field(default=5, ge=1, le=MAX_BOARD // 2)
+    recipe: Literal["fast", "paper"] = "fast"
+    board: int | None = Field(default=None, ge=2, le=MAX_BOARD)
+    """Places on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
+    partner: str = Field(default="simulated", min_length=1)
+    """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
     agent: str = Field(default="compact", min_length=1)
     """compact, or an Idefics-family model's hub name or folder."""
-    recipe: Literal["fast", "paper"] = "fast"
-    """The settings to start from."""
     systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"], min_length=1)
     """Which to compare. With full and several rounds, the control joins the last round."""
     rounds: int = Field(default=4, ge=0, le=100)
     """With simulated partners; each is a deployment and the training after it."""
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    """Decides boards, weights and every draw."""
-    split_seed: int = Field(default=0, ge=0, lt=2**63)
-    """Decides the held-out items, unless the data names them."""
     seed_games: str | None = Field(default=None, min_length=1)
     """Real games to take the seed trials from, in place of the simulated partners'."""
     seed_from: Literal["simulated", "people"] = "simulated"
@@ -84,13 +84,10 @@ class StudyConfig(MachineSettings):
     def _is_possible(self) -> Self:
         if len(set(self.systems)) < len(self.systems):
             raise ValueError("systems names one system twice")
-        if self.world == "shapeworld" and (self.data or self.seed_games):
-            raise ValueError("data and seed_games need world = 'tangrams'")
-        if self.many_picks and (self.world, self.agent) != ("shapeworld", "compact"):
-            raise ValueError(
-                f"game = {self.game!r} needs world = 'shapeworld', which has concepts, and agent "
-                "= 'compact'; a vision-language agent picks one image, so it plays only ref"
-            )
+        if self.traits.drawn and (self.data or self.seed_games):
+            raise ValueError("data and seed_games are not for ShapeWorld, whose images are drawn")
+        if self.seed_games and self.game != "ref":
+            raise ValueError("seed_games holds games with one target, so it needs game = 'ref'")
         if self.seed_from == "people" and (self.rounds or self.seed_games):
             raise ValueError("seed_from = 'people' is for `signalry serve`, without seed_games")
         if self.agent == "compact" and (
@@ -105,34 +102,55 @@ class StudyConfig(MachineSettings):
             )
         return self
 
-    @property
-    def many_picks(self) -> bool:
-        return self.game != "ref"
+    @classmethod
+    def recipe_for(cls, given: dict[str, Any]) -> dict[str, Any]:
+        start = STUDY_RECIPES.get(str(given.get("recipe", "fast")), {})
+        chosen = cls.model_construct().model_dump() | start | given
+        if chosen["agent"] == "compact":
+            start = merge(start, COMPACT_LEARNING)
+            if not traits(str(chosen["world"])).own_features:
+                start["backbone"] = FAST_BACKBONE
+            if chosen["game"] in ("setref", "concept"):
+                start = merge(start, CONCEPT_LEARNING)
+        return start
+
+    @classmethod
+    def _adjusted(cls, given: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        if "live" not in arguments:
+            given.pop("live", None)  # one file may describe a study and its live play
+        if isinstance(lambdas := given.get("joint"), dict) and lambdas:
+            given["joint"] = {"choose": False} | lambdas  # whoever gives a lambda means it
+        return given
+
+    def idle(self) -> Idle:
+        compact = self.agent == "compact"
+        yield (
+            ("lora", "the compact agent has no adapters")
+            if compact
+            else ("compact", "the agent is not compact")
+        )
+        if self.traits.own_features or not compact:
+            yield "backbone", "it is for the compact agent on birds or on your own images"
+        if is_own(self.game):
+            yield "set_size board", "your own game decides the size of its boards"
+        elif self.game == "ref" or self.board:
+            yield "set_size", "the setting `board` decides the size of these boards"
+        if not any(SYSTEMS[system].joint for system in self.systems):
+            yield "joint sampling.sets", "none of the systems has joint inference"
+        elif self.game == "ref":
+            yield "sampling.sets", "it is for games of sets"
+        if self.joint.choose:
+            yield "joint.listening joint.speaking", "joint.choose chooses both lambdas"
+        if self.learning.patience >= self.learning.epochs:
+            yield "learning.patience", "it is not less than learning.epochs"
+        if self.rounds < 2:
+            yield "schedule.growth", "there is no second simulated round"
+        if not self.rounds:
+            sizes = "schedule.first_round schedule.held_out_trials schedule.probe_trials"
+            yield f"{sizes} callbacks", "there is no simulated round"
+        if self.seed_from == "people":
+            yield "partner", "people play the seed trials"
 
     def deployed(self, round: int) -> list[str]:
         with_control = "full" in self.systems and 1 < round == self.rounds
         return [*self.systems, *[CONTROL] * with_control]
-
-
-def resolve_study(
-    file: Path | None, arguments: dict[str, Any], base: StudyConfig | None = None
-) -> StudyConfig:
-    given = gather(file, arguments)
-    if "live" not in arguments:
-        given.pop("live", None)  # one file may describe a study and its sittings
-    agent = given.get("agent", "compact")
-    if isinstance(agent, str | Path) and agent != "compact":
-        beside = file.parent if file and "agent" not in arguments else Path()
-        if isinstance(agent, Path) or (beside / agent).is_dir():
-            given["agent"] = str((beside / agent).resolve())
-    lambdas = given.get("joint")
-    if isinstance(lambdas, dict) and lambdas:
-        given["joint"] = {"choose": False} | lambdas  # whoever gives a lambda means it
-    if base:
-        return validated(StudyConfig, base.model_dump(), given, file)
-    start = STUDY_RECIPES.get(str(given.get("recipe", "fast")), {})
-    if (start | given).get("agent", "compact") == "compact":
-        start = merge(start, COMPACT_LEARNING)
-    if given.get("game", "ref") != "ref":
-        start = merge(start, CONCEPT_LEARNING)
-    return validated(StudyConfig, start, given, file)

@@ -3,41 +3,41 @@
 from dataclasses import replace
 from pathlib import Path
 
-from signalry.analysis.comprehension import understood
 from signalry.core import SignalryError
 from signalry.core.random import numpy_stream
-from signalry.experiments.folder import StudyFolder
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.studies.build import cast_for
-from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.build import StudyParts, load_study
 from signalry.experiments.studies.summary import rates, successes
-from signalry.experiments.studies.versions import load_agent, version_name
+from signalry.experiments.studies.versions import last_versions, load_agent
 from signalry.formats.human_games import read_games
+from signalry.games.play import replay
 from signalry.metrics.wording import words
 from signalry.records.study_results import HumanGames
 from signalry.records.trial import Trial
 from signalry.store import TrialStore
-from signalry.worlds.catalogue import BOARD_SIZE, Catalogue
+from signalry.worlds.dataset import Dataset
 
 
-def seed_trials(config: StudyConfig, catalogue: Catalogue) -> list[Trial]:
+def seed_trials(parts: StudyParts) -> list[Trial]:
     """Successes between people, first mentions first, on boards with no held-out item."""
+    config, dataset, size = parts.config, parts.dataset, parts.game.distractors + 1
     path = Path(str(config.seed_games))
     usable = [
         replace(trial, purpose="seed", system=None, round=None)
-        for trial in _read(path, catalogue)
+        for trial in _read(path, dataset)
         if trial.outcome == "success"
         and trial.role is None
         and trial.purpose != "excluded"
-        and len(trial.listener_board) == BOARD_SIZE
+        and len(trial.listener_board) == size
         and words(str(trial.message))
-        and catalogue.held_out.isdisjoint(trial.listener_board)
+        and dataset.held_out.isdisjoint(trial.listener_board)
     ]
     wanted = config.schedule.seed_trials
     if len(usable) < wanted:
         raise SignalryError(
-            f"{path} has {len(usable)} successes between people on boards of ten without held-out "
-            f"items, and the seed needs {wanted}; lower schedule.seed_trials"
+            f"{path} has {len(usable)} successes between people on boards of {size} without "
+            f"held-out items, and the seed needs {wanted}; lower schedule.seed_trials"
         )
     shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
     return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
@@ -45,13 +45,12 @@ def seed_trials(config: StudyConfig, catalogue: Catalogue) -> list[Trial]:
 
 def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     """Each system's last model listens to every description that a person also answered."""
-    config = folder.config()
-    if config.world != "tangrams":
-        raise SignalryError(f"--games needs a study of tangrams, and {folder.path} is not one")
-    cast = cast_for(config)
+    parts = load_study(folder, folder.config())
+    if parts.game.many_picks:
+        raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
     with TrialStore(folder.database) as store:
         learned = {_key(trial) for trial in store.trials(purpose="seed")}
-    trials = _read(path, cast.catalogue)
+    trials = _read(path, parts.dataset)
     if (live := LiveFolder(folder.path)).served:
         with live.open() as people:
             own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
@@ -69,9 +68,10 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
         "people_all": successes([trial for trial in usable if trial.role is None]),
     }
     results = {}
-    for system, version in _last_models(folder, config).items():
-        model = folder.model(version)
-        right = understood(load_agent(model, cast.family, config, system), usable)
+    for system, version in last_versions(folder).items():
+        right = replay(
+            parts.game, parts.dataset, load_agent(folder, parts, system, version), usable
+        )
         on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
         results[system] = HumanGames(
             **rates({"first_mention": on_first, "all": right} | among_people),
@@ -81,25 +81,17 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     return results
 
 
-def _last_models(folder: StudyFolder, config: StudyConfig) -> dict[str, str]:
-    live = LiveFolder(folder.path)
-    if not live.served:
-        return {name: version_name(name, config.rounds) for name in config.deployed(config.rounds)}
-    with live.open() as store:
-        return {name: one.version for name, one in store.rounds()[-1].systems.items()}
-
-
 def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
     target = trial.listener_board[trial.listener_targets[0]]
     return frozenset(trial.listener_board), target, str(trial.message)
 
 
-def _read(path: Path, catalogue: Catalogue) -> list[Trial]:
+def _read(path: Path, dataset: Dataset) -> list[Trial]:
     trials = []
     for number, trial in enumerate(read_games(path), 1):
         try:
-            speaker_board = list(map(catalogue.resolve, trial.speaker_board))
-            listener_board = list(map(catalogue.resolve, trial.listener_board))
+            speaker_board = list(map(dataset.resolve, trial.speaker_board))
+            listener_board = list(map(dataset.resolve, trial.listener_board))
         except SignalryError as error:
             raise SignalryError(f"{path}, trial {number}: {error}") from None
         trials.append(replace(trial, speaker_board=speaker_board, listener_board=listener_board))

@@ -1,48 +1,59 @@
 """Carries a study through its rounds. Whatever is already stored is not done again."""
 
 from dataclasses import replace
-
-import torch
+from typing import Any
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.agents.language.roles import Player
-from signalry.analysis.referee import play
+from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError, progress_bar
-from signalry.core.device import using_threads
+from signalry.core.device import CPU, using_threads
 from signalry.core.random import numpy_stream, stream
-from signalry.experiments.folder import StudyFolder
-from signalry.experiments.studies.build import Cast, cast_for
-from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.build import warn_of_unused_backbone
+from signalry.experiments.folders import StudyFolder
+from signalry.experiments.players import open_player
+from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.real_games import seed_trials
-from signalry.experiments.studies.summary import summarise
+from signalry.experiments.studies.summary import successes, summarise
 from signalry.experiments.studies.versions import (
     fit_version,
     load_agent,
     save_version,
     version_name,
 )
-from signalry.games.setups import Setup
-from signalry.records.trial import ROLES, Trial
+from signalry.games.boards import Deal
+from signalry.games.play import play
+from signalry.games.player import Player, Turn
+from signalry.learning.callbacks import State, own_callbacks
+from signalry.records.trial import ROLES, SIMULATED_PLAYER, Trial
 from signalry.store import TrialStore
+from signalry.worlds.dataset import digest
 
 _PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
 
 
 class Rounds:
-    def __init__(self, folder: StudyFolder, config: StudyConfig, cast: Cast | None = None) -> None:
-        """Loads the world, the models and any real games, so that bad input fails first."""
-        self._folder, self._config = folder, config
-        self._cast = cast or cast_for(config)
-        if config.seed_from == "simulated":
-            self._partner, self._reserved = self._cast.partners()
-        self._real_seed = seed_trials(config, self._cast.catalogue) if config.seed_games else []
+    def __init__(self, folder: StudyFolder, parts: StudyParts) -> None:
+        """Loads the partner and any real games, so that bad input fails first."""
+        self._folder, self._parts, self._config = folder, parts, parts.config
+        config, game, dataset = parts.config, parts.game, parts.dataset
+        self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
+        self._callbacks = own_callbacks(config.callbacks)
+        if config.seed_from == "simulated" and config.partner == "simulated":
+            self._partner, self._reserved = simulated_partners(dataset, game)
+        elif config.seed_from == "simulated":
+            self._partner = self._reserved = open_player("partner", config.partner, dataset, game)
+            self._play(self._partner, self._partner, self._deal(1))
+        self._real_seed = seed_trials(parts) if config.seed_games else []
+        warn_of_unused_backbone(config, dataset)
 
-    def start(self) -> None:
-        self._folder.start(self._config, self._cast.machine.facts(self._config.threads))
+    def facts(self) -> dict[str, Any]:
+        machine = self._parts.machine.facts(self._config.threads)
+        return machine | {"items": digest(self._parts.dataset.names)}
 
     def complete(self) -> None:
         folder, config = self._folder, self._config
         turns = [(r, s) for r in range(1, config.rounds + 1) for s in config.deployed(r)]
+        state, logged = State(0, config.rounds, []), []
         with (
             using_threads(config.threads or folder.threads()),
             # A database that is lost after a model was made must not pass for a new one.
@@ -57,38 +68,70 @@ class Rounds:
                 batch = f"{system}, round {round}"
                 if not store.has(batch):
                     store.add(
-                        batch, self._twin(store, system, round) or self._deploy(system, round)
+                        batch,
+                        self._same_trials(store, system, round) or self._deploy(system, round),
                     )
                 if system in SYSTEMS:
                     self._train(store, system, round)
                 bar.reach(done)
                 bar.note(batch)
-            folder.write_results(summarise(folder, config, store, self._cast.catalogue))
+                state.done = round
+                if self._callbacks and system == config.deployed(round)[-1]:
+                    logged.append(self._call_back(state, store))
+                    if state.stopped:
+                        break
+            results = summarise(folder, self._parts, store, state.done)
+            folder.write_results(results.model_copy(update={"logged": logged}))
 
-    def _deal(self, count: int, *name: int | str, held_out: bool = False) -> list[Setup]:
-        rng = numpy_stream(self._config.seed, "boards", *name)
-        return self._cast.deal(count, rng, held_out=held_out)
+    def _call_back(self, state: State, store: TrialStore) -> dict[str, float]:
+        """Returns what was logged. A resumed study calls back for its earlier rounds again."""
+        systems = summarise(self._folder, self._parts, store, state.done).systems
+        state.figures, state.logged = {"round": state.done}, {}
+        for name, system in systems.items():
+            row = system.rounds[-1].model_dump().items()
+            state.figures |= {f"{name}.{k}": v for k, v in row if isinstance(v, int | float)}
+        state.history.append(state.figures)
+        for callback in self._callbacks:
+            callback(state)
+        return state.logged
 
-    def _rng(self, *name: int | str) -> torch.Generator:
-        return stream(torch.device("cpu"), self._config.seed, *name)
+    def _deal(self, count: int, *name: int | str, held_out: bool = False) -> Deal:
+        rng, deal = numpy_stream(self._config.seed, "boards", *name), self._dealers[held_out]
+        return Deal.of(self._parts.dataset, [deal(rng) for _ in range(count)])
+
+    def _play(self, speaker: Player, listener: Player, deal: Deal, *name: int | str) -> list[Trial]:
+        turn = Turn(self._parts.game, stream(CPU, self._config.seed, *name))
+        played = play(speaker, listener, deal, turn)
+        if self._config.partner != "simulated":
+            # Whoever stands in for people is recorded as simulated.
+            label = f"{SIMULATED_PLAYER}, {self._partner.title}"
+            roles = {"speaker": speaker, "listener": listener}.items()
+            labels: dict[str, Any] = {role: label for role, one in roles if one is self._partner}
+            played = replace(played, **labels)
+        return played.trials()
 
     def _partners_play(self) -> list[Trial]:
         """The partners with each other. Their first successes are the seed and validation."""
         schedule, partner = self._config.schedule, self._partner
         wanted = ["validation"] * schedule.validation_trials
         wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
-        setups = self._deal(_PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100, "partners")
+        count = _PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100
         trials = [
             replace(
                 trial, purpose=wanted.pop() if wanted and trial.outcome == "success" else "spare"
             )
-            for trial in play(partner, partner, setups, self._rng("partners"))
+            for trial in self._play(partner, partner, self._deal(count, "partners"), "partners")
         ]
         if wanted:
-            raise SignalryError("data: the simulated partners seldom understand each other")
+            raise SignalryError(
+                f"the partner seldom understands itself: {sum(successes(trials))} successes in "
+                f"{count:,} trials are too few for schedule.seed_trials and "
+                "schedule.validation_trials. Give the items descriptions that differ, or use a "
+                "smaller board or another partner"
+            )
         return trials + self._real_seed
 
-    def _twin(self, store: TrialStore, system: str, round: int) -> list[Trial]:
+    def _same_trials(self, store: TrialStore, system: str, round: int) -> list[Trial]:
         """Until they have trials to share, systems that differ only in sharing play alike."""
         if round == 1:
             for other, coupling in SYSTEMS.items():
@@ -100,35 +143,31 @@ class Rounds:
 
     def _deploy(self, system: str, round: int) -> list[Trial]:
         """No stream is named after the system, so all meet the same boards and descriptions."""
-        cast, schedule = self._cast, self._config.schedule
-        version = version_name(system, round - 1)
-        agent = load_agent(self._folder.model(version), cast.family, self._config, system)
-        player = Player(version, agent, agent)
+        schedule = self._config.schedule
+        agent = load_agent(self._folder, self._parts, system, version_name(system, round - 1))
         probes = self._deal(schedule.probe_trials, "probe")
         held_out = self._deal(schedule.held_out_trials, "held out", held_out=True)
         trials = []
         for role in ROLES:
-            for purpose, turn, partner, setups in (
+            for purpose, turn, partner, deal in (
                 ("play", round, self._partner, self._deal(schedule.trials(round), round, role)),
                 ("held out", 0, self._partner, held_out),
                 ("probe", 0, self._reserved, probes),
             ):
-                seats = (partner, player) if role == "listener" else (player, self._partner)
+                listens = role == "listener"
+                speaker, listener = (partner, agent) if listens else (agent, self._partner)
                 trials += [
                     replace(trial, system=system, round=round, role=role, purpose=purpose)
-                    for trial in play(*seats, setups, self._rng(purpose, turn, role))
+                    for trial in self._play(speaker, listener, deal, purpose, turn, role)
                 ]
         return trials
 
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
         """From the start, on the seed and on this system's own first `rounds` rounds."""
-        config, path = self._config, self._folder.model(version_name(system, rounds))
+        path = self._folder.model(version_name(system, rounds))
         if path.exists():
             return
         trials, validation = store.trials(purpose="seed"), store.trials(purpose="validation")
         for round in range(1, rounds + 1):
             trials += store.trials(system=system, round=round, purpose="play")
-        family = self._cast.family
-        save_version(
-            path, *fit_version(family, config, system, trials, validation, first=not rounds)
-        )
+        save_version(path, *fit_version(self._parts, system, trials, validation, first=not rounds))

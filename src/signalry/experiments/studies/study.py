@@ -1,34 +1,30 @@
 """Coupled-learning studies, as Python users meet them. Torch loads only when agents are needed."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, showing_progress
-from signalry.experiments.folder import StudyFolder
+from signalry.core.settings import python_number
+from signalry.experiments.experiment import Experiment
+from signalry.experiments.folder import Work
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.studies.config import resolve_study
-from signalry.records.study_results import HUMAN, StudyResults
-from signalry.records.trial import Role, Trial
+from signalry.experiments.studies.config import StudyConfig
+from signalry.records.study_results import HUMAN, Rates, StudyResults
+from signalry.records.trial import Role, Trials
 
 MAUVE_MODEL = "openai-community/gpt2-large"
 
 
-class Study:
+class Study(Experiment[StudyFolder]):
     """A study's folder, opened for reading."""
 
-    def __init__(self, path: Location) -> None:
-        self.path = Path(path)
-        self._folder = StudyFolder(self.path)
-        self._config = self._folder.config()
-        self._live = LiveFolder(self.path)
-
-    def __repr__(self) -> str:
-        return f"Study({str(self.path)!r})"
+    _folder_type = StudyFolder
 
     @property
-    def config(self) -> dict[str, Any]:
-        """Every setting, resolved."""
-        return self._config.model_dump()
+    def _live(self) -> LiveFolder:
+        return LiveFolder(self.path)
 
     @property
     def results(self) -> StudyResults:
@@ -48,15 +44,16 @@ class Study:
         round: int | None = None,
         role: Role | None = None,
         purpose: str | None = None,
-    ) -> list[Trial]:
+    ) -> Trials:
         """The stored trials that match, in the order played; people's come last."""
         from signalry.store import TrialStore
 
+        wanted = python_number({"system": system, "round": round, "role": role, "purpose": purpose})
         with TrialStore(self._folder.database) as store:
-            trials = store.trials(system=system, round=round, role=role, purpose=purpose)
+            trials = Trials(store.trials(**wanted))
         if self._live.served:
             with self._live.open() as live:
-                trials += live.trials(system=system, round=round, role=role, purpose=purpose)
+                trials += live.trials(**wanted)
         return trials
 
     def evaluate(
@@ -73,8 +70,13 @@ class Study:
             self._add_mauve(results, mauve_model)
         return results
 
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        for name, system in self.results.systems.items():
+            for row in system.rounds:
+                yield {"system": name} | row.model_dump(exclude=set(Rates.model_fields))
+
     def _add_mauve(self, results: StudyResults, model: str) -> None:
-        if self._config.world != "tangrams" and results.partner != HUMAN:
+        if not self._config.traits.crowd_descriptions and results.partner != HUMAN:
             raise SignalryError("MAUVE needs people's descriptions, which only tangrams have")
         from signalry.analysis.mauve import Mauve
         from signalry.metrics.labels import UndefinedError
@@ -113,20 +115,23 @@ def learn(
 ) -> Study:
     """Runs a study in the folder `out`: systems play with simulated partners, and learn.
 
-    Settings combine as they do for `train`.
+    Settings combine as they do for `train`. `partner` is any player that `play` takes.
     """
     folder = StudyFolder(Path(out))
-    stored = folder.config() if resume else None
-    resolved = resolve_study(Path(config) if config else None, settings, stored)
+    resolved = StudyConfig.resolve(config, settings, folder.config() if resume else None)
     if not resolved.rounds:
         raise SignalryError("rounds = 0: only `signalry serve` starts a study without any")
     if overwrite and LiveFolder(folder.path).served:
         raise SignalryError(
             f"people have played in {out}, so --overwrite will not replace it; name another folder"
         )
-    if folder.needs_work(resolved, resume=resume, overwrite=overwrite):
+
+    def work() -> Work:
+        from signalry.experiments.studies.build import build_study, load_study
         from signalry.experiments.studies.rounds import Rounds
 
-        with showing_progress(progress):
-            folder.carry_out(Rounds(folder, resolved), resume=resume, overwrite=overwrite, log=log)
+        return Rounds(folder, load_study(folder, resolved) if resume else build_study(resolved))
+
+    with showing_progress(progress):
+        folder.carry_out(resolved, work, resume=resume, overwrite=overwrite, log=log)
     return Study(out)

@@ -6,9 +6,9 @@ from typing import Any
 
 from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
-from signalry.experiments.folder import StudyFolder
-from signalry.experiments.studies.build import PARTNER
-from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.experiments.folders import StudyFolder
+from signalry.experiments.studies.build import StudyParts
+from signalry.experiments.studies.config import CONTROL
 from signalry.experiments.studies.versions import read_version, version_name
 from signalry.metrics.intervals import accuracy_interval
 from signalry.metrics.wording import vocabulary
@@ -19,9 +19,8 @@ from signalry.records.study_results import (
     StudyResults,
     SystemResults,
 )
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import Role, Trial, message_text
 from signalry.store import TrialStore
-from signalry.worlds.catalogue import Catalogue
 
 _ACCURACIES: dict[str, tuple[Role, str]] = {
     "comprehension": ("listener", "play"),
@@ -48,23 +47,25 @@ def successes(trials: Sequence[Trial]) -> list[bool]:
 
 
 def summarise(
-    folder: StudyFolder, config: StudyConfig, store: TrialStore, catalogue: Catalogue
+    folder: StudyFolder, parts: StudyParts, store: TrialStore, rounds: int
 ) -> StudyResults:
+    """Of the first `rounds` rounds."""
+    config = parts.config
     systems: dict[str, SystemResults] = {}
     said_before: dict[str, set[str]] = {}
-    for round in range(1, config.rounds + 1):
+    for round in range(1, rounds + 1):
         for system in config.deployed(round):
             find = partial(store.trials, system=system, round=round)
             found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
             accuracy = rates({name: successes(trials) for name, trials in found.items()})
             if system == CONTROL:  # its earlier round is the full system's first
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
-                said_before[system] = vocabulary(str(trial.message) for trial in first)
+                said_before[system] = vocabulary(message_text(trial.message) for trial in first)
             probes = find(role="speaker", purpose="probe")
             language = language_figures(
-                [str(trial.message) for trial in probes],
+                [message_text(trial.message) for trial in probes],
                 [
-                    t.concept or catalogue.meaning(t.speaker_board[t.speaker_targets[0]])
+                    t.concept or parts.dataset.kind(t.speaker_board[t.speaker_targets[0]])
                     for t in probes
                 ],
                 said_before.setdefault(system, set()),
@@ -74,7 +75,7 @@ def summarise(
             model = model_figures(version.learned_from, version.lambdas(system))
             results = RoundResults(round=round, model=name, **merge(accuracy, language, model))
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
-    together = [trial for trial in store.trials(batch="partners") if trial.speaker == PARTNER]
+    together = [trial for trial in store.trials(batch="partners") if trial.simulated]
     return StudyResults(
         world=config.world,
         game=config.game,

@@ -4,16 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.agents.language.joint import Agent
-from signalry.agents.language.model import Family, Model
-from signalry.analysis.comprehension import understood
+from signalry.agents.language.agent import LanguageAgent
+from signalry.agents.language.model import Model
 from signalry.core import Format, reading, write
-from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.experiments.folders import StudyFolder
+from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.studies.build import StudyParts
+from signalry.experiments.studies.config import CONTROL
+from signalry.games.play import replay
 from signalry.learning.examples import examples_from
 from signalry.learning.feedback import fit, restore
 from signalry.learning.lambdas import choose_lambdas
@@ -42,8 +46,7 @@ def version_name(system: str, rounds_learned: int) -> str:
 
 
 def fit_version(
-    family: Family,
-    config: StudyConfig,
+    parts: StudyParts,
     system: str,
     trials: Sequence[Trial],
     validation: Sequence[Trial],
@@ -51,12 +54,13 @@ def fit_version(
     first: bool,
 ) -> tuple[Version, Model]:
     """From the start, whoever the partners were. The `first` model serves all systems."""
+    config = parts.config
     examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
     words = sorted(vocabulary({e.utterance for e in examples.speaking}))
-    agent = Agent(family.fresh(config.seed, words), config.sampling)
+    agent = LanguageAgent(parts.family.fresh(config.seed, words), config.sampling)
 
     def validate() -> float:
-        return sum(understood(agent, validation)) / len(validation)
+        return fmean(replay(parts.game, parts.dataset, agent, validation))
 
     fit(agent.model, examples, validate, config.learning, config.seed)
     lambdas = config.joint.listening, config.joint.speaking
@@ -76,12 +80,23 @@ def read_version(path: Path) -> Version:
         return Version(**FORMAT.check(about, path))
 
 
-def load_agent(path: Path, family: Family, config: StudyConfig, system: str) -> Agent:
+def load_agent(folder: StudyFolder, parts: StudyParts, system: str, name: str) -> LanguageAgent:
+    path, config = folder.model(name), parts.config
     version = read_version(path)
-    model = family.fresh(config.seed, version.words)
+    model = parts.family.fresh(config.seed, version.words)
     with (
         reading(path, "this study's model", SafetensorError, RuntimeError),
         safe_open(path, "pt") as file,
     ):
         restore(model, {name: file.get_tensor(name) for name in model.weights()})
-    return Agent(model, config.sampling, *version.lambdas(system) or ())
+    return LanguageAgent(model, config.sampling, *version.lambdas(system) or (1.0, 0.0), name)
+
+
+def last_versions(folder: StudyFolder) -> dict[str, str]:
+    """The model that each system would play with next."""
+    if (live := LiveFolder(folder.path)).served:
+        with live.open() as store:
+            return {name: one.version for name, one in store.rounds()[-1].systems.items()}
+    config = folder.as_played()
+    systems = [*config.systems, *folder.results().systems]
+    return {system: version_name(system, config.rounds) for system in systems}

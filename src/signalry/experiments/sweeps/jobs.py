@@ -1,16 +1,20 @@
 """What a worker does with one cell of a sweep, on this machine or another."""
 
 import traceback
+import warnings
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol
+from pickle import PicklingError
+from typing import Any, Protocol, Self
 
+import cloudpickle
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from signalry.core import SignalryError
-from signalry.experiments.config import Config
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.core.code import given
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test, train
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.study import learn
@@ -26,6 +30,20 @@ class Job(BaseModel):
     overwrite: bool = False
     rehearsal: bool = False
     """Only load its data and models, so that bad input shows before anything is trained."""
+    objects: str = ""
+    """The classes and objects that the settings name and a worker cannot import, pickled."""
+
+    @model_validator(mode="after")
+    def _pack_objects(self) -> Self:
+        named = repr(self.settings)
+        own = {name: one for name, one in given.items() if repr(name) in named}
+        try:
+            self.objects = self.objects or cloudpickle.dumps(own).hex()
+        except (TypeError, PicklingError) as error:
+            raise SignalryError(
+                f"{', '.join(own)} cannot be sent to a worker ({error}); put it in a module"
+            ) from error
+        return self
 
     @property
     def threads(self) -> int | None:
@@ -51,7 +69,10 @@ class Workers(Protocol):
 def attempt(job: Job) -> str | None:
     """Why the job failed, if it did."""
     try:
-        (_rehearse if job.rehearsal else _carry_out)(job)
+        given.update(cloudpickle.loads(bytes.fromhex(job.objects)))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* has no effect: ")  # the caller has been told
+            (_load if job.rehearsal else _carry_out)(job)
     except (SignalryError, OSError) as error:
         return str(error)
     except Exception as error:  # one run's fault must not end the others
@@ -76,18 +97,18 @@ def _carry_out(job: Job) -> None:
                 folder.write_evaluation(name, arguments, result)
 
 
-def _rehearse(job: Job) -> None:
+def _load(job: Job) -> None:
     if job.command == "learn":
+        from signalry.experiments.studies.build import build_study
         from signalry.experiments.studies.rounds import Rounds
 
-        Rounds(StudyFolder(job.path), StudyConfig(**job.settings))
+        Rounds(StudyFolder(job.path), build_study(StudyConfig(**job.settings)))
         return
-    from signalry.experiments.runs.build import assemble
+    from signalry.experiments.runs.build import build_run
     from signalry.experiments.runs.training import Training
 
-    config = Config(**job.settings)
-    Training(RunFolder(job.path), config)
+    config, folder = RunConfig(**job.settings), RunFolder(job.path)
+    Training(config, folder, resume=folder.started)
     for arguments in job.tests.values():
         changes = {key: value for key, value in arguments.items() if key != "checkpoint"}
-        arena = assemble(config_for_test(config, **changes)).arena("test", config.seed)
-        next(arena.play(range(1)))
+        next(build_run(config_for_test(config, **changes)).evaluator().play(range(1)))

@@ -2,21 +2,24 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, flatten, nested, parse
-from signalry.experiments.config import PATH_SETTINGS, Config, resolve
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.core import Location, SignalryError, flatten, merge, nested, parse
+from signalry.core.code import is_own, named
+from signalry.core.source import source_hash
+from signalry.experiments.config import warn_idle, with_absolute_paths
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
-from signalry.experiments.studies.config import StudyConfig, resolve_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.grid import SEEDS, Flat, Test, find, read_grid
 from signalry.records.sweep_results import Command, Condition, Value, described
-
-_MODEL_SETTINGS = ("agent", "backbone")  # each is a hub name, unless there is such a folder
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class Evaluating:
 @dataclass(frozen=True)
 class Cell:
     path: Path
-    config: Config | StudyConfig
+    config: RunConfig | StudyConfig
     settings: Condition  # those that vary, as the user wrote them
     tests: list[Evaluating]
 
     @property
     def folder(self) -> RunFolder | StudyFolder:
-        return RunFolder(self.path) if isinstance(self.config, Config) else StudyFolder(self.path)
+        return (
+            RunFolder(self.path) if isinstance(self.config, RunConfig) else StudyFolder(self.path)
+        )
 
     @property
     def condition(self) -> Condition:
@@ -68,7 +73,11 @@ def make_plan(
     """Touches nothing. A bad setting in any cell refuses the whole sweep."""
     path = find(file)
     grid = read_grid(path, seeds)
-    from_file, given, varied = flatten(grid.settings), flatten(arguments), grid.varied
+    from_file, given, varied = (
+        flatten(grid.settings),
+        flatten(named(nested(arguments))),
+        grid.varied,
+    )
     for key in given:
         if key in varied:
             raise SignalryError(f"{path} varies {key}, so it cannot be set too; edit a copy")
@@ -76,14 +85,17 @@ def make_plan(
         parse(Test, test, f"{path}: evaluations").model_dump(exclude_none=True)
         for test in grid.evaluations
     ]
+    kind: type[RunConfig | StudyConfig] = RunConfig if grid.command == "train" else StudyConfig
     cells: dict[Path, Cell] = {}
+    idle: Counter[tuple[str, str]] = Counter()
+    hash_of = cache(source_hash)
     for point in grid.points():
         written = {key: _plain(value) for key, value in point.items()}
         source = f"{path}, at {described(written):.200}" if point else str(path)
-        values = nested(_anchored(from_file | point, path.parent) | given)
         try:
-            config = (resolve if grid.command == "train" else resolve_study)(None, values)
-            evaluating = _tests(config, tests, path.parent) if isinstance(config, Config) else []
+            values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
+            config = kind.resolve(None, values, tell_idle=lambda *told: idle.update([told]))
+            evaluating = _tests(config, tests, path.parent) if isinstance(config, RunConfig) else []
         except SignalryError as error:
             raise SignalryError(f"{source}: {str(error).removeprefix('settings: ')}") from None
         if ":" in config.device:
@@ -93,49 +105,47 @@ def make_plan(
             )
         resolved = flatten(config.model_dump())
         settings = {key: written.get(key, _plain(resolved.get(key))) for key in varied}
-        cell = Cell(out / "runs" / _folder_name(config), config, settings, evaluating)
+        cell = Cell(out / "runs" / _folder_name(config, hash_of), config, settings, evaluating)
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")
+    for (key, reason), count in idle.items():
+        if key in varied or count == len(cells):  # a shared setting may be for some runs only
+            warn_idle(key, reason)
     shared = {key: _plain(value) for key, value in (from_file | given).items() if key not in varied}
     return Plan(path.stem, grid.command, shared, out, list(cells.values()))
 
 
-def _tests(config: Config, tests: list[Flat], beside: Path) -> list[Evaluating]:
+def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[Evaluating]:
     """Each of `tests` once, in order, after the run's own unless that is among them."""
     named = list(dict.fromkeys(key for test in tests for key in test))
     found: dict[str, Evaluating] = {}
     for test in [{}, *tests]:
-        arguments = _anchored(test, beside)
+        arguments = with_absolute_paths(test, beside)
         changes = {key: value for key, value in arguments.items() if key != "checkpoint"}
         played, checkpoint = config_for_test(config, **changes), test.get("checkpoint", "best")
         facts = played.model_dump() | played.evaluation.model_dump() | {"checkpoint": checkpoint}
         labels = {f"test.{key}": test.get(key, facts[key]) for key in named}
-        name = f"{played.game}-{checkpoint}-{_digest(played)}"
+        code = source_hash(played.game) or "" if is_own(played.game) else ""
+        name = f"{_slug(played.game)}-{checkpoint}-{_digest(played, code)}"
         found[name] = found.pop(name, Evaluating(name if found else None, arguments, labels))
     return list(found.values())
 
 
-def _folder_name(config: Config | StudyConfig) -> str:
-    kind = config.game if isinstance(config, Config) else "study"
-    world = "-".join(re.findall(r"[a-z0-9]+", config.world.lower()))[:40]
-    return f"{world}-{kind}-seed{config.seed}-{_digest(config)}"
+def _folder_name(config: RunConfig | StudyConfig, hash_of: Callable[[str], str | None]) -> str:
+    """Users' code is part of the name, so a run is reused only while that code is unchanged."""
+    kind = config.game if isinstance(config, RunConfig) else "study"
+    code = "".join(str(hash_of(name)) for name in config.own_code())
+    return f"{_slug(config.world)}-{_slug(kind)}-seed{config.seed}-{_digest(config, code)}"
 
 
-def _digest(config: Config | StudyConfig) -> str:
+def _slug(name: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:40]
+
+
+def _digest(config: RunConfig | StudyConfig, code: str = "") -> str:
     """Leaves out defaults, so that a setting which a later release adds renames no folder."""
     deciding = config.model_dump(exclude_defaults=True, exclude={"device", "threads"})
-    return sha256(json.dumps(flatten(deciding), sort_keys=True).encode()).hexdigest()[:12]
-
-
-def _anchored(values: Flat, folder: Path) -> Flat:
-    """Paths in a file start from its folder."""
-    paths = {
-        key: value if value.startswith("~") else str(folder.absolute() / value)
-        for key, value in values.items()
-        if isinstance(value, str) and value
-        if key in PATH_SETTINGS or (key in _MODEL_SETTINGS and (folder / value).is_dir())
-    }
-    return values | paths
+    return sha256((json.dumps(flatten(deciding), sort_keys=True) + code).encode()).hexdigest()[:12]
 
 
 def _plain(value: Any) -> Value:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, reading, showing_progress
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.sweeps.cluster import RayWorkers
 from signalry.experiments.sweeps.dispatch import carry_out, jobs_for
 from signalry.experiments.sweeps.local import LocalWorkers

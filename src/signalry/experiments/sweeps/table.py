@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from signalry.core import SignalryError, flatten
-from signalry.experiments.folder import RunFolder, StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.plan import Cell, Plan
 from signalry.experiments.sweeps.trends import trends

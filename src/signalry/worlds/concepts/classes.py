@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -12,8 +11,7 @@ from signalry.core import SignalryError
 from signalry.core.lots import hashed_order
 from signalry.core.random import below, distinct
 from signalry.worlds.concepts.schedule import ConceptSchedule
-from signalry.worlds.items.stock import Dealer, Groups
-from signalry.worlds.world import Concept, Distances, Stage
+from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,14 @@ class Class:
     features: tuple[tuple[str, str], ...]
 
 
-class Classes:
+class ClassScheme:
     """A fifth of each training class is kept from training, for the games that count as seen."""
 
     def __init__(
         self,
         classes: Sequence[Class],
         *,
-        source: Path,
+        source: str,
         set_size: int,
         split_seed: int,
         split: object,
@@ -45,19 +43,21 @@ class Classes:
         self.split, self.distances = split, distances
         self._stages = [one.stage for one in classes]
         _check_sizes(classes, source, set_size, fewest_kept)
-        self._trained, self._tested = [], []
+        self.trained, self._tested = [], []
         for one in classes:
             items = [one.members[name] for name in hashed_order(one.members, split_seed)]
             kept = max(ceil(len(items) / 5), 2 * set_size, fewest_kept)
-            self._trained.append(items[kept:])
+            self.trained.append(items[kept:])
             self._tested.append(items[:kept] if one.stage == "train" else items)
 
-    def dealer(self, stage: Stage, device: torch.device, *, hide_held_out: bool) -> Dealer:
-        items = self._trained if stage == "train" else self._tested
-        return _ClassDealer(stage, self._stages, Groups(items, device), device)
+    def sampler(
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
+    ) -> IndexSampler:
+        items = self.trained if stage == "train" else self._tested
+        return _ClassSampler(stage, self._stages, Groups(items, device), device)
 
 
-def _check_sizes(classes: Sequence[Class], source: Path, set_size: int, fewest_kept: int) -> None:
+def _check_sizes(classes: Sequence[Class], source: str, set_size: int, fewest_kept: int) -> None:
     """By the concept game's needs, so that one split serves every game."""
 
     def largest_set(one: Class) -> int:
@@ -78,7 +78,7 @@ def _check_sizes(classes: Sequence[Class], source: Path, set_size: int, fewest_k
     )
 
 
-class _ClassDealer:
+class _ClassSampler:
     """Distractors are of the other classes of the same stage. No game has an item twice."""
 
     def __init__(

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError
 from signalry.core.random import numpy_stream
-from signalry.worlds.items.item import Attributes, Item
+from signalry.worlds.attributes import Attributes
+from signalry.worlds.item import Item
 
 MAX_COMPOUNDS = 2_000  # of more, this many are drawn; so too of objects and of a user's own
 MAX_KINDS = 50_000

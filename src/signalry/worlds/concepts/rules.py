@@ -1,7 +1,7 @@
 """Concepts that are rules, which an item may meet several of. Rules are held out, not items."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from math import ceil
@@ -14,29 +14,37 @@ from torch import Tensor
 from signalry.core import SignalryError
 from signalry.core.lots import hashed_order
 from signalry.core.random import below, choose, cumulative
+from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts import logic
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
 from signalry.worlds.concepts.logic import Kinds, Mask, Rule
 from signalry.worlds.concepts.schedule import ConceptSchedule
-from signalry.worlds.items.item import Item, gather
-from signalry.worlds.items.stock import Dealer, Groups, Scheme, Stock, among
-from signalry.worlds.world import Concept, Distances, Stage
+from signalry.worlds.concepts.scheme import (
+    Concept,
+    Distances,
+    Groups,
+    IndexSampler,
+    Scheme,
+    Split,
+    Stage,
+    among,
+)
+from signalry.worlds.item import Item
 
 MAX_HAUSDORFF_KINDS = 5_000
+MAX_SINGLE_ITEMS = 10_000  # sampling keeps a table of every pair
 _OWN = "own"  # the type of a user's concepts
 
 
-def open_items(
-    items: Iterable[Item],
+def rule_scheme(
+    found: Sequence[Item],
+    attributes: Attributes,
     tests: Mapping[str, Callable[[Item], bool]] | None,
-    *,
+    split: Split,
     source: str,
-    single_objects: bool,
-    split_seed: int,
-) -> tuple[Stock, Scheme]:
-    found, stock, attributes = gather(items, source, own_concepts=tests is not None)
+) -> Scheme:
     if tests is None and not attributes.names:
-        raise SignalryError(f"{source} has no attribute that varies, so no concept can be made")
+        return one_concept_each([item.name for item in found], split, source)
     masks = {} if tests is None else logic.memberships(tests, found, source)
     rows = np.column_stack([attributes.codes.astype(np.uint8), *masks.values()])
     first, kind = logic.kinds_of(rows, source)
@@ -44,16 +52,43 @@ def open_items(
     if masks:
         rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
     else:
-        rules = (logic.objects if single_objects else logic.formulas)(attributes, kinds)
+        rules = (logic.objects if split.single_objects else logic.formulas)(attributes, kinds)
     members: list[dict[str, int]] = [{} for _ in kinds]
-    for number, name in enumerate(stock.names):
-        members[kind[number]][name] = number
-    ordered = [[own[name] for name in hashed_order(own, split_seed)] for own in members]
-    split = [attributes.names, attributes.values, kinds.tolist(), list(masks)]
-    return stock, Rules(rules, kinds, ordered, split_seed, split)
+    for number, item in enumerate(found):
+        members[kind[number]][item.name] = number
+    ordered = [[own[name] for name in hashed_order(own, split.seed)] for own in members]
+    identity = [attributes.names, attributes.values, kinds.tolist(), list(masks)]
+    return RuleScheme(rules, kinds, ordered, _unseen(rules, split.seed), identity)
 
 
-class Rules:
+def one_concept_each(
+    names: Sequence[str], split: Split, source: str, unseen: Collection[str] | None = None
+) -> Scheme:
+    """For items with no classes and no attributes, each of which can only be a target alone."""
+    if not split.single_objects:
+        raise SignalryError(
+            f"{source} has no classes and no attribute that varies, so no concept can be made for "
+            "a game of sets; play game = 'ref'"
+        )
+    if not 4 <= len(names) <= MAX_SINGLE_ITEMS:
+        raise SignalryError(
+            f"{source} has {len(names):,} items with no attributes, and a run needs from 4 to "
+            f"{MAX_SINGLE_ITEMS:,}; change their number, or give them attributes"
+        )
+    masks = zip(names, np.eye(len(names), dtype=bool), strict=True)
+    rules = [Rule((name,), "object", (("item", name),), (mask,)) for name, mask in masks]
+    kinds, members = np.zeros((len(names), 0), np.int64), [[n] for n in range(len(names))]
+    return RuleScheme(rules, kinds, members, unseen or _unseen(rules, split.seed), list(names))
+
+
+def _unseen(rules: Sequence[Rule], split_seed: int) -> set[str]:
+    types = defaultdict(list)
+    for rule in rules:
+        types[rule.type].append(rule.name)
+    return {n for own in types.values() for n in hashed_order(own, split_seed)[: _fifth(own)]}
+
+
+class RuleScheme:
     """A fifth of each type of concept is held out, and a fifth of each kind's items."""
 
     def __init__(
@@ -61,19 +96,18 @@ class Rules:
         rules: Sequence[Rule],
         kinds: Kinds,
         members: Sequence[list[int]],
-        split_seed: int,
+        unseen: Collection[str],
         split: object,
     ) -> None:
-        types = defaultdict(list)
-        for rule in rules:
-            types[rule.type].append(rule.name)
-        unseen = {n for own in types.values() for n in hashed_order(own, split_seed)[: _fifth(own)]}
         self.concepts = [
             Concept(r.name, r.type, r.name not in unseen, r.operator, r.parts, r.features)
             for r in rules
         ]
         self.split = split
-        self._rules, self._kinds, self._members = rules, kinds, members
+        self._rules, self._kinds = rules, kinds
+        # A kind with one item has it in every stage.
+        self.trained = [own[_fifth(own) :] or own for own in members]
+        self._tested = [own[: _fifth(own)] for own in members]
 
     def distances(self) -> Mapping[str, Distances]:
         return self._distances
@@ -83,24 +117,22 @@ class Rules:
         rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]
         unseen = [self._rules[number] for number in rows]
         edit: Distances = "the world's own concepts have no formulas"
-        if unseen[0].type != _OWN:
+        if unseen[0].type != _OWN and self._kinds.shape[1]:
             edit = between_formulas([rule.words for rule in unseen])
         found = {"edit": edit, "hausdorff": _hausdorff(self._kinds, unseen)}
         return {name: among(rows, one, len(self.concepts)) for name, one in found.items()}
 
-    def dealer(self, stage: Stage, device: torch.device, *, hide_held_out: bool) -> Dealer:
+    def sampler(
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
+    ) -> IndexSampler:
         seen = np.array([concept.seen for concept in self.concepts])
         shown = np.ones(len(self._kinds), bool)
         if hide_held_out and self._rules[0].type == "object" and seen.sum() > 1:
             # Agents who meet an object only as a distractor learn never to pick it.
             shown = ~np.any([rule.extension for rule in compress(self._rules, ~seen)], axis=0)
-        items = [
-            own[_fifth(own) :] if stage == "train" else own[: _fifth(own)] for own in self._members
-        ]
-        # A kind with one item has it in every stage.
-        items = [part or own for part, own in zip(items, self._members, strict=True)]
+        items = self.trained if stage == "train" else self._tested
         schedule = ConceptSchedule(stage, [rule.type for rule in self._rules], seen, ~seen, device)
-        return _RuleDealer(schedule, self._rules, shown, Groups(items, device), device)
+        return _RuleSampler(schedule, self._rules, shown, Groups(items, device), device)
 
 
 def _fifth(things: Sequence[object]) -> int:
@@ -120,7 +152,7 @@ def _hausdorff(kinds: Kinds, rules: Sequence[Rule]) -> Distances:
     return hausdorff(np.array([between[own].min(0) for own in extensions]), extensions)
 
 
-class _RuleDealer:
+class _RuleSampler:
     """Draws a case (which of a rule's parts are true), then a kind in it, then an item."""
 
     def __init__(

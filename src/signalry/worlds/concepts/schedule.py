@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from signalry.core.random import choose, cumulative
-from signalry.worlds.world import Stage
+from signalry.worlds.concepts.scheme import Stage
 
 # Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
-_UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1]}
+UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1]}
+FIRST_UNSEEN_TEST = UNSEEN_PATTERN["test"].index(1)
 
 
 class ConceptSchedule:
@@ -24,15 +25,15 @@ class ConceptSchedule:
         unseen: Iterable[bool],
         device: torch.device,
     ) -> None:
-        tables = cumulative(torch.tensor([_even(types, seen), _even(types, unseen)]))
-        self._tables = tables[_UNSEEN_PATTERN[stage]].to(device)
+        tables = cumulative(torch.tensor([even(types, seen), even(types, unseen)]))
+        self._tables = tables[UNSEEN_PATTERN[stage]].to(device)
 
     def draw(self, games: range, rng: torch.Generator) -> Tensor:
         turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._tables)
         return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
 
 
-def _even(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
+def even(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
     kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
     sizes = Counter(kinds)
     return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

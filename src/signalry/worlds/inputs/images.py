@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from PIL import Image, ImageEnhance, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from signalry.core import SignalryError, reading
@@ -28,8 +28,9 @@ SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 MAX_PIXELS = 150_000_000
 GREY = (128, 128, 128)  # behind transparency and in margins: both black and white show on it
-DICE = 8  # the random numbers that `distorted` takes
+DRAWS = 8  # the random numbers that `distorted` takes
 _JITTER = 0.4
+_CARD_SIDE, _CARD_LINES = 144, 7
 _AT_ONCE = 256  # images handed to the threads, so that a fault stops the work soon
 
 
@@ -78,9 +79,9 @@ def central(source: Source, side: int) -> Image.Image:
     return ImageOps.fit(load(source, side), (side, side), bleed=1 / 16)
 
 
-def distorted(source: Source, side: int, dice: Sequence[float]) -> Image.Image:
+def distorted(source: Source, side: int, draws: Sequence[float]) -> Image.Image:
     """ImageNet's random crop and flip, with jittered brightness, contrast and colour."""
-    area, aspect, across, down, flip, *jitters = dice
+    area, aspect, across, down, flip, *jitters = draws
     image = load(source, 2 * side)
     pixels = image.width * image.height * (0.08 + 0.92 * area)
     ratio = exp((2 * aspect - 1) * log(4 / 3))
@@ -127,3 +128,18 @@ def _quietly() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"PIL\.")
         yield
+
+
+def card(lines: list[str]) -> Image.Image:
+    """Lines of text as a picture, for an item that has no image."""
+    if len(lines) > _CARD_LINES:
+        lines = [*lines[: _CARD_LINES - 1], "..."]
+    text = "\n".join(line[:40] for line in lines)
+    card = Image.new("RGB", (_CARD_SIDE, _CARD_SIDE), "#eef1f4")
+    pen = ImageDraw.Draw(card)
+    for size in range(28, 10, -1):
+        font = ImageFont.load_default(size)
+        if max(pen.multiline_textbbox((6, 6), text, font)[2:]) <= _CARD_SIDE - 6:
+            break
+    pen.multiline_text((6, _CARD_SIDE / 2), text, "black", font, anchor="lm")
+    return card

@@ -1,4 +1,4 @@
-"""An endless supply of ShapeWorld games, drawn on demand."""
+"""ShapeWorld games whose images are drawn on demand."""
 
 from collections.abc import Sequence
 from itertools import compress
@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from signalry.core.random import choose, cumulative, integers
+from signalry.worlds.batches import Draw, Size
 from signalry.worlds.concepts.schedule import ConceptSchedule
+from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, Mask
 from signalry.worlds.shapeworld.renderer import Renderer
-from signalry.worlds.world import Examples, Size, Stage
 
 
 class DrawnGames:
@@ -34,14 +35,14 @@ class DrawnGames:
 
     def draw(
         self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Examples]]:
+    ) -> tuple[Tensor, list[Draw]]:
         concepts = self._schedule.draw(games, rng)
         return concepts, [self._examples(concepts, size, rng) for size in sizes]
 
     def item_name(self, item: int) -> str:
         return " ".join(KINDS[item])
 
-    def _examples(self, concepts: Tensor, size: Size, rng: torch.Generator) -> Examples:
+    def _examples(self, concepts: Tensor, size: Size, rng: torch.Generator) -> Draw:
         tables = self._kind_tables.index_select(1, concepts)
         kinds = torch.cat([choose(rng, *pair) for pair in zip(tables, size, strict=True)], 1)
         if self._pool:
@@ -51,4 +52,4 @@ class DrawnGames:
             items = kinds.flatten()
             index = torch.arange(len(items), device=rng.device).view_as(kinds)
         pictures = self._renderer.draw(items, rng)
-        return Examples(pictures, items, index[:, : size.targets], index[:, size.targets :])
+        return Draw(pictures, items, index[:, : size.targets], index[:, size.targets :])

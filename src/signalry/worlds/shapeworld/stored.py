@@ -1,4 +1,4 @@
-"""A supply of ShapeWorld games from Mu & Goodman's files."""
+"""ShapeWorld games from Mu & Goodman's files."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -10,10 +10,11 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.random import integers, stream, uniform
+from signalry.worlds.batches import Draw, Size
+from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.concepts import Mask
 from signalry.worlds.shapeworld.files import find, read_games
-from signalry.worlds.world import Examples, Size, Stage
 
 _STEMS = {"train": ["train"], "validation": ["val", "val_same"], "test": ["test", "test_same"]}
 
@@ -41,7 +42,7 @@ class StoredGames:
         # Mixed, so that a part of the games is a fair sample of both files.
         rows = rows[torch.randperm(len(rows), generator=stream(rows.device, "stored"))]
         self.limit = None if stage == "train" else len(rows)
-        self._stock = Size(int(labels[rows].sum(1).min()), int((~labels[rows]).sum(1).min()))
+        self._fewest = Size(int(labels[rows].sum(1).min()), int((~labels[rows]).sum(1).min()))
         self._stems = [file.path.stem for file in files]
         self._first_rows = [0, *accumulate(len(file.concepts) for file in files)]
         pictures = Pictures.joined([file.pictures for file in files])
@@ -53,13 +54,13 @@ class StoredGames:
 
     def draw(
         self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Examples]]:
+    ) -> tuple[Tensor, list[Draw]]:
         targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
-        if sum(targets) > self._stock.targets or sum(distractors) > self._stock.distractors:
+        if sum(targets) > self._fewest.targets or sum(distractors) > self._fewest.distractors:
             raise SignalryError(
                 f"this game needs {sum(targets)} targets and {sum(distractors)} distractors, but "
-                f"{self._source} has games with {self._stock.targets} and "
-                f"{self._stock.distractors}; lower set_size"
+                f"{self._source} has games with {self._fewest.targets} and "
+                f"{self._fewest.distractors}; lower set_size"
             )
         if self.limit is None:
             rows = self._rows[integers(rng, 0, len(self._rows), len(games))]
@@ -78,8 +79,8 @@ class StoredGames:
         file = bisect_right(self._first_rows, row) - 1
         return f"{self._stems[file]}/{row - self._first_rows[file]}/{image}"
 
-    def _examples(self, targets: Tensor, distractors: Tensor) -> Examples:
+    def _examples(self, targets: Tensor, distractors: Tensor) -> Draw:
         items = torch.cat([targets, distractors], 1).flatten()
         pictures = Pictures(self._patches[items] / 255, self._corners[items], self._canvas)
         index = torch.arange(len(items), device=items.device).view(len(targets), -1)
-        return Examples(pictures, items, index[:, : targets.shape[1]], index[:, targets.shape[1] :])
+        return Draw(pictures, items, index[:, : targets.shape[1]], index[:, targets.shape[1] :])

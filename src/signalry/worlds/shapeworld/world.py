@@ -1,43 +1,155 @@
-"""ShapeWorld under one split, drawn on demand or read from files."""
+"""ShapeWorld: images that are drawn anew or read from files, and a fixed gallery of named ones."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor
 
-from signalry.worlds.shapeworld.concepts import (
-    FORMULAS,
-    edit_distances,
-    hausdorff_distances,
-    held_out,
-)
+from signalry.core import SignalryError
+from signalry.core.device import CPU
+from signalry.core.random import stream
+from signalry.worlds.batches import Sampler
+from signalry.worlds.concepts.schedule import even
+from signalry.worlds.concepts.scheme import Concept, Distances, Split, Stage
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.pictures import Pictures, close_up, look_at_ink
+from signalry.worlds.inputs.sources import InputSource, InputSpec
+from signalry.worlds.item import Item
+from signalry.worlds.shapeworld import concepts as shapes
+from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS
 from signalry.worlds.shapeworld.drawn import DrawnGames
+from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.shapeworld.stored import StoredGames
-from signalry.worlds.world import Concept, Stage, Supply
+from signalry.worlds.world import World
+
+_KINDS = {f"{colour} {shape}": {"colour": colour, "shape": shape} for colour, shape in KINDS}
+_MOST_DISTRACTORS = 10  # on a board of named items
 
 
-class ShapeWorld:
-    shape = (3, 64, 64)
+class ShapeWorld(World):
+    """`data` is a folder of Mu & Goodman's files, from which a run then takes its games."""
 
-    def __init__(self, split_seed: int, device: torch.device, data: Path | None = None) -> None:
-        unseen = held_out(split_seed)
-        self.concepts = [
-            Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS
+    def items(self) -> Iterator[Item]:
+        dataset = self.open_dataset(Split())
+        return map(dataset.item, dataset.names)
+
+    def open_dataset(self, split: Split) -> Dataset:
+        return ShapeDataset(split, self.data)
+
+
+class ShapeDataset(Dataset):
+    """The gallery's items have names like "red circle 7". An eighth of each kind is held out."""
+
+    drawn = True
+    shape = (3, CANVAS, CANVAS)
+
+    def __init__(self, split: Split, data: Path | None = None) -> None:
+        # In a game of sets, the held-out targets of both boards may all be of one kind.
+        self._per_kind = each = 64 if split.single_objects else 8 * 2 * _MOST_DISTRACTORS
+        self._ranges = {False: (0, each - each // 8), True: (each - each // 8, each)}
+        items = [
+            Item(f"{kind} {n}", attributes)
+            for kind, attributes in _KINDS.items()
+            for n in range(each)
         ]
-        self.fingerprints: dict[str, str] = {}
-        self._device = device
+        super().__init__("ShapeWorld", items, split)
+        first = self._ranges[True][0]
+        self.held_out = frozenset(name for n, name in enumerate(self.names) if n % each >= first)
         self._data = data
 
-    def distances(self) -> dict[str, NDArray[np.float64]]:
-        return {"edit": edit_distances(), "hausdorff": hausdorff_distances()}
+    def item(self, name: str) -> Item:
+        if name not in self.numbers:  # a sampler's, whose image is in its batch
+            return Item(name, _KINDS.get(name, {}))
+        return replace(super().item(name), image=self.image(name))
 
-    def supply(
-        self, stage: Stage, *, single_objects: bool, pool: int = 0, hide_held_out: bool = False
-    ) -> Supply:
-        playable = np.array([f.names_one_kind or not single_objects for f in FORMULAS])
+    def kind(self, name: str) -> str:
+        return name.rpartition(" ")[0] if name in self.numbers else name
+
+    def image(self, name: str, side: int = 0) -> Image:
+        return self._gallery.image(self.numbers[name])
+
+    def picture(self, name: str) -> Image:
+        return close_up(self.image(name))
+
+    def features(self, backbone: str = "", device: torch.device = CPU) -> Tensor:
+        crop, colour, _ = look_at_ink(self._gallery)
+        # Three numbers of colour would count for nothing among 256 of form.
+        return torch.cat([crop, 8 * colour], 1)
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Pictures:
+        parts = (self._gallery.patches, self._gallery.corners)
+        patches, corners = (part[items.cpu()].to(items.device) for part in parts)
+        return Pictures(patches, corners, CANVAS)
+
+    def _inputs(self, spec: InputSpec) -> InputSource:
+        if spec.side != CANVAS:
+            raise SignalryError(f"agents.encoder should have image_size = {CANVAS} for ShapeWorld")
+        return self
+
+    @cached_property
+    def _gallery(self) -> Pictures:
+        kinds = torch.arange(len(self.names)) // self._per_kind
+        return Renderer(CPU).draw(kinds, stream(CPU, self.split.seed, "gallery"))
+
+    @cached_property
+    def concepts(self) -> list[Concept]:
+        unseen = shapes.held_out(self.split.seed)
+        return [Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS]
+
+    def distances(self) -> Mapping[str, Distances]:
+        return {"edit": shapes.edit_distances(), "hausdorff": shapes.hausdorff_distances()}
+
+    def fingerprints(self) -> dict[str, str]:
+        return {}  # the seed alone decides the split
+
+    def sampler(
+        self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False
+    ) -> Sampler:
+        single, device = self.split.single_objects, spec.device
+        playable = np.array([f.names_one_kind or not single for f in FORMULAS])
         seen = playable & np.array([concept.seen for concept in self.concepts])
         if self._data is None:
-            hide = hide_held_out and single_objects
-            return DrawnGames(stage, seen, playable & ~seen, self._device, pool=pool, hide=hide)
-        return StoredGames(self._data, stage, seen if stage == "train" else playable, self._device)
+            hide = hide_held_out and single
+            return DrawnGames(stage, seen, playable & ~seen, device, pool=pool, hide=hide)
+        return StoredGames(self._data, stage, seen if stage == "train" else playable, device)
+
+    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
+        kinds = rng.choice(len(KINDS), size, replace=False)
+        images = rng.integers(*self._ranges[held_out], size)
+        return [self.names[number] for number in kinds * self._per_kind + images]
+
+    def examples(
+        self, rng: np.random.Generator, count: int, *, held_out: bool
+    ) -> tuple[str, list[str], list[str]]:
+        concept = rng.choice(len(FORMULAS), p=self._chances[held_out])
+        kinds = np.concatenate([rng.choice(len(KINDS), count, p=p) for p in self._weights[concept]])
+        low, high = self._ranges[held_out]
+        # No kind is on both sides, so a side's different numbers make all items different.
+        images = low + np.tile(rng.choice(high - low, count, replace=False), 2)
+        names = [self.names[number] for number in kinds * self._per_kind + images]
+        return FORMULAS[concept].name, names[count:], names[:count]
+
+    def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str:
+        """By Bayes' rule, among the concepts that are dealt on such a board."""
+        kinds = [self.numbers[name] // self._per_kind for name in board]
+        likelihoods = self._weights[:, np.array(targets, int), kinds].prod(1)
+        prior = self._chances[board[0] in self.held_out]
+        return FORMULAS[int((prior * likelihoods).argmax())].name
+
+    @cached_property
+    def _chances(self) -> list[NDArray[np.float64]]:
+        """Of each concept, on seen boards and on held-out ones."""
+        types = [concept.type for concept in self.concepts]
+        allowed = ([concept.seen == seen for concept in self.concepts] for seen in (True, False))
+        return [shares / shares.sum() for shares in (np.array(even(types, a)) for a in allowed)]
+
+    @cached_property
+    def _weights(self) -> NDArray[np.float64]:
+        """(formulas, distractor or target, kinds)."""
+        return np.array([[f.kind_weights(targets=s) for s in (False, True)] for f in FORMULAS])

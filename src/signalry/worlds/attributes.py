@@ -1,19 +1,18 @@
-"""Items with attributes, from a table or from a user's code."""
+"""Checks the items of a table or of a user's code, and encodes their attributes."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL.Image import Image
 
 from signalry.core import SignalryError
 from signalry.formats import cells
-from signalry.worlds.items.stock import MAX_ITEMS, Stock
+from signalry.worlds.item import MAX_ITEMS, Item
 
 MAX_VALUES = 100  # of one attribute
 MAX_ALL_VALUES = 2_000
@@ -25,40 +24,16 @@ _LEAVE_OUT = (
 
 
 @dataclass(frozen=True)
-class Item:
-    """One thing to talk about.
-
-    Agents are shown its `features` if it has them, or else its `image`, or else its attributes.
-    """
-
-    name: str
-    attributes: Mapping[str, str | int | float | bool] = field(default_factory=dict)
-    image: str | PathLike[str] | Image | None = None
-    features: ArrayLike | None = None
-
-
-class World:
-    """The base of a world of your own. `data` is the run's setting of that name."""
-
-    def __init__(self, data: Path | None) -> None:
-        self.data = data
-
-    def items(self) -> Iterable[Item]:
-        """The same items every time, in any order."""
-        raise NotImplementedError
-
-    def concepts(self) -> Mapping[str, Callable[[Item], bool]] | None:
-        """Each concept's name and test. If None, logical concepts are built over attributes."""
-        return None
-
-
-@dataclass(frozen=True)
 class Attributes:
     """In alphabetical order, so that the order of rows and columns changes nothing."""
 
     names: list[str]
     values: list[list[str]]  # of each attribute
     codes: NDArray[np.int64]  # (items, attributes), into `values`
+
+    def lines(self, item: int) -> list[str]:
+        parts = zip(self.names, self.values, self.codes[item], strict=True)
+        return [f"{name}: {values[code]}" for name, values, code in parts]
 
     def one_hot(self) -> NDArray[np.float32]:
         pairs = zip(self.codes.T, self.values, strict=True)
@@ -67,8 +42,8 @@ class Attributes:
 
 def gather(
     items: Iterable[Item], source: str, *, own_concepts: bool
-) -> tuple[list[Item], Stock, Attributes]:
-    """Checks that the items are alike, and sorts them by name."""
+) -> tuple[list[Item], NDArray[np.float32] | None, Attributes]:
+    """Checks that the items are alike, and sorts them by name. Vectors are what agents see."""
     found = list(islice(items, MAX_ITEMS + 1))
     if not 2 <= len(found) <= MAX_ITEMS:
         raise SignalryError(f"{source} should have from 2 to {MAX_ITEMS:,} items")
@@ -76,6 +51,17 @@ def gather(
     for item in found:
         if not isinstance(item, Item) or not isinstance(item.name, str):
             raise SignalryError(f"{source}: {item!r:.60} should be an Item with a text as its name")
+        texts = (
+            item.description
+            if isinstance(item.description, list | tuple)
+            else [item.description or ""]
+        )
+        if not all(isinstance(text, str) for text in texts):
+            raise SignalryError(f"{source}: the description of {item.name!r:.60} should be text")
+        if not isinstance(item.image, str | PathLike | Image | None):
+            raise SignalryError(
+                f"{source}: the image of {item.name!r:.60} should be a path or a Pillow image"
+            )
         if item.name in names:
             raise SignalryError(f"{source}: two items are named {item.name!r:.60}; rename one")
         names.add(item.name)
@@ -90,19 +76,12 @@ def gather(
     attributes = _attributes(found, source, free=free)
     if not own_concepts:
         _refuse_labels(attributes, source)
-    images = [i if isinstance(i, Image) else Path(i) for item in found if (i := item.image)]
     vectors = _vectors(found, source) if found[0].features is not None else None
-    if vectors is None and not images:
+    if vectors is None and found[0].image is None:
         if not attributes.names:
             raise SignalryError(f"{source} has no images, no features and no attribute that varies")
         vectors = attributes.one_hot()
-
-    def describe(number: int) -> list[str]:
-        parts = zip(attributes.names, attributes.values, attributes.codes[number], strict=True)
-        return [f"{name}: {values[code]}" for name, values, code in parts]
-
-    stock = Stock([item.name for item in found], images or None, vectors, describe)
-    return found, stock, attributes
+    return found, vectors, attributes
 
 
 def _parts(item: Item) -> set[str]:

@@ -4,24 +4,24 @@ from collections.abc import Callable
 from copy import deepcopy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from signalry.agents.emergent.pair import Pair
-from signalry.agents.emergent.teachers import Teacher
+from signalry.agents.emergent.teachers import EmergentTeacher
 from signalry.core.random import seeded, stream
-from signalry.games.boards import Side
+from signalry.games.boards import Inputs
 from signalry.learning.settings import TrainingSettings
 
 
-class Turnover:
-    """Agents are replaced in turn, between two steps, so no checkpoint falls inside a lesson."""
+class Replacement:
+    """Agents are replaced in turn, between two steps, so no checkpoint falls inside imitation."""
 
     def __init__(
         self,
         pair: Pair,
         optimiser: torch.optim.Optimizer,
         settings: TrainingSettings,
-        deal: Callable[[torch.Generator], Side],
+        deal: Callable[[torch.Generator], tuple[Inputs, Tensor]],
         seed: int,
     ) -> None:
         self._pair, self._optimiser, self._settings = pair, optimiser, settings
@@ -31,29 +31,30 @@ class Turnover:
         pair, settings = self._pair, self._settings
         if turn := _turn(step, settings.new_student_every):
             with seeded(self._seed, "new student", step):
-                self._renew(pair.students[turn % len(pair.students)], pair.new_student())
+                self.reset(pair.students[turn % len(pair.students)])
         if turn := _turn(step, settings.new_teacher_every):
             teacher = pair.teachers[turn % len(pair.teachers)]
             parent = deepcopy(teacher).eval()
             with seeded(self._seed, "new teacher", step):
-                self._renew(teacher, pair.new_teacher())
+                self.reset(teacher)
                 self._imitate(teacher, parent, step)
 
-    def _renew(self, agent: nn.Module, newborn: nn.Module) -> None:
-        agent.load_state_dict(newborn.state_dict())
+    def reset(self, agent: nn.Module) -> None:
+        new = self._pair.new_teacher if agent in self._pair.teachers else self._pair.new_student
+        agent.load_state_dict(new().state_dict())
         for weight in agent.parameters():
             self._optimiser.state.pop(weight, None)
 
-    def _imitate(self, child: Teacher, parent: Teacher, step: int) -> None:
-        """The lesson is too short to copy everything, so what is easy to learn survives."""
+    def _imitate(self, child: EmergentTeacher, parent: EmergentTeacher, step: int) -> None:
+        """Imitation is too short to copy everything, so what is easy to learn survives."""
         optimiser = torch.optim.Adam(child.parameters(), self._settings.learning_rate)
         device = next(child.parameters()).device
         for update in range(self._settings.imitation_steps):
             rng = stream(device, self._seed, "imitate", step, update)
             side = self._deal(rng)
             with torch.no_grad():
-                messages = parent.speak(side.boards, side.targets, rng)
-            fit = child.log_probability(side.boards, side.targets, messages, rng)
+                messages = parent.speak(*side, rng)
+            fit = child.log_probability(*side, messages, rng)
             optimiser.zero_grad()
             torch.autograd.backward(-fit.mean())
             optimiser.step()

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
-from signalry.agents.language.model import Board, Model
-from signalry.agents.language.roles import Utterance
+from signalry.agents.language.model import Model
+from signalry.agents.language.player import Board, TextPlayer
 from signalry.agents.language.settings import SamplingSettings
+from signalry.games.player import Said
 
 
 def log_listening(model: Model, heard: Tensor, sets: Tensor) -> Tensor:
@@ -19,24 +20,23 @@ def log_listening(model: Model, heard: Tensor, sets: Tensor) -> Tensor:
     return torch.where(sets, heard, 0).sum(-1)
 
 
-@dataclass(frozen=True)
-class Agent:
+@dataclass
+class LanguageAgent(TextPlayer):
     """The lambdas weigh the listener. The defaults leave each role to itself."""
 
     model: Model
     sampling: SamplingSettings
     listening_lambda: float = 1.0
     speaking_lambda: float = 0.0
+    name: str = ""
 
     @torch.no_grad()
-    def listen(
-        self, boards: Sequence[Board], messages: Sequence[str], rng: torch.Generator
-    ) -> Tensor:
+    def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
         weight = self.listening_lambda
         if weight == 1 and self.model.many_picks:  # there is nothing to search for
-            parts, texts = self._parts(len(boards)), [[text.lower()] for text in messages]
-            return torch.cat([self.model.listening(boards[p], texts[p])[:, 0] for p in parts])
-        sets, own, other = self.listening_scores(boards, messages, speaker=weight < 1)
+            parts, heard = self._parts(len(boards)), [[text.lower()] for text in texts]
+            return torch.cat([self.model.listening(boards[p], heard[p])[:, 0] for p in parts])
+        sets, own, other = self.listening_scores(boards, texts, speaker=weight < 1)
         scores = joint(own, other, weight)
         return margins(sets, scores) if self.model.many_picks else scores.log_softmax(1)
 
@@ -66,9 +66,9 @@ class Agent:
         return sets, own, other
 
     @torch.no_grad()
-    def speak(
+    def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
-    ) -> list[Utterance]:
+    ) -> list[Said]:
         said = []
         for part in self._parts(len(boards)):
             drawn = self.model.sample(boards[part], targets[part], self.sampling, rng)
@@ -76,7 +76,7 @@ class Agent:
                 boards[part], targets[part], drawn, listener=self.speaking_lambda > 0
             )
             for row, best in enumerate(joint(heard, own, self.speaking_lambda).argmax(1).tolist()):
-                said.append(Utterance(drawn[row][best], own[row, best].item()))
+                said.append(Said(drawn[row][best], own[row, best].item()))
         return said
 
     @torch.no_grad()

@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading
 from signalry.worlds.birds.download import FOLDER, cached_birds, unpacked
-from signalry.worlds.concepts.classes import Class, Classes
+from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.concepts.distances import hausdorff
-from signalry.worlds.items.stock import Scheme, Stock, among
-from signalry.worlds.world import Distances, Stage
+from signalry.worlds.concepts.scheme import Distances, Split, Stage, among
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.folder import read_descriptions_file
+from signalry.worlds.item import CLASS, Item
+from signalry.worlds.world import World
 
 SPLITS: dict[Stage, range] = {
     "train": range(1, 101),
@@ -27,9 +30,17 @@ _FEWEST_KEPT = 10
 Flags = NDArray[np.bool_]
 
 
-def open_birds(data: Path | None, *, set_size: int, split_seed: int) -> tuple[Stock, Scheme]:
+class Birds(World):
     """`data` is the archive, its CUB_200_2011 folder or the one above; if None, the fetched."""
-    root = _root(data)
+
+    def items(self) -> Sequence[Item]:
+        return self.open_dataset(Split()).items
+
+    def open_dataset(self, split: Split) -> Dataset:
+        return _open(_root(self.data), split)
+
+
+def _open(root: Path, split: Split) -> Dataset:
     files, species = _listed(root / "images.txt"), _listed(root / "classes.txt")
     labels = _listed(root / "image_class_labels.txt")
     members: dict[int, list[int]] = defaultdict(list)
@@ -64,24 +75,38 @@ def open_birds(data: Path | None, *, set_size: int, split_seed: int) -> tuple[St
     ]
     # Read now, so that a fault in the file stops the run before it trains.
     rows = image_attributes(root / IMAGE_ATTRIBUTES, kept, has.shape[1])
-    scheme = Classes(
+    scheme = partial(
+        ClassScheme,
         classes,
-        source=root,
-        set_size=set_size,
-        split_seed=split_seed,
+        source=str(root),
+        set_size=split.size,
+        split_seed=split.seed,
         split="CUB-200-2011",
         distances=cache(partial(_distances, classes, has, rows)),
         fewest_kept=_FEWEST_KEPT,
     )
-    listed = [files[image] for image in kept]
-    paths = [root / "images" / file for file in listed]
-    stock = Stock(
-        listed,
-        paths,
-        describe=lambda item: [species[int(labels[kept[item]])]],
-        distances=lambda items: {"image": rows if isinstance(rows, str) else _between(rows[items])},
+    items: list[Item] = []
+    for one, name in zip(classes, _plain_names([one.name for one in classes]), strict=True):
+        attributes: dict[str, str | bool] = {CLASS: name}
+        attributes |= {attribute: True for _, attribute in one.features}
+        items += [Item(file, attributes, root / "images" / file) for file in one.members]
+    return Dataset(
+        str(root),
+        items,
+        split,
+        scheme,
+        lambda item: [species[int(labels[kept[item]])]],
+        descriptions=partial(read_descriptions_file, root, items),
+        item_distances=lambda some: {
+            "image": rows if isinstance(rows, str) else _between(rows[some])
+        },
     )
-    return stock, scheme
+
+
+def _plain_names(species: list[str]) -> list[str]:
+    """Such as "Sooty Albatross" for "003.Sooty_Albatross", if the names then still differ."""
+    plain = [name.partition(".")[2].replace("_", " ") for name in species]
+    return plain if len(set(filter(None, plain))) == len(species) else species
 
 
 def _root(data: Path | None) -> Path:

@@ -1,12 +1,17 @@
 """The bases of users' own encoders and agents."""
 
+import inspect
 from collections.abc import Callable
-from typing import ClassVar
+from copy import deepcopy
+from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
+from signalry.core import SignalryError
+from signalry.core.code import Configurable, create, given, options
 
-class Encoder(nn.Module):
+
+class Encoder(nn.Module, Configurable):
     """Turns items into features. Each agent has one of its own.
 
     `shape` is that of one input: (3, side, side) for pixels from 0 to 1, or (size,) for a vector.
@@ -23,7 +28,7 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
 
-class _Agent(nn.Module):
+class _Agent(nn.Module, Configurable):
     def __init__(self, features: int, symbols: int, length: int) -> None:
         """`symbols` counts the end mark, which is symbol 0."""
         super().__init__()
@@ -49,3 +54,20 @@ class Student(_Agent):
         `messages` is (games, length, symbols): one-hot, and zero after the end mark.
         """
         raise NotImplementedError
+
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def own_network(setting: str, name: str, base: type[Network], *sizes: Any) -> Network:
+    """A user's network. An instance is copied, so that each agent starts from its weights."""
+    network = create(setting, name, base, *sizes)
+    parameters = list(inspect.signature(type(network).__init__).parameters)[1:]
+    made_with = options(setting, name) if network is given.get(name) else {}
+    for parameter, size in zip(parameters, sizes, strict=False):
+        if made_with.get(parameter, size) != size:
+            raise SignalryError(
+                f"{setting}: the instance has {parameter} = {made_with[parameter]!r}, and this run "
+                f"needs {size}; pass its class, or a functools.partial of it with its options"
+            )
+    return deepcopy(network) if network is given.get(name) else network

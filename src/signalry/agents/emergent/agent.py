@@ -1,0 +1,63 @@
+"""A run's teacher and student as one player."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from signalry.agents.emergent.channel import Channel
+from signalry.agents.emergent.pair import Pair
+from signalry.core import SignalryError
+from signalry.core.device import Machine
+from signalry.core.random import integers, stream
+from signalry.games.boards import Boards
+from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
+from signalry.worlds.inputs.sources import InputSpec
+
+
+@dataclass
+class EmergentAgent(Player):
+    """Only plain messages pass between its roles, as they would to any other player."""
+
+    pair: Pair
+    spec: InputSpec
+    machine: Machine
+    name: str = ""
+    batched = True
+
+    @property
+    def channel(self) -> Channel:
+        return self.pair.teacher.channel
+
+    def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
+        with self._testing():
+            inputs, targets = boards.inputs(self.spec), targets.to(self.spec.device)
+            said = self.pair.speak(inputs, targets, self._on_device(turn.rng))
+        if self.channel.settings.discrete:
+            return list(map(Said, said.symbols(), said.log_probability.tolist()))
+        continuous = self.channel.settings.kind == "continuous"
+        return list(map(Said, said.vectors.tolist() if continuous else said.symbols()))
+
+    def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
+        # Joint inference weighs sets, and cannot rank single images.
+        listener = self.pair if turn.game.many_picks else self.pair.student
+        with self._testing():
+            heard = self.channel.carry(messages, self.spec.device)
+            scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))
+        if scores.isnan().any():
+            raise SignalryError("the student's scores turned NaN; lower training.learning_rate")
+        return Picks(turn.game.picks(scores))
+
+    @contextmanager
+    def _testing(self) -> Iterator[None]:
+        if self.pair.training:
+            self.pair.eval()
+        with torch.inference_mode(), self.machine.autocast():
+            yield
+
+    def _on_device(self, rng: torch.Generator) -> torch.Generator:
+        if rng.device.type == self.spec.device.type:
+            return rng
+        return stream(self.spec.device, int(integers(rng, 0, 2**62)))

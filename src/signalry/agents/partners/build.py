@@ -1,0 +1,40 @@
+"""Chooses the simulated partner that can make most of what a dataset has."""
+
+from collections.abc import Callable
+from functools import partial
+
+from signalry.agents.partners.describing import DescribingPartner
+from signalry.agents.partners.logical import LogicalPartner, Shapes
+from signalry.agents.partners.recalling import Recall, RecallingPartner, divide
+from signalry.agents.partners.scripted import ScriptedPartner
+from signalry.games.game import Game
+from signalry.games.player import Player
+from signalry.records.trial import SIMULATED_PLAYER
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.pretrained import TextEncoder
+
+# Unrelated to the compact agent's word model, so that partner and learner share no weights.
+PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def simulated_partners(dataset: Dataset, game: Game) -> tuple[Player, Player]:
+    """The partner, and a second speaker who says only what is kept out of play."""
+    partners: list[Player]
+    if dataset.crowd_descriptions and not game.many_picks:
+        memories = divide(dataset.crowd_descriptions)
+        listener = Recall(memories.listener, TextEncoder(PARTNER_MODEL, memories.texts()))
+        partners = [
+            RecallingPartner(own, listener) for own in (memories.speaker, memories.reserved)
+        ]
+    else:
+        make: Callable[..., Player] = partial(
+            DescribingPartner, dataset, many_picks=game.many_picks
+        )
+        if isinstance(dataset, Shapes) and not game.many_picks:
+            make = partial(ScriptedPartner, dataset.kind)
+        elif isinstance(dataset, Shapes) and not game.single_objects:
+            make = partial(LogicalPartner, dataset)
+        partners = [make(reserved=False), make(reserved=True)]
+    partners[0].name = SIMULATED_PLAYER
+    partners[1].name = f"{SIMULATED_PLAYER}, reserved descriptions"
+    return partners[0], partners[1]

@@ -1,0 +1,51 @@
+"""The `play` command."""
+
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import signalry
+from signalry.cli import options
+from signalry.cli.tables import new_table, percent, show_table
+from signalry.experiments.playing import summary
+
+_WHO = "a run, a study or STUDY:SYSTEM, simulated, a vision-language model, or module:Class."
+
+
+def play(
+    speaker: Annotated[str, typer.Option(metavar="WHO", help=f"Who speaks: {_WHO}")],
+    listener: Annotated[str, typer.Option(metavar="WHO", help="Who listens; any of the same.")],
+    world: options.World = None,
+    data: options.Data = None,
+    game: options.Game = None,
+    trials: Annotated[int, typer.Option(help="How many trials to play.")] = 1000,
+    board: options.Board = None,
+    seed: Annotated[int, typer.Option(help="Decides the boards and every other draw.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="A folder to write the trials into.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Play any speaker with any listener, by default in the world and game that they learned."""
+    played = signalry.play(
+        speaker,
+        listener,
+        world=world,
+        data=data,
+        game=game,
+        trials=trials,
+        board=board,
+        seed=seed,
+        out=out,
+        progress=True,
+    )
+    result = summary(played)
+    if json:
+        print(dumps(result, indent=2))
+        return
+    table = new_table("Speaker", "Listener", "Trials", "Success %", "Accuracy %")
+    figures = f"{len(played):,}", percent(played.success), percent(played.accuracy)
+    table.add_row(result["speaker"], result["listener"], *figures)
+    show_table(f"The {result['game']} game", table)
+    print("A success picks exactly the targets. Accuracy is the share of pictures judged rightly,")
+    print("and equals success where one picture is picked.")

@@ -1,0 +1,44 @@
+"""Makes the game and the dataset that a config names, for runs, studies and `play` alike."""
+
+from signalry.core import code
+from signalry.core.code import is_own
+from signalry.experiments.config import ExperimentConfig, warn_idle
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
+from signalry.games.game import Game
+from signalry.games.reference import ReferenceGame
+from signalry.games.sets import SetGame
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.world import create_world
+
+_USUAL_BOARD = 10
+
+
+def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
+    """With `board`, the ref game has one pick, and half of a set game's places are targets."""
+    if is_own(config.game):
+        return code.create("game", config.game, Game)
+    share, size = float(config.game == "concept"), config.set_size
+    many_picks = False
+    if isinstance(config, RunConfig):
+        share = share if config.new_images is None else config.new_images
+        many_picks = not (config.forced_choice or board)
+    elif isinstance(config, StudyConfig):
+        board = board or config.board or (_USUAL_BOARD if config.game == "ref" else None)
+    if config.game == "ref":
+        return ReferenceGame(board - 1 if board else size, many_picks)
+    targets = board // 2 if board else size
+    return SetGame(config.game, targets, board - targets if board else size, share)
+
+
+def open_dataset(config: ExperimentConfig, game: Game, *, descriptions: bool = True) -> Dataset:
+    split = Split(config.split_seed, game.single_objects, game.distractors, descriptions)
+    return create_world(config.world, config.data).open_dataset(split)
+
+
+def warn_of_unused_backbone(config: ExperimentConfig, dataset: Dataset) -> None:
+    """Only the data can tell that this setting has no effect."""
+    usual = config.recipe_for(config.model_dump()).get("backbone", ExperimentConfig().backbone)
+    if dataset.vectors is not None and config.backbone != usual:
+        warn_idle("backbone", "these items come with features or attributes for agents to see")

@@ -1,0 +1,84 @@
+"""Checks that users can run on their own world, game or player."""
+
+import os
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from signalry.core import Location, SignalryError
+from signalry.core.code import find, is_own, named
+from signalry.experiments.playing import play
+from signalry.games.game import Game
+from signalry.games.player import Player
+from signalry.records.trial import Trial, Trials
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.inputs import images
+from signalry.worlds.item import Item
+from signalry.worlds.world import World, create_world
+
+_TRIALS = 20
+
+
+class _Guesser(Player):
+    def speak(self, board: list[Item], targets: list[int], history: Sequence[Trial]) -> str:
+        return "something"
+
+    def listen(self, board: list[Item], message: Any, history: Sequence[Trial]) -> list[int]:
+        return [0]
+
+
+def check_own(own: Any, world: Any, data: Location | None, game: Any) -> None:
+    name = named(own)
+    kind = find("check", name, object) if isinstance(name, str) and is_own(name) else type(None)
+    if issubclass(kind, World):
+        _check_world(name, data)
+    elif issubclass(kind, Game):
+        _check_repeatable(
+            kind, lambda: play(_Guesser, _Guesser, world=world, data=data, game=own, trials=_TRIALS)
+        )
+    elif issubclass(kind, Player):
+        speaks, listens = (getattr(kind, m) is not getattr(Player, m) for m in ("speak", "listen"))
+        if not (speaks or listens):
+            raise SignalryError(f"{kind.__name__} should define speak, listen or both")
+
+        def play_a_copy() -> Trials:
+            player = deepcopy(own)  # so that what it remembers is not carried over
+            seats = player if speaks else "simulated", player if listens else _Guesser
+            return play(*seats, world=world, data=data, game=game, trials=_TRIALS)
+
+        _check_repeatable(kind, play_a_copy)
+    else:
+        raise SignalryError(
+            f"{own!r:.60} should derive from World, Game or Player of signalry.custom"
+        )
+
+
+def _check_repeatable(kind: type, playing: Callable[[], Trials]) -> None:
+    if playing() != playing():
+        rng = "the rng that deal is given" if issubclass(kind, Game) else "self.rng"
+        raise SignalryError(
+            f"{kind.__name__} played differently with the same seed, so a study could not be "
+            f"repeated or resumed; draw all random numbers from {rng}"
+        )
+
+
+def _check_world(name: str, data: Location | None) -> None:
+    world = create_world(name, None if data is None else os.fspath(data))
+    first, second = (world.open_dataset(Split(single_objects=True)) for _ in range(2))
+    pairs = zip(first.items, second.items, strict=False)
+    if len(first.items) != len(second.items) or any(_content(a) != _content(b) for a, b in pairs):
+        raise SignalryError(
+            f"{first.source}.items() gave other items the second time, so a run could not be "
+            "resumed or tested again; give its random numbers a fixed seed"
+        )
+    if first.fingerprints() != second.fingerprints():
+        raise SignalryError(f"{first.source}.concepts() held of other items the second time")
+    images.check(first.image_sources)
+
+
+def _content(item: Item) -> tuple[Any, ...]:
+    image = item.image.tobytes() if isinstance(item.image, Image) else item.image
+    return item.name, item.attributes, image, np.asarray(item.features).tolist(), item.description

@@ -1,0 +1,84 @@
+"""Finds the player that a name stands for, in `play` and as a study's partner."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from signalry.agents.language.agent import LanguageAgent
+from signalry.agents.language.idefics import IdeficsFamily
+from signalry.agents.language.settings import LoraSettings, SamplingSettings
+from signalry.agents.partners.build import simulated_partners
+from signalry.core import SignalryError, code
+from signalry.core.code import is_own
+from signalry.core.device import Machine
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.build import load_run
+from signalry.experiments.runs.run import config_for_test
+from signalry.experiments.studies.build import load_study
+from signalry.experiments.studies.versions import last_versions, load_agent
+from signalry.games.game import Game
+from signalry.games.player import Player
+from signalry.worlds.dataset import Dataset
+
+
+def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
+    """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
+    before, _, system = name.rpartition(":")
+    for folder in (RunFolder(Path(name)), StudyFolder(Path(name))):
+        if folder.is_one:
+            return folder, ""
+    return (
+        (StudyFolder(Path(before)), system)
+        if before and StudyFolder(Path(before)).is_one
+        else (None, "")
+    )
+
+
+def open_player(setting: str, name: str, dataset: Dataset, game: Game) -> Player:
+    """Ready to play this game on this dataset."""
+    if name == "simulated":
+        return simulated_partners(dataset, game)[0]
+    folder, system = stored_player(name)
+    if isinstance(folder, RunFolder):
+        return _run_player(folder, dataset)
+    if folder:
+        return _study_player(folder, system, dataset, game)
+    if is_own(name):
+        return code.create(setting, name, Player)
+    on_hub = re.fullmatch(r"[\w.-]+/[\w.-]+", name) and not Path(name).parent.exists()
+    if not (on_hub or (Path(name) / "config.json").exists()):
+        raise SignalryError(
+            f"{setting} = {name!r:.200} is not a player; name a run, a study or STUDY:SYSTEM, "
+            "'simulated', a vision-language model, or a class like 'my_module:MyPlayer'"
+        )
+    machine, lora = Machine.choose("auto", "auto", large=True), LoraSettings(vision=False)
+    family = IdeficsFamily(name, dataset.image, lora, machine, many_picks=game.many_picks)
+    return LanguageAgent(family.fresh(0, []), SamplingSettings(), name=Path(name).name)
+
+
+def _run_player(folder: RunFolder, dataset: Dataset) -> Player:
+    parts = load_run(folder, config_for_test(folder.config(), device="auto"))
+    own, shown = (one.inputs(parts.agent.spec).shape for one in (parts.dataset, dataset))
+    if own != shown:
+        raise SignalryError(
+            f"the run at {folder.path} takes inputs of shape {own}, and {dataset.source} gives "
+            f"{shown}; play it in its own world"
+        )
+    return replace(parts.agent, name=folder.path.name)
+
+
+def _study_player(folder: StudyFolder, system: str, dataset: Dataset, game: Game) -> Player:
+    versions = last_versions(folder)
+    system = system or ("full" if "full" in versions else next(iter(versions), "full"))
+    if system not in versions:
+        raise SignalryError(
+            f"the study at {folder.path} has no model for {system!r:.60}; it has "
+            f"{', '.join(versions) or 'none yet'}"
+        )
+    parts = load_study(folder, folder.config(), dataset)
+    if game.many_picks and not parts.game.many_picks:
+        raise SignalryError(
+            f"the study at {folder.path} learned to pick one item, so it cannot play {game.title}"
+        )
+    agent = load_agent(folder, parts, system, versions[system])
+    return replace(agent, name=f"{folder.path.name}:{system}")

@@ -1,0 +1,108 @@
+"""The base of everyone who speaks or listens: a rule, a recording or a network."""
+
+from collections.abc import Iterable, Sequence
+from operator import index
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signalry.core import SignalryError
+from signalry.core.code import Configurable
+from signalry.core.random import integers, numpy_stream
+from signalry.core.settings import python_number
+from signalry.games.boards import Boards, as_places, as_sets
+from signalry.games.game import Game
+from signalry.records.trial import Trial
+from signalry.worlds.item import Item
+
+# Text, symbols from 1, or the vectors of a continuous channel.
+AnyMessage = str | Sequence[int] | Sequence[Sequence[float]]
+
+
+class Said(NamedTuple):
+    message: AnyMessage
+    log_probability: float | None = None
+
+
+class Picks(NamedTuple):
+    places: Tensor  # (games, places), boolean
+    log_probabilities: list[float] | None = None
+
+
+class Turn(NamedTuple):
+    """What a player knows beside its boards."""
+
+    game: Game
+    rng: torch.Generator
+    history: Sequence[Trial] = ()
+
+
+class Player(Configurable):
+    """A player of your own defines `speak`, `listen` or both. It needs no weights.
+
+    `board` is a list of Items, and `history` holds the trials that this pair has finished.
+    """
+
+    name = ""
+    """As trials record it; the name of the class if empty."""
+    rng: np.random.Generator
+    """Set before each move. Draw from it, and the same seed gives the same trials."""
+    many_picks: bool
+    """Set before each move: whether the game allows any number of picks, or exactly one."""
+    batched: ClassVar[bool] = False  # whether it overrides the batch methods, and needs no history
+
+    def speak(self, board: list[Item], targets: list[int], history: Sequence[Trial]) -> Any:
+        """A message about the items at the places `targets`: text, or a list of symbols."""
+        raise SignalryError(f"{self.title} cannot speak; define speak(board, targets, history)")
+
+    def listen(self, board: list[Item], message: Any, history: Sequence[Trial]) -> Any:
+        """The places on the board that it picks, counted from 0."""
+        raise SignalryError(f"{self.title} cannot listen; define listen(board, message, history)")
+
+    @property
+    def title(self) -> str:
+        return self.name or type(self).__name__
+
+    def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
+        self._begin(turn)
+        rows = enumerate(as_places(targets))
+        said = (self.speak(boards.items(row), places, turn.history) for row, places in rows)
+        return [Said(self._legal_message(message)) for message in said]
+
+    def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
+        self._begin(turn)
+        size = boards.numbers.shape[1]
+        heard = enumerate(one if isinstance(one, str) else list(one) for one in messages)
+        picks = (self.listen(boards.items(row), message, turn.history) for row, message in heard)
+        return Picks(as_sets([self._legal_picks(one, size) for one in picks], size))
+
+    def _begin(self, turn: Turn) -> None:
+        own = vars(self)  # which works for a frozen dataclass too
+        own["many_picks"] = turn.game.many_picks
+        if getattr(self, "rng", None) is own.get("_lent_rng"):  # it has no generator of its own
+            own["rng"] = own["_lent_rng"] = numpy_stream(int(integers(turn.rng, 0, 2**62)))
+
+    def _legal_message(self, message: Any) -> AnyMessage:
+        try:
+            return message if isinstance(message, str) else list(map(index, message))
+        except TypeError:
+            raise SignalryError(
+                f"{self.title}.speak returned {message!r:.60}; it should return text, or a list "
+                "of whole numbers"
+            ) from None
+
+    def _legal_picks(self, picks: Any, size: int) -> set[int]:
+        places = python_number(picks)
+        places = python_number(list(places)) if isinstance(places, Iterable) else [places]
+        if not all(type(place) is int and 0 <= place < size for place in places):
+            raise SignalryError(
+                f"{self.title}.listen returned {picks!r:.60}; it should return a list of places "
+                f"on the board, from 0 to {size - 1}"
+            )
+        if len(set(places)) != 1 and not self.many_picks:
+            raise SignalryError(
+                f"{self.title}.listen picked {len(places)} places, and this game takes exactly one"
+            )
+        return set(places)

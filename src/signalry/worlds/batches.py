@@ -1,0 +1,86 @@
+"""Targets and distractors for many games at once, drawn on the device that trains on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, cast
+
+import torch
+from torch import Tensor
+
+from signalry.worlds.concepts.scheme import IndexSampler
+from signalry.worlds.inputs.blending import blended
+from signalry.worlds.inputs.sources import InputSource
+from signalry.worlds.inputs.views import Views, joined
+
+
+class Size(NamedTuple):
+    targets: int
+    distractors: int
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Targets and distractors for a batch of games, as indices into `pictures`."""
+
+    pictures: Views
+    items: Tensor  # (pictures,): what each shows, for `Sampler.item_name`
+    targets: Tensor  # (games, targets)
+    distractors: Tensor  # (games, distractors)
+
+    def __add__(self, other: "Draw") -> "Draw":
+        offset = len(self.pictures)
+        return Draw(
+            joined(self.pictures, other.pictures),
+            torch.cat([self.items, other.items]),
+            torch.cat([self.targets, other.targets + offset], 1),
+            torch.cat([self.distractors, other.distractors + offset], 1),
+        )
+
+
+class Sampler(Protocol):
+    """The games of one stage. In training it draws seen concepts only."""
+
+    @property
+    def limit(self) -> int | None:
+        """How many games there are, or None if they never run out."""
+
+    def draw(
+        self, games: range, sizes: Sequence[Size], rng: torch.Generator
+    ) -> tuple[Tensor, list[Draw]]:
+        """Each game's index into `Dataset.concepts`, and a separate set of images per size."""
+
+    def item_name(self, item: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class ItemSampler:
+    """Draws from a fixed list of items."""
+
+    indices: IndexSampler
+    names: Sequence[str]
+    source: InputSource
+    training: bool
+    blend: bool
+    limit = None
+
+    def draw(
+        self, games: range, sizes: Sequence[Size], rng: torch.Generator
+    ) -> tuple[Tensor, list[Draw]]:
+        targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
+        concepts, wanted, others = self.indices.draw(games, sum(targets), sum(distractors), rng)
+        sets = zip(wanted.split(targets, 1), others.split(distractors, 1), strict=True)
+        drawn = [self._with_views(*both, rng) for both in sets]
+        if self.blend:
+            plain = [cast(Tensor, one.pictures).unflatten(0, (len(games), -1)) for one in drawn]
+            boards = zip(drawn, blended(plain, targets, rng), strict=True)
+            drawn = [replace(one, pictures=board.flatten(0, 1)) for one, board in boards]
+        return concepts, drawn
+
+    def item_name(self, item: int) -> str:
+        return self.names[item]
+
+    def _with_views(self, targets: Tensor, distractors: Tensor, rng: torch.Generator) -> Draw:
+        items = torch.cat([targets, distractors], 1).flatten()
+        index = torch.arange(len(items), device=items.device).view(len(targets), -1)
+        views = self.source.views(items, rng if self.training else None)
+        return Draw(views, items, *index.split([targets.shape[1], distractors.shape[1]], 1))

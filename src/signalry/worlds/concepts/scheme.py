@@ -1,0 +1,84 @@
+"""Concepts over a list of items, and how they are split between training and testing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Stage = Literal["train", "validation", "test"]
+# A matrix of distances, or else the reason that there is none.
+Distances = NDArray[np.float64] | str
+
+
+@dataclass(frozen=True)
+class Split:
+    """What decides which concepts and items are held out."""
+
+    seed: int = 0
+    single_objects: bool = False  # games are about one object, not about a concept's examples
+    size: int = 5  # each side must have enough items for a board with this many distractors
+    # In runs of the first release, a table's `description` column was one more attribute.
+    descriptions: bool = True
+
+
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    type: str
+    seen: bool
+    operator: str | None = None  # such as "not" or "and"; a primitive has none
+    parts: tuple[str, ...] = ()  # the names of the concepts that the operator takes
+    # What it is made of, each as a kind and a name, for analysis without the world.
+    features: tuple[tuple[str, str], ...] = ()
+
+
+class IndexSampler(Protocol):
+    def draw(
+        self, games: range, targets: int, distractors: int, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each game's concept, its targets and its distractors, as numbers."""
+
+
+class Scheme(Protocol):
+    @property
+    def concepts(self) -> Sequence[Concept]: ...
+
+    @property
+    def split(self) -> object:
+        """JSON that changes whenever other concepts would count as seen."""
+
+    @property
+    def trained(self) -> Sequence[Sequence[int]]:
+        """The numbers of the items that training may use, by class or kind."""
+
+    def distances(self) -> Mapping[str, Distances]:
+        """For each named measure, a matrix over all concepts. Only held-out ones are read."""
+
+    def sampler(
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
+    ) -> IndexSampler: ...
+
+
+class Groups:
+    """Lists of item numbers, laid end to end on a device."""
+
+    def __init__(self, lists: Sequence[Sequence[int]], device: torch.device) -> None:
+        self.sizes = torch.tensor(list(map(len, lists)), device=device)
+        self._starts = self.sizes.cumsum(0) - self.sizes
+        self._members = torch.tensor([item for each in lists for item in each], device=device)
+
+    def member(self, groups: Tensor, places: Tensor) -> Tensor:
+        return self._members[self._starts[groups] + places]
+
+
+def among(rows: Sequence[int], distances: Distances, count: int) -> Distances:
+    """The distances of some concepts, in their places in a matrix over all `count`."""
+    if isinstance(distances, str):
+        return distances
+    matrix = np.zeros((count, count))
+    matrix[np.ix_(rows, rows)] = distances
+    return matrix

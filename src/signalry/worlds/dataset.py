@@ -1,0 +1,224 @@
+"""A world after it has been opened and split: all that games and agents know of it."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor
+
+from signalry.core import SignalryError
+from signalry.core.device import CPU
+from signalry.core.lots import hashed_order
+from signalry.core.random import stream
+from signalry.worlds.batches import ItemSampler, Sampler
+from signalry.worlds.concepts.rules import one_concept_each
+from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
+from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Split, Stage
+from signalry.worlds.inputs import images
+from signalry.worlds.inputs.features import frozen_features
+from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
+from signalry.worlds.item import Item
+
+_PICTURE_SIDE, _IMAGE_SIDE = 144, 384  # for people, and for vision-language models
+
+
+class Dataset:
+    """Games draw from it one trial at a time (`board`, `examples`) or in batches (`sampler`).
+
+    Everything is computed on demand, so a game is refused only for what that game needs.
+    """
+
+    drawn: ClassVar[bool] = False  # whether its samplers draw new images, in place of its items
+    # What several people called each item, and its parts.
+    crowd_descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {}
+
+    def __init__(
+        self,
+        source: str,
+        items: Sequence[Item],
+        split: Split,
+        scheme: Callable[[], Scheme] | None = None,
+        kind_lines: Callable[[int], list[str]] = lambda item: [],
+        *,
+        vectors: NDArray[np.float32] | None = None,
+        tests: Mapping[str, Callable[[Item], bool]] | None = None,
+        descriptions: Callable[[], Mapping[str, Sequence[str]]] = dict,
+        item_distances: Callable[[Sequence[int]], Mapping[str, Distances]] = lambda items: {},
+    ) -> None:
+        """`kind_lines` gives an item's class, or a line for each of its attributes."""
+        self.source, self.items, self.split, self.vectors = source, items, split, vectors
+        self.names = [item.name for item in items]
+        self.tests, self.item_distances = tests or {}, item_distances
+        self._make_scheme, self._kind_lines = scheme, kind_lines
+        self._descriptions = cache(descriptions)
+        self.inputs = cache(self._inputs)
+
+    # Items
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.names)}
+
+    def item(self, name: str) -> Item:
+        """With all that is known of it."""
+        item = self.items[self.numbers[name]]
+        return replace(item, description=self._descriptions().get(name, item.description))
+
+    def descriptions(self, name: str) -> Sequence[str]:
+        found = self._descriptions().get(name, self.items[self.numbers[name]].description)
+        return [found] if isinstance(found, str) else found or []
+
+    def kind(self, name: str) -> str:
+        """What a description of this item is about. Several items may be of one kind."""
+        return ", ".join(self._kind_lines(self.numbers[name])) or name
+
+    def resolve(self, name: str) -> str:
+        """The item that a file of real games means by this name."""
+        if name not in self.numbers:
+            raise SignalryError(
+                f"{self.source} has no item {name!r:.60}; its names are like {self.names[0]!r}"
+            )
+        return name
+
+    def image(self, name: str, side: int = _IMAGE_SIDE) -> Image:
+        """Its image, or else a card of its attributes."""
+        number = self.numbers[self.resolve(name)]
+        if self.items[number].image is None:
+            return images.card(self._kind_lines(number) or [name])
+        return images.each(partial(images.whole, side=side), [self.image_sources[number]])[0]
+
+    def picture(self, name: str) -> Image:
+        """As people are shown it."""
+        return self.image(name, _PICTURE_SIDE)
+
+    def features(self, backbone: str, device: torch.device = CPU) -> Tensor:
+        """A fixed vector for each item: its own, or a frozen backbone's of its image."""
+        if self.vectors is not None:
+            return torch.from_numpy(self.vectors)
+        return frozen_features(backbone, self.image_sources, device)
+
+    @cached_property
+    def image_sources(self) -> Sequence[images.Source]:
+        found = (item.image for item in self.items if item.image is not None)
+        return [one if isinstance(one, Image | Path) else Path(one) for one in found]
+
+    def _inputs(self, spec: InputSpec) -> InputSource:
+        if spec.side is None:
+            return VectorSource(Dataset.features(self, spec.backbone, spec.device).to(spec.device))
+        if not self.image_sources:
+            raise SignalryError(
+                f"agents.encoder takes pixels, and the items of {self.source} have no images; "
+                "use agents.encoder = 'linear'"
+            )
+        return ImageSource(self.image_sources, spec.side, spec)
+
+    # Concepts
+
+    @cached_property
+    def _scheme(self) -> Scheme:
+        if self._make_scheme:
+            return self._make_scheme()
+        return one_concept_each(self.names, self.split, self.source, self.held_out)
+
+    @property
+    def concepts(self) -> Sequence[Concept]:
+        return self._scheme.concepts
+
+    def distances(self) -> Mapping[str, Distances]:
+        """For each named measure, a matrix over all concepts. Only held-out ones are read."""
+        return self._scheme.distances()
+
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of what decides the split, so that no experiment goes on with another."""
+        return {"concepts": digest(self._scheme.split), "items": digest(self.names)}
+
+    def sampler(
+        self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False
+    ) -> Sampler:
+        """With `pool`, the games of a batch may share that many drawn images of each kind.
+
+        With `hide_held_out`, an object that is itself a held-out concept is never a distractor.
+        """
+        indices = self._scheme.sampler(stage, spec.device, hide_held_out=hide_held_out)
+        training = stage == "train"
+        if training and spec.side:
+            images.check(self.image_sources)
+        blend = training and spec.augment and spec.side is None
+        return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
+
+    # Single trials
+
+    @cached_property
+    def held_out(self) -> frozenset[str]:
+        """The items that are never on a board that a study learns from."""
+        if not self.split.single_objects:
+            trained = set(chain.from_iterable(self._scheme.trained))
+            return frozenset(name for n, name in enumerate(self.names) if n not in trained)
+        # A fifth of each kind, and enough for one board.
+        ranks: dict[str, float] = {}
+        for group in self._by_kind(hashed_order(self.names, self.split.seed)):
+            ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
+        count = min(max(len(ranks) // 5, self.split.size + 1), len(ranks) // 2)
+        return frozenset(sorted(ranks, key=ranks.__getitem__)[:count])
+
+    def part(self, *, held_out: bool) -> list[str]:
+        return [name for name in self.names if (name in self.held_out) == held_out]
+
+    def check_board(self, size: int) -> None:
+        if (fewest := min(len(self.held_out), len(self.names) - len(self.held_out))) < size:
+            raise SignalryError(
+                f"{self.source}: {len(self.held_out)} of {len(self.names)} items are held out, and "
+                f"a board needs {size} from each side of the split; add items"
+                + f", or lower board to {fewest}"
+                * (fewest > 1)
+            )
+
+    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
+        """Different items, all held out or none. Kinds repeat only if there are too few."""
+        kinds = self._kinds[held_out]
+        chosen = rng.choice(len(kinds), min(size, len(kinds)), replace=False)
+        board = [kinds[kind][rng.integers(len(kinds[kind]))] for kind in chosen]
+        while len(board) < size:
+            group = kinds[rng.integers(len(kinds))]
+            if (name := group[rng.integers(len(group))]) not in board:
+                board.append(name)
+        return board
+
+    def examples(
+        self, rng: np.random.Generator, count: int, *, held_out: bool
+    ) -> tuple[str, list[str], list[str]]:
+        """A concept's name, `count` items that it holds of, and `count` that it does not."""
+        game = FIRST_UNSEEN_TEST if held_out else 0
+        concept, targets, others = self._samplers[held_out].draw(
+            range(game, game + 1), count, count, stream(CPU, int(rng.integers(2**62)))
+        )
+        wanted, unwanted = ([self.names[n] for n in row[0].tolist()] for row in (targets, others))
+        return self.concepts[int(concept)].name, wanted, unwanted
+
+    @cached_property
+    def _samplers(self) -> tuple[IndexSampler, IndexSampler]:
+        return self._scheme.sampler("train", CPU), self._scheme.sampler("test", CPU)
+
+    @cached_property
+    def _kinds(self) -> list[list[list[str]]]:
+        return [self._by_kind(self.part(held_out=side)) for side in (False, True)]
+
+    def _by_kind(self, names: Iterable[str]) -> list[list[str]]:
+        groups = defaultdict(list)
+        for name in names:
+            groups[self.kind(name)].append(name)
+        return list(groups.values())
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

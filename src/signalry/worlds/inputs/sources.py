@@ -1,0 +1,70 @@
+"""Where an emergent agent's inputs come from: vectors in memory, or images on disk."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from signalry.core.device import CPU
+from signalry.core.random import uniform
+from signalry.worlds.inputs import images
+from signalry.worlds.inputs.pictures import Pictures
+from signalry.worlds.inputs.views import Stills, Views
+
+_KEPT_BYTES = 2**28  # of decoded images
+
+
+class InputSpec(NamedTuple):
+    """The form in which an encoder takes items."""
+
+    side: int | None  # of its images; None if it takes vectors
+    backbone: str = ""  # which makes vectors of items that have only images
+    augment: bool = False
+    device: torch.device = CPU
+
+
+class InputSource(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one item: (3, side, side) or (features,)."""
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
+        """`rng` is given in training, where images may be augmented."""
+
+
+class VectorSource:
+    def __init__(self, vectors: Tensor) -> None:
+        self._vectors, self.shape = vectors, (vectors.shape[1],)
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
+        return self._vectors.index_select(0, items)
+
+
+class ImageSource:
+    """Images are read from disk as games need them, so memory does not grow with their number."""
+
+    def __init__(self, sources: Sequence[images.Source], side: int, spec: InputSpec) -> None:
+        self.shape = (3, side, side)
+        self._sources, self._side, self._spec = sources, side, spec
+        square = images.central if spec.augment else images.whole
+        self._still = lru_cache(_KEPT_BYTES // (4 * side**2))(lambda n: square(sources[n], side))
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
+        if rng is None:
+            return Stills(items, self._stills)
+        if not self._spec.augment:
+            return self._stills(items.tolist())
+        draws = zip(items.tolist(), uniform(rng, len(items), images.DRAWS).tolist(), strict=True)
+        return self._pictures(
+            images.each(lambda d: images.distorted(self._sources[d[0]], self._side, d[1]), draws)
+        )
+
+    def _stills(self, items: list[int]) -> Pictures:
+        return self._pictures(images.each(self._still, items))
+
+    def _pictures(self, squares: list[Image]) -> Pictures:
+        corners = torch.zeros(len(squares), 2, dtype=torch.long, device=self._spec.device)
+        return Pictures(images.stacked(squares, self._spec.device), corners, self._side)

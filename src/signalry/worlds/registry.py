@@ -1,0 +1,41 @@
+"""Signalry's own worlds, and what is known of each before it is opened. This needs no torch."""
+
+from typing import NamedTuple
+
+
+class Traits(NamedTuple):
+    """The defaults describe a user's world."""
+
+    code: str = ""
+    needs_data: bool = False
+    drawn: bool = False  # its images are one shape on black, drawn anew for every game
+    classes: bool = False  # its concepts are classes
+    augment: bool = False  # flips, jittered colours and blends do not change what an item is
+    own_features: bool = False  # a study's compact agent needs no backbone
+    crowd_descriptions: bool = False  # people have described its items
+    credit: str = ""  # whose work the data is
+
+
+WORLDS = {
+    "shapeworld": Traits(
+        "signalry.worlds.shapeworld.world:ShapeWorld", drawn=True, own_features=True
+    ),
+    "tangrams": Traits(
+        "signalry.worlds.tangrams.world:Tangrams",
+        own_features=True,
+        crowd_descriptions=True,
+        credit="KiloGram (Ji et al. 2022)",
+    ),
+    "birds": Traits(
+        "signalry.worlds.birds.world:Birds",
+        classes=True,
+        augment=True,
+        credit="CUB-200-2011 (Wah et al. 2011)",
+    ),
+    "folder": Traits("signalry.worlds.folder:Folder", needs_data=True, classes=True),
+    "table": Traits("signalry.worlds.table:ItemTable", needs_data=True),
+}
+
+
+def traits(world: str) -> Traits:
+    return WORLDS.get(world, Traits())

@@ -1,0 +1,86 @@
+"""KiloGram's tangrams, on boards of those that look alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from signalry.core.device import CPU
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.pretrained import cached, siglip_features
+from signalry.worlds.item import Item
+from signalry.worlds.tangrams.download import cached_kilogram
+from signalry.worlds.tangrams.kilogram import KiloGram
+from signalry.worlds.world import World
+
+IMAGE_MODEL = "google/siglip-base-patch16-224"
+_BLOCKS = 3  # of similar tangrams on a board: 4, 3 and 3 on a board of ten
+_TEMPERATURE = 0.055
+
+
+class Tangrams(World):
+    """`data` is KiloGram's folder; if None, the fetched copy."""
+
+    def items(self) -> Iterator[Item]:
+        dataset = self.open_dataset(Split())
+        return map(dataset.item, dataset.names)
+
+    def open_dataset(self, split: Split) -> Dataset:
+        return TangramDataset(KiloGram(self.data or cached_kilogram()), split)
+
+
+class TangramDataset(Dataset):
+    def __init__(self, kilogram: KiloGram, split: Split) -> None:
+        described = kilogram.descriptions
+        items = [Item(n, description=[one.whole for one in described[n]]) for n in kilogram.names]
+        super().__init__("the tangrams world", items, split)
+        self.crowd_descriptions = {n: [(d.whole, d.parts) for d in described[n]] for n in described}
+        self.held_out = kilogram.held_out(split.seed)
+        self._kilogram = kilogram
+        self._is_held_out = np.array([name in self.held_out for name in self.names])
+
+    def item(self, name: str) -> Item:
+        return replace(super().item(name), image=self.image_sources[self.numbers[name]])
+
+    def resolve(self, name: str) -> str:
+        return self._kilogram.resolve(name)
+
+    def image(self, name: str, side: int = 0) -> Image:
+        return self._kilogram.image(name)
+
+    def features(self, backbone: str = "", device: torch.device = CPU) -> Tensor:
+        return cached(
+            lambda: siglip_features(IMAGE_MODEL, self.image_sources),
+            IMAGE_MODEL,
+            self._kilogram.digest(),
+        )
+
+    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
+        """Each block is a uniform anchor, and others drawn by their similarity to it."""
+        free = self._is_held_out == held_out
+        board: list[int] = []
+        for block in np.array_split(range(size), min(_BLOCKS, size // 2)):
+            anchor = rng.choice(np.flatnonzero(free))
+            free[anchor] = False
+            # The largest Gumbel-perturbed scores are a softmax draw without replacement.
+            scores = np.where(free, self._affinity[anchor] + rng.gumbel(size=len(free)), -np.inf)
+            others = np.argpartition(-scores, len(block) - 1)[: len(block) - 1]
+            free[others] = False
+            board += [anchor, *sorted(others)]
+        return [self.names[index] for index in board]
+
+    @cached_property
+    def image_sources(self) -> list[Image]:
+        return list(map(self.image, self.names))
+
+    @cached_property
+    def _affinity(self) -> NDArray[np.float32]:
+        directions = normalize(self.features())
+        return (directions @ directions.T / _TEMPERATURE).numpy()
