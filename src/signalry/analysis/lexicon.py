@@ -11,7 +11,7 @@ from signalry.records.lexicon import Association, Entry, Lexicon
 
 MAX_SYMBOLS = 20  # for each feature
 MAX_POSITION = 64  # later symbols count only as being somewhere in the message
-_FEWEST_MEETINGS = 3  # a rare symbol and a rare feature would otherwise match by accident
+_MIN_COOCCURRENCES = 3  # a rare symbol and a rare feature would otherwise match by accident
 
 
 class Feature(NamedTuple):
@@ -58,12 +58,12 @@ def lexicon(
         row = slice(*together.indptr[number : number + 2])
         met, both = together.indices[row], together.data[row]
         used = token_counts[met]
-        kept = (both >= _FEWEST_MEETINGS) & (both * total > used * count)
+        kept = (both >= _MIN_COOCCURRENCES) & (both * total > used * count)
         met, both, used = met[kept], both[kept], used[kept]
         spread = np.sqrt(used * (total - used) * count * (total - count))
         strengths = (both * total - used * count) / spread
         best: dict[int | str, Association] = {}
-        # On a tie, `_tokens` has put the claim that needs no position first.
+        # On a tie, `_tokens` has put the match without a position first.
         for place in np.lexsort((met, -strengths)):
             symbol, position = tokens[met[place]]
             if symbol not in best:

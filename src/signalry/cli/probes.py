@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from signalry import Run
 from signalry.cli.options import Device, Json, RunPath, TestGames
@@ -19,9 +19,11 @@ _GRID_COLUMNS = 8
 
 def acre(
     run: RunPath,
-    steps: Annotated[int | None, typer.Option(help="Updates of the AND and OR models.")] = None,
+    steps: Annotated[
+        int | None, Option(help="Train the AND and OR models this many steps.")
+    ] = None,
     test_games: TestGames = None,
-    seed: Annotated[int | None, typer.Option(help="Decides what is held out, too.")] = None,
+    seed: Annotated[int | None, Option(help="The seed; it also picks held-out concepts.")] = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -43,7 +45,8 @@ def acre(
 def lexicon(
     run: RunPath,
     message: Annotated[
-        str | None, typer.Option(help='Show what the student picks for this, such as "2 9 4".')
+        str | None,
+        Option(help='Show what the student picks for this message, such as "2 9 4".'),
     ] = None,
     device: Device = "auto",
     json: Json = False,

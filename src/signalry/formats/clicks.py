@@ -12,7 +12,7 @@ def click_trial(
 ) -> Trial:
     """A trial between people, still without its message. No choice is a time-out.
 
-    Raises ValueError, for the reader to say where.
+    Raises ValueError, and the caller adds the file and line.
     """
     target_at = _position(target, listener_board, "target")
     picks = [] if choice is None else [_position(choice, listener_board, "choice")]

@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """What all spellings of a column's name share.
+    """A column's name without differences of case, spaces and hyphens.
 
     >>> column_key(" Trial ID")
     'trial_id'
@@ -32,7 +32,7 @@ def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Itera
     """The rows that are not empty, below the header.
 
     The header is the first line that names all of `required` (one column at least), which
-    also settles the separator. Lines above it are a title. A short row is filled with `absent`.
+    also determines the separator. Lines above it are a title. A short row is filled with `absent`.
     """
     with (
         reading(path, A_TABLE, csv.Error),

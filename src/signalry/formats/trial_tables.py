@@ -16,7 +16,7 @@ from signalry.records.trial import FORMAT, Trial
 _TRIALS = (
     *("trial_id", "game_id", "condition_id", "room_num", "stage_num", "trial_num", "rep_num"),
     *("option_set", "target", "describer", "matchers", "exclude", "exclusion_reason"),
-    *("system_role", "simulated"),  # ours, so that nobody takes a program for a person
+    *("system_role", "simulated"),  # added, so that programs are not mistaken for people
 )
 _CHOICES = ("trial_id", "player_id", "choice_id", "time_stamp")
 _MESSAGES = (

@@ -1,4 +1,7 @@
-"""Does each part of a message tell of one attribute? From Chaabouni et al. 2020."""
+"""Whether each part of a message encodes one attribute, from Chaabouni et al. 2020.
+
+Each meaning should be a row of two or more categorical attributes.
+"""
 
 from collections.abc import Hashable
 from itertools import chain
@@ -27,18 +30,8 @@ def posdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -
     informations with an attribute. Constant positions are left out. Past a message's end, a
     position holds a blank, which counts as one more symbol.
 
-    Parameters
-    ----------
-    messages : a column of messages
-    meanings : for each message, a row of two or more categorical attributes
-    eos : the end mark, if the messages have one
+    It is from 0 to 1, where each position encodes one attribute. It has no unit.
 
-    Returns
-    -------
-    From 0 to 1, where each position tells of one attribute alone. It has no unit.
-
-    Examples
-    --------
     >>> posdis([[1, 1], [1, 2], [2, 1], [2, 2]], [[0, 0], [0, 1], [1, 0], [1, 1]])
     1.0
     """
@@ -49,19 +42,8 @@ def posdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -
 def bosdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -> float:
     """Bag-of-symbols disentanglement: `posdis` over each symbol's count, in place of positions.
 
-    Parameters
-    ----------
-    messages : a column of messages
-    meanings : for each message, a row of two or more categorical attributes
-    eos : the end mark, if the messages have one
+    It is from 0 to 1, where each symbol encodes one attribute, wherever it stands. It has no unit.
 
-    Returns
-    -------
-    From 0 to 1, where each symbol tells of one attribute alone, wherever it stands. It has
-    no unit.
-
-    Examples
-    --------
     >>> bosdis([[1, 3], [4, 1], [3, 2], [2, 4]], [[0, 0], [0, 1], [1, 0], [1, 1]])
     1.0
     """

@@ -92,9 +92,9 @@ def meaning_distance(meanings: Sequence[Any], distance: MeaningDistance) -> Dist
     if isinstance(distance, str):
         found = choose("distance", distance, DISTANCES)(meanings)
     elif callable(distance):
-        found = _own(meanings, distance)
+        found = _from_function(meanings, distance)
     else:
-        found = _looked_up(meanings, np.asarray(distance, float))
+        found = _from_matrix(meanings, np.asarray(distance, float))
     if len(meanings) > _MOST_TABLED:
         return found
     everything = np.arange(len(meanings))
@@ -152,7 +152,7 @@ def _hausdorff(meanings: Sequence[Any]) -> Distance:
     members = np.split(member, np.cumsum(list(map(len, meanings)))[:-1])
 
     def one_way(sources: Labels, targets: Labels) -> NDArray[Any]:
-        """How far the worst-placed member of each source is from each target."""
+        """The directed Hausdorff distance from each source to each target."""
         starts = np.cumsum([0, *(len(members[source]) for source in sources[:-1])])
         used, index = np.unique(np.concatenate([members[s] for s in sources]), return_inverse=True)
         nearest = (between.tile(members[target], used).min(0) for target in targets)
@@ -173,7 +173,7 @@ DISTANCES: dict[str, Callable[[Sequence[Any]], Distance]] = {
 }
 
 
-def _own(meanings: Sequence[Any], distance: Callable[[Any, Any], float]) -> Distance:
+def _from_function(meanings: Sequence[Any], distance: Callable[[Any, Any], float]) -> Distance:
     def tile(rows: Labels, columns: Labels) -> Floats:
         others = [meanings[column] for column in columns]
         each = (distance(meanings[row], other) for row in rows for other in others)
@@ -182,7 +182,7 @@ def _own(meanings: Sequence[Any], distance: Callable[[Any, Any], float]) -> Dist
     return Distance(tile)
 
 
-def _looked_up(meanings: Sequence[Any], matrix: Floats) -> Distance:
+def _from_matrix(meanings: Sequence[Any], matrix: Floats) -> Distance:
     if matrix.ndim != 2 or len(matrix) != len(matrix.T):
         raise SignalryError(f"distance has shape {matrix.shape}; it should be a square matrix")
     if not all(type(meaning) is int and 0 <= meaning < len(matrix) for meaning in meanings):

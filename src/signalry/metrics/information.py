@@ -1,4 +1,4 @@
-"""How much messages and meanings tell of each other."""
+"""Entropy and mutual information of messages and meanings."""
 
 from collections.abc import Hashable
 from math import log
@@ -21,20 +21,10 @@ NORMALIZERS: dict[str, Any] = {
 
 
 def entropy(rows: Column, *, eos: Hashable | None = None, unit: str = "nats") -> float:
-    """H = -sum p log p, over the distinct rows of one column.
+    """H = -sum p log p, over the distinct rows of messages or of meanings.
 
-    Parameters
-    ----------
-    rows : messages or meanings
-    eos : the end mark, if the rows have one
-    unit : "nats" or "bits"
+    It is from 0, for equal rows, to the logarithm of the number of rows.
 
-    Returns
-    -------
-    From 0, for equal rows, to the logarithm of the number of rows.
-
-    Examples
-    --------
     >>> entropy([[1, 3], [1, 4], [2, 3], [2, 4]], unit="bits")
     2.0
     """
@@ -55,20 +45,11 @@ def conditional_entropy(
 ) -> float:
     """H(M|C): the mean, over meanings, of the entropy of their messages.
 
-    Parameters
-    ----------
-    messages, meanings : columns of equal length
-    eos : the end mark, if the messages have one
-    unit : "nats" or "bits"
     weighting : "meaning" counts each meaning once, as Mu & Goodman's code does; "row" counts
         it once for each of its rows, as the textbook does
 
-    Returns
-    -------
-    0 when each meaning has one message, and more as its messages vary.
+    It is 0 when each meaning has one message, and more as its messages vary.
 
-    Examples
-    --------
     >>> round(conditional_entropy("xxyyzz", "AAAABB"), 4)  # (log 2 + 0) / 2
     0.3466
     >>> round(conditional_entropy("xxyyzz", "AAAABB", weighting="row"), 4)
@@ -86,19 +67,9 @@ def mutual_information(
 ) -> float:
     """I(M; C) = H(M) + H(C) - H(M, C).
 
-    Parameters
-    ----------
-    messages, meanings : columns of equal length
-    eos : the end mark, if the messages have one
-    unit : "nats" or "bits"
+    It is from 0 to the smaller of H(M) and H(C). A new message in every row reaches H(C) by
+    chance; `adjusted_mutual_information` corrects for that.
 
-    Returns
-    -------
-    From 0 to the smaller of H(M) and H(C). A new message in every row reaches H(C) by chance;
-    `adjusted_mutual_information` corrects for that.
-
-    Examples
-    --------
     >>> round(mutual_information("wxyz", "AABB"), 4)  # log 2
     0.6931
     """
@@ -115,19 +86,11 @@ def adjusted_mutual_information(
 ) -> float:
     """AMI = (I - E[I]) / (mean(H(M), H(C)) - E[I]), with E over shuffles of one column.
 
-    Parameters
-    ----------
-    messages, meanings : columns of equal length
-    eos : the end mark, if the messages have one
     normalizer : which mean of the two entropies: "arithmetic", "max", "min" or "geometric"
 
-    Returns
-    -------
-    1 when messages and meanings match one to one, and about 0 when they are unrelated.
+    It is 1 when messages and meanings match one to one, and about 0 when they are unrelated.
     It has no unit.
 
-    Examples
-    --------
     >>> round(adjusted_mutual_information("xxyyzz", "AAAABB"), 4)
     0.6154
     >>> round(adjusted_mutual_information("xxyyzz", "AAAABB", normalizer="max"), 4)

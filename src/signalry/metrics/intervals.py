@@ -1,4 +1,4 @@
-"""How far a measured figure may be from the true one."""
+"""Bootstrap confidence intervals."""
 
 from collections.abc import Collection, Sequence
 
@@ -23,7 +23,7 @@ def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[floa
     # The number of successes in a resample is exactly binomial, so no trial need be drawn.
     share = np.count_nonzero(successes) / trials
     resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
-    return _middle(resampled)
+    return _central_95(resampled)
 
 
 def clustered_interval(
@@ -47,21 +47,21 @@ def clustered_interval(
         for _ in range(_PLAYER_RESAMPLES // _AT_ONCE)
     )
     shares = [successes[drawn].sum(1) / trials[drawn].sum(1) for drawn in draws]
-    return _middle(shares)
+    return _central_95(shares)
 
 
-def mean_interval(values: Sequence[float], *, seed: int = 0) -> tuple[float, float]:
+def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of a mean.
 
     >>> mean_interval([2, 2, 2])
     (2.0, 2.0)
     """
-    rng, column = np.random.default_rng(seed), np.asarray(values)
+    rng, column = np.random.default_rng(0), np.asarray(values)
     means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
-    return _middle(means)
+    return _central_95(means)
 
 
-def distinct_interval(rows: Sequence[Collection[str]], *, seed: int = 0) -> tuple[float, float]:
+def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
     """A 95% bootstrap interval of how many distinct words the rows hold.
 
     A resample repeats rows and so always has fewer words. Its spread is kept, and centred on
@@ -72,14 +72,14 @@ def distinct_interval(rows: Sequence[Collection[str]], *, seed: int = 0) -> tupl
     """
     word, distinct = label(one for row in rows for one in row)
     row_of_word = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    rng, counts = np.random.default_rng(seed), []
+    rng, counts = np.random.default_rng(0), []
     for _ in range(_SLOW_RESAMPLES):
         drawn = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows)) > 0
         counts.append(np.count_nonzero(np.bincount(word[drawn[row_of_word]])))
-    reach = 1.96 * float(np.std(counts))
-    return max(0.0, len(distinct) - reach), len(distinct) + reach
+    margin = 1.96 * float(np.std(counts))
+    return max(0.0, len(distinct) - margin), len(distinct) + margin
 
 
-def _middle(resampled: ArrayLike) -> tuple[float, float]:
+def _central_95(resampled: ArrayLike) -> tuple[float, float]:
     low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
     return float(low), float(high)

@@ -1,4 +1,4 @@
-"""How utterances in a natural language are worded."""
+"""Word-level measures of utterances in a natural language."""
 
 import re
 import unicodedata
@@ -49,7 +49,7 @@ def snd(utterances: Sequence[str], items: Sequence[Hashable]) -> float:
     """Shape naming divergence (Ji et al., 2022), from 0 (all agree) to 1 (no word is shared).
 
     For each word, the share of the same item's other utterances that lack it; averaged over
-    words, then utterances, then items. Utterances without words are passed over, and so are
+    words, then utterances, then items. Utterances without words are skipped, and so are
     items left with only one.
 
     >>> snd(["big dog", "dog"], ["A", "A"])

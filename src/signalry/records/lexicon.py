@@ -1,4 +1,4 @@
-"""What symbols go with, and what a listener makes of a message."""
+"""The features that symbols are associated with, and what a listener picks for a message."""
 
 from pydantic import BaseModel
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel
 class Association(BaseModel):
     symbol: int | str
     position: int | None
-    """Where the symbol says most about the feature, from 1; None is anywhere in the message."""
+    """Where the association is strongest, from 1; None means anywhere in the message."""
     strength: float
     """The phi coefficient: 0 if symbol and feature are unrelated, 1 if always together."""
     with_feature: float

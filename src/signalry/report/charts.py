@@ -40,7 +40,7 @@ def short(words: object) -> str:
 
 
 def label(words: object) -> str:
-    """Plotly reads tags in its labels, so users' words go through this."""
+    """Plotly reads tags in its labels, so users' text must be escaped."""
     return escape(short(words), quote=False)
 
 

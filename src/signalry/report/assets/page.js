@@ -16,7 +16,7 @@ const library = new Promise((loaded) => {
   document.head.append(script);
 });
 
-// A module tells its kind only once it has run. Those that we use come before the slow ones.
+// A module's type is known only once it has run. The ones we use come before the slow ones.
 const registered = new Set(["scatter"]);
 function register({ type = "scatter" }) {
   while (!registered.has(type) && Plotly.unregistered?.length) {
@@ -26,7 +26,7 @@ function register({ type = "scatter" }) {
   }
 }
 
-// One language's messages as a tree of their beginnings.
+// One language's messages as a prefix tree.
 function sunburst(burst, plot, domain) {
   const nodes = new Map([["", { parent: "", label: " ", colour: "#fff", value: 0, said: "all" }]]);
   for (const [count, ...message] of burst.rows) {
