@@ -10,6 +10,7 @@ import pytest
 
 import signalry
 from signalry import SignalryError, metrics
+from signalry.core import flatten
 from signalry.formats.language import read_language
 from support import TINY
 
@@ -203,9 +204,7 @@ def test_groups_are_measured_apart(tmp_path):
 )
 def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
     result = signalry.analyze(saved(tmp_path, "meaning,message\n" + rows), resamples=20)
-    flat = signalry.settings.flatten(
-        json.loads(result.model_dump_json(exclude={"reading", "conventions"}))
-    )
+    flat = flatten(json.loads(result.model_dump_json(exclude={"reading", "conventions"})))
     assert {key for key, value in flat.items() if value is None} == set(result.undefined)
     assert reason in result.undefined[figure]
 

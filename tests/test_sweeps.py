@@ -12,7 +12,7 @@ from signalry import Run, Study
 from signalry.experiments.sweeps.grid import shipped
 from signalry.experiments.sweeps.plan import make_plan
 from signalry.experiments.sweeps.trends import trends
-from signalry.records.sweep_results import Row
+from signalry.records.sweep_results import SweepRow
 from support import TINY, TINY_STUDY, contents
 from sweeping import InThisProcess, break_off, folders, row, sweep_file
 
@@ -63,7 +63,7 @@ def test_a_numeric_setting_is_tested_over_single_runs(swept):
 
 def rows(*points):
     counts = {"n": 2, "planned": 2, "mean": 0, "sd": 0, "undefined": None}
-    return [Row(condition=c, measure="ami", values=v, **counts) for c, v in points]
+    return [SweepRow(condition=c, measure="ami", values=v, **counts) for c, v in points]
 
 
 @pytest.mark.parametrize(

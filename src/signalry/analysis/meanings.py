@@ -1,4 +1,4 @@
-"""What a language's meanings are, and so which distances and attributes suit them."""
+"""Finds the attributes of a language's meanings, and the distances that suit them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,11 +14,11 @@ from signalry.worlds.shapeworld.concepts import FORMULAS, Formula
 @dataclass(frozen=True)
 class Meanings:
     attributes: Coded
-    usual: list[str]  # the distances to report unless others are asked for
+    distances: list[str]  # the distances to report unless others are asked for
     formulas: Coded | None = None  # indices into FORMULAS, if the meanings are ShapeWorld's
 
-    def under(self, distance: MeaningDistance) -> tuple[Coded, MeaningDistance]:
-        """What to give `topsim`."""
+    def for_topsim(self, distance: MeaningDistance) -> tuple[Coded, MeaningDistance]:
+        """The meanings and the distance to pass to `topsim`."""
         if self.formulas and distance == "edit":
             return self.formulas, concepts.edit_distances()
         if self.formulas and distance == "hausdorff":
@@ -26,7 +26,7 @@ class Meanings:
         return self.attributes, distance
 
 
-def understand(meanings: list[Meaning]) -> Meanings:
+def parse_meanings(meanings: list[Meaning]) -> Meanings:
     coded = label(meanings)
     if numbers := _formula_numbers(coded.distinct):
         same = label(numbers)
@@ -34,14 +34,14 @@ def understand(meanings: list[Meaning]) -> Meanings:
         parts = Coded(formulas.labels, [_attributes(FORMULAS[n]) for n in same.distinct])
         return Meanings(parts, ["hamming", "edit", "hausdorff"], formulas)
     kinds = set(map(type, chain.from_iterable(coded.distinct)))
-    usual = ["hamming"]
+    distances = ["hamming"]
     if kinds == {tuple}:
-        usual.append("hausdorff")
+        distances.append("hausdorff")
     elif len(set(map(len, coded.distinct))) > 1:
-        usual.append("edit")
+        distances.append("edit")
     elif kinds <= {int, float}:
-        usual.append("euclidean")
-    return Meanings(coded, usual)
+        distances.append("euclidean")
+    return Meanings(coded, distances)
 
 
 def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
@@ -56,7 +56,7 @@ def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
 
 
 def _attributes(formula: Formula) -> tuple[str, ...]:
-    """What it says of colour, what it says of shape, and its operator."""
+    """The formula's colour terms, its shape terms, and its operator."""
     about = (
         ", ".join(str(literal) for literal in formula.literals if literal.attribute == attribute)
         for attribute in ("colour", "shape")
@@ -65,7 +65,7 @@ def _attributes(formula: Formula) -> tuple[str, ...]:
 
 
 def from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
-    """Each concept as a row, with a column for each kind of feature that any has.
+    """Each concept as a row, with a column for each kind of feature.
 
     >>> from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
     {'a': ('', 'big'), 'b': ('not', 'not big')}

@@ -1,101 +1,104 @@
 """The `analyze` command."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 import signalry
-from signalry.cli import options
 from signalry.cli.options import Json
-from signalry.cli.tables import new_table, show_table
+from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.records.analysis import Analysis
 from signalry.report.tables import reasons
 
-_ROWS = {
-    "rows": "Rows",
-    "distinct_messages": "Distinct messages",
-    "distinct_meanings": "Distinct meanings",
-    "message_length": "Mean length",
-    "vocabulary_size": "Symbols in use",
-    "message_entropy": "H(M), {unit}",
-    "meaning_entropy": "H(C), {unit}",
-    "entropy": "H(M|C), {unit}",
-    "mutual_information": "Mutual information, {unit}",
-    "ami": "AMI",
-    "posdis": "Posdis",
-    "bosdis": "Bosdis",
-}
-_GROUP_COLUMNS = {
-    "rows": "Rows",
-    "entropy": "H(M|C)",
-    "ami": "AMI",
-    "posdis": "Posdis",
-    "bosdis": "Bosdis",
-}
+MessageColumn = Annotated[str | None, Option(metavar="COL", help="The column of messages.")]
+MeaningColumns = Annotated[
+    list[str] | None, Option(metavar="COL[,COL...]", help="The column or columns of meanings.")
+]
+GroupColumn = Annotated[
+    str | None, Option(metavar="COL", help="Also measure each value of this column separately.")
+]
+Symbols = Annotated[str | None, Option(help="Split messages into numbers, words or letters.")]
+EndMark = Annotated[str | None, Option(metavar="SYMBOL", help="The symbol that ends a message.")]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        metavar="NAME",
+        help="Add module:Class, or a built-in metric like posdis; can be repeated.",
+    ),
+]
 
 
 def analyze(
-    source: Annotated[Path, typer.Argument(metavar="FILE|RUN", help="A file, or a run's folder.")],
-    message: options.Message = None,
-    meaning: options.Meaning = None,
-    group: options.Group = None,
-    symbols: options.Symbols = None,
-    eos: options.EndMark = None,
+    source: Annotated[
+        Path, Argument(metavar="FILE|RUN", help="A file of messages, or a run's folder.")
+    ],
+    message: MessageColumn = None,
+    meaning: MeaningColumns = None,
+    group: GroupColumn = None,
+    symbols: Symbols = None,
+    eos: EndMark = None,
     keep_tail: Annotated[
-        bool, typer.Option("--keep-tail", help="Count the end mark and what follows it.")
+        bool, Option("--keep-tail", help="Count the end mark and the symbols after it.")
     ] = False,
     distance: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME[,NAME...]", help="hamming, euclidean, cosine, edit, hausdorff."),
+        Option(
+            metavar="NAME[,NAME...]",
+            help="Compare meanings for topsim by hamming, euclidean, cosine, edit or hausdorff.",
+        ),
     ] = None,
-    unit: Annotated[str, typer.Option(help="nats or bits.")] = "nats",
-    weighting: Annotated[str, typer.Option(help="Of H(M|C): by meaning or by row.")] = "meaning",
+    metrics: Metrics = None,
+    unit: Annotated[str, Option(help="Give entropies in nats or bits.")] = "nats",
+    weighting: Annotated[str, Option(help="Average H(M|C) by meaning or by row.")] = "meaning",
     normalizer: Annotated[
-        str, typer.Option(help="Of AMI: arithmetic, max, min or geometric.")
+        str,
+        Option(help="Normalize AMI by the entropies' arithmetic or geometric mean, max or min."),
     ] = "arithmetic",
     edit_scale: Annotated[
-        str, typer.Option(help="Divide edits by the mean length, the longer, or none.")
+        str, Option(help="Divide edit distance by the mean length, the longer length, or none.")
     ] = "mean",
-    method: Annotated[str, typer.Option(help="Of topsim: spearman or pearson.")] = "spearman",
+    method: Annotated[str, Option(help="Correlate topsim by spearman or pearson.")] = "spearman",
     max_rows: Annotated[
-        int | None, typer.Option(help="The most distinct rows for an exact topsim.")
+        int | None, Option(help="Estimate topsim from a sample above this many distinct rows.")
     ] = None,
-    resamples: Annotated[int, typer.Option(help="For topsim's interval and test, or 0.")] = 999,
-    seed: Annotated[int, typer.Option(help="Decides samples and resamples.")] = 0,
+    resamples: Annotated[
+        int, Option(help="How many resamples give topsim's interval and p-value; 0 skips both.")
+    ] = 999,
+    seed: Annotated[int, Option(help="The random seed for topsim's sample and resamples.")] = 0,
     json: Json = False,
 ) -> None:
     """Measure a language: entropy, AMI, topsim, posdis, bosdis and more."""
-    result = signalry.analyze(
-        source,
-        message=message,
-        meaning=",".join(meaning) if meaning else None,
-        group=group,
-        symbols=symbols,
-        eos=eos,
-        keep_tail=keep_tail,
-        distance=",".join(distance) if distance else None,
-        unit=unit,
-        weighting=weighting,
-        normalizer=normalizer,
-        edit_scale=edit_scale,
-        method=method,
-        max_rows=max_rows,
-        resamples=resamples,
-        seed=seed,
-        progress=True,
-    )
+    arguments: dict[str, Any] = locals() | {
+        "meaning": joined(meaning),
+        "distance": joined(distance),
+    }
+    del arguments["json"]
+    with redirect_stdout(sys.stderr):  # a user's metric may print
+        result = signalry.analyze(**arguments, progress=True)
     if json:
         print(result.model_dump_json(indent=2))
     else:
         _show_analysis(result)
 
 
+def joined(names: list[str] | None) -> str | None:
+    """The values of an option that can be repeated, or given once with commas."""
+    return ",".join(names) if names else None
+
+
 def _show_analysis(result: Analysis) -> None:
-    reading, conventions = result.reading, result.conventions
+    from signalry.metrics.builtin import BUILT_IN  # SciPy is slow to import
+    from signalry.metrics.metric import displays
+
+    conventions, shown = result.conventions, displays(BUILT_IN.values()) | result.displays
     table = new_table("Measure", "Value")
-    for key, title in _ROWS.items():
-        table.add_row(title.format(unit=conventions.unit), _number(getattr(result, key)))
+    for name, display in shown.items():
+        unit = f", {conventions.unit}" * (name in BUILT_IN and "unit" in BUILT_IN[name].options)
+        table.add_row(display.heading + unit, formatted(result.value(name), display))
     show_table(_plain(result.source), table)
 
     table = new_table("Meaning distance", "Topsim", "95% interval", "Mantel p", "Rows")
@@ -103,38 +106,28 @@ def _show_analysis(result: Analysis) -> None:
         cells = ["-"] * 3
         if details := result.topsim_details.get(name):
             interval = " to ".join(map(_number, details.interval or [None]))
-            cells = [interval, _number(details.p_value), _number(details.rows)]
+            cells = [interval, _number(details.p_value), f"{details.rows:,}"]
         table.add_row(name, _number(value), *cells)
     show_table(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
 
     if result.groups:
-        table = new_table(_plain(reading.group), *_GROUP_COLUMNS.values(), *result.topsim)
+        keys = ["rows", "entropy", "ami", "posdis", "bosdis", *result.displays]
+        headings = (shown[key].heading.replace(" ", "\n", 1) for key in keys)
+        table = new_table(_plain(result.reading.group), *headings, *result.topsim)
         for name, group in result.groups.items():
-            values = [*(getattr(group, key) for key in _GROUP_COLUMNS), *group.topsim.values()]
-            table.add_row(_plain(name), *map(_number, values))
-        show_table("Groups, with topsim for each distance", table)
+            cells = [formatted(group.value(key), shown[key]) for key in keys]
+            table.add_row(_plain(name), *cells, *map(_number, group.topsim.values()))
+        show_table("Groups, with topsim for each distance", table, width=UNLIMITED)
 
-    ending = "no end mark" if reading.eos is None else f"the end mark {reading.eos!r}"
-    lines = [
-        f"Read as {reading.format}: {reading.symbols} in {reading.message!r}, with {ending}"
-        f"{' and its tail kept' if reading.keep_tail else ''}; meanings in "
-        f"{', '.join(map(repr, reading.meaning)) or 'no column'}.",
-        f"H(M|C) is weighted by {conventions.weighting}; AMI has the {conventions.normalizer} "
-        "normalizer.",
-        *result.notes,
-        *reasons(
-            [pair for one in (result, *result.groups.values()) for pair in one.undefined.items()]
-        ),
-    ]
-    print("\n".join(map(_plain, lines)))
+    undefined = [p for one in (result, *result.groups.values()) for p in one.undefined.items()]
+    lines = [f"Read as {result.reading.summary}.", conventions.summary, *result.notes]
+    print("\n".join(map(_plain, lines + reasons(undefined))))
 
 
 def _number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,}" if isinstance(value, int) else f"{value:z.3f}"
+    return "-" if value is None else f"{value:z.3f}"
 
 
 def _plain(text: str | None) -> str:
-    """A file's control characters must not reach the terminal."""
+    """Escapes control characters, so that a file cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text or "")

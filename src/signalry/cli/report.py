@@ -1,11 +1,11 @@
 """The `report` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from signalry.cli import options
+from signalry.cli import analyze
 from signalry.report import build
 
 
@@ -13,26 +13,20 @@ def report(
     sources: Annotated[
         list[Path],
         typer.Argument(
-            metavar="SOURCE...", help="Runs, studies, folders of them, or corpus files."
+            metavar="SOURCE...",
+            help="Runs, studies, folders of them, a sweep's NAME.sweep.json, or corpus files.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
-    message: options.Message = None,
-    meaning: options.Meaning = None,
-    group: options.Group = None,
-    symbols: options.Symbols = None,
-    eos: options.EndMark = None,
+    metrics: analyze.Metrics = None,
+    message: analyze.MessageColumn = None,
+    meaning: analyze.MeaningColumns = None,
+    group: analyze.GroupColumn = None,
+    symbols: analyze.Symbols = None,
+    eos: analyze.EndMark = None,
 ) -> None:
     """Write tables and figures into one HTML file that works offline."""
-    build.report(
-        sources,
-        out,
-        title=title,
-        message=message,
-        meaning=",".join(meaning) if meaning else None,
-        group=group,
-        symbols=symbols,
-        eos=eos,
-    )
+    arguments: dict[str, Any] = locals() | {"meaning": analyze.joined(meaning)}
+    build.report(**arguments)
     print(f"The report is {out}.")

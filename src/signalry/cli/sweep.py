@@ -1,60 +1,71 @@
 """The `sweep` command."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
+from inspect import signature
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from rich.table import Table
+from typer import Argument, Exit, Option
 
 import signalry
 from signalry.cli import options
+from signalry.cli.analyze import Metrics
 from signalry.cli.options import Data, Json, Log, Set
-from signalry.cli.tables import figure, new_table, percent, show_table
+from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.experiments.sweeps.grid import shipped
+from signalry.records.analysis import Display
 from signalry.records.sweep_results import (
     SUFFIX,
-    Entry,
-    Row,
+    RowOrTrend,
     SweepResults,
+    SweepRow,
     Trend,
     by_condition,
     described,
-    heading,
-    is_accuracy,
     spelled,
 )
-
-Count = int | None
 
 
 def sweep(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help=f"A TOML grid, or one of {', '.join(shipped())}.")
+        str,
+        Argument(metavar="FILE", help=f"The sweep's TOML file, or one of {', '.join(shipped())}."),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for runs and tables; sweeps can share it.")],
+    out: Annotated[Path, Option(help="The folder for runs and tables; sweeps can share it.")],
     data: Data = None,
-    seeds: Annotated[str | None, typer.Option(metavar="N[,N...]", help="Not the file's.")] = None,
+    seeds: Annotated[
+        str | None,
+        Option(metavar="N[,N...]", help="Seeds to run, in place of those in the sweep file."),
+    ] = None,
+    metrics: Metrics = None,
     assignments: Set = None,
-    workers: Annotated[Count, typer.Option(help="Runs at once; as many as fit if unset.")] = None,
-    ray: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="A Ray cluster.")] = None,
-    runs_per_gpu: Annotated[int, typer.Option(help="Runs that share a GPU.")] = 1,
+    workers: Annotated[
+        int | None, Option(help="How many runs to train at once; by default, all that fit.")
+    ] = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Train on the Ray cluster at this address."),
+    ] = None,
+    runs_per_gpu: Annotated[int, Option(help="How many runs share one GPU.")] = 1,
     log: Log = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what is there.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the results so far; train and write nothing.")
+    ] = False,
     json: Json = False,
 ) -> None:
-    """Carry out a grid of runs or studies, and give their means and spread."""
+    """Train a grid of runs or studies, and show their means and standard deviations."""
     settings = options.settings(assignments, data=data)
-    for name in settings.keys() & {"file", "seeds", "workers", "ray", "runs_per_gpu", "dry_run"}:
+    for name in settings.keys() & signature(signalry.sweep).parameters:
         raise signalry.SignalryError(f"--set {name}: that is not a setting; see --help")
     try:
-        with redirect_stdout(sys.stderr):  # Ray prints its news of lost nodes
+        with redirect_stdout(sys.stderr):  # Ray and users' metrics may print
             results = signalry.sweep(
                 file,
                 out,
                 seeds=None if seeds is None else _numbers(seeds),
+                metrics=metrics,
                 workers=workers,
                 ray=ray,
                 runs_per_gpu=runs_per_gpu,
@@ -64,7 +75,7 @@ def sweep(
                 **settings,
             )
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on.", file=sys.stderr)
+        print("Stopped. Run the same command to resume.", file=sys.stderr)
         raise
     if json:
         print(results.model_dump_json(indent=2))
@@ -76,7 +87,7 @@ def sweep(
     for run in results.failed:
         print(f"Failed: {described(run.settings)} ({run.path}): {run.error}", file=sys.stderr)
     if results.failed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _numbers(text: str) -> list[int]:
@@ -87,12 +98,15 @@ def _numbers(text: str) -> list[int]:
 
 
 def _show(results: SweepResults) -> None:
+    from signalry.metrics.builtin import sweep_displays  # SciPy is slow to import
+
+    shown = sweep_displays(results)
     partner = f", with a {results.partner} partner" if results.partner else ""
-    _show_whole(f"{results.name}: mean (standard deviation){partner}", _wide(results.table, _mean))
+    _show_wide(f"{results.name}: mean (standard deviation){partner}", results.table, shown)
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
-        _show_whole(f"Spearman's rho (p) against {along}", _wide(tests, _test))
-    entries: list[Row | Trend] = [*results.table, *results.trends]
+        _show_wide(f"Spearman's rho (p) against {along}", tests, shown)
+    entries: list[SweepRow | Trend] = [*results.table, *results.trends]
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
     finished = sum(run.status == "finished" for run in results.runs)
@@ -100,28 +114,24 @@ def _show(results: SweepResults) -> None:
     print(f"{finished:,} of {len(results.runs):,} have finished{failed}.")
 
 
-def _wide(rows: Sequence[Entry], cell: Callable[[Entry], str]) -> Table:
-    measures = list(dict.fromkeys(row.measure for row in rows))
+def _show_wide(title: str, rows: Sequence[RowOrTrend], shown: dict[str, Display]) -> None:
+    means = isinstance(rows[0], SweepRow)
     names = [name.replace(".", "\n") for name in rows[0].condition]
-    headings = [heading(name, percent=cell is _mean).replace(" ", "\n", 1) for name in measures]
-    table = new_table(*names, "n", *headings)
+    headings = {
+        r.measure: shown[r.measure].heading if means else shown[r.measure].title for r in rows
+    }
+    table = new_table(*names, "n", *(text.replace(" ", "\n", 1) for text in headings.values()))
     for condition, own in by_condition(rows):
         first = next(iter(own.values()))
-        short = f" of {first.planned}" if isinstance(first, Row) and first.n < first.planned else ""
-        cells = (cell(own[name]) if name in own else "-" for name in measures)
-        table.add_row(*map(spelled, condition.values()), f"{first.n}{short}", *cells)
-    return table
+        planned = first.planned if isinstance(first, SweepRow) else first.n
+        count = f"{first.n} of {planned}" if first.n < planned else str(first.n)
+        cells = (_cell(own[name], shown[name]) if name in own else "-" for name in headings)
+        table.add_row(*map(spelled, condition.values()), count, *cells)
+    show_table(title, table, width=UNLIMITED)
 
 
-def _mean(row: Row) -> str:
-    shown = percent if is_accuracy(row.measure) else figure
-    return shown(row.mean) + ("" if row.sd is None else f" ({shown(row.sd)})")
-
-
-def _test(trend: Trend) -> str:
-    return "-" if trend.rho is None else f"{trend.rho:z.2f} ({trend.p:.2g})"
-
-
-def _show_whole(title: str, table: Table) -> None:
-    # Wider than any table: rich would otherwise cut figures short to fit the terminal.
-    show_table(title, table, width=10_000)
+def _cell(row: SweepRow | Trend, display: Display) -> str:
+    if isinstance(row, Trend):
+        return "-" if row.rho is None else f"{row.rho:z.2f} ({row.p:.2g})"
+    spread = "" if row.sd is None else f" ({formatted(row.sd, display)})"
+    return formatted(row.mean, display) + spread

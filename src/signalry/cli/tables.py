@@ -8,8 +8,10 @@ from rich.table import Table
 
 from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
+from signalry.records.analysis import Display
 from signalry.records.evaluation import Evaluation
 
+UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
 _EXAMPLE_CONCEPTS = 3
 _EXAMPLE_MESSAGES = 3
 
@@ -78,6 +80,10 @@ def percent(value: float | None) -> str:
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
+
+
+def formatted(value: float | None, display: Display) -> str:
+    return "-" if value is None else f"{value:z,{display.format}}".removesuffix("%")
 
 
 def new_table(first: str, *others: str) -> Table:

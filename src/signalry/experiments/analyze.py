@@ -1,20 +1,25 @@
-"""Analyses a language, from a run or from any file. Nothing here needs torch."""
+"""Analyses a language, from a run, a file or rows in memory. Nothing here needs torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, showing_progress
+from signalry.core.settings import python_number
 from signalry.experiments.folder import RunFolder
+from signalry.experiments.runs.run import Run
 from signalry.formats.language import Language, group_name, read_language
 from signalry.records.analysis import Analysis, Conventions, Reading
 
-Between = Callable[[Any, Any], float]
-Distances = str | Between | Sequence[str] | Mapping[str, str | Between]
+READING_OPTIONS = ("message", "meaning", "group", "symbols", "eos", "keep_tail")
+
+DistanceFunction = Callable[[Any, Any], float]
+DistanceChoice = str | DistanceFunction | Sequence[str] | Mapping[str, str | DistanceFunction]
 
 
 def analyze(
-    source: Location,
+    source: Location | Run | Iterable[Any],
     *,
     message: str | None = None,
     meaning: str | Sequence[str] | None = None,
@@ -22,7 +27,8 @@ def analyze(
     symbols: str | None = None,
     eos: int | str | None = None,
     keep_tail: bool = False,
-    distance: Distances | None = None,
+    distance: DistanceChoice | None = None,
+    metrics: Iterable[Any] | None = None,
     unit: str = "nats",
     weighting: str = "meaning",
     normalizer: str = "arithmetic",
@@ -33,67 +39,57 @@ def analyze(
     seed: int = 0,
     progress: bool = False,
 ) -> Analysis:
-    """Every figure of `signalry.metrics`, for a run's folder or a file of messages.
+    """Computes every figure of `signalry.metrics` for a language.
 
     Parameters
     ----------
-    source : a run, or CSV, TSV, JSON Lines, Parquet, an EGG dump or plain text
+    source : a run or its folder; a file (CSV, TSV, JSON Lines, Parquet, an EGG dump or plain
+        text); a pandas DataFrame; or rows, each a dict, a (message, meaning) pair or a Trial
     message, meaning : the columns, if they do not have the usual names. Several columns of
         meanings are a list, or one string with commas
     group : a column; each of its values gets figures of its own
     symbols : "numbers", "words" or "letters"; found from the messages if unset
-    eos : the end mark, if the format does not settle it
+    eos : the symbol that ends a message, if the format has none of its own
     keep_tail : count the end mark and what follows it, as EGG and emlangkit do
     distance : the distances between meanings for topsim: names, a function of two meanings
         (reported as "own"), or a dict of these. By default, those that suit the meanings
+    metrics : further metrics, each a subclass of `signalry.metrics.Metric`, an instance of one,
+        its name as "module:Class", or a function `f(messages, meanings) -> float`
 
     The others are the options of `signalry.metrics`.
     """
-    from signalry.analysis import measures
+    arguments = dict(locals())
+    from signalry.analysis import measures  # SciPy is slow to import
+    from signalry.metrics.builtin import BUILT_IN
+    from signalry.metrics.loading import load_metrics
 
-    conventions = Conventions(
-        unit=unit,
-        weighting=weighting,
-        normalizer=normalizer,
-        edit_scale=edit_scale,
-        method=method,
-        max_rows=max_rows,
-        resamples=resamples,
-        seed=seed,
-    )
+    conventions = Conventions(**{name: arguments[name] for name in Conventions.model_fields})
     if callable(distance):
         distance = {"own": distance}
     elif distance is not None and not isinstance(distance, Mapping):
         distance = {name.lower(): name.lower() for name in _names(distance)}
-    measures.check(conventions, distance or {})
-    language = open_language(
-        source,
-        message=message,
-        meaning=meaning,
-        group=group,
-        symbols=symbols,
-        eos=eos,
-        keep_tail=keep_tail,
-    )
+    measures.check(conventions, (distance or {}).values())
+    added = load_metrics(metrics, shown=BUILT_IN)
+    language = open_language(source, **{name: arguments[name] for name in READING_OPTIONS})
     with showing_progress(progress):
-        return measures.measure(language, str(source), conventions, distance)
+        return measures.measure(language, conventions, distance, added)
 
 
-def open_language(
-    source: Location,
-    *,
-    meaning: str | Sequence[str] | None = None,
-    group: str | None = None,
-    **options: Any,
-) -> Language:
-    """The rows that `analyze` measures. The options are those of `read_language`."""
-    path = Path(source)
-    if not path.is_dir():
-        columns = None if meaning is None else _names(meaning)
-        return read_language(path, meaning=columns, group=group, **options)
-    its_own = {"message": "message", "meaning": "concept", "keep_tail": False}
-    for name, value in (options | {"meaning": meaning}).items():
-        if value not in (None, its_own.get(name)):
+def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Language:
+    """Reads the rows that `analyze` measures. The options are those of `read_language`."""
+    options = python_number(options)
+    for option, as_text in (("message", str), ("meaning", _names), ("group", str)):
+        if options.get(option) is not None:  # a DataFrame's columns may be named by numbers
+            options[option] = as_text(options[option])
+    source = source.path if isinstance(source, Run) else source
+    if not isinstance(source, str | PathLike):
+        return read_language(source, **options)
+    if not (path := Path(source)).is_dir():
+        return read_language(path, **options)
+    group = options.pop("group", None)
+    known = {"message": "message", "meaning": ["concept"], "keep_tail": False}
+    for name, value in options.items():
+        if value not in (None, known.get(name)):
             raise SignalryError(
                 f"{path} is a run, whose messages and meanings are known; leave out "
                 f"--{name.replace('_', '-')}"
@@ -106,7 +102,7 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
         raise SignalryError(f"{folder.path} is a folder but not a run; name a run, or a file")
     if group not in (None, "seen"):
         raise SignalryError(f"group = {group!r:.60}: a run can be grouped by 'seen' only")
-    folder.results()  # says so if the run has not finished
+    folder.results()  # raises if the run has not finished
     corpus = folder.corpus()
     if not len(corpus):
         raise SignalryError(f"the run at {folder.path} has no messages: its channel sends none")
@@ -118,6 +114,7 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
             {concept: corpus.features.get(concept, []) for concept in meanings}
         )
     return Language(
+        str(folder.path),
         list(corpus.messages),
         list(map(meanings.__getitem__, corpus.concepts)),
         Reading(
@@ -128,6 +125,7 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
     )
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    names = given.split(",") if isinstance(given, str) else given
+def _names(given: Any) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    names = map(str, given) if several else str(given).split(",")
     return [name.strip() for name in names if name.strip()]

@@ -1,4 +1,4 @@
-"""What a cell says: the symbols of a message, or the attributes of a meaning.
+"""Parses a cell into the symbols of a message, or the attributes of a meaning.
 
 A cell that cannot be read raises `CellError`, and the caller says where it is.
 """
@@ -6,7 +6,7 @@ A cell that cannot be read raises `CellError`, and the caller says where it is.
 import json
 import re
 from ast import literal_eval
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from math import isfinite
 from typing import Any
 from unicodedata import normalize
@@ -44,10 +44,14 @@ class CellError(ValueError):
 
 
 def frozen(cell: Any, depth: int = 0) -> Any:
-    """A cell from JSON or Parquet, made hashable. An object becomes the set of its items."""
+    """Makes a cell hashable. A list or array becomes a tuple, and a dict the set of its items."""
+    if hasattr(cell, "tolist"):  # NumPy's numbers and arrays, and tensors
+        cell = cell.tolist()
     if isinstance(cell, str):
         return normalize("NFC", cell.strip())
     if not isinstance(cell, list | tuple | dict):
+        if isinstance(cell, frozenset) or not isinstance(cell, Hashable):
+            raise CellError(cell, "should be text, a number, a list or a dict")
         return cell
     if depth == MAX_DEPTH:
         raise CellError("...", f"is nested over {MAX_DEPTH} deep; flatten it")
@@ -62,7 +66,7 @@ def symbol(value: Symbol) -> Symbol:
 
 
 def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
-    """One reading for a whole column, so that a damaged cell is not taken for a word."""
+    """Chooses numbers, words or letters for a whole column, so a damaged cell is noticed."""
     filled = [cell for cell in cells if cell not in ("", (), "[]", None)]
     tokens = [_tokens(cell) if isinstance(cell, str) else cell for cell in filled]
     rows = [row if isinstance(row, list | tuple) else [row] for row in tokens]
@@ -95,7 +99,7 @@ def _numbers(cell: Any) -> Message:
     items = _items(cell, _tokens)
     if not all(type(item) is int for item in items):
         raise CellError(
-            cell, "is not whole numbers like 2 9 4; mend it, or read words with --symbols words"
+            cell, "is not whole numbers like 2 9 4; correct it, or read words with --symbols words"
         )
     return items
 
@@ -140,11 +144,9 @@ def unpacked(cell: Any) -> Any:
     if not (isinstance(cell, str) and _NESTED.match(cell)):
         return cell
     try:
-        value = frozen(json.loads(cell) if '"' in cell else literal_eval(cell))
-        hash(value)  # refuses a set, which has no order of attributes
+        return frozen(json.loads(cell) if '"' in cell else literal_eval(cell))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise CellError(cell, 'should be like [[0, 1], [2, 1]] or {"colour": "red"}') from None
-    return value
 
 
 def attributes(cell: Any) -> Meaning:

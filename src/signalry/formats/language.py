@@ -1,6 +1,6 @@
-"""A language from any file: its messages, and what each meant."""
+"""Reads a language, which is messages and their meanings, from a file or from rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
 from signalry.formats.delimited import column_key
+from signalry.formats.rows import open_rows
 from signalry.formats.sources import MESSAGE_COLUMNS, Source, open_source
 from signalry.records.analysis import Reading
 
@@ -23,8 +24,9 @@ _MU_GOODMAN_START = 1
 
 @dataclass
 class Language:
-    """Columns of equal length. Messages hold no end mark, unless their tails were kept."""
+    """Columns of equal length. Messages stop before their end mark, unless `keep_tail`."""
 
+    source: str
     messages: list[Message]
     meanings: list[Meaning] | None
     reading: Reading
@@ -34,7 +36,7 @@ class Language:
 
 
 def read_language(
-    path: Path,
+    data: Path | Iterable[Any],
     *,
     message: str | None = None,
     meaning: Sequence[str] | None = None,
@@ -46,13 +48,14 @@ def read_language(
     """Columns that are not named are found by their usual names."""
     if symbols not in (None, *cells.SPLITTERS):
         raise SignalryError(f"symbols = {symbols!r:.60}: it should be numbers, words or letters")
-    source = open_source(path, message, [*(meaning or ()), *filter(None, [group])])
-    message = _column(path, source, message or _usual(source, MESSAGE_COLUMNS) or "message")
+    others = [*(meaning or ()), *filter(None, [group])]
+    source = open_source(data, message, others) if isinstance(data, Path) else open_rows(data)
+    message = _column(source, message or _usual(source, MESSAGE_COLUMNS) or "message")
     if meaning is None:
         meaning = list(filter(None, [_usual(source, MEANING_COLUMNS)]))
-    meaning = [_column(path, source, name) for name in meaning]
-    group = _column(path, source, group) if group else None
-    table = _Table(path, source, list(dict.fromkeys(filter(None, [message, *meaning, group]))))
+    meaning = [_column(source, name) for name in meaning]
+    group = _column(source, group) if group else None
+    table = _Columns(source, list(dict.fromkeys(filter(None, [message, *meaning, group]))))
 
     kind = "mu-goodman" if message == "lang" and "true_lang" in source.columns else source.format
     eos = _END_MARKS.get(kind) if eos is None else cells.symbol(eos)
@@ -69,6 +72,7 @@ def read_language(
         return said[: said.index(eos)] if eos is not None and eos in said else said
 
     language = Language(
+        source.name,
         table.read(message, read_message),
         _meanings(table, meaning),
         Reading(
@@ -93,29 +97,33 @@ def group_name(cell: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(cell)
 
 
-class _Table:
+class _Columns:
     """The wanted columns. Equal cells are stored and read once."""
 
-    def __init__(self, path: Path, source: Source, wanted: list[str]) -> None:
-        self.path, self._place = path, source.place
+    def __init__(self, source: Source, wanted: list[str]) -> None:
+        self._source = source
         self._lines: list[int] = []
         self._columns: dict[str, list[Any]] = {name: [] for name in wanted}
         self.distinct: dict[str, dict[Any, Any]] = {name: {} for name in wanted}
         for line, record in source.records(wanted):
             self._lines.append(line)
             if len(self._lines) > MAX_ROWS:
-                raise SignalryError(f"{path} has over {MAX_ROWS:,} rows; analyse a sample of them")
+                raise SignalryError(
+                    f"{source.name} has over {MAX_ROWS:,} rows; analyse a sample of them"
+                )
             for name in wanted:
                 try:
                     cell = cells.frozen(record[name])
                 except CellError as error:
-                    raise SignalryError(f"{path}, {self.place(-1)}, {name}: {error}") from None
+                    raise SignalryError(
+                        f"{source.name}, {self.place(-1)}, {name}: {error}"
+                    ) from None
                 self._columns[name].append(self.distinct[name].setdefault(cell, cell))
         if not self._lines:
-            raise SignalryError(f"{path} has no rows; it should hold a message in each")
+            raise SignalryError(f"{source.name} has no rows; it should hold a message in each")
 
     def place(self, row: int) -> str:
-        return f"{self._place} {self._lines[row]}"
+        return f"{self._source.place} {self._lines[row]}"
 
     @property
     def gaps(self) -> int:
@@ -128,7 +136,7 @@ class _Table:
             yield
         except CellError as error:
             place = self.place(self._columns[name].index(error.cell))
-            raise SignalryError(f"{self.path}, {place}, {name}: {error}") from None
+            raise SignalryError(f"{self._source.name}, {place}, {name}: {error}") from None
 
     def read(self, name: str, parse: Callable[[Any], Any]) -> list[Any]:
         parsed = {}
@@ -146,16 +154,16 @@ def _usual(source: Source, names: Sequence[str]) -> str | None:
     return next((name for name in names if name in source.columns), None)
 
 
-def _column(path: Path, source: Source, name: str) -> str:
+def _column(source: Source, name: str) -> str:
     if column_key(name) not in source.columns:
         raise SignalryError(
-            f"{path} has no column {name!r}; its columns are {', '.join(source.columns)!r:.300}. "
-            "Name them with --message and --meaning"
+            f"{source.name} has no column {name!r}; its columns are "
+            f"{', '.join(source.columns)!r:.300}. Name them with --message and --meaning"
         )
     return column_key(name)
 
 
-def _meanings(table: _Table, names: list[str]) -> list[Meaning] | None:
+def _meanings(table: _Columns, names: list[str]) -> list[Meaning] | None:
     if len(names) != 1:
         return (
             list(zip(*(table.read(name, cells.attribute) for name in names), strict=True)) or None
@@ -173,7 +181,7 @@ def _meanings(table: _Table, names: list[str]) -> list[Meaning] | None:
     return table.read(names[0], read_meaning)
 
 
-def _notes(language: Language, table: _Table, source: Source) -> Iterator[str]:
+def _notes(language: Language, table: _Columns, source: Source) -> Iterator[str]:
     messages, meanings, reading = language.messages, language.meanings, language.reading
     if meanings is None and len(source.columns) > 1:
         others = ", ".join(name for name in source.columns if name != reading.message)

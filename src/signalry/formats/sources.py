@@ -1,9 +1,10 @@
-"""The files that people keep languages in, each opened as named columns."""
+"""Opens a file of messages, in any supported format, as named columns."""
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,11 +24,12 @@ _EGG_ROW = re.compile(
     r"(?P<choice>[^>(]+) \(label=(?P<label>\d+)\)"
 )
 _ARRAY_OF_ROWS = re.compile(r"\[\s*(?:[\[{]|$)")
-_ABSENT = " "  # cells are stripped, so none is this
+_ABSENT = " "  # cells are stripped, so no real cell equals this
 _EGG_SUMMARY = ("Namespace(", "Unique ", "Messag", "Accuracy")
 
 
 class Source(NamedTuple):
+    name: str  # for error messages
     format: str
     columns: list[str]
     records: Callable[[Sequence[str]], Iterator[Record]]  # with at least the given columns
@@ -52,15 +54,46 @@ def open_source(path: Path, message: str | None, others: Sequence[str]) -> Sourc
     if suffix in (".jsonl", ".ndjson", ".json") or head[0].startswith('{"'):
         return _json_lines(path)
     if head[0].startswith(_EGG_SUMMARY[0]) or _EGG_ROW.fullmatch(head[0]):
-        return Source("egg", list(_EGG_ROW.groupindex), lambda _: _egg(path))
+        return Source(str(path), "egg", list(_EGG_ROW.groupindex), lambda _: _egg(path))
     message = message or _message_column(head if tabular else head[:1])
     if tabular or message or others:
         return _delimited(path, message, others)
-    return Source("text", ["message"], lambda _: ((n, {"message": t}) for n, t in _lines(path)))
+    return _messages_only(path, "text", partial(_lines, path))
+
+
+def keyed_source(
+    name: str,
+    format: str,
+    columns: Iterable[Any],
+    rows: Callable[[list[Any]], Iterable[tuple[int, Any]]],
+    place: str = "line",
+) -> Source:
+    """A source of numbered dicts. `rows` is given the keys that are needed, as spelled there."""
+    spelling = {column_key(str(column)): column for column in columns}
+
+    def records(wanted: Sequence[str]) -> Iterator[Record]:
+        keys = [spelling[column] for column in wanted]
+        for number, row in rows(keys):
+            for key in keys:
+                if not isinstance(row, dict) or key not in row:
+                    raise SignalryError(
+                        f"{name}, {place} {number} has no {key!r}; add it or remove the {place}"
+                    )
+            yield number, {column: row[spelling[column]] for column in wanted}
+
+    return Source(name, format, list(spelling), records, place)
+
+
+def _messages_only(
+    path: Path, format: str, rows: Callable[[], Iterable[tuple[int, Any]]]
+) -> Source:
+    return Source(
+        str(path), format, ["message"], lambda _: ((n, {"message": m}) for n, m in rows())
+    )
 
 
 def _lines(path: Path) -> Generator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
+    """The lines that are not blank, with their numbers."""
     with reading(path, "messages in UTF-8 text"), path.open(encoding="utf-8-sig") as file:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise SignalryError(f"{path} is over 4 GB; keep only the columns needed, or split it")
@@ -106,7 +139,7 @@ def _delimited(path: Path, message: str | None, others: Sequence[str]) -> Source
                     )
             yield line, cells
 
-    return Source("csv", list(first.cells), records)
+    return Source(str(path), "csv", list(first.cells), records)
 
 
 def _json_lines(path: Path) -> Source:
@@ -129,24 +162,11 @@ def _json_lines(path: Path) -> Source:
     with closing(parsed()) as values:
         first = next(values)[1]
     if not isinstance(first, dict):
-        return Source(
-            "xferbench", ["message"], lambda _: ((n, {"message": v}) for n, v in parsed())
-        )
+        return _messages_only(path, "xferbench", parsed)
     ours = first.get("format") == trial.FORMAT.stamp["format"]
     if ours:
         trial.FORMAT.check(first, path)
-    spelling = {column_key(name): name for name in first}
-
-    def records(wanted: Sequence[str]) -> Iterator[Record]:
-        for line, value in parsed():
-            for key in wanted:
-                if not isinstance(value, dict) or spelling[key] not in value:
-                    raise SignalryError(
-                        f"{path}, line {line} has no {spelling[key]!r}; add it or remove the line"
-                    )
-            yield line, {key: value[spelling[key]] for key in wanted}
-
-    return Source("sample" if ours else "jsonl", list(spelling), records)
+    return keyed_source(str(path), "sample" if ours else "jsonl", first, lambda _: parsed())
 
 
 def _egg(path: Path) -> Iterator[Record]:
@@ -164,12 +184,11 @@ def _parquet(path: Path) -> Source:
     from pyarrow import ArrowException, parquet
 
     with reading(path, "a Parquet file", ArrowException):
-        spelling = {column_key(name): name for name in parquet.read_schema(path).names}
+        columns = parquet.read_schema(path).names
 
-    def records(wanted: Sequence[str]) -> Iterator[Record]:
+    def rows(keys: list[str]) -> Iterator[Record]:
         with reading(path, "a Parquet file", ArrowException), parquet.ParquetFile(path) as file:
-            batches = file.iter_batches(8192, columns=[spelling[key] for key in wanted])
-            for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-                yield number, {key: row[spelling[key]] for key in wanted}
+            batches = file.iter_batches(8192, columns=keys)
+            yield from enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1)
 
-    return Source("parquet", list(spelling), records, place="row")
+    return keyed_source(str(path), "parquet", columns, rows, place="row")

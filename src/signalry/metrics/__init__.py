@@ -2,8 +2,10 @@
 
 Messages and meanings are columns of equal length: lists, arrays, tensors or data frames.
 A message is a sequence of symbols, and a string is a sequence of letters. With `eos`, a
-message ends before its first end mark; without it, every symbol counts. A figure that has no
-value raises `UndefinedError`, which says why.
+message ends before its first end mark; without it, every symbol counts. `unit` is "nats" or
+"bits". A figure that has no value raises `UndefinedError`, which says why.
+
+Subclass `Metric` to add a metric of your own to `analyze`, `sweep` and `report`.
 """
 
 from signalry.metrics.disentanglement import bosdis, posdis
@@ -14,10 +16,12 @@ from signalry.metrics.information import (
     mutual_information,
 )
 from signalry.metrics.labels import UndefinedError
+from signalry.metrics.metric import Metric
 from signalry.metrics.topography import TopsimSummary, topsim, topsim_summary
 from signalry.metrics.usage import message_length, vocabulary_use
 
 __all__ = [
+    "Metric",
     "TopsimSummary",
     "UndefinedError",
     "adjusted_mutual_information",

@@ -37,8 +37,8 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Distinct rows: each has a message, a meaning, and the number of times that it occurs."""
+class DistinctRows:
+    """Each row has a message, a meaning, and the number of times that it occurs."""
 
     message: Labels
     meaning: Labels
@@ -97,14 +97,14 @@ class Rows:
         """An external merge sort, for distances such as Euclidean that may all differ."""
         try:
             with SpooledTemporaryFile(16 * _CELLS_PER_BAND) as file:
-                runs = [
-                    _Run(file, *_summed(self.keys(rows, columns).ravel(), pairs))
+                chunks = [
+                    _SortedChunk(file, *_summed(self.keys(rows, columns).ravel(), pairs))
                     for rows, columns, pairs in self._tiles()
                 ]
-                marks = np.sort(np.concatenate([run.index for run in runs]))
+                marks = np.sort(np.concatenate([chunk.index for chunk in chunks]))
                 edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_LEVEL)
                 for low, high in pairwise([*edges, np.iinfo(np.int64).max]):
-                    parts = zip(*(run.between(low, high) for run in runs), strict=True)
+                    parts = zip(*(chunk.between(low, high) for chunk in chunks), strict=True)
                     yield Cells.of(*_summed(*map(np.concatenate, parts)))
         except OSError as error:
             raise SignalryError(
@@ -113,7 +113,7 @@ class Rows:
             ) from error
 
 
-class _Run:
+class _SortedChunk:
     """Sorted keys and their counts, at the end of a file."""
 
     def __init__(self, file: SpooledTemporaryFile[bytes], keys: Labels, counts: Floats) -> None:

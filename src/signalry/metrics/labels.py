@@ -23,10 +23,13 @@ class UndefinedError(SignalryError):
 
 
 class Coded(NamedTuple):
-    """A column, as each row's index among the distinct rows. Metrics take it as it is."""
+    """A column, as each row's index among the distinct rows. Metrics accept it as a column."""
 
     labels: Labels
     distinct: list[Any]
+
+    def rows(self) -> list[Any]:
+        return list(map(self.distinct.__getitem__, self.labels.tolist()))
 
     def take(self, rows: NDArray[Any]) -> "Coded":
         used, labels = np.unique(self.labels[rows], return_inverse=True)

@@ -1,4 +1,4 @@
-"""How sure a topsim is. Pairs that share a row are dependent, so rows are what is resampled."""
+"""Topsim's bootstrap and Mantel test. They resample rows, since pairs are not independent."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from scipy.sparse import csr_array
 
-from signalry.metrics.histogram import Cells, Rows, correlation, midranks
+from signalry.metrics.histogram import Cells, DistinctRows, correlation, midranks
 from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
 _NUMBERS_PER_BATCH = 2**21
@@ -14,9 +14,9 @@ _STRIP = 64  # rows of a shuffled matrix that stay in the cache
 
 
 class Sample:
-    """Few enough rows to keep the cell of every pair in memory."""
+    """A sample of rows, small enough to keep the histogram cell of every pair in memory."""
 
-    def __init__(self, rows: Rows, chosen: Labels, *, ranked: bool) -> None:
+    def __init__(self, rows: DistinctRows, chosen: Labels, *, ranked: bool) -> None:
         self._size, self._ranked, self._levels = len(chosen), ranked, rows.message_levels
         self._pairs = np.triu_indices(self._size, 1)
         keys = rows.keys(chosen, chosen)[self._pairs]
@@ -45,7 +45,7 @@ class Sample:
         strips = [meaning[start : start + _STRIP, start:].copy() for start in starts]
 
         def product(order: Labels) -> float:
-            """A shuffle changes neither mean nor spread, so the sum of products decides."""
+            """A shuffle changes neither mean nor spread, so sums of products can be compared."""
             shuffled = (message[order[s : s + _STRIP]].take(order[s:], axis=1) for s in starts)
             return sum(map(dot, strips, shuffled))
 

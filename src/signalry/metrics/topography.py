@@ -8,7 +8,7 @@ import numpy as np
 
 from signalry.core import SignalryError
 from signalry.metrics.distances import MeaningDistance, edit_distance, meaning_distance
-from signalry.metrics.histogram import Rows, correlation
+from signalry.metrics.histogram import DistinctRows, correlation
 from signalry.metrics.labels import (
     Coded,
     Column,
@@ -24,22 +24,22 @@ MAX_ROWS = 40_000
 MAX_SORTED_ROWS = 20_000
 MAX_RESAMPLED_ROWS = 1_000
 MAX_RESAMPLES = 100_000
-_WORD = 64  # symbols that rapidfuzz compares at once; longer messages cost the square
+_BLOCK = 64  # symbols that rapidfuzz compares at once; longer messages cost the square
 
 
 @dataclass(frozen=True)
 class TopsimSummary:
-    """A topsim, what it rests on, and how sure it is."""
+    """A topsim, with its sample size, confidence interval and p-value."""
 
     value: float
     rows: int
-    """How many rows `value` rests on."""
+    """How many rows `value` was computed from."""
     exact: bool
     """False if those are a random sample of the rows given."""
     interval: tuple[float, float] | None = None
     """The 95% bootstrap interval."""
     p_value: float | None = None
-    """Of the one-sided Mantel test against no relation between messages and meanings."""
+    """From the one-sided Mantel test against no relation between messages and meanings."""
     resampled_rows: int = 0
     """How many rows the bootstrap and the Mantel test used."""
     undefined: dict[str, str] = field(default_factory=dict)
@@ -59,45 +59,27 @@ def topsim(
 ) -> float:
     """The correlation between message distance and meaning distance, over all pairs of rows.
 
-    Parameters
-    ----------
-    messages, meanings : columns of equal length
     distance : between meanings. "hamming", "euclidean" or "cosine" for rows of attributes;
         "edit" for sequences, over their mean length; "hausdorff" for sets of rows of
         attributes, under Hamming distance; a symmetric function of two meanings; or a square
         matrix, whose row numbers the meanings then are
-    eos : the end mark, if the messages have one
     edit_scale : message distance is Levenshtein's, over the "mean" of the two lengths, over
         the "longer" one, or over "none". Two empty messages are 0 apart
     method : "spearman", with average ranks for ties, or "pearson"
     max_rows : the most distinct rows for an exact result. Of more, this many rows are sampled,
         with a warning. By default 40,000, or 20,000 where meaning distances take so many values
         that they must be sorted; fewer in proportion as messages average over 64 symbols
-    seed : decides that sample
+    seed : the random seed for that sample
 
-    Returns
-    -------
-    From -1 to 1, where nearer meanings always have nearer messages. It has no unit.
+    It is from -1 to 1, where nearer meanings always have nearer messages. It has no unit.
 
-    Examples
-    --------
     >>> meanings = [[0, 0], [0, 1], [1, 0], [1, 1]]
     >>> topsim([[1, 3], [1, 4], [2, 3], [2, 4]], meanings)
     1.0
     >>> round(topsim([[1], [1, 2], [3], [3, 2, 2, 2]], meanings), 4)
     0.8402
     """
-    summary = topsim_summary(
-        messages,
-        meanings,
-        distance=distance,
-        eos=eos,
-        edit_scale=edit_scale,
-        method=method,
-        max_rows=max_rows,
-        seed=seed,
-        resamples=0,
-    )
+    summary = topsim_summary(**locals(), resamples=0)  # it takes all the same arguments
     if not summary.exact:
         warnings.warn(
             f"topsim used a sample of {summary.rows:,} rows (seed {seed}); raise max_rows for "
@@ -124,28 +106,24 @@ def topsim_summary(
     Both use at most 1,000 rows, chosen at random. The interval's width is then scaled by the
     square root of 1,000 over the number of rows; the test stays valid, but has less power.
 
-    Parameters
-    ----------
     resamples : how many bootstrap draws, and how many permutations; 0 for neither
-    seed : decides every draw
+    seed : the random seed for every draw
 
     The others are those of `topsim`.
 
-    Examples
-    --------
     >>> meanings = [(a, b) for a in range(5) for b in range(5)]
     >>> summary = topsim_summary([(a, 5 + b) for a, b in meanings], meanings, resamples=99)
     >>> summary.value, summary.interval, summary.p_value
     (1.0, (1.0, 1.0), 0.01)
     """
     ranked = choose("method", method, METHODS)
-    check_sizes(max_rows=max_rows, seed=seed, resamples=resamples)
+    check_sizes(max_rows, seed, resamples)
     said, meant = code(messages, eos), code(meanings)
     given = len(said.labels)
     if given == len(meant.labels) < 3:
         raise UndefinedError("it needs at least three messages")
     rng = np.random.default_rng(seed)
-    rows = Rows(
+    rows = DistinctRows(
         *count_pairs(said.labels, meant.labels),
         edit_distance(said.distinct, edit_scale),
         meaning_distance(meant.distinct, distance),
@@ -164,7 +142,7 @@ def topsim_summary(
         return replace(summary, undefined=dict.fromkeys(("interval", "p_value"), str(reason)))
 
 
-def check_sizes(*, max_rows: int | None, seed: int, resamples: int) -> None:
+def check_sizes(max_rows: int | None, seed: int, resamples: int) -> None:
     if max_rows is not None and max_rows < 3:
         raise SignalryError(f"max_rows = {max_rows}: it should be 3 or more")
     if seed < 0:
@@ -173,13 +151,19 @@ def check_sizes(*, max_rows: int | None, seed: int, resamples: int) -> None:
         raise SignalryError(f"resamples = {resamples}: it should be from 0 to {MAX_RESAMPLES:,}")
 
 
-def _default_limit(rows: Rows, said: Coded) -> int:
+def _default_limit(rows: DistinctRows, said: Coded) -> int:
     length = sum(map(len, sequences(said.distinct))) / len(said.distinct)
-    return int((MAX_ROWS if rows.has_few_levels else MAX_SORTED_ROWS) * _WORD / max(length, _WORD))
+    return int(
+        (MAX_ROWS if rows.has_few_levels else MAX_SORTED_ROWS) * _BLOCK / max(length, _BLOCK)
+    )
 
 
 def _with_uncertainty(
-    summary: TopsimSummary, rows: Rows, ranked: bool, resamples: int, rng: np.random.Generator
+    summary: TopsimSummary,
+    rows: DistinctRows,
+    ranked: bool,
+    resamples: int,
+    rng: np.random.Generator,
 ) -> TopsimSummary:
     if not resamples:
         raise UndefinedError("resamples is 0")

@@ -12,13 +12,6 @@ from signalry.metrics.labels import Column, UndefinedError, code, sequences
 def message_length(messages: Column, *, eos: Hashable | None = None) -> float:
     """The mean number of symbols in a message, without its end mark.
 
-    Parameters
-    ----------
-    messages : a column of messages
-    eos : the end mark, if the messages have one
-
-    Examples
-    --------
     >>> message_length([[4, 0, 7], [4, 5, 0]], eos=0)
     1.5
     """
@@ -31,13 +24,6 @@ def message_length(messages: Column, *, eos: Hashable | None = None) -> float:
 def vocabulary_use(messages: Column, *, eos: Hashable | None = None) -> dict[Any, int]:
     """How often each symbol occurs, the commonest first. Its length is the vocabulary in use.
 
-    Parameters
-    ----------
-    messages : a column of messages
-    eos : the end mark, if the messages have one
-
-    Examples
-    --------
     >>> vocabulary_use([[4, 0, 7], [4, 5, 0]], eos=0)
     {4: 2, 5: 1}
     """
@@ -47,3 +33,15 @@ def vocabulary_use(messages: Column, *, eos: Hashable | None = None) -> dict[Any
         for symbol in message:
             counts[symbol] += times
     return dict(counts.most_common())
+
+
+def vocabulary_size(messages: Column) -> int:
+    return len({symbol for message in sequences(code(messages).distinct) for symbol in message})
+
+
+def row_count(column: Column) -> int:
+    return len(code(column).labels)
+
+
+def distinct_count(column: Column) -> int:
+    return len(code(column).distinct)

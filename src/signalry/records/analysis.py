@@ -1,10 +1,31 @@
 """The figures that describe a language. None means undefined: see `undefined`."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+NUMBER_FORMAT = r"^\.\d[f%]$"
+
+
+class Display(BaseModel):
+    """How tables show a metric. Results keep this, so that showing them imports no user's code."""
+
+    title: str
+    format: str = Field(pattern=NUMBER_FORMAT)
+
+    @property
+    def percent(self) -> bool:
+        return self.format.endswith("%")
+
+    @property
+    def digits(self) -> int:
+        return int(self.format[1])
+
+    @property
+    def heading(self) -> str:
+        return self.title + " %" * self.percent
 
 
 class Reading(BaseModel):
-    """How the source was understood."""
+    """How the source was read."""
 
     format: str
     message: str
@@ -15,6 +36,15 @@ class Reading(BaseModel):
     """What a message was split into: numbers, words or letters."""
     eos: int | str | None = None
     keep_tail: bool = False
+
+    @property
+    def summary(self) -> str:
+        ending = "no end mark" if self.eos is None else f"the end mark {self.eos!r}"
+        return (
+            f"{self.format}: {self.symbols} in {self.message!r}, with {ending}"
+            f"{' and its tail kept' if self.keep_tail else ''}; meanings in "
+            f"{', '.join(map(repr, self.meaning)) or 'no column'}"
+        )
 
 
 class Conventions(BaseModel):
@@ -29,16 +59,20 @@ class Conventions(BaseModel):
     resamples: int
     seed: int
 
+    @property
+    def summary(self) -> str:
+        return f"H(M|C) is weighted by {self.weighting}; AMI has the {self.normalizer} normalizer."
+
 
 class TopsimDetails(BaseModel):
     rows: int
-    """How many rows the topsim rests on."""
+    """How many rows the topsim was computed from."""
     exact: bool
     """False if those are a random sample."""
     interval: tuple[float, float] | None
     """The 95% bootstrap interval."""
     p_value: float | None
-    """Of the one-sided Mantel test."""
+    """The p-value of the one-sided Mantel test."""
     resampled_rows: int
     """How many rows the bootstrap and the test used."""
 
@@ -63,8 +97,14 @@ class Figures(BaseModel):
     vocabulary_size: int
     vocabulary: dict[str, int]
     """How often each symbol occurs, the commonest first."""
+    metrics: dict[str, float | None] = {}
+    """The value of each metric that the user added, by name."""
     undefined: dict[str, str]
     """The reason for each figure that is None, by its dotted name."""
+
+    def value(self, name: str) -> float | None:
+        """The value of a built-in or added metric."""
+        return self.metrics[name] if name in self.metrics else getattr(self, name)
 
 
 class Analysis(Figures):
@@ -74,5 +114,7 @@ class Analysis(Figures):
     source: str
     reading: Reading
     conventions: Conventions
+    displays: dict[str, Display] = {}
+    """The title and format of each metric that the user added."""
     notes: list[str]
     """What a reader of the figures should know."""

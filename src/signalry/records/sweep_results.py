@@ -3,12 +3,16 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
 from signalry.core import Format, reading, write
 from signalry.core.spreadsheet import csv_text
+from signalry.records.analysis import Display
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = Format("sweep", 1)
 SUFFIX = ".sweep.json"
@@ -19,7 +23,7 @@ Value = bool | int | float | str | None
 Condition = dict[str, Value]
 
 
-class Row(BaseModel):
+class SweepRow(BaseModel):
     """One measure in one condition, over its seeds."""
 
     condition: Condition
@@ -40,20 +44,20 @@ class Trend(BaseModel):
 
     along: str
     condition: Condition
-    """What is held fixed."""
+    """The settings that are held fixed."""
     measure: str
     n: int
     rho: float | None
     p: float | None
-    """Two-sided: over all orders of a few runs, or else by the t approximation."""
+    """Two-sided. An exact permutation test for a few runs, and the t approximation for more."""
     undefined: str | None
 
 
-class Member(BaseModel):
+class SweepRun(BaseModel):
     """A run or study of a sweep."""
 
     path: str
-    """From the sweep's folder."""
+    """Relative to the sweep's folder."""
     settings: Condition
     status: Literal["finished", "unfinished", "failed"]
     error: str | None
@@ -63,15 +67,17 @@ class SweepResults(BaseModel):
     name: str
     command: Command
     settings: dict[str, Any]
-    """Those that were given to all its runs."""
+    """The settings that all its runs share."""
     partner: str | None
-    """Who the systems of studies played with: simulated."""
-    table: list[Row]
+    """Who the systems played with: "simulated" for studies, and None for runs."""
+    table: list[SweepRow]
     trends: list[Trend]
-    runs: list[Member]
+    runs: list[SweepRun]
+    displays: dict[str, Display] = {}
+    """The title and format of each metric that the user added."""
 
     @property
-    def failed(self) -> list[Member]:
+    def failed(self) -> list[SweepRun]:
         return [run for run in self.runs if run.status == "failed"]
 
     @property
@@ -80,34 +86,32 @@ class SweepResults(BaseModel):
         return list(self.table[0].condition)
 
     def csv(self) -> str:
+        rows = self._tidy_rows()
+        return csv_text([rows[0], *(row.values() for row in rows)])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The table as in its CSV file, with a row for each condition and measure."""
+        import pandas as pd
+
+        return pd.DataFrame(self._tidy_rows()).astype({"mean": float, "sd": float})
+
+    def _tidy_rows(self) -> list[dict[str, Any]]:
         partner = {"partner": self.partner} if self.partner else {}
-        rows = [
+        return [
             row.condition | partner | row.model_dump(exclude={"condition", "values"})
             for row in self.table
         ]
-        return csv_text([rows[0], *(row.values() for row in rows)])
 
 
-Entry = TypeVar("Entry", Row, Trend)
+RowOrTrend = TypeVar("RowOrTrend", SweepRow, Trend)
 
 
-def by_condition(rows: Iterable[Entry]) -> list[tuple[Condition, dict[str, Entry]]]:
+def by_condition(rows: Iterable[RowOrTrend]) -> list[tuple[Condition, dict[str, RowOrTrend]]]:
     """The wide form of tidy rows: each condition with its rows, by measure."""
-    wide: dict[str, tuple[Condition, dict[str, Entry]]] = {}
+    wide: dict[str, tuple[Condition, dict[str, RowOrTrend]]] = {}
     for row in rows:
         wide.setdefault(repr(row.condition), (row.condition, {}))[1][row.measure] = row
     return list(wide.values())
-
-
-def is_accuracy(measure: str) -> bool:
-    return measure.startswith("accuracy.") or measure.endswith(("comprehension", "generation"))
-
-
-def heading(measure: str, *, percent: bool = True) -> str:
-    """A measure's name for readers."""
-    words = measure.removeprefix("accuracy.").replace(".", " ").replace("_", " ").capitalize()
-    name = {"entropy": "H(M|C)", "ami": "AMI", "snd": "SND"}.get(measure, words)
-    return name.replace("Held out", "Held-out") + " %" * (percent and is_accuracy(measure))
 
 
 def spelled(value: Value) -> str:

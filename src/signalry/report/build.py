@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from signalry.core import Location, SignalryError, reading, write
+from signalry.experiments.analyze import READING_OPTIONS
 from signalry.experiments.folder import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
@@ -12,14 +14,15 @@ from signalry.records.sweep_results import SUFFIX
 
 MAX_SOURCES = 1000
 
-Source = Location | Run | Study
+ReportSource = Location | Run | Study
 
 
 def report(
-    sources: Source | Iterable[Source],
+    sources: ReportSource | Iterable[ReportSource],
     out: Location,
     *,
     title: str | None = None,
+    metrics: Iterable[Any] | None = None,
     message: str | None = None,
     meaning: str | Sequence[str] | None = None,
     group: str | None = None,
@@ -29,9 +32,10 @@ def report(
     """Writes one self-contained HTML file, and returns its path.
 
     A source is a run, a study, a folder of these, a sweep's NAME.sweep.json, or a corpus file.
-    Runs that differ only in their seeds are averaged. The options after `title` say how to read
-    corpus files, as in `analyze`.
+    Runs that differ only in their seeds are averaged. `metrics` are added to the tables of runs and
+    corpus files, and the options after it say how to read corpus files; see `analyze` for both.
     """
+    options = {name: value for name, value in dict(locals()).items() if name in READING_OPTIONS}
     out = Path(out)
     if out.suffix.lower() not in (".html", ".htm"):
         raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
@@ -42,30 +46,30 @@ def report(
     studies = [path for path in paths if StudyFolder(path).is_one]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
     files = [path for path in paths if not (path.is_dir() or path in sweeps)]
-    options = {
-        "message": message,
-        "meaning": meaning,
-        "group": group,
-        "symbols": symbols,
-        "eos": eos,
-    }
     for name, value in options.items():
         if value is not None and not files:
             raise SignalryError(
                 f"--{name} is for a corpus file, and no source is one; leave it out"
             )
+    from signalry.metrics.loading import load_metrics
     from signalry.report.corpus import corpus_sections
     from signalry.report.page import render
     from signalry.report.runs import run_sections
     from signalry.report.study_games import sections_with_games
     from signalry.report.sweep import sweep_section
 
+    added = load_metrics(metrics, shown=())
+    if added and not (runs or files):
+        raise SignalryError(
+            "--metric is for runs and corpus files, and no source is one; to add a metric to a "
+            "sweep's report, give it to `signalry sweep`"
+        )
     sections = list(map(sweep_section, sweeps))
-    sections += run_sections(runs) if runs else []
+    sections += run_sections(runs, added) if runs else []
     for path in studies:
         sections += sections_with_games(path, path.name * (len(studies) > 1))
     for path in files:
-        sections += corpus_sections(path, path.name * (len(paths) > 1), options)
+        sections += corpus_sections(path, path.name * (len(paths) > 1), options, added)
     counts = {"sweep": len(sweeps), "run": len(runs), "study": len(studies), "file": len(files)}
     plural = {"sweep": "sweeps", "run": "runs", "study": "studies", "file": "files"}
     summary = " and ".join(f"{n} {plural[w] if n > 1 else w}" for w, n in counts.items() if n)
@@ -73,7 +77,7 @@ def report(
     return out
 
 
-def _find(sources: Iterable[Source]) -> list[Path]:
+def _find(sources: Iterable[ReportSource]) -> list[Path]:
     """Each run, study and file once, however often it is named."""
     found: dict[Path, Path] = {}
     for source in sources:

@@ -10,7 +10,9 @@ from signalry.analysis.lexicon import Feature, lexicon
 from signalry.experiments.analyze import analyze, open_language
 from signalry.formats.cells import Meaning
 from signalry.formats.language import Language
-from signalry.records.analysis import Analysis, Figures
+from signalry.metrics.builtin import BUILT_IN
+from signalry.metrics.metric import BOTH, Metric, displays
+from signalry.records.analysis import Analysis, Display, Figures
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts, language
 from signalry.report.charts import Figure
@@ -22,9 +24,11 @@ _MOST_FEATURES = 400
 _NO_MEANING = "(any meaning)"
 
 
-def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[Section]:
+def corpus_sections(
+    path: Path, name: str, reading: Mapping[str, Any], metrics: Sequence[Metric]
+) -> list[Section]:
     """`reading` holds options of `analyze`. `name` is empty where the report has one source."""
-    analysis, rows = analyze(path, **reading), open_language(path, **reading)
+    analysis, rows = analyze(path, metrics=metrics, **reading), open_language(path, **reading)
     members = defaultdict(list)
     for row, group in enumerate(rows.groups or [path.name] * len(rows.messages)):
         members[group].append(row)
@@ -50,9 +54,10 @@ def corpus_sections(path: Path, name: str, reading: Mapping[str, Any]) -> list[S
         messages.append(language.entropy_spread(languages, range(len(languages))))
         found = {group: _lexicon(rows, own) for group, own in detailed.items()}
         lexicons = [*preface, *language.lexicon_blocks(found)]
+    about = " ".join([f"{path.name} was read as {analysis.reading.summary}.", *analysis.notes])
     suffix = f": {name}" if name else ""
     return [
-        Section(f"Measures{suffix}", [_about(path, analysis), *_tables(analysis)]),
+        Section(f"Measures{suffix}", [about, *_tables(analysis)]),
         Section(f"Messages{suffix}", messages + _symbol_use(analysis)),
         Section(f"Lexicon{suffix}", lexicons),
     ]
@@ -63,16 +68,6 @@ def _name(meaning: Meaning, rows: Language) -> str:
     return (" " if phrase else ", ").join(map(str, meaning))
 
 
-def _about(path: Path, analysis: Analysis) -> str:
-    reading = analysis.reading
-    ending = "no end mark" if reading.eos is None else f"the end mark {reading.eos}"
-    read = (
-        f"{path.name} was read as {reading.format}: {reading.symbols} in {reading.message}, with "
-        f"{ending}, and meanings in {', '.join(reading.meaning) or 'no column'}."
-    )
-    return " ".join([read, *analysis.notes])
-
-
 def _tables(analysis: Analysis) -> Iterator[Table]:
     parts: list[tuple[str, Figures]] = [("all rows", analysis), *analysis.groups.items()]
     label, conventions = analysis.reading.group or "Part", analysis.conventions
@@ -81,40 +76,26 @@ def _tables(analysis: Analysis) -> Iterator[Table]:
         pairs = [pair for _, one in parts for pair in one.undefined.items()]
         return reasons([(key, why) for key, why in pairs if key.startswith(keys)])
 
-    def table(title: str, caption: str, columns: dict[str, tuple[str, int]]) -> Table:
+    def table(title: str, caption: str, shown: Mapping[str, Display], prefix: str = "") -> Table:
         rows: list[list[Cell]] = [
-            [name, *(number(getattr(one, key), digits) for key, (_, digits) in columns.items())]
+            [name, *(Number.of(display, one.value(key)) for key, display in shown.items())]
             for name, one in parts
         ]
-        return Table(
-            title, caption, [label, *(c for c, _ in columns.values())], rows, notes(*columns)
-        )
+        columns = [label, *(display.heading for display in shown.values())]
+        return Table(title, caption, columns, rows, notes(*(prefix + key for key in shown)))
 
-    yield table(
-        "Size of the language",
-        f"Messages and meanings are counted once each. Entropies are in {conventions.unit}.",
-        {
-            "rows": ("Rows", 0),
-            "distinct_messages": ("Messages", 0),
-            "distinct_meanings": ("Meanings", 0),
-            "vocabulary_size": ("Symbols", 0),
-            "message_length": ("Mean length", 2),
-            "message_entropy": ("H(M)", 2),
-            "meaning_entropy": ("H(C)", 2),
-        },
-    )
+    sizes = displays(metric for metric in BUILT_IN.values() if metric.needs != BOTH)
+    for display in sizes.values():
+        display.format = f".{min(display.digits, 2)}f"
+    yield table("Size of the language", f"Entropies are in {conventions.unit}.", sizes)
     yield table(
         "Consistency and disentanglement",
-        f"H(M|C) is weighted by {conventions.weighting}, and AMI has the "
-        f"{conventions.normalizer} normaliser.",
-        {
-            "entropy": ("H(M|C)", 3),
-            "mutual_information": ("Mutual information", 3),
-            "ami": ("AMI", 3),
-            "posdis": ("Posdis", 3),
-            "bosdis": ("Bosdis", 3),
-        },
+        conventions.summary,
+        displays(metric for metric in BUILT_IN.values() if metric.needs == BOTH),
     )
+    if analysis.displays:
+        caption = "Each is computed from all the messages of its row."
+        yield table("Added metrics", caption, analysis.displays, "metrics.")
     rows: list[list[Cell]] = []
     for name, one in parts:
         for distance, value in one.topsim.items():
@@ -160,7 +141,7 @@ def _lexicon(rows: Language, own: Sequence[int]) -> Lexicon:
     columns = rows.reading.meaning
     phrases = len(columns) == 1 and all(isinstance(v, str) for one in distinct for v in one)
     if phrases or len(sizes) > 1:  # a word or member means the same wherever it stands
-        features = {meaning: list(_members(meaning)) for meaning in distinct}
+        features = {meaning: list(_words(meaning)) for meaning in distinct}
     else:
         if {len(columns)} != sizes:
             columns = [f"{columns[0]} {place + 1}" for place in range(max(sizes))]
@@ -173,8 +154,8 @@ def _lexicon(rows: Language, own: Sequence[int]) -> Lexicon:
     return found
 
 
-def _members(meaning: Meaning) -> Iterator[Feature]:
-    """Its words. In a formula, "not red" is no mention of red."""
+def _words(meaning: Meaning) -> Iterator[Feature]:
+    """The words of a meaning. In a formula, "not red" is one feature, distinct from "red"."""
     words = [
         word
         for value in meaning

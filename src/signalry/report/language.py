@@ -2,10 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from math import log
-from typing import ClassVar
 
 from signalry.formats.cells import Message
 from signalry.records.lexicon import Lexicon
@@ -13,7 +11,7 @@ from signalry.report import charts
 from signalry.report.charts import Figure, Json, label, short
 from signalry.report.tables import Cell, Number, Table, reasons
 
-Language = dict[str, list[Message]]  # the messages for each meaning
+ByMeaning = dict[str, list[Message]]
 
 MAX_LANGUAGES = 6  # whose messages are drawn; all have their figures in the tables
 SUNBURST_MESSAGES = 300  # as in Mu & Goodman's Figure 4
@@ -26,25 +24,20 @@ _LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 42, 3
 _LISTED_SYMBOLS = 3
 
 
-@dataclass
-class Sunbursts:
+class Sunbursts(Figure):
     """A figure that the page draws for whichever meaning the reader chooses."""
 
-    kind: ClassVar[str] = "sunbursts"
-    title: str
-    caption: str
-    plot: Json
-    notes: list[str] = field(default_factory=list)
+    kind = "sunbursts"
 
 
-def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> Language:
+def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeaning:
     language = defaultdict(list)
     for message, meaning in zip(messages, meanings, strict=True):
         language[meaning].append(message)
     return dict(language)
 
 
-def sunbursts(languages: dict[str, Language], *, first: str | None = None) -> Sunbursts:
+def sunbursts(languages: dict[str, ByMeaning], *, first: str | None = None) -> Sunbursts:
     sizes: Counter[str] = Counter()
     for language in languages.values():
         sizes.update({meaning: len(said) for meaning, said in language.items()})
@@ -97,7 +90,7 @@ def _entropy(said: list[Message]) -> float:
     )
 
 
-def entropy_spread(languages: dict[str, Language], styles: Sequence[int]) -> Figure | str:
+def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Figure | str:
     if all(len(set(said)) == 1 for language in languages.values() for said in language.values()):
         return "Each meaning has one message, so the entropy of each is 0."
     traces = []
@@ -154,7 +147,7 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
         "The strongest symbols for each feature",
         "Phi is the correlation between a meaning having the feature and its message having the "
         "symbol at that position. The last columns give how many messages have it there, with the "
-        "feature and without. A pair must meet three times to be listed.",
+        "feature and without. A pair must occur together three times to be listed.",
         ["Language", "Feature", "Symbol", "Position", "Phi", "With %", "Without %"],
         rows,
         notes,
@@ -230,7 +223,7 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
         plot["layout"]["width"] = min(charts.WIDTH, 180 + labels + 19 * max(len(ticks[0]), 8))
     caption = (
         "Darker cells are symbols that go more strongly with a feature. A digit is the position "
-        "at which the symbol says most; a dark cell without one says as much anywhere."
+        "at which the link is strongest; a dark cell without one is as strong at any position."
     )
     notes = [f"Only the strongest symbols of the first {len(features)} features are drawn."]
     return Figure("Which symbols go with what", caption, plot, notes if cut else [])

@@ -12,10 +12,9 @@ from plotly.offline import get_plotlyjs
 
 from signalry.report.charts import Figure
 from signalry.report.games import Games
-from signalry.report.language import Sunbursts
 from signalry.report.tables import Table
 
-Block = Table | Figure | Sunbursts | Games | str  # a string is a paragraph
+Block = Table | Figure | Games | str  # a string is a paragraph
 
 _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from signalry.experiments.folder import RunFolder
 from signalry.experiments.runs.run import Run
+from signalry.metrics import Metric
 from signalry.report import language, scores
 from signalry.report.games import example_games
 from signalry.report.groups import Group, grouped
@@ -16,7 +17,7 @@ _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
 _PAPERS_EXAMPLE = "red and triangle"
 
 
-def run_sections(runs: Sequence[Run]) -> list[Section]:
+def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Section]:
     groups = grouped(runs)
     detailed = groups[: language.MAX_LANGUAGES]
     preface: list[Block] = []
@@ -43,7 +44,7 @@ def run_sections(runs: Sequence[Run]) -> list[Section]:
         found = {group.name: group.runs[0].lexicon() for group in speaking}
         lexicons = [*preface, *language.lexicon_blocks(found)]
     return [
-        Section("Results", [scores.main_table(groups), *scores.acre_blocks(groups)]),
+        Section("Results", [scores.main_table(groups, metrics), *scores.acre_blocks(groups)]),
         Section("Training", scores.training_figures(groups)),
         Section("Concept types", scores.concept_types(groups)),
         Section("Messages", messages),

@@ -5,6 +5,9 @@ from functools import reduce
 from typing import Any
 
 from signalry.experiments.runs.published import TABLE_1
+from signalry.experiments.stored_metrics import of_run
+from signalry.metrics.builtin import stored_display
+from signalry.metrics.metric import Metric, displays
 from signalry.records.acre import SPEAKERS, read_acre
 from signalry.report import charts
 from signalry.report.charts import Figure, Series
@@ -12,30 +15,31 @@ from signalry.report.groups import Group
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, reasons
 
+_PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1
 _SPLITS = {"seen": "Seen concepts", "unseen": "Unseen concepts"}
 
 
-def main_table(groups: Sequence[Group]) -> Table:
-    distances = _distances(groups)
+def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
+    names = [*_PUBLISHED, *(f"topsim.{name}" for name in _distances(groups))]
+    stored = {name: stored_display(name) for name in names}
+    metrics = [metric for metric in metrics if metric.name not in stored]
+    added = displays(metrics)
     rows: list[list[Cell]] = []
     undefined = []
     for group in groups:
-        rows.append(
-            [
-                group.name,
-                Number(len(group.runs), 0),
-                *(group.mean(_at("accuracy", split), percent=True) for split in _SPLITS),
-                group.mean(_at("entropy")),
-                group.mean(_at("ami")),
-                *(group.mean(_at("topsim", name)) for name in distances),
-            ]
-        )
+        measured = [of_run(run.path, metrics) for run in group.runs]
+        means = [
+            *(Number.of(d, *map(_at(*n.split(".", 1)), group.results)) for n, d in stored.items()),
+            *(Number.of(d, *(one.values[n] for one in measured)) for n, d in added.items()),
+        ]
+        rows.append([group.name, Number(len(group.runs), 0), *means])
         undefined += [
             (f"{group.name} {key}", why)
-            for result in group.results
-            for key, why in result.undefined.items()
-            if not key.startswith("accuracy_by_type")
+            for result, extra in zip(group.results, measured, strict=True)
+            for key, why in (result.undefined | extra.undefined).items()
+            if not key.startswith("accuracy_by_type.")
         ]
+    columns = ["Game", "Runs", *(display.heading for display in (stored | added).values())]
     played = {(group.runs[0].config["world"], group.results[0].game) for group in groups}
     for (world, game), published in TABLE_1.items():
         if (world, game) in played:
@@ -44,15 +48,15 @@ def main_table(groups: Sequence[Group]) -> Table:
                 for (mean, deviation), digits in zip(published, (0, 0, 1, 2), strict=True)
             )
             name = f"{game}, published" + f" on {world}" * (len(dict(played)) > 1)
-            rows.append([name, Number(5, 0), *figures, *[""] * len(distances)])
+            row: list[Cell] = [name, Number(5, 0), *figures]
+            rows.append(row + [""] * (len(columns) - len(row)))
     return Table(
         "Accuracy and language",
         "The student's accuracy on seen and unseen concepts, the entropy of messages given "
         "concepts in nats (lower is more consistent), adjusted mutual information, and topographic "
         "similarity on unseen concepts. Means over runs, with the standard deviation in brackets. "
         "Published rows are from Table 1 of Mu & Goodman (2021), with their own models.",
-        ["Game", "Runs", "Seen %", "Unseen %", "H(M|C)", "AMI"]
-        + [f"Topsim {name.title()}" for name in distances],
+        columns,
         rows,
         [*dict.fromkeys(group.key for group in groups if group.key), *reasons(undefined)],
     )

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from signalry.experiments.folder import RunFolder
 from signalry.experiments.runs.run import Run
+from signalry.metrics.builtin import sweep_displays
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
-    Row,
     SweepResults,
+    SweepRow,
     Trend,
     by_condition,
     described,
-    heading,
-    is_accuracy,
     read_sweep,
     spelled,
 )
@@ -25,6 +24,7 @@ from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number, reasons
 
 MAX_LINES = 12  # in one panel; more could not be told apart
+_PANELS = 3  # in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
 
 
@@ -38,12 +38,12 @@ def sweep_section(path: Path) -> Section:
 
 
 def _table(results: SweepResults) -> Table:
-    measures = list(dict.fromkeys(row.measure for row in results.table))
+    shown = sweep_displays(results)
     rows: list[list[Cell]] = []
     for condition, own in by_condition(results.table):
         first = next(iter(own.values()))
         counts = Number(first.n, 0), Number(first.planned, 0)
-        means = (_mean(own[name]) if name in own else None for name in measures)
+        means = (Number.of(shown[m], *own[m].values) if m in own else None for m in shown)
         rows.append([*map(spelled, condition.values()), *counts, *means])
     shared = f" All have {described(results.settings)}." if results.settings else ""
     varied = [name.replace(".", " ") for name in results.columns]  # so that headings can wrap
@@ -51,23 +51,25 @@ def _table(results: SweepResults) -> Table:
     return Table(
         f"Sweep {results.name}",
         f"Means over seeds, with the standard deviation in brackets.{shared}{_partner(results)}",
-        [*varied, "Runs", "Planned", *map(heading, measures)],
+        [*varied, "Runs", "Planned", *(display.heading for display in shown.values())],
         rows,
         failures + _undefined(results.table),
     )
 
 
 def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[Block]:
-    """For runs and set_size, the first is Mu & Goodman's Figure 5."""
+    """Measures against a setting. Topsim against set_size is Mu & Goodman's Figure 5."""
     held = [condition for condition, _ in by_condition(tests)]
     if len(held) > MAX_LINES:
         return [f"No figure against {along} is drawn: it would have over {MAX_LINES} lines."]
+
+    shown = sweep_displays(results)
 
     def lines(measure: str) -> list[charts.Json]:
         series = []
         for style, condition in enumerate(held):
             means = {
-                _place(row, along): _mean(row)
+                _place(row, along): Number.of(shown[measure], *row.values)
                 for row in results.table
                 if row.measure == measure and condition.items() <= row.condition.items()
             }
@@ -75,7 +77,7 @@ def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[
             series.append(Series(name, style, sorted(means.items())))
         return charts.lines(series)
 
-    topsim = [name for name in dict.fromkeys(t.measure for t in tests) if "topsim" in name]
+    topsim = [name for name in shown if name.startswith("topsim.")]
     layouts = {
         "train": {
             "Topographic similarity": topsim,
@@ -83,24 +85,28 @@ def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[
         },
         "learn": {"Accuracy": ["comprehension", "generation"]},
     }
+    added = list(results.displays)
+    panels = [*layouts[results.command].items()]
+    panels += [("Added metrics", added[i : i + _PANELS]) for i in range(0, len(added), _PANELS)]
     places = sorted({_place(row, along) for row in results.table})
     scale = "log" if places[0] > 0 and places[-1] / places[0] >= _WIDE_RANGE else "linear"
     x = charts.axis(charts.label(along), type=scale, tickvals=places)
     caption = "Bars reach one standard deviation over seeds either side of the mean."
     caption += f" A line for each {' and '.join(held[0])}." * bool(held[0]) + _partner(results)
     figures: list[Block] = []
-    for title, measures in layouts[results.command].items():
-        if traces := {heading(name): drawn for name in measures if (drawn := lines(name))}:
+    for title, measures in panels:
+        if traces := {shown[name].heading: drawn for name in measures if (drawn := lines(name))}:
             plot = charts.panels(traces, x, charts.axis(""), height=330, shared=False)
             figures.append(Figure(f"{title} against {along}", caption, plot))
     return figures
 
 
 def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
+    shown = sweep_displays(results)
     rows: list[list[Cell]] = [
         [
             *map(spelled, test.condition.values()),
-            heading(test.measure, percent=False),
+            shown[test.measure].title,
             Number(test.n, 0),
             number(test.rho),
             _p_value(test.p),
@@ -119,7 +125,7 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
 
 
 def _training(results: SweepResults, folder: Path) -> list[Block]:
-    """Among them is Mu & Goodman's Figure 3."""
+    """Training curves. The one of topsim is Mu & Goodman's Figure 3."""
     paths = [folder / run.path for run in results.runs if run.status == "finished"]
     if results.command != "train" or not paths:
         return []
@@ -131,16 +137,12 @@ def _training(results: SweepResults, folder: Path) -> list[Block]:
     return [*scores.training_figures(groups), *dict.fromkeys(g.key for g in groups if g.key)]
 
 
-def _mean(row: Row) -> Number | None:
-    return Number.mean(row.values, percent=is_accuracy(row.measure))
-
-
 def _p_value(p: float | None) -> Number | None:
     """To two significant digits, as far as twelve decimals reach."""
     return None if p is None else Number(p, max(2, 1 - floor(log10(max(p, 1e-11)))))
 
 
-def _place(row: Row, along: str) -> float:
+def _place(row: SweepRow, along: str) -> float:
     return float(row.condition[along] or 0)
 
 
@@ -148,5 +150,5 @@ def _partner(results: SweepResults) -> str:
     return f" With {results.partner} partners." if results.partner else ""
 
 
-def _undefined(entries: Sequence[Row | Trend]) -> list[str]:
+def _undefined(entries: Sequence[SweepRow | Trend]) -> list[str]:
     return reasons([(entry.measure, entry.undefined) for entry in entries if entry.undefined])

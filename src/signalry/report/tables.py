@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from typing import ClassVar
 
 from signalry.core.spreadsheet import csv_text
+from signalry.records.analysis import Display
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,20 @@ class Number:
     deviation_digits: int | None = None
 
     @classmethod
-    def mean(cls, values: Sequence[float | None], *, percent: bool = False) -> "Number | None":
-        """Undefined unless every value is defined, so that no run drops out unseen."""
+    def mean(
+        cls, values: Sequence[float | None], *, percent: bool = False, digits: int | None = None
+    ) -> "Number | None":
+        """Undefined unless every value is defined, so that no run is silently left out."""
         known = [value * (100 if percent else 1) for value in values if value is not None]
         if not known or len(known) < len(values):
             return None
-        return cls(fmean(known), 1 if percent else 2, stdev(known) if len(known) > 1 else None)
+        digits = (1 if percent else 2) if digits is None else digits
+        return cls(fmean(known), digits, stdev(known) if len(known) > 1 else None)
+
+    @classmethod
+    def of(cls, display: Display, *values: float | None) -> "Number | None":
+        """A metric's value, or the mean of its values, in its own format."""
+        return cls.mean(values, percent=display.percent, digits=display.digits)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
@@ -125,7 +134,7 @@ def reasons(undefined: Sequence[tuple[str, str]]) -> list[str]:
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # `\\` would take them as its own
+    | {character: f"{{{character}}}" for character in "[]*"}  # or they would be options of `\\`
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",

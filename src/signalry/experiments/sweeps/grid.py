@@ -1,4 +1,4 @@
-"""Reads a sweep's file, and spells out its grid."""
+"""Reads a sweep's file, and lists the runs in its grid."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -36,18 +36,20 @@ class Grid(Settings):
     seeds: list[int] | None = Field(default=None, min_length=1)
     """Each is both the seed and the split seed of a run."""
     settings: dict[str, Any] = Field(default={})
-    """What all runs have."""
+    """The settings that all runs share."""
     grid: dict[str, Any] = Field(default={})
     """A list of values for each setting; every combination is run."""
     cases: list[dict[str, Any]] = Field(default=[])
-    """Settings that vary together; each case meets the whole grid."""
+    """Settings that vary together; each case is combined with every point of the grid."""
     evaluations: list[dict[str, Any]] = Field(default=[], max_length=100)
     """Further tests of each run."""
+    metrics: list[str] = Field(default=[])
+    """Further metrics for the table, each a built-in's name or "module:Class"."""
 
     @model_validator(mode="after")
-    def _is_possible(self) -> Self:
+    def _check(self) -> Self:
         for table in (self.settings, self.grid, *self.cases, *self.evaluations):
-            for key in table.keys() & {"seeds", "command"}:
+            for key in table.keys() & {"seeds", "command", "metrics"}:
                 raise ValueError(f"{key} belongs at the top of the file, above any [table]")
         for key, values in flatten(self.grid).items():
             if not (isinstance(values, list) and values):
@@ -69,7 +71,7 @@ class Grid(Settings):
             raise ValueError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}")
         for key in self.varied:
             if key in ("device", "threads"):
-                raise ValueError(f"{key} does not tell runs apart; put it under [settings]")
+                raise ValueError(f"{key} cannot be varied; put it under [settings]")
         return self
 
     @property
@@ -77,7 +79,7 @@ class Grid(Settings):
         return list(dict.fromkeys(key for axis in self._axes() for point in axis for key in point))
 
     def points(self) -> list[Flat]:
-        """What sets each run apart."""
+        """The varied settings of each run."""
         return [
             {key: value for part in parts for key, value in part.items()}
             for parts in product(*self._axes())
@@ -115,6 +117,6 @@ def read_grid(path: Path, seeds: Sequence[int] | None) -> Grid:
                     f"{path}: unknown key {key!r:.60}; a sweep has {', '.join(Grid.model_fields)}. "
                     "A run's settings go under [settings] or [grid]"
                 )
-        return parse(Grid, values | ({} if seeds is None else {"seeds": list(seeds)}), str(path))
+        return parse(Grid, values | ({} if seeds is None else {"seeds": seeds}), str(path))
     except RecursionError:
         raise SignalryError(f"{path}: its tables are nested too deeply") from None

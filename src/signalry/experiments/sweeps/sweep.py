@@ -1,17 +1,18 @@
-"""Sweeps, as Python users meet them. Only their workers load torch."""
+"""The `sweep` function. Only its workers import torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, reading, showing_progress
+from signalry.core.settings import python_number
 from signalry.experiments.folder import RunFolder, StudyFolder
 from signalry.experiments.sweeps.cluster import RayWorkers
 from signalry.experiments.sweeps.dispatch import carry_out, jobs_for
+from signalry.experiments.sweeps.grid import find, read_grid
 from signalry.experiments.sweeps.local import LocalWorkers
 from signalry.experiments.sweeps.plan import make_plan
-from signalry.experiments.sweeps.table import tabulate
 from signalry.experiments.tracking import check_tracker
 from signalry.records.sweep_results import SUFFIX, SweepResults, write_sweep
 
@@ -22,7 +23,8 @@ def sweep(
     file: Location,
     out: Location,
     *,
-    seeds: Sequence[int] | None = None,
+    seeds: Iterable[int] | None = None,
+    metrics: Iterable[Any] | None = None,
     workers: int | None = None,
     ray: str | None = None,
     runs_per_gpu: int = 1,
@@ -31,14 +33,21 @@ def sweep(
     progress: bool = False,
     **settings: Any,
 ) -> SweepResults:
-    """Carries out the grid in `file`, or the shipped sweep of that name, in the folder `out`.
+    """Runs the grid in `file`, or the shipped sweep of that name, in the folder `out`.
 
-    Runs that are finished there, by any sweep, are kept, and unfinished ones go on. A run that
-    fails does not raise: it is in the result's `failed`, and counts against `planned` in the table.
+    Runs that any sweep has finished there are kept, and unfinished ones resume. A run that fails
+    does not raise: it is in the result's `failed`, and counts against `planned` in the table.
 
-    `seeds` and `settings` win over the file's. The work is done by `workers` processes here, or
-    on the cluster whose address is `ray`. With `dry_run`, nothing is run or written.
+    `seeds` and `settings` replace the file's. `metrics`, as in `analyze`, are added to the file's;
+    they are computed from stored messages, so adding one retrains nothing. The work is done by
+    `workers` processes here, or on the cluster whose address is `ray`. With `dry_run`, nothing is
+    run or written.
     """
+    from signalry.experiments.sweeps.table import stored_measures, tabulate  # SciPy is slow to load
+    from signalry.metrics.loading import load_metrics
+
+    workers, runs_per_gpu, settings = python_number((workers, runs_per_gpu, settings))
+    seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
     for name, count in (("workers", workers), ("runs_per_gpu", runs_per_gpu)):
         if count is not None and not 1 <= count <= MAX_WORKERS:
             raise SignalryError(f"{name} = {count}: it should be from 1 to {MAX_WORKERS:,}")
@@ -46,18 +55,19 @@ def sweep(
         raise SignalryError("--workers is for this machine; with --ray, the cluster's size decides")
     check_tracker(log)
     plan = make_plan(file, _checked(Path(out)), seeds, settings)
+    added = load_metrics(read_grid(find(file), seeds).metrics, metrics, shown=stored_measures(plan))
     if dry_run:
-        return tabulate(plan, {})
+        return tabulate(plan, {}, added)
     failures = {}
     if jobs := jobs_for(plan, log):
-        crew = (
+        pool = (
             LocalWorkers(jobs, workers, runs_per_gpu)
             if ray is None
             else RayWorkers(jobs, ray, runs_per_gpu, plan.out)
         )
-        with showing_progress(progress), closing(crew):
-            failures = carry_out(plan, jobs, crew)
-    results = tabulate(plan, failures)
+        with showing_progress(progress), closing(pool):
+            failures = carry_out(plan, jobs, pool)
+    results = tabulate(plan, failures, added)
     write_sweep(plan.out / (plan.name + SUFFIX), results)
     return results
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from math import factorial
 from typing import Any
 
-from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, Row, Trend
+from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, SweepRow, Trend
 
 _FEWEST_RUNS = 3
 
 
-def trends(table: Sequence[Row], varied: Sequence[str]) -> list[Trend]:
+def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
     def count(*keys: str) -> int:
         return len({tuple(row.condition[key] for key in keys) for row in table})
 
@@ -20,7 +20,7 @@ def trends(table: Sequence[Row], varied: Sequence[str]) -> list[Trend]:
         tied = [key for key in numeric if count(key) == count(along) == count(key, along)]
         if tied[0] != along:
             continue
-        lines: dict[str, list[Row]] = {}
+        lines: dict[str, list[SweepRow]] = {}
         for row in table:
             held = [value for key, value in row.condition.items() if key not in tied]
             lines.setdefault(repr([held, row.measure]), []).append(row)
@@ -28,7 +28,7 @@ def trends(table: Sequence[Row], varied: Sequence[str]) -> list[Trend]:
     return found
 
 
-def _trend(rows: Sequence[Row], along: str, tied: Sequence[str]) -> Trend:
+def _trend(rows: Sequence[SweepRow], along: str, tied: Sequence[str]) -> Trend:
     settings = [row.condition[along] for row in rows for _ in row.values]
     values = [value for row in rows for value in row.values]
     result: dict[str, Any] = dict.fromkeys(["rho", "p", "undefined"])
@@ -45,7 +45,7 @@ def _trend(rows: Sequence[Row], along: str, tied: Sequence[str]) -> Trend:
 
 
 def _spearman(settings: Sequence[Any], values: Sequence[Any]) -> tuple[float, float]:
-    """The t approximation alone gives p = 0 to any three runs that are in order."""
+    """Exact for a few runs, because the t approximation gives p = 0 to any three in order."""
     from scipy.stats import PermutationMethod, pearsonr, rankdata
 
     orders = factorial(len(values))
