@@ -114,7 +114,7 @@ def test_a_bootstrap_draw_is_the_topsim_of_its_rows(method):
         distances.edit_distance(said.distinct),
         distances.meaning_distance(meant.distinct, "hamming"),
     )
-    rows = histogram.Rows(said.labels, meant.labels, np.ones(15, int), *between)
+    rows = histogram.DistinctRows(said.labels, meant.labels, np.ones(15, int), *between)
     sample = Sample(rows, np.arange(15), ranked=method == "spearman")
     both = list(zip(messages, meanings, strict=True))
     expected = [
