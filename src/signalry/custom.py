@@ -8,6 +8,7 @@ from signalry.games.game import Game
 from signalry.games.player import Player
 from signalry.learning.callbacks import Callback, State
 from signalry.learning.objectives import Batch, Objective
+from signalry.metrics import Metric
 from signalry.worlds.item import Item
 from signalry.worlds.world import World
 
@@ -17,6 +18,7 @@ __all__ = [
     "Encoder",
     "Game",
     "Item",
+    "Metric",
     "Objective",
     "Player",
     "State",

@@ -14,7 +14,7 @@ from signalry.core import SignalryError, merge
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 TestGames = Annotated[int | None, typer.Option(help="How many games to measure accuracy on.")]
-Data = Annotated[Path | None, typer.Option(help="The world's folder, archive or table.")]
+Data = Annotated[Path | None, typer.Option(help="The world's data: a folder, archive or table.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
@@ -24,10 +24,10 @@ Resume = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace what was trained in the folder.")
 ]
-Log = Annotated[str | None, typer.Option(help="Also log to tensorboard or wandb.")]
+Log = Annotated[str | None, typer.Option(help="Also log figures to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Any setting, as in channel.kind=reinforce."),
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as channel.length=3."),
 ]
 
 
@@ -50,19 +50,6 @@ SeedGames = Annotated[
     Path | None, typer.Option(help="People's real games, to take the seed trials from.")
 ]
 
-
-# How to read a file of messages.
-Message = Annotated[str | None, typer.Option(metavar="COL", help="The column of messages.")]
-Meaning = Annotated[
-    list[str] | None, typer.Option(metavar="COL[,COL...]", help="The columns of meanings.")
-]
-Group = Annotated[
-    str | None, typer.Option(metavar="COL", help="Also measure each value of this column.")
-]
-Symbols = Annotated[str | None, typer.Option(help="Split messages into numbers, words or letters.")]
-EndMark = Annotated[
-    str | None, typer.Option(metavar="SYMBOL", help="The symbol that ends a message.")
-]
 
 # Arguments of the Python calls, which `--set` must not reach.
 _NOT_SETTINGS = {"out", "config", "resume", "overwrite", "log", "progress"}

@@ -71,9 +71,15 @@ class Study(Experiment[StudyFolder]):
         return results
 
     def _rows(self) -> Iterator[dict[str, Any]]:
-        for name, system in self.results.systems.items():
+        results = self.results
+        for name, system in results.systems.items():
             for row in system.rounds:
-                yield {"system": name} | row.model_dump(exclude=set(Rates.model_fields))
+                logged = (
+                    {"logged": results.logged[row.round - 1]}
+                    if 0 < row.round <= len(results.logged)
+                    else {}
+                )
+                yield {"system": name} | row.model_dump(exclude=set(Rates.model_fields)) | logged
 
     def _add_mauve(self, results: StudyResults, model: str) -> None:
         if not self._config.traits.crowd_descriptions and results.partner != HUMAN:
