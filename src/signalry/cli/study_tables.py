@@ -2,9 +2,8 @@
 
 from signalry.cli.tables import figure, new_table, percent, show_table
 from signalry.records.live import Round
-from signalry.records.study_results import HUMAN, Rates, RoundResults, StudyResults
+from signalry.records.study_results import HUMAN, Rates, StudyResults
 
-Rows = list[tuple[str, RoundResults]]
 _ROLES = ("comprehension", "generation")
 
 
@@ -13,10 +12,11 @@ def show_study(results: StudyResults, *, json: bool = False, brief: bool = False
         print(results.model_dump_json(indent=2))
         return
     for part in results.by_partner():
-        rows = [(name, row) for name, system in part.systems.items() for row in system.rounds]
-        (_show_with_people if part.partner == HUMAN else _show_simulated)(part, rows)
-        if rows and not brief:
-            _show_language(part, rows)
+        (_show_with_people if part.partner == HUMAN else _show_simulated)(part)
+        if part.has_by_picture:
+            _show_by_picture(part)
+        if part.rows and not brief:
+            _show_language(part)
             _show_human_games(part)
 
 
@@ -36,28 +36,28 @@ def show_round(round: Round, *, json: bool) -> None:
             print(f"{one.check.candidate} was not deployed: {one.check.fault}.")
 
 
-def _show_simulated(results: StudyResults, rows: Rows) -> None:
+def _show_simulated(results: StudyResults) -> None:
     table = new_table("System", "Round", "Comprehension", "Generation", "Fresh", "Held out")
-    for name, row in rows:
+    for name, row in results.rows:
         played = (_with_interval(row, role) for role in _ROLES)
         held_out = f"{percent(row.held_out_comprehension)} / {percent(row.held_out_generation)}"
         table.add_row(name, str(row.round), *played, percent(row.fresh_comprehension), held_out)
     show_table(f"Accuracy in % (95% interval) on {results.world}, with a simulated partner", table)
     _explain_sets(results)
-    unseen = "items" if results.game == "ref" else "concepts and items"
+    unseen = "concepts and items" if results.many_picks else "items"
     print(
-        "Fresh: comprehension of descriptions that are kept out of play.\n"
-        f"Held out: both roles, on {unseen} that are never trained on.\n"
+        "Fresh: comprehension of descriptions that are never used in play.\n"
+        f"Held out: comprehension / generation, on {unseen} that are never trained on.\n"
         f"The simulated partners with each other: {_with_interval(results.partners, 'success')}.\n"
     )
 
 
-def _show_with_people(results: StudyResults, rows: Rows) -> None:
+def _show_with_people(results: StudyResults) -> None:
     def counted(rates: Rates, name: str) -> str:
         return f"{_with_interval(rates, name)} of {rates.trials[name]:,}"
 
     table = new_table("System", "Round", "Comprehension", "Generation", "T/L/E")
-    for name, row in rows:
+    for name, row in results.rows:
         unanswered = "/".join(str(row.count(outcome)) for outcome in ("timeout", "left", "error"))
         table.add_row(name, str(row.round), *(counted(row, role) for role in _ROLES), unanswered)
     title = f"Accuracy in % (95% interval over players) on {results.world}, with people"
@@ -65,26 +65,33 @@ def _show_with_people(results: StudyResults, rows: Rows) -> None:
     _explain_sets(results)
     print(
         "T/L/E: trials that timed out, that a player left, and in which the model failed.\n"
-        "Time-outs count against the accuracy; the other two are not in it.\n"
+        "Time-outs count as failures. The other two are left out of the accuracy.\n"
         f"People with each other: {counted(results.together, 'success')}.\n"
     )
 
 
 def _explain_sets(results: StudyResults) -> None:
-    if results.game != "ref":
-        print(f"A success in the {results.game} game is all the targets, and nothing else.")
+    if results.many_picks:
+        print(f"A success in the {results.game} game is picking exactly the targets.")
 
 
-def _show_language(results: StudyResults, rows: Rows) -> None:
+def _show_by_picture(results: StudyResults) -> None:
+    table = new_table("System", "Round", "Comprehension by picture", "Generation by picture")
+    for name, row in results.rows:
+        figures = (_with_interval(row, f"{role}_by_picture") for role in _ROLES)
+        table.add_row(name, str(row.round), *figures)
+    show_table("Pictures judged rightly in % (95% interval), in the same trials", table)
+    partners = "People" if results.partner == HUMAN else "The simulated partners"
+    together = _with_interval(results.together, "success_by_picture")
+    print(f"{partners} with each other, by picture: {together}.\n")
+
+
+def _show_language(results: StudyResults) -> None:
     table = new_table("System", "Round", "Length", "Vocabulary", "New words", "SND", "MAUVE")
-    for name, row in rows:
-        counts = (str(row.vocabulary), str(row.new_words))
-        table.add_row(
-            name, str(row.round), figure(row.length), *counts, figure(row.snd), figure(row.mauve)
-        )
-    where = (
-        "in play with people" if results.partner == HUMAN else "on the same boards in every round"
-    )
+    for name, row in results.rows:
+        counts = (figure(row.length), str(row.vocabulary), str(row.new_words))
+        table.add_row(name, str(row.round), *counts, figure(row.snd), figure(row.mauve))
+    where = "in play with people" if results.partner == HUMAN else "on the same boards each round"
     show_table(f"Language, {where}", table)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signalry.experiments.people.accuracy import accuracy, by_cell
+from signalry.experiments.people.results import accuracy, by_condition
 from signalry.live.advancing import versions
 from signalry.live.opening import Venue
 from signalry.records.live import Round
@@ -13,16 +13,20 @@ RECENT = 30
 
 def overview(venue: Venue) -> dict[str, Any]:
     store = venue.store
-    rounds, cells = store.rounds(), by_cell(store.tallies())
+    rounds, conditions = store.rounds(), by_condition(store.outcome_counts())
     excluded = store.player_ids(excluded=True)
     told = {"id", "participant", "joined", "code", "played", "score", "ending"}
     told |= {"checks_passed", "checks_failed"}
-    order = sorted(cells, key=lambda cell: (-cell.round, cell.system or "~", cell.role or ""))
+    rows = [
+        {"system": system, "round": round, "role": role} | accuracy(counts)
+        for (round, system, role), counts in conditions.items()
+    ]
+    rows.sort(key=lambda row: (-row["round"], row["system"] or "~", row["role"] or ""))
     return {
         "name": venue.path.resolve().name,
         "rounds": [round.model_dump() for round in rounds],
         "study": _study(venue, rounds),
-        "accuracy": [cell._asdict() | accuracy(cells[cell])._asdict() for cell in order],
+        "accuracy": rows,
         "recent": [_brief(trial) for trial in reversed(store.trials(last=RECENT))],
         "players": [
             player.model_dump(include=told) | {"excluded": player.id in excluded}

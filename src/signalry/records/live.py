@@ -146,8 +146,8 @@ class Round(Record):
     systems: dict[str, Deployment]
 
 
-class Tally(NamedTuple):
-    """How many of one player's, or one pair's, trials ended one way."""
+class OutcomeCount(NamedTuple):
+    """How many of one player's, or one pair's, trials had one outcome."""
 
     system: str | None
     round: int
@@ -156,4 +156,4 @@ class Tally(NamedTuple):
     listener: str | None
     outcome: Outcome
     trials: int
-    credit: float
+    accuracy_sum: float | None  # None where these trials have no accuracy by picture

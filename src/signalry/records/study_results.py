@@ -1,23 +1,34 @@
-"""The figures of a coupled-learning study. None means undefined: see `undefined`."""
+"""The figures of a coupled-learning study. Where one is None, `undefined` says why."""
 
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 SIMULATED, HUMAN = "simulated", "human"
 
 
 class Rates(BaseModel):
-    """Each accuracy of a subclass has an entry, under its own name, in these tables."""
+    """Accuracies, each the share of successes, with details under their names in these tables.
+
+    A figure named `*_by_picture` is the share of pictures judged rightly in the same trials, so
+    it has entries only in `intervals` and `undefined`.
+    """
 
     intervals: dict[str, tuple[float, float]] = {}
-    """95% bootstrap, over trials; for SND, over items; for accuracy with people, over players."""
+    """95% bootstrap intervals. They resample trials; for SND, items; with people, players."""
     trials: dict[str, int] = {}
-    """Denominators: successes, failures and time-outs."""
+    """The denominators, which count successes, failures and time-outs."""
     players: dict[str, int] = {}
     outcomes: dict[str, dict[str, int]] = {}
     """With people: how many played (or how many pairs), and how often each outcome came."""
     undefined: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _explain_missing(self) -> Self:
+        for name in type(self).model_fields:
+            if name.endswith("_by_picture") and name not in self.model_fields_set:
+                self.undefined.setdefault(name, "these results were stored without it")
+        return self
 
     def count(self, outcome: str) -> int:
         return sum(counts.get(outcome, 0) for counts in self.outcomes.values())
@@ -36,12 +47,14 @@ class RoundResults(Rates):
     """The listener's weight in joint inference; None in a system without it."""
     comprehension: float | None
     generation: float | None
-    """Both over the round's own trials, with the partner."""
+    """The shares of successes as listener and as speaker, in the round's own trials."""
+    comprehension_by_picture: float | None = None
+    generation_by_picture: float | None = None
     fresh_comprehension: float | None
-    """On descriptions that are kept out of all play."""
+    """Comprehension of descriptions that are never used in play."""
     held_out_comprehension: float | None
     held_out_generation: float | None
-    """Both on items that are never trained on, and in games of sets on such concepts too."""
+    """Both use items, and in set games also concepts, that are never trained on."""
     length: float | None
     vocabulary: int
     new_words: int
@@ -54,13 +67,13 @@ class HumanGames(Rates):
 
     first_mention: float | None
     all: float | None
-    """Both over trials that a person answered."""
+    """Both count only the trials that a person answered."""
     people_first_mention: float | None
     people_all: float | None
     timeouts: int
     """Trials that nobody answered, which these accuracies leave out."""
     left_out: int = 0
-    """So are trials that are marked as excluded, or where a model spoke."""
+    """Trials that are left out because they are marked as excluded, or a model spoke."""
 
 
 class SystemResults(BaseModel):
@@ -70,12 +83,13 @@ class SystemResults(BaseModel):
 
 class PartnerResults(Rates):
     success: float | None
+    success_by_picture: float | None = None
 
 
 class StudyResults(BaseModel):
     world: str
     game: str = "ref"
-    """In setref and concept, a success is the whole set and nothing else."""
+    """In every game, a success means that the listener picked exactly the targets."""
     agent: str
     partner: str
     """Who the systems played with: simulated, human, or "simulated, then human"."""
@@ -88,8 +102,25 @@ class StudyResults(BaseModel):
 
     @property
     def together(self) -> PartnerResults:
-        """The partners with each other, where there is one kind."""
+        """How the partners did with each other, in results with one kind of partner."""
         return self.people if self.people and self.partner == HUMAN else self.partners
+
+    @property
+    def rows(self) -> list[tuple[str, RoundResults]]:
+        """Every round of every system, with the system's name."""
+        return [(name, row) for name, system in self.systems.items() for row in system.rounds]
+
+    @property
+    def has_by_picture(self) -> bool:
+        figures = [self.together.success_by_picture]
+        for _, row in self.rows:
+            figures += [row.comprehension_by_picture, row.generation_by_picture]
+        return any(figure is not None for figure in figures)
+
+    @property
+    def many_picks(self) -> bool:
+        # Older results of these two games were stored without figures by picture.
+        return self.has_by_picture or self.game in ("setref", "concept")
 
     def by_partner(self) -> list[Self]:
         """One part for each kind of partner, since their figures must never be pooled."""

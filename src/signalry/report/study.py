@@ -10,6 +10,7 @@ from signalry.report.tables import Cell, Number, Table, number, reasons
 
 _SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")
 _PLAYED = {"comprehension": "Comprehension", "generation": "Generation"}
+_BY_PICTURE = {f"{key}_by_picture": f"{title} by picture" for key, title in _PLAYED.items()}
 _TESTED = {
     "fresh_comprehension": "Comprehension, fresh descriptions",
     "held_out_comprehension": "Comprehension, held-out items",
@@ -34,7 +35,7 @@ _INTERVALS = "95% bootstrap intervals over trials"
 
 
 def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()) -> list[Section]:
-    """Of results with one kind of partner. `name` is empty where the report has one study."""
+    """`results` must have one kind of partner. `name` is empty if the report has one study."""
     with_people = results.partner == HUMAN
     intervals = "95% bootstrap intervals over players" if with_people else _INTERVALS
     partners = f"With {results.partner} partners."
@@ -44,10 +45,10 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
     )
     tested = _TESTED
-    if results.game != "ref":
+    if results.many_picks:
         about += (
-            f" In the {results.game} game a description is of a set, and a trial succeeds only if "
-            "the listener picks all its targets and nothing else."
+            f" In the {results.game} game a description refers to a set, and a trial succeeds only "
+            "if the listener picks all its targets and nothing else."
         )
         tested = {key: title.replace("items", "concepts") for key, title in _TESTED.items()}
     if "control" in results.systems:
@@ -60,33 +61,39 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
             + "."
         )
     bars, brackets = f"{partners} Bars are {intervals}.", f"{partners} In brackets: {intervals}."
+
+    def chart_and_table(title: str, measures: dict[str, str], note: str = "") -> list[Block]:
+        table = _table(results, title, note + brackets, _percent(measures))
+        return [*_chart(results, title, note + bars, measures), table]
+
+    efficiency = f"{bars} A curve further left needs less data for the same accuracy."
     learning: list[Block] = [
         about,
         *_chart(results, "Accuracy by round", bars, _PLAYED),
-        *_chart(
-            results,
-            "Accuracy against trials learned from",
-            f"{bars} A curve further left needs less data for the same accuracy.",
-            _PLAYED,
-            against="learned_from",
-        ),
+        *_chart(results, "Accuracy against trials learned from", efficiency, _PLAYED, by_data=True),
         _table(results, "Accuracy by round", brackets, _percent(_PLAYED), counts=True),
     ]
+    if results.has_by_picture:
+        note = (
+            "The share of pictures that the listener rightly picked or left, in the same trials. "
+        )
+        if together := _figure(results.together, "success_by_picture"):
+            figure = f"{together.shown}% {together.spread}".rstrip()
+            note += f"The partners score {figure} with each other. "
+        learning += chart_and_table("Pictures judged rightly", _BY_PICTURE, note)
     if with_people:
         learning.append(_outcomes(results))
     else:
-        title = "Accuracy on what was never trained on"
-        learning += _chart(results, title, bars, tested)
-        learning.append(_table(results, title, brackets, _percent(tested)))
+        learning += chart_and_table("Accuracy on what was never trained on", tested)
     learning += [*_human_games(results), *games]
     spoken = (
-        f"Of systems that learned with {results.partner} partners. Length is in words; new words "
-        "are in none of the system's earlier rounds; SND is how much its descriptions of one thing "
-        "differ; MAUVE is their likeness to people's."
+        f"The systems learned with {results.partner} partners. Length is in words. New words are "
+        "those that the system used in no earlier round. SND is how much its descriptions of one "
+        "thing differ, and MAUVE is how much they resemble people's."
     )
     if with_people:
-        spoken += " All are of what it said in the round's own trials, whose number varies."
-    if any(key in one.intervals for _, one in _rounds(results) for key in _LANGUAGE):
+        spoken += " All are measured on the round's own trials, whose number varies."
+    if any(key in one.intervals for _, one in results.rows for key in _LANGUAGE):
         spoken += " Intervals are 95% bootstraps."
     language: list[Block] = [
         *_chart(results, "Language by round", spoken, _LANGUAGE),
@@ -108,8 +115,7 @@ def _systems(results: StudyResults) -> list[str]:
 
 
 def _rounds(results: StudyResults) -> list[tuple[str, RoundResults]]:
-    names = [name for name in _systems(results) if name in results.systems]
-    return [(name, one) for name in names for one in results.systems[name].rounds]
+    return sorted(results.rows, key=lambda row: _systems(results).index(row[0]))
 
 
 def _figure(rates: Rates, key: str) -> Number | None:
@@ -118,40 +124,31 @@ def _figure(rates: Rates, key: str) -> Number | None:
 
 
 def _chart(
-    results: StudyResults,
-    title: str,
-    caption: str,
-    measures: dict[str, str],
-    against: str = "round",
+    results: StudyResults, title: str, caption: str, measures: dict[str, str], by_data: bool = False
 ) -> Sequence[Block]:
-    aside = 0.03 if against == "round" else 0  # so that bars do not hide each other
+    def x_of(row: RoundResults, style: int) -> float:
+        # Systems are shifted a little, so that their error bars do not hide each other.
+        return row.learned_from if by_data else row.round + 0.03 * (style - 2)
 
     def series(key: str) -> list[Series]:
         return [
-            Series(
-                name,
-                style,
-                [
-                    (getattr(one, against) + aside * (style - 2), _figure(one, key))
-                    for one in results.systems[name].rounds
-                ],
-            )
+            Series(name, style, [(x_of(row, style), _figure(row, key)) for row in system.rounds])
             for style, name in enumerate(_systems(results))
             # The control has learned from no more than the first round's system.
-            if name in results.systems and (against == "round" or name != "control")
+            if (system := results.systems.get(name)) and not (by_data and name == "control")
         ]
 
     traces = {name: own for key, name in measures.items() if (own := charts.lines(series(key)))}
     if not traces:
         return []
-    rounds = sorted({one.round for _, one in _rounds(results)})
+    rounds = sorted({one.round for _, one in results.rows})
     x = charts.axis("Round", tickvals=rounds[:: 1 + len(rounds) // 10])
-    if against != "round":
+    if by_data:
         x = charts.axis("Trials learned from")
     accuracy = measures is not _LANGUAGE
     y = charts.axis("Accuracy (%)") if accuracy else {}
     plot = charts.panels(traces, x, y, height=330, shared=accuracy)
-    # In the figure itself, since an export leaves the caption behind.
+    # The legend names the partners, because an exported figure has no caption.
     plot["layout"]["legend"]["title"] = {
         "text": f"With {charts.label(results.partner)} partners:",
         "font": charts.FONT,
@@ -176,14 +173,8 @@ def _table(
             [name, results.partner, *(Number(size, 0) for size in [one.round, *sizes]), *figures]
         )
         undefined += [(measures[key], why) for key, why in one.undefined.items() if key in measures]
-    columns = [
-        "System",
-        "Partners",
-        "Round",
-        *["Learned from", "Trials"] * counts,
-        *measures.values(),
-    ]
-    return Table(title, caption, columns, rows, reasons(undefined))
+    columns = ["System", "Partners", "Round", *["Learned from", "Trials"] * counts]
+    return Table(title, caption, [*columns, *measures.values()], rows, reasons(undefined))
 
 
 def _outcomes(results: StudyResults) -> Table:
@@ -193,7 +184,7 @@ def _outcomes(results: StudyResults) -> Table:
             counts = [one.players[key], *(one.outcomes[key].get(end, 0) for end in _OUTCOMES)]
             rows.append([name, one.model, role, *(Number(n, 0) for n in [one.round, *counts])])
     caption = (
-        "An accuracy's denominator is the successes, failures and time-outs. "
+        "Accuracy is the number of successes divided by successes, failures and time-outs. "
         "Excluded players are not counted."
     )
     columns = ["System", "Model", "Role", "Round", "Players", *_OUTCOMES.values()]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from signalry.records.live import DRILLS, LiveTrial, Person, Round, Tally
+from signalry.records.live import DRILLS, LiveTrial, OutcomeCount, Person, Round
 from signalry.records.trial import Trial
 from signalry.store.address import Address
 from signalry.store.database import Database
@@ -166,14 +166,17 @@ class LiveStore:
                 for details, excluded in reversed(rows)
             ]
 
-    def tallies(self) -> list[Tally]:
-        """Of real games, without excluded players."""
-        columns = [_trials[name] for name in Tally._fields[:-2]]
+    def outcome_counts(self) -> list[OutcomeCount]:
+        """Leaves out practice trials, attention checks and excluded players."""
+        columns = [_trials[name] for name in OutcomeCount._fields[:-2]]
         counted = _trials.outcome.is_not(None) & _trials.purpose.not_in(DRILLS) & ~_is_excluded
-        sums = sa.func.count(), sa.func.sum(_trials.credit)
+        # `credit` is the accuracy only if the record has one. A message cannot match this
+        # text, because JSON escapes its quotes.
+        accuracy = sa.case((_trials.details.contains('"accuracy":'), _trials.credit))
+        sums = sa.func.count(), sa.func.sum(accuracy)
         query = sa.select(*columns, *sums).where(counted).group_by(*columns)
         with self._reading() as connection:
-            return list(starmap(Tally, connection.execute(query)))
+            return list(starmap(OutcomeCount, connection.execute(query)))
 
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:

@@ -1,10 +1,15 @@
-"""Adds the rounds that people played to a study's results."""
+"""The accuracy and language of the rounds that people played."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from math import fsum
+from typing import Any
 
 from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
-from signalry.experiments.people.accuracy import Cell, by_cell, rates
+from signalry.metrics.intervals import clustered_interval
+from signalry.records.live import OutcomeCount
 from signalry.records.study_results import (
     HUMAN,
     PartnerResults,
@@ -12,18 +17,25 @@ from signalry.records.study_results import (
     StudyResults,
     SystemResults,
 )
-from signalry.records.trial import Trial
+from signalry.records.trial import Role, Trial
 from signalry.store import LiveStore
 
+Condition = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
+
+# A time-out is a failure to communicate. A player who has gone, or a broken model, is not.
+_COUNTED = ("success", "failure", "timeout")
 _ONLY_SIMULATED = ("fresh_comprehension", "held_out_comprehension", "held_out_generation")
 _UNTESTED = dict.fromkeys(_ONLY_SIMULATED) | {
     "undefined": dict.fromkeys(_ONLY_SIMULATED, "it is measured with simulated partners only")
 }
+# Cached because the researcher's page polls, and past rounds do not change.
+_interval = lru_cache(1024)(clustered_interval)
 
 
 def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
-    tallies = store.tallies()
-    cells = by_cell(tallies)
+    """Adds the rounds that people played to a study's results."""
+    counts = store.outcome_counts()
+    conditions = by_condition(counts)
     spoken: dict[tuple[str | None, int | None], list[Trial]] = defaultdict(list)
     for trial in store.trials(role="speaker", purpose="play"):
         if trial.message:
@@ -32,21 +44,73 @@ def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
     said_before: dict[str, set[str]] = defaultdict(set)
     for round in store.rounds():
         for system, deployed in round.systems.items():
-            accuracy = rates(
-                {
-                    "comprehension": cells.get(Cell(system, round.number, "listener"), []),
-                    "generation": cells.get(Cell(system, round.number, "speaker"), []),
-                }
-            )
             said = spoken[system, round.number]
             texts, meanings = [str(t.message) for t in said], [str(t.concept) for t in said]
             figures = merge(
-                accuracy,
+                _rates("comprehension", conditions[round.number, system, "listener"]),
+                _rates("generation", conditions[round.number, system, "speaker"]),
                 _UNTESTED,
                 language_figures(texts, meanings, said_before[system]),
                 model_figures(deployed.learned_from, deployed.lambdas),
             )
             row = RoundResults(round=round.number, partner=HUMAN, model=deployed.version, **figures)
             results.systems.setdefault(system, SystemResults(rounds=[])).rounds.append(row)
-    together = rates({"success": [tally for tally in tallies if tally.system is None]})
-    return results.model_copy(update={"partner": partner, "people": PartnerResults(**together)})
+    pairs = _rates("success", [count for count in counts if count.system is None])
+    return results.model_copy(update={"partner": partner, "people": PartnerResults(**pairs)})
+
+
+def by_condition(counts: Iterable[OutcomeCount]) -> dict[Condition, list[OutcomeCount]]:
+    conditions = defaultdict(list)
+    for count in counts:
+        conditions[count.round, count.system, count.role].append(count)
+    return conditions
+
+
+def accuracy(counts: Sequence[OutcomeCount]) -> dict[str, Any]:
+    """`value` is the share of successes, and `value_by_picture` the trials' mean accuracy.
+
+    Both are over the same trials, and a time-out scores 0 in both.
+    """
+    outcomes: Counter[str] = Counter()
+    players: dict[frozenset[str | None], list[OutcomeCount]] = defaultdict(list)  # or pairs
+    for count in counts:
+        outcomes[count.outcome] += count.trials
+        if count.outcome in _COUNTED:
+            players[frozenset((count.speaker, count.listener))].append(count)
+    trials = [sum(count.trials for count in own) for own in players.values()]
+    successes = [sum(c.trials for c in own if c.outcome == "success") for own in players.values()]
+    scores = [fsum(count.accuracy_sum or 0 for count in own) for own in players.values()]
+    is_scored = any(count.accuracy_sum is not None for count in counts)
+    value, interval = _mean(successes, trials) if trials else (None, None)
+    by_picture, its_interval = _mean(scores, trials) if is_scored else (None, None)
+    return {
+        "value": value,
+        "interval": interval,
+        "value_by_picture": by_picture,
+        "interval_by_picture": its_interval,
+        "trials": sum(trials),
+        "players": len(players),
+        "outcomes": dict(sorted(outcomes.items())),
+    }
+
+
+def _mean(sums: Sequence[float], trials: Sequence[int]) -> tuple[float, tuple[float, float] | None]:
+    """The mean over all trials and its interval, from each player's sum and number of trials."""
+    players = tuple(sorted(zip(sums, trials, strict=True)))
+    return fsum(sums) / sum(trials), _interval(players) if len(players) > 1 else None
+
+
+def _rates(name: str, counts: Sequence[OutcomeCount]) -> dict[str, Any]:
+    """The fields of a `Rates` model for one accuracy and its figure by picture."""
+    found = accuracy(counts)
+    fields: dict[str, Any] = {"intervals": {}, "undefined": {}}
+    reason = "no trial was answered" if found["trials"] else "there is no such trial"
+    if found["outcomes"].keys() & {"success", "failure"}:
+        reason = "the listener picks only one picture in this game"
+    for suffix in ("", "_by_picture"):
+        fields[name + suffix] = found["value" + suffix]
+        if fields[name + suffix] is None:
+            fields["undefined"][name + suffix] = reason
+        elif interval := found["interval" + suffix]:
+            fields["intervals"][name + suffix] = interval
+    return fields | {key: {name: found[key]} for key in ("trials", "players", "outcomes")}

@@ -45,14 +45,20 @@ function range(value, interval) {
 }
 
 function drawAccuracy() {
-  const headings = ["Round", "System", "Role", "Accuracy", "Interval", "", "Of trials", "Players"];
-  table("#accuracy", overview.accuracy, [...headings, ...Object.values(OUTCOMES)], (row) => [
+  const byPicture = overview.accuracy.some((row) => row.value_by_picture != null);
+  const figure = (value, interval) => [
+    percent(value),
+    interval?.map((end) => Math.round(100 * end)).join("–") ?? "–",
+    range(value, interval),
+  ];
+  const figures = ["Accuracy", "Interval", "", ...(byPicture ? ["By picture", "Interval", ""] : [])];
+  const headings = ["Round", "System", "Role", ...figures, "Trials", "Players", ...Object.values(OUTCOMES)];
+  table("#accuracy", overview.accuracy, headings, (row) => [
     row.round,
     row.system ?? "two people",
     ROLES[row.role] ?? "",
-    percent(row.value),
-    row.interval?.map((end) => Math.round(100 * end)).join("–") ?? "–",
-    range(row.value, row.interval),
+    ...figure(row.value, row.interval),
+    ...(byPicture ? figure(row.value_by_picture, row.interval_by_picture) : []),
     row.trials,
     row.players,
     ...Object.keys(OUTCOMES).map((outcome) => row.outcomes[outcome] ?? 0),

@@ -1,0 +1,62 @@
+"""A host with no world and no model, for boards of any size."""
+
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from signalry.experiments.people.settings import LiveSettings
+from signalry.live.host import Picked, Rules, Said, data_url
+from signalry.live.opening import Venue
+from signalry.records.live import Deployment, Layout, Round
+from signalry.store import LiveStore
+
+SHAPES = [(160, 160), (200, 120), (110, 220)]  # photographs are seldom square
+
+
+class StubHost:
+    """As listener, it picks the targets and one picture more, or else the wrong picture."""
+
+    def __init__(self, places, *, many_picks):
+        self.rules, self._places = Rules("a user's game", many_picks=many_picks), places
+
+    def deal(self, rng, board=None):
+        items = [str(item) for item in rng.permutation(self._places)]
+        targets = list(range(self._places // 2 if self.rules.many_picks else 1))
+        return Layout(
+            speaker_board=items,
+            speaker_targets=targets,
+            listener_board=items,
+            listener_targets=targets,
+            concept="the first",
+        )
+
+    def pictures(self, layout, role):
+        return [data_url(_picture(int(item))) for item in layout.listener_board]
+
+    def load(self, opponent):
+        self.loaded = opponent
+
+    def speak(self, opponent, layouts):
+        return [Said(layout.concept, None) for layout in layouts]
+
+    def listen(self, opponent, layouts, messages):
+        right = [layout.listener_targets * self.rules.many_picks for layout in layouts]
+        return [Picked([*picks, self._places - 1], None) for picks in right]
+
+
+def _picture(item):
+    """A card of attributes, or a block of colour in the shape of a photograph."""
+    if item % 3:
+        return Image.new("RGB", SHAPES[item % 3], tuple(np.random.default_rng(item).bytes(3)))
+    card = Image.new("RGB", SHAPES[0], "white")
+    ImageDraw.Draw(card).text((8, 30), f"colour: {item}\nshape: 3\nsize: 12", "black", font_size=26)
+    return card
+
+
+@contextmanager
+def stub_venue(path, places, *, many_picks, **live):
+    with LiveStore(path / "people.sqlite", create=True) as store:
+        store.open_round(Round(number=1, systems={"full": Deployment(version="seed")}))
+        host = StubHost(places, many_picks=many_picks)
+        yield Venue(path, LiveSettings(**live), store, host, None, {})
