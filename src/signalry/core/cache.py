@@ -12,14 +12,14 @@ from signalry.core.errors import SignalryError
 
 
 def cache_folder() -> Path:
-    """SIGNALRY_CACHE, or else the user's cache. It may not exist yet."""
+    """The folder in SIGNALRY_CACHE, or else the user's cache folder. It may not exist yet."""
     chosen = os.environ.get("SIGNALRY_CACHE")
     return Path(chosen).expanduser() if chosen else user_cache_path("signalry", appauthor=False)
 
 
 @contextmanager
 def filling(folder: Path) -> Iterator[None]:
-    """Around the making of a folder in the cache. Processes take turns."""
+    """Locks a folder of the cache, so that only one process writes it at a time."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(folder.name + ".lock")):

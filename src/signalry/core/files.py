@@ -14,12 +14,12 @@ from signalry.core.errors import SignalryError
 
 Location = str | PathLike[str]
 PARTIAL = ".partial"
-_FAULTS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)
+_READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
+    """Opens a temporary file, which replaces `path` once it is complete and on the disk."""
     if path.exists() and not path.is_file():
         raise SignalryError(f"cannot write {path}: it is not a plain file; name a file")
     partial = path.with_name(path.name + PARTIAL)
@@ -46,20 +46,20 @@ def write(path: Path, content: bytes | str) -> None:
 
 @contextmanager
 def reading(path: Path, what: str, *also: type[Exception]) -> Iterator[None]:
-    """Turns the faults of a missing, truncated or foreign file into one message."""
-    faults: tuple[type[Exception], ...] = (*_FAULTS, *also)
+    """Turns the errors from a missing, truncated or wrong kind of file into one message."""
+    errors: tuple[type[Exception], ...] = (*_READ_ERRORS, *also)
     try:
         yield
     except FileNotFoundError:
         raise SignalryError(f"{path} is missing; it should be {what}") from None
-    except faults as error:
+    except errors as error:
         cause = str(error).partition("\n")[0]
         raise SignalryError(f"cannot read {path} as {what}: {cause}") from error
 
 
 @contextmanager
 def locked(folder: Path, busy: str, *, mode: int = 0o777) -> Iterator[None]:
-    """Makes `folder` and keeps it for this process; `busy` is the message if another has it.
+    """Creates and locks `folder`. `busy` is the error message if another process has the lock.
 
     The system drops the lock when its process dies, so killed work can resume.
     """
@@ -87,7 +87,7 @@ class Format:
         return {"format": f"signalry.{self.name}", "version": self.version}
 
     def check(self, stored: Any, path: Path) -> dict[str, Any]:
-        """What `stored` holds beside its stamp."""
+        """Checks the format and version of `stored`, and returns its other fields."""
         if not isinstance(stored, dict) or stored.get("format") != self.stamp["format"]:
             raise SignalryError(f"{path} is not a Signalry {self.name} file")
         if stored.get("version") not in range(1, self.version + 1):

@@ -12,7 +12,7 @@ _shown = ContextVar("progress is shown", default=False)
 
 @contextmanager
 def showing_progress(shown: bool) -> Iterator[None]:
-    """Decides whether the work inside draws its bars."""
+    """Turns progress bars on or off for the code inside the block."""
     token = _shown.set(shown)
     try:
         yield
@@ -29,7 +29,7 @@ class Bar:
         self._display.update(self._task, completed=done)
 
     def note(self, text: str) -> None:
-        """Beside the bar, or on a line of its own in a log."""
+        """Shows `text` beside the bar, or as a line when the output is not a terminal."""
         self._display.update(self._task, note=text)
         if not (self._display.console.is_terminal or self._display.disable):
             task = self._display.tasks[0]
@@ -40,7 +40,7 @@ class Bar:
 def progress_bar(
     label: str, total: int, *, done: int = 0, transient: bool = False
 ) -> Iterator[Bar]:
-    """A `transient` bar is for a terminal only, and leaves no trace."""
+    """A `transient` bar shows only in a terminal, and is erased when it ends."""
     shown = _shown.get() and (not transient or Console(stderr=True).is_terminal)
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Iterable
 
-# Japanese and Chinese spreadsheets take the full-width signs too.
+# Japanese and Chinese spreadsheets also start a formula at the full-width signs.
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def as_text(cell: str) -> str:
-    """With an apostrophe in front, if a spreadsheet would run it as a formula.
+    """Puts an apostrophe before text that a spreadsheet would run as a formula.
 
     >>> as_text("=1+1"), as_text("a + b")
     ("'=1+1", 'a + b')

@@ -1,4 +1,4 @@
-"""Copies of a run's or study's figures, for TensorBoard or Weights & Biases."""
+"""Logs a run's or study's metrics to TensorBoard or Weights & Biases."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -10,18 +10,18 @@ from uuid import uuid4
 
 from signalry.core import SignalryError, flatten, needing, reading, write
 
-# What a folder that starts anew must lose, or the new figures would join the old.
+# Deleted when a folder is overwritten, so that new metrics are not appended to the old.
 PRODUCTS = ("tensorboard/events.out.tfevents.*", "wandb/id")
 
 Tracker = Callable[[int, Mapping[str, float]], None]  # takes a step, and its figures
 
 
 def untracked(step: int, figures: Mapping[str, float]) -> None:
-    """The tracker of work that is not logged."""
+    """A tracker that logs nothing."""
 
 
 def scalars(section: str, figures: dict[str, Any]) -> dict[str, float]:
-    """The defined numbers in nested tables, with names such as validation/accuracy.seen."""
+    """Flattens the numbers in nested dicts, to names such as validation/accuracy.seen."""
     flat = flatten(figures).items()
     return {f"{section}/{key}": value for key, value in flat if isinstance(value, int | float)}
 
@@ -38,7 +38,7 @@ def check_tracker(name: str | None) -> None:
 def tracking(
     name: str | None, folder: Path, settings: dict[str, Any]
 ) -> AbstractContextManager[Tracker]:
-    """Resumed work gives its tracker every step again, and each is kept once."""
+    """A resumed run logs all its steps again, and the tracker keeps each step once."""
     return _TRACKERS[name](folder, settings) if name else nullcontext(untracked)
 
 
@@ -62,17 +62,17 @@ def _tensorboard(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
 def _wandb(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
     import wandb
 
-    identity = folder / "wandb" / "id"
-    if not (begun := identity.exists()):
-        write(identity, uuid4().hex)
-    with reading(identity, "the id of a Weights & Biases run"):
-        known_as = identity.read_text().strip()
+    id_file = folder / "wandb" / "id"
+    if not (resumed := id_file.exists()):
+        write(id_file, uuid4().hex)
+    with reading(id_file, "the id of a Weights & Biases run"):
+        run_id = id_file.read_text().strip()
     try:
         run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "signalry"),
             name=folder.resolve().name,
-            id=known_as,
-            resume="allow" if begun else None,
+            id=run_id,
+            resume="allow" if resumed else None,
             dir=folder,
             config=settings,
             reinit="create_new",  # leaves alone a run that the caller has open

@@ -15,7 +15,7 @@ from signalry.core import SignalryError, needing
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError, attempt
 
 _CONNECT_SECONDS = 15
-_SHARES = 10_000  # Ray counts a GPU in this many parts
+_GPU_PARTS = 10_000  # Ray counts a GPU in this many parts
 
 
 class RayWorkers:
@@ -48,14 +48,14 @@ class RayWorkers:
 
         outcome: Future[str | None] = Future()
 
-        def settle(task: Future[str | None]) -> None:
+        def forward(task: Future[str | None]) -> None:
             if error := task.exception():
                 outcome.set_exception(WorkerLostError(type(error).__name__))
             else:
                 outcome.set_result(task.result())
 
         task = ray.remote(**task_options(job, self._gpus))(attempt).remote(job)
-        task.future().add_done_callback(settle)
+        task.future().add_done_callback(forward)
         return outcome
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ def task_options(job: Job, share: float) -> dict[str, Any]:
 
 
 def gpu_share(jobs: Sequence[Job], runs_per_gpu: int, nodes: Sequence[dict[str, float]]) -> float:
-    """The part of a GPU that a run reserves. Refuses runs that would wait for ever."""
+    """The fraction of a GPU that a run reserves. Raises if no node could ever start a run."""
     gpu = any(job.settings["device"] == "cuda" for job in jobs) or (
         any(job.can_use_gpu for job in jobs) and any(node.get("GPU") for node in nodes)
     )
@@ -87,11 +87,11 @@ def gpu_share(jobs: Sequence[Job], runs_per_gpu: int, nodes: Sequence[dict[str, 
             f"no node of the Ray cluster has what a run needs: {cores} CPU"
             f"{' and a GPU' * gpu}; add a node, or change the settings threads and device"
         )
-    return gpu * (_SHARES // runs_per_gpu) / _SHARES
+    return gpu * (_GPU_PARTS // runs_per_gpu) / _GPU_PARTS
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
+    """Fails quickly on a wrong address, which Ray would keep retrying for minutes."""
     try:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port and parts.netloc == address):
@@ -123,7 +123,7 @@ def _check_nodes(nodes: Sequence[dict[str, Any]], out: Path) -> None:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     def inspect(token: str, wanted: str) -> str | None:
-        # Nested, so that it travels whole to a node which may not have Signalry.
+        # Nested, so that Ray sends its code to nodes that may not have Signalry.
         try:
             found = version("signalry")
         except ImportError:
@@ -145,6 +145,6 @@ def _check_nodes(nodes: Sequence[dict[str, Any]], out: Path) -> None:
             .remote(token.name, version("signalry"))
             for node in nodes
         ]
-        for node, fault in zip(nodes, ray.get(tasks), strict=True):
-            if fault:
-                raise SignalryError(f"the Ray node {node['NodeManagerAddress']} {fault}")
+        for node, problem in zip(nodes, ray.get(tasks), strict=True):
+            if problem:
+                raise SignalryError(f"the Ray node {node['NodeManagerAddress']} {problem}")

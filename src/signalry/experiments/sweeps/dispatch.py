@@ -1,4 +1,4 @@
-"""Hands a plan's unfinished cells to workers, and hands them out again if a worker dies."""
+"""Sends a sweep's unfinished runs to workers, and retries a run whose worker dies."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
 
 
 def jobs_for(plan: Plan, log: str | None) -> list[Job]:
-    """Seed by seed, so that a sweep which is cut short has touched every condition."""
+    """Orders the jobs by seed, so that an interrupted sweep has runs of every condition."""
     waiting = [cell for cell in plan.cells if not cell.done]
     return [
         Job(
@@ -29,9 +29,9 @@ def jobs_for(plan: Plan, log: str | None) -> list[Job]:
 
 
 def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, str]:
-    """Why each job that failed did so, by its folder."""
+    """Runs the jobs. Returns the error message of each one that failed, by its folder."""
     cells = {cell.path: cell for cell in plan.cells}
-    _rehearse(cells, jobs, workers)
+    _dry_run(cells, jobs, workers)
     failures = {}
     skipped = len(cells) - len(jobs)
     with progress_bar("sweep", len(cells), done=skipped) as bar:
@@ -47,12 +47,12 @@ def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, s
     return failures
 
 
-def _rehearse(cells: dict[Path, Cell], jobs: Sequence[Job], workers: Workers) -> None:
-    """Loads the data and models of every condition, with one of its seeds."""
+def _dry_run(cells: dict[Path, Cell], jobs: Sequence[Job], workers: Workers) -> None:
+    """Loads the data and models of every condition, so that bad settings fail early."""
     chosen = {repr(cells[job.path].condition): job for job in jobs}
-    rehearsals = [job.model_copy(update={"rehearsal": True}) for job in chosen.values()]
-    with progress_bar("check", len(rehearsals), transient=True) as bar:
-        for done, (job, failure) in enumerate(_outcomes(rehearsals, workers), 1):
+    dry_runs = [job.model_copy(update={"rehearsal": True}) for job in chosen.values()]
+    with progress_bar("check", len(dry_runs), transient=True) as bar:
+        for done, (job, failure) in enumerate(_outcomes(dry_runs, workers), 1):
             if failure:
                 raise SignalryError(f"{cells[job.path].title}: {failure}")
             bar.reach(done)
@@ -80,6 +80,6 @@ def _outcomes(
                 warn(job, str(loss))
                 submit(job)
                 continue
-            failure = f"its worker died {ATTEMPTS} times ({loss}); is there memory for so many?"
+            failure = f"its worker died {ATTEMPTS} times ({loss}); memory may have run out"
         left -= 1
         yield job, failure

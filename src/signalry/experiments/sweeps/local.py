@@ -1,6 +1,6 @@
 """Workers that are processes on this machine.
 
-A `ProcessPoolExecutor` would lose every job with one worker, and would run a user's script
+A `ProcessPoolExecutor` would lose every job when one worker dies, and would run a user's script
 again in each process.
 """
 
@@ -27,20 +27,20 @@ class LocalWorkers:
         self._idle: SimpleQueue[_Worker] = SimpleQueue()
         for worker in self._workers:
             self._idle.put(worker)
-        self._waiters = ThreadPoolExecutor(len(shares))
+        self._threads = ThreadPoolExecutor(len(shares))
 
     def submit(self, job: Job) -> Future[str | None]:
-        return self._waiters.submit(self._hand_over, job)
+        return self._threads.submit(self._run_on_idle_worker, job)
 
     def close(self) -> None:
-        self._waiters.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
-            worker.retire()
-        self._waiters.shutdown()
+            worker.stop()
+        self._threads.shutdown()
         for worker in self._workers:
-            worker.reap()
+            worker.clean_up()
 
-    def _hand_over(self, job: Job) -> str | None:
+    def _run_on_idle_worker(self, job: Job) -> str | None:
         worker = self._idle.get()
         try:
             return worker.attempt(job)
@@ -65,7 +65,7 @@ def usable_cores() -> int:
 
 
 def visible_gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):  # which spares the import of torch
+    if not shutil.which("nvidia-smi"):  # avoids importing torch where there is no GPU
         return []
     import torch
 
@@ -81,11 +81,11 @@ class _Worker:
         paths = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
         self._environment = os.environ | share | {"PYTHONPATH": paths}
         self._process: subprocess.Popen[bytes] | None = None
-        self._retired = False
-        self._starting = Lock()
+        self._stopped = False
+        self._lock = Lock()
 
     def attempt(self, job: Job) -> str | None:
-        process = self._running()
+        process = self._ensure_process()
         assert process.stdin
         assert process.stdout
         with suppress(BrokenPipeError):
@@ -94,25 +94,25 @@ class _Worker:
         if answer := process.stdout.readline():
             failure: str | None = json.loads(answer)
             return failure
-        self.reap()
+        self.clean_up()
         raise WorkerLostError(f"exit status {process.returncode}")
 
-    def retire(self) -> None:
-        with self._starting:
-            self._retired = True
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
             if self._process:
                 self._process.kill()
 
-    def reap(self) -> None:
-        with self._starting:
+    def clean_up(self) -> None:
+        with self._lock:
             process, self._process = self._process, None
         if process:
             with suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _running(self) -> subprocess.Popen[bytes]:
-        with self._starting:
-            if self._retired:
+    def _ensure_process(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._stopped:
                 raise WorkerLostError("the sweep was stopped")
             self._process = self._process or subprocess.Popen(
                 [sys.executable, "-P", "-m", "signalry.experiments.sweeps.worker"],
