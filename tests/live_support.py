@@ -102,8 +102,8 @@ class Person:
 
     @property
     def truth(self):
-        """What only the server knows of the trial in hand."""
-        return self.site.store.in_hand([self.trial["id"]])[0]
+        """What only the server knows of the current trial."""
+        return self.site.store.trials_by_id([self.trial["id"]])[0]
 
     def ask(self, path, body=None):
         self.site.clock.now += 0.1  # nobody is faster

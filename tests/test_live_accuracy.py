@@ -1,6 +1,8 @@
 """Accuracy with people is the share of successes; the share of pictures has other names."""
 
-from contextlib import contextmanager
+import json
+import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 from fastapi.testclient import TestClient
@@ -108,3 +110,12 @@ def test_results_that_were_stored_without_figures_by_picture_say_so():
     assert "stored without it" in partners.undefined["success_by_picture"]
     older = invented_study().model_copy(update={"game": "setref"})
     assert (older.many_picks, older.has_by_picture) == (True, False)
+
+
+def test_a_players_record_keeps_the_field_names_of_older_databases(tmp_path):
+    with stub_site(tmp_path, many_picks=True) as site:
+        site.seated()
+        [player] = site.store.players()
+    with closing(sqlite3.connect(tmp_path / "people.sqlite")) as database:
+        stored = json.loads(database.execute("SELECT details FROM players").fetchone()[0])
+    assert (stored["table"], stored["stint"]["left"]) == (player.group, player.block.remaining)

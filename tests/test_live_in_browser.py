@@ -196,7 +196,7 @@ def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, vis
         begin(page)
         for _ in range(5):
             heading = my_move(page)
-            [trial] = venue.store.in_hand([venue.store.players()[0].trial])
+            [trial] = venue.store.trials_by_id([venue.store.players()[0].trial])
             if heading == "Your turn to speak":
                 expect(page.locator(".tile.target")).to_have_count(5)
                 page.keyboard.type(trial.layout.concept)

@@ -12,10 +12,10 @@ from scipy.stats import binomtest, chisquare
 
 from live_support import site_at, venue_at
 from signalry.live import views
-from signalry.live.dealing import Dealer
 from signalry.live.host import close_up
+from signalry.live.sampling import TrialSampler
 
-UNLIKELY = 1e-7  # the dealer cannot be seeded, so a fair one must almost never fail
+UNLIKELY = 1e-7  # the sampler cannot be seeded, so a fair one must almost never fail
 
 
 @pytest.fixture
@@ -25,10 +25,10 @@ def venue(live_study):
 
 
 def dealt(venue, count):
-    dealer, [round] = Dealer(venue.host, venue.settings), venue.store.rounds()
-    player = dealer.newcomer(None, "key", None, 0)
+    sampler, [round] = TrialSampler(venue.host, venue.settings), venue.store.rounds()
+    player = sampler.new_player(None, "key", None, 0)
     for _ in range(count):
-        [player], [trial], _ = dealer.against_model(player, round)
+        [player], [trial], _ = sampler.against_model(player, round)
         yield player, trial
 
 
@@ -49,8 +49,8 @@ def test_a_listeners_view_is_the_same_whatever_the_target_and_the_system(venue, 
         )
         secrets = {"system": f"s{place}", "version": f"v{place}", "message_log_probability": -place}
         varied = trial.but(layout=layout, **secrets, **stage)
-        stint = player.stint.but(layout=layout, system=varied.system)
-        seen.append(asyncio.run(views.view(venue, player.but(stint=stint), varied, 0)))
+        block = player.block.but(layout=layout, system=varied.system)
+        seen.append(asyncio.run(views.view(venue, player.but(block=block), varied, 0)))
     assert all(view == seen[0] for view in seen)
     assert not any(name in str(seen[0]) for name in board)
 

@@ -91,8 +91,8 @@ def _show_language(results: StudyResults) -> None:
     for name, row in results.rows:
         counts = (figure(row.length), str(row.vocabulary), str(row.new_words))
         table.add_row(name, str(row.round), *counts, figure(row.snd), figure(row.mauve))
-    where = "in play with people" if results.partner == HUMAN else "on the same boards each round"
-    show_table(f"Language, {where}", table)
+    where = "on the same boards in every round"
+    show_table(f"Language, {'in play with people' if results.partner == HUMAN else where}", table)
 
 
 def _show_human_games(results: StudyResults) -> None:

@@ -1,4 +1,4 @@
-"""The web application: its pages, its routes, and the housekeeping behind them."""
+"""The web application: its pages, its routes, and its background jobs."""
 
 import asyncio
 import logging
@@ -13,12 +13,12 @@ from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from signalry.core import SignalryError
+from signalry.live.guards import RequestError
 from signalry.live.opening import Venue
 from signalry.live.player_routes import add_player_routes
-from signalry.live.refusal import RefusalError
 from signalry.live.researcher_routes import add_researcher_routes
-from signalry.live.sittings import Sittings
-from signalry.live.training import Training
+from signalry.live.sessions import Sessions
+from signalry.live.training import TrainingProcess
 
 TICK = 0.5  # seconds
 _STATIC = Path(__file__).with_name("static")
@@ -35,38 +35,38 @@ _log = logging.getLogger(__name__)
 
 
 def create_app(venue: Venue, token: str, clock: Callable[[], float] = time.time) -> FastAPI:
-    sittings, training = Sittings(venue, clock), Training(venue.path, venue.environment)
+    sessions, training = Sessions(venue, clock), TrainingProcess(venue.path, venue.environment)
 
     async def follow_rounds() -> None:
-        rounds = await asyncio.to_thread(venue.store.rounds, sittings.opponents.round.number + 1)
+        rounds = await asyncio.to_thread(venue.store.rounds, sessions.models.round.number + 1)
         if rounds:
-            await sittings.opponents.begin(rounds[-1])
+            await sessions.models.start_round(rounds[-1])
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = (sittings.timekeeper.settle_all, sittings.roster.notice_deletions, follow_rounds)
+        jobs = (sessions.timekeeper.tick, sessions.registry.drop_deleted, follow_rounds)
         stopping = asyncio.Event()
-        tasks = [asyncio.create_task(_keep_doing(chore, stopping)) for chore in chores]
+        tasks = [asyncio.create_task(_repeat(job, stopping)) for job in jobs]
         yield
-        stopping.set()  # a chore that was cancelled would leave its thread using the database
+        stopping.set()  # a job that was cancelled would leave its thread using the database
         await asyncio.wait(tasks)
         await training.stop()
-        sittings.close()
+        sessions.close()
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.state.sittings = sittings
+    app.state.sessions = sessions
     app.add_middleware(_with_headers)
-    app.add_exception_handler(RefusalError, _refuse)
-    app.add_exception_handler(SignalryError, _refuse)
-    add_player_routes(app, venue, sittings, clock)
-    add_researcher_routes(app, venue, sittings, training, token)
+    app.add_exception_handler(RequestError, _error_reply)
+    app.add_exception_handler(SignalryError, _error_reply)
+    add_player_routes(app, venue, sessions, clock)
+    add_researcher_routes(app, venue, sessions, training, token)
     for file in _STATIC.iterdir():
         if file.suffix in _TYPES:
-            app.add_route(_PAGES.get(file.name, f"/static/{file.name}"), _serving(file))
+            app.add_route(_PAGES.get(file.name, f"/static/{file.name}"), _static_route(file))
     return app
 
 
-def _serving(file: Path) -> Callable[[Request], Awaitable[Response]]:
+def _static_route(file: Path) -> Callable[[Request], Awaitable[Response]]:
     content = file.read_bytes()
 
     async def respond(_: Request) -> Response:
@@ -75,8 +75,8 @@ def _serving(file: Path) -> Callable[[Request], Awaitable[Response]]:
     return respond
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, RefusalError):
+async def _error_reply(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestError):
         return JSONResponse({"detail": str(error)}, error.status)
     _log.error("%s", error)  # it names files and hosts, so it is not for players
     detail = "The server cannot save your game just now."
@@ -95,17 +95,17 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
     return wrapped
 
 
-async def _keep_doing(chore: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
-    """A fault, such as a database that is away, is told once and does not end the chore."""
-    told = None
+async def _repeat(job: Callable[[], Awaitable[None]], stopping: asyncio.Event) -> None:
+    """An error, such as an unreachable database, is logged once and does not end the job."""
+    logged = None
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), TICK)
             return
         try:
-            await chore()
-            told = None
+            await job()
+            logged = None
         except Exception as error:
-            if str(error) != told:
+            if str(error) != logged:
                 _log.error("%s", error, exc_info=not isinstance(error, SignalryError))
-            told = str(error)
+            logged = str(error)

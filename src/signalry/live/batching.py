@@ -1,4 +1,4 @@
-"""Gathers many requests' work into one call, on a thread of its own."""
+"""Batches the work of many requests into one call, on a separate thread."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    """`work` gets all that came within `patience` seconds, or while it was last busy."""
+    """Calls `work` with the items that arrived within `patience` seconds, or while it was busy."""
 
     def __init__(
         self,
@@ -31,8 +31,8 @@ class Batcher(Generic[Item, Result]):
             self._draining = asyncio.create_task(self._drain())
         return await future
 
-    async def alone(self, task: Callable[[], object]) -> None:
-        """Runs something else on the same thread, between two batches."""
+    async def between_batches(self, task: Callable[[], object]) -> None:
+        """Runs `task` on the same thread, so that it never overlaps with a batch."""
         await asyncio.wrap_future(self._thread.submit(task))
 
     def close(self) -> None:

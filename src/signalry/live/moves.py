@@ -3,16 +3,16 @@
 import unicodedata
 from http import HTTPStatus
 
+from signalry.live.guards import RequestError
 from signalry.live.host import Picked, Rules, Said
-from signalry.live.refusal import RefusalError
 from signalry.metrics.wording import words
-from signalry.records.live import DRILLS, LiveTrial, Message, Person
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Message, Person
 
 MAX_CHARACTERS = 500  # of a description; nobody types so many in 45 seconds
 
 
 def legal_message(message: Message, rules: Rules) -> Message:
-    """Text comes back as one line, and otherwise as it was typed."""
+    """Returns a valid message unchanged, except that text is put on one line."""
     if rules.symbols:
         count, length = rules.symbols
         known = isinstance(message, list) and all(1 <= symbol <= count for symbol in message)
@@ -21,7 +21,8 @@ def legal_message(message: Message, rules: Rules) -> Message:
         return message
     if not isinstance(message, str) or len(message) > MAX_CHARACTERS:
         raise _illegal(f"Write a description of at most {MAX_CHARACTERS} characters.")
-    text = " ".join("".join(" " if _is_control(c) else c for c in message).split())
+    printable = "".join(" " if unicodedata.category(c) == "Cc" else c for c in message)
+    text = " ".join(printable.split())
     if not words(text):
         raise _illegal("Write at least one word.")
     return text
@@ -51,12 +52,12 @@ def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> L
     return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)
 
 
-def credited(player: Person, trial: LiveTrial) -> Person:
-    """The player's counts, with this trial if it is over."""
+def with_result(player: Person, trial: LiveTrial) -> Person:
+    """Adds the trial to the player's counts, if it is theirs and is over."""
     outcome = trial.outcome
     if outcome is None or player.id not in trial.people:
         return player
-    if trial.purpose not in DRILLS:
+    if trial.purpose not in PRACTICE_AND_ATTENTION:
         return player.but(played=player.played + 1, score=player.score + trial.credit)
     if trial.purpose == "practice":
         return player
@@ -65,9 +66,5 @@ def credited(player: Person, trial: LiveTrial) -> Person:
     return player.but(checks_failed=player.checks_failed + 1)
 
 
-def _is_control(character: str) -> bool:
-    return unicodedata.category(character) == "Cc"
-
-
-def _illegal(mend: str) -> RefusalError:
-    return RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, mend)
+def _illegal(advice: str) -> RequestError:
+    return RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, advice)

@@ -1,4 +1,4 @@
-"""What the game page may ask. Every reply but the first two is the player's whole view."""
+"""The routes of the game page. All but `about` and `join` reply with the player's view."""
 
 from collections.abc import Callable
 from http import HTTPStatus
@@ -11,7 +11,8 @@ from pydantic import Field
 from signalry.live import views
 from signalry.live.guards import Body, RateLimit, bearer, read
 from signalry.live.opening import Venue
-from signalry.live.sittings import Sittings
+from signalry.live.sampling import digest
+from signalry.live.sessions import Sessions
 from signalry.records.live import Message
 from signalry.records.trial import Role
 
@@ -40,19 +41,19 @@ class Pick(Body):
 
 
 def add_player_routes(
-    app: FastAPI, venue: Venue, sittings: Sittings, clock: Callable[[], float]
+    app: FastAPI, venue: Venue, sessions: Sessions, clock: Callable[[], float]
 ) -> None:
     requests, joins = RateLimit(**REQUESTS, clock=clock), RateLimit(**JOINS, clock=clock)
 
-    async def caller(request: Request) -> str:
-        name = sittings.identify(bearer(request))
+    async def authenticate(request: Request) -> str:
+        name = sessions.registry.with_key(digest(bearer(request))).id
         requests.spend(name)
-        await sittings.timekeeper.hear_from(name)
+        await sessions.timekeeper.heartbeat(name)
         return name
 
-    async def shown(name: str, unless: str | None = None) -> Response:
-        player = sittings.roster[name]
-        trial = sittings.roster.trial(player)
+    async def view_reply(name: str, unless: str | None = None) -> Response:
+        player = sessions.registry[name]
+        trial = sessions.registry.trial(player)
         if unless == views.stamp(player, trial):
             return Response(status_code=HTTPStatus.NO_CONTENT)
         return JSONResponse(await views.view(venue, player, trial, clock()))
@@ -65,32 +66,32 @@ def add_player_routes(
     async def join(request: Request) -> Response:
         joins.spend(request.client.host if request.client else "")
         body = await read(request, Join)
-        return JSONResponse({"key": await sittings.join(body.participant, body.role)})
+        return JSONResponse({"key": await sessions.join(body.participant, body.role)})
 
     @app.get("/api/view")
     async def view(request: Request) -> Response:
-        return await shown(await caller(request), request.query_params.get("unless"))
+        return await view_reply(await authenticate(request), request.query_params.get("unless"))
 
     @app.post("/api/next")
-    async def go_on(request: Request) -> Response:
-        name = await caller(request)
-        await sittings.go_on(name, (await read(request, Next)).after)
-        return await shown(name)
+    async def next_trial(request: Request) -> Response:
+        name = await authenticate(request)
+        await sessions.next_trial(name, (await read(request, Next)).after)
+        return await view_reply(name)
 
     @app.post("/api/say")
     async def say(request: Request) -> Response:
-        name, body = await caller(request), await read(request, Say)
-        await sittings.say(name, body.trial, body.message)
-        return await shown(name)
+        name, body = await authenticate(request), await read(request, Say)
+        await sessions.say(name, body.trial, body.message)
+        return await view_reply(name)
 
     @app.post("/api/pick")
     async def pick(request: Request) -> Response:
-        name, body = await caller(request), await read(request, Pick)
-        await sittings.pick(name, body.trial, body.picks)
-        return await shown(name)
+        name, body = await authenticate(request), await read(request, Pick)
+        await sessions.pick(name, body.trial, body.picks)
+        return await view_reply(name)
 
     @app.post("/api/leave")
     async def leave(request: Request) -> Response:
-        name = await caller(request)
-        await sittings.leave(name)
-        return await shown(name)
+        name = await authenticate(request)
+        await sessions.leave(name)
+        return await view_reply(name)

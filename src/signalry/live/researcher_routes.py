@@ -1,8 +1,9 @@
-"""What the researcher's page may ask, all of it behind the token."""
+"""The routes of the researcher's page. All of them need the token."""
 
 import asyncio
 import secrets
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -10,13 +11,17 @@ from pydantic import Field
 
 from signalry.core import SignalryError
 from signalry.experiments.folder import StudyFolder
+from signalry.experiments.people.results import accuracy, by_condition
 from signalry.live import advancing
-from signalry.live.guards import Body, bearer, read
+from signalry.live.guards import Body, RequestError, bearer, read
 from signalry.live.opening import Venue
-from signalry.live.overview import overview
-from signalry.live.refusal import RefusalError
-from signalry.live.sittings import Sittings
-from signalry.live.training import Training
+from signalry.live.sessions import Sessions
+from signalry.live.training import TrainingProcess
+
+RECENT_TRIALS = 30
+_TRIAL_KEYS = ("round", "purpose", "speaker", "listener", "system", "message", "outcome", "concept")
+_PLAYER_KEYS = {"id", "participant", "joined", "code", "played", "score", "ending"}
+_PLAYER_KEYS |= {"checks_passed", "checks_failed"}
 
 
 class Exclude(Body):
@@ -30,31 +35,31 @@ class Deploy(Body):
 
 
 def add_researcher_routes(
-    app: FastAPI, venue: Venue, sittings: Sittings, training: Training, token: str
+    app: FastAPI, venue: Venue, sessions: Sessions, training: TrainingProcess, token: str
 ) -> None:
     async def check_token(request: Request) -> None:
         if not secrets.compare_digest(bearer(request).encode(), token.encode()):
-            raise RefusalError(HTTPStatus.UNAUTHORIZED, "That is not this server's token.")
+            raise RequestError(HTTPStatus.UNAUTHORIZED, "That is not this server's token.")
 
     def study() -> StudyFolder:
         if venue.study is None:
-            raise RefusalError(HTTPStatus.CONFLICT, "A run's agents do not learn from people.")
+            raise RequestError(HTTPStatus.CONFLICT, "A run's agents do not learn from people.")
         return StudyFolder(venue.path)
 
     routes = APIRouter(prefix="/api/researcher", dependencies=[Depends(check_token)])
 
     @routes.get("/overview")
     async def show() -> Response:
-        status = dict(training.status)  # first, so that "done" never comes with the old round
-        present = sum(map(sittings.timekeeper.is_present, sittings.roster.players))
-        now = {"training": status, "present": present, "serving": sittings.opponents.round.number}
-        return JSONResponse(await asyncio.to_thread(overview, venue) | now)
+        status = dict(training.status)  # read first, so that "done" never comes with the old round
+        present = sum(map(sessions.timekeeper.is_present, sessions.registry.players))
+        now = {"training": status, "present": present, "serving": sessions.models.round.number}
+        return JSONResponse(await asyncio.to_thread(_overview, venue) | now)
 
     @routes.post("/exclude", status_code=HTTPStatus.NO_CONTENT)
     async def exclude(request: Request) -> None:
         body = await read(request, Exclude)
         if not await asyncio.to_thread(venue.store.exclude, body.player, body.excluded):
-            raise RefusalError(HTTPStatus.NOT_FOUND, "There is no such player.")
+            raise RequestError(HTTPStatus.NOT_FOUND, "There is no such player.")
 
     @routes.post("/advance", status_code=HTTPStatus.NO_CONTENT)
     async def advance() -> None:
@@ -69,6 +74,33 @@ def add_researcher_routes(
                 advancing.deploy, folder, venue.store, body.system, body.version
             )
         except SignalryError as error:
-            raise RefusalError(HTTPStatus.CONFLICT, str(error)) from error
+            raise RequestError(HTTPStatus.CONFLICT, str(error)) from error
 
     app.include_router(routes)
+
+
+def _overview(venue: Venue) -> dict[str, Any]:
+    store, config, study = venue.store, venue.study, None
+    rounds, excluded = store.rounds(), store.player_ids(excluded=True)
+    if config:
+        study = {
+            "versions": {name: advancing.versions(config, rounds, name) for name in config.systems},
+            "successes_needed": config.schedule.seed_trials + config.schedule.validation_trials,
+        }
+    rows: list[dict[str, Any]] = [
+        {"system": system, "round": round, "role": role} | accuracy(counts)
+        for (round, system, role), counts in by_condition(store.outcome_counts()).items()
+    ]
+    rows.sort(key=lambda row: (-row["round"], row["system"] or "~", row["role"] or ""))
+    recent = reversed(store.trials(last=RECENT_TRIALS))
+    return {
+        "name": venue.path.resolve().name,
+        "rounds": [round.model_dump() for round in rounds],
+        "study": study,
+        "accuracy": rows,
+        "recent": [{name: getattr(trial, name) for name in _TRIAL_KEYS} for trial in recent],
+        "players": [
+            player.model_dump(include=_PLAYER_KEYS) | {"excluded": player.id in excluded}
+            for player in reversed(store.players())
+        ],
+    }

@@ -1,4 +1,4 @@
-"""What happens by the clock: time-outs, players who vanish, and the lobby."""
+"""Applies time limits, notices players who have gone, and pairs those in the lobby."""
 
 import asyncio
 import secrets
@@ -6,10 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from signalry.experiments.people.settings import LiveSettings
-from signalry.live.moves import credited
-from signalry.live.opponents import Opponents
-from signalry.live.refusal import RefusalError
-from signalry.live.roster import LOBBY, Roster, alone
+from signalry.live.guards import RequestError
+from signalry.live.models import DeployedModels
+from signalry.live.registry import LOBBY, PlayerRegistry, unpaired
 from signalry.records.live import LiveTrial, Person
 from signalry.store.live import Change
 
@@ -20,82 +19,78 @@ ABSENT_AFTER = 20.0  # seconds of silence; a page calls at least every 5
 class Timekeeper:
     def __init__(
         self,
-        roster: Roster,
-        opponents: Opponents,
+        registry: PlayerRegistry,
+        models: DeployedModels,
         settings: LiveSettings,
         clock: Callable[[], float],
     ) -> None:
-        self._roster, self._opponents = roster, opponents
+        self._registry, self._models = registry, models
         self._settings, self._clock = settings, clock
         self._started = clock()
-        self._heard: dict[str, float] = {}
+        self._last_seen: dict[str, float] = {}
 
-    async def hear_from(self, name: str) -> None:
-        """What was due in their silence happens first, so a late return does not hide it."""
-        await self.settle(name)
-        self._heard[name] = self._clock()
+    async def heartbeat(self, name: str) -> None:
+        """Marks the player as present. Deadlines apply first, so a late return cannot undo them."""
+        await self.apply_deadlines(name)
+        self._last_seen[name] = self._clock()
 
     def is_present(self, name: str) -> bool:
-        return name in self._heard and not self._is_absent(name)
+        return name in self._last_seen and not self._is_absent(name)
 
     def is_overdue(self, trial: LiveTrial) -> bool:
         if trial.outcome or trial.allowed is None:
             return False
         return self._clock() > trial.since + trial.allowed + GRACE
 
-    async def settle_all(self) -> None:
-        due = [name for name, player in self._roster.players.items() if self._due(player)]
-        with suppress(RefusalError):  # one of them was deleted meanwhile
-            await asyncio.gather(*map(self.settle, due))
+    async def tick(self) -> None:
+        due = [name for name, player in self._registry.players.items() if self._pending(player)]
+        with suppress(RequestError):  # one of them was deleted meanwhile
+            await asyncio.gather(*map(self.apply_deadlines, due))
 
-    async def settle(self, name: str) -> None:
-        if self._due(self._roster[name]):
-            async with self._roster.seated(name) as player:
-                if change := self._due(player):
-                    await self._roster.commit(change)
+    async def apply_deadlines(self, name: str) -> None:
+        if self._pending(self._registry[name]):
+            async with self._registry.locked(name) as player:
+                if change := self._pending(player):
+                    await self._registry.commit(change)
 
-    def _due(self, player: Person) -> Change | None:
-        if player.table == LOBBY:
+    def _pending(self, player: Person) -> Change | None:
+        if player.group == LOBBY:
             return self._in_lobby(player)
         if player.partner:
             if gone := next(filter(self._is_absent, (player.id, player.partner)), None):
-                return parting(self._roster, self._roster[gone])
+                return disconnect(self._registry, self._registry[gone])
             # Time enough for the partner to play an attention check.
             if self._waited(player) > 2 * self._settings.trial_seconds:
-                return parting(self._roster, player)
-        trial = self._roster.trial(player)
+                return disconnect(self._registry, player)
+        trial = self._registry.trial(player)
         if trial and self.is_overdue(trial):
             trial = trial.but(outcome="left" if self._is_absent(player.id) else "timeout")
-            return Change([credited(self._roster[one], trial) for one in trial.people], [trial])
+            return Change(self._registry.people_in(trial), [trial])
         return None
 
     def _in_lobby(self, player: Person) -> Change | None:
-        present = [name for name in self._roster.lobby if self.is_present(name)]
+        present = [name for name in self._registry.lobby if self.is_present(name)]
         if player.id in present and len(present) > 1:
-            others = (self._roster[name] for name in present if name != player.id)
+            others = (self._registry[name] for name in present if name != player.id)
             partner = max(others, key=self._waited)
-            table = {"table": secrets.token_hex(8), "waiting_since": None, "stint": None}
-            pair = player.but(partner=partner.id, **table), partner.but(partner=player.id, **table)
-            return Change(pair)
+            shared = {"group": secrets.token_hex(8), "waiting_since": None, "block": None}
+            first = player.but(partner=partner.id, **shared)
+            return Change([first, partner.but(partner=player.id, **shared)])
         if self._waited(player) > self._settings.lobby_seconds:
-            ending = None if self._opponents.round.systems else "no partner"
-            return Change([alone(player).but(ending=ending)])
+            ending = None if self._models.round.systems else "no partner"
+            return Change([unpaired(player).but(ending=ending)])
         return None
 
     def _is_absent(self, name: str) -> bool:
-        return self._clock() - self._heard.get(name, self._started) > ABSENT_AFTER
+        return self._clock() - self._last_seen.get(name, self._started) > ABSENT_AFTER
 
     def _waited(self, player: Person) -> float:
-        if player.waiting_since is None:
-            return 0
-        return self._clock() - player.waiting_since
+        return 0 if player.waiting_since is None else self._clock() - player.waiting_since
 
 
-def parting(roster: Roster, player: Person) -> Change:
-    """The player gets up, and comes first in the change. Their open trial was left."""
-    table = [player, *([roster[player.partner]] if player.partner else [])]
-    trial = roster.trial(player)
-    if trial is None or trial.outcome:
-        return Change([alone(one) for one in table])
-    trial = trial.but(outcome="left")
-    return Change([alone(credited(one, trial)) for one in table], [trial])
+def disconnect(registry: PlayerRegistry, player: Person) -> Change:
+    """Unpairs the player, who comes first in the change, and ends their open trial as "left"."""
+    pair = [player, registry[player.partner]] if player.partner else [player]
+    trial = registry.trial(player)
+    trials = [trial.but(outcome="left")] if trial and not trial.outcome else []
+    return Change([unpaired(one) for one in pair], trials)

@@ -1,6 +1,6 @@
 """Runs `signalry advance` for the researcher's page.
 
-In a process of its own, it cannot hold up play, and a crash in training leaves the server up.
+It runs in a separate process, so that it cannot stall play or crash the server.
 """
 
 import asyncio
@@ -10,12 +10,12 @@ from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
-from signalry.live.refusal import RefusalError
+from signalry.live.guards import RequestError
 
 _NICENESS = 10
 
 
-class Training:
+class TrainingProcess:
     def __init__(self, study: Path, environment: dict[str, str]) -> None:
         self._study, self._environment = study.resolve(), environment
         self._task: asyncio.Task[None] | None = None
@@ -23,7 +23,7 @@ class Training:
 
     def start(self) -> None:
         if self._task and not self._task.done():
-            raise RefusalError(HTTPStatus.CONFLICT, "Training is already under way.")
+            raise RequestError(HTTPStatus.CONFLICT, "Training is already under way.")
         self.status = {"state": "running", "note": ""}
         self._task = asyncio.create_task(self._run())
 

@@ -1,4 +1,4 @@
-"""All that a player's browser is ever told about a sitting.
+"""Everything that the server sends to a player's browser about their session.
 
 Fields are named one by one, so that a new field of a record stays on the server. A listener's
 view is built without the target, the speaker's order, the names of items, or the system.
@@ -9,8 +9,8 @@ from typing import Any
 
 from signalry.live.moves import MAX_CHARACTERS
 from signalry.live.opening import Venue
-from signalry.live.roster import LOBBY
-from signalry.records.live import DRILLS, LiveTrial, Person
+from signalry.live.registry import LOBBY
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person
 from signalry.records.trial import Role
 
 
@@ -31,7 +31,7 @@ def about(venue: Venue) -> dict[str, Any]:
 
 
 def stamp(player: Person, trial: LiveTrial | None) -> str:
-    """Differs whenever the view does, the clock apart."""
+    """A version of the view, which changes whenever anything but the timer does."""
     parts = [trial.id, str(trial.message is not None), str(trial.outcome)] if trial else []
     return "-".join([_stage(player), *parts])
 
@@ -48,7 +48,7 @@ async def view(venue: Venue, player: Person, trial: LiveTrial | None, now: float
         shown["ending"] = player.ending
     if player.ending in ("finished", "no partner"):
         shown |= {"code": player.code, "completion_url": venue.settings.completion_url}
-    if player.table == LOBBY and player.waiting_since is not None:
+    if player.group == LOBBY and player.waiting_since is not None:
         shown["seconds"] = _seconds(player.waiting_since, venue.settings.lobby_seconds, now)
     if trial:
         shown["trial"] = await _trial(venue, trial, player.id, now)
@@ -61,7 +61,7 @@ def _stage(player: Person) -> str:
     if player.trial:
         return "trial"
     if player.waiting_since is not None:
-        return "lobby" if player.table == LOBBY else "waiting"
+        return "lobby" if player.group == LOBBY else "waiting"
     return "ready" if player.practised else "new"
 
 
@@ -72,7 +72,7 @@ async def _trial(venue: Venue, trial: LiveTrial, name: str, now: float) -> dict[
     side = "listener" if answered else role
     shown: dict[str, Any] = {
         "id": trial.id,
-        "kind": trial.purpose if trial.purpose in DRILLS else "game",
+        "kind": trial.purpose if trial.purpose in PRACTICE_AND_ATTENTION else "game",
         "role": role,
         "side": side,
         "pictures": await asyncio.to_thread(venue.host.pictures, trial.layout, side),

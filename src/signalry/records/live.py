@@ -1,4 +1,4 @@
-"""The records of live play: who is playing, the trial in hand, and which models are deployed."""
+"""The records of live play: players, their current trials, and the deployed models."""
 
 from typing import Any, Literal, NamedTuple, Self
 
@@ -7,22 +7,26 @@ from pydantic import BaseModel, ConfigDict
 from signalry.records.trial import Outcome, Role, Trial
 
 Message = str | list[int]
-# "test" is play that is kept from learning; "seed" is two people's play before there is a model.
+# "test" trials are never trained on. "seed" trials are played by two people before any model.
 Purpose = Literal["play", "test", "seed", "practice", "attention"]
 Ending = Literal["finished", "left", "no partner"]
-DRILLS: tuple[Purpose, ...] = ("practice", "attention")
-INSTRUCTIONS = "instructions"  # the speaker of those
+PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
+INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and attention checks
+# Existing databases hold these fields under older names.
+_ALIASES = {"block": "stint", "group": "table", "remaining": "left"}
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(
+        frozen=True, populate_by_name=True, alias_generator=lambda name: _ALIASES.get(name, name)
+    )
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
 
 class Layout(Record):
-    """Both boards of a trial, with the truth about them."""
+    """Both boards of a trial, and where the targets are on each."""
 
     speaker_board: list[str]
     speaker_targets: list[int]
@@ -51,9 +55,9 @@ class LiveTrial(Record):
     message_seconds: float | None = None
     pick_seconds: float | None = None
     outcome: Outcome | None = None  # None while it is open
-    accuracy: float | None = None  # where several pictures are picked
-    since: float = 0  # when the move that is awaited became possible
-    allowed: float | None = None  # seconds for that move
+    accuracy: float | None = None  # the share of pictures judged rightly; None with one pick
+    since: float = 0  # when the current turn began
+    allowed: float | None = None  # the time limit of that turn, in seconds
 
     @property
     def people(self) -> list[str]:
@@ -61,26 +65,26 @@ class LiveTrial(Record):
 
     @property
     def credit(self) -> float:
-        """1 for a success; where several are picked, the share of pictures judged rightly."""
+        """What the trial adds to a player's score: its accuracy, or else 1 for a success."""
         return float(self.outcome == "success") if self.accuracy is None else self.accuracy
 
     @property
     def mover(self) -> str | None:
-        """The player whose move is awaited."""
+        """The player whose turn it is."""
         if self.outcome:
             return None
         return self.speaker if self.message is None else self.listener
 
     def as_trial(self, *, excluded: bool) -> Trial:
         assert self.outcome is not None
-        absent = self.version or INSTRUCTIONS
+        non_person = self.version or INSTRUCTIONS
         own = {"id", "game", "round", "system", "role", "accuracy"}
         own |= {f"{m}_{f}" for m in ("message", "pick") for f in ("log_probability", "seconds")}
         return Trial(
             **self.layout.model_dump(exclude={"number"}),
             **self.model_dump(include=own),
-            speaker=self.speaker or absent,
-            listener=self.listener or absent,
+            speaker=self.speaker or non_person,
+            listener=self.listener or non_person,
             message="" if self.message is None else self.message,
             picks=self.picks or [],
             outcome=self.outcome,
@@ -88,41 +92,41 @@ class LiveTrial(Record):
         )
 
 
-class Stint(Record):
-    """A run of trials with one board, one role and one system."""
+class TrialBlock(Record):
+    """Consecutive trials with one board, one role and one system."""
 
     layout: Layout
     role: Role  # the person's
     system: str | None = None
-    left: int
+    remaining: int
 
 
 class Person(Record):
-    id: str  # a pseudonym, and all that trials know of a person
-    participant: str | None = None  # the platform's id
+    id: str  # a pseudonym, which is all that a trial stores about a person
+    participant: str | None = None  # their id on the recruiting platform
     key_digest: str
     consent_digest: str  # of the text that was agreed to
     joined: float
     code: str
     roles: list[Role]
-    table: str  # players at one table move one at a time
+    group: str  # their own id, their pair's, or the lobby; a group shares one lock
     partner: str | None = None
     may_pair: bool = True
-    trial: str | None = None  # in hand, or just over and not yet put away
+    trial: str | None = None  # the current one, which stays until they continue from its feedback
     waiting_since: float | None = None
     practised: bool = False
     played: int = 0
     score: float = 0  # the sum of their trials' credit
-    checks_due: list[int] = []  # after how many trials
+    checks_due: list[int] = []  # after how many trials each remaining attention check comes
     checks_passed: int = 0
     checks_failed: int = 0
-    stint: Stint | None = None
+    block: TrialBlock | None = None
     systems_to_meet: dict[Role, list[str]] = {}
     ending: Ending | None = None
 
 
 class Check(Record):
-    """A newly trained model beside the deployed one, on trials that neither learned from."""
+    """Compares a new model with the deployed one, on trials that neither learned from."""
 
     candidate: str
     trials: int
@@ -140,7 +144,7 @@ class Deployment(Record):
 
 
 class Round(Record):
-    """A stretch of play in which each system keeps one model. Round 0 has none yet."""
+    """A period in which each system plays with one model. Round 0 has no models yet."""
 
     number: int
     systems: dict[str, Deployment]

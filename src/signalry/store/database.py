@@ -1,9 +1,9 @@
-"""Opening a database, bringing its schema up to date, and explaining its faults."""
+"""Opening a database, bringing its schema up to date, and explaining its errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -28,7 +28,7 @@ _EXPLANATIONS = {
 
 
 class Database:
-    """All that differs between SQLite and PostgreSQL is in this class."""
+    """The base of both stores. It hides the differences between SQLite and PostgreSQL."""
 
     def __init__(self, address: Address, schema: Schema, *, create: bool) -> None:
         self._schema = schema
@@ -41,6 +41,12 @@ class Database:
             self.close()
             raise
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -51,24 +57,16 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield connection
 
-    def upsert(self, table: sa.Table, key: str, changing: tuple[str, ...]) -> sa.Insert:
+    def _upsert(self, table: sa.Table, key: str, changing: tuple[str, ...]) -> sa.Insert:
         """Inserts rows, or updates the `changing` columns of those whose `key` is there."""
         insert = sqlite.insert(table) if self._file else postgresql.insert(table)
         changes = {column: insert.excluded[column] for column in changing}
         return insert.on_conflict_do_update(index_elements=[key], set_=changes)
 
-    def share(self) -> None:
-        """Lets other processes read while this one writes."""
-        self._pragma("journal_mode = WAL")
-
-    def scrub(self) -> None:
-        """Empties SQLite's log, which still holds the pages of deleted rows."""
-        self._pragma("wal_checkpoint(TRUNCATE)")
-
-    def fault(self, cause: str) -> SignalryError:
+    def _error(self, cause: str) -> SignalryError:
         return SignalryError(f"cannot use {self._name} to keep trials: {cause}")
 
-    def _pragma(self, pragma: str) -> None:
+    def _sqlite_pragma(self, pragma: str) -> None:
         if self._file:
             with self._connection() as connection:
                 connection.exec_driver_sql(f"PRAGMA {pragma}").all()
@@ -83,7 +81,7 @@ class Database:
             cause = _EXPLANATIONS.get(code) or str(error.orig).partition("\n")[0]
             if "password" in cause:
                 cause += "; give the password in PGPASSWORD or ~/.pgpass"
-            raise self.fault(cause) from error
+            raise self._error(cause) from error
 
     def _open(self, create: bool) -> None:
         try:
@@ -92,36 +90,36 @@ class Database:
             elif self._file and not self._file.exists():
                 raise SignalryError(f"{self._file} is missing; it should be a database of trials")
         except OSError as error:
-            raise self.fault(str(error.strerror)) from error
+            raise self._error(str(error.strerror)) from error
         with self.transaction() as connection:
             revision = self._revision(connection)
             if self._file:
                 # SQLite notices lost pages, but reads the lost end of a page as zeros.
                 page = connection.exec_driver_sql("PRAGMA page_size").scalar_one()
                 if self._file.stat().st_size % page:
-                    raise self.fault(_DAMAGED)
+                    raise self._error(_DAMAGED)
         if revision is None and not create:
-            raise self.fault("it is empty; restore it from a copy")
+            raise self._error("it is empty; restore it from a copy")
         if revision != self._schema.revision:
             with self.transaction(writing=True) as connection:
                 if not self._file:
                     connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('signalry'))")
-                # Asked again, since another process may have been first to the lock.
+                # Read again, because another process may have migrated while this one waited.
                 _upgrade(connection, self._schema, self._revision(connection))
 
     def _revision(self, connection: sa.Connection) -> str | None:
-        """None for an empty database."""
+        """The version of the stored schema, or None if the database is empty."""
         tables = sa.inspect(connection).get_table_names()
         latest, version_table = self._schema.revision, self._schema.version_table
         if not tables:
             return None
         if version_table not in tables:
-            raise self.fault(_FOREIGN)
+            raise self._error(_FOREIGN)
         revision = str(connection.scalar(sa.text(f"SELECT version_num FROM {version_table}")))
         if not (len(revision) == len(latest) and revision.isdecimal() and int(revision)):
-            raise self.fault(f"its schema {revision!r:.40} is unknown here; upgrade Signalry")
+            raise self._error(f"its schema {revision!r:.40} is unknown here; upgrade Signalry")
         if revision > latest:
-            raise self.fault(
+            raise self._error(
                 f"a newer Signalry wrote it (schema {revision}, and this one reads up to "
                 f"{latest}); upgrade Signalry"
             )

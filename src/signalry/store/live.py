@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import starmap
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from signalry.records.live import DRILLS, LiveTrial, OutcomeCount, Person, Round
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, OutcomeCount, Person, Round
 from signalry.records.trial import Trial
 from signalry.store.address import Address
 from signalry.store.database import Database
@@ -19,20 +19,17 @@ _CHANGING = ("outcome", "credit")
 _IDS_AT_ONCE = 10_000  # databases limit a statement's parameters
 
 _trials = LIVE_TRIALS.c
-_excluded_players = sa.select(PLAYERS.c.id).where(PLAYERS.c.excluded)
+_players = sa.select(PLAYERS.c.id)
+_excluded_players = _players.where(PLAYERS.c.excluded)
 _is_excluded = sa.or_(
     sa.func.coalesce(_trials.speaker, "").in_(_excluded_players),
     sa.func.coalesce(_trials.listener, "").in_(_excluded_players),
 )
-_present = (
-    sa.select(PLAYERS.c.id)
-    .where(PLAYERS.c.id.in_(sa.bindparam("ids", expanding=True)))
-    .with_for_update()
-)
+_present = _players.where(PLAYERS.c.id.in_(sa.bindparam("ids", expanding=True))).with_for_update()
 
 
 class Change(NamedTuple):
-    """What is stored together or not at all."""
+    """Records that are saved together or not at all."""
 
     players: Sequence[Person]
     trials: Sequence[LiveTrial] = ()
@@ -46,38 +43,29 @@ class Change(NamedTuple):
         return set() if self.joining else set(named)
 
 
-class LiveStore:
+class LiveStore(Database):
     """Several processes may use one store at once, but only one of them may `save`."""
 
     def __init__(self, address: Address, *, create: bool = False) -> None:
-        self._database = Database(address, LIVE, create=create)
-        self._save_players = self._database.upsert(PLAYERS, "id", ("details",))
-        self._save_trials = self._database.upsert(LIVE_TRIALS, "id", (*_CHANGING, "details"))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._database.close()
+        super().__init__(address, LIVE, create=create)
+        self._save_players = self._upsert(PLAYERS, "id", ("details",))
+        self._save_trials = self._upsert(LIVE_TRIALS, "id", (*_CHANGING, "details"))
 
     def check_owner(self, owner: str | None) -> None:
-        """Refuses a database that is not this folder's; for None, one that is in use."""
+        """Raises unless the database belongs to `owner` or, if that is None, is unused."""
         with self._reading() as connection:
             found = connection.scalar(sa.select(OWNER.c.id))
         if owner is None and self.rounds():
-            raise self._database.fault("it holds another folder's players; name an empty one")
+            raise self._error("it holds another folder's players; name an empty one")
         if owner is not None and found != owner:
-            raise self._database.fault("it does not hold this folder's players")
+            raise self._error("it does not hold this folder's players")
 
     def claim(self, owner: str) -> None:
         self.check_owner(None)
-        with self._database.transaction(writing=True) as connection:
+        with self.transaction(writing=True) as connection:
             connection.execute(sa.delete(OWNER))
             connection.execute(sa.insert(OWNER).values(id=owner))
-        self._database.share()
+        self._sqlite_pragma("journal_mode = WAL")  # lets other processes read during a write
 
     def rounds(self, first: int = 0) -> list[Round]:
         query = sa.select(ROUNDS.c.details).where(ROUNDS.c.number >= first)
@@ -86,14 +74,14 @@ class LiveStore:
             return list(map(Round.model_validate_json, rows))
 
     def open_round(self, round: Round) -> None:
-        with self._database.transaction(writing=True) as connection:
+        with self.transaction(writing=True) as connection:
             row = {"number": round.number, "details": round.model_dump_json()}
             connection.execute(sa.insert(ROUNDS), row)
 
     def save(self, changes: Sequence[Change]) -> list[set[str]]:
-        """In one transaction. Returns, for each, the deleted players for whom it was left out."""
+        """Skips each change that involves deleted players, and returns their ids for each."""
         needs = [change.needs for change in changes]
-        with self._database.transaction(writing=True) as connection:
+        with self.transaction(writing=True) as connection:
             present = set(connection.scalars(_present, {"ids": list(set().union(*needs))}))
             kept = [c for c, needed in zip(changes, needs, strict=True) if needed <= present]
             if players := [_player_row(one) for change in kept for one in change.players]:
@@ -110,17 +98,11 @@ class LiveStore:
 
     def player_ids(self, *, excluded: bool = False) -> set[str]:
         with self._reading() as connection:
-            return set(
-                connection.scalars(_excluded_players if excluded else sa.select(PLAYERS.c.id))
-            )
-
-    def count_players(self) -> int:
-        with self._reading() as connection:
-            return connection.execute(sa.select(sa.func.count()).select_from(PLAYERS)).scalar_one()
+            return set(connection.scalars(_excluded_players if excluded else _players))
 
     def exclude(self, player: str, excluded: bool) -> bool:
-        """Whether there is such a player."""
-        with self._database.transaction(writing=True) as connection:
+        """Returns whether the player exists."""
+        with self.transaction(writing=True) as connection:
             update = sa.update(PLAYERS).where(PLAYERS.c.id == player).values(excluded=excluded)
             return bool(connection.execute(update).rowcount)
 
@@ -130,17 +112,17 @@ class LiveStore:
         Returns how many trials that was, or None if there is no such player.
         """
         column = PLAYERS.c.id if name in self.player_ids() else PLAYERS.c.participant
-        with self._database.transaction(writing=True) as connection:
-            player = connection.scalar(sa.select(PLAYERS.c.id).where(column == name))
+        with self.transaction(writing=True) as connection:
+            player = connection.scalar(_players.where(column == name))
             if player is None:
                 return None
             theirs = sa.or_(_trials.speaker == player, _trials.listener == player)
             count = connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
             connection.execute(sa.delete(PLAYERS).where(PLAYERS.c.id == player))
-        self._database.scrub()
+        self._sqlite_pragma("wal_checkpoint(TRUNCATE)")  # the log still holds the deleted rows
         return count
 
-    def in_hand(self, ids: Collection[str]) -> list[LiveTrial]:
+    def trials_by_id(self, ids: Collection[str]) -> list[LiveTrial]:
         wanted = list(ids)
         found: list[str] = []
         with self._reading() as connection:
@@ -150,7 +132,7 @@ class LiveStore:
             return list(map(LiveTrial.model_validate_json, found))
 
     def trials(self, *, last: int | None = None, **wanted: str | int | None) -> list[Trial]:
-        """Those that are over and match each filter that is given, in the order dealt.
+        """The finished trials that match every filter, in the order they began.
 
         An excluded player's trials have the purpose "excluded", and no other.
         """
@@ -169,7 +151,11 @@ class LiveStore:
     def outcome_counts(self) -> list[OutcomeCount]:
         """Leaves out practice trials, attention checks and excluded players."""
         columns = [_trials[name] for name in OutcomeCount._fields[:-2]]
-        counted = _trials.outcome.is_not(None) & _trials.purpose.not_in(DRILLS) & ~_is_excluded
+        counted = (
+            _trials.outcome.is_not(None)
+            & _trials.purpose.not_in(PRACTICE_AND_ATTENTION)
+            & ~_is_excluded
+        )
         # `credit` is the accuracy only if the record has one. A message cannot match this
         # text, because JSON escapes its quotes.
         accuracy = sa.case((_trials.details.contains('"accuracy":'), _trials.credit))
@@ -181,14 +167,14 @@ class LiveStore:
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:
         try:
-            with self._database.transaction() as connection:
+            with self.transaction() as connection:
                 yield connection
         except ValidationError as error:
-            raise self._database.fault("a record is damaged; restore it from a copy") from error
+            raise self._error("a record is damaged; restore it from a copy") from error
 
 
 def _player_row(player: Person) -> dict[str, str | None]:
-    details = player.model_dump_json(exclude={"participant"}, exclude_none=True)
+    details = player.model_dump_json(exclude={"participant"}, exclude_none=True, by_alias=True)
     return {"id": player.id, "participant": player.participant, "details": details}
 
 

@@ -1,7 +1,7 @@
 """The tables, as the latest migrations leave them.
 
-Trials that were played in batches stay in a study's folder. What people do goes to a database
-of its own, so that the two are never mixed and a study can be passed on without its people.
+Simulated trials are stored in a study's folder. People's trials have a separate database, so that
+the two are never mixed and a study can be shared without its participants' data.
 """
 
 import re
@@ -59,7 +59,7 @@ TRIALS = sa.Table(
     sa.Index("trials_by_system", "system", "round"),
 )
 
-# One row: the id of the folder whose people these are.
+# One row: the id of the study or run that this database belongs to.
 OWNER = sa.Table("owner", LIVE.tables, sa.Column("id", sa.Text, primary_key=True))
 
 ROUNDS = sa.Table(

@@ -1,10 +1,10 @@
-"""Trials in named batches."""
+"""Stores a study's simulated trials, in named batches."""
 
 import json
 from collections.abc import Iterable
 from itertools import starmap
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -17,20 +17,11 @@ _COLUMNS = (*_SEARCHABLE, "details")
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class TrialStore:
+class TrialStore(Database):
     """The trials in the SQLite file `path`; with `create`, a missing file is made."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
-        self._database = Database(path, BATCHED, create=create)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._database.close()
+        super().__init__(path, BATCHED, create=create)
 
     def add(self, batch: str, trials: Iterable[Trial]) -> None:
         """Stores the whole batch or none of it.
@@ -38,10 +29,10 @@ class TrialStore:
         Adding the same batch again changes nothing; other trials under its name are refused.
         """
         rows = [_row(trial) for trial in trials]
-        with self._database.transaction(writing=True) as connection:
+        with self.transaction(writing=True) as connection:
             if _has(connection, batch):
                 if [tuple(row) for row in connection.execute(_select(batch))] != rows:
-                    raise self._database.fault(f"it holds other trials as the batch {batch!r}")
+                    raise self._error(f"it holds other trials as the batch {batch!r}")
                 return
             named = sa.insert(BATCHES).values(name=batch).returning(BATCHES.c.id)
             batch_id = connection.execute(named).scalar_one()
@@ -53,7 +44,7 @@ class TrialStore:
                 connection.execute(sa.insert(TRIALS), placed)
 
     def has(self, batch: str) -> bool:
-        with self._database.transaction() as connection:
+        with self.transaction() as connection:
             return _has(connection, batch)
 
     def trials(
@@ -65,17 +56,17 @@ class TrialStore:
         role: Role | None = None,
         purpose: str | None = None,
     ) -> list[Trial]:
-        """Those that match every filter given, in the order they were added."""
+        """The trials that match every filter, in the order they were added."""
         query = _select(batch)
         for column, value in zip(_SEARCHABLE, (system, round, role, purpose), strict=True):
             if value is not None:
                 query = query.where(TRIALS.c[column] == value)
-        with self._database.transaction() as connection, connection.execute(query) as rows:
+        with self.transaction() as connection, connection.execute(query) as rows:
             try:
                 return list(starmap(_trial, rows))
             except (ValueError, TypeError) as error:
                 cause = f"a trial is damaged ({error}); restore the file from a copy"
-                raise self._database.fault(cause) from error
+                raise self._error(cause) from error
 
 
 def _has(connection: sa.Connection, batch: str) -> bool:

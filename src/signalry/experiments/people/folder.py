@@ -1,4 +1,4 @@
-"""The folder `live` inside a study or run. All that concerns people is in it, or named by it."""
+"""The folder `live` of a study or run: its settings, and the database of people or a link to it."""
 
 import json
 import secrets
@@ -35,7 +35,7 @@ class LiveFolder:
     def settings(
         self, *changes: dict[str, Any], start: dict[str, Any] | None = None
     ) -> LiveSettings:
-        """The remembered ones, or else `start`, under `changes`. Each is a table named live."""
+        """Applies `changes` to the saved settings, or else to `start`. Each has the key live."""
         if self._settings.exists():
             start = read_settings(self._settings)
             parse(LiveConfig, start, str(self._settings))
@@ -47,28 +47,26 @@ class LiveFolder:
             write(self._settings, tomli_w.dumps(stored, multiline_strings=True))
 
     def open(self, address: "Address | None" = None) -> "LiveStore":
-        """The remembered database, or the same one at the `address` that it has moved to."""
-        from signalry.store.address import parse_address
-
+        """Opens the folder's database. Give `address` if the database has moved."""
         if not self.served:
-            raise SignalryError(f"nobody has played in {self.parent}; `signalry serve` lets them")
-        owner, url = self._read_link()
+            raise SignalryError(f"nobody has played in {self.parent}; run `signalry serve` first")
+        owner, saved = self._read_link()
         if address is None:
-            return self._checked(parse_address(url) if url else self._default, owner)
+            return self._checked(saved, owner)
         try:
             return self._checked(address, owner)
         except SignalryError as error:
             raise SignalryError(
-                f"{error}. The players of {self.parent} are in {url or self._default}; leave "
+                f"{error}. The players of {self.parent} are in {saved}; leave "
                 "--database out, or name where that database has moved to"
             ) from error
 
     def check_usable(self, address: "Address") -> None:
-        """So that a wrong database is refused before any work is done."""
+        """Refuses a wrong database before any work is done."""
         (self.open(address) if self.served else self._checked(address, None)).close()
 
     def connect(self, address: "Address | None") -> "LiveStore":
-        """Opens the database, or at first sets it up, and remembers where it is."""
+        """Opens the database, setting it up on first use, and saves its address."""
         from signalry.store.address import without_password
 
         if self.served and address is None:
@@ -83,22 +81,23 @@ class LiveFolder:
         return store
 
     def serving(self) -> AbstractContextManager[None]:
-        """One server at a time, since it keeps the sittings in its memory."""
+        """A lock that allows one server at a time, because sessions are held in its memory."""
         return locked(self.path, f"{self.parent} is already being served", mode=0o700)
 
     def check_not_own(self, out: Path) -> None:
-        from signalry.store.address import parse_address
-
-        url = self._read_link()[1] if self.served else None
-        elsewhere = parse_address(url) if url else None
-        is_database = isinstance(elsewhere, Path) and elsewhere.resolve() == out.resolve()
+        """Refuses to write an export over people's data."""
+        saved = self._read_link()[1] if self.served else None
+        is_database = isinstance(saved, Path) and saved.resolve() == out.resolve()
         if is_database or out.resolve().is_relative_to(self.path.resolve()):
             raise SignalryError(f"{out} is where people's games are kept; name another place")
 
-    def _read_link(self) -> tuple[str, str | None]:
+    def _read_link(self) -> tuple[str, "Address"]:
+        from signalry.store.address import parse_address
+
         with reading(self._link, "the address of a database"):
             link = _FORMAT.check(json.loads(self._link.read_bytes()), self._link)
-            return str(link["id"]), link["url"] and str(link["url"])
+            url = link["url"]
+            return str(link["id"]), parse_address(str(url)) if url else self._default
 
     @staticmethod
     def _checked(address: "Address", owner: str | None) -> "LiveStore":

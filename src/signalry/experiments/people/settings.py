@@ -1,4 +1,4 @@
-"""What a sitting is like. Unlike a study's settings, these may change from one day to the next."""
+"""The settings of participants' sessions. Unlike a study's, they can change at each start."""
 
 from typing import Annotated, Self
 
@@ -14,7 +14,7 @@ CONSENT = (
     "You may stop at any time."
 )
 
-# A code of digits reaches us as a number.
+# A code that is all digits is parsed as a number on the command line.
 _Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
 
 
@@ -22,19 +22,19 @@ class LiveSettings(Settings):
     """Defaults are Gul & Artzi's."""
 
     title: str = Field(default="A picture game", min_length=1, max_length=200)
-    """Of the game page."""
+    """The title of the game page."""
     consent: str = Field(default=CONSENT, min_length=1, max_length=100_000)
     """Plain text that a player must agree to."""
     trials: int = Field(default=40, ge=1, le=10_000)
-    """In a sitting, without the practice trial and the attention checks."""
+    """Trials in a session, not counting the practice trial and the attention checks."""
     attention_checks: int = Field(default=1, ge=0)
-    """In a sitting, at random places."""
+    """Attention checks in a session. They come at random positions."""
     speaker_seconds: float = Field(default=45.0, gt=0, le=86_400)
-    """For a message."""
+    """Time limit for writing a message."""
     trial_seconds: float = Field(default=60.0, gt=0, le=86_400)
-    """For the message and the pick together."""
+    """Time limit for the message and the pick together."""
     model_seconds: float = Field(default=60.0, gt=0, le=3600)
-    """For a model's move, after which the trial is an error."""
+    """Time limit for a model's move, after which the trial counts as an error."""
     pairs: float = Field(default=0.0, ge=0, le=1)
     """Share of players who play with each other."""
     lobby_seconds: float = Field(default=180.0, gt=0, le=3600)
@@ -46,7 +46,7 @@ class LiveSettings(Settings):
     completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")
     """A link that is shown with the code."""
     test_share: float = Field(default=0.1, ge=0, le=0.5)
-    """Share of people's descriptions that are kept from learning, to check new models on."""
+    """Share of people's descriptions that are held out of training, to check new models on."""
     tolerance: float = Field(default=0.05, ge=0, le=1)
     """How much less accurate than the deployed model a new one may be, and still be deployed."""
     control_round: int = Field(default=0, ge=0)
@@ -65,7 +65,7 @@ class LiveConfig(Settings):
     live: LiveSettings = LiveSettings()
 
 
-# Puzzling out an invented language takes longer than reading English.
+# Working out an invented language takes longer than reading English.
 FOR_RUNS = {
     "title": "An invented language",
     "consent": "What you send and pick, and how long you take, is recorded, and may be used for "

@@ -13,25 +13,25 @@ from signalry.records.live import LiveTrial, Round
 _log = logging.getLogger(__name__)
 
 
-class Opponents:
+class DeployedModels:
     def __init__(self, host: Host, round: Round, *, seconds: float) -> None:
         self._host, self._seconds = host, seconds
         self._load(round)
         self.round = round
-        self._ask = Batcher(self._answer, patience=0.02, largest=64)
+        self._batcher = Batcher(self._answer, patience=0.02, largest=64)
 
     def close(self) -> None:
-        self._ask.close()
+        self._batcher.close()
 
-    async def begin(self, round: Round) -> None:
+    async def start_round(self, round: Round) -> None:
         """Play goes on in the old round until all of the new one's models have loaded."""
-        await self._ask.alone(lambda: self._load(round))
+        await self._batcher.between_batches(lambda: self._load(round))
         self.round = round
 
     async def move(self, trial: LiveTrial) -> Said | Picked | None:
-        """None if the model fails, or takes too long. Nothing is ever made up in its place."""
+        """Returns None if the model fails or takes too long. No move is invented for it."""
         try:
-            return await asyncio.wait_for(self._ask(trial), self._seconds)
+            return await asyncio.wait_for(self._batcher(trial), self._seconds)
         except Exception as error:
             _log.error("The model %s failed in trial %s: %r", trial.version, trial.id, error)
             return None
@@ -41,15 +41,15 @@ class Opponents:
             self._host.load(Opponent(system, deployed.version))
 
     def _answer(self, trials: Sequence[LiveTrial]) -> list[Said | Picked | Exception]:
-        alike = defaultdict(list)
+        batches = defaultdict(list)
         for trial in trials:
-            alike[trial.system, trial.version, trial.role].append(trial)
+            batches[trial.system, trial.version, trial.role].append(trial)
         answers: dict[str, Said | Picked | Exception] = {}
-        for group in alike.values():
-            answers |= dict(zip((trial.id for trial in group), self._try(group), strict=True))
+        for batch in batches.values():
+            answers |= dict(zip((trial.id for trial in batch), self._play(batch), strict=True))
         return [answers[trial.id] for trial in trials]
 
-    def _try(self, trials: Sequence[LiveTrial]) -> list[Said | Picked | Exception]:
+    def _play(self, trials: Sequence[LiveTrial]) -> list[Said | Picked | Exception]:
         first, layouts = trials[0], [trial.layout for trial in trials]
         opponent = Opponent(str(first.system), str(first.version))
         moves: Sequence[Said | Picked]
@@ -64,8 +64,8 @@ class Opponents:
         except Exception as error:
             if len(trials) == 1:
                 return [error]
-            # One player's message must not spoil the trials of the others.
-            return [answer for trial in trials for answer in self._try([trial])]
+            # Retry one by one, so that one player's message cannot fail the others' trials.
+            return [answer for trial in trials for answer in self._play([trial])]
 
 
 def _checked(move: Said | Picked) -> Said | Picked:

@@ -26,17 +26,17 @@ def paired(live_study, database):
         yield site
 
 
-def test_a_sitting_has_stints_in_both_roles_with_every_system(live_study, database):
+def test_a_session_has_blocks_in_both_roles_with_every_system(live_study, database):
     live = {"trials": 16, "attention_checks": 1, "completion_url": "https://example.org/done"}
     with site_at(live_study, database, live=live) as site:
         person = site.seated("worker").finish()
         trials, games, [player] = site.store.trials(), site.games(), site.store.players()
     assert Counter(t.purpose for t in trials) == {"practice": 1, "attention": 1, "play": 16}
-    stints = [list(same) for _, same in groupby(games, lambda trial: trial.listener_board)]
-    assert {len(stint) for stint in stints[:-1]} <= {3, 4}
-    seats = [{(trial.system, trial.role) for trial in stint} for stint in stints]
-    assert len(set.union(*seats[:4])) == sum(map(len, seats[:4])) == 4
-    assert all(one[0].role != other[0].role for one, other in pairwise(stints))
+    blocks = [list(same) for _, same in groupby(games, lambda trial: trial.listener_board)]
+    assert {len(block) for block in blocks[:-1]} <= {3, 4}
+    conditions = [{(trial.system, trial.role) for trial in block} for block in blocks]
+    assert len(set.union(*conditions[:4])) == sum(map(len, conditions[:4])) == 4
+    assert all(one[0].role != other[0].role for one, other in pairwise(blocks))
     for trial in games:
         assert getattr(trial, trial.role) == "seed"
         assert (trial.outcome == "success") == (trial.picks == trial.listener_targets)
@@ -66,7 +66,7 @@ def test_a_repeated_request_counts_once(site):
         assert len(site.games()) == person.view["played"] == before + 1
 
 
-def test_a_sitting_goes_on_in_another_window_and_after_a_restart(live_study, database):
+def test_a_session_goes_on_in_another_window_and_after_a_restart(live_study, database):
     clock = Clock()
     with site_at(live_study, database, clock) as site:
         first = site.seated("worker")
@@ -112,7 +112,7 @@ def test_a_model_error_spoils_only_its_own_trial(site, monkeypatch):
         return listen(host, opponent, layouts, messages)
 
     monkeypatch.setattr(StudyHost, "listen", fragile)
-    monkeypatch.setattr(site.client.app.state.sittings.opponents._ask, "_patience", 0.5)
+    monkeypatch.setattr(site.client.app.state.sessions.models._batcher, "_patience", 0.5)
     with ThreadPoolExecutor(5) as pool:
         said = ["poison", *["red circle"] * 4]
         list(pool.map(lambda person, text: person.move(message=text), people, said))
@@ -132,7 +132,7 @@ def test_a_model_that_hangs_or_has_no_answer_is_an_error(live_study, monkeypatch
 
     with site_at(live_study) as site:
         person = site.seated().reach("speaker")
-        monkeypatch.setattr(site.client.app.state.sittings.opponents, "_seconds", 0.2)
+        monkeypatch.setattr(site.client.app.state.sessions.models, "_seconds", 0.2)
         monkeypatch.setattr(StudyHost, "listen", listen)
         outcome = person.move()["trial"]["outcome"]
         freed.set()
@@ -255,7 +255,7 @@ def test_a_move_that_cannot_be_saved_is_not_acknowledged(site, monkeypatch):
         raise signalry.SignalryError("cannot use /a/private/path: the disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(site.store._database, "transaction", full)
+        patch.setattr(site.store, "transaction", full)
         reply = person.ask("pick", body)
     assert (reply.status_code, "private" in reply.text) == (503, False)
     assert person.look()["trial"]["outcome"] is None
