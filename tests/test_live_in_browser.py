@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import signalry
 from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, venue_at
+from stub_host import stub_venue
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 UNHURRIED = {"speaker_seconds": 600.0, "trial_seconds": 900.0}
@@ -86,7 +87,7 @@ def play_by_keyboard(page, text):
     return heading
 
 
-def test_a_whole_sitting_and_a_round_closed_trained_and_deployed(live_study, database, visit):
+def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, database, visit):
     live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
     with venue_at(live_study, database, live=live | UNHURRIED) as venue, listening(venue) as link:
         page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")
@@ -219,3 +220,24 @@ def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, vis
     deployed = signalry.advance(tmp_path / "study").systems["full"]
     assert (deployed.version, deployed.learned_from) == ("full-1", 25)
     assert signalry.Study(tmp_path / "study").results.systems["full"].rounds[0].generation == 1
+
+
+@pytest.mark.parametrize(("places", "many_picks"), [(2, True), (3, False), (13, False), (20, True)])
+def test_boards_of_any_size_fit_a_phone_and_can_be_played(tmp_path, visit, places, many_picks):
+    live = {"trials": 1, "attention_checks": 1} | UNHURRIED
+    with (
+        stub_venue(tmp_path, places, many_picks=many_picks, **live) as venue,
+        listening(venue) as link,
+    ):
+        page = visit(link, **PHONE)
+        begin(page)
+        assert my_move(page) == "Attention check"
+        boxes = [tile.bounding_box() for tile in page.locator(".tile").all()]
+        assert len(boxes) == places
+        assert all(box["height"] == pytest.approx(box["width"], abs=1) for box in boxes)
+        assert min(box["width"] for box in boxes) > (95 if places < 4 else 55)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        obey(page)
+        practice, attention = venue.store.trials()
+    assert (practice.outcome, attention.outcome) == ("success", "success")
+    assert 0 < len(attention.picks) < places

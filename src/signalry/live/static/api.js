@@ -1,16 +1,11 @@
 import { $ } from "./dom.js";
 
-export class Refusal extends Error {
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
+class RequestError extends Error {}
 
 const LONGEST_PAUSE = 3000;
 
 /**
- * Asks until the server answers, which is safe because it counts a repeated request once.
+ * Retries until the server answers, which is safe because it counts a repeated request once.
  * Paths are relative, so the pages work under any prefix.
  */
 export async function call(path, { key, body } = {}) {
@@ -26,10 +21,10 @@ export async function call(path, { key, body } = {}) {
         const content = reply.status === 204 ? null : await reply.json();
         $("#offline").hidden = true;
         if (reply.ok) return content;
-        throw new Refusal(reply.status, content.detail);
+        throw new RequestError(content.detail);
       }
     } catch (error) {
-      if (error instanceof Refusal) throw error;
+      if (error instanceof RequestError) throw error;
     }
     $("#offline").hidden = false;
     await new Promise((resume) => setTimeout(resume, pause));

@@ -29,8 +29,8 @@ export class Board {
         element("span.tick", {}, "✓"),
       );
     });
-    const kind = pictures.length > 12 ? "div.board.crowded" : "div.board";
-    this.node = element(kind, { role: "group", ariaLabel: "Board" }, this.tiles);
+    this.node = element("div.board", { role: "group", ariaLabel: "Board" }, this.tiles);
+    this.node.style.setProperty("--places", pictures.length);
     this.mark();
   }
 

@@ -1,5 +1,7 @@
 // Pages are built from nodes and never from markup, so whatever a player types stays text.
 
+const URGENT = 10; // seconds left at which a countdown turns red
+
 export const $ = (selector) => document.querySelector(selector);
 
 /** `name` is a tag with its classes, as in "p.faint". Children that are false or null are left out. */
@@ -13,21 +15,35 @@ export function element(name, properties = {}, ...children) {
 
 export const paragraph = (...children) => element("p", {}, ...children);
 
-/** Survives a reload. A browser may refuse storage to a page in a frame. */
-export function remembered(name) {
-  const attempt = (action) => {
+/** A value that survives a reload. It is kept only in memory where storage is refused, as in a frame. */
+export function sessionValue(name) {
+  let value = null;
+  try {
+    value = sessionStorage.getItem(name);
+  } catch {}
+  const set = (next) => {
+    value = next;
     try {
-      return action();
-    } catch {
-      return null;
-    }
+      next ? sessionStorage.setItem(name, next) : sessionStorage.removeItem(name);
+    } catch {}
   };
-  let value = attempt(() => sessionStorage.getItem(name));
-  return {
-    get: () => value,
-    set(next) {
-      value = next;
-      attempt(() => (next ? sessionStorage.setItem(name, next) : sessionStorage.removeItem(name)));
-    },
+  return { get: () => value, set };
+}
+
+/** A countdown for display only; the server keeps time. `tick()` redraws it and says if it ran out. */
+export function timer(seconds) {
+  const bar = element("progress", { max: seconds?.allowed ?? 1, ariaLabel: "Time left" });
+  const text = element("span");
+  const node = element(seconds ? "div.row.timer" : "div.row.timer.idle", {}, bar, text);
+  const end = performance.now() + 1000 * (seconds?.left ?? Infinity);
+  const tick = () => {
+    if (!seconds) return false;
+    const left = Math.max(0, (end - performance.now()) / 1000);
+    bar.value = left;
+    text.textContent = `${Math.ceil(left)} s`;
+    node.classList.toggle("urgent", left <= URGENT);
+    return left === 0;
   };
+  tick();
+  return { node, tick };
 }

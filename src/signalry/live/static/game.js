@@ -1,15 +1,8 @@
 // The game page. It draws the view that the server sends, and decides nothing itself.
 
 import { call } from "./api.js";
-import { $, remembered } from "./dom.js";
-import {
-  consentScreen,
-  endScreen,
-  instructionsScreen,
-  lobbyScreen,
-  notice,
-  percentRight,
-} from "./screens.js";
+import { $, sessionValue } from "./dom.js";
+import * as screens from "./screens.js";
 import { trialScreen } from "./trial.js";
 
 // In milliseconds. The server takes 20 s of silence to mean that the player has gone.
@@ -22,13 +15,13 @@ const parameters = new Map(
   [...new URLSearchParams(location.search)].map(([name, id]) => [name.toLowerCase(), id.trim()]),
 );
 const participant = ID_PARAMETERS.map((name) => parameters.get(name)).find(Boolean) ?? null;
-const key = remembered(`signalry ${location.pathname} ${participant}`);
+const key = sessionValue(`signalry ${location.pathname} ${participant}`);
 const about = await call("about");
 
 let view = null;
 let screen = null;
 let acting = false;
-let actions = 0; // so that a poll which an action has overtaken is ignored
+let actions = 0; // counted so that a poll's reply is ignored if an action came after it
 let polling = false;
 let polledAt = 0;
 
@@ -46,13 +39,13 @@ function show(next) {
   $("header").hidden = stage === "new" || stage === "over";
   $("#count").textContent = `${played} of ${about.trials}`;
   $("#score").textContent =
-    about.many_picks && played ? `${percentRight(view)} right` : `Score ${view.score}`;
+    about.many_picks && played ? `${screens.percentRight(view)} right` : `Score ${view.score}`;
   Object.assign($("#progress"), { max: about.trials, value: played });
-  if (stage === "new") display(instructionsScreen(about, () => act("next", {})));
+  if (stage === "new") display(screens.instructions(about, () => act("next", {})));
   if (stage === "ready") act("next", {});
-  if (stage === "lobby") display(lobbyScreen(view));
-  if (stage === "waiting") display(notice("One moment…", "Your partner is getting ready."));
-  if (stage === "over") display(endScreen(view, about, !participant && (() => startOver())));
+  if (stage === "lobby") display(screens.lobby(view));
+  if (stage === "waiting") display(screens.notice("One moment…", "Your partner is getting ready."));
+  if (stage === "over") display(screens.end(view, about, !participant && (() => startOver())));
   if (stage === "trial") display(trialScreen(trial, about, act));
   $("#notebook").hidden = !(about.tutoring && $("#notebook li"));
   // After a time-out the player must ask for more, so an unwatched page plays no further.
@@ -67,7 +60,7 @@ function startOver(reason) {
   key.set(null);
   view = null;
   $("header").hidden = $("#notebook").hidden = true;
-  display(consentScreen(about, join, reason));
+  display(screens.consent(about, join, reason));
 }
 
 async function join(role) {
@@ -75,8 +68,8 @@ async function join(role) {
   acting = true;
   try {
     key.set((await call("join", { body: { consent: true, participant, role } })).key);
-  } catch (refusal) {
-    startOver(refusal.message);
+  } catch (error) {
+    startOver(error.message);
   }
   acting = false;
   poll();
@@ -91,9 +84,9 @@ async function act(path, body) {
   try {
     next = await call(path, { key: key.get(), body });
     polledAt = performance.now();
-  } catch (refusal) {
-    $("main .fault")?.replaceChildren(refusal.message);
-    polledAt = -Infinity; // most refusals mean that this view is out of date
+  } catch (error) {
+    $("main .fault")?.replaceChildren(error.message);
+    polledAt = -Infinity; // most errors mean that this view is out of date
     if (path === "next") view = null;
   }
   acting = false;
@@ -108,8 +101,8 @@ async function poll() {
   try {
     const next = await call(`view?unless=${view?.stamp ?? ""}`, { key: key.get() });
     if (before === actions) show(next);
-  } catch (refusal) {
-    startOver(refusal.message);
+  } catch (error) {
+    startOver(error.message);
   }
   polling = false;
   polledAt = performance.now();
@@ -137,7 +130,7 @@ $("#leave").onclick = () => {
 
 document.title = about.title;
 if (about.require_participant && !participant) {
-  display(notice(about.title, "To play, accept the task and open the link that it gives you."));
+  display(screens.notice(about.title, "To play, accept the task and open the link that it gives you."));
 } else if (key.get()) {
   poll();
 } else {

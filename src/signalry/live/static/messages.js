@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 
-const LARGEST_PAD = 40; // symbols; more are only typed
+const LARGEST_PAD = 40; // with more symbols than this, there is no keypad and players type them
 const GOLDEN_ANGLE = 137.5;
 
 function symbol(tag, number, properties) {

@@ -1,13 +1,13 @@
 // A learner's notebook: each message, with the pictures that it meant or was taken for.
 
 import { picture } from "./board.js";
-import { $, element, paragraph, remembered } from "./dom.js";
+import { $, element, paragraph, sessionValue } from "./dom.js";
 import { shown } from "./messages.js";
 
-const NOTED = 5; // pictures in an entry
-const ROOM = 2e6; // characters, which browsers let a page keep
+const MAX_PICTURES = 5; // in one entry
+const MAX_CHARACTERS = 2e6; // browsers limit what a page may store
 
-const stored = remembered(`signalry notebook ${location.pathname}`);
+const stored = sessionValue(`signalry notebook ${location.pathname}`);
 let entries = JSON.parse(stored.get() ?? "[]");
 
 function row({ message, label, pictures }) {
@@ -18,11 +18,11 @@ function row({ message, label, pictures }) {
 export function note({ id, message, role, pictures, targets, picks }) {
   if (entries[0]?.id === id) return;
   const [label, places] = role === "listener" ? ["meant", targets] : ["was taken for", picks];
-  const noted = places.slice(0, NOTED).map((place) => pictures[place]);
+  const noted = places.slice(0, MAX_PICTURES).map((place) => pictures[place]);
   entries.unshift({ id, message, label: noted.length ? label : `${label} nothing`, pictures: noted });
   $("#notebook ul").prepend(row(entries[0]));
   let size = 0;
-  entries = entries.filter((entry) => (size += JSON.stringify(entry).length) < ROOM);
+  entries = entries.filter((entry) => (size += JSON.stringify(entry).length) < MAX_CHARACTERS);
   stored.set(JSON.stringify(entries));
 }
 

@@ -1,10 +1,10 @@
 // The researcher's page.
 
 import { call } from "./api.js";
-import { $, element, remembered } from "./dom.js";
+import { $, element, sessionValue } from "./dom.js";
 
 const REFRESH = 3000; // milliseconds
-const MOST_PLAYERS = 200;
+const MAX_PLAYERS = 200;
 const OUTCOMES = {
   success: "Successes",
   failure: "Failures",
@@ -14,7 +14,7 @@ const OUTCOMES = {
 };
 const ROLES = { listener: "comprehension", speaker: "generation" };
 
-const token = remembered(`signalry ${location.pathname}`);
+const token = sessionValue(`signalry ${location.pathname}`);
 const drawn = {};
 let overview = null;
 
@@ -46,19 +46,17 @@ function range(value, interval) {
 
 function drawAccuracy() {
   const byPicture = overview.accuracy.some((row) => row.value_by_picture != null);
-  const figure = (value, interval) => [
-    percent(value),
-    interval?.map((end) => Math.round(100 * end)).join("–") ?? "–",
-    range(value, interval),
-  ];
-  const figures = ["Accuracy", "Interval", "", ...(byPicture ? ["By picture", "Interval", ""] : [])];
+  const figure = (value, interval) =>
+    percent(value) + (interval ? ` (${interval.map((end) => Math.round(100 * end)).join("–")})` : "");
+  const figures = ["Accuracy", "", ...(byPicture ? ["By picture"] : [])];
   const headings = ["Round", "System", "Role", ...figures, "Trials", "Players", ...Object.values(OUTCOMES)];
   table("#accuracy", overview.accuracy, headings, (row) => [
     row.round,
     row.system ?? "two people",
     ROLES[row.role] ?? "",
-    ...figure(row.value, row.interval),
-    ...(byPicture ? figure(row.value_by_picture, row.interval_by_picture) : []),
+    figure(row.value, row.interval),
+    range(row.value, row.interval),
+    ...(byPicture ? [figure(row.value_by_picture, row.interval_by_picture)] : []),
     row.trials,
     row.players,
     ...Object.keys(OUTCOMES).map((outcome) => row.outcomes[outcome] ?? 0),
@@ -115,7 +113,7 @@ function drawPlayers() {
     .filter((one) => one.checks_failed || !$("#failed").checked)
     .sort((a, b) => Boolean(b.checks_failed) - Boolean(a.checks_failed));
   const headings = ["Participant", "Pseudonym", "Joined", "Trials", "Score", "Attention", "Status", "Code", ""];
-  table("#players", found.slice(0, MOST_PLAYERS), headings, (one) => {
+  table("#players", found.slice(0, MAX_PLAYERS), headings, (one) => {
     const checks = one.checks_passed + one.checks_failed;
     const failed = element("span.fault", {}, `failed ${one.checks_failed} of ${checks}`);
     const toggle = () => act("exclude", { player: one.id, excluded: !one.excluded });
@@ -132,7 +130,7 @@ function drawPlayers() {
     ];
   });
   $("#more").textContent =
-    found.length > MOST_PLAYERS ? `${MOST_PLAYERS} of ${found.length}; search to find the others.` : "";
+    found.length > MAX_PLAYERS ? `${MAX_PLAYERS} of ${found.length}; search to find the others.` : "";
 }
 
 function draw() {
@@ -161,9 +159,9 @@ function draw() {
 async function refresh() {
   try {
     if (token.get()) overview = await call("researcher/overview", { key: token.get() });
-  } catch (refusal) {
+  } catch (error) {
     token.set(null);
-    $("#gate .fault").textContent = refusal.message;
+    $("#gate .fault").textContent = error.message;
   }
   $("#gate").hidden = Boolean(token.get());
   $("main").hidden = !token.get();
@@ -172,8 +170,8 @@ async function refresh() {
 
 async function act(path, body) {
   $("#fault").textContent = "";
-  await call(`researcher/${path}`, { key: token.get(), body }).catch((refusal) => {
-    $("#fault").textContent = refusal.message;
+  await call(`researcher/${path}`, { key: token.get(), body }).catch((error) => {
+    $("#fault").textContent = error.message;
   });
   await refresh();
 }

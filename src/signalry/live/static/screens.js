@@ -1,7 +1,6 @@
 // The screens before, between and after trials.
 
-import { element, paragraph } from "./dom.js";
-import { timer } from "./timer.js";
+import { element, paragraph, timer } from "./dom.js";
 
 function card(title, children, focus = null) {
   const node = element("section.card", {}, element("h1", {}, title), ...children);
@@ -12,16 +11,16 @@ const button = (label, onclick) => element("button", { onclick }, label);
 
 export const notice = (title, text) => card(title, [paragraph(text)]);
 
-export function lobbyScreen({ seconds }) {
+export function lobby({ seconds }) {
   const { node, tick } = timer(seconds);
   const text = "Please keep this page in view. The wait ends when the timer does, or sooner.";
   return { ...card("Finding you a partner…", [paragraph(text), node]), tick };
 }
 
-/** Where several pictures are picked, each that is judged rightly earns its share of a trial. */
+/** Where several pictures are picked, the score is the sum of each trial's accuracy by picture. */
 export const percentRight = ({ score, played }) => `${Math.round((100 * score) / played)}%`;
 
-export function consentScreen(about, join, reason) {
+export function consent(about, join, reason) {
   const choices = {
     listener: "Be the student, and learn its language",
     speaker: "Be the teacher, and try to speak it",
@@ -45,7 +44,7 @@ export function consentScreen(about, join, reason) {
   ]);
 }
 
-export function instructionsScreen(about, begin) {
+export function instructions(about, begin) {
   const [framed, them] = about.many_picks
     ? ["the framed pictures", "all that fit"]
     : ["the framed picture", "it"];
@@ -56,16 +55,15 @@ export function instructionsScreen(about, begin) {
         "At first you can only guess. After each trial you see the answer, and your notebook keeps it.",
       ]
     : [
-        about.game === "concept"
-          ? "You and a partner see different pictures, which follow the same rule."
+        about.many_picks
+          ? "Your partner's pictures are in other places, and may be different ones that follow the same rule."
           : "You and a partner see the same pictures, but in different places.",
         `When you speak, describe ${framed} in English, within ${about.speaker_seconds} seconds. Say what you see, not where it is.`,
         `When you listen, read the description and pick ${them}.`,
         "Then you both learn whether it worked. Your partner may change as you play.",
       ];
   if (about.many_picks && !about.tutoring) {
-    const rule = "A rule picks out half of the pictures by colour, shape or both";
-    points.unshift(`${rule}, as in “green” or “red and not square”.`);
+    points.unshift("A rule picks out some of the pictures. For shapes, it might be “green” or “red and not square”.");
   }
   points.push(`There are ${about.trials} trials, after one for practice.`);
   const start = button("Try a practice trial", begin);
@@ -73,9 +71,9 @@ export function instructionsScreen(about, begin) {
   return card("How to play", [list, paragraph(start)], start);
 }
 
-export function endScreen(view, about, again) {
+export function end(view, about, again) {
   const { ending, code, completion_url: href, score, played } = view;
-  const farewells = {
+  const endings = {
     finished: about.many_picks
       ? `In ${played} trials, ${percentRight(view)} of the pictures were judged rightly. Guessing gets 50%.`
       : `You and your partners succeeded in ${score} of ${played} trials.`,
@@ -83,7 +81,7 @@ export function endScreen(view, about, again) {
     left: "You have left the game. You can close this page.",
   };
   return card("Thank you", [
-    paragraph(farewells[ending]),
+    paragraph(endings[ending]),
     code && [paragraph("Your completion code:"), element("p.code", {}, code)],
     Boolean(href) && paragraph(element("a.button", { href, target: "_top" }, "Hand it in")),
     again && paragraph(element("button.quiet", { onclick: again }, "Play again")),

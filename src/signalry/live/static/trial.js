@@ -1,19 +1,18 @@
 // One trial's screen: the prompt, the timer, the board, and what can be done next.
 
 import { Board } from "./board.js";
-import { element, paragraph } from "./dom.js";
+import { element, paragraph, timer } from "./dom.js";
 import { composer, shown } from "./messages.js";
 import { note } from "./notebook.js";
-import { timer } from "./timer.js";
 
-const VERDICTS = {
+const UNANSWERED = {
   timeout: "Time ran out",
   left: "This trial was cut short, because a player was away",
   error: "Your partner had a technical problem. It was not your fault",
 };
 
-function verdict({ outcome, role, accuracy, pictures }) {
-  if (VERDICTS[outcome]) return VERDICTS[outcome];
+function feedback({ outcome, role, accuracy, pictures }) {
+  if (UNANSWERED[outcome]) return UNANSWERED[outcome];
   const who = role === "speaker" ? "Your partner" : "You";
   if (accuracy != null) {
     return `${who} judged ${Math.round(accuracy * pictures.length)} of ${pictures.length} rightly`;
@@ -22,11 +21,11 @@ function verdict({ outcome, role, accuracy, pictures }) {
 }
 
 /** A heading, and the line below it. */
-function wording(trial, about) {
+function promptText(trial, about) {
   const said = trial.message == null ? [] : shown(trial.message);
   const sets = about.tutoring ? "the framed pictures" : "what sets the framed pictures apart";
   const framed = about.many_picks ? sets : "the framed picture";
-  if (trial.outcome) return [verdict(trial), said];
+  if (trial.outcome) return [feedback(trial), said];
   if (trial.role === "speaker") {
     return trial.your_move
       ? ["Your turn to speak", [`Describe ${framed}.`]]
@@ -62,7 +61,8 @@ export function trialScreen(trial, about, act) {
     controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
     if (answered && trial.kind === "game" && about.tutoring) note(trial);
   } else if (picking) {
-    const keys = many ? "Arrows move, Space picks" : "Number keys or arrows pick";
+    const single = trial.pictures.length > 10 ? "Arrows pick" : "Number keys or arrows pick";
+    const keys = many ? "Arrows move, Space picks" : single;
     const hint = element("span.faint.keys", {}, `${keys}, Enter confirms.`);
     controls.append(element("p.row", {}, hint, confirm));
   } else if (trial.your_move) {
@@ -72,7 +72,7 @@ export function trialScreen(trial, about, act) {
   }
   controls.append(element("p.fault", { role: "alert" }));
 
-  const [heading, line] = wording(trial, about);
+  const [heading, line] = promptText(trial, about);
   const prompt = element("div.prompt", {}, element("h1", {}, heading), paragraph(line));
   // Most of a set can be right though the trial is not a success, so that gets no colour.
   if (trial.outcome === "success" || (trial.outcome === "failure" && !many)) {
