@@ -99,14 +99,13 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
         return settings
 
     def write_results(self, results: StudyResults) -> None:
-        rows = [(name, row) for name, system in results.systems.items() for row in system.rounds]
-        for system, row in sorted(rows, key=lambda pair: pair[1].round):
+        for system, row in sorted(results.rows, key=lambda pair: pair[1].round):
             self._track(row.round, _charted(f"{system}, {results.partner} partner", dict(row)))
         super().write_results(results)
 
     def as_played(self) -> StudyConfig:
         """The config of a finished study, whose callback may have stopped it before `rounds`."""
-        rounds = [row.round for system in self.results().systems.values() for row in system.rounds]
+        rounds = [row.round for _, row in self.results().rows]
         return self.config().model_copy(update={"rounds": max(rounds, default=0)})
 
     @property

@@ -24,8 +24,8 @@ class Rules:
     scoring: Game
     symbols: tuple[int, int] | None = None  # how many there are, and most in a message
     # Whether the person is a learner: they choose a role, and keep a notebook.
-    tutoring: bool = False
-    stint_lengths: tuple[int, ...] = (1,)
+    person_learns: bool = False
+    block_lengths: tuple[int, ...] = (1,)
 
     @property
     def game(self) -> str:
@@ -38,7 +38,7 @@ class Rules:
     @property
     def shows_answers(self) -> bool:
         """To people, after each trial. A model that learns still gets only the outcome."""
-        return self.tutoring or self.many_picks
+        return self.person_learns or self.many_picks
 
 
 class Opponent(NamedTuple):

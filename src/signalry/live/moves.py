@@ -5,16 +5,17 @@ from http import HTTPStatus
 
 from signalry.games.boards import as_sets
 from signalry.games.player import Said
+from signalry.games.reference import ReferenceGame
+from signalry.live.guards import RequestError
 from signalry.live.host import Picked, Rules
-from signalry.live.refusal import RefusalError
 from signalry.metrics.wording import words
-from signalry.records.live import DRILLS, LiveTrial, Message, Person
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Message, Person
 
 MAX_CHARACTERS = 500  # of a description; nobody types so many in 45 seconds
 
 
 def legal_message(message: Message, rules: Rules) -> Message:
-    """Text comes back as one line, and otherwise as it was typed."""
+    """Returns a valid message unchanged, except that text is put on one line."""
     if rules.symbols:
         count, length = rules.symbols
         known = isinstance(message, list) and all(1 <= symbol <= count for symbol in message)
@@ -23,7 +24,8 @@ def legal_message(message: Message, rules: Rules) -> Message:
         return message
     if not isinstance(message, str) or len(message) > MAX_CHARACTERS:
         raise _illegal(f"Write a description of at most {MAX_CHARACTERS} characters.")
-    text = " ".join("".join(" " if _is_control(c) else c for c in message).split())
+    printable = "".join(" " if unicodedata.category(c) == "Cc" else c for c in message)
+    text = " ".join(printable.split())
     if not words(text):
         raise _illegal("Write at least one word.")
     return text
@@ -39,9 +41,11 @@ def legal_picks(picks: list[int], trial: LiveTrial, rules: Rules) -> list[int]:
 
 
 def after_pick(trial: LiveTrial, picks: list[int], rules: Rules) -> LiveTrial:
-    size = len(trial.layout.listener_board)
+    game, size = rules.scoring, len(trial.layout.listener_board)
+    if trial.purpose in PRACTICE_AND_ATTENTION:  # a user's game may count other picks as right
+        game = ReferenceGame(many_picks=rules.many_picks)
     sets = as_sets([picks], size), as_sets([trial.layout.listener_targets], size)
-    return trial.but(picks=picks, **rules.scoring.outcomes(*sets)[0])
+    return trial.but(picks=picks, **game.outcomes(*sets)[0])
 
 
 def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> LiveTrial:
@@ -53,12 +57,12 @@ def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> L
     return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)
 
 
-def credited(player: Person, trial: LiveTrial) -> Person:
-    """The player's counts, with this trial if it is over."""
+def with_result(player: Person, trial: LiveTrial) -> Person:
+    """Adds the trial to the player's counts, if it is theirs and is over."""
     outcome = trial.outcome
     if outcome is None or player.id not in trial.people:
         return player
-    if trial.purpose not in DRILLS:
+    if trial.purpose not in PRACTICE_AND_ATTENTION:
         return player.but(played=player.played + 1, score=player.score + trial.credit)
     if trial.purpose == "practice":
         return player
@@ -67,9 +71,5 @@ def credited(player: Person, trial: LiveTrial) -> Person:
     return player.but(checks_failed=player.checks_failed + 1)
 
 
-def _is_control(character: str) -> bool:
-    return unicodedata.category(character) == "Cc"
-
-
-def _illegal(mend: str) -> RefusalError:
-    return RefusalError(HTTPStatus.UNPROCESSABLE_ENTITY, mend)
+def _illegal(advice: str) -> RequestError:
+    return RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, advice)

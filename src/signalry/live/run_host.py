@@ -42,7 +42,7 @@ class RunHost(Host):
             parts = replace(parts, game=replace(parts.game, many_picks=False))
         self._evaluator, self._game = parts.evaluator(), lru_cache(_KEPT_GAMES)(self._test_game)
         symbols = (channel.vocabulary, channel.length)
-        super().__init__(Rules(parts.game, symbols=symbols, tutoring=True))
+        super().__init__(Rules(parts.game, symbols=symbols, person_learns=True))
         with folder.checkpoint("best").open("rb") as weights:
             self.version = "best-" + hashlib.file_digest(weights, "sha256").hexdigest()[:8]
 

@@ -24,7 +24,7 @@ def serve(
     """Lets people play in a study or with a run's agents, until it is interrupted.
 
     Where `source` is neither, a new study starts there. Settings combine as they do for
-    `learn`, and those of sittings are in the table `live`, as in `live={"trials": 20}`.
+    `learn`, and those of live play are in the table `live`, as in `live={"trials": 20}`.
     The links to both pages go to standard error.
     """
     with needing("server", "Live play"):

@@ -20,7 +20,7 @@ _KEPT_PICTURES = 5000
 
 class StudyHost(Host):
     def __init__(self, folder: StudyFolder, parts: StudyParts) -> None:
-        super().__init__(Rules(parts.game, stint_lengths=(3, 4)))
+        super().__init__(Rules(parts.game, block_lengths=(3, 4)))
         self._parts, self._deal = parts, parts.game.dealer(parts.dataset, held_out=False)
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(partial(load_agent, folder, parts))

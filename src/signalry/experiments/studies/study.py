@@ -72,14 +72,10 @@ class Study(Experiment[StudyFolder]):
 
     def _rows(self) -> Iterator[dict[str, Any]]:
         results = self.results
-        for name, system in results.systems.items():
-            for row in system.rounds:
-                logged = (
-                    {"logged": results.logged[row.round - 1]}
-                    if 0 < row.round <= len(results.logged)
-                    else {}
-                )
-                yield {"system": name} | row.model_dump(exclude=set(Rates.model_fields)) | logged
+        logged = dict(enumerate(results.logged, 1))
+        for name, row in results.rows:
+            figures = row.model_dump(exclude=set(Rates.model_fields))
+            yield {"system": name, **figures, "logged": logged.get(row.round, {})}
 
     def _add_mauve(self, results: StudyResults, model: str) -> None:
         if not self._config.traits.crowd_descriptions and results.partner != HUMAN:

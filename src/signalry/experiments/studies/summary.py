@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from signalry.analysis.round_figures import language_figures, model_figures
@@ -10,9 +11,10 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
 from signalry.experiments.studies.versions import read_version, version_name
-from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.intervals import accuracy_interval, mean_interval
 from signalry.metrics.wording import vocabulary
 from signalry.records.study_results import (
+    ONE_PICK,
     SIMULATED,
     PartnerResults,
     RoundResults,
@@ -46,6 +48,13 @@ def successes(trials: Sequence[Trial]) -> list[bool]:
     return [trial.outcome == "success" for trial in trials]
 
 
+def _by_picture(name: str, trials: Sequence[Trial]) -> dict[str, Any]:
+    key, shares = f"{name}_by_picture", [t.accuracy for t in trials if t.accuracy is not None]
+    if shares:
+        return {key: fmean(shares), "intervals": {key: mean_interval(shares)}}
+    return {key: None, "undefined": {key: ONE_PICK if trials else "there is no such trial"}}
+
+
 def summarise(
     folder: StudyFolder, parts: StudyParts, store: TrialStore, rounds: int
 ) -> StudyResults:
@@ -58,6 +67,7 @@ def summarise(
             find = partial(store.trials, system=system, round=round)
             found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
             accuracy = rates({name: successes(trials) for name, trials in found.items()})
+            pictures = [_by_picture(name, found[name]) for name in ("comprehension", "generation")]
             if system == CONTROL:  # its earlier round is the full system's first
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
                 said_before[system] = vocabulary(message_text(trial.message) for trial in first)
@@ -73,7 +83,9 @@ def summarise(
             name = version_name(system, round - 1)
             version = read_version(folder.model(name))
             model = model_figures(version.learned_from, version.lambdas(system))
-            results = RoundResults(round=round, model=name, **merge(accuracy, language, model))
+            results = RoundResults(
+                round=round, model=name, **merge(accuracy, *pictures, language, model)
+            )
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
     together = [trial for trial in store.trials(batch="partners") if trial.simulated]
     return StudyResults(
@@ -81,6 +93,8 @@ def summarise(
         game=config.game,
         agent=config.agent,
         partner=SIMULATED,
-        partners=PartnerResults(**rates({"success": successes(together)})),
+        partners=PartnerResults(
+            **merge(rates({"success": successes(together)}), _by_picture("success", together))
+        ),
         systems=systems,
     )
