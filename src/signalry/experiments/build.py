@@ -2,7 +2,7 @@
 
 from signalry.core import code
 from signalry.core.code import is_own
-from signalry.experiments.config import ExperimentConfig, warn_idle
+from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
@@ -38,7 +38,5 @@ def open_dataset(config: ExperimentConfig, game: Game, *, descriptions: bool = T
 
 
 def warn_of_unused_backbone(config: ExperimentConfig, dataset: Dataset) -> None:
-    """Only the data can tell that this setting has no effect."""
-    usual = config.recipe_for(config.model_dump()).get("backbone", ExperimentConfig().backbone)
-    if dataset.vectors is not None and config.backbone != usual:
-        warn_idle("backbone", "these items come with features or attributes for agents to see")
+    if dataset.vectors is not None:
+        config.warn_if_changed("backbone", "agents see these items' own features or attributes")

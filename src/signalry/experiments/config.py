@@ -116,8 +116,7 @@ class ExperimentConfig(Settings):
         chosen = flatten(given)
         if chosen.keys() >= flatten(config.model_dump(exclude_none=True)).keys() - set(_CODE):
             # A folder's config.toml has every setting, so only changed ones were chosen.
-            usual = flatten(merge(cls.model_construct().model_dump(), start))
-            chosen = {key: value for key, value in chosen.items() if value != usual[key]}
+            chosen = config._changed()
         for idle, reason in config.idle():
             for key in chosen:
                 if {key, key.partition(".")[0]} & set(idle.split()):
@@ -130,6 +129,17 @@ class ExperimentConfig(Settings):
 
     def _sized(self, start: dict[str, Any], given: dict[str, Any]) -> Self:
         return self
+
+    def _changed(self) -> dict[str, Any]:
+        """The settings that differ from the recipe's."""
+        values = self.model_dump()
+        usual = flatten(merge(self.model_construct().model_dump(), self.recipe_for(values)))
+        return {key: value for key, value in flatten(values).items() if value != usual[key]}
+
+    def warn_if_changed(self, key: str, reason: str) -> None:
+        """For a setting that only the data or a user's code shows to have no effect."""
+        if key in self._changed():
+            warn(f"{key} has no effect here: {reason}")
 
     def own_code(self) -> list[str]:
         """The names of users' classes and functions among the settings."""

@@ -81,7 +81,7 @@ class OwnTeacher(EmergentTeacher):
         super().__init__(encoder, channel)
         sizes = (encoder.features, channel.width, channel.length)
         self.network = own_network("agents.teacher", name, Teacher, *sizes)
-        self._name = name
+        self._name, self.gives_scores = name, False
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
@@ -101,6 +101,7 @@ class OwnTeacher(EmergentTeacher):
                 f"{channel.length}. Symbol 0 ends a message early"
             )
         if scores is not None:
+            self.gives_scores = True
             expect(self._name, "scores", scores, "(games, places)", targets.shape)
         whole = Signal(*(torch.cat(field, 1) for field in zip(*signals, strict=True)))
         return Speech(channel.close(whole), scores)

@@ -66,6 +66,8 @@ class Training:
                 self._unread.append(self._learner.step(progress.step))
                 progress.step += 1
                 bar.reach(progress.step)
+                if progress.step == 1 and not getattr(self._pair.teacher, "gives_scores", True):
+                    config.warn_if_changed("training.teacher_loss", "the teacher returns no scores")
                 due = progress.step % config.evaluation.validate_every == 0
                 if validating := due or progress.step == config.steps:
                     bar.note(self._validate())

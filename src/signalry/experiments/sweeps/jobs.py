@@ -71,7 +71,7 @@ def attempt(job: Job) -> str | None:
     try:
         given.update(cloudpickle.loads(bytes.fromhex(job.objects)))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* has no effect: ")  # the caller has been told
+            warnings.filterwarnings("ignore", ".* has no effect: ")  # the plan has said so
             (_load if job.rehearsal else _carry_out)(job)
     except (SignalryError, OSError) as error:
         return str(error)
