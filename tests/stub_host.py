@@ -9,7 +9,7 @@ from signalry.experiments.people.settings import LiveSettings
 from signalry.games.game import Game
 from signalry.games.player import Said
 from signalry.live.host import Picked, Rules, data_url
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.records.live import Deployment, Layout, Round
 from signalry.store import LiveStore
 
@@ -62,4 +62,4 @@ def stub_venue(path, places, *, many_picks, **live):
     with LiveStore(path / "people.sqlite", create=True) as store:
         store.open_round(Round(number=1, systems={"full": Deployment(version="seed")}))
         host = StubHost(places, many_picks=many_picks)
-        yield Venue(path, LiveSettings(**live), store, host, None, {})
+        yield ServedExperiment(path, LiveSettings(**live), store, host, None, {})

@@ -23,8 +23,9 @@ def test_a_program_for_the_release_finds_what_it_found(tmp_path, name):
 
 def test_names_keep_their_signatures():
     now = surface.signatures()
-    assert not lost(RECORD["signatures"], now)
     for name, was in RECORD["signatures"].items():
+        assert not lost({key: was[key] for key in was.keys() - {"required"}}, now[name], name)
+        assert set(now[name].get("required", ())) <= set(was.get("required", ())), name
         order = list(was.get("parameters", ()))
         assert [one for one in now[name].get("parameters", ()) if one in order] == order
 
@@ -34,7 +35,11 @@ def test_commands_keep_their_arguments_and_flags(cli):
 
 
 def test_recipes_keep_their_settings(root):
-    assert not lost(RECORD["recipes"], surface.recipes(root))
+    now = surface.recipes(root)
+    for name, was in RECORD["recipes"].items():
+        # The folder of a new run of a user's class is named for that class's source too.
+        kept = {key: was[key] for key in was if key != "folder" or "released.own" not in name}
+        assert not lost(kept, now[name], name)
 
 
 def test_json_outputs_keep_their_keys(root, cli):

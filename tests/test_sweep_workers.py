@@ -106,7 +106,7 @@ def test_a_run_that_always_kills_its_worker_fails_alone(monkeypatch, tmp_path):
 
     class Fragile(InThisProcess):
         def submit(self, job):
-            if job.rehearsal or job.settings["seed"] == 1:
+            if job.check_only or job.settings["seed"] == 1:
                 return super().submit(job)
             deaths.append(future := Future())
             future.set_exception(WorkerLostError("exit status -9"))

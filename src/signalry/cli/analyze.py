@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import signalry
-from signalry.cli.options import Json
+from signalry.cli.options import Json, without
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.records.analysis import Analysis
 from signalry.report.tables import reasons
@@ -72,11 +72,10 @@ def analyze(
     json: Json = False,
 ) -> None:
     """Measure a language: entropy, AMI, topsim, posdis, bosdis and more."""
-    arguments: dict[str, Any] = locals() | {
+    arguments: dict[str, Any] = without(locals(), "json") | {
         "meaning": joined(meaning),
         "distance": joined(distance),
     }
-    del arguments["json"]
     with redirect_stdout(sys.stderr):  # a user's metric may print
         result = signalry.analyze(**arguments, progress=True)
     if json:

@@ -37,28 +37,6 @@ def learn(
 
     By default they play the ref game on ShapeWorld.
     """
-    settings = options.settings(
-        assignments,
-        world=world,
-        data=data,
-        game=game,
-        board=board,
-        partner=partner,
-        agent=agent,
-        recipe=recipe,
-        systems=systems,
-        rounds=rounds,
-        seed_games=seed_games,
-        seed=seed,
-    )
     with options.resumable():
-        study = signalry.learn(
-            out,
-            config=config,
-            resume=resume,
-            overwrite=overwrite,
-            log=log,
-            progress=True,
-            **settings,
-        )
+        study = signalry.learn(**options.settings(**locals()), progress=True)
     show_study(study.results, json=json)

@@ -40,23 +40,11 @@ def serve(
     assignments: Set = None,
 ) -> None:
     """Let people play in a study, or with a run's agents. A new folder starts a new study."""
-    settings = options.settings(
-        assignments,
-        world=world,
-        data=data,
-        game=game,
-        board=board,
-        partner=partner,
-        agent=agent,
-        systems=systems,
-        seed_from=seed_from,
-        seed_games=seed_games,
-        seed=seed,
-    )
+    settings = options.settings(**options.without(locals(), "source", "host", "port", "database"))
     for name in settings.keys() & {"source", "host", "port", "database"}:
         raise signalry.SignalryError(f"{name} is not a setting; see `signalry serve --help`")
     with suppress(KeyboardInterrupt):
-        signalry.serve(source, host=host, port=port, database=database, config=config, **settings)
+        signalry.serve(source, host=host, port=port, database=database, **settings)
 
 
 def advance(study: StudyPath, json: Json = False) -> None:

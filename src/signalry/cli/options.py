@@ -56,8 +56,13 @@ _NOT_SETTINGS = {"out", "config", "resume", "overwrite", "log", "progress"}
 
 
 def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
-    given = {name: value for name, value in flags.items() if value is not None}
+    """The arguments of a Python call, from a command's own. Flags win over `--set`."""
+    given = {name: value for name, value in without(flags, "json").items() if value is not None}
     return merge(*map(_assignment, assignments or []), given)
+
+
+def without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name not in names}
 
 
 @contextmanager

@@ -27,18 +27,7 @@ def play(
     json: options.Json = False,
 ) -> None:
     """Play any speaker with any listener, by default in the world and game that they learned."""
-    played = signalry.play(
-        speaker,
-        listener,
-        world=world,
-        data=data,
-        game=game,
-        trials=trials,
-        board=board,
-        seed=seed,
-        out=out,
-        progress=True,
-    )
+    played = signalry.play(**options.without(locals(), "json"), progress=True)
     result = summary(played)
     if json:
         print(dumps(result, indent=2))

@@ -45,8 +45,7 @@ def acre(
 def lexicon(
     run: RunPath,
     message: Annotated[
-        str | None,
-        Option(help='Show what the student picks for this message, such as "2 9 4".'),
+        str | None, Option(help='Show what the student picks for this message, such as "2 9 4".')
     ] = None,
     device: Device = "auto",
     json: Json = False,

@@ -38,8 +38,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Train Mu & Goodman's three games, and run a short study of coupled learning."""
-    settings = options.settings(assignments, seed=seed, split_seed=split_seed, steps=steps)
-    made = signalry.demo(out, overwrite=overwrite, progress=True, **settings)
+    made = signalry.demo(**options.settings(**locals()), progress=True)
     tables.show_demo(made.runs)
     show_study(made.study.results, brief=True)
     print(f"The runs are in {out}.")
@@ -63,26 +62,8 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a teacher and a student, then test them. The default is ShapeWorld's concept game."""
-    settings = options.settings(
-        assignments,
-        world=world,
-        game=game,
-        recipe=recipe,
-        data=data,
-        seed=seed,
-        split_seed=split_seed,
-        steps=steps,
-    )
     with options.resumable():
-        run = signalry.train(
-            out,
-            config=config,
-            resume=resume,
-            overwrite=overwrite,
-            log=log,
-            progress=True,
-            **settings,
-        )
+        run = signalry.train(**options.settings(**locals()), progress=True)
     tables.show_evaluation(run.results, json=json)
 
 
@@ -100,11 +81,9 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Test a run's agents and measure their language, or show a study's results."""
+    for_runs = options.without(locals(), "run", "games", "mauve", "json")
     if StudyFolder(run).is_one:
-        if {game, data, test_games, messages, seed} != {None} or (checkpoint, device) != (
-            "best",
-            "auto",
-        ):
+        if not set(for_runs.values()) <= {None, "best", "auto"}:
             raise signalry.SignalryError(
                 f"{run} is a study, which takes --games, --mauve and --json"
             )
@@ -113,17 +92,7 @@ def evaluate(
     opened = signalry.Run(run)
     if games or mauve:
         raise signalry.SignalryError(f"--games and --mauve are for a study, and {run} is a run")
-    result = opened.evaluate(
-        game=game,
-        data=data,
-        test_games=test_games,
-        messages=messages,
-        seed=seed,
-        checkpoint=checkpoint,
-        device=device,
-        progress=True,
-    )
-    tables.show_evaluation(result, json=json)
+    tables.show_evaluation(opened.evaluate(**for_runs, progress=True), json=json)
 
 
 def sample(
@@ -138,14 +107,4 @@ def sample(
     device: Device = "auto",
 ) -> None:
     """Play test games, and write each with its boards, message and picks."""
-    signalry.Run(run).sample(
-        n,
-        out,
-        format=format,
-        game=game,
-        data=data,
-        seed=seed,
-        checkpoint=checkpoint,
-        device=device,
-        progress=True,
-    )
+    signalry.Run(run).sample(**options.without(locals(), "run"), progress=True)

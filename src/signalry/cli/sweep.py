@@ -45,8 +45,7 @@ def sweep(
         int | None, Option(help="How many runs to train at once; by default, all that fit.")
     ] = None,
     ray: Annotated[
-        str | None,
-        Option(metavar="HOST:PORT", help="Train on the Ray cluster at this address."),
+        str | None, Option(metavar="HOST:PORT", help="Train on the Ray cluster at this address.")
     ] = None,
     runs_per_gpu: Annotated[int, Option(help="How many runs share one GPU.")] = 1,
     log: Log = None,

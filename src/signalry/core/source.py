@@ -12,8 +12,6 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
 from signalry.core import code
 from signalry.core.files import reading
 
@@ -104,8 +102,8 @@ def _of_object(value: Any, visited: set[Any]) -> Iterator[str]:
         parts = (
             [x for pair in value.items() for x in pair] if isinstance(value, dict) else [*ordered]
         )
-    elif isinstance(value, np.ndarray):
-        parts = [hashlib.sha256(value.tobytes()).hexdigest()]
+    elif dump := getattr(value, "tolist", None) or getattr(value, "to_csv", None):
+        parts = [str(dump())]  # an array, a tensor or a data frame
     else:  # an instance, or a wrapper such as a partial, a property or a method
         wrapped = (getattr(value, key, None) for key in ("func", "fget", "__func__", "__wrapped__"))
         parts = [type(value), *filter(callable, wrapped)]

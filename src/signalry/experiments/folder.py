@@ -36,7 +36,7 @@ class ExperimentFolder(Generic[C, R]):
     results_type: type[R]
     # Patterns for the files that are made on the way, the latest first.
     products: tuple[str, ...]
-    # Defaults would mend a truncated config in silence, so its final setting must be there.
+    # Defaults would fill in a truncated config in silence, so its final setting must be there.
     final_setting: str
 
     def __init__(self, path: Path) -> None:

@@ -15,7 +15,7 @@ from signalry.records.trial import Trial
 from signalry.worlds.batches import Sampler
 from signalry.worlds.concepts.scheme import Concept
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.inputs.pictures import Pictures, close_up
+from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.inputs.sources import InputSpec
 from signalry.worlds.inputs.views import Views
 from signalry.worlds.item import Item
@@ -63,20 +63,19 @@ class Boards:
 
     def items(self, row: int) -> list[Item]:
         items = list(map(self.dataset.item, self.names[row]))
-        drawn = zip(items, self._drawn_images(row), strict=False)
+        drawn = zip(items, self._drawn_images(row, margins=True), strict=False)
         return [replace(item, image=image) for item, image in drawn] or items
 
     def pictures(self, row: int) -> list[Image]:
         """As people are shown them."""
-        drawn = list(map(close_up, self._drawn_images(row)))
+        drawn = self._drawn_images(row, margins=False)
         return drawn or list(map(self.dataset.picture, self.names[row]))
 
-    def _drawn_images(self, row: int) -> list[Image]:
+    def _drawn_images(self, row: int, *, margins: bool) -> list[Image]:
         if not (self.sampled and self.dataset.drawn):
             return []
-        return list(
-            map(cast(Pictures, self.sampled.pictures).image, self.sampled.index[row].tolist())
-        )
+        drawn, numbers = cast(Pictures, self.sampled.pictures), self.sampled.index[row].tolist()
+        return [drawn.image(number, margins=margins) for number in numbers]
 
 
 class Side(NamedTuple):

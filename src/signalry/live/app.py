@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from signalry.core import SignalryError
 from signalry.live.guards import RequestError
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.live.player_routes import add_player_routes
 from signalry.live.researcher_routes import add_researcher_routes
 from signalry.live.sessions import Sessions
@@ -34,11 +34,13 @@ _HEADERS = [
 _log = logging.getLogger(__name__)
 
 
-def create_app(venue: Venue, token: str, clock: Callable[[], float] = time.time) -> FastAPI:
-    sessions, training = Sessions(venue, clock), TrainingProcess(venue.path, venue.environment)
+def create_app(
+    served: ServedExperiment, token: str, clock: Callable[[], float] = time.time
+) -> FastAPI:
+    sessions, training = Sessions(served, clock), TrainingProcess(served.path, served.environment)
 
     async def follow_rounds() -> None:
-        rounds = await asyncio.to_thread(venue.store.rounds, sessions.models.round.number + 1)
+        rounds = await asyncio.to_thread(served.store.rounds, sessions.models.round.number + 1)
         if rounds:
             await sessions.models.start_round(rounds[-1])
 
@@ -58,8 +60,8 @@ def create_app(venue: Venue, token: str, clock: Callable[[], float] = time.time)
     app.add_middleware(_with_headers)
     app.add_exception_handler(RequestError, _error_reply)
     app.add_exception_handler(SignalryError, _error_reply)
-    add_player_routes(app, venue, sessions, clock)
-    add_researcher_routes(app, venue, sessions, training, token)
+    add_player_routes(app, served, sessions, clock)
+    add_researcher_routes(app, served, sessions, training, token)
     for file in _STATIC.iterdir():
         if file.suffix in _TYPES:
             app.add_route(_PAGES.get(file.name, f"/static/{file.name}"), _static_route(file))

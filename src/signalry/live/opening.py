@@ -28,7 +28,7 @@ _FOR_STUDIES = {"test_share", "tolerance", "control_round", "lobby_seconds"}
 
 
 @dataclass(frozen=True)
-class Venue:
+class ServedExperiment:
     path: Path
     settings: LiveSettings
     store: LiveStore
@@ -45,7 +45,7 @@ def opened(
     arguments: dict[str, Any],
     *,
     tell: Callable[[str], object] = print,
-) -> Iterator[Venue]:
+) -> Iterator[ServedExperiment]:
     """Settings and the database are checked first, so that bad input changes nothing."""
     live, run = LiveFolder(path), RunFolder(path)
     layers = [nested(read_settings(file)) if file else {}, nested(arguments)]
@@ -80,7 +80,9 @@ def opened(
         elif not config and rounds[-1].systems != first.systems:  # it was trained again
             store.open_round(first.but(number=rounds[-1].number + 1))
         study = config and StudyFolder(path).as_played()
-        yield Venue(path, settings, store, host, study, {"PGPASSWORD": secret} if secret else {})
+        yield ServedExperiment(
+            path, settings, store, host, study, {"PGPASSWORD": secret} if secret else {}
+        )
 
 
 def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any]) -> StudyConfig:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from signalry.live import views
 from signalry.live.guards import Body, RateLimit, bearer, read
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.live.sampling import digest
 from signalry.live.sessions import Sessions
 from signalry.records.live import Message
@@ -41,7 +41,7 @@ class Pick(Body):
 
 
 def add_player_routes(
-    app: FastAPI, venue: Venue, sessions: Sessions, clock: Callable[[], float]
+    app: FastAPI, served: ServedExperiment, sessions: Sessions, clock: Callable[[], float]
 ) -> None:
     requests, joins = RateLimit(**REQUESTS, clock=clock), RateLimit(**JOINS, clock=clock)
 
@@ -56,11 +56,11 @@ def add_player_routes(
         trial = sessions.registry.trial(player)
         if unless == views.stamp(player, trial):
             return Response(status_code=HTTPStatus.NO_CONTENT)
-        return JSONResponse(await views.view(venue, player, trial, clock()))
+        return JSONResponse(await views.view(served, player, trial, clock()))
 
     @app.get("/api/about")
     async def about() -> Response:
-        return JSONResponse(views.about(venue))
+        return JSONResponse(views.about(served))
 
     @app.post("/api/join")
     async def join(request: Request) -> Response:

@@ -14,7 +14,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.results import accuracy, by_condition
 from signalry.live import advancing
 from signalry.live.guards import Body, RequestError, bearer, read
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.live.sessions import Sessions
 from signalry.live.training import TrainingProcess
 
@@ -35,16 +35,20 @@ class Deploy(Body):
 
 
 def add_researcher_routes(
-    app: FastAPI, venue: Venue, sessions: Sessions, training: TrainingProcess, token: str
+    app: FastAPI,
+    served: ServedExperiment,
+    sessions: Sessions,
+    training: TrainingProcess,
+    token: str,
 ) -> None:
     async def check_token(request: Request) -> None:
         if not secrets.compare_digest(bearer(request).encode(), token.encode()):
             raise RequestError(HTTPStatus.UNAUTHORIZED, "That is not this server's token.")
 
     def study() -> StudyFolder:
-        if venue.study is None:
+        if served.study is None:
             raise RequestError(HTTPStatus.CONFLICT, "A run's agents do not learn from people.")
-        return StudyFolder(venue.path)
+        return StudyFolder(served.path)
 
     routes = APIRouter(prefix="/api/researcher", dependencies=[Depends(check_token)])
 
@@ -53,12 +57,12 @@ def add_researcher_routes(
         status = dict(training.status)  # read first, so that "done" never comes with the old round
         present = sum(map(sessions.timekeeper.is_present, sessions.registry.players))
         now = {"training": status, "present": present, "serving": sessions.models.round.number}
-        return JSONResponse(await asyncio.to_thread(_overview, venue) | now)
+        return JSONResponse(await asyncio.to_thread(_overview, served) | now)
 
     @routes.post("/exclude", status_code=HTTPStatus.NO_CONTENT)
     async def exclude(request: Request) -> None:
         body = await read(request, Exclude)
-        if not await asyncio.to_thread(venue.store.exclude, body.player, body.excluded):
+        if not await asyncio.to_thread(served.store.exclude, body.player, body.excluded):
             raise RequestError(HTTPStatus.NOT_FOUND, "There is no such player.")
 
     @routes.post("/advance", status_code=HTTPStatus.NO_CONTENT)
@@ -71,7 +75,7 @@ def add_researcher_routes(
         body, folder = await read(request, Deploy), study()
         try:
             await asyncio.to_thread(
-                advancing.deploy, folder, venue.store, body.system, body.version
+                advancing.deploy, folder, served.store, body.system, body.version
             )
         except SignalryError as error:
             raise RequestError(HTTPStatus.CONFLICT, str(error)) from error
@@ -79,8 +83,8 @@ def add_researcher_routes(
     app.include_router(routes)
 
 
-def _overview(venue: Venue) -> dict[str, Any]:
-    store, config, study = venue.store, venue.study, None
+def _overview(served: ServedExperiment) -> dict[str, Any]:
+    store, config, study = served.store, served.study, None
     rounds, excluded = store.rounds(), store.player_ids(excluded=True)
     if config:
         study = {
@@ -94,7 +98,7 @@ def _overview(venue: Venue) -> dict[str, Any]:
     rows.sort(key=lambda row: (-row["round"], row["system"] or "~", row["role"] or ""))
     recent = reversed(store.trials(last=RECENT_TRIALS))
     return {
-        "name": venue.path.resolve().name,
+        "name": served.path.resolve().name,
         "rounds": [round.model_dump() for round in rounds],
         "study": study,
         "accuracy": rows,

@@ -38,9 +38,9 @@ def serve(
     address = None if database is None else parse_address(database)
     with (
         _listening(host, port) as listener,
-        opened(Path(source), address, file, settings, tell=_tell) as venue,
+        opened(Path(source), address, file, settings, tell=_tell) as served,
     ):
-        app = create_app(venue, token)
+        app = create_app(served, token)
         link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         _tell(f"Players:    {link}/\nResearcher: {link}/researcher#{token}")
         # No access log, since the addresses that players open hold their platform ids.

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from signalry.live import moves
 from signalry.live.guards import RequestError
 from signalry.live.models import DeployedModels
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY, PlayerRegistry, unpaired
 from signalry.live.sampling import TrialSampler, digest
 from signalry.live.timekeeping import Timekeeper, disconnect
@@ -18,13 +18,13 @@ from signalry.store.live import Change
 
 
 class Sessions:
-    def __init__(self, venue: Venue, clock: Callable[[], float]) -> None:
-        self._settings, self._rules, self._clock = venue.settings, venue.host.rules, clock
-        self._sampler = TrialSampler(venue.host, venue.settings)
-        round = venue.store.rounds()[-1]
-        self.models = DeployedModels(venue.host, round, seconds=venue.settings.model_seconds)
-        self.registry = PlayerRegistry(venue.store, clock())
-        self.timekeeper = Timekeeper(self.registry, self.models, venue.settings, clock)
+    def __init__(self, served: ServedExperiment, clock: Callable[[], float]) -> None:
+        self._settings, self._rules, self._clock = served.settings, served.host.rules, clock
+        self._sampler = TrialSampler(served.host, served.settings)
+        round = served.store.rounds()[-1]
+        self.models = DeployedModels(served.host, round, seconds=served.settings.model_seconds)
+        self.registry = PlayerRegistry(served.store, clock())
+        self.timekeeper = Timekeeper(self.registry, self.models, served.settings, clock)
 
     def close(self) -> None:
         self.models.close()

@@ -8,14 +8,14 @@ import asyncio
 from typing import Any
 
 from signalry.live.moves import MAX_CHARACTERS
-from signalry.live.opening import Venue
+from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY
 from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person
 from signalry.records.trial import Role
 
 
-def about(venue: Venue) -> dict[str, Any]:
-    settings, rules = venue.settings, venue.host.rules
+def about(served: ServedExperiment) -> dict[str, Any]:
+    settings, rules = served.settings, served.host.rules
     return {
         "title": settings.title,
         "consent": settings.consent,
@@ -36,7 +36,9 @@ def stamp(player: Person, trial: LiveTrial | None) -> str:
     return "-".join([_stage(player), *parts])
 
 
-async def view(venue: Venue, player: Person, trial: LiveTrial | None, now: float) -> dict[str, Any]:
+async def view(
+    served: ServedExperiment, player: Person, trial: LiveTrial | None, now: float
+) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "stamp": stamp(player, trial),
         "stage": _stage(player),
@@ -47,11 +49,11 @@ async def view(venue: Venue, player: Person, trial: LiveTrial | None, now: float
     if player.ending:
         shown["ending"] = player.ending
     if player.ending in ("finished", "no partner"):
-        shown |= {"code": player.code, "completion_url": venue.settings.completion_url}
+        shown |= {"code": player.code, "completion_url": served.settings.completion_url}
     if player.group == LOBBY and player.waiting_since is not None:
-        shown["seconds"] = _seconds(player.waiting_since, venue.settings.lobby_seconds, now)
+        shown["seconds"] = _seconds(player.waiting_since, served.settings.lobby_seconds, now)
     if trial:
-        shown["trial"] = await _trial(venue, trial, player.id, now)
+        shown["trial"] = await _trial(served, trial, player.id, now)
     return shown
 
 
@@ -65,17 +67,19 @@ def _stage(player: Person) -> str:
     return "ready" if player.practised else "new"
 
 
-async def _trial(venue: Venue, trial: LiveTrial, name: str, now: float) -> dict[str, Any]:
+async def _trial(
+    served: ServedExperiment, trial: LiveTrial, name: str, now: float
+) -> dict[str, Any]:
     role: Role = "speaker" if trial.speaker == name else "listener"
     # An answer is shown only once it is too late to use.
-    answered = venue.host.rules.shows_answers and trial.picks is not None
+    answered = served.host.rules.shows_answers and trial.picks is not None
     side = "listener" if answered else role
     shown: dict[str, Any] = {
         "id": trial.id,
         "kind": trial.purpose if trial.purpose in PRACTICE_AND_ATTENTION else "game",
         "role": role,
         "side": side,
-        "pictures": await asyncio.to_thread(venue.host.pictures, trial.layout, side),
+        "pictures": await asyncio.to_thread(served.host.pictures, trial.layout, side),
         "message": trial.message,
         "your_move": trial.mover == name,
         "outcome": trial.outcome,

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
 
@@ -20,9 +21,10 @@ from signalry.formats.delimited import (
     column_key,
     read_rows,
 )
+from signalry.worlds.attributes import MAX_VALUES
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.item import Item
+from signalry.worlds.item import MAX_ITEMS, Item
 from signalry.worlds.world import World, dataset_of
 
 NAME_COLUMNS = ("name", "item", "id")
@@ -43,7 +45,13 @@ class ItemTable(World):
         return read_items(self.data)
 
     def open_dataset(self, split: Split) -> Dataset:
-        items = read_items(self.data, descriptions=split.descriptions)
+        items = list(islice(read_items(self.data, descriptions=split.descriptions), MAX_ITEMS + 1))
+        kinds = {item.description for item in items}
+        if 1 < len(kinds) <= min(MAX_VALUES, len(items) // 2) and not items[0].attributes:
+            # With nothing else to make concepts of, items that share a description are one kind.
+            items = [
+                replace(item, attributes={"description": str(item.description)}) for item in items
+            ]
         return dataset_of(items, None, split, str(self.data))
 
 
@@ -83,10 +91,7 @@ def _a_column(path: Path) -> str:
     """One that the header has, by which `read_rows` finds it below a title."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
         raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
-    with (
-        reading(path, A_TABLE, csv.Error),
-        path.open(encoding="utf-8-sig") as file,
-    ):
+    with reading(path, A_TABLE, csv.Error), path.open(encoding="utf-8-sig") as file:
         lines = [
             (separator, list(map(column_key, next(csv.reader([line], delimiter=separator)))))
             for line in islice(file, HEADER_WITHIN)

@@ -37,13 +37,13 @@ def load(name: str, machine: Machine) -> Pretrained:
 
     path = Path(name).expanduser()
     if path.is_dir():
-        source, mend = str(path), "name the folder that save_pretrained wrote"
+        source, advice = str(path), "name the folder that save_pretrained wrote"
     elif path.exists() or path.is_absolute() or name.startswith("."):
         raise SignalryError(f"agent = {name!r}: no such folder; name a model's folder or hub id")
     else:
-        source, mend = name, "no folder has this name, so check the hub id and the network"
+        source, advice = name, "no folder has this name, so check the hub id and the network"
 
-    with _fetching(name, "config.json", mend):
+    with _fetching(name, "config.json", advice):
         kind = transformers.PreTrainedConfig.get_config_dict(source)[0].get("model_type")
         adapter = find_adapter_config_file(source)
     if adapter:  # transformers would add it to the model, even from a pickle
@@ -52,7 +52,7 @@ def load(name: str, machine: Machine) -> Pretrained:
             "merge it into its base model and save that in a new folder"
         )
     if kind is None:
-        raise SignalryError(f"agent = {name!r}: found no config.json with a model_type; {mend}")
+        raise SignalryError(f"agent = {name!r}: found no config.json with a model_type; {advice}")
     if not isinstance(kind, str) or kind not in IMAGE_PROCESSORS:
         raise SignalryError(
             f"agent = {name!r}: model_type is {kind!r}, not one of "
@@ -60,14 +60,14 @@ def load(name: str, machine: Machine) -> Pretrained:
         )
 
     if path.is_dir():
-        mend = "save the model, as safetensors, and its processor into this folder"
+        advice = "save the model, as safetensors, and its processor into this folder"
     else:
-        mend = "check the network, and that the model has safetensors weights and a processor"
-    with _fetching(name, "tokenizer", mend):
+        advice = "check the network, and that the model has safetensors weights and a processor"
+    with _fetching(name, "tokenizer", advice):
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    with _fetching(name, "image processor", mend):
+    with _fetching(name, "image processor", advice):
         image_processor = getattr(transformers, IMAGE_PROCESSORS[kind]).from_pretrained(source)
-    with _fetching(name, "weights", mend):
+    with _fetching(name, "weights", advice):
         loaded: Any = transformers.AutoModelForImageTextToText.from_pretrained(
             source,
             dtype=torch.bfloat16 if machine.bfloat16 else torch.float32,
@@ -79,16 +79,16 @@ def load(name: str, machine: Machine) -> Pretrained:
         )
     network, report = loaded
     if missing := report["missing_keys"]:  # transformers has filled these with random numbers
-        raise SignalryError(f"agent = {name!r}: its weights lack {min(missing)}; {mend}")
+        raise SignalryError(f"agent = {name!r}: its weights lack {min(missing)}; {advice}")
     return Pretrained(kind, network, tokenizer, image_processor)
 
 
 @contextmanager
-def _fetching(name: str, part: str, mend: str) -> Iterator[None]:
+def _fetching(name: str, part: str, advice: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the libraries' errors have no narrower base in common
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise SignalryError(
-            f"agent = {name!r}: cannot load its {part} ({cause}); {mend}"
+            f"agent = {name!r}: cannot load its {part} ({cause}); {advice}"
         ) from error

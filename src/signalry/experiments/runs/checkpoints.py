@@ -49,10 +49,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    path: Path,
-    config: RunConfig,
-    model: Pair,
-    optimiser: torch.optim.Optimizer | None = None,
+    path: Path, config: RunConfig, model: Pair, optimiser: torch.optim.Optimizer | None = None
 ) -> Progress:
     with (
         reading(path, "a checkpoint", SafetensorError, RuntimeError),

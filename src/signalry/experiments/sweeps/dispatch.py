@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from signalry.core import SignalryError, progress_bar
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError, Workers
-from signalry.experiments.sweeps.plan import Cell, Plan
+from signalry.experiments.sweeps.plan import Plan, SweepCell
 
 ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
 
@@ -47,10 +47,10 @@ def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, s
     return failures
 
 
-def _dry_run(cells: dict[Path, Cell], jobs: Sequence[Job], workers: Workers) -> None:
+def _dry_run(cells: dict[Path, SweepCell], jobs: Sequence[Job], workers: Workers) -> None:
     """Loads the data and models of every condition, so that bad settings fail early."""
     chosen = {repr(cells[job.path].condition): job for job in jobs}
-    dry_runs = [job.model_copy(update={"rehearsal": True}) for job in chosen.values()]
+    dry_runs = [job.model_copy(update={"check_only": True}) for job in chosen.values()]
     with progress_bar("check", len(dry_runs), transient=True) as bar:
         for done, (job, failure) in enumerate(_outcomes(dry_runs, workers), 1):
             if failure:

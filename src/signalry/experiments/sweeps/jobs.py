@@ -28,7 +28,7 @@ class Job(BaseModel):
     tests: dict[str, dict[str, Any]]
     log: str | None
     overwrite: bool = False
-    rehearsal: bool = False
+    check_only: bool = False
     """Only load its data and models, so that bad input shows before anything is trained."""
     objects: str = ""
     """The classes and objects that the settings name and a worker cannot import, pickled."""
@@ -72,7 +72,7 @@ def attempt(job: Job) -> str | None:
         given.update(cloudpickle.loads(bytes.fromhex(job.objects)))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no effect: ")  # the plan has said so
-            (_load if job.rehearsal else _carry_out)(job)
+            (_load if job.check_only else _carry_out)(job)
     except (SignalryError, OSError) as error:
         return str(error)
     except Exception as error:  # one run's fault must not end the others

@@ -10,7 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, flatten, merge, nested, parse
+from signalry.core import Location, SignalryError, flatten, merge, nested, parse, warn
 from signalry.core.code import is_own, named
 from signalry.core.source import source_hash
 from signalry.experiments.config import warn_idle, with_absolute_paths
@@ -23,7 +23,7 @@ from signalry.records.sweep_results import Command, Condition, Value, described
 
 
 @dataclass(frozen=True)
-class Evaluating:
+class PlannedTest:
     """A test of a run. It has no name if it is the one that ends the run."""
 
     name: str | None
@@ -32,11 +32,11 @@ class Evaluating:
 
 
 @dataclass(frozen=True)
-class Cell:
+class SweepCell:
     path: Path
     config: RunConfig | StudyConfig
     settings: Condition  # those that vary, as the user wrote them
-    tests: list[Evaluating]
+    tests: list[PlannedTest]
 
     @property
     def folder(self) -> RunFolder | StudyFolder:
@@ -64,7 +64,7 @@ class Plan:
     command: Command
     settings: Flat
     out: Path
-    cells: list[Cell]
+    cells: list[SweepCell]
 
 
 def make_plan(
@@ -86,7 +86,7 @@ def make_plan(
         for test in grid.evaluations
     ]
     kind: type[RunConfig | StudyConfig] = RunConfig if grid.command == "train" else StudyConfig
-    cells: dict[Path, Cell] = {}
+    cells: dict[Path, SweepCell] = {}
     idle: Counter[tuple[str, str]] = Counter()
     hash_of = cache(source_hash)
     for point in grid.points():
@@ -95,7 +95,7 @@ def make_plan(
         try:
             values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
             config = kind.resolve(None, values, tell_idle=lambda *told: idle.update([told]))
-            evaluating = _tests(config, tests, path.parent) if isinstance(config, RunConfig) else []
+            planned = _tests(config, tests, path.parent) if isinstance(config, RunConfig) else []
         except SignalryError as error:
             raise SignalryError(f"{source}: {str(error).removeprefix('settings: ')}") from None
         if ":" in config.device:
@@ -105,7 +105,7 @@ def make_plan(
             )
         resolved = flatten(config.model_dump())
         settings = {key: written.get(key, _plain(resolved.get(key))) for key in varied}
-        cell = Cell(out / "runs" / _folder_name(config, hash_of), config, settings, evaluating)
+        cell = SweepCell(_folder(out / "runs", config, hash_of), config, settings, planned)
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")
     for (key, reason), count in idle.items():
@@ -115,10 +115,10 @@ def make_plan(
     return Plan(path.stem, grid.command, shared, out, list(cells.values()))
 
 
-def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[Evaluating]:
+def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[PlannedTest]:
     """Each of `tests` once, in order, after the run's own unless that is among them."""
     named = list(dict.fromkeys(key for test in tests for key in test))
-    found: dict[str, Evaluating] = {}
+    found: dict[str, PlannedTest] = {}
     for test in [{}, *tests]:
         arguments = with_absolute_paths(test, beside)
         changes = {key: value for key, value in arguments.items() if key != "checkpoint"}
@@ -127,15 +127,24 @@ def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[Evaluatin
         labels = {f"test.{key}": test.get(key, facts[key]) for key in named}
         code = source_hash(played.game) or "" if is_own(played.game) else ""
         name = f"{_slug(played.game)}-{checkpoint}-{_digest(played, code)}"
-        found[name] = found.pop(name, Evaluating(name if found else None, arguments, labels))
+        found[name] = found.pop(name, PlannedTest(name if found else None, arguments, labels))
     return list(found.values())
 
 
-def _folder_name(config: RunConfig | StudyConfig, hash_of: Callable[[str], str | None]) -> str:
+def _folder(
+    runs: Path, config: RunConfig | StudyConfig, hash_of: Callable[[str], str | None]
+) -> Path:
     """Users' code is part of the name, so a run is reused only while that code is unchanged."""
     kind = config.game if isinstance(config, RunConfig) else "study"
+    stem = f"{_slug(config.world)}-{_slug(kind)}-seed{config.seed}"
     code = "".join(str(hash_of(name)) for name in config.own_code())
-    return f"{_slug(config.world)}-{_slug(kind)}-seed{config.seed}-{_digest(config, code)}"
+    if code and (unhashed := runs / f"{stem}-{_digest(config)}").exists():
+        warn(
+            f"runs of {', '.join(config.own_code())} in {runs} are from a release that kept no "
+            "hash of your code, and are reused unchecked; if that code has changed, move them away"
+        )
+        return unhashed
+    return runs / f"{stem}-{_digest(config, code)}"
 
 
 def _slug(name: str) -> str:

@@ -9,7 +9,7 @@ from signalry.core import SignalryError, flatten
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.stored_metrics import of_round, of_run, unavailable
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.sweeps.plan import Cell, Plan
+from signalry.experiments.sweeps.plan import Plan, SweepCell
 from signalry.experiments.sweeps.trends import trends
 from signalry.metrics.metric import Measured, Metric, displays
 from signalry.records.study_results import SIMULATED
@@ -62,7 +62,7 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
 
 
 def _observe(
-    cell: Cell, metrics: Sequence[Metric], *, read: bool
+    cell: SweepCell, metrics: Sequence[Metric], *, read: bool
 ) -> Iterator[tuple[Condition, Measured | None]]:
     """Everything that the cell should have a result for, and that result if it is there."""
     if not isinstance(config := cell.config, StudyConfig):
@@ -123,7 +123,7 @@ def _rows(
         )
 
 
-def _status(cell: Cell, out: Path, error: str | None) -> SweepRun:
+def _status(cell: SweepCell, out: Path, error: str | None) -> SweepRun:
     return SweepRun(
         path=cell.path.relative_to(out).as_posix(),
         settings=cell.settings,

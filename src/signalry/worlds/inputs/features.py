@@ -66,10 +66,7 @@ def _kept(cache: sqlite3.Connection, digest: bytes) -> bytes | None:
 
 
 def _fill(
-    cache: sqlite3.Connection,
-    name: str,
-    wanted: dict[bytes, Source],
-    device: torch.device,
+    cache: sqlite3.Connection, name: str, wanted: dict[bytes, Source], device: torch.device
 ) -> None:
     digests, sources = list(wanted), list(wanted.values())
     images.check(sources)

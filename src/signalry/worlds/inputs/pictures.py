@@ -48,23 +48,11 @@ class Pictures:
         """The full images: (images, 3, canvas, canvas)."""
         return paste(self.patches, self.corners, self.canvas)
 
-    def image(self, number: int) -> Image.Image:
-        one = slice(number, number + 1)
-        whole = paste(self.patches[one].float(), self.corners[one], self.canvas)[0]
-        return Image.fromarray((255 * whole).round().byte().permute(1, 2, 0).cpu().numpy())
-
-
-def close_up(image: Image.Image) -> Image.Image:
-    """Without most of its black margin, so that a small object can be seen on a phone.
-
-    The window has a least size, so that larger objects still look larger.
-    """
-    left, top, right, bottom = image.getbbox() or (0, 0, *image.size)
-    side = max(right - left + 2, bottom - top + 2, 3 * image.width // 8)
-    if side >= min(image.size):
-        return image
-    left, top = (left + right - side) // 2, (top + bottom - side) // 2
-    return image.crop((left, top, left + side, top + side))
+    def image(self, number: int, *, margins: bool = True) -> Image.Image:
+        pixels = self.patches[number, None].float()
+        if margins:
+            pixels = paste(pixels, self.corners[number, None], self.canvas)
+        return Image.fromarray((255 * pixels[0]).round().byte().permute(1, 2, 0).cpu().numpy())
 
 
 def look_at_ink(pictures: Pictures) -> tuple[Tensor, Tensor, Tensor]:

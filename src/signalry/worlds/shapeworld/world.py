@@ -18,7 +18,7 @@ from signalry.worlds.batches import Sampler
 from signalry.worlds.concepts.schedule import even
 from signalry.worlds.concepts.scheme import Concept, Distances, Split, Stage
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.inputs.pictures import Pictures, close_up, look_at_ink
+from signalry.worlds.inputs.pictures import Pictures, look_at_ink
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld import concepts as shapes
@@ -153,3 +153,16 @@ class ShapeDataset(Dataset):
     def _weights(self) -> NDArray[np.float64]:
         """(formulas, distractor or target, kinds)."""
         return np.array([[f.kind_weights(targets=s) for s in (False, True)] for f in FORMULAS])
+
+
+def close_up(image: Image) -> Image:
+    """Without most of its black margin, so that a small object can be seen on a phone.
+
+    The window has a least size, so that larger objects still look larger.
+    """
+    left, top, right, bottom = image.getbbox() or (0, 0, *image.size)
+    side = max(right - left + 2, bottom - top + 2, 3 * image.width // 8)
+    if side >= min(image.size):
+        return image
+    left, top = (left + right - side) // 2, (top + bottom - side) // 2
+    return image.crop((left, top, left + side, top + side))
