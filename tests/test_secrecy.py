@@ -13,7 +13,7 @@ from scipy.stats import binomtest, chisquare
 from live_support import site_at, venue_at
 from signalry.live import views
 from signalry.live.sampling import TrialSampler
-from signalry.worlds.inputs.pictures import close_up
+from signalry.worlds.shapeworld.world import close_up
 
 UNLIKELY = 1e-7  # the sampler cannot be seeded, so a fair one must almost never fail
 
