@@ -1,5 +1,6 @@
 """Runs the manual's examples as they are written, on recipes that are cut short."""
 
+import importlib
 import re
 import shlex
 import shutil
@@ -11,15 +12,15 @@ import uvicorn
 
 from signalry.cli.app import app
 from signalry.core import merge
-from signalry.experiments import config
-from signalry.experiments.studies import config as study_config
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
 from signalry.live import serving
 from support import TINY, TINY_STUDY
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The others' examples need downloads, a cluster, or files of the reader's own.
-SELF_CONTAINED = ["README.md", "tutorials.md", "emergence.md", "teaching-concepts.md", "metrics.md"]
+# Blocks marked `bash` or `py` need downloads, a cluster, the reader's own files, or too much time.
+RUNNABLE = ("sh", "python")
 
 
 def blocks(page):
@@ -34,33 +35,52 @@ def commands(text):
 
 @pytest.fixture
 def short_recipes(monkeypatch, quick_start):
-    recipe_for, listening = config.recipe_for, serving._listening
-    monkeypatch.setattr(config, "recipe_for", lambda *names: merge(recipe_for(*names), TINY))
-    for name in ("COMPACT_LEARNING", "CONCEPT_LEARNING"):
-        monkeypatch.setattr(study_config, name, merge(getattr(study_config, name), TINY_STUDY))
+    def shorten(kind, sizes):
+        """Checks the settings as they are written, and then makes the sizes small."""
+        resolve = kind.resolve
+
+        def shortened(*arguments, **options):
+            values = resolve(*arguments, **options).model_dump()
+            rounds = {"rounds": min(values["rounds"], 2)} if "rounds" in values else {}
+            return kind.model_validate(merge(values, sizes, rounds))
+
+        monkeypatch.setattr(kind, "resolve", staticmethod(shortened))
+
+    shorten(RunConfig, TINY)
+    shorten(StudyConfig, TINY_STUDY)
+    listening = serving._listening
     # A server starts on a free port, and stops at once.
     monkeypatch.setattr(serving, "_listening", lambda host, _: listening(host, 0))
     monkeypatch.setattr(uvicorn.Server, "run", lambda *_: None)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name in SELF_CONTAINED], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if any(language in RUNNABLE for language, *_ in blocks(page))],
+    ids=lambda page: page.name,
 )
 def test_a_pages_examples_run_in_order(page, cli, tmp_path, monkeypatch, short_recipes):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    names, written = {}, []
+    monkeypatch.syspath_prepend(tmp_path)
+    names, written = {"__name__": "__main__"}, []
     for language, file, text in blocks(page):
         if file:
             Path(file).write_text(text, "utf-8")
+            importlib.invalidate_caches()
         elif language == "python":
             exec(text, names)
-        for arguments in commands(text):
-            status, _, errors = cli(*arguments)
-            assert status == 0, errors
-        written += re.findall(r"--out (\S+)", text)
-    assert names or written
+        elif language == "sh":
+            for arguments in commands(text):
+                status, _, errors = cli(*arguments)
+                assert status == 0, errors
+            written += re.findall(r"--out (\S+)\s(?!.*--dry-run)", text)
     assert [path for path in written if not Path(path).exists()] == []
+
+
+def test_the_pages_that_newcomers_follow_have_no_example_that_is_left_out():
+    for name in ("README.md", "docs/start.md", "docs/extending.md"):
+        assert {language for language, file, _ in blocks(ROOT / name) if not file} == set(RUNNABLE)
 
 
 def test_every_command_in_the_manual_exists_with_its_flags():
