@@ -41,8 +41,10 @@ def short_recipes(monkeypatch, quick_start):
 
         def shortened(*arguments, **options):
             values = resolve(*arguments, **options).model_dump()
-            rounds = {"rounds": min(values["rounds"], 2)} if "rounds" in values else {}
-            return kind.model_validate(merge(values, sizes, rounds))
+            fewer = {}
+            if kind is StudyConfig:
+                fewer = {"rounds": min(values["rounds"], 2), "systems": values["systems"][:2]}
+            return kind.model_validate(merge(values, sizes, fewer))
 
         monkeypatch.setattr(kind, "resolve", staticmethod(shortened))
 
