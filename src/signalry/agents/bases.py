@@ -1,4 +1,4 @@
-"""The bases of users' own encoders and agents."""
+"""The base classes for users' own encoders and agents."""
 
 import inspect
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Encoder(nn.Module, Configurable):
     """
 
     image_size: ClassVar[int | None] = None
-    """The side of the images that it wants. If None, images come as the backbone's features."""
+    """The side of its input images, in pixels. If None, it gets the backbone's features."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class Teacher(_Agent):
     def forward(
         self, boards: Tensor, targets: Tensor, send: Callable[[Tensor], Tensor]
     ) -> Tensor | None:
-        """Speaks of (games, places, features) boards with (games, places) boolean targets.
+        """Describes (games, places, features) boards with (games, places) boolean targets.
 
         `send` takes (games, positions, symbols) logits, and returns the one-hot symbols that it
         sent. Call it once or several times, for `length` positions in all. If the teacher

@@ -22,7 +22,7 @@ from signalry.records.corpus import Corpus
 from signalry.worlds.concepts.scheme import Concept
 
 STEPS = 600  # for an operator of two parts
-_STEP_SHARES = {0: 1 / 6, 1: 1 / 2, 2: 1}  # by arity: models of fewer parts have less to learn
+_STEP_FRACTIONS = {0: 1 / 6, 1: 1 / 2, 2: 1}  # by arity: models of fewer parts have less to learn
 _HELD_OUT = 0.1
 _BATCH = 128
 _POOL = 512  # messages drawn for each concept from each frozen model
@@ -39,7 +39,7 @@ def acre(
     seed: int,
     advance: Callable[[float], None] = lambda _: None,
 ) -> Acre:
-    """Fits ACRe to `corpus` and plays `games` test games. `advance` hears the share done."""
+    """Fits ACRe to `corpus` and plays `games` test games. `advance` gets the fraction done."""
     concepts, channel = evaluator.dataset.concepts, evaluator.agent.channel
     held_out = hold_out(concepts, seed)
     said = _by_concept(corpus, held_out, channel.length)
@@ -131,27 +131,27 @@ def _imitate(
     steps: int,
     rng: torch.Generator,
 ) -> ByConcept:
-    """Fits one model to the concepts of `group` that were heard, and speaks for them all."""
-    heard = [concept for concept in group if concept.name in said]
-    messages = torch.cat([said[concept.name] for concept in heard])
-    counts = torch.tensor([len(said[concept.name]) for concept in heard])
+    """Fits one model to the corpus's messages for `group`, and samples for all its concepts."""
+    observed = [concept for concept in group if concept.name in said]
+    messages = torch.cat([said[concept.name] for concept in observed])
+    counts = torch.tensor([len(said[concept.name]) for concept in observed])
     starts = counts.cumsum(0) - counts
 
     def arguments(concept: Concept) -> Tensor:
         parts = [lower[part] for part in concept.parts]
         return torch.stack(parts, 1) if parts else messages.new_zeros(_POOL, 0, messages.shape[1])
 
-    inputs = torch.stack([arguments(concept) for concept in heard])
+    inputs = torch.stack([arguments(concept) for concept in observed])
     arity = inputs.shape[2]
 
     def batch() -> tuple[Tensor, Tensor]:
         # Concepts count equally, and each part's message is drawn on its own.
-        chosen = integers(rng, 0, len(heard), _BATCH)
+        chosen = integers(rng, 0, len(observed), _BATCH)
         rows = starts[chosen] + integers(rng, 0, 2**40, _BATCH) % counts[chosen]
         drawn = integers(rng, 0, _POOL, _BATCH, arity)
         return inputs[chosen[:, None], drawn, torch.arange(arity)], messages[rows]
 
-    model = fit(batch, width, ceil(steps * _STEP_SHARES[arity]), rng)
+    model = fit(batch, width, ceil(steps * _STEP_FRACTIONS[arity]), rng)
     return {concept.name: model.sample(arguments(concept), rng) for concept in group}
 
 
@@ -164,13 +164,13 @@ def _by_concept(corpus: Corpus, held_out: set[str], length: int) -> ByConcept:
 
 
 def _nearest(concepts: Sequence[Concept], said: ByConcept, rng: torch.Generator) -> Tensor:
-    """For each concept, messages for the nearest others that were heard; ties share equally."""
+    """For each concept, messages for the nearest others in the corpus; ties share equally."""
     # Not divided by length, as topsim's is: that would always favour a concept with one more "not".
     words = [concept.name.split() for concept in concepts]
     distances = cdist(words, words, scorer=Levenshtein.distance)
-    heard = np.array([concept.name in said for concept in concepts])
+    observed = np.array([concept.name in said for concept in concepts])
     pools = []
-    for row in np.where(heard & ~np.eye(len(concepts), dtype=bool), distances, np.inf):
+    for row in np.where(observed & ~np.eye(len(concepts), dtype=bool), distances, np.inf):
         tied = [said[concepts[int(other)].name] for other in np.flatnonzero(row == row.min())]
         pools.append(_draw(torch.cat([_draw(rows, _POOL, rng) for rows in tied]), _POOL, rng))
     return torch.stack(pools)

@@ -21,7 +21,7 @@ from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
 from signalry.worlds.concepts.scheme import Distances
 
-# Topsim is quadratic. The protocol's 33,333 held-out messages fit; of more, it takes the first.
+# Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"

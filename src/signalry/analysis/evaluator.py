@@ -28,7 +28,7 @@ class Evaluator:
         self.agent, self.game, self.dataset = agent, game, dataset
         self.channel = agent.channel.settings
         self.batches = game.batches(dataset, stage, agent.spec)
-        self._stream = (seed, stage)
+        self._stream_name = (seed, stage)
         self._players = replace(agent, name="teacher"), replace(agent, name="student")
 
     def available(self, wanted: int) -> int:
@@ -41,7 +41,7 @@ class Evaluator:
         size = min(most, max(1, _IMAGES_PER_BATCH[device.type] // (2 * self.game.distractors)))
         for start in range(0, len(games), size):
             numbers = games[start : start + size]
-            rng = stream(device, *self._stream, numbers.start)
+            rng = stream(device, *self._stream_name, numbers.start)
             with torch.inference_mode():
                 deal = self.batches.deal(numbers, rng, listener=listener)
             yield deal, Turn(self.game, rng)
@@ -56,5 +56,5 @@ class Evaluator:
 
     def listen(self, boards: Boards, messages: Sequence[AnyMessage]) -> Tensor:
         """The student's picks for messages from elsewhere."""
-        turn = Turn(self.game, stream(self.agent.spec.device, *self._stream, "hear"))
+        turn = Turn(self.game, stream(self.agent.spec.device, *self._stream_name, "hear"))
         return self.agent.listen_batch(boards, messages, turn).places

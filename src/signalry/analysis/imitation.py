@@ -16,7 +16,7 @@ _LEARNING_RATE = 1e-2
 
 
 class Imitator(nn.Module):
-    """A GRU language model that starts from its reading of `arity` other messages."""
+    """A GRU language model that is conditioned on `arity` other messages."""
 
     def __init__(self, arity: int, width: int, length: int) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Imitator(nn.Module):
             self.join = nn.Linear(arity * _HIDDEN, _HIDDEN)
 
     def loss(self, arguments: Tensor, messages: Tensor) -> Tensor:
-        """Nats per message, with its end mark. `arguments` is (count, arity, length)."""
+        """Cross-entropy per message, with its end mark. `arguments` is (count, arity, length)."""
         previous = pad(messages[:, :-1], (1, 0), value=END)
         states, _ = self.decoder(self.embed(previous), self._start(arguments))
         losses = cross_entropy(self.logits(states).transpose(1, 2), messages, reduction="none")
@@ -59,7 +59,7 @@ def fit(
 ) -> Imitator:
     """An imitator trained on batches of arguments and of the teacher's messages for them."""
     _, arity, length = batch()[0].shape
-    # Layers initialise from the global stream, which belongs to the caller.
+    # Layers initialise from the global generator, whose state the caller must get back.
     with torch.random.fork_rng(devices=[]):
         torch.set_rng_state(rng.get_state())
         model = Imitator(arity, width, length)

@@ -25,7 +25,7 @@ def concept_features(concepts: Sequence[Concept]) -> dict[str, list[Feature]]:
 
 
 def pick_rates(evaluator: Evaluator, message: Sequence[int]) -> tuple[dict[str, float], int]:
-    """How often the student picks each kind of object on test boards, and of how many images."""
+    """How often the student picks each kind of object on test boards, and the number of images."""
     shown: Counter[str] = Counter()
     picked: Counter[str] = Counter()
     games = evaluator.available(_IMAGES // (2 * evaluator.game.distractors))

@@ -18,7 +18,7 @@ class Machine:
 
     @classmethod
     def choose(cls, device: str, precision: str, *, large: bool) -> "Machine":
-        """Resolves "auto". On a CPU, bfloat16 pays only in hardware and for large layers."""
+        """Resolves "auto". On a CPU, bfloat16 helps only with hardware support and large layers."""
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         gpu = device.startswith("cuda")

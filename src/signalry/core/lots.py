@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 def hashed_order(names: Iterable[str], split_seed: int) -> list[str]:
-    """In a random order. Hashing keeps it the same in every environment."""
+    """Shuffles the names. Hashing keeps the order the same in every environment."""
 
     def key(name: str) -> bytes:
         return hashlib.sha256(f"{split_seed} {name}".encode(errors="replace")).digest()

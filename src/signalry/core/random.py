@@ -23,7 +23,7 @@ def numpy_stream(*name: int | str) -> np.random.Generator:
 
 @contextmanager
 def seeded(*name: int | str) -> Iterator[None]:
-    """Lends torch's global stream, which layers draw from, and gives it back as it was."""
+    """Seeds torch's global generator, which layers use, and restores its state afterwards."""
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(_seed(name))
         yield
@@ -43,7 +43,7 @@ def dropped(values: Tensor, share: float, rng: torch.Generator) -> Tensor:
 
 
 def integers(rng: torch.Generator, low: int, high: int, *shape: int) -> Tensor:
-    """Uniform from `low` up to, but not including, `high`."""
+    """Uniform integers from `low` up to, but not including, `high`."""
     return torch.randint(low, high, shape, generator=rng, device=rng.device)
 
 

@@ -32,17 +32,17 @@ class Demo:
 def demo(
     out: Location = "runs/demo", *, overwrite: bool = False, progress: bool = False, **settings: Any
 ) -> Demo:
-    """Makes a folder under `out` for each game and for the study, going on from what is there.
+    """Makes a folder under `out` for each game and for the study, resuming any that exist.
 
     `settings` are those of the three runs; the study shares their seed.
     """
     if "game" in settings:
         raise SignalryError("the demo plays all three games; leave game out, or use `train`")
     folders = {game: RunFolder(Path(out) / game) for game in GAMES}
-    going_on = {game: folder.started and not overwrite for game, folder in folders.items()}
+    resuming = {game: folder.started and not overwrite for game, folder in folders.items()}
     settings = with_absolute_paths(settings, Path())
     config = RunConfig.resolve(
-        None, settings, folders["setref"].config() if going_on["setref"] else None
+        None, settings, folders["setref"].config() if resuming["setref"] else None
     )
     study = Path(out) / "study"
     job = partial(Job, tests={}, log=None, overwrite=overwrite)
@@ -52,23 +52,23 @@ def demo(
     ]
     # A second process does those two, which take about as long as the other two.
     with closing(LocalWorkers(jobs, 1, 1)) as worker:
-        endings: Iterable[Future[str | None]] = map(worker.submit, jobs)
+        futures: Iterable[Future[str | None]] = map(worker.submit, jobs)
         if config.threads == 1:  # runs that use every core would only hinder each other
-            endings = list(endings)
+            futures = list(futures)
         for game in ("setref", "concept"):
-            options: dict[str, Any] = {"resume": going_on[game], "overwrite": overwrite}
+            options: dict[str, Any] = {"resume": resuming[game], "overwrite": overwrite}
             train(folders[game].path, game=game, progress=progress, **options, **settings)
         with showing_progress(progress), progress_bar("ref game and study", len(jobs)) as bar:
-            for done, ending in enumerate(endings, 1):
-                _wait_for(ending)
+            for done, future in enumerate(futures, 1):
+                _wait_for(future)
                 bar.reach(done)
     return Demo({game: Run(folder.path) for game, folder in folders.items()}, Study(study))
 
 
-def _wait_for(ending: Future[str | None]) -> None:
+def _wait_for(future: Future[str | None]) -> None:
     try:
-        failure = ending.result()
+        failure = future.result()
     except WorkerLostError as error:
-        failure = f"the demo's second process died with {error}; the same command goes on"
+        failure = f"the demo's second process died with {error}; run the same command to resume"
     if failure:
         raise SignalryError(failure)

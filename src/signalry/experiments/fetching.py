@@ -23,7 +23,7 @@ def fetch(name: str, *, progress: bool = False) -> Path:
 
 
 def terms(name: str) -> str:
-    """Whose work a data set is, and how it may be used."""
+    """The data set's authors and its terms of use."""
     from signalry.worlds.birds import download as birds_download
     from signalry.worlds.tangrams import download
 

@@ -23,7 +23,7 @@ R = TypeVar("R", bound=BaseModel)
 
 class Work(Protocol):
     def facts(self) -> dict[str, Any]:
-        """For the manifest."""
+        """What the manifest should record, such as the device."""
 
     def complete(self) -> None: ...
 
@@ -36,7 +36,7 @@ class ExperimentFolder(Generic[C, R]):
     results_type: type[R]
     # Patterns for the files that are made on the way, the latest first.
     products: tuple[str, ...]
-    # Defaults would fill in a truncated config in silence, so its final setting must be there.
+    # Defaults would silently fill in a truncated config, so its final setting must be there.
     final_setting: str
 
     def __init__(self, path: Path) -> None:
@@ -67,7 +67,7 @@ class ExperimentFolder(Generic[C, R]):
         overwrite: bool = False,
         log: str | None = None,
     ) -> None:
-        """Starts or resumes the work, unless it has finished. Refuses what would do harm."""
+        """Starts or resumes the work, unless it has finished. Never overwrites unasked."""
         if resume and overwrite:
             raise SignalryError("--resume and --overwrite contradict each other; choose one")
         tracking.check_tracker(log)
@@ -139,7 +139,7 @@ class ExperimentFolder(Generic[C, R]):
         return self._read_json(self._manifest, self.format)
 
     def threads(self) -> int:
-        """How many it began with. Sums depend on that, so resuming keeps it."""
+        """The thread count that it began with. Rounding depends on it, so resuming keeps it."""
         with reading(self._manifest, f"a Signalry {self.format.name} file"):
             return int(self.manifest()["threads"])
 
@@ -167,7 +167,7 @@ class ExperimentFolder(Generic[C, R]):
             return self.results_type.model_validate(self._read_json(path, self.results_format))
 
     def _own_files(self) -> list[Path]:
-        """In an order of removal that, if it is cut off, leaves a valid folder or none."""
+        """Its files, ordered so that an interrupted deletion leaves a valid folder or none."""
         patterns = (*tracking.PRODUCTS, *self.products)
         made = [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
         return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]

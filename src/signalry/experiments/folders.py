@@ -15,7 +15,7 @@ from signalry.records.evaluation import Evaluation
 from signalry.records.study_results import StudyResults
 
 _METRICS = Format("metrics", 1)
-_COUNTS = ("games", "messages", "round", "trials")  # which say nothing on a chart
+_COUNTS = ("games", "messages", "round", "trials")  # not worth charting
 
 
 class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
@@ -39,7 +39,7 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
 
     @property
     def has_descriptions(self) -> bool:
-        """False for a run of the first release, which took that column for an attribute."""
+        """False for runs of the first release, which read `description` as an attribute."""
         return bool(self.manifest().get("descriptions"))
 
     def checkpoint(self, name: str) -> Path:
@@ -62,7 +62,7 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
         self.write_results(results)
 
     def evaluation(self, name: str | None) -> Path:
-        """Where a further test is kept; for None, the one that ended the run."""
+        """The file of a named evaluation; for None, that of the run's final test."""
         return self.path / "evaluations" / f"{name}.json" if name else self._results
 
     def write_evaluation(self, name: str, arguments: dict[str, Any], result: Evaluation) -> None:

@@ -1,4 +1,4 @@
-"""Named sets of settings. Each lists only how it differs from the defaults, the paper's."""
+"""Named sets of settings. Each lists only how it differs from the paper's defaults."""
 
 from typing import Any
 

@@ -16,7 +16,7 @@ class State:
     done: int
     total: int
     history: list[dict[str, float]]
-    """Figures by their dotted names: a row for each validation of a run, or round of a study."""
+    """Metrics by their dotted names: a row for each validation of a run, or round of a study."""
     figures: dict[str, float] | None = None
     """The last row, if it is new since the last call."""
     teachers: Sequence[nn.Module] = ()
@@ -28,7 +28,7 @@ class State:
     stopped: bool = False
 
     def log(self, name: str, value: float) -> None:
-        """Keeps a number with the figures of this round, or of the run's next row of history."""
+        """Records a number with this round's metrics, or in the run's next row of history."""
         self.logged[str(name)] = float(value)
 
     def stop(self) -> None:

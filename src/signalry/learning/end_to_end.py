@@ -16,7 +16,7 @@ from signalry.learning.replacement import Replacement
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.dataset import Dataset
 
-_COSTS_RISE = (0.2, 0.6)  # between these shares of the steps
+_PENALTY_RAMP = (0.2, 0.6)  # penalties ramp up between these fractions of the steps
 
 
 class Learner:
@@ -47,12 +47,12 @@ class Learner:
 
     @property
     def settled_from(self) -> int:
-        """The step by which every cost is at its full size, and the last replacement is made."""
+        """The step by which every penalty has its full weight, and the last replacement is made."""
         channel, settings = self.pair.teacher.channel.settings, self._settings
         costs = channel.length_cost or channel.entropy_cost or settings.simplicity
         periods = filter(None, (settings.new_student_every, settings.new_teacher_every))
         replacements = [(self._steps - 1) // every * every for every in periods]
-        return max([int(_COSTS_RISE[1] * self._steps) if costs else 0, *replacements])
+        return max([int(_PENALTY_RAMP[1] * self._steps) if costs else 0, *replacements])
 
     def step(self, number: int) -> Tensor:
         """Takes step `number`, from 0. Returns its loss and accuracy, still on the device."""
@@ -62,10 +62,10 @@ class Learner:
         self.replacement.before(number)
         self.optimiser.zero_grad()
         figures = []
-        for turn in range(settings.passes):
+        for pass_number in range(settings.passes):
             speaker, listener = self._deal(rng)
             # Pretrained layers and users' own draw from torch's global stream.
-            with self._machine.autocast(), seeded(self._seed, "layers", number, turn):
+            with self._machine.autocast(), seeded(self._seed, "layers", number, pass_number):
                 batch = self._play(speaker, listener, number, rng)
                 loss = total_loss(batch, self._objectives)
             torch.autograd.backward(loss / settings.passes)
@@ -93,7 +93,7 @@ class Learner:
         seat = number % len(pair.teachers)
         opposite = seat if pair.coupling.swaps_roles else number // len(pair.teachers)
         teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
-        start, end = _COSTS_RISE
+        start, end = _PENALTY_RAMP
         ramp = min(1, max(0, (number / self._steps - start) / (end - start)))
         speech: Speech = teacher(*speaker, teacher.channel, rng)
         heard = teacher.channel.garble(speech.messages, rng)

@@ -11,7 +11,7 @@ class Example:
     board: tuple[str, ...]
     places: tuple[int, ...]  # a listener's own picks, or the targets that a speaker was given
     utterance: str
-    # Of a failure, the log-probability of the action when it was taken; None for a success.
+    # For a failure, the log-probability of the action when it was taken; None for a success.
     failed_at: float | None = None
 
 
@@ -22,7 +22,7 @@ class Examples:
 
 
 def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
-    """Trials between partners have no role, and serve both. With `sharing`, so do successes."""
+    """Trials between partners train both roles. With `sharing`, so do a system's own successes."""
     found = Examples()
     for trial in trials:
         if trial.outcome not in ("success", "failure"):

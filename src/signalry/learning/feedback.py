@@ -22,8 +22,8 @@ _DIVERGED = "the loss turned NaN; lower learning.learning_rate"
 def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
     """-c * r * log P(a) for each example.
 
-    A failure's c is P_now / P_then, clipped and held constant. It fades as the action grows
-    unlikely, which keeps failures from driving the loss without bound.
+    A failure's c is the importance weight P_now / P_then, clipped and detached. It shrinks as the
+    action grows unlikely, which keeps failures from driving the loss without bound.
     """
     failed = torch.tensor([example.failed_at is not None for example in examples])
     log_then = torch.tensor([example.failed_at or 0.0 for example in examples])
@@ -46,7 +46,7 @@ def _log_speaking(model: Model, examples: Sequence[Example]) -> Tensor:
 
 
 def accumulate_gradient(model: Model, batch: Examples, largest_weight: float) -> None:
-    """Of the mean of the two roles' mean losses."""
+    """Adds the gradient of the mean of the two roles' mean losses."""
     for score, examples in ((_log_listening, batch.listening), (_log_speaking, batch.speaking)):
         for start in range(0, len(examples), model.boards_at_once):
             part = examples[start : start + model.boards_at_once]
@@ -68,7 +68,7 @@ def fit(
     ]
     if not all(roles):
         raise SignalryError("every utterance is longer than learning.max_tokens; raise it")
-    listening, speaking = (_endless(role, numpy_stream(seed, n)) for n, role in enumerate(roles))
+    listening, speaking = (_cycle(role, numpy_stream(seed, n)) for n, role in enumerate(roles))
     updates = max(settings.least_updates, ceil(max(map(len, roles)) / settings.batch))
     names, weights = list(model.weights()), list(model.weights().values())
     optimiser = torch.optim.AdamW(
@@ -107,8 +107,8 @@ def restore(model: Model, weights: dict[str, Tensor]) -> None:
     model.train(False)
 
 
-def _endless(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
-    """Pass after pass in a new order, with each board shuffled at each draw."""
+def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
+    """Cycles through the examples, in a new order each pass, shuffling each board every time."""
     while True:
         for index in rng.permutation(len(examples)).tolist():
             example = examples[index]

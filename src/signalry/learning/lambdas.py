@@ -11,12 +11,12 @@ from signalry.games.boards import as_sets
 from signalry.records.trial import Trial, message_text
 
 _LAMBDAS = [tenth / 10 for tenth in range(11)]
-_SHARPNESS = torch.logspace(-1, 1, 21)
-_RIVALS = 9
+_SCALES = torch.logspace(-1, 1, 21)
+_DISTRACTORS = 9
 
 
 def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float, float]:
-    """For listening, and for speaking. It needs no partner.
+    """Returns the lambdas for listening and for speaking. It needs no partner.
 
     Listening must find each trial's targets among its candidates. Speaking must find the
     description that succeeded among those of the next few trials.
@@ -24,25 +24,27 @@ def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float
     boards = [trial.listener_board for trial in trials]
     texts = [message_text(trial.message).lower() for trial in trials]
     targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
-    lineups = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
+    candidates = [
+        [texts[(n + k) % len(texts)] for k in range(1 + _DISTRACTORS)] for n in range(len(texts))
+    ]
     sets, own, other = agent.listening_scores(boards, texts)
     # Targets that the search does not reach are missed whatever lambda is.
     reached, right = (sets == targets[:, None]).all(2).nonzero().T
     first = torch.zeros(len(trials), dtype=torch.long)
     return (
         best_lambda(own[reached], other[reached], right) if len(reached) else 1.0,
-        best_lambda(*agent.speaking_scores(boards, targets, lineups), first),
+        best_lambda(*agent.speaking_scores(boards, targets, candidates), first),
     )
 
 
 def best_lambda(listener: Tensor, speaker: Tensor, right: Tensor) -> float:
-    """By the likelihood of the right answers, which is steadier than accuracy on a few hundred.
+    """Maximises the right answers' likelihood, which is steadier than accuracy on few trials.
 
-    Each lambda gets its best sharpness, because only the order of scores decides an action.
+    Each lambda gets its best temperature, because only the order of scores decides an action.
     """
 
     def likelihood(weight: float) -> float:
-        scores = (_SHARPNESS[:, None, None] * joint(listener, speaker, weight)).log_softmax(2)
+        scores = (_SCALES[:, None, None] * joint(listener, speaker, weight)).log_softmax(2)
         return scores[:, torch.arange(len(right)), right].sum(1).max().item()
 
     return max(_LAMBDAS, key=likelihood)

@@ -23,7 +23,7 @@ class Listening(NamedTuple):
     messages: Messages
     accuracy: Tensor
     losses: Tensor
-    lengths: Tensor  # what a length cost is charged on
+    lengths: Tensor  # what the length penalty is applied to
 
 
 def listen(
@@ -50,22 +50,22 @@ def listen_to_every_length(
 ) -> Listening:
     """Losses and lengths are exact expectations over where the teacher would end.
 
-    Its own choice of length has the weight `share`, and a uniform choice the rest. The messages
-    and accuracy are those of one draw.
+    Its distribution over lengths has the weight `share`, and a uniform one the rest. The messages
+    and accuracy are those of one sampled length.
     """
-    chances = whole.length_chances()
-    entropy = -(chances * chances.clamp_min(1e-9).log()).sum(1)
-    games, count = chances.shape
+    probabilities = whole.length_chances()
+    entropy = -(probabilities * probabilities.clamp_min(1e-9).log()).sum(1)
+    games, count = probabilities.shape
     share = min(share, _MOST_SHARE)
-    chances = share * chances + (1 - share) / count
+    probabilities = share * probabilities + (1 - share) / count
     lengths = torch.arange(count, device=rng.device)
-    cuts = whole.repeated(count).cut(lengths[:, None].expand(-1, games).flatten())
-    heard = listen(game, student, boards.repeated(count), targets.repeat(count, 1), cuts, rng)
-    drawn = choose(rng, cumulative(chances.detach()), 1)[:, 0]
+    truncated = whole.repeated(count).cut(lengths[:, None].expand(-1, games).flatten())
+    heard = listen(game, student, boards.repeated(count), targets.repeat(count, 1), truncated, rng)
+    drawn = choose(rng, cumulative(probabilities.detach()), 1)[:, 0]
     rows = drawn * games + torch.arange(games, device=rng.device)
     return Listening(
-        cuts.rows(rows),
+        truncated.rows(rows),
         heard.accuracy[rows],
-        (chances * heard.losses.view(count, games).T).sum(1),
-        (chances * lengths).sum(1) - _ENTROPY_BONUS * entropy,
+        (probabilities * heard.losses.view(count, games).T).sum(1),
+        (probabilities * lengths).sum(1) - _ENTROPY_BONUS * entropy,
     )

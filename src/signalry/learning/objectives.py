@@ -26,7 +26,7 @@ class Batch:
     step: int
     """From 0."""
     ramp: float
-    """Rises from 0 to 1 in mid-training. A cost that came at once would silence the teacher."""
+    """Rises from 0 to 1 in mid-training. Scale penalties by it, or they silence the teacher."""
     teacher: EmergentTeacher
     student: EmergentStudent
     # The rest is not for users.
@@ -49,7 +49,7 @@ class Batch:
 
     @property
     def entropy(self) -> Tensor:
-        """The teacher's, in nats per symbol."""
+        """The teacher's mean entropy per symbol, in nats."""
         return self.heard.entropy
 
     @property

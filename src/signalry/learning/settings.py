@@ -9,29 +9,29 @@ class TrainingSettings(Settings):
     """Defaults are Mu & Goodman's."""
 
     batch: int = Field(default=32, ge=2, le=65_536)
-    """Games in one pass, and so in one batch norm."""
+    """Batch size: games in one forward pass, over which batch norm is computed."""
     passes: int = Field(default=4, ge=1, le=1024)
-    """Passes whose gradients make one step."""
+    """Gradient accumulation: forward passes in each optimiser step."""
     pool: int = Field(default=0, ge=0, le=1024)
-    """Fresh images of each kind that a pass's games share; 0 gives every game its own."""
+    """Images of each kind that are drawn for a batch's games to share; 0 turns sharing off."""
     hide_held_out: bool = False
-    """In the drawn ref game, keep held-out objects out of the distractors too."""
+    """In the ref game, never show held-out objects in training, even as distractors."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
-    """Of Adam."""
+    """Adam's learning rate."""
     warmup: float = Field(default=0.0, ge=0, le=1)
-    """Share of the steps over which the learning rate rises from zero."""
+    """Fraction of the steps, at the start, over which the learning rate rises from zero."""
     cooldown: float = Field(default=0.0, ge=0, le=1)
-    """Share of the steps over which it falls to zero."""
+    """Fraction of the steps, at the end, over which the learning rate falls to zero."""
     clip: float = Field(default=100.0, gt=0)
-    """Largest gradient norm."""
+    """Gradients are clipped to this norm."""
     teacher_loss: float = Field(default=0.0, ge=0)
     """Weight of the teacher's loss for classifying its own board."""
     simplicity: float = Field(default=0.0, ge=0)
-    """Cost of the absolute weights in a lexical teacher's rule for its own board."""
+    """Weight of the L1 penalty on the rule by which a lexical teacher classifies its board."""
     new_student_every: int = Field(default=0, ge=0)
-    """Steps after which a student is reset; 0 is never."""
+    """Reset a student every this many steps; 0 is never."""
     new_teacher_every: int = Field(default=0, ge=0)
-    """Steps after which a new teacher imitates one and takes its place; 0 is never."""
+    """Replace a teacher every this many steps by a new one that imitates it; 0 is never."""
     imitation_steps: int = Field(default=100, ge=0, le=10**6)
     """Updates in which a new teacher imitates the old one: iterated learning's bottleneck."""
 
@@ -40,22 +40,22 @@ class FeedbackSettings(Settings):
     """Defaults are Gul & Artzi's."""
 
     batch: int = Field(default=32, ge=1, le=65_536)
-    """Listening examples in an update, and speaking examples too."""
+    """Batch size: each update has this many listening examples, and as many speaking ones."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
-    """Of AdamW."""
+    """AdamW's learning rate."""
     weight_decay: float = Field(default=0.1, ge=0)
-    """Of AdamW."""
+    """AdamW's weight decay."""
     clip: float = Field(default=1.0, gt=0)
-    """Largest gradient norm."""
+    """Gradients are clipped to this norm."""
     epochs: int = Field(default=15, ge=1, le=10_000)
-    """At most; an epoch passes once over the larger role's examples."""
+    """Maximum number of epochs. An epoch is one pass over the role with more examples."""
     least_updates: int = Field(default=1, ge=1, le=10**6)
-    """In an epoch, however few examples there are."""
+    """Minimum number of updates in an epoch, however few examples there are."""
     average: bool = False
-    """End each epoch on the mean of its weights, the later counting more."""
+    """End each epoch with an average of the weights over its updates, later ones counting more."""
     patience: int = Field(default=5, ge=1)
     """Epochs without better validation comprehension, after which training stops."""
     largest_weight: float = Field(default=5.0, gt=0)
-    """The clip on a failure's importance weight."""
+    """A failed trial's importance weight is clipped to this value."""
     max_tokens: int = Field(default=40, ge=1)
-    """Longer utterances are not learned from."""
+    """Utterances with more tokens than this are left out of training."""

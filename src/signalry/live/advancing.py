@@ -1,7 +1,7 @@
 """From one round of live play to the next: train, check, deploy.
 
 A round stays open while its successors train, and ends with one write that names every
-system's next model. So a round never mixes models, and training that is cut off changes nothing.
+system's next model. So a round never mixes models, and interrupted training changes nothing.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ from signalry.records.live import Check, Deployment, Round
 from signalry.records.trial import Trial, message_text
 from signalry.store import LiveStore, TrialStore
 
-_MOST_CHECKED = 2000  # of people's descriptions, the latest
+_MOST_CHECKED = 2000  # a new model is checked on at most this many of the latest test trials
 _BOARDS_DESCRIBED = 20
 
 
@@ -121,12 +121,12 @@ class _Trainer:
             self._seed = batches.trials(purpose="seed")
             self._validation = batches.trials(purpose="validation")
         if config.seed_from == "people":
-            self._seed, self._validation = _divide(people, config, whole=not closing.systems)
-        self._unlearned = [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
+            self._seed, self._validation = _split(people, config, whole=not closing.systems)
+        self._test_trials = [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
         # Validation trials choose a model's epoch, so they stand in only while tests are few.
-        if len(self._unlearned) < len(self._validation):
-            self._unlearned += self._validation
-        if closing.systems and not any(map(self._has_news, config.systems)):
+        if len(self._test_trials) < len(self._validation):
+            self._test_trials += self._validation
+        if closing.systems and not any(map(self._has_new_trials, config.systems)):
             raise SignalryError(f"round {closing.number} has no new trials to learn from yet")
         self._parts = load_study(folder, config)
         self._seed_check: Check | None = None
@@ -146,13 +146,13 @@ class _Trainer:
     def _own(self, system: str) -> list[Trial]:
         return self._seed + [trial for trial in self._played if trial.system == system]
 
-    def _has_news(self, system: str) -> bool:
+    def _has_new_trials(self, system: str) -> bool:
         own, number = self._own(system), self._closing.number
         changed = len(own) != self._closing.systems[system].learned_from
         return changed or any(trial.round == number for trial in own)
 
     def _train(self, system: str, deployed: str | None) -> Check:
-        parts, trials = self._parts, self._unlearned
+        parts, trials = self._parts, self._test_trials
         name = version_name(system, self._closing.number)
         check = Check(candidate=name, trials=len(trials))
         try:
@@ -177,7 +177,7 @@ class _Trainer:
         return check
 
 
-def _divide(
+def _split(
     people: Sequence[Trial], config: StudyConfig, *, whole: bool
 ) -> tuple[list[Trial], list[Trial]]:
     """The first successes between people, as seed and validation trials."""
@@ -198,5 +198,5 @@ def _speaks(agent: LanguageAgent, trials: Sequence[Trial]) -> bool:
     boards = [trial.speaker_board for trial in trials]
     targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
     said = agent.describe(boards, targets, stream(CPU, "check"))
-    sound = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance in said]
-    return fmean(sound) > 0.5
+    valid = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance in said]
+    return fmean(valid) > 0.5

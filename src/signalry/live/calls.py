@@ -1,4 +1,4 @@
-"""Running a live study, as Python users meet it. Each call is safe while a server runs."""
+"""The Python API for live studies. Each call is safe while a server runs."""
 
 from pathlib import Path
 

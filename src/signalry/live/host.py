@@ -22,7 +22,7 @@ from signalry.records.trial import Role
 @dataclass(frozen=True)
 class Rules:
     scoring: Game
-    symbols: tuple[int, int] | None = None  # how many there are, and most in a message
+    symbols: tuple[int, int] | None = None  # vocabulary size and maximum message length
     # Whether the person is a learner: they choose a role, and keep a notebook.
     person_learns: bool = False
     block_lengths: tuple[int, ...] = (1,)
@@ -37,7 +37,7 @@ class Rules:
 
     @property
     def shows_answers(self) -> bool:
-        """To people, after each trial. A model that learns still gets only the outcome."""
+        """Whether people see the answer after a trial. A model still gets only the outcome."""
         return self.person_learns or self.many_picks
 
 
@@ -64,7 +64,7 @@ class Host:
         raise NotImplementedError
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
-        """That role's board as data URLs, which say nothing but their pixels."""
+        """That role's board as data URLs, which reveal no item names."""
         raise NotImplementedError
 
     def load(self, opponent: Opponent) -> Player:
@@ -81,11 +81,11 @@ class Host:
     def listen(
         self, opponent: Opponent, layouts: Sequence[Layout], messages: Sequence[Message]
     ) -> list[Picked]:
-        player, unheard, moves = self.load(opponent), iter(messages), []
+        player, remaining, moves = self.load(opponent), iter(messages), []
         for deal in self.batches(layouts):
-            some = list(islice(unheard, len(deal.listener.targets)))
-            places, chances = player.listen_batch(deal.listener.boards, some, self._turn)
-            moves += list(map(Picked, as_places(places), chances or repeat(None)))
+            some = list(islice(remaining, len(deal.listener.targets)))
+            places, log_probabilities = player.listen_batch(deal.listener.boards, some, self._turn)
+            moves += list(map(Picked, as_places(places), log_probabilities or repeat(None)))
         return moves
 
 

@@ -20,7 +20,7 @@ from signalry.records.trial import Role
 SYSTEM = "emergent"
 MAX_SET_SIZE = 50
 _GAMES = 2**48  # far too many to search for the one that a board belongs to
-_KEPT_GAMES = 256
+_CACHED_GAMES = 256
 
 
 class RunHost(Host):
@@ -40,7 +40,7 @@ class RunHost(Host):
         parts = load_run(folder, config)
         if isinstance(parts.game, ReferenceGame):  # a person would simply see a repeated target
             parts = replace(parts, game=replace(parts.game, many_picks=False))
-        self._evaluator, self._game = parts.evaluator(), lru_cache(_KEPT_GAMES)(self._test_game)
+        self._evaluator, self._game = parts.evaluator(), lru_cache(_CACHED_GAMES)(self._test_game)
         symbols = (channel.vocabulary, channel.length)
         super().__init__(Rules(parts.game, symbols=symbols, person_learns=True))
         with folder.checkpoint("best").open("rb") as weights:

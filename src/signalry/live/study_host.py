@@ -15,7 +15,7 @@ from signalry.live.host import Host, Opponent, Rules, data_url
 from signalry.records.live import Layout
 from signalry.records.trial import Role
 
-_KEPT_PICTURES = 5000
+_CACHED_PICTURES = 5000
 
 
 class StudyHost(Host):
@@ -24,13 +24,13 @@ class StudyHost(Host):
         self._parts, self._deal = parts, parts.game.dealer(parts.dataset, held_out=False)
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(partial(load_agent, folder, parts))
-        self._picture = lru_cache(_KEPT_PICTURES)(lambda n: data_url(parts.dataset.picture(n)))
+        self._picture = lru_cache(_CACHED_PICTURES)(lambda n: data_url(parts.dataset.picture(n)))
 
     def warm_up(self) -> None:
         """Does now what the first players would otherwise wait for."""
         # The first word that is in no cache loads a tangram study's text encoder.
         self._parts.family.fresh(self._parts.config.seed, ["qzxv"])
-        for name in self._parts.dataset.part(held_out=False)[:_KEPT_PICTURES]:
+        for name in self._parts.dataset.part(held_out=False)[:_CACHED_PICTURES]:
             self._picture(name)
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:

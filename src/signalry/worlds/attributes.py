@@ -16,7 +16,7 @@ from signalry.worlds.item import MAX_ITEMS, Item
 
 MAX_VALUES = 100  # of one attribute
 MAX_ALL_VALUES = 2_000
-_MOST_UNIQUE = 10  # items that may all differ in an attribute by chance
+_MOST_UNIQUE = 10  # up to this many items may all differ in an attribute by chance
 _LEAVE_OUT = (
     "leave it out (in a table, begin its name with #; or name it image if it holds paths, or "
     "feature_1, feature_2 and so on if agents are to see its numbers)"
@@ -25,7 +25,7 @@ _LEAVE_OUT = (
 
 @dataclass(frozen=True)
 class Attributes:
-    """In alphabetical order, so that the order of rows and columns changes nothing."""
+    """The items' attributes, sorted so that the order of rows and columns changes nothing."""
 
     names: list[str]
     values: list[list[str]]  # of each attribute
@@ -43,7 +43,7 @@ class Attributes:
 def gather(
     items: Iterable[Item], source: str, *, own_concepts: bool
 ) -> tuple[list[Item], NDArray[np.float32] | None, Attributes]:
-    """Checks that the items are alike, and sorts them by name. Vectors are what agents see."""
+    """Checks that the items are alike, and sorts them by name. The vectors are agents' input."""
     found = list(islice(items, MAX_ITEMS + 1))
     if not 2 <= len(found) <= MAX_ITEMS:
         raise SignalryError(f"{source} should have from 2 to {MAX_ITEMS:,} items")
@@ -75,7 +75,7 @@ def gather(
     free = own_concepts and not (found[0].image is None and found[0].features is None)
     attributes = _attributes(found, source, free=free)
     if not own_concepts:
-        _refuse_labels(attributes, source)
+        _refuse_unique_columns(attributes, source)
     vectors = _vectors(found, source) if found[0].features is not None else None
     if vectors is None and found[0].image is None:
         if not attributes.names:
@@ -91,7 +91,7 @@ def _parts(item: Item) -> set[str]:
 
 
 def _attributes(items: Sequence[Item], source: str, *, free: bool) -> Attributes:
-    """Those with one value are left out, since no concept can be made of them."""
+    """Attributes with only one value are left out, since no concept can be made of them."""
     names, values, columns = [], [], []
     for name in sorted(items[0].attributes):
         given = [str(item.attributes[name]) for item in items]
@@ -115,7 +115,7 @@ def _attributes(items: Sequence[Item], source: str, *, free: bool) -> Attributes
     return Attributes(names, values, np.array(columns, np.int64).reshape(-1, len(items)).T)
 
 
-def _refuse_labels(attributes: Attributes, source: str) -> None:
+def _refuse_unique_columns(attributes: Attributes, source: str) -> None:
     """A column of notes or measurements would fill the world with concepts of one item each."""
     count = len(attributes.codes)
     for name, values in zip(attributes.names, attributes.values, strict=True):
@@ -127,7 +127,7 @@ def _refuse_labels(attributes: Attributes, source: str) -> None:
 
 
 def _value(text: str) -> str:
-    """One spelling for Red and red, and for 3 and 3.0."""
+    """Normalises a value, so that Red equals red and 3 equals 3.0."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split()).removesuffix(".")
     try:
         return str(cells.symbol(str(cells.attribute(text))))

@@ -23,7 +23,7 @@ class Draw:
     """Targets and distractors for a batch of games, as indices into `pictures`."""
 
     pictures: Views
-    items: Tensor  # (pictures,): what each shows, for `Sampler.item_name`
+    items: Tensor  # (pictures,): the item that each shows, for `Sampler.item_name`
     targets: Tensor  # (games, targets)
     distractors: Tensor  # (games, distractors)
 
@@ -38,7 +38,7 @@ class Draw:
 
 
 class Sampler(Protocol):
-    """The games of one stage. In training it draws seen concepts only."""
+    """Draws the games of one stage. In training it draws seen concepts only."""
 
     @property
     def limit(self) -> int | None:

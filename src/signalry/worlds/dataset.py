@@ -70,7 +70,7 @@ class Dataset:
         return {name: number for number, name in enumerate(self.names)}
 
     def item(self, name: str) -> Item:
-        """With all that is known of it."""
+        """The item of this name, with its descriptions filled in."""
         item = self.items[self.numbers[name]]
         return replace(item, description=self._descriptions().get(name, item.description))
 
@@ -91,18 +91,18 @@ class Dataset:
         return name
 
     def image(self, name: str, side: int = _IMAGE_SIDE) -> Image:
-        """Its image, or else a card of its attributes."""
+        """The item's image or, if it has none, its attributes drawn as text."""
         number = self.numbers[self.resolve(name)]
         if self.items[number].image is None:
             return images.card(self._kind_lines(number) or [name])
         return images.each(partial(images.whole, side=side), [self.image_sources[number]])[0]
 
     def picture(self, name: str) -> Image:
-        """As people are shown it."""
+        """The item's image as people see it in live play and in reports."""
         return self.image(name, _PICTURE_SIDE)
 
     def features(self, backbone: str, device: torch.device = CPU) -> Tensor:
-        """A fixed vector for each item: its own, or a frozen backbone's of its image."""
+        """A fixed vector for each item: its own features, or a frozen backbone's for its image."""
         if self.vectors is not None:
             return torch.from_numpy(self.vectors)
         return frozen_features(backbone, self.image_sources, device)
@@ -139,7 +139,7 @@ class Dataset:
         return self._scheme.distances()
 
     def fingerprints(self) -> dict[str, str]:
-        """Hashes of what decides the split, so that no experiment goes on with another."""
+        """Hashes of what decides the split, so that no experiment resumes with a different one."""
         return {"concepts": digest(self._scheme.split), "items": digest(self.names)}
 
     def sampler(
@@ -164,7 +164,7 @@ class Dataset:
         if not self.split.single_objects:
             trained = set(chain.from_iterable(self._scheme.trained))
             return frozenset(name for n, name in enumerate(self.names) if n not in trained)
-        # A fifth of each kind, and enough for one board.
+        # Hold out a fifth of each kind, and at least enough items for one board.
         ranks: dict[str, float] = {}
         for group in self._by_kind(hashed_order(self.names, self.split.seed)):
             ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
@@ -197,7 +197,7 @@ class Dataset:
     def examples(
         self, rng: np.random.Generator, count: int, *, held_out: bool
     ) -> tuple[str, list[str], list[str]]:
-        """A concept's name, `count` items that it holds of, and `count` that it does not."""
+        """A concept's name, `count` items that fit it, and `count` that do not."""
         game = FIRST_UNSEEN_TEST if held_out else 0
         concept, targets, others = self._samplers[held_out].draw(
             range(game, game + 1), count, count, stream(CPU, int(rng.integers(2**62)))

@@ -1,10 +1,10 @@
-"""One file over HTTP, with its faults as messages."""
+"""Downloads one file over HTTP, and turns failures into readable errors."""
 
 from typing import IO, Any
 
 from signalry.core import SignalryError, needing
 
-TIMEOUT = 30  # seconds of silence
+TIMEOUT = 30  # seconds without data
 
 
 def download(url: str, into: IO[bytes], **options: Any) -> None:

@@ -19,8 +19,8 @@ from signalry.worlds.world import World
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
 MAX_CLASSES = 25_000
-_CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
-# Pictures that Pillow cannot open. Passing over them would shrink a class in silence.
+_IGNORED = (".", "__MACOSX", "__pycache__", "@eaDir")
+# Pictures that Pillow cannot open. Skipping them would silently shrink a class.
 _UNREADABLE = frozenset({".heic", ".heif", ".svg", ".psd", ".cr2", ".nef", ".dng", ".jxl"})
 _NO_MEANINGS = "a folder's classes have no attributes; a table of items can give them"
 
@@ -50,7 +50,7 @@ class Folder(World):
 
     def _subfolders(self) -> dict[str, Path]:
         with reading(self.data, "a folder with one subfolder of images for each class"):
-            inside = [path for path in self.data.iterdir() if not path.name.startswith(_CLUTTER)]
+            inside = [path for path in self.data.iterdir() if not path.name.startswith(_IGNORED)]
             return {_name(path.name): path for path in inside if path.is_dir()}
 
     def _classes(self, items: Sequence[Item], split: Split) -> Scheme:
@@ -79,7 +79,7 @@ class Folder(World):
 
 
 def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, list[str]]:
-    """From descriptions.csv, if there is one. An image may have any number of rows."""
+    """Reads descriptions.csv, if there is one. An image may have any number of rows."""
     path = next((p for p in folder.iterdir() if p.name.lower() == "descriptions.csv"), None)
     # A row names an image by its path from the folder, or by a file name that is unique.
     spellings = defaultdict(set)
@@ -101,14 +101,14 @@ def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, lis
 
 
 def _images(folder: Path) -> Iterator[Path]:
-    """At any depth."""
+    """The image files in the folder and in all its subfolders."""
 
     def refuse(error: OSError) -> None:
         raise SignalryError(f"cannot read {error.filename}: {error.strerror}")
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(_CLUTTER)]
-        for path in (Path(parent, name) for name in files if not name.startswith(_CLUTTER)):
+        folders[:] = [name for name in folders if not name.startswith(_IGNORED)]
+        for path in (Path(parent, name) for name in files if not name.startswith(_IGNORED)):
             if path.suffix.lower() in _UNREADABLE:
                 raise SignalryError(f"{path}: {path.suffix} is not read; save it as PNG or JPEG")
             if path.suffix.lower() in SUFFIXES:
@@ -116,5 +116,5 @@ def _images(folder: Path) -> Iterator[Path]:
 
 
 def _name(text: str) -> str:
-    """The same on every system, so that a split survives a copy, and fit to be stored."""
+    """Normalises a file name, so that it can be stored and gives one split on every system."""
     return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))

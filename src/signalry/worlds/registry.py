@@ -1,4 +1,4 @@
-"""Signalry's own worlds, and what is known of each before it is opened. This needs no torch."""
+"""The built-in worlds, and what is known of each before it is opened. This needs no torch."""
 
 from typing import NamedTuple
 
@@ -10,10 +10,10 @@ class Traits(NamedTuple):
     needs_data: bool = False
     drawn: bool = False  # its images are one shape on black, drawn anew for every game
     classes: bool = False  # its concepts are classes
-    augment: bool = False  # flips, jittered colours and blends do not change what an item is
+    augment: bool = False  # flips, colour jitter and mixup do not change what an item is
     own_features: bool = False  # a study's compact agent needs no backbone
     crowd_descriptions: bool = False  # people have described its items
-    credit: str = ""  # whose work the data is
+    credit: str = ""  # the citation for the data set
 
 
 WORLDS = {

@@ -31,10 +31,10 @@ NAME_COLUMNS = ("name", "item", "id")
 IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
 _KNOWN = (*NAME_COLUMNS, *IMAGE_COLUMNS, "features")
 _FEATURE = re.compile(r"features?_?(\d+)")
-# What R, pandas and spreadsheets write in place of a value. Each would pass for a category.
+# What R, pandas and spreadsheets write in place of a value. Each would be misread as a category.
 _NO_VALUE = re.compile(r"NA|NaN|nan|#N/A|#[A-Z/0]+[!?]")
 _NUMBER = re.compile(r"[^\s,;|\[\]()]+")
-# As in "0,5 1,25": numbers that something else separates, so that their commas are decimal.
+# As in "0,5 1,25": if something else separates the numbers, their commas are decimal commas.
 _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
 
 
@@ -57,15 +57,15 @@ class ItemTable(World):
 
 def read_items(path: Path, *, descriptions: bool = True) -> Iterator[Item]:
     """Every column is an attribute but the known ones, and those whose names begin with #."""
-    for number, row in enumerate(read_rows(path, [_a_column(path)])):
+    for number, row in enumerate(read_rows(path, [_header_column(path)])):
         if not number:
             used = [column for column in row.cells if not column.startswith("#")]
             described = descriptions and "description" in used
             if described:
                 used.remove("description")  # its cells may be empty
-            spread = [column for column in used if _FEATURE.fullmatch(column)]
-            attributes = [column for column in used if column not in (*_KNOWN, *spread)]
-            spread.sort(key=lambda column: int(re.sub(r"\D", "", column)))
+            numbered = [column for column in used if _FEATURE.fullmatch(column)]
+            attributes = [column for column in used if column not in (*_KNOWN, *numbered)]
+            numbered.sort(key=lambda column: int(re.sub(r"\D", "", column)))
             image = next((key for key in IMAGE_COLUMNS if key in used), None)
             naming = next((key for key in NAME_COLUMNS if key in used), image)
         if empty := [column for column in used if not row.cells[column]]:
@@ -82,13 +82,13 @@ def read_items(path: Path, *, descriptions: bool = True) -> Iterator[Item]:
             row.cells[naming] if naming else f"item {number + 1}",
             {column: row.cells[column] for column in attributes},
             _image(row, image, path) if image else None,
-            _features(row, spread, path) if spread or "features" in used else None,
+            _features(row, numbered, path) if numbered or "features" in used else None,
             row.cells["description"] or None if described else None,
         )
 
 
-def _a_column(path: Path) -> str:
-    """One that the header has, by which `read_rows` finds it below a title."""
+def _header_column(path: Path) -> str:
+    """The name of one column, by which `read_rows` can find the header below any title lines."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
         raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
     with reading(path, A_TABLE, csv.Error), path.open(encoding="utf-8-sig") as file:
@@ -99,7 +99,7 @@ def _a_column(path: Path) -> str:
         ]
     if known := next((key for _, keys in lines for key in keys if key in _KNOWN), None):
         return known
-    # Then it is the first line that is as wide as most are. An index column has no name.
+    # Otherwise the header is the first line of the usual width. An index column has no name.
     widths = [(separator, sum(map(bool, keys[1:]))) for separator, keys in lines]
     counts = Counter(width for width in widths if width[1])
     if not counts:
@@ -122,10 +122,10 @@ def _image(row: Row, column: str, table: Path) -> Path:
     return path
 
 
-def _features(row: Row, spread: list[str], table: Path) -> NDArray[np.float64]:
+def _features(row: Row, numbered: list[str], table: Path) -> NDArray[np.float64]:
     try:
-        if spread:
-            texts = [row.cells[column] for column in spread]
+        if numbered:
+            texts = [row.cells[column] for column in numbered]
             return np.array([cells.attribute(t) if "," in t else t for t in texts], np.float64)
         text = row.cells["features"]
         text = text.replace(",", ".") if _DECIMAL_COMMAS.match(text) else text

@@ -44,7 +44,7 @@ def dataset_of(
     split: Split,
     source: str,
 ) -> Dataset:
-    """Of items whose concepts are rules: formulas over their attributes, or a user's tests."""
+    """A dataset whose concepts are formulas over the items' attributes, or a user's tests."""
     found, vectors, attributes = gather(items, source, own_concepts=tests is not None)
     scheme = partial(rule_scheme, found, attributes, tests, split, source)
     return Dataset(source, found, split, scheme, attributes.lines, vectors=vectors, tests=tests)

@@ -32,7 +32,7 @@ class EmergentAgent(Player):
         return self.pair.teacher.channel
 
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
-        with self._testing():
+        with self._evaluating():
             inputs, targets = boards.inputs(self.spec), targets.to(self.spec.device)
             said = self.pair.speak(inputs, targets, self._on_device(turn.rng))
         if self.channel.settings.discrete:
@@ -41,9 +41,9 @@ class EmergentAgent(Player):
         return list(map(Said, said.vectors.tolist() if continuous else said.symbols()))
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
-        # Joint inference weighs sets, and cannot rank single images.
+        # Joint inference scores sets, and cannot rank single images.
         listener = self.pair if turn.game.many_picks else self.pair.student
-        with self._testing():
+        with self._evaluating():
             heard = self.channel.carry(messages, self.spec.device)
             scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))
         if scores.isnan().any():
@@ -51,7 +51,7 @@ class EmergentAgent(Player):
         return Picks(turn.game.picks(scores))
 
     @contextmanager
-    def _testing(self) -> Iterator[None]:
+    def _evaluating(self) -> Iterator[None]:
         if self.pair.training:
             self.pair.eval()
         with torch.inference_mode(), self.machine.autocast():

@@ -1,4 +1,4 @@
-"""What crosses from speaker to listener, and how a gradient gets back."""
+"""The channel: how messages are sampled, and how the speaker gets a gradient."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,8 +15,8 @@ from signalry.core.random import integers, uniform
 from signalry.games.player import AnyMessage
 from signalry.metrics.wording import words
 
-END = 0  # real symbols count from 1
-_NEVER = -1e4  # a finite logit, so that entropies are too
+END = 0  # the end mark, or end-of-message symbol; other symbols count from 1
+_MASKED_LOGIT = -1e4  # a finite logit, so that entropies are too
 
 
 class Signal(NamedTuple):
@@ -25,7 +25,7 @@ class Signal(NamedTuple):
     vector: Tensor
     log_probability: Tensor
     entropy: Tensor
-    ending: Tensor  # the chance that the speaker gave the end mark
+    ending: Tensor  # the speaker's probability of the end mark
 
     @staticmethod
     def certain(vector: Tensor) -> "Signal":
@@ -39,7 +39,7 @@ class Messages:
     lengths: Tensor  # (games,), without the end mark
     log_probability: Tensor  # (games,), with the end mark
     entropy: Tensor  # (games,): mean over the positions that were sent
-    endings: Tensor  # (games, length): the chance of the end mark at each position
+    endings: Tensor  # (games, length): the probability of the end mark at each position
 
     def symbols(self) -> list[tuple[int, ...]]:
         rows = zip(self.vectors.argmax(-1).tolist(), self.lengths.tolist(), strict=True)
@@ -53,16 +53,16 @@ class Messages:
         return self.rows(torch.arange(len(self.lengths), device=self.lengths.device).repeat(count))
 
     def cut(self, lengths: Tensor) -> "Messages":
-        """Ends messages after this many symbols, which they must have."""
+        """Truncates messages to these lengths. None may be shorter already."""
         _, length, width = self.vectors.shape
         past = (torch.arange(length, device=lengths.device) - lengths[:, None])[..., None]
         mark = (past == 0) & (torch.arange(width, device=lengths.device) == END)
         return replace(self, vectors=self.vectors * (past < 0) + mark, lengths=lengths)
 
     def length_chances(self) -> Tensor:
-        """(games, length + 1): the chance of ending after 0, 1, 2... of these symbols."""
-        going_on = (1 - self.endings).clamp_min(1e-6).log().cumsum(1).exp()
-        return pad(self.endings, (0, 1), value=1) * pad(going_on, (1, 0), value=1)
+        """(games, length + 1): the probability of ending after 0, 1, 2... of these symbols."""
+        continuing = (1 - self.endings).clamp_min(1e-6).log().cumsum(1).exp()
+        return pad(self.endings, (0, 1), value=1) * pad(continuing, (1, 0), value=1)
 
 
 class Channel(nn.Module):
@@ -74,7 +74,7 @@ class Channel(nn.Module):
 
     @property
     def withholds_end(self) -> bool:
-        """Under a length cost, training draws whole messages and weighs every place to end.
+        """Under a length cost, training samples full-length messages and sums over all lengths.
 
         The straight-through gradient cannot see what ending early would lose.
         """
@@ -89,7 +89,7 @@ class Channel(nn.Module):
             log_p = (log_p.exp() * (1 - noise) + noise / self.width).log()
         ending = log_p[..., END].exp()
         if self.withholds_end:
-            log_p = pad(log_p[..., 1:].log_softmax(-1), (1, 0), value=_NEVER)
+            log_p = pad(log_p[..., 1:].log_softmax(-1), (1, 0), value=_MASKED_LOGIT)
         perturbed = log_p - uniform(rng, *log_p.shape).log().neg().log()
         chosen = perturbed.argmax(-1, keepdim=True)
         vector = torch.zeros_like(log_p).scatter_(-1, chosen, 1)
@@ -102,7 +102,7 @@ class Channel(nn.Module):
     def _log_probabilities(self, logits: Tensor) -> Tensor:
         logits = logits.float()
         if self.settings.length_cost:
-            # Whether to end is then a choice of its own, which sure symbols cannot drown.
+            # Ending is then a separate choice, which a large logit for a symbol cannot suppress.
             logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
         return logits.log_softmax(-1)
 
@@ -120,7 +120,7 @@ class Channel(nn.Module):
         )
 
     def carry(self, messages: Sequence[AnyMessage], device: torch.device) -> Messages:
-        """Messages from any speaker. Text is read as the numbers in it."""
+        """Converts any speaker's messages to tensors. Text is read as the numbers in it."""
         if self.settings.kind == "continuous":
             return self.close(Signal.certain(self._vectors(messages).to(device)))
         rows = [self._symbols(message) for message in messages]
@@ -149,18 +149,18 @@ class Channel(nn.Module):
         )
 
     def garble(self, messages: Messages, rng: torch.Generator) -> Messages:
-        """Replaces a share of the real symbols by random ones, through which nothing is learned."""
+        """Channel noise: replaces some symbols by random ones, which pass no gradient."""
         if not self.settings.noise:
             return messages
         shape = messages.vectors.shape[:2]
         real = torch.arange(self.length, device=rng.device) < messages.lengths[:, None]
-        struck = real & (uniform(rng, *shape) < self.settings.noise)
+        replaced = real & (uniform(rng, *shape) < self.settings.noise)
         others = torch.zeros_like(messages.vectors)
         others.scatter_(2, integers(rng, 1, self.width, *shape, 1), 1)
-        return replace(messages, vectors=torch.where(struck[..., None], others, messages.vectors))
+        return replace(messages, vectors=torch.where(replaced[..., None], others, messages.vectors))
 
     def surrogate_loss(self, messages: Messages, losses: Tensor) -> Tensor:
-        """The term whose gradient trains the speaker where none flows through the message."""
+        """The REINFORCE term, which trains the speaker when messages pass no gradient."""
         if self.settings.kind != "reinforce":
             return losses.new_zeros(())
         losses = losses.detach()
@@ -171,15 +171,15 @@ class Channel(nn.Module):
 
 
 class ForcedChannel(Channel):
-    """Makes a speaker send given messages, to learn how likely it finds them. For one use."""
+    """Teacher forcing: gives a speaker's log-probability of given messages. Use it only once."""
 
     def __init__(self, channel: Channel, messages: Messages) -> None:
         super().__init__(channel.settings)
-        self._unsaid = messages.vectors.detach()
+        self._remaining = messages.vectors.detach()
 
     def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
         log_p = self._log_probabilities(logits)
         positions = log_p[0].numel() // self.width
-        vector = self._unsaid[:, :positions].reshape_as(log_p)
-        self._unsaid = self._unsaid[:, positions:]
+        vector = self._remaining[:, :positions].reshape_as(log_p)
+        self._remaining = self._remaining[:, positions:]
         return Signal.certain(vector)._replace(log_probability=(log_p * vector).sum(-1))

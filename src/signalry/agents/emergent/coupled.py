@@ -20,7 +20,7 @@ class JointAgent:
     settings: CouplingSettings
 
     def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
-        """Of several messages, the one that it would itself understand best."""
+        """Samples several messages, and sends the one that its own student understands best."""
         count, games = self.settings.candidates, len(targets)
         boards, targets = boards.repeated(count), targets.repeat(count, 1)
         candidates = self.teacher.speak(boards, targets, rng)
@@ -29,7 +29,7 @@ class JointAgent:
         return candidates.rows(best * games + torch.arange(games, device=best.device))
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        """Weighs its likeliest sets by how likely it would be to say this of each."""
+        """Reranks the likeliest sets by its own teacher's probability of the message for each."""
         logits = self.student.listen(boards, messages, rng).float()
         sets = likeliest_sets(logits, self.settings.candidates)
         games, count, _ = sets.shape

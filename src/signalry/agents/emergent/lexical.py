@@ -11,13 +11,13 @@ from signalry.agents.encoders.build import AnyEncoder
 from signalry.games.boards import Inputs
 
 _FEWEST_CATEGORIES = 14
-_GAIN = 3.0  # scores must travel further than weights, in as few updates
+_GAIN = 3.0  # scores must change more than weights do, in the same number of updates
 _CONTRAST_GAIN = 4.0
-_FIRST_END = -2.0  # an untrained teacher should mostly go on
+_END_BIAS = -2.0  # the end mark's initial bias, so that early messages are seldom cut short
 
 
 class _Comparison(nn.Module):
-    """One network for every category, which also sees the strongest of them all."""
+    """A network shared by all categories. Each also gets the max-pooled features of them all."""
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class LexicalTeacher(EmergentTeacher):
         self.habit = nn.Linear(hidden, channel.length * channel.width)
         self.repetition = nn.Parameter(-torch.ones(channel.length))
         with torch.no_grad():
-            self.habit.bias.view(channel.length, -1)[:, END] = _FIRST_END
+            self.habit.bias.view(channel.length, -1)[:, END] = _END_BIAS
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
@@ -73,16 +73,16 @@ class LexicalTeacher(EmergentTeacher):
         return Speech(messages, scores, rule.abs().sum(1))
 
     def _write(self, evidence: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
-        worded = self.wording(evidence)
-        # Habits choose the end mark, and settle ties between categories.
-        habits = self.habit(worded.amax(1)).unflatten(1, (channel.length, channel.width))
-        naming = (_GAIN * self.naming(worded).mT).to(habits.dtype)
-        logits = habits.scatter_add(2, self.names.expand_as(naming), naming)
+        states = self.wording(evidence)
+        # Logits that belong to no category: they decide when to end, and break ties.
+        base_logits = self.habit(states.amax(1)).unflatten(1, (channel.length, channel.width))
+        naming = (_GAIN * self.naming(states).mT).to(base_logits.dtype)
+        logits = base_logits.scatter_add(2, self.names.expand_as(naming), naming)
         said = torch.zeros_like(logits[:, 0])
         signals = []
         for own, repetition in zip(logits.unbind(1), self.repetition, strict=True):
             signals.append(channel.send(own + _GAIN * repetition * said, rng))
-            if channel.settings.discrete:  # real numbers would feed on themselves, and explode
+            if channel.settings.discrete:  # continuous vectors would feed back and explode
                 said = said + signals[-1].vector
         return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
 

@@ -1,4 +1,4 @@
-"""Between the features of a batch's pictures and the boards that they lie on."""
+"""Gathers, averages and scores the features of a batch's pictures, board by board."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from signalry.games.boards import Inputs
 def prototypes(features: Tensor, boards: Inputs, targets: Tensor) -> Tensor:
     """(games, 2, features): the mean over each board's targets, and over its distractors."""
     groups = torch.stack([targets, ~targets], 1)
-    shares = groups / groups.sum(2, keepdim=True).clamp_min(1)  # a supposed set may be empty
+    shares = groups / groups.sum(2, keepdim=True).clamp_min(1)  # a candidate set may be empty
     if not _is_pooled(boards):
         return shares @ per_place(features, boards)
     index = boards.index[:, None].expand_as(shares)

@@ -18,7 +18,7 @@ from signalry.games.boards import Inputs
 
 
 class Pair(nn.Module):
-    """Two who play together share no weights.
+    """A teacher and a student who play each other share no weights.
 
     Under coupling there are two agents. Each is a teacher and a student with one encoder:
     the first teacher and the second student, and the second teacher and the first student.
@@ -35,7 +35,7 @@ class Pair(nn.Module):
         judges: bool,
     ) -> None:
         super().__init__()
-        self.fingerprints: dict[str, str] = {}  # of its data, which its checkpoints record
+        self.fingerprints: dict[str, str] = {}  # hashes of its data, saved in checkpoints
         self.coupling = coupling
         self._agents, self._channel = agents, channel
         self._encoder, self._judges = encoder, judges

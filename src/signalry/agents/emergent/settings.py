@@ -10,23 +10,23 @@ from signalry.core.code import one_of
 
 class ChannelSettings(Settings):
     kind: Literal["gumbel", "reinforce", "continuous", "none"] = "gumbel"
-    """How messages cross: two estimators for symbols, and two controls."""
+    """gumbel or reinforce trains discrete symbols; continuous and none are controls."""
     vocabulary: int = Field(default=14, ge=1, le=4096)
-    """Real symbols; the end mark is not counted."""
+    """Number of symbols, not counting the end-of-message symbol."""
     length: int = Field(default=5, ge=1, le=64)
-    """Most symbols in a message; the end mark is not counted."""
+    """Maximum message length, not counting the end-of-message symbol."""
     temperature: float = Field(default=1.0, gt=0)
-    """Of the Gumbel-softmax gradient. It does not change which symbols are sent."""
+    """Gumbel-softmax temperature. It changes the gradient, not which symbols are sent."""
     exploration: float = Field(default=0.1, ge=0, lt=1)
-    """Share of uniform noise in the teacher's distribution, in training only."""
+    """Weight of uniform noise mixed into the teacher's distribution, in training only."""
     entropy_bonus: float = Field(default=0.01, ge=0)
-    """Under REINFORCE, the reward for each nat of entropy per symbol."""
+    """Weight of REINFORCE's entropy bonus, on the teacher's mean entropy per symbol."""
     noise: float = Field(default=0.0, ge=0, le=1)
-    """Share of symbols that reach the student as random ones, in training only."""
+    """Probability that a symbol is replaced by a random one, in training only."""
     length_cost: float = Field(default=0.0, ge=0)
-    """What each symbol costs, in nats of the student's loss per image."""
+    """Length penalty: the amount that each symbol adds to the student's loss per image."""
     entropy_cost: float = Field(default=0.0, ge=0)
-    """What each nat of the teacher's entropy per symbol costs."""
+    """Weight of the penalty on the teacher's mean entropy per symbol."""
 
     @property
     def discrete(self) -> bool:
@@ -37,23 +37,23 @@ class AgentSettings(Settings):
     encoder: Annotated[str, one_of("agents.encoder", "conv4", "glance", "linear", "finetune")] = (
         "conv4"
     )
-    """conv4 or glance on pixels, linear on fixed features, finetune, or module:Class."""
+    """conv4 or glance (on pixels), linear (on fixed features), finetune, or module:Class."""
     teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel", "lexical")] = "gru"
-    """gru writes symbols in turn, parallel at once, lexical names categories; or module:Class."""
+    """gru (autoregressive), parallel (all at once), lexical (names categories) or module:Class."""
     student: Annotated[str, one_of("agents.student", "gru", "sum")] = "gru"
-    """gru reads symbols in turn, and sum adds a vector for each; or module:Class."""
+    """gru (recurrent), sum (adds a vector for each symbol and position) or module:Class."""
     hidden: int = Field(default=1024, ge=1, le=8192)
-    """Size of the teacher's state and of each GRU."""
+    """Hidden size of the teacher and of each GRU."""
     embedding: int = Field(default=500, ge=1, le=8192)
     """Size of a GRU's symbol embeddings."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    """On a gru or parallel teacher's prototypes and the student's image features."""
+    """Dropout on a gru or parallel teacher's prototypes and the student's image features."""
     normalise_state: bool = False
-    """Batch norm on the state of a gru or parallel teacher."""
+    """Apply batch norm to the hidden state of a gru or parallel teacher."""
     teachers: int = Field(default=1, ge=1, le=64)
-    """Teachers that take turns with every student. The first is tested."""
+    """Number of teachers in the population. Each trains with every student; the first is tested."""
     students: int = Field(default=1, ge=1, le=64)
-    """Students that take turns with every teacher. The first is tested."""
+    """Number of students in the population. Each trains with every teacher; the first is tested."""
 
 
 class Coupling(NamedTuple):
@@ -74,11 +74,11 @@ class CouplingSettings(Settings):
     """Gul & Artzi's coupling, between two emergent agents."""
 
     system: Literal["none", System] = "none"
-    """Any but none makes two agents swap roles; full adds joint inference and data sharing."""
+    """Unless none, two agents swap roles; full adds joint inference and data sharing."""
     candidates: int = Field(default=10, ge=1, le=256)
-    """Messages that a speaker weighs under joint inference, and sets that a listener weighs."""
+    """Under joint inference, how many messages a speaker reranks, and how many sets a listener."""
     listening: float = Field(default=0.5, ge=0, le=1)
-    """Weight of a joint listener's own reading, against how it would speak."""
+    """Lambda in joint listening: the listener's weight, where the speaker's is 1 - lambda."""
 
     @property
     def swaps_roles(self) -> bool:

@@ -1,4 +1,4 @@
-"""The dot-product student, and a user's own in its place."""
+"""The dot-product student, and the wrapper for a user's student."""
 
 from collections.abc import Sequence
 
@@ -30,7 +30,7 @@ class EmergentStudent(WithEncoder):
 
 
 class DotProductStudent(EmergentStudent):
-    """Judges each image alone, by a dot product with its reading of the message."""
+    """Scores each image independently, by a dot product with the message's embedding."""
 
     def __init__(self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings) -> None:
         super().__init__(encoder, channel)

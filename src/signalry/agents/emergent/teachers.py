@@ -1,4 +1,4 @@
-"""The prototype teacher, a user's own in its place, and what all teachers can do."""
+"""The teachers' base class, the prototype teacher, and the wrapper for a user's teacher."""
 
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ from signalry.games.boards import Inputs
 
 class Speech(NamedTuple):
     messages: Messages
-    own_scores: Tensor | None = None  # (games, places): its judgement of its own board
-    complexity: Tensor | None = None  # (games,): of the rule behind that judgement
+    own_scores: Tensor | None = None  # (games, places): its target logits for its own board
+    complexity: Tensor | None = None  # (games,): the L1 norm of the weights behind those logits
 
 
 class EmergentTeacher(WithEncoder):
@@ -31,14 +31,14 @@ class EmergentTeacher(WithEncoder):
         return self(boards, targets, self.channel, rng).messages  # type: ignore[no-any-return]
 
     def messages(self, boards: Tensor, targets: Tensor, *, seed: int = 0) -> list[list[int]]:
-        """What it says of (games, places, ...) inputs with (games, places) boolean targets."""
+        """Its messages for (games, places, ...) inputs with (games, places) boolean targets."""
         said = self.speak(self._plain_inputs(boards), targets, stream(boards.device, seed))
         return list(map(list, said.symbols()))
 
     def log_probability(
         self, boards: Inputs, targets: Tensor, messages: Messages, rng: torch.Generator
     ) -> Tensor:
-        """(games,): how likely it is to send these messages."""
+        """The log-probability that it sends each of these messages: (games,)."""
         speech: Speech = self(boards, targets, ForcedChannel(self.channel, messages), rng)
         return speech.messages.log_probability
 
@@ -75,7 +75,7 @@ class PrototypeTeacher(EmergentTeacher):
 
 
 class OwnTeacher(EmergentTeacher):
-    """A user's teacher, which gets tensors alone and can speak only through the channel."""
+    """A user's teacher, which gets only tensors and can speak only through the channel."""
 
     def __init__(self, encoder: AnyEncoder, channel: Channel, name: str) -> None:
         super().__init__(encoder, channel)

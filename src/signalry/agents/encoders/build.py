@@ -17,14 +17,14 @@ from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.inputs.views import Stills, Views
 
 SMALL_SIDE = 64  # of ShapeWorld's images, which conv4 and glance were made for
-_STILLS_AT_ONCE = 64
-_LENGTH = 2
+_IMAGES_AT_ONCE = 64
+_OUTPUT_NORM = 2
 
 
 class Linear(nn.Module):
     """A learned map of fixed vectors, such as a frozen backbone's features.
 
-    Its outputs have one length. Unfamiliar items would come out shorter, and be picked less.
+    Outputs have a fixed norm; otherwise unfamiliar items would get smaller ones, and fewer picks.
     """
 
     features = 65
@@ -35,8 +35,8 @@ class Linear(nn.Module):
         self.map = nn.Linear(size, self.features - 1)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        # The constant feature lets a dot product carry a threshold.
-        return pad(_LENGTH * normalize(self.map(self.norm(vectors))), (0, 1), value=1)
+        # The constant feature gives dot products a bias term.
+        return pad(_OUTPUT_NORM * normalize(self.map(self.norm(vectors))), (0, 1), value=1)
 
 
 class _OfTensors(nn.Module):
@@ -57,7 +57,7 @@ AnyEncoder = Conv4 | Glance | Linear | _OfTensors
 
 
 def image_side(encoder: str, backbone: str) -> int | None:
-    """Of the images that it takes; None if it takes vectors."""
+    """The side of the encoder's input images, in pixels; None if it takes vectors."""
     if is_own(encoder):
         return find("agents.encoder", encoder, Encoder).image_size
     if encoder == "finetune":
@@ -92,32 +92,32 @@ def expect(name: str, what: str, given: object, wanted: str, sizes: tuple[int | 
 
 
 class WithEncoder(nn.Module):
-    """The base of teachers and students. In a test, it encodes each image file only once."""
+    """The base of teachers and students. In evaluation, it encodes each image file only once."""
 
     def __init__(self, encoder: AnyEncoder) -> None:
         super().__init__()
         self.encoder = encoder
-        self._remembered: dict[int, Tensor] = {}
+        self._feature_cache: dict[int, Tensor] = {}
 
     def train(self, mode: bool = True) -> Self:
-        self._remembered.clear()  # every test begins with `eval`, and weights may have changed
+        self._feature_cache.clear()  # evaluation begins with `eval`, and weights may have changed
         return super().train(mode)
 
     def _plain_inputs(self, boards: Tensor) -> Inputs:
-        """From (games, places, features) vectors or (games, places, 3, side, side) pixels."""
+        """Wraps (games, places, features) vectors or (games, places, 3, side, side) pixels."""
         items = boards.flatten(0, 1)
         index = torch.arange(len(items), device=items.device).view(boards.shape[:2])
         corners = index.new_zeros(len(items), 2)
         return Inputs(Pictures(items, corners, items.shape[-1]) if items.ndim > 2 else items, index)
 
     def see(self, views: Views) -> Tensor:
-        """(items, features)."""
+        """Encodes the items: (items, features)."""
         if not isinstance(views, Stills):
             features: Tensor = self.encoder(views)
             return features
         numbers = views.numbers.tolist()
-        new = sorted(set(numbers) - self._remembered.keys())
-        for start in range(0, len(new), _STILLS_AT_ONCE):
-            some = new[start : start + _STILLS_AT_ONCE]
-            self._remembered.update(zip(some, self.encoder(views.read(some)), strict=True))
-        return torch.stack([self._remembered[number] for number in numbers])
+        new = sorted(set(numbers) - self._feature_cache.keys())
+        for start in range(0, len(new), _IMAGES_AT_ONCE):
+            some = new[start : start + _IMAGES_AT_ONCE]
+            self._feature_cache.update(zip(some, self.encoder(views.read(some)), strict=True))
+        return torch.stack([self._feature_cache[number] for number in numbers])

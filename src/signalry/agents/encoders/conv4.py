@@ -31,14 +31,14 @@ class Block(nn.Module):
         return _pool(self.norm(self.conv(images)))
 
     def record(self, mean: Tensor, square: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """A batch's mean and variance from its moments, kept as batch norm keeps them."""
+        """A batch's mean and variance from its moments. Also updates the running statistics."""
         variance = (square - mean**2).clamp_min(0)
-        kept_mean, kept_variance = self.kept()
-        kept_mean.lerp_(mean.detach(), 0.1)
-        kept_variance.lerp_(variance.detach() * (count / (count - 1)), 0.1)
+        running_mean, running_variance = self.running_statistics()
+        running_mean.lerp_(mean.detach(), 0.1)
+        running_variance.lerp_(variance.detach() * (count / (count - 1)), 0.1)
         return mean, variance
 
-    def kept(self) -> tuple[Tensor, Tensor]:
+    def running_statistics(self) -> tuple[Tensor, Tensor]:
         return self.norm.get_buffer("running_mean"), self.norm.get_buffer("running_var")
 
     def affine(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,7 +68,7 @@ class Conv4(nn.Module):
     def _first_block(self, pictures: Pictures, windows: Pictures) -> tuple[Tensor, Tensor]:
         """The windows' output, and the one value per channel that lies outside them."""
         block, pixels = self.first, windows.patches
-        statistics = block.kept()
+        statistics = block.running_statistics()
         if self.training:
             # The convolution is linear, so its moments follow from those of its input.
             count = len(windows) * windows.canvas**2
@@ -90,7 +90,7 @@ class Conv4(nn.Module):
         level = outside[:, None, None]
         background = block.conv(level.expand(1, -1, canvas, canvas))
         inside = block.conv(inside - level) + _under(background, corners, inside.shape[-1])
-        statistics = block.kept()
+        statistics = block.running_statistics()
         if self.training:
             count = len(windows) * canvas**2
             covered = pixel_numbers(corners, inside.shape[-1], canvas).flatten()

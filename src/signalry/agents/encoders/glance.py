@@ -1,4 +1,4 @@
-"""A small encoder for one object on black: it looks where the ink is."""
+"""A small encoder for one object on black, which sees a crop centred on the object."""
 
 from itertools import pairwise
 
@@ -19,9 +19,9 @@ def _layers(*sizes: int) -> nn.Sequential:
 
 
 class Glance(nn.Module):
-    """Two streams side by side: the brightness of a crop, and the ink's mean colour and place.
+    """Two streams side by side: the brightness of a crop, and the object's colour and position.
 
-    They meet only in a dot product, so no feature can single out one pairing of a form
+    They meet only in a dot product, so no feature can single out one pairing of a shape
     with a colour. That is what lets agents handle pairings that they never trained on.
     """
 
@@ -36,5 +36,5 @@ class Glance(nn.Module):
         with torch.autocast(pictures.patches.device.type, enabled=False):
             crop, colour, place = look_at_ink(pictures)
         streams = torch.cat([self.form(crop), self.ink(torch.cat([colour, place], 1))], 1)
-        # The constant feature lets a dot product carry a threshold.
+        # The constant feature gives dot products a bias term.
         return functional.pad(streams, (0, 1), value=1)

@@ -22,7 +22,7 @@ def log_listening(model: Model, heard: Tensor, sets: Tensor) -> Tensor:
 
 @dataclass
 class LanguageAgent(TextPlayer):
-    """The lambdas weigh the listener. The defaults leave each role to itself."""
+    """Each lambda is the listener's weight in that role. The defaults turn joint inference off."""
 
     model: Model
     sampling: SamplingSettings
@@ -46,7 +46,7 @@ class LanguageAgent(TextPlayer):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """(boards, K, places) candidate sets, and each role's (boards, K) log-probabilities.
 
-        The speaker's are zero if unasked.
+        The speaker's are zero unless `speaker` is true.
         """
         found = []
         for part in self._parts(len(boards)):
@@ -88,7 +88,7 @@ class LanguageAgent(TextPlayer):
         *,
         listener: bool = True,
     ) -> tuple[Tensor, Tensor]:
-        """Each role's (boards, K) log-probabilities; the listener's are zero if unasked."""
+        """Each role's (boards, K) log-probabilities; the listener's are zero unless `listener`."""
         sets = targets[:, None].expand(-1, len(utterances[0]), -1)
         own, other = [], []
         for part in self._parts(len(boards)):

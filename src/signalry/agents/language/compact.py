@@ -14,14 +14,14 @@ from signalry.core.random import choose, cumulative
 from signalry.metrics.wording import words
 
 Vectors = Callable[[Sequence[str]], Tensor]
-MAX_WORDS = 64  # of an utterance; the rest is not heard
-_END = 0  # also stands before the first word
+MAX_WORDS = 64  # longer utterances are truncated
+_END = 0  # the end mark, which is also the start token
 STATE = 32
-_FIRST_LENGTH = 2  # about how many words an untrained speaker says
+_INITIAL_LENGTH = 2  # about how many words an untrained speaker says
 _POSITIONS = 8  # later positions count as the last of these
 _ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
-_IMAGE_LENGTH = 3.0  # equal for all images, so that none is the answer to everything
-_BIAS_GAIN = 5.0  # biases must travel further than weights, in as few updates
+_IMAGE_NORM = 3.0  # one norm for all images, so that none scores highest for every message
+_BIAS_GAIN = 5.0  # biases must change more than weights do, in the same number of updates
 
 
 @lru_cache(maxsize=2**16)
@@ -38,8 +38,8 @@ class Compact(nn.Module):
     """Images and words meet in one space, which both roles use.
 
     The listener matches a weighted sum of words with each image. The speaker favours words
-    that match its target and that follow well on the two before. A word's place in the space
-    comes from its fixed vector, so any word is understood and scored; only `sayable` are said.
+    that match its target and fit the previous two words. A word's embedding is computed from its
+    fixed vector, so any word can be understood and scored; only those in `sayable` are sampled.
     """
 
     many_picks = False
@@ -64,10 +64,10 @@ class Compact(nn.Module):
         self.word = nn.Linear(width, settings.size, bias=False)
         self.importance: nn.Module = nn.Linear(width, 1)
         self.syntax = nn.Linear(width, STATE, bias=False)
-        # Training may stop early, and a speaker that cannot yet stop would then learn from its
-        # own babble. So the end mark starts out likely, and has a vector of its own.
+        # Training may stop before the speaker learns to end, and it would then train on its own
+        # overlong utterances. So the end mark starts out likely, and has its own vector.
         frequency = torch.zeros(len(self._vocabulary))
-        frequency[_END] = log(len(self._vocabulary) / _FIRST_LENGTH) / _BIAS_GAIN
+        frequency[_END] = log(len(self._vocabulary) / _INITIAL_LENGTH) / _BIAS_GAIN
         self.frequency = nn.Parameter(frequency)
         self.end = nn.Parameter(torch.zeros(1, STATE))
         self.position = nn.Parameter(torch.randn(_POSITIONS, STATE))
@@ -98,7 +98,7 @@ class Compact(nn.Module):
         syntax, outputs, bias = self._lexicon(vectors)
         lengths = (numbers != _END).sum(1, keepdim=True)
         rows, steps = (torch.arange(numbers.shape[1]) <= lengths).nonzero().T
-        queries = self._queries(self._intend(boards, targets), syntax, numbers, rows, steps)
+        queries = self._queries(self._encode_sets(boards, targets), syntax, numbers, rows, steps)
         said, known = numbers[rows, steps], len(self._vocabulary)
         is_known = said < known
         parts = zip(
@@ -125,12 +125,12 @@ class Compact(nn.Module):
         rng: torch.Generator,
     ) -> list[list[str]]:
         count = settings.candidates
-        intents = self._intend(boards, targets[:, None].expand(-1, count, -1))
+        encodings = self._encode_sets(boards, targets[:, None].expand(-1, count, -1))
         syntax, outputs, bias = self._lexicon(self._known)
-        said = torch.zeros(len(intents), min(settings.max_tokens, MAX_WORDS), dtype=torch.long)
-        rows = torch.arange(len(intents))
+        said = torch.zeros(len(encodings), min(settings.max_tokens, MAX_WORDS), dtype=torch.long)
+        rows = torch.arange(len(encodings))
         for step in range(said.shape[1]):
-            queries = self._queries(intents, syntax, said, rows, torch.full_like(rows, step))
+            queries = self._queries(encodings, syntax, said, rows, torch.full_like(rows, step))
             logits = linear(queries, outputs, bias)
             if not step:
                 logits[:, _END] = -torch.inf
@@ -144,15 +144,15 @@ class Compact(nn.Module):
         return [texts[start : start + count] for start in range(0, len(texts), count)]
 
     def _drop(self, rows: Tensor) -> Tensor:
-        """The same columns of every row: a mask for each would cost more than the model."""
+        """Dropout with one mask for all rows: a mask for each would cost more than the model."""
         return rows * dropout(torch.ones(rows.shape[1]), self._dropout, self.training)
 
     def _see(self, boards: Sequence[Board]) -> Tensor:
-        """(boards, places, size)."""
+        """Embeds the boards' images: (boards, places, size)."""
         numbers = torch.tensor([[self._items[name] for name in board] for board in boards])
         used, index = numbers.unique(return_inverse=True)
         images = self.image(self._drop(self._features.index_select(0, used)))
-        return embedding(index, _IMAGE_LENGTH * normalize(images))
+        return embedding(index, _IMAGE_NORM * normalize(images))
 
     def _read(self, utterances: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
         """Word numbers, padded with at least one end mark, and the vectors that they index."""
@@ -164,8 +164,8 @@ class Compact(nn.Module):
         vectors = torch.cat([self._known, self._vectors(new)]) if new else self._known
         return torch.tensor(table), vectors
 
-    def _intend(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
-        """For each set: how it differs from its board, then its place in the shared space."""
+    def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
+        """For each set: its contrast with its board, concatenated with its mean embedding."""
         seen = self._see(boards)
         target = prototypes(seen, targets)
         contrast = self.contrast(target - seen.mean(1, keepdim=True))
@@ -179,12 +179,12 @@ class Compact(nn.Module):
         return syntax, torch.cat([syntax, self.word(vectors)], 1), bias
 
     def _queries(
-        self, intents: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
+        self, encodings: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
     ) -> Tensor:
-        """What the word at each (row, step) of `numbers` should be like."""
+        """The decoder's query for each (row, step) of `numbers`, to score against output words."""
         before = pad(numbers, (2, 0))[rows[:, None], steps[:, None] + torch.arange(2)]
-        intent = embedding(rows, intents)
-        state = self.history(embedding(before, syntax).flatten(1)) + intent[:, :STATE]
+        encoding = embedding(rows, encodings)
+        state = self.history(embedding(before, syntax).flatten(1)) + encoding[:, :STATE]
         state = state + embedding(steps.clamp_max(_POSITIONS - 1), self.position)
         wanted, gate = self.next(state.tanh()).split([STATE, 1], 1)
-        return torch.cat([wanted, 2 * gate.sigmoid() * intent[:, STATE:]], 1)
+        return torch.cat([wanted, 2 * gate.sigmoid() * encoding[:, STATE:]], 1)

@@ -21,7 +21,7 @@ from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pretrained import TextEncoder
 
 WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
-_LENGTH = 4.0  # of every input vector
+_INPUT_NORM = 4.0  # of every input vector
 _IMAGE_AXES, _WORD_AXES = 256, 192
 _IMAGE_AXES_FOR_SETS = 32  # its image network has a hidden layer, and would memorise with more
 _SPELLING_SIZE = 128
@@ -43,9 +43,7 @@ class CompactFamily:
         trained_on = torch.tensor([name not in dataset.held_out for name in dataset.names])
         axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
         # Items' own features, such as attributes, may each matter alone, so all are kept.
-        condense = _condenser(
-            features[trained_on], None if dataset.vectors is not None else axes, 0.5
-        )
+        project = _pca(features[trained_on], None if dataset.vectors is not None else axes, 0.5)
         if (
             shown
             and (width := features.shape[1]) != (features := shown.features(backbone)).shape[1]
@@ -54,12 +52,12 @@ class CompactFamily:
                 f"the model learned from {width} features of each item, and {shown.source} has "
                 f"{features.shape[1]}; play it in its own world"
             )
-        self._items, self._features = (shown or dataset).numbers, condense(features)
+        self._items, self._features = (shown or dataset).numbers, project(features)
         self._vectors: Vectors = spelling_vectors
         if dataset.crowd_descriptions:
-            # These words only fill a cache and set axes. A model says only what it has learned.
+            # These words only fill a cache and fit the PCA. A model says only what it has learned.
             usual = sorted(vocabulary(divide(dataset.crowd_descriptions).texts()))
-            self._vectors = condensed_vectors(TextEncoder(WORD_MODEL, usual), usual)
+            self._vectors = _projected_vectors(TextEncoder(WORD_MODEL, usual), usual)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):
@@ -67,13 +65,13 @@ class CompactFamily:
         return model.eval()
 
 
-def condensed_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:
-    """A pretrained encoder's word vectors, on the main axes of the `usual` words."""
-    condense = _condenser(encode(usual), _WORD_AXES, 0)
+def _projected_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:
+    """A pretrained encoder's word vectors, on the principal axes of the `usual` words."""
+    project = _pca(encode(usual), _WORD_AXES, 0)
 
     @lru_cache(maxsize=2**16)
     def vector(word: str) -> Tensor:
-        return condense(encode([word]))[0]
+        return project(encode([word]))[0]
 
     return lambda words: torch.stack([vector(word) for word in words])
 
@@ -89,11 +87,11 @@ def _spelling_vector(word: str) -> Tensor:
     pieces = [marked, *(marked[start : start + 4] for start in range(len(marked) - 3))]
     digests = (hashlib.shake_128(ascii(p).encode()).digest(_SPELLING_SIZE) for p in pieces)
     total = sum(np.frombuffer(digest, np.int8) + 0.5 for digest in digests)
-    return _LENGTH * normalize(torch.tensor(total).float(), dim=0)
+    return _INPUT_NORM * normalize(torch.tensor(total).float(), dim=0)
 
 
-def _condenser(samples: Tensor, count: int | None, whitening: float) -> Callable[[Tensor], Tensor]:
-    """Projects on the principal axes of `samples`, evening out their spreads by a power.
+def _pca(samples: Tensor, count: int | None, whitening: float) -> Callable[[Tensor], Tensor]:
+    """PCA fitted to `samples`. `whitening` runs from 0, for none, to 1, for full whitening.
 
     With no `count`, all axes are kept.
     """
@@ -101,11 +99,11 @@ def _condenser(samples: Tensor, count: int | None, whitening: float) -> Callable
     centred = (samples - centre).double()
     variances, axes = torch.linalg.eigh(centred.T @ centred)
     variances, axes = variances[-(count or 0) :], axes[:, -(count or 0) :]
-    # An axis's sign is arbitrary, and a saved model must meet the same features again.
+    # An axis's sign is arbitrary, and a saved model must get the same features again.
     axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     scaled = axes / variances.clamp_min(1e-4 * variances[-1]) ** (whitening / 2)
     # A rotation spreads each axis over all columns, so that dropout cannot remove one whole.
-    # Axes of equal spread are arbitrary too, as with one-hot rows; rotating back undoes that.
+    # Axes of equal variance are arbitrary too, as with one-hot rows; rotating back undoes that.
     rotated = torch.from_numpy(dct(scaled.numpy(), norm="ortho")) if count else scaled @ axes.T
     projection = rotated.float()
-    return lambda rows: _LENGTH * normalize((rows - centre) @ projection)
+    return lambda rows: _INPUT_NORM * normalize((rows - centre) @ projection)

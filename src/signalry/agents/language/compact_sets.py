@@ -1,4 +1,4 @@
-"""The compact model, for games in which a description holds of several images."""
+"""The compact model, for games in which a description fits several images."""
 
 from collections.abc import Sequence
 
@@ -21,8 +21,8 @@ def _network(inputs: int, outputs: int, hidden: int = _HIDDEN) -> nn.Module:
 class CompactForSets(Compact):
     """A word may count against an image, as after "not", so its weight depends on its context.
 
-    The listener judges each image by such a sum of words, against a threshold that the words
-    also set. The speaker goes by how many of its targets, and of the others, each word fits.
+    The listener scores each image by such a sum of words, against a threshold that the words
+    also set. The speaker scores each word by how well it fits the targets and the distractors.
     """
 
     many_picks = True
@@ -55,8 +55,8 @@ class CompactForSets(Compact):
         logits: Tensor = scores - thresholds.sum(1).view(len(boards), -1, 1)
         return logits
 
-    def _intend(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
-        """(sets, sayable words, evidence). One rule serves all words, and so new pairs of them."""
+    def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
+        """(sets, words, evidence). All words share one network, so it generalises to new pairs."""
         fits = (self._see(boards) @ self.word(self._known).T).tanh()
         shares = torch.stack([prototypes(fits, targets), prototypes(fits, ~targets)], 3)
         evidence: Tensor = self.evidence(shares.flatten(0, 1))
@@ -68,10 +68,10 @@ class CompactForSets(Compact):
         return outputs, torch.cat([outputs, torch.eye(len(vectors), len(self._known))], 1), bias
 
     def _queries(
-        self, intents: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
+        self, encodings: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
     ) -> Tensor:
         active, rows = rows.unique_consecutive(return_inverse=True)
-        evidence = intents if len(active) == len(intents) else intents.index_select(0, active)
+        evidence = encodings if len(active) == len(encodings) else encodings.index_select(0, active)
         before = pad(numbers[active, : int(steps.max())], (2, 0))
         sayable = before.where(before < evidence.shape[1], 0)
         used = evidence.gather(1, sayable[..., None].expand(-1, -1, _EVIDENCE))

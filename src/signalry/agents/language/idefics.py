@@ -124,7 +124,7 @@ class IdeficsModel:
 
     def train(self, mode: bool = True) -> None:
         if mode != self._training:
-            self._forget()
+            self._clear_caches()
         self._training = mode
 
     def _pick_one(self, board: Board, heard: Sequence[str]) -> Tensor:
@@ -179,7 +179,7 @@ class IdeficsModel:
         for step in range(settings.max_tokens):
             last = torch.stack([hidden[-1] for hidden in branches.extend(unfinished)])
             logits = self._logits(last).cpu().masked_fill(self._family.unsayable, -torch.inf)
-            if step == 0:  # silence is no description
+            if step == 0:  # an utterance may not be empty
                 logits[:, self._prompts.end] = -torch.inf
             best, ids = logits.topk(min(settings.top_k, logits.shape[-1]))
             picks = torch.multinomial((best / settings.temperature).softmax(-1), 1, generator=rng)
@@ -198,10 +198,10 @@ class IdeficsModel:
         check_board(len(board))
         if self._training or torch.is_grad_enabled():
             return self._encode(board, self._learning_features)
-        # Weights that were restored outside training leave no other trace.
+        # Only their version counters show that weights were restored outside training.
         writes = sum(weight._version for weight in self._weights.values())
         if writes != self._writes_seen:
-            self._forget()
+            self._clear_caches()
             self._writes_seen = writes
         if self._last_board is None or self._last_board[0] != tuple(board):
             self._last_board = tuple(board), self._encode(board, self._own_features)
@@ -225,13 +225,13 @@ class IdeficsModel:
         features: Tensor = checkpoint(see, on_device, use_reentrant=False)
         return features
 
-    def _forget(self) -> None:
+    def _clear_caches(self) -> None:
         self._own_features.cache_clear()
         self._last_board = None
 
 
 def _see(pretrained: Pretrained, image: Callable[[str], Image], item: str) -> Tensor:
-    """One item's image tokens, by whichever adapter is in the slot: (tokens, width)."""
+    """One item's image tokens, under the active adapter: (tokens, width)."""
     pixels = pretrained.image_processor(image(item), do_image_splitting=False, return_tensors="pt")
     network = pretrained.network
     output = network.model.get_image_features(pixels["pixel_values"].to(network.device))

@@ -31,7 +31,7 @@ class Pretrained:
 def load(name: str, machine: Machine) -> Pretrained:
     """The small files come first, so that a wrong name costs no download of weights."""
     with needing("pretrained", "A vision-language agent"):
-        import peft  # noqa: F401  # missed now, not after the download
+        import peft  # noqa: F401  # if it is missing, fail before the download
         import transformers
         from transformers.utils.peft_utils import find_adapter_config_file
 

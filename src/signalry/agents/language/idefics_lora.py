@@ -14,8 +14,8 @@ Weights = dict[str, nn.Parameter]
 
 
 class AdapterSlot:
-    """peft's layers, added once. An adapter is only its weights, which are lent to the layers
-    for the length of a call, so the network keeps no adapter alive."""
+    """peft's LoRA layers, added once. An adapter is only its weights, which are swapped in for
+    the length of a call, so the network holds no reference that keeps an adapter in memory."""
 
     def __init__(self, network: Any, settings: LoraSettings) -> None:
         import peft

@@ -27,7 +27,7 @@ class Branches:
         self._text_model = text_model
         self._cache = _cache(prefix)
         self._start = prefix[0][0].shape[-2]
-        self._owners = [SHARED] * self._start  # of each cached token
+        self._owners = [SHARED] * self._start  # the branch of each cached token
         self._next_position: dict[int, int] = {}
 
     def extend(self, additions: Mapping[int, Sequence[int]]) -> tuple[Tensor, ...]:

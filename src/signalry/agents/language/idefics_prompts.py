@@ -6,7 +6,7 @@ from typing import Any
 from signalry.core import SignalryError
 
 LABELS = "0123456789"
-MAX_TOKENS = 256  # of an utterance that are read; sampling can draw no more
+MAX_TOKENS = 256  # longer utterances are truncated; sampled ones are never longer
 MAX_CHARACTERS = 32 * MAX_TOKENS  # so that a huge text is not tokenized only to be cut
 AROUND_IMAGE = "<fake_token_around_image>"
 END_OF_TURN = "<end_of_utterance>"
@@ -15,7 +15,7 @@ Tokens = list[int]
 
 
 class Prompts:
-    """In the chat format that the whole family shares."""
+    """Builds prompts in the chat format that the whole family shares."""
 
     def __init__(self, name: str, kind: str, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
@@ -78,7 +78,7 @@ class Prompts:
         return self.whole(utterance[:MAX_CHARACTERS])[:MAX_TOKENS]
 
     def whole(self, utterance: str) -> Tokens:
-        """As it stands after a colon. Text that spells a special token stays text."""
+        """Tokenizes it as if after a colon. Text that spells a special token stays text."""
         text = _tidy(utterance).encode(errors="replace").decode()  # tokenizers refuse surrogates
         tokens = self._encode(f": {text}".rstrip(), split_special_tokens=True)
         return tokens[len(self._encode(":")) :]
@@ -87,7 +87,7 @@ class Prompts:
         return _tidy(self._tokenizer.decode(tokens))
 
     def _continuation(self, text: str) -> Tokens:
-        """Some tokenizers put a space at the start of a text, which this is not."""
+        """Tokenizes mid-prompt text, without the leading space that some tokenizers would add."""
         return self._encode(AROUND_IMAGE + text)[1:]
 
     def _encode(self, text: str, *, split_special_tokens: bool = False) -> Tokens:

@@ -44,10 +44,10 @@ class Model(Protocol):
         """`settings.candidates` lower-case utterances for each of (boards, places) sets."""
 
     def tokens(self, utterance: str) -> int:
-        """Its length, without the end mark."""
+        """The utterance's length in tokens, without the end mark."""
 
     def weights(self) -> dict[str, torch.nn.Parameter]:
-        """All that learning changes. Callers update and restore them in place."""
+        """The trainable parameters. Callers update and restore them in place."""
 
     def train(self, mode: bool = True) -> object:
         """Turns dropout on or off. Weights change only between `train()` and `train(False)`."""

@@ -7,39 +7,39 @@ from signalry.core import Settings
 
 class SamplingSettings(Settings):
     candidates: int = Field(default=10, ge=1, le=256)
-    """Utterances drawn, of which the best is said."""
+    """Number of utterances to sample. The one with the best score is sent."""
     temperature: float = Field(default=0.7, ge=0.01)
-    """Of drawing; scores are always at temperature 1."""
+    """Sampling temperature. Candidates are always scored at temperature 1."""
     top_k: int = Field(default=50, ge=1)
-    """Only this many of the likeliest tokens can be drawn."""
+    """Sample only from this many of the likeliest tokens."""
     max_tokens: int = Field(default=30, ge=1, le=256)
-    """Longest utterance drawn."""
+    """Maximum length of a sampled utterance, in tokens."""
     sets: int = Field(default=16, ge=1, le=1024)
-    """In games of sets, how many of its likeliest a joint listener weighs."""
+    """In games of sets, how many candidate sets a listener reranks under joint inference."""
 
 
 class LoraSettings(Settings):
     rank: int = Field(default=16, ge=1, le=1024)
-    """Of a vision-language model's adapters."""
+    """Rank of a vision-language model's LoRA adapters."""
     alpha: float = Field(default=8.0, gt=0)
     """Adapters are scaled by alpha / rank."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    """On the adapters' input."""
+    """Dropout on the adapters' input."""
     vision: bool = True
     """Adapt the vision side's linear layers too. If not, image features are computed once."""
 
 
 class CompactSettings(Settings):
     size: int = Field(default=64, ge=1, le=4096)
-    """Of the space that the compact agent's images and words share."""
+    """Size of the embedding space that the compact agent's images and words share."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
-    """On its image features and word vectors."""
+    """Dropout on the compact agent's image features and word vectors."""
 
 
 class JointSettings(Settings):
     listening: float = Field(default=0.5, ge=0, le=1)
-    """Lambda, the listener's weight, when listening."""
+    """Lambda when listening: the listener's weight, where the speaker's is 1 - lambda."""
     speaking: float = Field(default=1.0, ge=0, le=1)
-    """Lambda when speaking."""
+    """Lambda when speaking: the listener's weight in reranking the sampled utterances."""
     choose: bool = False
-    """Choose both lambdas anew each round, on held-out trials."""
+    """Tune both lambdas in each round, on the validation trials."""

@@ -1,4 +1,4 @@
-"""Chooses the simulated partner that can make most of what a dataset has."""
+"""Chooses the simulated partner that best uses the annotations that a dataset has."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def simulated_partners(dataset: Dataset, game: Game) -> tuple[Player, Player]:
-    """The partner, and a second speaker who says only what is kept out of play."""
+    """The partner, and a second speaker who uses only phrasings held out for evaluation."""
     partners: list[Player]
     if dataset.crowd_descriptions and not game.many_picks:
         memories = divide(dataset.crowd_descriptions)

@@ -21,37 +21,37 @@ from signalry.metrics.wording import words
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import CLASS
 
-_FRAMES = ("{}", "the {}", "pick the {}")
-_RESERVED_FRAMES = ("find {} please", "mine is {}")
-_FILLERS = frozenset(words(" ".join([*_FRAMES, *_RESERVED_FRAMES])))
+_TEMPLATES = ("{}", "the {}", "pick the {}")
+_RESERVED_TEMPLATES = ("find {} please", "mine is {}")
+_FILLERS = frozenset(words(" ".join([*_TEMPLATES, *_RESERVED_TEMPLATES])))
 _CONNECTIVES = frozenset({"and", "or", "not"})
 _MOST_CANDIDATES = 40  # terms that are tried in combination
 
 
 class _Known(NamedTuple):
-    labels: list[str]  # its class, its attributes, and the user's concepts that hold of it
+    labels: list[str]  # its class, its attributes, and the user's concepts that it fits
     described: list[str]  # the words of its descriptions
     text: str  # all of that, in which a term is found as " term "
-    grams: set[str]
+    ngrams: set[str]
 
 
 class DescribingPartner(TextPlayer):
-    """Of one target it gives a description, or else enough labels to single the target out.
+    """For one target it gives a description, or else enough labels to single the target out.
 
-    Of a set it says the shortest formula that fits its own board, such as "red and not cup".
+    For a set it says the shortest formula that fits its own board, such as "red and not cup".
     As a listener it matches words literally, so it knows no synonyms.
     """
 
     def __init__(self, dataset: Dataset, *, many_picks: bool, reserved: bool = False) -> None:
-        """With `reserved`, it uses only frames that are kept out of play."""
+        """With `reserved`, it uses only the templates that are held out for evaluation."""
         self._dataset, self.many_picks = dataset, many_picks
-        self._frames = _RESERVED_FRAMES if reserved else _FRAMES
+        self._templates = _RESERVED_TEMPLATES if reserved else _TEMPLATES
         self._known = cache(self._know)
         # A value is said without its attribute's name if no other attribute has it.
         pairs = {(k, str(v).lower()) for item in dataset.items for k, v in item.attributes.items()}
         self._owners = Counter(value for _, value in pairs)
         for name in dataset.names if not pairs else ():
-            if not self._known(name).grams:
+            if not self._known(name).ngrams:
                 raise SignalryError(
                     f"{dataset.source}: {name!r:.60} has no description, class or attribute, so "
                     "the simulated partner cannot describe it; give every item a description"
@@ -63,15 +63,15 @@ class DescribingPartner(TextPlayer):
         draws = numpy_stream(int(integers(rng, 0, 2**62)))
         said = []
         for board, places in zip(boards, as_places(targets), strict=True):
-            frame = favoured(self._frames, draws.random())
+            template = favoured(self._templates, draws.random())
             if self.many_picks:
                 phrase = _formula(list(map(self._known, board)), places)
             elif descriptions := self._dataset.descriptions(board[places[0]]):
                 phrase = descriptions[int(draws.integers(len(descriptions)))]
-                frame = frame if self._frames is _RESERVED_FRAMES else "{}"
+                template = template if self._templates is _RESERVED_TEMPLATES else "{}"
             else:
                 phrase = self._single_out(board, places[0], draws)
-            said.append(Said(frame.format(phrase)))
+            said.append(Said(template.format(phrase)))
         return said
 
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
@@ -81,10 +81,10 @@ class DescribingPartner(TextPlayer):
             fits = torch.tensor([[_holds(text, item) for item in board] for board, text in rows])
             return torch.where(fits, CERTAIN, -CERTAIN)
         shared = torch.tensor(
-            [[len(_grams(t) & item.grams) for item in board] for board, t in rows]
+            [[len(_ngrams(t) & item.ngrams) for item in board] for board, t in rows]
         )
-        # Of items that fit equally, the one with least left unsaid; then a guess.
-        sizes = torch.tensor([[len(item.grams) for item in board] for board in known])
+        # Ties go to the item with the fewest words, and then are broken at random.
+        sizes = torch.tensor([[len(item.ngrams) for item in board] for board in known])
         return CERTAIN * shared + 1 / (1 + sizes) + uniform(rng, *shared.shape) / 10_000
 
     def _know(self, name: str) -> _Known:
@@ -94,8 +94,8 @@ class DescribingPartner(TextPlayer):
         labels = list(filter(None, map(_plain, [*own, *labels])))
         descriptions = list(map(_plain, self._dataset.descriptions(name)))
         phrases = [*descriptions, *labels]
-        text, grams = f" {' | '.join(phrases)} ", set().union(*map(_grams, phrases))
-        return _Known(labels, " ".join(descriptions).split(), text, grams)
+        text, ngrams = f" {' | '.join(phrases)} ", set().union(*map(_ngrams, phrases))
+        return _Known(labels, " ".join(descriptions).split(), text, ngrams)
 
     def _label(self, attribute: str, value: object) -> str:
         text = str(value).lower()
@@ -119,12 +119,12 @@ class DescribingPartner(TextPlayer):
 
 
 def _plain(text: str) -> str:
-    """Without the words that frames and formulas are made of, unless it has no others."""
+    """Removes template words and connectives, unless the text has no other words."""
     return " ".join([w for w in words(text) if w not in _FILLERS | _CONNECTIVES] or words(text))
 
 
 @lru_cache(2**14)
-def _grams(text: str) -> set[str]:
+def _ngrams(text: str) -> set[str]:
     """Words and pairs of words. The pairs tell "size 2 count 3" from "size 3 count 2"."""
     parts = _plain(text).split()
     return {*parts, *map(" ".join, pairwise(parts))}
@@ -132,7 +132,7 @@ def _grams(text: str) -> set[str]:
 
 @lru_cache(2**14)
 def _clauses(text: str) -> list[list[tuple[str, bool]]]:
-    """Alternatives, each of terms that must all hold, or all not hold."""
+    """Parses text as an "or" of "and"s. Each term comes with whether it must be true."""
     clauses = [part.split(" and ") for part in " ".join(words(text)).split(" or ")]
     return [[(_plain(term), "not" not in term.split()) for term in terms] for terms in clauses]
 

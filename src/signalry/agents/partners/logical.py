@@ -13,8 +13,8 @@ from signalry.games.player import Said
 from signalry.metrics.wording import words
 
 _NEGATIONS = ("not", "non", "neither", "nor")
-_FRAMES = ("{}", "they are {}", "whatever is {}", "pick all that are {}")
-_RESERVED_FRAMES = ("find what looks {}", "mine are {} today")
+_TEMPLATES = ("{}", "they are {}", "whatever is {}", "pick all that are {}")
+_RESERVED_TEMPLATES = ("find what looks {}", "mine are {} today")
 CERTAIN = 10.0  # as a logit
 
 
@@ -47,14 +47,14 @@ def _parse(text: str) -> tuple[list[_Term], bool]:
 
 
 class LogicalPartner(TextPlayer):
-    """Works a concept out from its own board, and words it in one of many ways.
+    """Infers the concept from its own board, and phrases it in one of many ways.
 
     It picks what a message literally fits, or nothing if that names no colour or shape.
     """
 
     def __init__(self, shapes: Shapes, *, reserved: bool = False) -> None:
-        """With `reserved`, it uses only frames that are kept out of play."""
-        self._shapes, self._frames = shapes, _RESERVED_FRAMES if reserved else _FRAMES
+        """With `reserved`, it uses only the templates that are held out for evaluation."""
+        self._shapes, self._templates = shapes, _RESERVED_TEMPLATES if reserved else _TEMPLATES
 
     def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
@@ -85,7 +85,7 @@ class LogicalPartner(TextPlayer):
                 phrases.append("{} but {}".format(*said))
             else:
                 phrases.append("both {} and {}".format(*said))
-        return favoured(self._frames, draw()).format(favoured(phrases, draw()))
+        return favoured(self._templates, draw()).format(favoured(phrases, draw()))
 
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
         fits = torch.tensor([self._fit(*row) for row in zip(boards, texts, strict=True)])

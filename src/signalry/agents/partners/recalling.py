@@ -18,9 +18,9 @@ from signalry.games.player import Said
 Memory = Mapping[str, Sequence[Sequence[str]]]
 Encode = Callable[[Sequence[str]], Tensor]
 
-_SHARPNESS = 10.0  # of cosine similarity, wherever it becomes a probability
+_INVERSE_TEMPERATURE = 10.0  # inverse temperature of the softmax over cosine similarities
 _PARTS_NAMED = 2
-_ROLES = "LSRLSLSLSL"  # of every ten descriptions: five listen, four speak, one is reserved
+_ROLES = "LSRLSLSLSL"  # of ten descriptions: five to Listen with, four to Speak, one Reserved
 
 
 class Memories(NamedTuple):
@@ -33,7 +33,7 @@ class Memories(NamedTuple):
 
 
 def divide(descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]]) -> Memories:
-    """Deals each item's (name, parts) into three disjoint memories, the same in every study."""
+    """Splits each item's (name, parts) into three disjoint sets, the same in every study."""
     memories: dict[str, dict[str, list[list[str]]]] = {role: {} for role in "LSR"}
     for item, given in descriptions.items():
         if len(given) < len(memories):
@@ -56,7 +56,7 @@ class Recall:
 
     def fit(self, vectors: Tensor, item: str, ignoring: Tensor | None = None) -> Tensor:
         """How well each vector fits an item: a soft maximum over what the item was called."""
-        similarity = _SHARPNESS * vectors @ self.vectors[item].T
+        similarity = _INVERSE_TEMPERATURE * vectors @ self.vectors[item].T
         counted = torch.ones_like(similarity) if ignoring is None else ~ignoring
         return ((similarity.exp() * counted).sum(1) / counted.sum(1)).log()
 
@@ -74,9 +74,9 @@ class Recall:
 
 
 class RecallingPartner(TextPlayer):
-    """Says one of its descriptions, as often as it expects it to be understood on this board.
+    """Samples a human description, weighted by its chance of being understood on this board.
 
-    It listens from another memory, so that it never merely recognises its own words.
+    It listens with a separate set of descriptions, so that it never merely recognises its own words.
     """
 
     def __init__(self, memory: Memory, listener: Recall) -> None:

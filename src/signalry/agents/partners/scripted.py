@@ -30,7 +30,7 @@ _RESERVED_PHRASES = ("find something {c} shaped like a {s}", "my {s} looks {c}")
 
 
 def favoured(options: Sequence[str], draw: float) -> str:
-    """The option for a uniform draw. Earlier ones come more often."""
+    """Picks an option with a uniform random number. Earlier options are likelier."""
     return options[int(len(options) * draw**2)]
 
 
@@ -38,7 +38,7 @@ class ScriptedPartner(TextPlayer):
     """As a listener it picks the item that best fits the colour and shape words that it hears."""
 
     def __init__(self, meaning: Callable[[str], str], *, reserved: bool = False) -> None:
-        """With `reserved`, it uses only phrases that are kept out of play."""
+        """With `reserved`, it uses only the phrases that are held out for evaluation."""
         self._meaning, self._reserved = meaning, reserved
 
     def describe(

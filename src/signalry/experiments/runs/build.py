@@ -24,7 +24,7 @@ MAX_PIXELS_PER_PASS = 2**28  # 3 GB before the encoder has begun
 
 
 class UnavailableError(SignalryError):
-    """A run's data, backbone or own classes cannot be had here, though its folder is whole."""
+    """A run's data, backbone or own classes cannot be loaded here, though its folder is intact."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def build_run(config: RunConfig, *, descriptions: bool = True) -> RunParts:
     machine = Machine.choose(config.device, config.precision, large=name in ("conv4", "finetune"))
     game = create_game(config)
     dataset = open_dataset(config, game, descriptions=descriptions)
-    fingerprints = dataset.fingerprints()  # which refuses a world without the game's concepts
+    fingerprints = dataset.fingerprints()  # raises if the world has no concepts for this game
     side = image_side(name, config.backbone)
     spec = InputSpec(side, config.backbone, config.augment, machine.device)
     encoder = partial(new_encoder, name, dataset.inputs(spec).shape, config.backbone)

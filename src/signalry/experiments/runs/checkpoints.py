@@ -22,7 +22,7 @@ class Progress:
 
     step: int = 0
     best_score: float | None = None
-    loss_sum: float = 0.0  # these two run from one validation to the next
+    loss_sum: float = 0.0  # both sums are reset at each validation
     accuracy_sum: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)
     logged: dict[str, float] = field(default_factory=dict)  # by callbacks, for the next row
@@ -79,7 +79,7 @@ def load_checkpoint(
 
 
 def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:
-    """A test may have other items, but only the same concepts are seen and unseen alike."""
+    """Testing may use other items, but needs the same concepts to keep the seen/unseen split."""
     for part in ("concepts", "items") if resuming else ("concepts",):
         if saved.get(part) != now.get(part):
             raise SignalryError(

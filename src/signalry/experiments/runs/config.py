@@ -24,25 +24,25 @@ class EvaluationSettings(Settings):
     validate_every: int = Field(default=156, ge=1)
     """Steps between validations, each of which may choose the best checkpoint."""
     validation_games: int = Field(default=2000, ge=2, le=MAX_GAMES)
-    """Games in a validation, half of them with held-out concepts."""
+    """Number of games in each validation, half of them with held-out concepts."""
     test_games: int = Field(default=24_000, ge=1, le=MAX_GAMES)
-    """Test games for accuracy."""
+    """Number of test games on which accuracy is measured."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
-    """Test messages for H(M|C), AMI and topsim."""
+    """Number of test messages on which H(M|C), AMI and topsim are measured."""
 
 
 class RunConfig(ExperimentConfig):
     recipe: Literal["fast", "best", "paper"] = "fast"
     augment: bool = False
-    """In training, crop, flip and jitter image files, or blend vectors into new classes."""
+    """In training, crop, flip and jitter image files, or apply mixup to feature vectors."""
     new_images: float | None = Field(default=None, ge=0, le=1)
-    """Share of the student's images that are not the teacher's: 0 in setref, 1 in concept."""
+    """Fraction of the student's images that are not the teacher's: 0 in setref, 1 in concept."""
     forced_choice: bool = False
     """In the ref game: the target appears once, and the student picks one image."""
     steps: int = Field(default=15_625, ge=1, le=10**9)
-    """Updates of the weights."""
+    """Number of optimiser steps."""
     objectives: Annotated[list[Annotated[str, one_of("objectives")]], LISTED] = Field(default=[])
-    """Further terms of the loss."""
+    """Extra terms of the loss, each named as module:Class."""
     channel: ChannelSettings = ChannelSettings()
     agents: AgentSettings = AgentSettings()
     coupling: CouplingSettings = CouplingSettings()

@@ -64,7 +64,7 @@ def run_lexicon(folder: RunFolder) -> Lexicon:
     # A bird can have none of the attributes.
     features |= {name: [] for name in set(corpus.concepts) - features.keys()}
     found = lexicon(corpus.messages, corpus.concepts, features, most=MAX_FEATURES)
-    # Like with like: colours, their negations, shapes, their negations, then operators.
+    # Grouped by kind: colours, their negations, shapes, their negations, then operators.
     kinds = sorted({entry.kind for entry in found.entries}, key=lambda k: (k == "operator", k))
     found.entries.sort(key=lambda entry: (kinds.index(entry.kind), " " in entry.feature))
     return found

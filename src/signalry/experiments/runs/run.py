@@ -1,4 +1,4 @@
-"""Runs, as Python users meet them. Torch loads only when agents are needed."""
+"""The Python API for runs. Torch loads only when agents are needed."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -145,7 +145,7 @@ def config_for_test(
     messages: int | None = None,
     **others: Any,
 ) -> RunConfig:
-    """A run's config, changed for a test. What is None stays as it was."""
+    """A run's config, changed for a test. Arguments that are None change nothing."""
     whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
     sizes = whole | _given(test_games=test_games, messages=messages)
     changes = _given(data=data, evaluation=sizes, **others)

@@ -1,4 +1,4 @@
-"""Carries a run from its last checkpoint to its results."""
+"""Trains a run from its last checkpoint, then tests it."""
 
 from math import isfinite
 from time import monotonic
@@ -35,7 +35,7 @@ class Training:
         next(self._validation.play(range(1)))
         warn_of_unused_backbone(config, parts.dataset)
         self._progress = Progress()
-        self._unread: list[torch.Tensor] = []
+        self._pending_losses: list[torch.Tensor] = []
 
     def facts(self) -> dict[str, Any]:
         unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
@@ -63,7 +63,7 @@ class Training:
             f"train {self._parts.game.title}", config.steps, done=progress.step
         ) as bar:
             while progress.step < config.steps and not progress.stopped:
-                self._unread.append(self._learner.step(progress.step))
+                self._pending_losses.append(self._learner.step(progress.step))
                 progress.step += 1
                 bar.reach(progress.step)
                 if progress.step == 1 and not getattr(self._pair.teacher, "gives_scores", True):
@@ -79,12 +79,12 @@ class Training:
                 if validating or progress.stopped:
                     if progress.logged:
                         progress.history[-1]["logged"], progress.logged = progress.logged, {}
-                    # Before the last checkpoint: if that is lost, the replay writes this again.
+                    # Before the last checkpoint: if that is lost, resuming writes this again.
                     self._folder.write_history(progress.history)
                 if validating or progress.stopped or monotonic() - saved_at > SAVE_EVERY_SECONDS:
                     self._save()
                     saved_at = monotonic()
-                elif len(self._unread) == _READ_EVERY_STEPS:
+                elif len(self._pending_losses) == _READ_EVERY_STEPS:
                     self._read_losses()
 
     def _call_back(self, rows: list[dict[str, float]], validated: bool) -> None:
@@ -98,13 +98,13 @@ class Training:
         progress.stopped = state.stopped
 
     def _read_losses(self) -> None:
-        if not self._unread:
+        if not self._pending_losses:
             return
         progress = self._progress
-        for loss, accuracy in torch.stack(self._unread).tolist():
+        for loss, accuracy in torch.stack(self._pending_losses).tolist():
             progress.loss_sum += loss
             progress.accuracy_sum += accuracy
-        self._unread.clear()
+        self._pending_losses.clear()
         weights = self._pair.state_dict().values()
         finite = torch.stack([weight.isfinite().all() for weight in weights]).all()
         if not (isfinite(progress.loss_sum) and finite):
@@ -130,14 +130,14 @@ class Training:
             }
         )
         progress.loss_sum = progress.accuracy_sum = 0.0
-        halves = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
-        score = sum(halves.values()) / len(halves)
+        accuracies = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
+        score = sum(accuracies.values()) / len(accuracies)
         if progress.best_score is None or score >= progress.best_score:
-            # Until costs are at their full size, the best would be whichever paid the least.
+            # Until penalties have their full weight, the least penalised step would always win.
             progress.best_score = score if progress.step > self._learner.settled_from else None
             best = self._folder.checkpoint("best")
             save_checkpoint(best, config, Progress(progress.step, score), self._pair)
-        return ", ".join(f"{name} {value:.1%}" for name, value in halves.items())
+        return ", ".join(f"{name} {value:.1%}" for name, value in accuracies.items())
 
     def _save(self) -> None:
         self._read_losses()

@@ -49,7 +49,7 @@ def build_study(config: StudyConfig, shown: Dataset | None = None) -> StudyParts
 def load_study(
     folder: StudyFolder, config: StudyConfig, shown: Dataset | None = None
 ) -> StudyParts:
-    """For a study that has begun, whose models would misread other items."""
+    """Builds an existing study, and refuses changed items, which its models would misread."""
     parts = build_study(config, shown)
     if folder.manifest().get("items") not in (None, digest(parts.dataset.names)):
         raise SignalryError(

@@ -39,17 +39,17 @@ Systems = Annotated[list[System], BeforeValidator(_split_at_commas)]
 
 class ScheduleSettings(Settings):
     seed_trials: int = Field(default=104, ge=1, le=MAX_TRIALS)
-    """Successful trials between partners that every system starts from."""
+    """Number of successful trials between partners that every system is first trained on."""
     validation_trials: int = Field(default=280, ge=1, le=MAX_TRIALS)
-    """More of them, for early stopping and for choosing lambda."""
+    """Number of further such trials, kept for early stopping and for tuning lambda."""
     first_round: int = Field(default=2000, ge=1, le=MAX_TRIALS)
-    """Trials for each role and system in round 1."""
+    """Number of trials for each role and system in round 1."""
     growth: int = Field(default=500, ge=0, le=MAX_TRIALS)
-    """How many more each later round has."""
+    """How many more trials each round has than the one before."""
     held_out_trials: int = Field(default=500, ge=1, le=MAX_TRIALS)
-    """For each role, system and round, on held-out items; never learned from."""
+    """Evaluation trials on held-out items, for each role, system and round; never trained on."""
     probe_trials: int = Field(default=1949, ge=1, le=MAX_TRIALS)
-    """The same boards every round, for language and fresh descriptions; never learned from."""
+    """Evaluation trials on fixed boards, for language metrics and for unseen phrasings."""
 
     def trials(self, round: int) -> int:
         return self.first_round + self.growth * (round - 1)
@@ -60,17 +60,17 @@ class StudyConfig(ExperimentConfig):
     set_size: int = Field(default=5, ge=1, le=MAX_BOARD // 2)
     recipe: Literal["fast", "paper"] = "fast"
     board: int | None = Field(default=None, ge=2, le=MAX_BOARD)
-    """Places on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
+    """Number of items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
     partner: str = Field(default="simulated", min_length=1)
     """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
     agent: str = Field(default="compact", min_length=1)
-    """compact, or an Idefics-family model's hub name or folder."""
+    """The model: compact, or an Idefics-family model's hub name or folder."""
     systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"], min_length=1)
-    """Which to compare. With full and several rounds, the control joins the last round."""
+    """Systems to compare. With full and several rounds, a control joins the last round."""
     rounds: int = Field(default=4, ge=0, le=100)
-    """With simulated partners; each is a deployment and the training after it."""
+    """Number of rounds with simulated partners. In each, the systems play and are retrained."""
     seed_games: str | None = Field(default=None, min_length=1)
-    """Real games to take the seed trials from, in place of the simulated partners'."""
+    """A file of human games to take the seed trials from, in place of the simulated partners'."""
     seed_from: Literal["simulated", "people"] = "simulated"
     """Who plays the seed and validation trials. People do so in a new study that is served."""
     sampling: SamplingSettings = SamplingSettings()
@@ -119,7 +119,7 @@ class StudyConfig(ExperimentConfig):
         if "live" not in arguments:
             given.pop("live", None)  # one file may describe a study and its live play
         if isinstance(lambdas := given.get("joint"), dict) and lambdas:
-            given["joint"] = {"choose": False} | lambdas  # whoever gives a lambda means it
+            given["joint"] = {"choose": False} | lambdas  # explicit lambdas turn tuning off
         return given
 
     def idle(self) -> Idle:

@@ -1,4 +1,4 @@
-"""Carries a study through its rounds. Whatever is already stored is not done again."""
+"""Runs a study's rounds. Whatever is already stored is not done again."""
 
 from dataclasses import replace
 from typing import Any
@@ -56,7 +56,7 @@ class Rounds:
         state, logged = State(0, config.rounds, []), []
         with (
             using_threads(config.threads or folder.threads()),
-            # A database that is lost after a model was made must not pass for a new one.
+            # A database that is lost after a model was made must not be silently recreated.
             TrialStore(folder.database, create=not folder.model("seed").exists()) as store,
             progress_bar("learn", len(turns)) as bar,
         ):
@@ -111,7 +111,7 @@ class Rounds:
         return played.trials()
 
     def _partners_play(self) -> list[Trial]:
-        """The partners with each other. Their first successes are the seed and validation."""
+        """The partners play each other. Their first successes are the seed and validation."""
         schedule, partner = self._config.schedule, self._partner
         wanted = ["validation"] * schedule.validation_trials
         wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
@@ -142,7 +142,7 @@ class Rounds:
         return []
 
     def _deploy(self, system: str, round: int) -> list[Trial]:
-        """No stream is named after the system, so all meet the same boards and descriptions."""
+        """Plays a round. Seeds ignore the system, so all get the same boards and descriptions."""
         schedule = self._config.schedule
         agent = load_agent(self._folder, self._parts, system, version_name(system, round - 1))
         probes = self._deal(schedule.probe_trials, "probe")
@@ -163,7 +163,7 @@ class Rounds:
         return trials
 
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
-        """From the start, on the seed and on this system's own first `rounds` rounds."""
+        """Trains from scratch, on the seed trials and this system's first `rounds` rounds."""
         path = self._folder.model(version_name(system, rounds))
         if path.exists():
             return

@@ -1,4 +1,4 @@
-"""Coupled-learning studies, as Python users meet them. Torch loads only when agents are needed."""
+"""The Python API for coupled-learning studies. Torch loads only when agents are needed."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +28,7 @@ class Study(Experiment[StudyFolder]):
 
     @property
     def results(self) -> StudyResults:
-        """Accuracy and language, by system and round. Those with people are as of now."""
+        """Accuracy and language, by system and round. Includes live play so far."""
         results = self._folder.results()
         if not self._live.served:
             return results

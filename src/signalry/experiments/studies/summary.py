@@ -1,4 +1,4 @@
-"""A study's figures, from its stored trials."""
+"""A study's metrics, computed from its stored trials."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -58,7 +58,7 @@ def _by_picture(name: str, trials: Sequence[Trial]) -> dict[str, Any]:
 def summarise(
     folder: StudyFolder, parts: StudyParts, store: TrialStore, rounds: int
 ) -> StudyResults:
-    """Of the first `rounds` rounds."""
+    """The results of the first `rounds` rounds."""
     config = parts.config
     systems: dict[str, SystemResults] = {}
     said_before: dict[str, set[str]] = {}

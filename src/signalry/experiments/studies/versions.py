@@ -35,7 +35,7 @@ class Version:
     speaking_lambda: float
 
     def lambdas(self, system: str) -> tuple[float, float] | None:
-        """Those that this system plays with; None without joint inference."""
+        """The lambdas that this system plays with; None without joint inference."""
         joint = system == CONTROL or SYSTEMS[system].joint
         return (self.listening_lambda, self.speaking_lambda) if joint else None
 
@@ -53,7 +53,7 @@ def fit_version(
     *,
     first: bool,
 ) -> tuple[Version, Model]:
-    """From the start, whoever the partners were. The `first` model serves all systems."""
+    """Trains a model from scratch, on simulated or human trials. All systems share the `first`."""
     config = parts.config
     examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
     words = sorted(vocabulary({e.utterance for e in examples.speaking}))

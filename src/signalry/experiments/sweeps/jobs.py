@@ -67,15 +67,15 @@ class Workers(Protocol):
 
 
 def attempt(job: Job) -> str | None:
-    """Why the job failed, if it did."""
+    """Runs the job. Returns why it failed, or None if it succeeded."""
     try:
         given.update(cloudpickle.loads(bytes.fromhex(job.objects)))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* has no effect: ")  # the plan has said so
+            warnings.filterwarnings("ignore", ".* has no effect: ")  # planning already warned
             (_load if job.check_only else _carry_out)(job)
     except (SignalryError, OSError) as error:
         return str(error)
-    except Exception as error:  # one run's fault must not end the others
+    except Exception as error:  # one run's error must not end the others
         traceback.print_exc()
         return f"{type(error).__name__}: {error}".splitlines()[0]
     return None
@@ -83,7 +83,7 @@ def attempt(job: Job) -> str | None:
 
 def _carry_out(job: Job) -> None:
     job.path.mkdir(parents=True, exist_ok=True)
-    # Waits for another sweep that has this run, or for a worker that is not yet quite dead.
+    # Waits for another sweep that has this run, or for a killed worker that has not yet exited.
     with FileLock(job.path / ".sweep.lock"):
         common: dict[str, Any] = {"overwrite": job.overwrite, "log": job.log, **job.settings}
         if job.command == "learn":

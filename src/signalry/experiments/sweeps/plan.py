@@ -1,4 +1,4 @@
-"""Turns a grid into valid configs, each with the folder that is its own in any sweep."""
+"""Turns a grid into valid configs, each with a folder that is the same in any sweep."""
 
 import json
 import re
@@ -70,7 +70,7 @@ class Plan:
 def make_plan(
     file: Location, out: Path, seeds: Sequence[int] | None, arguments: dict[str, Any]
 ) -> Plan:
-    """Touches nothing. A bad setting in any cell refuses the whole sweep."""
+    """Writes nothing. A bad setting in any cell refuses the whole sweep."""
     path = find(file)
     grid = read_grid(path, seeds)
     from_file, given, varied = (

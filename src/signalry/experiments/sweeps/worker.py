@@ -11,7 +11,7 @@ from signalry.experiments.sweeps.jobs import Job, attempt
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # so that nothing which a run prints can pass for an answer
+    os.dup2(2, 1)  # so that nothing which a run prints is mistaken for an answer
     lines: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:

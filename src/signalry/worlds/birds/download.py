@@ -40,7 +40,7 @@ def cached_birds() -> Path:
 
 
 def fetch_birds() -> Path:
-    """Returns the unpacked folder, which appears only once it is verified and whole."""
+    """Returns the unpacked folder, which appears only once it is verified and complete."""
     folder = _folder(MD5)
     archive = folder.with_suffix(".tgz")
     with filling(folder):
@@ -57,7 +57,7 @@ def fetch_birds() -> Path:
 
 
 def unpacked(archive: Path) -> Path:
-    """Any tar archive, since a subset has a checksum of its own. It is unpacked only once."""
+    """Unpacks a user's tar archive, once. Any checksum is accepted, since it may be a subset."""
     folder = _folder(_md5(archive))
     with filling(folder):
         if not folder.is_dir():

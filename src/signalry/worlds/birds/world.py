@@ -31,7 +31,7 @@ Flags = NDArray[np.bool_]
 
 
 class Birds(World):
-    """`data` is the archive, its CUB_200_2011 folder or the one above; if None, the fetched."""
+    """`data` is the archive, its CUB_200_2011 folder or its parent; if None, the download."""
 
     def items(self) -> Sequence[Item]:
         return self.open_dataset(Split()).items
@@ -73,7 +73,7 @@ def _open(root: Path, split: Split) -> Dataset:
         )
         for label, row in zip(present, has, strict=True)
     ]
-    # Read now, so that a fault in the file stops the run before it trains.
+    # Read now, so that an error in the file stops the run before it trains.
     rows = image_attributes(root / IMAGE_ATTRIBUTES, kept, has.shape[1])
     scheme = partial(
         ClassScheme,
@@ -121,7 +121,7 @@ def _root(data: Path | None) -> Path:
 
 
 def _listed(path: Path) -> dict[int, str]:
-    """A file whose lines are an id and a text."""
+    """Reads a file whose lines are an id and a text."""
     found = {}
     with reading(path, f"one of {FOLDER}'s lists"), path.open(encoding="utf-8-sig") as file:
         for line, text in enumerate(file, 1):
@@ -136,7 +136,7 @@ def _listed(path: Path) -> dict[int, str]:
 
 
 def _class_attributes(root: Path, labels: Sequence[int]) -> Flags:
-    """Those that over half of a class's images were judged to have."""
+    """The attributes that over half of a class's images were judged to have."""
     path = root / CLASS_ATTRIBUTES
     with reading(path, "the percentages of each class's attributes"):
         rows = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
@@ -154,7 +154,7 @@ def _attribute_names(root: Path, count: int) -> list[str]:
 
 
 def image_attributes(path: Path, ids: Sequence[int], count: int) -> Flags | str:
-    """(images, attributes), or the reason that there are none."""
+    """An (images, attributes) matrix of flags, or the reason that there are none."""
     if not path.is_file():
         return f"it needs each image's attributes, and the data has no {IMAGE_ATTRIBUTES}"
     with reading(path, "rows of image, attribute and presence"):

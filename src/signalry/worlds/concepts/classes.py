@@ -17,13 +17,13 @@ from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSam
 @dataclass(frozen=True)
 class Class:
     name: str
-    stage: Stage  # the one that it belongs to; training classes are the seen ones
+    stage: Stage  # the split that it belongs to; training classes are the seen ones
     members: dict[str, int]  # the number of each item, by its name
     features: tuple[tuple[str, str], ...]
 
 
 class ClassScheme:
-    """A fifth of each training class is kept from training, for the games that count as seen."""
+    """A fifth of each training class's items are held out, to test the seen concepts on."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class ClassScheme:
 
 
 def _check_sizes(classes: Sequence[Class], source: str, set_size: int, fewest_kept: int) -> None:
-    """By the concept game's needs, so that one split serves every game."""
+    """Checks class sizes by the concept game's needs, so that one split serves every game."""
 
     def largest_set(one: Class) -> int:
         count = len(one.members)

@@ -9,7 +9,7 @@ from rapidfuzz.process import cdist
 
 
 def between_formulas(words: Sequence[Sequence[str]]) -> NDArray[np.float64]:
-    """Levenshtein over their words, over the mean of their lengths."""
+    """Word-level Levenshtein distances, each divided by the two formulas' mean length."""
     lengths = np.array(list(map(len, words)))
     edits = cdist(words, words, scorer=Levenshtein.distance)
     return np.asarray(2 * edits / (lengths[:, None] + lengths), np.float64)
@@ -18,6 +18,6 @@ def between_formulas(words: Sequence[Sequence[str]]) -> NDArray[np.float64]:
 def hausdorff(
     nearest: NDArray[np.generic], members: Sequence[NDArray[np.intp | np.bool_]]
 ) -> NDArray[np.float64]:
-    """Between sets, from (sets, objects) distances of each object to its nearest in each set."""
+    """Hausdorff distances. `nearest` is (sets, objects): each object's distance to each set."""
     one_way = np.array([nearest[:, own].max(1) for own in members], np.float64)
     return np.asarray(np.maximum(one_way, one_way.T))

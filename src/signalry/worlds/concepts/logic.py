@@ -12,7 +12,7 @@ from signalry.core.random import numpy_stream
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.item import Item
 
-MAX_COMPOUNDS = 2_000  # of more, this many are drawn; so too of objects and of a user's own
+MAX_COMPOUNDS = 2_000  # more compounds or objects are subsampled; more user concepts are refused
 MAX_KINDS = 50_000
 _MOST_TRIED = 10 * MAX_COMPOUNDS
 
@@ -107,7 +107,7 @@ def memberships(
 
 
 def kinds_of(rows: NDArray[np.generic], source: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Items with the same row are of one kind: an item of each kind, and each item's kind."""
+    """Groups equal rows into kinds. Returns the first item of each kind, and each item's kind."""
     _, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     if len(first) > MAX_KINDS:
         raise SignalryError(

@@ -1,4 +1,4 @@
-"""Concepts that are rules, which an item may meet several of. Rules are held out, not items."""
+"""Concepts that are rules. An item may satisfy several. Rules are held out, not items."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -140,7 +140,7 @@ def _fifth(things: Sequence[object]) -> int:
 
 
 def _hausdorff(kinds: Kinds, rules: Sequence[Rule]) -> Distances:
-    """Between extensions, where two kinds are as far apart as the attributes they differ in."""
+    """Hausdorff distances between extensions, under Hamming distance between kinds."""
     if not kinds.shape[1]:
         return "the items have no attributes"
     if len(kinds) > MAX_HAUSDORFF_KINDS:
@@ -188,7 +188,7 @@ class _RuleSampler:
 
 
 def _case_weights(rule: Rule, counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    """For targets and for distractors, over neither part true, only one, the other, and both.
+    """Target and distractor weights of four cases: neither part true, each part alone, and both.
 
     Hard sampling: the cases of a side count equally, so that neither part can be ignored.
     """

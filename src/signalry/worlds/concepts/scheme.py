@@ -64,7 +64,7 @@ class Scheme(Protocol):
 
 
 class Groups:
-    """Lists of item numbers, laid end to end on a device."""
+    """Lists of item numbers of different lengths, concatenated into one tensor on a device."""
 
     def __init__(self, lists: Sequence[Sequence[int]], device: torch.device) -> None:
         self.sizes = torch.tensor(list(map(len, lists)), device=device)
@@ -76,7 +76,7 @@ class Groups:
 
 
 def among(rows: Sequence[int], distances: Distances, count: int) -> Distances:
-    """The distances of some concepts, in their places in a matrix over all `count`."""
+    """Places the distances between the concepts `rows` in a matrix over all `count` concepts."""
     if isinstance(distances, str):
         return distances
     matrix = np.zeros((count, count))

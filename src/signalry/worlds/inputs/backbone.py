@@ -1,4 +1,4 @@
-"""A pretrained image model, named by its place on the hub or by its folder."""
+"""A pretrained image model, named by its hub id or by its folder."""
 
 import hashlib
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A frozen backbone's features of images, each computed once and kept under its content."""
+"""A frozen backbone's features of images, each computed once and cached by the image's hash."""
 
 import hashlib
 import sqlite3
@@ -21,11 +21,11 @@ from signalry.worlds.inputs.images import Source
 _VERSION = 1  # raise it when loading or encoding changes
 _BATCH = {"cpu": 4, "cuda": 64}
 _SAVE_EVERY = 64  # images
-_PATIENCE = 600  # seconds to wait for another process's write
+_TIMEOUT = 600  # seconds to wait for another process's write
 
 
 def frozen_features(name: str, sources: Sequence[Source], device: torch.device) -> Tensor:
-    """(images, features). Only new and changed images are encoded, and stopping loses none."""
+    """Returns (images, features). Only uncached images are encoded; interrupted work is kept."""
     key = hashlib.sha256(f"{_VERSION} {identity(name)}".encode()).hexdigest()[:32]
     path = cache_folder() / "features" / f"images-{key}.sqlite"
     digests = list(map(images.digest, sources))
@@ -33,16 +33,16 @@ def frozen_features(name: str, sources: Sequence[Source], device: torch.device) 
 
         def missing() -> dict[bytes, Source]:
             pairs = zip(digests, sources, strict=True)
-            return {digest: source for digest, source in pairs if _kept(cache, digest) is None}
+            return {digest: source for digest, source in pairs if _cached(cache, digest) is None}
 
         if missing():
             # Runs that start together take turns, so that only the first does the work.
             with FileLock(path.with_suffix(".lock")):
                 if wanted := missing():
                     _fill(cache, name, wanted, device)
-        features = np.empty((len(digests), len(_kept(cache, digests[0]) or b"") // 4), np.float32)
+        features = np.empty((len(digests), len(_cached(cache, digests[0]) or b"") // 4), np.float32)
         for row, digest in zip(features, digests, strict=True):
-            row[:] = np.frombuffer(_kept(cache, digest) or b"", "<f4")
+            row[:] = np.frombuffer(_cached(cache, digest) or b"", "<f4")
     return torch.from_numpy(features)
 
 
@@ -50,7 +50,7 @@ def frozen_features(name: str, sources: Sequence[Source], device: torch.device) 
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=_PATIENCE)) as cache:
+        with closing(sqlite3.connect(path, timeout=_TIMEOUT)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, vector)")
             yield cache
     except (OSError, sqlite3.Error) as error:
@@ -60,7 +60,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         ) from error
 
 
-def _kept(cache: sqlite3.Connection, digest: bytes) -> bytes | None:
+def _cached(cache: sqlite3.Connection, digest: bytes) -> bytes | None:
     row = cache.execute("SELECT vector FROM features WHERE image = ?", [digest]).fetchone()
     return row[0] if row else None
 

@@ -1,4 +1,4 @@
-"""Images as cameras and drawing programs save them, made upright, RGB and square."""
+"""Loads image files and makes them upright, RGB and square."""
 
 import hashlib
 import warnings
@@ -24,18 +24,18 @@ SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".ppm", ".pgm", ".tif", ".tiff"}
     | {".webp"}
 )
-# Pillow tells a format by its content, and would hand some others to outside programs.
+# Pillow detects the format from the content, and would run external programs for some others.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 MAX_PIXELS = 150_000_000
 GREY = (128, 128, 128)  # behind transparency and in margins: both black and white show on it
 DRAWS = 8  # the random numbers that `distorted` takes
 _JITTER = 0.4
 _CARD_SIDE, _CARD_LINES = 144, 7
-_AT_ONCE = 256  # images handed to the threads, so that a fault stops the work soon
+_AT_ONCE = 256  # images handed to the threads, so that an error stops the work early
 
 
 def load(source: Source, side: int) -> Image.Image:
-    """Upright and RGB. A large JPEG is decoded at a smaller scale, but at least `side` wide."""
+    """Loads it upright and as RGB. A large JPEG is decoded smaller, but at least `side` wide."""
     if isinstance(source, Image.Image):
         return _as_rgb(source)
     with reading(source, "an image", SyntaxError):
@@ -75,7 +75,7 @@ def whole(source: Source, side: int) -> Image.Image:
 
 
 def central(source: Source, side: int) -> Image.Image:
-    """The middle square, on which networks that learned from random crops are tested."""
+    """The centre crop, for testing networks that were trained on random crops."""
     return ImageOps.fit(load(source, side), (side, side), bleed=1 / 16)
 
 
@@ -96,13 +96,13 @@ def distorted(source: Source, side: int, draws: Sequence[float]) -> Image.Image:
 
 
 def stacked(images: Iterable[Image.Image], device: torch.device) -> Tensor:
-    """(images, 3, side, side), from 0 to 1."""
+    """The images as one (images, 3, side, side) tensor, from 0 to 1."""
     pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
     return pixels.to(device).permute(0, 3, 1, 2) / 255
 
 
 def digest(source: Source) -> bytes:
-    """Of the content, so that an image may move, and a changed one is noticed."""
+    """A hash of the content, so that an image may move, and a changed one is noticed."""
     if isinstance(source, Image.Image):
         image = _as_rgb(source)
         return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
@@ -111,13 +111,13 @@ def digest(source: Source) -> bytes:
 
 
 def check(sources: Sequence[Source]) -> None:
-    """Decodes each, so that a bad one is named before any long work begins."""
+    """Decodes every image, so that a bad one is reported before any long work begins."""
     for start in range(0, len(sources), _AT_ONCE):
         each(lambda source: load(source, 1).size, sources[start : start + _AT_ONCE])
 
 
 def each(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
-    """Pillow decodes outside the interpreter's lock, so threads share the work."""
+    """Maps `work` over threads, which helps because Pillow releases the GIL while it decodes."""
     with _quietly(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(work, inputs))
 

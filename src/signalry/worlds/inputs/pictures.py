@@ -56,7 +56,7 @@ class Pictures:
 
 
 def look_at_ink(pictures: Pictures) -> tuple[Tensor, Tensor, Tensor]:
-    """A flat crop of relative brightness around its centre, the mean colour, and that centre."""
+    """Each object's centred crop of relative brightness, its mean colour, and its position."""
     brightness = pictures.patches.amax(1)
     peak = brightness.flatten(1).amax(1, keepdim=True).clamp_min(1e-6)
     profiles = torch.stack([brightness.sum(2), brightness.sum(1)], 1)

@@ -27,7 +27,7 @@ MAX_TEXT_TOKENS = 64
 
 
 def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
-    """`compute()`, kept under everything that it depends on. A damaged entry is made again."""
+    """Caches `compute()` on disk under `key`, all its inputs. A damaged entry is recomputed."""
     digest = hashlib.sha256(json.dumps([_CACHE_VERSION, *key]).encode()).hexdigest()
     path = cache_folder() / "features" / f"{digest[:32]}.safetensors"
     with suppress(OSError, SafetensorError, KeyError):
@@ -39,7 +39,7 @@ def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
 
 @contextmanager
 def loading(name: str, *also: type[Exception]) -> Iterator[Any]:
-    """Lends `transformers`, and turns a model that will not load into one message."""
+    """Yields the `transformers` module, and turns a failure to load into a readable error."""
     faults: tuple[type[Exception], ...] = (OSError, ValueError, RuntimeError, *also)
     with needing("pretrained", name):
         import transformers
@@ -61,7 +61,7 @@ def siglip_features(name: str, images: Sequence[Image]) -> Tensor:
     with loading(name) as transformers:
         model = transformers.SiglipVisionModel.from_pretrained(name, use_safetensors=True)
     pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
-    model.use_head = False  # its attention is slow in bfloat16, so it runs apart
+    model.use_head = False  # its attention is slow in bfloat16, so it runs separately
     features = []
     with torch.no_grad():
         for batch in pixels.split(8):
@@ -81,8 +81,8 @@ class TextEncoder:
         self._common = dict(zip(common, vectors, strict=True))
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        # Other texts are not remembered: rounding depends on the batch, and a resumed study
-        # must get the vectors that an unbroken one would.
+        # Other texts are not cached: rounding depends on the batch, and a resumed study
+        # must get the vectors that an uninterrupted one would.
         others = sorted(set(texts) - self._common.keys())
         found = dict(zip(others, self._encode(others), strict=True)) if others else {}
         return torch.stack([found[t] if t in found else self._common[t] for t in texts])

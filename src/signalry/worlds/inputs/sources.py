@@ -14,14 +14,14 @@ from signalry.worlds.inputs import images
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.inputs.views import Stills, Views
 
-_KEPT_BYTES = 2**28  # of decoded images
+_CACHE_BYTES = 2**28  # of decoded images
 
 
 class InputSpec(NamedTuple):
     """The form in which an encoder takes items."""
 
-    side: int | None  # of its images; None if it takes vectors
-    backbone: str = ""  # which makes vectors of items that have only images
+    side: int | None  # the side of its images in pixels; None if it takes vectors
+    backbone: str = ""  # the model that makes vectors for items that have only images
     augment: bool = False
     device: torch.device = CPU
 
@@ -29,7 +29,7 @@ class InputSpec(NamedTuple):
 class InputSource(Protocol):
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one item: (3, side, side) or (features,)."""
+        """The shape of one item: (3, side, side) or (features,)."""
 
     def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
         """`rng` is given in training, where images may be augmented."""
@@ -50,20 +50,20 @@ class ImageSource:
         self.shape = (3, side, side)
         self._sources, self._side, self._spec = sources, side, spec
         square = images.central if spec.augment else images.whole
-        self._still = lru_cache(_KEPT_BYTES // (4 * side**2))(lambda n: square(sources[n], side))
+        self._square = lru_cache(_CACHE_BYTES // (4 * side**2))(lambda n: square(sources[n], side))
 
     def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
         if rng is None:
-            return Stills(items, self._stills)
+            return Stills(items, self._read)
         if not self._spec.augment:
-            return self._stills(items.tolist())
+            return self._read(items.tolist())
         draws = zip(items.tolist(), uniform(rng, len(items), images.DRAWS).tolist(), strict=True)
         return self._pictures(
             images.each(lambda d: images.distorted(self._sources[d[0]], self._side, d[1]), draws)
         )
 
-    def _stills(self, items: list[int]) -> Pictures:
-        return self._pictures(images.each(self._still, items))
+    def _read(self, items: list[int]) -> Pictures:
+        return self._pictures(images.each(self._square, items))
 
     def _pictures(self, squares: list[Image]) -> Pictures:
         corners = torch.zeros(len(squares), 2, dtype=torch.long, device=self._spec.device)

@@ -1,4 +1,4 @@
-"""The forms in which agents are shown items: pixels, vectors, or images still on disk."""
+"""The forms in which agents are shown items: pixels, vectors, or images not yet loaded."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ from signalry.worlds.inputs.pictures import Pictures
 
 @dataclass(frozen=True)
 class Stills:
-    """Images that look the same each time, so that an agent under test reads each only once."""
+    """Unaugmented images, loaded on demand, so that evaluation encodes each only once."""
 
-    numbers: Tensor  # (images,): they tell images apart, and say nothing else
+    numbers: Tensor  # (images,): ids for caching, which carry no other information
     read: Callable[[list[int]], Pictures]
 
     def __len__(self) -> int:

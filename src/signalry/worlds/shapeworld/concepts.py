@@ -85,7 +85,7 @@ class Formula:
         return np.asarray(np.mean([group / group.sum() for group in groups], axis=0))
 
 
-def _says_something_new(formula: Formula) -> bool:
+def _is_nontrivial(formula: Formula) -> bool:
     trivial = [np.ones(len(KINDS), bool), np.zeros(len(KINDS), bool)]
     trivial += [literal.extension for literal in formula.literals]
     return not any(np.array_equal(formula.extension, other) for other in trivial)
@@ -94,7 +94,7 @@ def _says_something_new(formula: Formula) -> bool:
 def _all_formulas() -> tuple[Formula, ...]:
     literals = [Literal(*pair) for pair in product(COLOURS + SHAPES, (False, True))]
     pairs = [Formula(pair, op) for op in ("and", "or") for pair in combinations(literals, 2)]
-    return (*(Formula((one,)) for one in literals), *filter(_says_something_new, pairs))
+    return (*(Formula((one,)) for one in literals), *filter(_is_nontrivial, pairs))
 
 
 FORMULAS = _all_formulas()
@@ -128,7 +128,7 @@ def edit_distances() -> NDArray[np.float64]:
 
 @cache
 def hausdorff_distances() -> NDArray[np.float64]:
-    """Between all extensions, under Hamming distance on one-hot colour and shape."""
+    """Between all pairs of extensions, under Hamming distance on one-hot colour and shape."""
     kinds = np.array(KINDS)
     between_kinds = 2.0 * (kinds[:, None] != kinds).sum(-1)
     extensions = np.array([formula.extension for formula in FORMULAS])

@@ -126,9 +126,9 @@ def _targets(labels: NDArray[Any]) -> Tensor:
 
 
 def _trim(images: Tensor) -> Pictures:
-    """The same images as patches, just large enough for the widest ink among them."""
-    ink = images.amax(1)
-    used = (torch.stack([ink.amax(2), ink.amax(1)], 1) > 0).byte()
+    """The same images as patches, just large enough for the widest shape among them."""
+    brightness = images.amax(1)
+    used = (torch.stack([brightness.amax(2), brightness.amax(1)], 1) > 0).byte()
     first, after = used.argmax(-1), used.flip(-1).argmax(-1)
     side = max(_USUAL_SIDE, int(((CANVAS - first - after) * used.amax(-1)).max()))
     corners = first.clamp(max=CANVAS - side)

@@ -19,8 +19,8 @@ _SIDES = range(4, 10)
 _ANGLES = 90
 _SKEW = 1.5
 
-# How far ink reaches past the nominal edge, in pixels, set so that areas match those in
-# Mu & Goodman's training images. Polygons have an outline; their ellipses come out swollen.
+# How far a shape reaches past the nominal edge, in pixels, set so that areas match those in
+# Mu & Goodman's training images. Polygons have an outline; their ellipses come out larger.
 _BLEED = {"circle": 0.19, "ellipse": 1.2, "square": 0.56, "rectangle": 0.56, "triangle": 0.55}
 
 
@@ -45,7 +45,7 @@ def _sizes(shape: str) -> list[tuple[int, int, float]]:
 
 
 def _pixel_centres() -> Tensor:
-    """As complex numbers (row + column i), which turn by multiplication."""
+    """Pixel centres as complex numbers (row + column i), so that multiplying rotates them."""
     steps = torch.arange(SIDE) + 0.5 - ANCHOR
     return steps[:, None] + 1j * steps
 

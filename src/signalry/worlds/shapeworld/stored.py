@@ -39,7 +39,7 @@ class StoredGames:
                 f"{self._source}: no game is usable. Training leaves out held-out concepts, "
                 "and the ref game needs concepts like 'red and circle'"
             )
-        # Mixed, so that a part of the games is a fair sample of both files.
+        # Shuffled, so that any subset of the games is a fair sample of both files.
         rows = rows[torch.randperm(len(rows), generator=stream(rows.device, "stored"))]
         self.limit = None if stage == "train" else len(rows)
         self._fewest = Size(int(labels[rows].sum(1).min()), int((~labels[rows]).sum(1).min()))

@@ -64,7 +64,7 @@ class ShapeDataset(Dataset):
         self._data = data
 
     def item(self, name: str) -> Item:
-        if name not in self.numbers:  # a sampler's, whose image is in its batch
+        if name not in self.numbers:  # an item that a sampler drew; its image is in its batch
             return Item(name, _KINDS.get(name, {}))
         return replace(super().item(name), image=self.image(name))
 
@@ -79,7 +79,7 @@ class ShapeDataset(Dataset):
 
     def features(self, backbone: str = "", device: torch.device = CPU) -> Tensor:
         crop, colour, _ = look_at_ink(self._gallery)
-        # Three numbers of colour would count for nothing among 256 of form.
+        # Scaled up, or the 3 colour features would be lost among the 256 shape features.
         return torch.cat([crop, 8 * colour], 1)
 
     def views(self, items: Tensor, rng: torch.Generator | None) -> Pictures:
@@ -127,7 +127,7 @@ class ShapeDataset(Dataset):
     def examples(
         self, rng: np.random.Generator, count: int, *, held_out: bool
     ) -> tuple[str, list[str], list[str]]:
-        concept = rng.choice(len(FORMULAS), p=self._chances[held_out])
+        concept = rng.choice(len(FORMULAS), p=self._priors[held_out])
         kinds = np.concatenate([rng.choice(len(KINDS), count, p=p) for p in self._weights[concept]])
         low, high = self._ranges[held_out]
         # No kind is on both sides, so a side's different numbers make all items different.
@@ -136,29 +136,29 @@ class ShapeDataset(Dataset):
         return FORMULAS[concept].name, names[count:], names[:count]
 
     def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str:
-        """By Bayes' rule, among the concepts that are dealt on such a board."""
+        """The concept with the highest posterior, among those that are dealt on such a board."""
         kinds = [self.numbers[name] // self._per_kind for name in board]
         likelihoods = self._weights[:, np.array(targets, int), kinds].prod(1)
-        prior = self._chances[board[0] in self.held_out]
+        prior = self._priors[board[0] in self.held_out]
         return FORMULAS[int((prior * likelihoods).argmax())].name
 
     @cached_property
-    def _chances(self) -> list[NDArray[np.float64]]:
-        """Of each concept, on seen boards and on held-out ones."""
+    def _priors(self) -> list[NDArray[np.float64]]:
+        """The probability of each concept, on seen boards and on held-out ones."""
         types = [concept.type for concept in self.concepts]
         allowed = ([concept.seen == seen for concept in self.concepts] for seen in (True, False))
         return [shares / shares.sum() for shares in (np.array(even(types, a)) for a in allowed)]
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:
-        """(formulas, distractor or target, kinds)."""
+        """The probability of drawing each kind: (formulas, distractor or target, kinds)."""
         return np.array([[f.kind_weights(targets=s) for s in (False, True)] for f in FORMULAS])
 
 
 def close_up(image: Image) -> Image:
-    """Without most of its black margin, so that a small object can be seen on a phone.
+    """Crops most of the black margin, so that a small object can be seen on a phone.
 
-    The window has a least size, so that larger objects still look larger.
+    The window has a minimum size, so that larger objects still look larger.
     """
     left, top, right, bottom = image.getbbox() or (0, 0, *image.size)
     side = max(right - left + 2, bottom - top + 2, 3 * image.width // 8)

@@ -48,14 +48,14 @@ def cached_kilogram() -> Path:
 def fetch_kilogram(*, source: str = SOURCE) -> Path:
     """Downloads what the cache lacks from `source`, the URL above the repository's `dataset/`.
 
-    Files gather in a folder beside the one returned, which appears only when all are verified.
+    Files go to a temporary folder; the one returned appears only when all are verified.
     """
     folder = _folder()
-    if _is_whole(folder):
+    if _is_complete(folder):
         return folder
     partial = folder.with_name(folder.name + PARTIAL)
     with filling(folder):
-        if not _is_whole(folder):  # another process may have just finished
+        if not _is_complete(folder):  # another process may have just finished
             if folder.exists() and not partial.exists():
                 folder.rename(partial)  # damaged since it was fetched
             _fill(partial, f"{source.rstrip('/')}/dataset")
@@ -67,7 +67,7 @@ def _folder() -> Path:
     return cache_folder() / f"kilogram-{COMMIT[:7]}"
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     with suppress(SignalryError):
         return all(_is_pinned(folder / name) for name in BLOB_IDS) and _has_pinned_svgs(folder)
     return False
@@ -98,7 +98,7 @@ def _fill(folder: Path, url: str) -> None:
     svgs = [svg_path(folder, name) for name in read_descriptions(folder / DESCRIPTIONS)]
     kept = {path for path in svgs if path.exists()}
     _download_svgs([path for path in svgs if path not in kept], url)
-    # One digest covers them all, so any that were here before may be the wrong one.
+    # One checksum covers all SVGs, so any file from an earlier attempt may be the bad one.
     if kept and not _has_pinned_svgs(folder):
         _download_svgs(sorted(kept), url)
     if not _has_pinned_svgs(folder):

@@ -16,7 +16,7 @@ DEEPEST = 32  # levels of elements; KiloGram's have 2
 _SVG = "{http://www.w3.org/2000/svg}"
 _READ_OTHER_FILES = {"image", "feImage"}
 _PAGE = 100  # the side that the file's own page is scaled to
-_SKETCH, _FINAL = 200, 400  # pixels
+_PREVIEW, _FINAL = 200, 400  # pixels
 _SURROUNDINGS = (-2 * _PAGE, -2 * _PAGE, 5 * _PAGE)
 
 
@@ -25,15 +25,15 @@ def draw(path: Path) -> Image.Image:
     with reading(path, "a tangram's SVG", ElementTree.ParseError):
         page = _page(path)
         # Pieces can overhang their page, so first look for them well beyond its edges.
-        closer = _window_around(_render(page, _SKETCH, *_SURROUNDINGS))
-        ink = ImageOps.invert(_render(page, _FINAL, *closer))
+        closer = _window_around(_render(page, _PREVIEW, *_SURROUNDINGS))
+        silhouette = ImageOps.invert(_render(page, _FINAL, *closer))
     inner = SIDE - 2 * MARGIN
-    ink = ink.crop(ink.getbbox())
-    scale = inner / max(ink.size)
-    width, height = (max(1, round(length * scale)) for length in ink.size)
-    ink = ink.resize((width, height), Image.Resampling.HAMMING)
+    silhouette = silhouette.crop(silhouette.getbbox())
+    scale = inner / max(silhouette.size)
+    width, height = (max(1, round(length * scale)) for length in silhouette.size)
+    silhouette = silhouette.resize((width, height), Image.Resampling.HAMMING)
     picture = Image.new("RGB", (SIDE, SIDE), "white")
-    picture.paste("black", ((SIDE - width) // 2, (SIDE - height) // 2), mask=ink)
+    picture.paste("black", ((SIDE - width) // 2, (SIDE - height) // 2), mask=silhouette)
     return picture
 
 
@@ -75,15 +75,15 @@ def _render(page: str, pixels: int, left: float, top: float, side: float) -> Ima
 
 
 def _window_around(surroundings: Image.Image) -> tuple[float, float, float]:
-    """The left, top and side of a square that holds all the ink, with some to spare."""
+    """The left, top and side of a square that holds the whole drawing, with a small margin."""
     box = ImageOps.invert(surroundings).getbbox()
     if box is None:
         raise ValueError("it draws nothing; check its shapes and its viewBox")
-    if min(box) == 0 or max(box) == _SKETCH:
+    if min(box) == 0 or max(box) == _PREVIEW:
         raise ValueError("it draws far outside its viewBox; widen the viewBox")
     left, top, right, bottom = box
     origin, _, side = _SURROUNDINGS
-    unit, spare = side / _SKETCH, 2
+    unit, spare = side / _PREVIEW, 2
     return (
         origin + (left - spare) * unit,
         origin + (top - spare) * unit,

@@ -17,7 +17,7 @@ DESCRIPTIONS = "full.json"
 SPLIT = "data_split.json"
 SVGS = "tangrams-svg"
 
-_UNNAMED_PART = "UNKNOWN"  # KiloGram's placeholder, and no person's word
+_UNNAMED_PART = "UNKNOWN"  # KiloGram's placeholder, which no annotator wrote
 
 T = TypeVar("T")
 

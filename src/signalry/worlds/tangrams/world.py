@@ -1,4 +1,4 @@
-"""KiloGram's tangrams, on boards of those that look alike."""
+"""KiloGram's tangrams, dealt on boards of similar-looking ones."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,14 +63,14 @@ class TangramDataset(Dataset):
         )
 
     def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
-        """Each block is a uniform anchor, and others drawn by their similarity to it."""
+        """Each block has one uniformly drawn tangram, and others drawn by similarity to it."""
         free = self._is_held_out == held_out
         board: list[int] = []
         for block in np.array_split(range(size), min(_BLOCKS, size // 2)):
             anchor = rng.choice(np.flatnonzero(free))
             free[anchor] = False
             # The largest Gumbel-perturbed scores are a softmax draw without replacement.
-            scores = np.where(free, self._affinity[anchor] + rng.gumbel(size=len(free)), -np.inf)
+            scores = np.where(free, self._similarity[anchor] + rng.gumbel(size=len(free)), -np.inf)
             others = np.argpartition(-scores, len(block) - 1)[: len(block) - 1]
             free[others] = False
             board += [anchor, *sorted(others)]
@@ -81,6 +81,6 @@ class TangramDataset(Dataset):
         return list(map(self.image, self.names))
 
     @cached_property
-    def _affinity(self) -> NDArray[np.float32]:
+    def _similarity(self) -> NDArray[np.float32]:
         directions = normalize(self.features())
         return (directions @ directions.T / _TEMPERATURE).numpy()
