@@ -47,12 +47,10 @@ def acre(
     with using_threads(1):  # more gain little on such small models, and stall on a busy machine
         rebuilt = rebuild(concepts, said, channel.width, steps, rng, lambda done: advance(done / 2))
     everything = torch.cat(list(said.values()))
+    imitated = torch.stack([rebuilt[concept.name] for concept in concepts])
+    nearest = _nearest(concepts, said, rng)
     pools = torch.stack(
-        [
-            torch.stack([rebuilt[concept.name] for concept in concepts]),
-            _nearest(concepts, said, rng),
-            torch.stack([_draw(everything, _POOL, rng) for _ in concepts]),
-        ]
+        [imitated, nearest, torch.stack([_draw(everything, rng) for _ in concepts])]
     )
     numbers, accuracies = _play(evaluator, pools, games, rng, lambda done: advance((1 + done) / 2))
     scored: dict[bool, list[ConceptScores]] = {True: [], False: []}
@@ -172,12 +170,12 @@ def _nearest(concepts: Sequence[Concept], said: ByConcept, rng: torch.Generator)
     pools = []
     for row in np.where(observed & ~np.eye(len(concepts), dtype=bool), distances, np.inf):
         tied = [said[concepts[int(other)].name] for other in np.flatnonzero(row == row.min())]
-        pools.append(_draw(torch.cat([_draw(rows, _POOL, rng) for rows in tied]), _POOL, rng))
+        pools.append(_draw(torch.cat([_draw(rows, rng) for rows in tied]), rng))
     return torch.stack(pools)
 
 
-def _draw(messages: Tensor, count: int, rng: torch.Generator) -> Tensor:
-    return messages[integers(rng, 0, len(messages), count)]
+def _draw(messages: Tensor, rng: torch.Generator) -> Tensor:
+    return messages[integers(rng, 0, len(messages), _POOL)]
 
 
 def _play(

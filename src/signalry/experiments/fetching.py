@@ -1,5 +1,6 @@
 """Data sets that Signalry can download."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from signalry.core import SignalryError, showing_progress
@@ -7,19 +8,16 @@ from signalry.core import SignalryError, showing_progress
 
 def fetch(name: str, *, progress: bool = False) -> Path:
     """Downloads and verifies a data set, unless it is in the cache; returns its folder."""
-    if name.lower() == "birds":
-        from signalry.worlds.birds.download import fetch_birds
+    from signalry.worlds.birds.download import fetch_birds
+    from signalry.worlds.tangrams.download import fetch_kilogram
 
-        with showing_progress(progress):
-            return fetch_birds()
-    if name.lower() == "kilogram":
-        from signalry.worlds.tangrams.download import fetch_kilogram
-
-        with showing_progress(progress):
-            return fetch_kilogram()
-    raise SignalryError(
-        f"there is no data set {name!r:.60} to fetch; there are 'kilogram' and 'birds'"
-    )
+    fetchers: dict[str, Callable[[], Path]] = {"birds": fetch_birds, "kilogram": fetch_kilogram}
+    if name.lower() not in fetchers:
+        raise SignalryError(
+            f"there is no data set {name!r:.60} to fetch; there are 'kilogram' and 'birds'"
+        )
+    with showing_progress(progress):
+        return fetchers[name.lower()]()
 
 
 def terms(name: str) -> str:

@@ -12,7 +12,7 @@ from signalry.records.trial import Trial, message_text
 
 _LAMBDAS = [tenth / 10 for tenth in range(11)]
 _SCALES = torch.logspace(-1, 1, 21)
-_DISTRACTORS = 9
+_RIVALS = 9
 
 
 def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float, float]:
@@ -24,16 +24,14 @@ def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float
     boards = [trial.listener_board for trial in trials]
     texts = [message_text(trial.message).lower() for trial in trials]
     targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
-    candidates = [
-        [texts[(n + k) % len(texts)] for k in range(1 + _DISTRACTORS)] for n in range(len(texts))
-    ]
+    options = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
     sets, own, other = agent.listening_scores(boards, texts)
     # Targets that the search does not reach are missed whatever lambda is.
     reached, right = (sets == targets[:, None]).all(2).nonzero().T
     first = torch.zeros(len(trials), dtype=torch.long)
     return (
         best_lambda(own[reached], other[reached], right) if len(reached) else 1.0,
-        best_lambda(*agent.speaking_scores(boards, targets, candidates), first),
+        best_lambda(*agent.speaking_scores(boards, targets, options), first),
     )
 
 

@@ -47,7 +47,7 @@ def opened(
     tell: Callable[[str], object] = print,
 ) -> Iterator[ServedExperiment]:
     """Settings and the database are checked first, so that bad input changes nothing."""
-    live, run = LiveFolder(path), RunFolder(path)
+    live, run, folder = LiveFolder(path), RunFolder(path), StudyFolder(path)
     layers = [nested(read_settings(file)) if file else {}, nested(arguments)]
     changes = [{"live": layer.pop("live")} for layer in layers if "live" in layer]
     settings = live.settings(*changes, start={"live": FOR_RUNS} if run.is_one else None)
@@ -59,15 +59,16 @@ def opened(
     chosen = merge(*changes).get("live", {}).keys()
     for key in sorted(chosen & _FOR_STUDIES if run.is_one else ()):
         warn_idle(f"live.{key}", "it is for a study, and this is a run")
-    config = None if run.is_one else _study_config(StudyFolder(path), file, layers[1])
+    config = None if run.is_one else _study_config(folder, file, layers[1])
     if address:
         live.check_usable(address)
     if config:
-        if not StudyFolder(path).started:
+        if not folder.started:
             tell(f"Starting a new study in {path}.")
-        host, first = _study(StudyFolder(path), config)
+        host, first = _study(folder, config)
     else:
-        host, first = _run(run)
+        host = RunHost(run)
+        first = Round(number=1, systems={SYSTEM: Deployment(version=host.version)})
     secret = password(address) if address else None
     if secret:
         tell("The password is not kept. Other commands take it from PGPASSWORD or ~/.pgpass.")
@@ -79,10 +80,8 @@ def opened(
             store.open_round(first)
         elif not config and rounds[-1].systems != first.systems:  # it was trained again
             store.open_round(first.but(number=rounds[-1].number + 1))
-        study = config and StudyFolder(path).as_played()
-        yield ServedExperiment(
-            path, settings, store, host, study, {"PGPASSWORD": secret} if secret else {}
-        )
+        study, environment = config and folder.as_played(), {"PGPASSWORD": secret} if secret else {}
+        yield ServedExperiment(path, settings, store, host, study, environment)
 
 
 def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any]) -> StudyConfig:
@@ -115,8 +114,3 @@ def _study(folder: StudyFolder, config: StudyConfig) -> tuple[Host, Round]:
         for system in config.systems
     }
     return host, Round(number=config.rounds + 1, systems=systems)
-
-
-def _run(folder: RunFolder) -> tuple[Host, Round]:
-    host = RunHost(folder)
-    return host, Round(number=1, systems={SYSTEM: Deployment(version=host.version)})

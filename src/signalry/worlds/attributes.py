@@ -51,11 +51,8 @@ def gather(
     for item in found:
         if not isinstance(item, Item) or not isinstance(item.name, str):
             raise SignalryError(f"{source}: {item!r:.60} should be an Item with a text as its name")
-        texts = (
-            item.description
-            if isinstance(item.description, list | tuple)
-            else [item.description or ""]
-        )
+        description = item.description or ""
+        texts = description if isinstance(description, list | tuple) else [description]
         if not all(isinstance(text, str) for text in texts):
             raise SignalryError(f"{source}: the description of {item.name!r:.60} should be text")
         if not isinstance(item.image, str | PathLike | Image | None):

@@ -176,11 +176,10 @@ class Dataset:
 
     def check_board(self, size: int) -> None:
         if (fewest := min(len(self.held_out), len(self.names) - len(self.held_out))) < size:
+            lower = f", or lower board to {fewest}" if fewest > 1 else ""
             raise SignalryError(
                 f"{self.source}: {len(self.held_out)} of {len(self.names)} items are held out, and "
-                f"a board needs {size} from each side of the split; add items"
-                + f", or lower board to {fewest}"
-                * (fewest > 1)
+                f"a board needs {size} from each side of the split; add items{lower}"
             )
 
     def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:

@@ -33,11 +33,8 @@ class JointAgent:
         logits = self.student.listen(boards, messages, rng).float()
         sets = likeliest_sets(logits, self.settings.candidates)
         games, count, _ = sets.shape
-        said = self.teacher.log_probability(
-            boards.repeated(count),
-            sets.transpose(0, 1).flatten(0, 1),
-            messages.repeated(count),
-            rng,
-        )
+        boards, messages = boards.repeated(count), messages.repeated(count)
+        targets = sets.transpose(0, 1).flatten(0, 1)
+        said = self.teacher.log_probability(boards, targets, messages, rng)
         heard = set_log_probability(logits[:, None], sets)
         return margins(sets, joint(heard, said.view(count, games).T, self.settings.listening))

@@ -82,13 +82,13 @@ def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
 
 def expect(name: str, what: str, given: object, wanted: str, sizes: tuple[int | None, ...]) -> None:
     """Refuses what a user's class gave, unless it has these sizes; None is any size."""
-    shape = tuple(given.shape) if isinstance(given, Tensor) else None
-    fits = shape is not None and len(shape) == len(sizes)
-    if not (
-        fits and all(size in (None, own) for size, own in zip(sizes, shape or (), strict=True))
-    ):
-        found = type(given).__name__ if shape is None else f"shape {shape}"
-        raise SignalryError(f"{name} gave {what} of {found}; they should be {wanted}")
+    found = type(given).__name__
+    if isinstance(given, Tensor):
+        pairs = zip(sizes, given.shape, strict=True)
+        if given.ndim == len(sizes) and all(size in (None, own) for size, own in pairs):
+            return
+        found = f"shape {tuple(given.shape)}"
+    raise SignalryError(f"{name} gave {what} of {found}; they should be {wanted}")
 
 
 class WithEncoder(nn.Module):

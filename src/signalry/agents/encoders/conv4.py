@@ -131,8 +131,5 @@ def _under(background: Tensor, corners: Tensor, side: int) -> Tensor:
     across = len(squares)
     numbers = corners[:, :1] // step * across + corners[:, 1:] // step
     chosen = (numbers == torch.arange(across**2, device=corners.device)).to(squares.dtype)
-    return (
-        (chosen @ squares.reshape(across**2, -1))
-        .view(len(corners), side, side, -1)
-        .permute(0, 3, 1, 2)
-    )
+    rows = chosen @ squares.reshape(across**2, -1)
+    return rows.view(len(corners), side, side, -1).permute(0, 3, 1, 2)

@@ -104,12 +104,8 @@ class Compact(nn.Module):
         parts = zip(
             queries.split(_ROWS_AT_ONCE), (said * is_known).split(_ROWS_AT_ONCE), strict=True
         )
-        log_p = -torch.cat(
-            [
-                cross_entropy(linear(some, outputs[:known], bias[:known]), right, reduction="none")
-                for some, right in parts
-            ]
-        )
+        logits = ((linear(some, outputs[:known], bias[:known]), right) for some, right in parts)
+        log_p = -torch.cat([cross_entropy(*part, reduction="none") for part in logits])
         if not is_known.all():
             # An unknown word competes with the known ones as one more.
             own = (queries * embedding(said, outputs)).sum(1) + bias[-1]

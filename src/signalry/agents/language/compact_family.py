@@ -44,10 +44,8 @@ class CompactFamily:
         axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
         # Items' own features, such as attributes, may each matter alone, so all are kept.
         project = _pca(features[trained_on], None if dataset.vectors is not None else axes, 0.5)
-        if (
-            shown
-            and (width := features.shape[1]) != (features := shown.features(backbone)).shape[1]
-        ):
+        width = features.shape[1]
+        if shown and (features := shown.features(backbone)).shape[1] != width:
             raise SignalryError(
                 f"the model learned from {width} features of each item, and {shown.source} has "
                 f"{features.shape[1]}; play it in its own world"

@@ -20,16 +20,13 @@ PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 def simulated_partners(dataset: Dataset, game: Game) -> tuple[Player, Player]:
     """The partner, and a second speaker who uses only phrasings held out for evaluation."""
     partners: list[Player]
+    make: Callable[..., Player]
     if dataset.crowd_descriptions and not game.many_picks:
         memories = divide(dataset.crowd_descriptions)
         listener = Recall(memories.listener, TextEncoder(PARTNER_MODEL, memories.texts()))
-        partners = [
-            RecallingPartner(own, listener) for own in (memories.speaker, memories.reserved)
-        ]
+        partners = [RecallingPartner(m, listener) for m in (memories.speaker, memories.reserved)]
     else:
-        make: Callable[..., Player] = partial(
-            DescribingPartner, dataset, many_picks=game.many_picks
-        )
+        make = partial(DescribingPartner, dataset, many_picks=game.many_picks)
         if isinstance(dataset, Shapes) and not game.many_picks:
             make = partial(ScriptedPartner, dataset.kind)
         elif isinstance(dataset, Shapes) and not game.single_objects:

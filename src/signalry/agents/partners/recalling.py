@@ -74,9 +74,9 @@ class Recall:
 
 
 class RecallingPartner(TextPlayer):
-    """Samples a human description, weighted by its chance of being understood on this board.
+    """Samples a human description by its chance of being understood on this board.
 
-    It listens with a separate set of descriptions, so that it never merely recognises its own words.
+    It listens with other descriptions, so that it never merely recognises its own words.
     """
 
     def __init__(self, memory: Memory, listener: Recall) -> None:

@@ -145,10 +145,8 @@ class RunConfig(ExperimentConfig):
         if is_own(self.game) or not drawn:
             yield "training.pool", "it is for the images that ShapeWorld draws for a built-in game"
         if self.game != "ref" or world.classes or (world.drawn and not drawn):
-            yield (
-                "training.hide_held_out",
-                "it is for the ref game on drawn shapes or on attributes",
-            )
+            reason = "it is for the ref game on drawn shapes or on attributes"
+            yield "training.hide_held_out", reason
         if not training.new_teacher_every:
             yield "training.imitation_steps", "training.new_teacher_every is 0"
         for key in ("new_student_every", "new_teacher_every"):

@@ -60,7 +60,7 @@ class StudyConfig(ExperimentConfig):
     set_size: int = Field(default=5, ge=1, le=MAX_BOARD // 2)
     recipe: Literal["fast", "paper"] = "fast"
     board: int | None = Field(default=None, ge=2, le=MAX_BOARD)
-    """Number of items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
+    """Items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
     partner: str = Field(default="simulated", min_length=1)
     """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
     agent: str = Field(default="compact", min_length=1)
@@ -70,7 +70,7 @@ class StudyConfig(ExperimentConfig):
     rounds: int = Field(default=4, ge=0, le=100)
     """Number of rounds with simulated partners. In each, the systems play and are retrained."""
     seed_games: str | None = Field(default=None, min_length=1)
-    """A file of human games to take the seed trials from, in place of the simulated partners'."""
+    """Human games to take the seed trials from, in place of the simulated partners'."""
     seed_from: Literal["simulated", "people"] = "simulated"
     """Who plays the seed and validation trials. People do so in a new study that is served."""
     sampling: SamplingSettings = SamplingSettings()
@@ -124,11 +124,10 @@ class StudyConfig(ExperimentConfig):
 
     def idle(self) -> Idle:
         compact = self.agent == "compact"
-        yield (
-            ("lora", "the compact agent has no adapters")
-            if compact
-            else ("compact", "the agent is not compact")
-        )
+        if compact:
+            yield "lora", "the compact agent has no adapters"
+        else:
+            yield "compact", "the agent is not compact"
         if self.traits.own_features or not compact:
             yield "backbone", "it is for the compact agent on birds or on your own images"
         if is_own(self.game):

@@ -59,9 +59,7 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     if not learned.isdisjoint(map(_key, trials)):
         raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
     answered = [trial for trial in trials if trial.outcome != "timeout"]
-    usable = [
-        trial for trial in answered if trial.role != "speaker" and trial.purpose != "excluded"
-    ]
+    usable = [t for t in answered if t.role != "speaker" and t.purpose != "excluded"]
     first = [trial for trial in usable if trial.repetition == 1]
     among_people = {
         "people_first_mention": successes([trial for trial in first if trial.role is None]),
@@ -69,9 +67,8 @@ def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
     }
     results = {}
     for system, version in last_versions(folder).items():
-        right = replay(
-            parts.game, parts.dataset, load_agent(folder, parts, system, version), usable
-        )
+        agent = load_agent(folder, parts, system, version)
+        right = replay(parts.game, parts.dataset, agent, usable)
         on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
         results[system] = HumanGames(
             **rates({"first_mention": on_first, "all": right} | among_people),

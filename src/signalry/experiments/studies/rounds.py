@@ -67,10 +67,8 @@ class Rounds:
             for done, (round, system) in enumerate(turns, 1):
                 batch = f"{system}, round {round}"
                 if not store.has(batch):
-                    store.add(
-                        batch,
-                        self._same_trials(store, system, round) or self._deploy(system, round),
-                    )
+                    trials = self._same_trials(store, system, round) or self._deploy(system, round)
+                    store.add(batch, trials)
                 if system in SYSTEMS:
                     self._train(store, system, round)
                 bar.reach(done)

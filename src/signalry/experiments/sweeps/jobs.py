@@ -47,14 +47,11 @@ class Job(BaseModel):
 
     @property
     def threads(self) -> int | None:
-        threads: int | None = self.settings.get("threads")
-        return threads
+        return self.settings.get("threads")
 
     @property
     def can_use_gpu(self) -> bool:
-        return bool(
-            self.settings.get("device") != "cpu" and self.settings.get("agent") != "compact"
-        )
+        return self.settings.get("device") != "cpu" and self.settings.get("agent") != "compact"
 
 
 class WorkerLostError(Exception):

@@ -40,9 +40,7 @@ class SweepCell:
 
     @property
     def folder(self) -> RunFolder | StudyFolder:
-        return (
-            RunFolder(self.path) if isinstance(self.config, RunConfig) else StudyFolder(self.path)
-        )
+        return (RunFolder if isinstance(self.config, RunConfig) else StudyFolder)(self.path)
 
     @property
     def condition(self) -> Condition:
@@ -73,11 +71,8 @@ def make_plan(
     """Writes nothing. A bad setting in any cell refuses the whole sweep."""
     path = find(file)
     grid = read_grid(path, seeds)
-    from_file, given, varied = (
-        flatten(grid.settings),
-        flatten(named(nested(arguments))),
-        grid.varied,
-    )
+    from_file, varied = flatten(grid.settings), grid.varied
+    given = flatten(named(nested(arguments)))
     for key in given:
         if key in varied:
             raise SignalryError(f"{path} varies {key}, so it cannot be set too; edit a copy")

@@ -173,16 +173,14 @@ def image_attributes(path: Path, ids: Sequence[int], count: int) -> Flags | str:
 
 
 def _distances(classes: Sequence[Class], has: Flags, rows: Flags | str) -> Mapping[str, Distances]:
-    unseen = [number for number, one in enumerate(classes) if one.stage != "train"]
-    between_sets: Distances
     if isinstance(rows, str):
-        between_sets = rows
-    else:
-        sets = [rows[list(classes[number].members.values())] for number in unseen]
-        everything = np.concatenate(sets).astype(np.float32)
-        nearest = np.array([_hamming(own, everything).min(0) for own in sets])
-        ends = np.cumsum(list(map(len, sets)))
-        between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
+        return {"edit": _between(has), "hausdorff": rows}
+    unseen = [number for number, one in enumerate(classes) if one.stage != "train"]
+    sets = [rows[list(classes[number].members.values())] for number in unseen]
+    everything = np.concatenate(sets).astype(np.float32)
+    nearest = np.array([_hamming(own, everything).min(0) for own in sets])
+    ends = np.cumsum(list(map(len, sets)))
+    between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
     return {"edit": _between(has), "hausdorff": among(unseen, between_sets, len(classes))}
 
 

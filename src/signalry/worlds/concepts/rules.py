@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cache
 from itertools import compress
 from math import ceil
 
@@ -103,17 +103,13 @@ class RuleScheme:
             Concept(r.name, r.type, r.name not in unseen, r.operator, r.parts, r.features)
             for r in rules
         ]
-        self.split = split
+        self.split, self.distances = split, cache(self._distances)
         self._rules, self._kinds = rules, kinds
         # A kind with one item has it in every stage.
         self.trained = [own[_fifth(own) :] or own for own in members]
         self._tested = [own[: _fifth(own)] for own in members]
 
-    def distances(self) -> Mapping[str, Distances]:
-        return self._distances
-
-    @cached_property
-    def _distances(self) -> dict[str, Distances]:
+    def _distances(self) -> Mapping[str, Distances]:
         rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]
         unseen = [self._rules[number] for number in rows]
         edit: Distances = "the world's own concepts have no formulas"

@@ -23,9 +23,8 @@ def blended(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generat
     mean_norm = pool.norm(dim=1).mean()
 
     def others(places: int) -> Tensor:
-        return pool.index_select(0, integers(rng, 0, len(pool), games * places)).view(
-            games, places, features
-        )
+        rows = integers(rng, 0, len(pool), games * places)
+        return pool.index_select(0, rows).view(games, places, features)
 
     for_targets, for_all = others(1), others(1)
     own, shared = (most * uniform(rng, games, 1, 1) for most in (_MOST_OWN, _MOST_SHARED))

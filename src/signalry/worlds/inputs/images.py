@@ -2,9 +2,8 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from math import exp, log, sqrt
 from pathlib import Path
 from typing import TypeVar
@@ -118,16 +117,10 @@ def check(sources: Sequence[Source]) -> None:
 
 def each(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
     """Maps `work` over threads, which helps because Pillow releases the GIL while it decodes."""
-    with _quietly(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(work, inputs))
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Pillow warns of large images and odd EXIF tags; what matters of those is an error here."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        # Pillow warns of large images and odd EXIF tags; `load` raises for the cases that matter.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        yield
+        return list(pool.map(work, inputs))
 
 
 def card(lines: list[str]) -> Image.Image:

@@ -115,10 +115,8 @@ def held_out(split_seed: int) -> frozenset[str]:
     strata = defaultdict(list)
     for formula in FORMULAS:
         strata[formula.type, formula.names_one_kind].append(formula.name)
-    chosen: set[str] = set()
-    for names in strata.values():
-        chosen.update(hashed_order(names, split_seed)[: ceil(len(names) / 5)])
-    return frozenset(chosen)
+    orders = (hashed_order(names, split_seed) for names in strata.values())
+    return frozenset(name for order in orders for name in order[: ceil(len(order) / 5)])
 
 
 @cache

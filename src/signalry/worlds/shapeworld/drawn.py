@@ -21,9 +21,7 @@ class DrawnGames:
     def __init__(
         self, stage: Stage, seen: Mask, unseen: Mask, device: torch.device, *, pool: int, hide: bool
     ) -> None:
-        self._schedule = ConceptSchedule(
-            stage, [formula.type for formula in FORMULAS], seen, unseen, device
-        )
+        self._schedule = ConceptSchedule(stage, [f.type for f in FORMULAS], seen, unseen, device)
         weights = np.array([[f.kind_weights(targets=r) for f in FORMULAS] for r in (True, False)])
         if hide:
             # Agents who meet an object only as a distractor learn never to pick it.
