@@ -1,8 +1,8 @@
-"""Concepts that are rules, which an item may meet several of. Rules are held out, not items."""
+"""Concepts that are rules. An item may satisfy several. Rules are held out, not items."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cache
 from itertools import compress
 from math import ceil
 
@@ -103,17 +103,13 @@ class RuleScheme:
             Concept(r.name, r.type, r.name not in unseen, r.operator, r.parts, r.features)
             for r in rules
         ]
-        self.split = split
+        self.split, self.distances = split, cache(self._distances)
         self._rules, self._kinds = rules, kinds
         # A kind with one item has it in every stage.
         self.trained = [own[_fifth(own) :] or own for own in members]
         self._tested = [own[: _fifth(own)] for own in members]
 
-    def distances(self) -> Mapping[str, Distances]:
-        return self._distances
-
-    @cached_property
-    def _distances(self) -> dict[str, Distances]:
+    def _distances(self) -> Mapping[str, Distances]:
         rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]
         unseen = [self._rules[number] for number in rows]
         edit: Distances = "the world's own concepts have no formulas"
@@ -140,7 +136,7 @@ def _fifth(things: Sequence[object]) -> int:
 
 
 def _hausdorff(kinds: Kinds, rules: Sequence[Rule]) -> Distances:
-    """Between extensions, where two kinds are as far apart as the attributes they differ in."""
+    """Hausdorff distances between extensions, under Hamming distance between kinds."""
     if not kinds.shape[1]:
         return "the items have no attributes"
     if len(kinds) > MAX_HAUSDORFF_KINDS:
@@ -188,7 +184,7 @@ class _RuleSampler:
 
 
 def _case_weights(rule: Rule, counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    """For targets and for distractors, over neither part true, only one, the other, and both.
+    """Target and distractor weights of four cases: neither part true, each part alone, and both.
 
     Hard sampling: the cases of a side count equally, so that neither part can be ignored.
     """
