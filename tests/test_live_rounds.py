@@ -24,9 +24,9 @@ def learned(monkeypatch):
     """The trials that each system was last trained on."""
     found = {}
 
-    def spy(family, config, system, trials, validation, *, first):
+    def spy(parts, system, trials, validation, *, first):
         found[system] = trials
-        return versions.fit_version(family, config, system, trials, validation, first=first)
+        return versions.fit_version(parts, system, trials, validation, first=first)
 
     monkeypatch.setattr(advancing, "fit_version", spy)
     return found
@@ -79,10 +79,10 @@ def test_enough_held_out_trials_check_a_model_alone(live_study, learned):
 def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
     tmp_path, quick_start, database, monkeypatch, cli
 ):
-    def forgetful(family, config, system, *trials, first):
+    def forgetful(parts, system, *trials, first):
         if system == "baseline":
             raise SignalryError("the loss turned NaN")
-        version, model = versions.fit_version(family, config, system, *trials, first=first)
+        version, model = versions.fit_version(parts, system, *trials, first=first)
         with torch.no_grad():
             model.image.weight.neg_()
         return version, model

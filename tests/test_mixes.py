@@ -175,7 +175,7 @@ def test_the_partner_says_a_folders_descriptions(files, tmp_path):
     )
     assert {trial.message.split()[-1] for trial in sets} <= set(ANIMALS)
     (folder / "Descriptions.csv").write_text("image,description\n0.png,a cat")
-    with pytest.raises(SignalryError, match="line 2: 6 images are named '0.png'"):
+    with pytest.raises(SignalryError, match=r"line 2: 6 images are named '0\.png'"):
         signalry.play("simulated", "simulated", world="folder", data=folder)
 
 
@@ -197,9 +197,36 @@ def test_items_that_nothing_describes_are_named():
         signalry.play("simulated", "simulated", world=Points)
 
 
-def test_a_study_refuses_to_go_on_with_other_items(files, tmp_path):
+def test_a_studys_data_may_move_but_not_change(files, tmp_path):
     table = shutil.copy(files["table"]["data"], tmp_path / "items.csv")
     study = signalry.learn(tmp_path / "study", world="table", data=table, **STUDY)
-    table.write_text(table.read_text() + "black,cup,small\n")
+    moved = table.rename(tmp_path / "moved.csv")
+    assert len(signalry.play(study, study, data=moved, trials=1)) == 1
+    header, *rows = moved.read_text().splitlines()
+    table.write_text("\n".join([header, *reversed(rows)]))
     with pytest.raises(SignalryError, match="began with other items"):
         signalry.play(study, study)
+
+
+@pytest.mark.parametrize("game", ["ref", "setref"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        (-1, 1, 0.5, -0.5),
+        ("A+", "A", "A-", "c#"),
+        ("and", "not", "the", "or"),
+        (True, False),
+        ("ripe", "not ripe", "black and white", "black"),
+        ("blue", "light blue", "红色", "粉红色"),
+    ],
+)
+def test_the_simulated_partner_tells_similar_values_apart(values, game):
+    class Pairs(World):
+        def items(self):
+            rows = product(values, ("cup", "jug", "tea cup"), range(3))
+            return [Item(str(row), {"sort": row[0], "form": row[1]}) for row in rows]
+
+    assert (
+        signalry.play("simulated", "simulated", world=Pairs, game=game, board=4, trials=150).success
+        == 1
+    )

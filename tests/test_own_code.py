@@ -5,7 +5,9 @@ import json
 import random
 import subprocess
 import sys
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from live_support import site_at
 from signalry import SignalryError, custom
 from signalry.core import code, merge
 from signalry.worlds.shapeworld.world import ShapeWorld
+from signalry.worlds.world import create_world
 from support import TINY, TINY_STUDY, stopped_at_step_3
 
 
@@ -212,6 +215,16 @@ def test_a_sweep_never_reuses_a_run_of_other_code(tmp_path, grid, monkeypatch):
     for define in (in_a_module, in_a_notebook):
         assert define(9) == define(9, "# a remark") != define(12)
 
+    class Penalty:
+        def __init__(self, weight):
+            self.weight = weight
+
+        def __call__(self, batch):
+            return self.weight * batch.entropy
+
+    first, again, other = (folder(objectives=[Penalty(weight)]) for weight in (1, 1, 2))
+    assert first == again != other
+
 
 def test_a_script_trains_and_sweeps_its_own_class_and_notices_a_change(tmp_path, grid):
     def run_script(count, *lines):
@@ -261,6 +274,16 @@ class Targetless(custom.Game):
 def test_check_names_the_fault(own, cause):
     with pytest.raises(SignalryError, match=cause):
         signalry.check(own)
+
+
+def test_data_reaches_only_a_parameter_that_is_for_it(tmp_path):
+    @dataclass(frozen=True)
+    class Rooted(Grid):
+        root: Path
+
+    assert create_world(code.named(Rooted), str(tmp_path)).root == tmp_path
+    grid = create_world(code.named(Grid), str(tmp_path))
+    assert (grid.size, grid.data) == (3, tmp_path)
 
 
 def test_a_config_cannot_call_a_function(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import signalry
 from signalry import SignalryError, SignalryWarning
 from signalry.custom import Player
-from support import TINY_STUDY
+from support import TINY, TINY_STUDY
 
 
 class Literal(Player):
@@ -154,3 +154,29 @@ def test_any_player_can_be_a_studys_partner(who, study, trained, tmp_path):
         assert (
             "".join(t.message for t in taught.trials(role="speaker")).replace(" ", "").isdecimal()
         )
+
+
+def test_each_role_has_its_own_instance():
+    class Counting(Literal):
+        moves = 0
+
+        def speak(self, board, targets, history):
+            self.moves += 1
+            return "red"
+
+        def listen(self, board, message, history):
+            return [self.moves]
+
+    for players in ((Counting(), Counting()), (Counting, Counting)):
+        assert [trial.picks for trial in signalry.play(*players, trials=2)] == [[0], [0]]
+
+
+def test_a_forced_choice_run_keeps_its_game_and_is_reported(tmp_path):
+    run = signalry.train(tmp_path / "run", game="ref", forced_choice=True, **TINY)
+    assert signalry.play(run, run, game="ref", trials=9) == signalry.play(run, run, trials=9)
+    assert "% right" in signalry.report(run, tmp_path / "report.html").read_text()
+
+
+def test_a_player_from_another_split_is_warned_of(trained, tiny):
+    with pytest.warns(SignalryWarning, match="tiny was trained with another split_seed"):
+        signalry.play(trained, tiny, trials=1)

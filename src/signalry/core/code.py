@@ -68,7 +68,7 @@ def named(value: Any) -> Any:
     if isinstance(value, list | tuple):
         names: list[Any] = []
         for inner in value:
-            # Two lambdas have the same name, so the second is numbered.
+            # Two lambdas or instances may have the same name, so the second is numbered.
             repeated = _is_code(inner) and _name(inner) in names
             names.append(_remember(inner, f"#{len(names) + 1}") if repeated else named(inner))
         return names

@@ -1,6 +1,7 @@
 """A hash of the source of a user's code, by which stale runs are recognised."""
 
 import ast
+import dis
 import hashlib
 import inspect
 import re
@@ -8,41 +9,42 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType
 from typing import Any
 
 from signalry.core import code
 from signalry.core.files import reading
 
-_PLAIN = (bool, int, float, str, tuple, type(None))
+_PLAIN = (bool, int, float, str, bytes, PurePath, type(None))
 
 
-def source_hash(name: str) -> str | None:
+def source_hash(name: str, *, state: bool = False) -> str | None:
     """Covers the module that defines it and the user's other modules that it imports.
 
-    Comments and layout do not count. Code from a notebook has no file, so its bytecode is used.
-    It is None if the code cannot be found here.
+    Comments and layout do not count. Code from a notebook has no file, so its bytecode is used,
+    with the globals that it reads. With `state`, the attributes of a given instance count too.
+    The hash is None if the code cannot be found here.
     """
-    if name in code.given and not code.importable(code.definition(code.given[name])):
-        parts = list(_of_object(code.given[name], set()))
-    elif name.startswith("__main__:"):
-        found = getattr(sys.modules["__main__"], re.split(r"[:(#]", name)[1], None)
-        parts = list(_of_object(found, set())) if found else []
+    module, attribute, *_ = re.split(r"[:(#]", name)
+    found = code.definition(code.given[name]) if name in code.given else None
+    if module == "__main__":
+        found = found or getattr(sys.modules[module], attribute, None)
+    if found and not code.importable(found):
+        parts = list(_of_object(found, {}))
     else:
-        parts = list(_of_module(name.partition(":")[0], set(), named=True))
-    return (
-        hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:16]
-        if parts
-        else None
-    )
+        parts = list(_of_module(module, {}, named=True))
+    if state and name in code.given and code.given[name] is not found:
+        parts += _of_object(code.given[name], {})
+    digest = hashlib.sha256("\n".join(parts).encode(errors="replace")).hexdigest()[:16]
+    return digest if parts else None
 
 
-def _of_module(module: str, visited: set[Any], *, named: bool = False) -> Iterator[str]:
+def _of_module(module: str, visited: dict[Any, Any], *, named: bool = False) -> Iterator[str]:
     """Read from disk without importing, since that is what a sweep's workers will load."""
     if module in visited or module.partition(".")[0] in (*sys.stdlib_module_names, "signalry"):
         return
-    visited.add(module)
+    visited[module] = None
     path = _file(module)
     if path is None or (not named and {"site-packages", "dist-packages"} & set(path.parts)):
         return
@@ -75,13 +77,13 @@ def _file(module: str) -> Path | None:
     return Path(spec.origin) if spec and spec.origin and spec.origin.endswith(".py") else None
 
 
-def _of_object(value: Any, visited: set[Any]) -> Iterator[str]:
+def _of_object(value: Any, visited: dict[Any, Any]) -> Iterator[str]:
     if isinstance(value, _PLAIN):
-        yield re.sub(r" at 0x\w+", "", repr(value))
+        yield repr(value)
         return
     if id(value) in visited:
         return
-    visited.add(id(value))
+    visited[id(value)] = value  # kept alive, so that its id is not used again
     parts: list[Any] = []
     if inspect.ismodule(value):
         yield from _of_module(value.__name__, visited)
@@ -91,13 +93,13 @@ def _of_object(value: Any, visited: set[Any]) -> Iterator[str]:
         own = vars(value).items()
         parts = [*value.__bases__, *(v for k, v in own if not k.startswith("__") or callable(v))]
     elif inspect.isfunction(value):
-        names = _names(value.__code__)
+        names = _globals_read(value.__code__)
         parts = [value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).values()]
         parts += [cell.cell_contents for cell in value.__closure__ or ()]
         parts += [value.__globals__[name] for name in names if name in value.__globals__]
     elif isinstance(value, CodeType):
         parts = [value.co_code.hex(), value.co_names, *value.co_consts]
-    elif isinstance(value, list | dict | set | frozenset):
+    elif isinstance(value, list | tuple | dict | set | frozenset):
         ordered = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
         parts = (
             [x for pair in value.items() for x in pair] if isinstance(value, dict) else [*ordered]
@@ -105,12 +107,16 @@ def _of_object(value: Any, visited: set[Any]) -> Iterator[str]:
     elif dump := getattr(value, "tolist", None) or getattr(value, "to_csv", None):
         parts = [str(dump())]  # an array, a tensor or a data frame
     else:  # an instance, or a wrapper such as a partial, a property or a method
-        wrapped = (getattr(value, key, None) for key in ("func", "fget", "__func__", "__wrapped__"))
-        parts = [type(value), *filter(callable, wrapped)]
+        keys = ("func", "args", "keywords", "fget", "__func__", "__self__", "__wrapped__")
+        parts = [type(value), *(getattr(value, key, None) for key in keys)]
+        library = type(value).__module__.partition(".")[0]
+        if library in ("argparse", "types", "builtins") or library not in sys.stdlib_module_names:
+            parts.append(getattr(value, "__dict__", None))
     for part in parts:
         yield from _of_object(part, visited)
 
 
-def _names(compiled: CodeType) -> list[str]:
+def _globals_read(compiled: CodeType) -> list[str]:
     inner = (one for one in compiled.co_consts if isinstance(one, CodeType))
-    return [*compiled.co_names, *(name for one in inner for name in _names(one))]
+    own = [op.argval for op in dis.get_instructions(compiled) if op.opname == "LOAD_GLOBAL"]
+    return own + [name for one in inner for name in _globals_read(one)]

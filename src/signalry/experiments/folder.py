@@ -22,8 +22,8 @@ R = TypeVar("R", bound=BaseModel)
 
 
 class Work(Protocol):
-    def facts(self) -> dict[str, Any]:
-        """What the manifest should record, such as the device."""
+    def begin(self) -> dict[str, Any]:
+        """Prepares new work. Returns what its manifest should record, such as the device."""
 
     def complete(self) -> None: ...
 
@@ -75,14 +75,17 @@ class ExperimentFolder(Generic[C, R]):
             self.check_resumable(settings)
             if self.finished:
                 return
+            if (callbacks := self.config().callbacks) and not settings.callbacks:
+                warn(f"it goes on without {', '.join(callbacks)}; give them again to keep them")
         else:
             self.check_free(overwrite=overwrite)
         loaded = work()
+        facts = {} if resume else loaded.begin()
         with self.locked():
             if not resume:
                 # Again, because another process may have started here while this one loaded.
                 self.check_free(overwrite=overwrite)
-                self._start(settings, loaded.facts())
+                self._start(settings, facts)
             with tracking.tracking(log, self.path, self.config().model_dump()) as self._track:
                 loaded.complete()
 

@@ -1,7 +1,8 @@
 """Sets two named players a game to play, taking whatever is not given from their folders."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from signalry.agents.emergent.agent import EmergentAgent
@@ -39,26 +40,27 @@ class Match:
             isinstance(folder, RunFolder) or (not folder and is_own(name))
             for folder, name in zip(folders, names.values(), strict=True)
         )
-        # Another world has other data.
-        changes = {"data": None} | changes if "world" in changes else changes
+        own = _board_settings([*studies, *runs])
+        changes = {key: value for key, value in changes.items() if value != own.get(key)}
+        if "world" in changes:
+            changes.setdefault("data", None)
         config: ExperimentConfig
         if self._sampled:
-            if "game" in changes:
-                changes |= {"new_images": None, "forced_choice": False}
-            config = RunConfig.resolve(None, changes, runs[0].config())
+            resets = {"new_images": None, "forced_choice": False} if "game" in changes else {}
+            config = RunConfig.resolve(None, changes | resets, runs[0].config())
         else:
-            settings = _study_settings(runs, studies) | changes
-            config = StudyConfig.resolve(None, settings, StudyConfig())
+            config = StudyConfig.resolve(None, own | changes, StudyConfig())
         if board and is_own(config.game):
             warn_idle("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = seed, config.threads, create_game(config, board)
         descriptions = not runs or runs[0].has_descriptions
         self._dataset = open_dataset(config, self.game, descriptions=descriptions)
         self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
-        opened = {
-            name: open_player(role, name, self._dataset, self.game) for role, name in names.items()
-        }
-        self._speaker, self._listener = map(opened.__getitem__, names.values())
+        seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
+        self._speaker = seat("speaker", names["speaker"])
+        # A user's class gets an instance for each role, so that they share no memory.
+        same = names["speaker"] == names["listener"] and self._speaker.batched
+        self._listener = self._speaker if same else seat("listener", names["listener"])
 
     def play(self, count: int) -> Trials:
         trials = Trials()
@@ -88,11 +90,11 @@ class Match:
         yield from evaluator.deals(range(count), most=size)
 
 
-def _study_settings(runs: list[RunFolder], studies: list[StudyFolder]) -> dict[str, Any]:
-    """Those that decide the boards."""
-    if not (studies or runs):
+def _board_settings(folders: Sequence[RunFolder | StudyFolder]) -> dict[str, Any]:
+    """The first folder's settings that decide the boards, as a study would have them."""
+    if not folders:
         return {}
-    config = (studies or runs)[0].config()
+    config = folders[0].config()
     settings = config.model_dump(
         include={"world", "data", "game", "board", "split_seed", "threads"}
     )

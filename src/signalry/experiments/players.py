@@ -8,13 +8,17 @@ from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
 from signalry.agents.partners.build import simulated_partners
-from signalry.core import SignalryError, code
+from signalry.core import SignalryError, code, warn
 from signalry.core.code import is_own
 from signalry.core.device import Machine
+from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.folder import C
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.build import load_run
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
 from signalry.experiments.studies.build import load_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import last_versions, load_agent
 from signalry.games.game import Game
 from signalry.games.player import Player
@@ -23,26 +27,28 @@ from signalry.worlds.dataset import Dataset
 
 def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
     """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
-    before, _, system = name.rpartition(":")
-    for folder in (RunFolder(Path(name)), StudyFolder(Path(name))):
+    path = Path(name).expanduser()
+    for folder in (RunFolder(path), StudyFolder(path)):
         if folder.is_one:
             return folder, ""
-    return (
-        (StudyFolder(Path(before)), system)
-        if before and StudyFolder(Path(before)).is_one
-        else (None, "")
-    )
+    before, _, system = str(path).rpartition(":")
+    study = StudyFolder(Path(before))
+    return (study, system) if before and study.is_one else (None, "")
 
 
-def open_player(setting: str, name: str, dataset: Dataset, game: Game) -> Player:
-    """Ready to play this game on this dataset."""
+def open_player(
+    setting: str, name: str, config: ExperimentConfig, dataset: Dataset, game: Game
+) -> Player:
+    """A player for the game and dataset that `config` describes."""
     if name == "simulated":
         return simulated_partners(dataset, game)[0]
     folder, system = stored_player(name)
     if isinstance(folder, RunFolder):
-        return _run_player(folder, dataset)
+        return _run_player(folder, _own_config(folder.config(), config, folder.path), dataset)
     if folder:
-        return _study_player(folder, system, dataset, game)
+        return _study_player(
+            folder, _own_config(folder.config(), config, folder.path), system, dataset, game
+        )
     if is_own(name):
         return code.create(setting, name, Player)
     on_hub = re.fullmatch(r"[\w.-]+/[\w.-]+", name) and not Path(name).parent.exists()
@@ -56,8 +62,23 @@ def open_player(setting: str, name: str, dataset: Dataset, game: Game) -> Player
     return LanguageAgent(family.fresh(0, []), SamplingSettings(), name=Path(name).name)
 
 
-def _run_player(folder: RunFolder, dataset: Dataset) -> Player:
-    parts = load_run(folder, config_for_test(folder.config(), device="auto"))
+def _own_config(own: C, played: ExperimentConfig, path: Path) -> C:
+    """A stored player's config. If its data has moved, the data that is played is tried."""
+    if own.world == played.world and own.data and not Path(own.data).exists():
+        own = own.model_copy(update={"data": played.data})
+    keys = ("world", "split_seed") if own.traits.drawn else ("world", "data", "split_seed")
+    for key in keys:
+        if getattr(own, key) != getattr(played, key):
+            warn(
+                f"{path} was trained with another {key} than is played, so it may not know these "
+                "items, and `seen` does not say what it was trained on"
+            )
+            break
+    return own
+
+
+def _run_player(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Player:
+    parts = load_run(folder, config_for_test(config, device="auto"))
     own, shown = (one.inputs(parts.agent.spec).shape for one in (parts.dataset, dataset))
     if own != shown:
         raise SignalryError(
@@ -67,7 +88,9 @@ def _run_player(folder: RunFolder, dataset: Dataset) -> Player:
     return replace(parts.agent, name=folder.path.name)
 
 
-def _study_player(folder: StudyFolder, system: str, dataset: Dataset, game: Game) -> Player:
+def _study_player(
+    folder: StudyFolder, config: StudyConfig, system: str, dataset: Dataset, game: Game
+) -> Player:
     versions = last_versions(folder)
     system = system or ("full" if "full" in versions else next(iter(versions), "full"))
     if system not in versions:
@@ -75,7 +98,7 @@ def _study_player(folder: StudyFolder, system: str, dataset: Dataset, game: Game
             f"the study at {folder.path} has no model for {system!r:.60}; it has "
             f"{', '.join(versions) or 'none yet'}"
         )
-    parts = load_study(folder, folder.config(), dataset)
+    parts = load_study(folder, config, dataset)
     if game.many_picks and not parts.game.many_picks:
         raise SignalryError(
             f"the study at {folder.path} learned to pick one item, so it cannot play {game.title}"

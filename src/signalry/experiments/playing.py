@@ -43,7 +43,7 @@ def play(
     With `out`, the trials and their means are also written into that folder.
     """
     sizes = parse(_Sizes, {"trials": trials, "board": board, "seed": seed}, "play")
-    names = {"speaker": named(speaker), "listener": named(listener)}
+    names = dict(zip(("speaker", "listener"), named([speaker, listener]), strict=True))
     for role, name in names.items():
         if not isinstance(name, str | PathLike):
             raise SignalryError(
@@ -64,8 +64,8 @@ def play(
         match = Match(names, changes, sizes.board, sizes.seed)
         played = match.play(sizes.trials)
     if out is not None:
-        write(Path(out) / "play.json", json.dumps(FORMAT.stamp | summary(played), indent=2) + "\n")
         write_trials(Path(out) / "trials.jsonl", played)
+        write(Path(out) / "play.json", json.dumps(FORMAT.stamp | summary(played), indent=2) + "\n")
     return played
 
 

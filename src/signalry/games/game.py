@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -47,7 +48,8 @@ class Game(Configurable):
         concept: str | None = None,
     ) -> Layout:
         """Shuffles each player's board. The targets are those of `targets` that are on it."""
-        speaker, listener = (_shuffled(one, rng) for one in (board, listener_board or board))
+        boards = board, board if listener_board is None else listener_board
+        speaker, listener = (_shuffled(one, rng) for one in boards)
         return layout_of(speaker, listener, set(_names(targets)), concept)
 
     def success(self, picks: Tensor, targets: Tensor) -> Tensor:
@@ -69,7 +71,7 @@ class Game(Configurable):
 
     # The rest is not for users to override.
 
-    @property
+    @cached_property
     def title(self) -> str:
         return self.name or type(self).__name__
 
@@ -80,11 +82,12 @@ class Game(Configurable):
 
     def outcomes(self, picks: Tensor, targets: Tensor) -> list[dict[str, Any]]:
         """For each row, the `outcome` and `accuracy` that its trial records."""
+        own_figure = self.many_picks or type(self).accuracy is not Game.accuracy
         figures = (self.success(picks, targets).tolist(), self.accuracy(picks, targets).tolist())
         return [
             {
                 "outcome": "success" if success else "failure",
-                "accuracy": round(accuracy, 6) if self.many_picks else None,
+                "accuracy": round(accuracy, 6) if own_figure else None,
             }
             for success, accuracy in zip(*figures, strict=True)
         ]

@@ -1,6 +1,7 @@
 """The base of everyone who speaks or listens: a rule, a recording or a network."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from operator import index
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,6 +44,7 @@ class Player(Configurable):
     """A player of your own defines `speak`, `listen` or both. It needs no weights.
 
     `board` is a list of Items, and `history` holds the trials that this pair has finished.
+    In a study every trial is with a new partner, so there it is empty.
     """
 
     name = ""
@@ -61,7 +63,7 @@ class Player(Configurable):
         """The places on the board that it picks, counted from 0."""
         raise SignalryError(f"{self.title} cannot listen; define listen(board, message, history)")
 
-    @property
+    @cached_property
     def title(self) -> str:
         return self.name or type(self).__name__
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 
 from torch import nn
 
@@ -29,7 +30,8 @@ class State:
 
     def log(self, name: str, value: float) -> None:
         """Records a number with this round's metrics, or in the run's next row of history."""
-        self.logged[str(name)] = float(value)
+        if isfinite(value := float(value)):  # JSON has no NaN
+            self.logged[str(name)] = value
 
     def stop(self) -> None:
         """Ends training here. A run is then tested as usual."""

@@ -65,6 +65,7 @@ def stored_display(name: str) -> Display:
     """How to show a figure that runs or studies store, such as "ami" or "accuracy.seen"."""
     parts = name.removeprefix("accuracy.").replace("_", " ").split(".")
     words = " ".join(map(str.capitalize, parts)).replace("Held out", "Held-out")
-    accuracy = name.startswith("accuracy.") or name.endswith(("comprehension", "generation"))
+    roles = ("comprehension", "generation", "_by_picture")
+    accuracy = name.startswith("accuracy.") or name.endswith(roles)
     title = BUILT_IN[name].title if name in BUILT_IN else words.replace("Snd", "SND")
     return Display(title=title, format=".1%" if accuracy else ".2f")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -141,6 +142,11 @@ class Dataset:
     def fingerprints(self) -> dict[str, str]:
         """Hashes of what decides the split, so that no experiment resumes with a different one."""
         return {"concepts": digest(self._scheme.split), "items": digest(self.names)}
+
+    def content_hash(self) -> str:
+        """Changes with the items' names, kinds or features."""
+        vectors = b"" if self.vectors is None else self.vectors.tobytes()
+        return digest([self.names, list(map(self.kind, self.names)), zlib.crc32(vectors)])
 
     def sampler(
         self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False

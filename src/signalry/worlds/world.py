@@ -56,16 +56,19 @@ def create_world(name: str, data: str | None) -> World:
     name = WORLDS[name].code if name in WORLDS else name
     parameters = inspect.signature(code.find("world", name, World).__init__).parameters
     first = next(islice(parameters.values(), 1, None), None)
-    # A constructor may take `data` first, or only options of its own.
-    takes_data = (
-        first is not None
-        and first.kind is not first.KEYWORD_ONLY
-        and first.kind is not first.VAR_KEYWORD
-        and first.name not in code.options("world", name)
-        and (first.name == "data" or first.default is first.empty or path is not None)
-    )
-    world = code.create("world", name, World, *[path] * takes_data)
+    takes_data = first and first.name not in code.options("world", name) and _is_data(first, path)
+    world = code.create("world", name, World, *[path] * bool(takes_data))
     if path and world.data is None:
         world = copy(world)
-        world.data = path
+        vars(world)["data"] = path  # which works for a frozen dataclass too
     return world
+
+
+def _is_data(parameter: inspect.Parameter, path: Path | None) -> bool:
+    """Whether a constructor's first parameter is for `data`, and is not an option of its own."""
+    if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD):
+        return False
+    if parameter.default is parameter.empty:
+        return parameter.annotation not in (int, float, "int", "float")
+    is_path = isinstance(parameter.default, str | Path | None)
+    return is_path and (path is not None or (parameter.name == "data" and not parameter.default))

@@ -1,5 +1,6 @@
 """A simulated partner for any world, who knows its descriptions, classes and attributes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
@@ -13,7 +14,7 @@ from torch import Tensor
 from signalry.agents.language.player import Board, TextPlayer
 from signalry.agents.partners.logical import CERTAIN
 from signalry.agents.partners.scripted import favoured
-from signalry.core import SignalryError
+from signalry.core import SignalryError, warn
 from signalry.core.random import integers, numpy_stream, uniform
 from signalry.games.boards import as_places
 from signalry.games.player import Said
@@ -24,15 +25,26 @@ from signalry.worlds.item import CLASS
 _TEMPLATES = ("{}", "the {}", "pick the {}")
 _RESERVED_TEMPLATES = ("find {} please", "mine is {}")
 _FILLERS = frozenset(words(" ".join([*_TEMPLATES, *_RESERVED_TEMPLATES])))
-_CONNECTIVES = frozenset({"and", "or", "not"})
+# Inside a label or a description these are respelt, so that a formula can be read back.
+_CONNECTIVES = {"and": "with", "or": "slash", "not": "non"}
+# Signs that tell values apart, and that splitting into words would drop.
+_SIGNS = {
+    r"(?<!\w)-(?=\.?\d)|(?<=\w)-(?![\w-])": " minus ",
+    r"\+": " plus ",
+    r"(?<=\w)#": " sharp ",
+}
+_LONGEST_LABEL = 12  # words that are looked up together
 _MOST_CANDIDATES = 40  # terms that are tried in combination
 
 
 class _Known(NamedTuple):
     labels: list[str]  # its class, its attributes, and the user's concepts that it fits
     described: list[str]  # the words of its descriptions
-    text: str  # all of that, in which a term is found as " term "
-    ngrams: set[str]
+    text: str  # its descriptions, in which a term is found as " term "
+    ngrams: set[str]  # of its descriptions and labels; and each whole label, after "="
+
+    def has(self, term: str) -> bool:
+        return term in self.labels or f" {term} " in self.text
 
 
 class DescribingPartner(TextPlayer):
@@ -50,6 +62,12 @@ class DescribingPartner(TextPlayer):
         # A value is said without its attribute's name if no other attribute has it.
         pairs = {(k, str(v).lower()) for item in dataset.items for k, v in item.attributes.items()}
         self._owners = Counter(value for _, value in pairs)
+        self._labels = {pair: _plain(self._label(*pair)) for pair in sorted(pairs)}
+        self._vocabulary = {*self._labels.values(), *map(_plain, dataset.tests)}
+        for label, count in Counter(self._labels.values()).most_common(1):
+            if count > 1:
+                same = [f"{k} = {v!r}" for (k, v), own in self._labels.items() if own == label]
+                warn(f"the simulated partner says {label!r} for {' and '.join(same)}; rename one")
         for name in dataset.names if not pairs else ():
             if not self._known(name).ngrams:
                 raise SignalryError(
@@ -78,10 +96,11 @@ class DescribingPartner(TextPlayer):
         known = [list(map(self._known, board)) for board in boards]
         rows = zip(known, texts, strict=True)
         if self.many_picks:
-            fits = torch.tensor([[_holds(text, item) for item in board] for board, text in rows])
-            return torch.where(fits, CERTAIN, -CERTAIN)
+            fits = [[self._holds(text, item) for item in board] for board, text in rows]
+            return torch.where(torch.tensor(fits), CERTAIN, -CERTAIN)
+        heard = [(board, _ngrams(text) | self._labels_in(text)) for board, text in rows]
         shared = torch.tensor(
-            [[len(_ngrams(t) & item.ngrams) for item in board] for board, t in rows]
+            [[len(terms & item.ngrams) for item in board] for board, terms in heard]
         )
         # Ties go to the item with the fewest words, and then are broken at random.
         sizes = torch.tensor([[len(item.ngrams) for item in board] for board in known])
@@ -89,21 +108,35 @@ class DescribingPartner(TextPlayer):
 
     def _know(self, name: str) -> _Known:
         item = self._dataset.items[self._dataset.numbers[name]]
-        labels = [self._label(*pair) for pair in item.attributes.items() if pair[1] is not False]
-        own = [concept for concept, holds in self._dataset.tests.items() if holds(item)]
-        labels = list(filter(None, map(_plain, [*own, *labels])))
+        labels = [_plain(concept) for concept, holds in self._dataset.tests.items() if holds(item)]
+        labels += [self._labels[key, str(value).lower()] for key, value in item.attributes.items()]
         descriptions = list(map(_plain, self._dataset.descriptions(name)))
-        phrases = [*descriptions, *labels]
-        text, ngrams = f" {' | '.join(phrases)} ", set().union(*map(_ngrams, phrases))
-        return _Known(labels, " ".join(descriptions).split(), text, ngrams)
+        ngrams = {f"={label}" for label in labels}.union(*map(_ngrams, descriptions + labels))
+        return _Known(
+            labels, " ".join(descriptions).split(), f" {' | '.join(descriptions)} ", ngrams
+        )
 
-    def _label(self, attribute: str, value: object) -> str:
-        text = str(value).lower()
-        if value is True:
+    def _label(self, attribute: str, value: str) -> str:
+        if value == "true":
             return attribute
-        alone = self._owners[text] == 1 and text not in ("yes", "no", "true", "false")
-        is_word = any(map(str.isalpha, text)) and set(words(text)) - _FILLERS - _CONNECTIVES
-        return text if attribute == CLASS or (alone and is_word) else f"{attribute} {text}"
+        alone = self._owners[value] == 1 and value not in ("yes", "no", "false")
+        is_word = any(map(str.isalpha, value)) and set(words(value)) - _FILLERS - {*_CONNECTIVES}
+        return value if attribute == CLASS or (alone and is_word) else f"{attribute} {value}"
+
+    def _labels_in(self, text: str) -> set[str]:
+        """Whole labels, longest first, so that "light blue" is not heard as "blue"."""
+        parts, found = _plain(text).split(), set()
+        while parts:
+            sizes = range(min(len(parts), _LONGEST_LABEL), 0, -1)
+            size = next((n for n in sizes if " ".join(parts[:n]) in self._vocabulary), 1)
+            found.add("=" + " ".join(parts[:size]))
+            parts = parts[size:]
+        return found
+
+    def _holds(self, text: str, item: _Known) -> bool:
+        return any(
+            all(item.has(term) == wanted for term, wanted in terms) for terms in _clauses(text)
+        )
 
     def _single_out(self, board: Board, target: int, draws: np.random.Generator) -> str:
         item = self._dataset.items[self._dataset.numbers[board[target]]]
@@ -118,9 +151,13 @@ class DescribingPartner(TextPlayer):
         return " ".join(said or labels[:1])
 
 
+@lru_cache(2**14)
 def _plain(text: str) -> str:
-    """Removes template words and connectives, unless the text has no other words."""
-    return " ".join([w for w in words(text) if w not in _FILLERS | _CONNECTIVES] or words(text))
+    """Spells out signs and connectives, and removes template words unless there are no others."""
+    for sign, word in _SIGNS.items():
+        text = re.sub(sign, word, text)
+    spelt = [_CONNECTIVES.get(word, word) for word in words(text)]
+    return " ".join([word for word in spelt if word not in _FILLERS] or spelt)
 
 
 @lru_cache(2**14)
@@ -134,14 +171,10 @@ def _ngrams(text: str) -> set[str]:
 def _clauses(text: str) -> list[list[tuple[str, bool]]]:
     """Parses text as an "or" of "and"s. Each term comes with whether it must be true."""
     clauses = [part.split(" and ") for part in " ".join(words(text)).split(" or ")]
-    return [[(_plain(term), "not" not in term.split()) for term in terms] for terms in clauses]
-
-
-def _holds(text: str, item: _Known) -> bool:
-    return any(
-        all((f" {term} " in item.text) == wanted for term, wanted in terms)
-        for terms in _clauses(text)
-    )
+    return [
+        [(_plain(re.sub(r"\bnot ", "", term)), "not" not in term.split()) for term in terms]
+        for terms in clauses
+    ]
 
 
 def _formula(board: Sequence[_Known], targets: Sequence[int]) -> str:
@@ -168,9 +201,7 @@ def _formula(board: Sequence[_Known], targets: Sequence[int]) -> str:
 def _literals(terms: Iterable[str], board: Sequence[_Known]) -> dict[frozenset[int], str]:
     """For each set of places that one term picks out, the first such term; plain before negated."""
     places = frozenset(range(len(board)))
-    fits = {
-        t: frozenset(p for p in places if f" {t} " in board[p].text) for t in dict.fromkeys(terms)
-    }
+    fits = {t: frozenset(p for p in places if board[p].has(t)) for t in dict.fromkeys(terms)}
     found: dict[frozenset[int], str] = {}
     for term, own in [*fits.items(), *((f"not {t}", places - own) for t, own in fits.items())]:
         found.setdefault(own, term)

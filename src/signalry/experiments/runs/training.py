@@ -37,7 +37,7 @@ class Training:
         self._progress = Progress()
         self._pending_losses: list[torch.Tensor] = []
 
-    def facts(self) -> dict[str, Any]:
+    def begin(self) -> dict[str, Any]:
         unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
         held_out = unseen or sorted(self._parts.dataset.held_out)
         machine = self._parts.agent.machine.facts(self._config.threads)

@@ -12,7 +12,7 @@ from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
-from signalry.worlds.dataset import Dataset, digest
+from signalry.worlds.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,18 @@ def build_study(config: StudyConfig, shown: Dataset | None = None) -> StudyParts
     family: Family
     # One trial, so that a world or game that cannot be played is refused before a model loads.
     first = game.dealer(dataset, held_out=True)(numpy_stream())
+    if len(first.speaker_board) != len(first.listener_board):
+        raise SignalryError(
+            f"{game.title} deals the two players boards of different sizes; in a study one model "
+            "learns both roles, so make them equal"
+        )
     if config.agent == "compact":
         machine = Machine.choose("cpu", "float32", large=False)
         family = CompactFamily(
             dataset, config.compact, config.backbone, many_picks=game.many_picks, shown=shown
         )
     else:
-        check_board(max(len(first.speaker_board), len(first.listener_board)))
+        check_board(len(first.speaker_board))
         machine = Machine.choose(config.device, config.precision, large=True)
         image = (shown or dataset).image
         family = IdeficsFamily(
@@ -51,7 +56,7 @@ def load_study(
 ) -> StudyParts:
     """Builds an existing study, and refuses changed items, which its models would misread."""
     parts = build_study(config, shown)
-    if folder.manifest().get("items") not in (None, digest(parts.dataset.names)):
+    if folder.manifest().get("items") not in (None, parts.dataset.content_hash()):
         raise SignalryError(
             f"the study at {folder.path} began with other items than {parts.dataset.source} has "
             "now, so its split would differ; put them back, or start a new study"

@@ -26,7 +26,6 @@ from signalry.games.player import Player, Turn
 from signalry.learning.callbacks import State, own_callbacks
 from signalry.records.trial import ROLES, SIMULATED_PLAYER, Trial
 from signalry.store import TrialStore
-from signalry.worlds.dataset import digest
 
 _PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
 
@@ -41,14 +40,21 @@ class Rounds:
         if config.seed_from == "simulated" and config.partner == "simulated":
             self._partner, self._reserved = simulated_partners(dataset, game)
         elif config.seed_from == "simulated":
-            self._partner = self._reserved = open_player("partner", config.partner, dataset, game)
+            self._partner = self._reserved = open_player(
+                "partner", config.partner, config, dataset, game
+            )
             self._play(self._partner, self._partner, self._deal(1))
         self._real_seed = seed_trials(parts) if config.seed_games else []
+        self._partner_trials: list[Trial] = []
         warn_of_unused_backbone(config, dataset)
 
-    def facts(self) -> dict[str, Any]:
+    def begin(self) -> dict[str, Any]:
+        if self._config.seed_from == "simulated":
+            # Played now, so that a partner who fails leaves no folder behind.
+            with using_threads(self._config.threads):
+                self._partner_trials = self._partners_play()
         machine = self._parts.machine.facts(self._config.threads)
-        return machine | {"items": digest(self._parts.dataset.names)}
+        return machine | {"items": self._parts.dataset.content_hash()}
 
     def complete(self) -> None:
         folder, config = self._folder, self._config
@@ -62,7 +68,7 @@ class Rounds:
         ):
             if config.seed_from == "simulated":
                 if not store.has("partners"):
-                    store.add("partners", self._partners_play())
+                    store.add("partners", self._partner_trials or self._partners_play())
                 self._train(store, config.systems[0], 0)
             for done, (round, system) in enumerate(turns, 1):
                 batch = f"{system}, round {round}"

@@ -31,6 +31,10 @@ _ACCURACIES: dict[str, tuple[Role, str]] = {
     "held_out_comprehension": ("listener", "held out"),
     "held_out_generation": ("speaker", "held out"),
 }
+_NOT_FRESH = {
+    "fresh_comprehension": None,
+    "undefined": {"fresh_comprehension": "this partner keeps no descriptions out of play"},
+}
 
 
 def rates(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Any]:
@@ -68,6 +72,9 @@ def summarise(
             found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
             accuracy = rates({name: successes(trials) for name, trials in found.items()})
             pictures = [_by_picture(name, found[name]) for name in ("comprehension", "generation")]
+            if config.partner != "simulated":
+                accuracy["intervals"].pop("fresh_comprehension", None)
+                accuracy = merge(accuracy, _NOT_FRESH)
             if system == CONTROL:  # its earlier round is the full system's first
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
                 said_before[system] = vocabulary(message_text(trial.message) for trial in first)

@@ -4,8 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -83,7 +84,7 @@ def make_plan(
     kind: type[RunConfig | StudyConfig] = RunConfig if grid.command == "train" else StudyConfig
     cells: dict[Path, SweepCell] = {}
     idle: Counter[tuple[str, str]] = Counter()
-    hash_of = cache(source_hash)
+    hash_of = cache(partial(source_hash, state=True))
     for point in grid.points():
         written = {key: _plain(value) for key, value in point.items()}
         source = f"{path}, at {described(written):.200}" if point else str(path)
@@ -103,6 +104,11 @@ def make_plan(
         cell = SweepCell(_folder(out / "runs", config, hash_of), config, settings, planned)
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")
+    if any(map(_has_description_concepts, cells.values())):
+        warn(
+            f"some runs in {out} are from a release that took the column `description` for an "
+            "attribute, and new runs do not; move them away, or rename the column"
+        )
     for (key, reason), count in idle.items():
         if key in varied or count == len(cells):  # a shared setting may be for some runs only
             warn_idle(key, reason)
@@ -140,6 +146,13 @@ def _folder(
         )
         return unhashed
     return runs / f"{stem}-{_digest(config, code)}"
+
+
+def _has_description_concepts(cell: SweepCell) -> bool:
+    with suppress(SignalryError):  # the run has not begun, or the table will report its damage
+        manifest = cell.folder.manifest()
+        return "descriptions" not in manifest and "description=" in str(manifest.get("held_out"))
+    return False
 
 
 def _slug(name: str) -> str:

@@ -28,6 +28,7 @@ _STUDY_MEASURES = (
     "new_words",
     "snd",
 )
+_BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games of sets
 
 
 def stored_measures(plan: Plan) -> Sequence[str]:
@@ -84,6 +85,7 @@ def _observe(
         for system, results in StudyFolder(cell.path).results().systems.items():
             for row in results.rounds:
                 values = {name: getattr(row, name) for name in _STUDY_MEASURES}
+                values |= row.model_dump(include=_BY_PICTURE, exclude_none=True)
                 added = of_round(cell.path, system, row.round, metrics)
                 found[system, row.round] = Measured(
                     values | added.values, row.undefined | added.undefined
