@@ -174,11 +174,13 @@ def test_a_games_own_scoring_is_used_by_every_kind_of_play(tmp_path):
     with site_at(study.path) as site:
         site.seated().finish(well=False)
         people = site.games()
+        site.researcher("advance", {})  # in another process, which cannot import the game
+        site.follow(TINY_STUDY["rounds"] + 2)
     for trials in (signalry.play(run, run, trials=30), study.trials(purpose="play"), people):
         hits = [bool(set(t.picks) & set(t.listener_targets)) for t in trials]
         assert [t.outcome == "success" for t in trials] == hits
         assert {t.game for t in trials} == {"AnyTwo"}
-    assert any(t.outcome == "success" and t.accuracy < 1 for t in people)
+    assert any(t.outcome == "success" and t.accuracy < 1 for t in study.trials())
     assert "AnyTwo" in signalry.report([run, study], tmp_path / "report.html").read_text()
 
 

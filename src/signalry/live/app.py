@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 def create_app(
     served: ServedExperiment, token: str, clock: Callable[[], float] = time.time
 ) -> FastAPI:
-    sessions, training = Sessions(served, clock), TrainingProcess(served.path, served.environment)
+    sessions, training = Sessions(served, clock), TrainingProcess(served)
 
     async def follow_rounds() -> None:
         rounds = await asyncio.to_thread(served.store.rounds, sessions.models.round.number + 1)

@@ -8,16 +8,23 @@ import os
 import sys
 from contextlib import suppress
 from http import HTTPStatus
-from pathlib import Path
 
+from signalry.core import SignalryError
+from signalry.core.processes import import_paths, pack
 from signalry.live.guards import RequestError
+from signalry.live.opening import ServedExperiment
 
 _NICENESS = 10
+_PROGRAM = """
+import sys, signalry.cli.app, signalry.core.processes
+signalry.core.processes.unpack(sys.stdin.buffer.read())
+signalry.cli.app.main()
+"""
 
 
 class TrainingProcess:
-    def __init__(self, study: Path, environment: dict[str, str]) -> None:
-        self._study, self._environment = study.resolve(), environment
+    def __init__(self, served: ServedExperiment) -> None:
+        self._served, self._study = served, served.path.resolve()
         self._task: asyncio.Task[None] | None = None
         self.status = {"state": "idle", "note": ""}
 
@@ -34,21 +41,27 @@ class TrainingProcess:
 
     async def _run(self) -> None:
         try:
+            objects = pack(
+                self._served.study and [self._served.study.world, self._served.study.game]
+            )
             process = await asyncio.create_subprocess_exec(
                 # -P keeps files in the working folder from standing in for libraries.
-                *(sys.executable, "-P", "-m", "signalry", "advance", self._study),
-                stdin=asyncio.subprocess.DEVNULL,
+                *(sys.executable, "-P", "-c", _PROGRAM, "advance", self._study),
+                stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.PIPE,
-                env=os.environ | self._environment,
+                env=os.environ | self._served.environment | import_paths(),
             )
-        except OSError as error:
+        except (OSError, SignalryError) as error:
             self.status = {"state": "failed", "note": str(error)}
             return
         with suppress(AttributeError, OSError):  # Windows has no such call
             os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
         try:
+            assert process.stdin is not None
             assert process.stderr is not None
+            process.stdin.write(objects)
+            process.stdin.close()
             while output := await process.stderr.read(2**16):
                 if lines := output.decode(errors="replace").strip().splitlines():
                     self.status["note"] = lines[-1].removeprefix("signalry: ")

@@ -4,15 +4,13 @@ import traceback
 import warnings
 from concurrent.futures import Future
 from pathlib import Path
-from pickle import PicklingError
 from typing import Any, Protocol, Self
 
-import cloudpickle
 from filelock import FileLock
 from pydantic import BaseModel, model_validator
 
 from signalry.core import SignalryError
-from signalry.core.code import given
+from signalry.core.processes import pack, unpack
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test, train
@@ -35,14 +33,7 @@ class Job(BaseModel):
 
     @model_validator(mode="after")
     def _pack_objects(self) -> Self:
-        named = repr(self.settings)
-        own = {name: one for name, one in given.items() if repr(name) in named}
-        try:
-            self.objects = self.objects or cloudpickle.dumps(own).hex()
-        except (TypeError, PicklingError) as error:
-            raise SignalryError(
-                f"{', '.join(own)} cannot be sent to a worker ({error}); put it in a module"
-            ) from error
+        self.objects = self.objects or pack(self.settings).hex()
         return self
 
     @property
@@ -66,7 +57,7 @@ class Workers(Protocol):
 def attempt(job: Job) -> str | None:
     """Runs the job. Returns why it failed, or None if it succeeded."""
     try:
-        given.update(cloudpickle.loads(bytes.fromhex(job.objects)))
+        unpack(bytes.fromhex(job.objects))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no effect: ")  # planning already warned
             (_load if job.check_only else _carry_out)(job)

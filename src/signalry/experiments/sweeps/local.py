@@ -12,10 +12,10 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock
 
+from signalry.core.processes import import_paths
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 
 
@@ -77,9 +77,7 @@ class _Worker:
     """A process that takes one job after another. If it dies, the next job starts another."""
 
     def __init__(self, share: dict[str, str]) -> None:
-        # It finds the same packages as this process, among them a user's own worlds and agents.
-        paths = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
-        self._environment = os.environ | share | {"PYTHONPATH": paths}
+        self._environment = os.environ | share | import_paths()
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped = False
         self._lock = Lock()
