@@ -260,6 +260,11 @@ class Targetless(custom.Game):
         return self.lay_out(rng, items[:3], [])
 
 
+class Greedy(custom.Game):
+    def deal(self, items, rng):
+        return self.lay_out(rng, [items[0], items[500]], items[:1])
+
+
 @pytest.mark.parametrize(
     ("own", "cause"),
     [
@@ -268,6 +273,7 @@ class Targetless(custom.Game):
         (Careless, "draw all random numbers from self.rng"),
         (type("Mute", (custom.Player,), {}), "define speak, listen or both"),
         (Targetless(), "dealt the speaker 0 targets"),
+        (Greedy, "failed on the 240 held-out items of ShapeWorld"),
         (object(), "should derive from World, Game or Player"),
         ("test_own_code:Grid(sise=3)", "unexpected keyword argument 'sise'"),
         ("test_own_code:Grid(size=open('x'))", "plain values"),

@@ -150,6 +150,8 @@ def test_any_player_can_be_a_studys_partner(who, study, trained, tmp_path):
     name = {"class": "Literal", "study": "study:full", "run": "run"}[who]
     assert {trial.speaker for trial in heard} == {f"simulated partner, {name}"}
     assert taught.results.partners.success > 0.5
+    assert taught.results.partner_name == name
+    assert taught.results.rows[0][1].fresh_comprehension is None
     if who == "run":  # the model learns to say the run's symbols
         assert (
             "".join(t.message for t in taught.trials(role="speaker")).replace(" ", "").isdecimal()

@@ -42,7 +42,8 @@ def _show_simulated(results: StudyResults) -> None:
         played = (_with_interval(row, role) for role in _ROLES)
         held_out = f"{percent(row.held_out_comprehension)} / {percent(row.held_out_generation)}"
         table.add_row(name, str(row.round), *played, percent(row.fresh_comprehension), held_out)
-    show_table(f"Accuracy in % (95% interval) on {results.world}, with a simulated partner", table)
+    partner = "a simulated partner" + f" ({results.partner_name})" * bool(results.partner_name)
+    show_table(f"Accuracy in % (95% interval) on {results.world}, with {partner}", table)
     _explain_sets(results)
     unseen = "concepts and items" if results.many_picks else "items"
     print(

@@ -10,7 +10,11 @@ from PIL.Image import Image
 
 from signalry.core import Location, SignalryError
 from signalry.core.code import find, is_own, named
+from signalry.core.random import numpy_stream
+from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.playing import play
+from signalry.experiments.studies.config import StudyConfig
+from signalry.games.boards import Deal
 from signalry.games.game import Game
 from signalry.games.player import Player
 from signalry.records.trial import Trial, Trials
@@ -19,7 +23,7 @@ from signalry.worlds.inputs import images
 from signalry.worlds.item import Item
 from signalry.worlds.world import World, create_world
 
-_TRIALS = 20
+_TRIALS, _DEALS = 20, 200
 
 
 class _Guesser(Player):
@@ -36,6 +40,9 @@ def check_own(own: Any, world: Any, data: Location | None, game: Any) -> None:
     if issubclass(kind, World):
         _check_world(name, data)
     elif issubclass(kind, Game):
+        _check_deals(
+            StudyConfig.resolve(None, {"game": name, "world": world or "shapeworld", "data": data})
+        )
         _check_repeatable(
             kind, lambda: play(_Guesser, _Guesser, world=world, data=data, game=own, trials=_TRIALS)
         )
@@ -63,6 +70,23 @@ def _check_repeatable(kind: type, playing: Callable[[], Trials]) -> None:
             f"{kind.__name__} played differently with the same seed, so a study could not be "
             f"repeated or resumed; draw all random numbers from {rng}"
         )
+
+
+def _check_deals(config: StudyConfig) -> None:
+    """Held-out items are few, so a game may run out of those alone."""
+    game, rng = create_game(config), numpy_stream()
+    dataset = open_dataset(config, game)
+    for held_out, side in enumerate(("training", "held-out")):
+        deal, count = (
+            game.dealer(dataset, held_out=bool(held_out)),
+            len(dataset.part(held_out=bool(held_out))),
+        )
+        try:
+            Deal.of(dataset, [deal(rng) for _ in range(_DEALS)])
+        except Exception as error:
+            raise SignalryError(
+                f"{game.title}.deal failed on the {count:,} {side} items of {dataset.source}: {error}"
+            ) from error
 
 
 def _check_world(name: str, data: Location | None) -> None:

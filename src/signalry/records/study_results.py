@@ -94,6 +94,8 @@ class StudyResults(BaseModel):
     agent: str
     partner: str
     """Who the systems played with: simulated, human, or "simulated, then human"."""
+    partner_name: str | None = None
+    """The player that the setting `partner` put in the simulated partner's place."""
     partners: PartnerResults
     """The simulated partners with each other."""
     people: PartnerResults | None = None

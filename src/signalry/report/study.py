@@ -38,7 +38,8 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
     """`results` must have one kind of partner. `name` is empty if the report has one study."""
     with_people = results.partner == HUMAN
     intervals = "95% bootstrap intervals over players" if with_people else _INTERVALS
-    partners = f"With {results.partner} partners."
+    who = f" ({results.partner_name})" if results.partner_name and not with_people else ""
+    partners = f"With {results.partner} partners{who}."
     about = (
         f"The {results.agent} agent learns from success and failure in {results.world}, round "
         f"after round, with {results.partner} partners. The full system couples comprehension and "

@@ -71,6 +71,7 @@ class Channel(nn.Module):
         self.settings = settings
         self.width = settings.vocabulary + 1
         self.length = settings.length
+        self._warned = False
 
     @property
     def withholds_end(self) -> bool:
@@ -133,7 +134,8 @@ class Channel(nn.Module):
         if isinstance(message, str):
             parts = [int(w) if w.isdecimal() and len(w) < 9 else w for w in words(message)]
         symbols = [s for s in parts if isinstance(s, int) and END < s < self.width][: self.length]
-        if len(symbols) < len(parts):
+        if len(symbols) < len(parts) and not self._warned:
+            self._warned = True
             warn(
                 f"the student hears at most {self.length} symbols, each a number from 1 to "
                 f"{self.width - 1}; the rest of what the speaker says is dropped"

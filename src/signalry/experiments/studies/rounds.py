@@ -85,7 +85,10 @@ class Rounds:
                     if state.stopped:
                         break
             results = summarise(folder, self._parts, store, state.done)
-            folder.write_results(results.model_copy(update={"logged": logged}))
+            results.logged = logged
+            if config.seed_from == "simulated" and config.partner != "simulated":
+                results.partner_name = self._partner.title
+            folder.write_results(results)
 
     def _call_back(self, state: State, store: TrialStore) -> dict[str, float]:
         """Returns what was logged. A resumed study calls back for its earlier rounds again."""
