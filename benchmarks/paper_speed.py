@@ -33,13 +33,15 @@ class PlainEncoder(nn.Module):
 
 def plain_step(config):
     parts = build_run(config)
-    pair, game, device = parts.pair, parts.game, parts.machine.device
+    pair, game, device = parts.agent.pair, parts.game, parts.agent.machine.device
     pair.teacher.encoder, pair.student.encoder = PlainEncoder(), PlainEncoder()
     optimiser = torch.optim.Adam(pair.to(device).parameters(), config.training.learning_rate)
     rng = stream(device, "baseline")
-    supply = parts.world.supply("train", single_objects=False)
-    deal = game.deal(supply, range(config.training.batch), rng)
-    speaker, listener = (whole_images(side.boards) for side in (deal.speaker, deal.listener))
+    batches = game.batches(parts.dataset, "train", parts.agent.spec)
+    deal = batches.deal(range(config.training.batch), rng)
+    speaker, listener = (
+        whole_images(side.boards.sampled) for side in (deal.speaker, deal.listener)
+    )
 
     def step(_):
         optimiser.zero_grad()
@@ -53,16 +55,16 @@ def plain_step(config):
     return step
 
 
-def whole_images(boards):
-    small = boards.pictures
+def whole_images(inputs):
+    small = inputs.pictures
     pictures = type(small)(small.whole().contiguous(), small.corners * 0, small.canvas)
-    return type(boards)(pictures, boards.index)
+    return type(inputs)(pictures, inputs.index)
 
 
 def recipe_step(config):
     parts = build_run(config)
-    print(f"{parts.machine}, {torch.get_num_threads()} threads")
-    return parts.learner(config).step
+    print(f"{parts.agent.machine}, {torch.get_num_threads()} threads")
+    return parts.learner().step
 
 
 def games_per_second(step, steps, config):

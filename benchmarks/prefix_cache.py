@@ -36,7 +36,7 @@ def with_prefix(model, board):
     return torch.cat([heard.flatten(), spoken.flatten()])
 
 
-def separately(family, model, board):
+def separately(family, model, board, requests):
     network, prompts = family.network, family.prompts
     shared = family.embed_board([family.shared_features(item) for item in board])
 
@@ -52,7 +52,7 @@ def separately(family, model, board):
         heard = last_log_probabilities(prompts.listener(UTTERANCE), 1)[0, prompts.labels]
         spoken = [
             last_log_probabilities(request + said, len(expected)).gather(1, expected).sum()
-            for request in prompts.speaker
+            for request in requests
         ]
     return torch.cat([heard.log_softmax(-1), torch.stack(spoken)])
 
@@ -77,13 +77,14 @@ def main():
         weight.add_(0.01 * torch.randn(weight.shape, generator=rng).to(weight.device))
 
     board = [str(item) for item in range(PLACES)]
+    requests = [family.prompts.speaker([place]) for place in range(PLACES)]
     with_prefix(model, board)  # warms up, and caches the image features
     print(f"{machine}, {torch.get_num_threads()} threads, {model.tokens(UTTERANCE)} tokens said")
     ratios = []
     for _ in range(arguments.repeats):
         board = [*board[1:], board[0]]
         found, fast = timed(with_prefix, model, board)
-        expected, slow = timed(separately, family, model, board)
+        expected, slow = timed(separately, family, model, board, requests)
         ratios.append(slow / fast)
         print(
             f"cached prefix {fast:.2f} s, separate passes {slow:.2f} s, "

@@ -46,30 +46,37 @@ def accuracies(seed):
     """For the teacher and then the student: each test game's accuracy. And the games' concepts."""
     settings = {"seed": seed, "split_seed": seed, "device": "cpu", "agents": PROTOTYPES}
     parts = build_run(RunConfig.resolve(None, settings))
-    pair, game, channel = parts.pair, parts.game, parts.pair.teacher.channel
-    formulas = torch.tensor([spelt(formula) for formula in FORMULAS])
+    agent, game = parts.agent, parts.game
+    pair, channel, device = agent.pair, agent.channel, agent.machine.device
+    formulas = {formula.name: spelt(formula) for formula in FORMULAS}
+
+    def true_messages(deal):
+        return [formulas[concept.name] for concept in deal.concepts()]
+
     optimiser = torch.optim.Adam(pair.parameters(), 7e-3)
     falling = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, STEPS)
-    supply = parts.world.supply("train", single_objects=False, pool=6)
-    rng = stream(parts.machine.device, seed, "formulas")
+    batches = game.batches(parts.dataset, "train", agent.spec, pool=6)
+    rng = stream(device, seed, "formulas")
     for _ in range(STEPS):
-        deal = game.deal(supply, range(BATCH), rng)
-        told = channel.carry(formulas[deal.concepts])
-        fit = pair.teacher.log_probability(deal.speaker.boards, deal.speaker.targets, told, rng)
-        scores = pair.student.listen(deal.listener.boards, told, rng)
+        deal = batches.deal(range(BATCH), rng)
+        told = channel.carry(true_messages(deal), device)
+        speaker, listener = (side.boards.sampled for side in (deal.speaker, deal.listener))
+        fit = pair.teacher.log_probability(speaker, deal.speaker.targets, told, rng)
+        scores = pair.student.listen(listener, told, rng)
         optimiser.zero_grad()
         (game.loss(scores, deal.listener.targets) - fit).mean().backward()
         optimiser.step()
         falling.step()
-    evaluator, rows, concepts = parts.evaluator("test", seed), [], []
-    for played in evaluator.play(range(TEST_GAMES), listen=True):
+    evaluator, rows, concepts = parts.evaluator(), [], []
+    for played in evaluator.play(range(TEST_GAMES)):
         side = played.deal.listener
+        said = [[*one.message, *[0] * channel.length][: channel.length] for one in played.said]
         picks = (
-            read(played.messages.vectors.argmax(2), side.items),
-            evaluator.hear(side.boards, formulas[played.deal.concepts]),
+            read(torch.tensor(said), side.boards.numbers),
+            evaluator.listen(side.boards, true_messages(played.deal)),
         )
         rows.append(torch.stack([game.accuracy(own, side.targets) for own in picks]))
-        concepts += [parts.world.concepts[number] for number in played.deal.concepts]
+        concepts += played.deal.concepts()
     return 100 * torch.cat(rows, 1).numpy(), concepts
 
 
