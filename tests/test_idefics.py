@@ -1,6 +1,6 @@
-import csv
+"""The vision-language agent, on tiny random models."""
+
 import gc
-import io
 import json
 import shutil
 import sys
@@ -11,19 +11,23 @@ import huggingface_hub
 import numpy as np
 import peft
 import pytest
-import resvg_py
 import safetensors.torch
 import torch
 import transformers
 from PIL import Image
 
 from signalry.agents.language import idefics
+from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.idefics_files import IMAGE_PROCESSORS
 from signalry.agents.language.idefics_prompts import MAX_TOKENS
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
 from signalry.core import SignalryError
 from signalry.core.device import Machine
+from signalry.games.boards import as_places, as_sets
+from signalry.learning.examples import Example, Examples
+from signalry.learning.feedback import fit
+from signalry.learning.settings import FeedbackSettings
 from support import CPU, rng
 from tiny_idefics import AROUND, END, IMAGE_TOKENS, SPECIAL, save_tiny
 
@@ -48,8 +52,9 @@ def one_folder(tmp_path_factory):
     return save_tiny("idefics3", tmp_path_factory.mktemp("model"))
 
 
-def family_of(folder, image=noise, machine=MACHINE, **lora):
-    return IdeficsFamily(str(folder), image, LoraSettings(rank=2, alpha=3, **lora), machine)
+def family_of(folder, image=noise, machine=MACHINE, *, many_picks=False, **lora):
+    settings = LoraSettings(**{"rank": 2, "alpha": 3} | lora)
+    return IdeficsFamily(str(folder), image, settings, machine, many_picks=many_picks)
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +105,18 @@ class Plain:
         digits = self.tokenizer.convert_tokens_to_ids([str(n) for n in range(len(board))])
         return logp[-1, digits].log_softmax(-1)
 
+    def judging(self, board, utterance):
+        """Each place's log-odds of 1 against 0, from a pass that ends where it is asked about."""
+        text = f"Description: {utterance}\nAnswer 1 for each image that fits the description, "
+        text += f"or else 0.{END}\nAssistant:"
+        no, yes = self.tokenizer.convert_tokens_to_ids(["0", "1"])
+        odds = []
+        for place in range(len(board)):
+            text += f"\nImage {place}: "
+            _, logp = self.next_tokens(board, text)
+            odds.append(logp[-1, yes] - logp[-1, no])
+        return torch.stack(odds)
+
     def request(self, target):
         return f"Describe image {target} in a few words.{END}\nAssistant:"
 
@@ -126,6 +143,38 @@ def test_cached_prefix_equals_separate_passes(folder, family, places, monkeypatc
         torch.testing.assert_close(heard[row, k], expected, atol=1e-4, rtol=0)
         expected = plain.speaking(boards[row], int(targets[row, k]), said[row][k])
         torch.testing.assert_close(spoken[row, k], expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("places", [2, 10])
+@torch.no_grad()
+def test_judging_every_place_at_once_equals_separate_passes(folder, places, monkeypatch):
+    monkeypatch.setattr(idefics, "BRANCHES_AT_ONCE", 2)
+    model = disturb(family_of(folder, many_picks=True).fresh(0, []))
+    plain = Plain(folder, model)
+    board, said = [str(number) for number in range(places)], ["a dog", "x", "tall tree"]
+    expected = torch.stack([plain.judging(board, utterance) for utterance in said])
+    torch.testing.assert_close(model.listening([board], [said])[0], expected, atol=1e-4, rtol=0)
+
+
+def test_it_learns_a_few_sets_in_both_roles(one_folder):
+    model = family_of(one_folder, many_picks=True, rank=8, alpha=16, vision=False, dropout=0).fresh(
+        0, []
+    )
+    meanings = {"x": [0, 1], "y": [2]}
+    boards, texts, places = [BOARD] * 2, list(meanings), list(meanings.values())
+    examples = [Example(tuple(BOARD), tuple(own), text) for text, own in meanings.items()]
+    agent = LanguageAgent(model, SamplingSettings(candidates=1, top_k=1, max_tokens=4))
+
+    def played():
+        said = agent.describe(boards, as_sets(places, 3), rng())
+        return [one.message for one in said], as_places(agent.scores(boards, texts, rng()) > 0)
+
+    before = played()
+    settings = FeedbackSettings(epochs=1, least_updates=60, batch=2, learning_rate=0.01)
+    fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
+    said, picks = played()
+    assert said == texts != before[0]
+    assert picks == places != before[1]
 
 
 @pytest.mark.parametrize("vision", [False, True])
@@ -297,10 +346,11 @@ def test_bfloat16_learns_in_float32(folder, family):
     assert {weight.grad.dtype for weight in model.weights().values()} == {torch.float32}
 
 
+@pytest.mark.parametrize("many_picks", [False, True])
 @pytest.mark.parametrize("places", [1, 11])
-def test_refuses_boards_that_digits_cannot_label(one_folder, places):
-    with pytest.raises(SignalryError, match=f"2 to 10 images, not {places}"):
-        scores(family_of(one_folder).fresh(0, []), ["a"] * places)
+def test_refuses_boards_that_digits_cannot_label(one_folder, places, many_picks):
+    with pytest.raises(SignalryError, match=f"2 to 10 images, not {places}; lower board"):
+        scores(family_of(one_folder, many_picks=many_picks).fresh(0, []), ["a"] * places)
 
 
 def another_architecture(folder):
@@ -355,60 +405,3 @@ def test_a_missing_extra_is_named(one_folder, library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(SignalryError, match=rf"needs {library}.*\[pretrained\]"):
         family_of(one_folder)
-
-
-def tangram(real_data, item):
-    svg = (real_data / "kilogram" / "tangrams-svg" / f"{item}.svg").read_text()
-    svg = svg.replace("lightgray", "black")
-    png = resvg_py.svg_to_bytes(svg_string=svg, width=224, height=224, background="white")
-    return Image.open(io.BytesIO(png)).convert("RGB")
-
-
-def first_mentions(real_data):
-    """People's first descriptions of a tangram: (board, target, text)."""
-
-    def table(name):
-        text = (real_data / "tangram-games" / f"{name}.csv").read_text(encoding="utf-8")
-        return csv.DictReader(io.StringIO(text))
-
-    said = {row["trial_id"]: row["text"] for row in table("messages") if row["role"] == "describer"}
-    for row in table("trials"):
-        if row["rep_num"] == "1" and row["trial_id"] in said:
-            yield row["option_set"].split(";"), row["target"], said[row["trial_id"]]
-
-
-def test_smolvlm_speaks_listens_and_learns_from_real_trials(real_data):
-    trials = first_mentions(real_data)
-    (_, left, about_left), (_, right, about_right) = next(trials), next(trials)
-    boards, said = [[left, right]], [[about_left, about_right]]
-    targets = torch.tensor([[0, 1]])
-    lora = LoraSettings(vision=False)
-    model = IdeficsFamily(
-        "HuggingFaceTB/SmolVLM-256M-Instruct", lambda item: tangram(real_data, item), lora, MACHINE
-    ).fresh(0, [])
-
-    def losses():
-        listening = model.listening(boards, said)[0].diagonal().mean()
-        return -torch.stack([listening, model.speaking(boards, ONE[targets], said).mean()])
-
-    with torch.no_grad():
-        before = losses()
-        english, scrambled = model.speaking(
-            boards, ONE[targets * 0], [["a black shape", "shape a black"]]
-        )[0]
-    assert english > scrambled
-    settings = SamplingSettings(candidates=4, max_tokens=10)
-    (candidates,) = model.sample(boards, FIRST[0], settings, rng())
-    assert {"a", "the", "black"} & set(" ".join(candidates).split())
-
-    torch.manual_seed(0)
-    optimiser = torch.optim.AdamW(model.weights().values(), 1e-3)
-    model.train()
-    for _ in range(2):
-        optimiser.zero_grad()
-        losses().sum().backward()
-        optimiser.step()
-    model.train(False)
-    with torch.no_grad():
-        after = losses()
-    assert (after < before).all()
