@@ -8,8 +8,12 @@ import torch
 from signalry.core import flatten, merge
 from signalry.core.random import stream
 from signalry.learning.end_to_end import Learner
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.inputs.sources import InputSpec
+from signalry.worlds.shapeworld.world import ShapeWorld
 
 CPU = torch.device("cpu")
+CANVAS = InputSpec(64)  # how encoders take ShapeWorld
 TINY = {
     "steps": 6,
     "device": "cpu",
@@ -42,6 +46,17 @@ TINY_STUDY = {
 
 def rng(seed=0):
     return stream(CPU, seed)
+
+
+def shape_dataset(seed=0, data=None, *, single_objects=False):
+    return ShapeWorld(data).open_dataset(Split(seed, single_objects))
+
+
+def training_sides(parts, games):
+    """The teacher's inputs and targets, and the student's, in a batch of a run's games."""
+    spec = parts.agent.spec
+    deal = parts.game.batches(parts.dataset, "train", spec, pool=2).deal(range(games), rng())
+    return [(side.boards.inputs(spec), side.targets) for side in (deal.speaker, deal.listener)]
 
 
 def as_flags(settings):

@@ -9,10 +9,9 @@ from signalry.analysis import acre
 from signalry.analysis.acre import hold_out, rebuild
 from signalry.records.acre import read_acre
 from signalry.worlds.concepts.scheme import Concept
-from signalry.worlds.shapeworld.world import ShapeWorld
-from support import CPU, TINY, rng
+from support import TINY, rng, shape_dataset
 
-CONCEPTS = ShapeWorld(0, CPU).concepts
+CONCEPTS = shape_dataset().concepts
 
 
 @pytest.fixture(autouse=True)

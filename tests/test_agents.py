@@ -14,7 +14,7 @@ from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.shapeworld.renderer import Renderer
-from support import CPU, rng
+from support import CPU, rng, training_sides
 
 
 def sure_of(symbols, width=15):
@@ -69,14 +69,12 @@ def test_glance_sees_the_same_in_a_patch_and_in_the_whole_image():
 
 def test_pooled_products_equal_copying_each_board(monkeypatch):
     parts = build_run(RunConfig.resolve(None, {"device": "cpu"}))
-    supply = parts.world.supply("train", single_objects=False, pool=2)
-    deal = parts.game.deal(supply, range(8), rng())
+    pair, (speaker, (boards, _)) = parts.agent.pair, training_sides(parts, 8)
     results = []
     for pooled in (True, False):
         monkeypatch.setattr(matching, "_is_pooled", lambda _, pooled=pooled: pooled)
-        side, teacher = deal.speaker, parts.pair.teacher
-        messages, own, _ = teacher(side.boards, side.targets, teacher.channel, rng())
-        results.append((own, parts.pair.student.listen(deal.listener.boards, messages, rng())))
+        messages, own, _ = pair.teacher(*speaker, pair.teacher.channel, rng())
+        results.append((own, pair.student.listen(boards, messages, rng())))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
@@ -85,7 +83,7 @@ def test_the_paper_recipe_has_the_authors_size(teacher_loss, millions):
     config = RunConfig.resolve(
         None, {"recipe": "paper", "training": {"teacher_loss": teacher_loss}}
     )
-    weights = sum(weight.numel() for weight in build_run(config).pair.parameters())
+    weights = sum(weight.numel() for weight in build_run(config).agent.pair.parameters())
     assert round(weights / 1e6, 1) == millions
 
 

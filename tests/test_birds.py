@@ -17,6 +17,9 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.metrics import topsim
 from signalry.worlds.batches import Size
 from signalry.worlds.birds import download as birds_download
+from signalry.worlds.birds import world as birds
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.inputs.sources import InputSpec
 from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds
 from support import CPU, as_flags, rng
 
@@ -57,21 +60,22 @@ def asked(archive, monkeypatch):
 
 
 def opened(data, set_size=2):
-    return open_birds(data, set_size=set_size, split_seed=0)
+    dataset = birds.Birds(data).open_dataset(Split(size=set_size))
+    dataset.fingerprints()  # as a run does, which splits the classes
+    return dataset
 
 
-def dealt(stock, scheme, stage, games=600, size=4):
+def dealt(dataset, stage, games=600, size=4):
     """Each game's species, and the names of its targets and of its distractors."""
-    dealer = scheme.dealer(stage, CPU, hide_held_out=False)
-    concepts, *sides = dealer.draw(range(games), size, size, rng())
-    names = np.array(stock.names)
-    return [scheme.concepts[n].name for n in concepts], *(names[side] for side in sides)
+    concepts, *sides = dataset._scheme.sampler(stage, CPU).draw(range(games), size, size, rng())
+    names = np.array(dataset.names)
+    return [dataset.concepts[n].name for n in concepts], *(names[side] for side in sides)
 
 
 def test_each_stage_has_its_own_species_and_training_never_meets_a_tested_image(cub):
     used = {}
     for stage, own in {"train": set(), "validation": {101, 150}, "test": {151, 200}}.items():
-        species, targets, distractors = dealt(*opened(cub), stage)
+        species, targets, distractors = dealt(opened(cub), stage)
         assert {int(name[:3]) for name in species} == {1, 2, 100} | own
         for name, wanted, others in zip(species, targets, distractors, strict=True):
             assert len({*wanted, *others}) == 8
@@ -84,13 +88,13 @@ def test_each_stage_has_its_own_species_and_training_never_meets_a_tested_image(
 
 
 def test_only_training_games_are_blended_and_both_boards_share_their_new_species(cub):
-    stock, scheme = opened(cub)
-    species = torch.tensor([SPECIES.index(int(name[:3])) for name in stock.names])
+    dataset = opened(cub)
+    species = torch.tensor([SPECIES.index(int(name[:3])) for name in dataset.names])
     vectors = torch.eye(len(SPECIES))[species]
-    world = ItemWorld(stock, scheme, vectors, CPU, augment=True)
+    dataset.vectors = vectors.numpy()
     for stage in ("train", "validation", "test"):
-        supply = world.supply(stage, single_objects=False)
-        _, boards = supply.draw(range(50), [Size(2, 2)] * 2, rng())
+        sampler = dataset.sampler(stage, InputSpec(None, augment=True))
+        _, boards = sampler.draw(range(50), [Size(2, 2)] * 2, rng())
         for one in boards:
             assert torch.equal(one.pictures, vectors[one.items]) == (stage != "train")
         middle = vectors[boards[0].items].mean(0)
@@ -99,7 +103,7 @@ def test_only_training_games_are_blended_and_both_boards_share_their_new_species
 
 
 def test_a_species_images_are_drawn_equally_often(cub):
-    _, *sides = dealt(*opened(cub), "test", games=24_000)
+    _, *sides = dealt(opened(cub), "test", games=24_000)
     for side in sides:
         counts = Counter(item for item in side[:, 0] if item.startswith("001"))
         assert len(counts) == 10
@@ -114,7 +118,7 @@ def test_distances_follow_their_definitions(cub):
         ours, theirs = (range(20 * label, 20 * label + 14) for label in (first, second))
         return max(min(hamming(a, b) for b in theirs) for a in ours)
 
-    distances = opened(cub)[1].distances()
+    distances = opened(cub).distances()
     for (row, a), (column, b) in product(list(enumerate(SPECIES))[3:], repeat=2):
         assert distances["edit"][row, column] == hamming(a, b)
         assert distances["hausdorff"][row, column] == max(one_way(a, b), one_way(b, a))
@@ -123,9 +127,9 @@ def test_distances_follow_their_definitions(cub):
 def test_hausdorff_is_undefined_without_every_images_attributes(copy):
     path = copy / birds.IMAGE_ATTRIBUTES
     path.write_text("".join(path.read_text().splitlines(keepends=True)[7:]))
-    assert "lacks attributes of 2 of the 98 images" in opened(copy)[1].distances()["hausdorff"]
+    assert "lacks attributes of 2 of the 98 images" in opened(copy).distances()["hausdorff"]
     path.unlink()
-    assert "has no attributes/image_attribute" in opened(copy)[1].distances()["hausdorff"]
+    assert "has no attributes/image_attribute" in opened(copy).distances()["hausdorff"]
 
 
 def test_the_ref_games_topsim_is_also_over_each_targets_own_attributes(copy, tmp_path):
@@ -146,10 +150,10 @@ def test_the_ref_games_topsim_is_also_over_each_targets_own_attributes(copy, tmp
 
 
 def test_the_real_subset_and_the_real_attribute_rows_are_read(real_data):
-    stock, scheme = opened(real_data / "birds", set_size=5)
-    assert (len(stock.names), len(scheme.concepts)) == (7456, 127)
-    assert sum(concept.seen for concept in scheme.concepts) == 85
-    assert ("has_bill_shape::hooked_seabird",) * 2 in scheme.concepts[0].features
+    dataset = opened(real_data / "birds", set_size=5)
+    assert (len(dataset.names), len(dataset.concepts)) == (7456, 127)
+    assert sum(concept.seen for concept in dataset.concepts) == 85
+    assert ("has_bill_shape::hooked_seabird",) * 2 in dataset.concepts[0].features
     sample = real_data / "birds/image_attribute_labels.sample.txt"
     assert birds.image_attributes(sample, [1995, 1993], 312)[1, :3].tolist() == [0, 1, 0]
 
@@ -221,8 +225,8 @@ def test_a_failed_fetch_leaves_nothing(asked, archive, cli, cache, spoil, cause)
 
 def test_an_archive_and_either_folder_are_the_same_birds(cub, archive):
     first, *others = (opened(data) for data in (cub, cub / "CUB_200_2011", archive))
-    for stock, scheme in others:
-        assert (stock.names, scheme.concepts) == (first[0].names, first[1].concepts)
+    for dataset in others:
+        assert (dataset.names, dataset.concepts) == (first.names, first.concepts)
     whole = archive.read_bytes()
     for damaged in (whole[:2000], whole[:-8] + bytes(4) + whole[-4:]):  # the second: gzip's CRC
         archive.write_bytes(damaged)

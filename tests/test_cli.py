@@ -65,7 +65,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
     signalry.train(tmp_path / "ref", game="ref", seed=5, **TINY)
     status, _, errors = cli("demo", "--out", tmp_path, "--seed", 1, *as_flags(TINY))
     assert status == 2
-    assert "has seed = 5 and cannot resume with 1" in errors
+    assert "has seed = 5 and cannot go on with 1" in errors
     made = signalry.demo(tmp_path, overwrite=True, seed=2, **TINY)
     assert [part.config["seed"] for part in (*made.runs.values(), made.study)] == [2] * 4
 
@@ -75,7 +75,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
     [
         ("--set stepz=3", "did you mean 'steps'"),
         ("--set vocabulary=3", "did you mean 'channel.vocabulary'"),
-        ("--set chanel.kind=none", "did you mean 'channel'"),
+        ("--set chanel.kind=none", "did you mean 'channel.kind'"),
         ("--set channel=none", "channel is a table"),
         ("--set channel.temperature=nan", "channel.temperature = nan"),
         ("--set steps", "like steps=500"),
@@ -86,7 +86,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
         ("--set device=cuda:99", "no such GPU"),
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
-        ("--game chess", "'ref', 'setref' or 'concept'"),
+        ("--game chess", "'ref', 'setref', 'concept' or a class of your own"),
         ("--recipe slow", "'fast', 'best' or 'paper'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),

@@ -5,20 +5,24 @@ import pytest
 import torch
 
 from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
+from signalry.agents.language.compact_family import CompactFamily
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
+from signalry.games.boards import Boards
+from signalry.games.player import Turn
+from signalry.games.reference import ReferenceGame
 from signalry.learning.examples import Example, Examples
 from signalry.learning.feedback import fit
 from signalry.learning.settings import FeedbackSettings
-from support import rng
+from support import rng, shape_dataset
 
 BOARD = ("red circle 0", "blue square 0", "green triangle 0")
+SHAPES = shape_dataset(single_objects=True)
 ONE = torch.eye(3).bool()  # each place as a set
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["one", "many"])
 def family(request):
-    return CompactFamily(Gallery(0), spelling_vectors, CompactSettings(), many_picks=request.param)
+    return CompactFamily(SHAPES, CompactSettings(), many_picks=request.param)
 
 
 @pytest.mark.parametrize(
@@ -26,8 +30,10 @@ def family(request):
 )
 def test_any_utterance_gets_a_sensible_answer(family, text):
     agent = LanguageAgent(family.fresh(0, ["red"]), SamplingSettings(), listening_lambda=0.5)
-    scores = agent.listen([BOARD], [text], rng())
-    [(_, chance)] = picked(scores, many=agent.model.many_picks)
+    boards = Boards(SHAPES, torch.tensor([[SHAPES.numbers[name] for name in BOARD]]))
+    turn = Turn(ReferenceGame(2, agent.model.many_picks), rng())
+    [chance] = agent.listen_batch(boards, [text], turn).log_probabilities
+    scores = agent.scores([BOARD], [text], rng())
     assert 1 / 8 - 1e-4 < exp(chance) <= 1
     assert agent.model.many_picks or scores.exp().sum().item() == pytest.approx(1, abs=1e-4)
 
@@ -70,6 +76,6 @@ def test_it_learns_to_say_new_words_and_understands_their_variants(family):
     settings = FeedbackSettings(epochs=1, least_updates=60, batch=3, learning_rate=0.01)
     fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
     agent = LanguageAgent(model, SamplingSettings())
-    assert [u.text for u in agent.speak([BOARD] * 3, ONE, rng())] == names
+    assert [said.message for said in agent.describe([BOARD] * 3, ONE, rng())] == names
     plurals = [f"{name}s" for name in names]
-    assert agent.listen([BOARD] * 3, plurals, rng()).argmax(1).tolist() == [0, 1, 2]
+    assert agent.scores([BOARD] * 3, plurals, rng()).argmax(1).tolist() == [0, 1, 2]

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,14 +10,18 @@ import torch
 import signalry
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
+from signalry.agents.partners.logical import LogicalPartner
 from signalry.core import merge
+from signalry.experiments.build import create_game
 from signalry.experiments.studies import rounds
+from signalry.experiments.studies.build import build_study
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import fit_version
-from signalry.games.boards import as_sets
+from signalry.games.boards import as_places, as_sets
+from signalry.games.sets import SetGame
 from signalry.learning.examples import examples_from
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_out
-from support import TINY_STUDY, contents, rng
+from support import TINY_STUDY, contents, rng, shape_dataset
 
 TINY = TINY_STUDY | {"game": "concept", "split_seed": 100}
 EVERY_KIND = [f"{colour} {shape} 0" for colour, shape in KINDS]
@@ -25,7 +30,7 @@ EXTENSIONS = {tuple(formula.extension): formula.name for formula in FORMULAS}
 
 @pytest.fixture(scope="module")
 def gallery():
-    return ConceptGallery(100)
+    return shape_dataset(100)
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +40,16 @@ def study(tmp_path_factory):
 
 def meant(gallery, texts):
     """The concept that the simulated partner takes each text for."""
-    scores = LogicalListener(gallery.meaning).listen([EVERY_KIND] * len(texts), texts, rng())
+    scores = LogicalPartner(gallery).scores([EVERY_KIND] * len(texts), texts, rng())
     return [EXTENSIONS.get(tuple(row)) for row in (scores > 0).tolist()]
 
 
 @pytest.mark.parametrize("unseen", [False, True])
 @pytest.mark.parametrize(("game", "pictures"), [("setref", 20), ("concept", 40)])
 def test_targets_are_the_items_that_the_concept_holds(gallery, game, pictures, unseen):
-    dealt = deal_concepts(gallery, game, 10, 400, np.random.default_rng(0), held_out=unseen)
+    config = StudyConfig.resolve(None, {"game": game, "set_size": 10})
+    deal, draws = create_game(config).dealer(gallery, held_out=unseen), np.random.default_rng(0)
+    dealt = [deal(draws) for _ in range(400)]
     for one in dealt:
         holds = dict(zip(KINDS, FORMULAS[NUMBERS[one.concept]].extension, strict=True))
         for board, targets in (
@@ -59,17 +66,18 @@ def test_targets_are_the_items_that_the_concept_holds(gallery, game, pictures, u
 
 @pytest.mark.parametrize("reserved", [False, True])
 def test_the_partner_words_every_concept_in_several_ways_that_mean_it(gallery, reserved):
-    speaker = LogicalSpeaker(lambda board, _: board[0], reserved=reserved)
+    told = SimpleNamespace(likeliest_concept=lambda board, _: board[0])
+    speaker = LogicalPartner(told, reserved=reserved)
     names = [formula.name for formula in FORMULAS for _ in range(10)]
-    said = speaker.speak([[name] for name in names], torch.ones(len(names), 1).bool(), rng())
-    texts = [utterance.text for utterance in said]
+    said = speaker.describe([[name] for name in names], torch.ones(len(names), 1).bool(), rng())
+    texts = [utterance.message for utterance in said]
     assert meant(gallery, texts) == names
     assert len(set(texts)) > 0.7 * len(texts)
 
 
 def test_the_partner_hears_only_two_features_and_picks_nothing_for_nonsense(gallery):
     assert meant(gallery, ["Navy or RED or green", "not a dot!"]) == ["red or blue", "not circle"]
-    scores = LogicalListener(gallery.meaning).listen([EVERY_KIND] * 2, ["", "not or"], rng())
+    scores = LogicalPartner(gallery).scores([EVERY_KIND] * 2, ["", "not or"], rng())
     assert (scores < 0).all()
 
 
@@ -105,11 +113,10 @@ def test_a_model_learns_the_same_whatever_the_truth_of_its_failures(study):
 
     def learned(trials):
         validation = study.trials(purpose="validation")
-        _, model = fit_version(family, config, "full", trials, validation, first=False)
+        _, model = fit_version(parts, "full", trials, validation, first=False)
         return torch.cat([weight.flatten() for weight in model.weights().values()])
 
-    config = StudyConfig.resolve(None, TINY)
-    family = cast_for(config).family
+    parts = build_study(StudyConfig.resolve(None, TINY))
     trials = study.trials(purpose="seed") + study.trials(system="full", purpose="play")
     examples = examples_from(trials, sharing=True)
     assert all(any(e.failed_at for e in role) for role in (examples.listening, examples.speaking))
@@ -135,7 +142,7 @@ class Doubter:
 )
 def test_the_speaker_chooses_among_the_sets_that_the_search_reaches(weight, sets, picks):
     agent = LanguageAgent(Doubter(), SamplingSettings(sets=sets), listening_lambda=weight)
-    assert picked(agent.listen([list("abc")], ["x"], rng()), many=True)[0][0] == picks
+    assert as_places(SetGame().picks(agent.scores([list("abc")], ["x"], rng()))) == [picks]
 
 
 def test_the_joint_speaker_is_judged_on_its_whole_set():
@@ -193,8 +200,7 @@ def test_the_smallest_and_largest_sets_can_be_played(tmp_path, size):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ("--game concept --world tangrams", "needs world = 'shapeworld'"),
-        ("--game setref --agent some/model", "plays only ref"),
+        ("--game setref --agent ./absent --set set_size=6", "2 to 10 images, not 12"),
         ("--game concept --set set_size=11", "set_size = 11"),
     ],
 )

@@ -7,19 +7,18 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.games.game import Game
+from signalry.games.sets import SetGame
 from signalry.worlds.batches import Size
 from signalry.worlds.shapeworld.concepts import FORMULAS, held_out
 from signalry.worlds.shapeworld.files import read_games
-from signalry.worlds.shapeworld.world import ShapeWorld
-from support import CPU, TINY, rng
+from support import CANVAS, TINY, rng, shape_dataset
 
 
 @pytest.fixture(scope="module")
 def arrays():
     """120 games in the authors' layout, with four targets and four distractors each."""
-    supply = ShapeWorld(7, CPU).supply("test", single_objects=False)
-    concepts, (examples,) = supply.draw(range(120), [Size(4, 4)], rng())
+    sampler = shape_dataset(7).sampler("test", CANVAS)
+    concepts, (examples,) = sampler.draw(range(120), [Size(4, 4)], rng())
     images = (255 * examples.pictures.whole()).round().byte().reshape(120, 8, 3, 64, 64)
     return {
         "imgs": np.ascontiguousarray(images.numpy()),
@@ -53,14 +52,14 @@ def test_npz_and_hdf5_give_back_the_same_games(tmp_path, arrays):
 
 
 def test_training_on_files_leaves_out_held_out_concepts(folder, arrays):
-    supply = ShapeWorld(0, CPU, folder).supply("train", single_objects=False)
-    deal = Game("concept", 2, 2).deal(supply, range(2000), rng())
+    batches = SetGame("concept", 2, 2).batches(shape_dataset(0, folder), "train", CANVAS)
+    deal = batches.deal(range(2000), rng())
     in_file = {lang.decode() for lang in arrays["langs"]}
     assert in_file & held_out(0)
-    assert {FORMULAS[number].name for number in deal.concepts} == in_file - held_out(0)
-    together = torch.cat([deal.speaker.items, deal.listener.items], 1)
+    assert {concept.name for concept in deal.concepts()} == in_file - held_out(0)
+    together = torch.cat([deal.speaker.boards.numbers, deal.listener.boards.numbers], 1)
     assert (together.sort(1).values % 8 == torch.arange(8)).all()
-    assert torch.equal(deal.listener.targets, deal.listener.items % 8 < 4)
+    assert torch.equal(deal.listener.targets, deal.listener.boards.numbers % 8 < 4)
 
 
 def test_each_test_game_is_played_once_under_the_runs_split(tmp_path, folder):

@@ -136,7 +136,7 @@ def test_a_nan_loss_is_reported():
 )
 def test_the_joint_listener_mixes_both_roles(weight, expected):
     model = Table(heard=((0.6, 0.4),) * 2, said=((0.1, 0.9), (0.9, 0.1)))
-    scores = LanguageAgent(model, SamplingSettings(), listening_lambda=weight).listen(
+    scores = LanguageAgent(model, SamplingSettings(), listening_lambda=weight).scores(
         [BOARD], ["X"], rng()
     )
     assert scores[0, 0].exp().item() == pytest.approx(expected)
@@ -146,7 +146,7 @@ def test_the_joint_listener_mixes_both_roles(weight, expected):
 def test_the_joint_speaker_reranks_but_logs_its_own_probability(weight, text, chance):
     model = Table(heard=((0.5, 0.5), (0.9, 0.1)), said=((0.8, 0.2),) * 2)
     agent = LanguageAgent(model, SamplingSettings(), speaking_lambda=weight)
-    assert agent.speak([BOARD], torch.tensor([[True, False]]), rng()) == [
+    assert agent.describe([BOARD], torch.tensor([[True, False]]), rng()) == [
         (text, pytest.approx(log(chance)))
     ]
 

@@ -3,34 +3,32 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signalry.games.game import Game
-from signalry.worlds.shapeworld.concepts import FORMULAS
-from signalry.worlds.shapeworld.world import ShapeWorld
-from support import CPU, rng
+from signalry.games.reference import ReferenceGame
+from signalry.games.sets import SetGame
+from signalry.worlds.shapeworld.concepts import FORMULAS, NUMBERS
+from support import CANVAS, rng, shape_dataset
 
-SUPPLIES = {
-    (single, pool): ShapeWorld(0, CPU).supply("train", single_objects=single, pool=pool)
-    for single in (False, True)
-    for pool in (0, 3)
-}
+DATASETS = {single: shape_dataset(single_objects=single) for single in (False, True)}
 
 
 def deal(game, pool=0, games=4, seed=0):
-    return game.deal(SUPPLIES[game.single_objects, pool], range(games), rng(seed))
+    batches = game.batches(DATASETS[game.single_objects], "train", CANVAS, pool=pool)
+    return batches.deal(range(games), rng(seed))
 
 
 def images(side, game, targets):
-    pictures, index = side.boards.pictures, side.boards.index[game][side.targets[game] == targets]
+    inputs = side.boards.inputs(CANVAS)
+    pictures, index = inputs.pictures, inputs.index[game][side.targets[game] == targets]
     return [(pictures.patches[i].numpy().tobytes(), *pictures.corners[i].tolist()) for i in index]
 
 
 @given(st.integers(1, 12), st.floats(0, 1), st.sampled_from([0, 3]), st.integers(0, 99))
 def test_boards_follow_the_concept_and_share_only_what_they_should(size, share, pool, seed):
     new = round(size * share)
-    dealt = deal(Game("concept", size, new), pool, seed=seed)
-    for game, concept in enumerate(dealt.concepts):
+    dealt = deal(SetGame("concept", size, size, new / size), pool, seed=seed)
+    for game, concept in enumerate(dealt.concepts()):
         for side in (dealt.speaker, dealt.listener):
-            truth = FORMULAS[concept].extension[side.items[game].numpy()]
+            truth = FORMULAS[NUMBERS[concept.name]].extension[side.boards.numbers[game].numpy()]
             assert side.targets[game].tolist() == truth.tolist()
         for targets in (True, False):
             told = images(dealt.speaker, game, targets)
@@ -41,7 +39,7 @@ def test_boards_follow_the_concept_and_share_only_what_they_should(size, share, 
 
 @pytest.mark.parametrize(("forced", "copies"), [(False, 5), (True, 1)])
 def test_the_ref_game_has_one_target_image(forced, copies):
-    dealt = deal(Game("ref", 5, forced_choice=forced))
+    dealt = deal(ReferenceGame(5, many_picks=not forced))
     for game in range(4):
         targets = images(dealt.listener, game, True)
         assert (len(targets), len(set(targets))) == (copies, 1)
@@ -50,7 +48,7 @@ def test_the_ref_game_has_one_target_image(forced, copies):
 
 
 def test_always_choosing_the_first_place_scores_chance():
-    game = Game("ref", 4, forced_choice=True)
+    game = ReferenceGame(4)
     targets = deal(game, pool=3, games=3000).listener.targets
     accuracy = game.accuracy(game.picks(torch.zeros(3000, 5)), targets).mean()
     assert accuracy == pytest.approx(1 / 5, abs=0.03)
@@ -59,7 +57,7 @@ def test_always_choosing_the_first_place_scores_chance():
 def test_scoring_is_per_image_unless_choice_is_forced():
     scores = torch.tensor([[2.0, 1, -1, -1]])
     targets = torch.tensor([[False, True, False, False]])
-    free, forced = Game("setref", 2), Game("ref", 3, forced_choice=True)
+    free, forced = SetGame("setref", 2, 2, 0), ReferenceGame(3)
     assert free.accuracy(free.picks(scores), targets).item() == 0.75
     assert forced.accuracy(forced.picks(scores), targets).item() == 0
     assert forced.loss(scores, targets).item() == pytest.approx(-scores.softmax(1)[0, 1].log())

@@ -16,8 +16,7 @@ QUICK = {
 
 
 def learner_for(settings):
-    config = RunConfig.resolve(None, settings)
-    return build_run(config).learner(config)
+    return build_run(RunConfig.resolve(None, settings)).learner()
 
 
 def test_agents_learn_both_colour_and_shape(trained):

@@ -6,6 +6,7 @@ import pytest
 
 from signalry.analysis.lexicon import Feature, lexicon
 from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.build import load_run
 
 
 def test_strengths_are_the_best_plain_correlations():
@@ -46,10 +47,15 @@ def test_a_trained_language_has_a_symbol_for_each_colour(cli, trained):
 
 def test_the_student_hears_a_typed_message_as_it_hears_the_teacher(trained):
     folder = RunFolder(trained.path)
-    evaluator = open_evaluator(folder, "best", folder.config())
-    played = next(evaluator.play(range(64)))
-    heard = evaluator.hear(played.deal.listener.boards, played.messages.vectors.argmax(-1))
-    assert heard.equal(played.picks)
+    evaluator = load_run(folder, folder.config()).evaluator()
+    played, agent = next(evaluator.play(range(64))), evaluator.agent
+    typed = [" ".join(map(str, said.message)) for said in played.said]
+    assert evaluator.listen(played.deal.listener.boards, typed).equal(played.picks.places)
+
+    deal, turn = next(evaluator.deals(range(64)))
+    sent = agent.pair.speak(deal.speaker.boards.inputs(agent.spec), deal.speaker.targets, turn.rng)
+    scores = agent.pair.listen(deal.listener.boards.inputs(agent.spec), sent, turn.rng)
+    assert turn.game.picks(scores).equal(played.picks.places)
 
 
 def test_the_teachers_word_for_a_colour_makes_the_student_pick_it(cli, trained):

@@ -17,6 +17,8 @@ from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.probing import run_examples
 from signalry.live.run_host import RunHost
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.folder import Folder
 from signalry.worlds.inputs.backbone import Backbone
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
 from support import TINY, as_flags, contents, stopped_at_step_3
@@ -90,8 +92,8 @@ def test_a_run_plays_other_games_and_shows_its_boards(settings, tmp_path, cli):
     trial = json.loads((tmp_path / "games.jsonl").read_text().splitlines()[0])
     assert sorted(trial["speaker_board"]) == sorted(trial["listener_board"])
     (example,) = run_examples(RunFolder(run.path), 1)
-    assert example.listener_images.shape == (3, 144, 144, 3)
-    assert len({image.tobytes() for image in example.listener_images}) > 1
+    assert np.shape(example.listener_pictures) == (3, 144, 144, 3)
+    assert len({image.tobytes() for image in example.listener_pictures}) > 1
     status, out, _ = cli("lexicon", run.path, "--message", "1 2")
     assert (status, "Picked most" in out) == (0, True)
     host = RunHost(RunFolder(run.path))
@@ -120,31 +122,31 @@ def test_the_papers_recipe_trains_a_backbone_for_each_agent(worlds, tmp_path):
 
 
 def test_images_encoded_once_under_test_are_encoded_anew_after_training(worlds):
-    config = RunConfig.resolve(None, worlds["finetuned"])
-    parts = build_run(config)
-    evaluator, student = parts.evaluator("test", 0), parts.pair.student
+    parts = build_run(RunConfig.resolve(None, worlds["finetuned"]))
+    evaluator, student = parts.evaluator(), parts.agent.pair.student
     for step in range(2):
-        stills = next(evaluator.play(range(3))).deal.listener.boards.pictures
+        stills = next(evaluator.play(range(3))).deal.listener.boards.sampled.pictures
         plain = student.encoder(stills.read(stills.numbers.tolist()))
         torch.testing.assert_close(student.see(stills).float(), plain, atol=0.02, rtol=0.02)
         for _ in range(5):
-            parts.learner(config).step(step)
+            parts.learner().step(step)
 
 
 def test_clutter_and_the_spelling_of_extensions_change_no_class(tmp_path):
     folder = write_folder(tmp_path / "images")
-    before = open_folder(folder, set_size=2, split_seed=0)
+
+    def opened(seed):
+        dataset = Folder(folder).open_dataset(Split(seed, size=2))
+        return [name.lower() for name in dataset.names], dataset.fingerprints()["concepts"]
+
+    before = opened(0)
     (folder / "class 0/0.png").rename(folder / "class 0/0.PNG")
     write_images(folder / ".ipynb_checkpoints", 1, 0)
     write_images(folder / "__MACOSX", 1, 0)
     for name in (".DS_Store", "notes.txt", "class 1/._0.png", "class 1/Thumbs.db"):
         (folder / name).write_text("clutter")
-    stock, scheme = open_folder(folder, set_size=2, split_seed=0)
-    assert ([name.lower() for name in stock.names], scheme.split) == (
-        before[0].names,
-        before[1].split,
-    )
-    assert scheme.split != open_folder(folder, set_size=2, split_seed=1)[1].split
+    assert opened(0) == before
+    assert opened(1)[1] != before[1]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Populations, turnover, noise, costs and coupling between emergent agents."""
+"""Populations, replacement, noise, costs and coupling between emergent agents."""
 
 import copy
 from collections import Counter
@@ -16,8 +16,8 @@ from signalry.core import merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.experiments.runs.config import RunConfig
-from signalry.games.boards import Side
-from support import TINY, contents, rng, stopped_at_step_3
+from signalry.learning import listening
+from support import CPU, TINY, contents, rng, stopped_at_step_3, training_sides
 
 EVERYTHING = {
     "agents": {"teachers": 2, "students": 3},
@@ -27,14 +27,8 @@ EVERYTHING = {
 
 
 def built(**settings):
-    config = RunConfig.resolve(None, merge(TINY, settings))
-    parts = build_run(config)
-    return parts, parts.learner(config)
-
-
-def dealt(parts, games):
-    supply = parts.world.supply("train", single_objects=False, pool=2)
-    return parts.game.deal(supply, range(games), rng())
+    parts = build_run(RunConfig.resolve(None, merge(TINY, settings)))
+    return parts, parts.learner()
 
 
 def learning(agents):
@@ -63,7 +57,7 @@ def test_every_teacher_meets_every_student():
         learner.step(number)
         [teacher], [student] = (
             [seat for seat, learned in enumerate(learning(agents)) if learned]
-            for agents in (parts.pair.teachers, parts.pair.students)
+            for agents in (parts.agent.pair.teachers, parts.agent.pair.students)
         )
         met.append((teacher, student))
     assert sorted(met) == list(product(range(2), range(3)))
@@ -75,10 +69,12 @@ def test_an_agent_is_replaced_when_it_is_due_and_its_partner_is_not(role):
     parts, learner = built(training=slow)
     replaced = []
     for number in range(5):
-        before = copy.deepcopy(parts.pair)
+        before = copy.deepcopy(parts.agent.pair)
         learner.step(number)
         for name in ("student", "teacher"):
-            if (weights(getattr(parts.pair, name)) - weights(getattr(before, name))).norm() > 1:
+            if (
+                weights(getattr(parts.agent.pair, name)) - weights(getattr(before, name))
+            ).norm() > 1:
                 replaced.append((name, number))
     assert replaced == [(role, 2), (role, 4)]
 
@@ -89,18 +85,18 @@ def test_a_new_teacher_learns_the_old_ones_language(trained):
         changes = {"training": {"new_teacher_every": 1, "imitation_steps": lesson}}
         renewing = RunConfig.resolve(None, changes, config)
         parts = build_run(renewing)
-        load_checkpoint(trained.path / "best.safetensors", config, parts.pair)
-        side = dealt(parts, 200).speaker
-        said = parts.pair.eval().speak(side.boards, side.targets, rng())
-        parts.learner(renewing).step(1)
-        teacher = parts.pair.eval().teacher
-        fits.append(teacher.log_probability(side.boards, side.targets, said, rng()).mean())
+        load_checkpoint(trained.path / "best.safetensors", config, parts.agent.pair)
+        side = training_sides(parts, 200)[0]
+        said = parts.agent.pair.eval().speak(*side, rng())
+        parts.learner().step(1)
+        teacher = parts.agent.pair.eval().teacher
+        fits.append(teacher.log_probability(*side, said, rng()).mean())
     assert fits[1] > fits[0] + 3
 
 
 def test_noise_replaces_its_share_of_real_symbols_and_no_end_mark():
     channel = Channel(ChannelSettings(noise=0.3))
-    heard = channel.garble(channel.carry(torch.tensor([[7, 7, 0, 0, 0]] * 5000)), rng())
+    heard = channel.garble(channel.carry([[7, 7]] * 5000, CPU), rng())
     symbols = Counter(symbol for message in heard.symbols() for symbol in message)
     assert set(symbols) == set(range(1, 15))
     assert symbols[7] / 10_000 == pytest.approx(0.7 + 0.3 / 14, abs=0.015)
@@ -113,29 +109,29 @@ def test_noise_replaces_its_share_of_real_symbols_and_no_end_mark():
 def test_a_dictated_message_is_as_likely_as_when_it_was_drawn(teacher, length_cost):
     agents = {"teacher": teacher, "embedding": 8}
     parts, _ = built(agents=agents, channel={"length_cost": length_cost})
-    side, speaker = dealt(parts, 50).speaker, parts.pair.eval().teacher
-    said = speaker.speak(side.boards, side.targets, rng())
+    side, speaker = training_sides(parts, 50)[0], parts.agent.pair.eval().teacher
+    said = speaker.speak(*side, rng())
     assert len(set(said.lengths.tolist())) > 1
-    dictated = speaker.log_probability(side.boards, side.targets, said, rng(1))
+    dictated = speaker.log_probability(*side, said, rng(1))
     torch.testing.assert_close(dictated, said.log_probability)
 
 
 def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
-    monkeypatch.setattr(hearing, "_MOST_SHARE", 1)
-    monkeypatch.setattr(hearing, "_ENTROPY_BONUS", 0)
+    monkeypatch.setattr(listening, "_MOST_SHARE", 1)
+    monkeypatch.setattr(listening, "_ENTROPY_BONUS", 0)
     parts, _ = built(channel={"length_cost": 0.1}, agents={"teacher": "parallel"})
-    deal, (teacher, student) = dealt(parts, 2), (parts.pair.eval().teacher, parts.pair.student)
+    teacher, student = parts.agent.pair.eval().teacher, parts.agent.pair.student
     torch.nn.init.normal_(student.reader.query.weight, generator=rng())
     speaker, listener = (
-        Side(side.boards.repeated(4000), side.targets.repeat(4000, 1), side.items)
-        for side in (deal.speaker, deal.listener)
+        (boards.repeated(4000), targets.repeat(4000, 1))
+        for boards, targets in training_sides(parts, 2)
     )
     with torch.no_grad():
-        ended = teacher.speak(speaker.boards, speaker.targets, rng())
-        drawn = hearing.hear(parts.game, student, listener, ended, rng())
+        ended = teacher.speak(*speaker, rng())
+        drawn = listening.listen(parts.game, student, *listener, ended, rng())
         teacher.channel.train()
-        whole = teacher.speak(speaker.boards, speaker.targets, rng(1))
-        weighed = hearing.listen_to_every_length(parts.game, student, listener, whole, 1, rng())
+        whole = teacher.speak(*speaker, rng(1))
+        weighed = listening.listen_to_every_length(parts.game, student, *listener, whole, 1, rng())
     assert (whole.lengths == 5).all()
     for lengths in (weighed.lengths, weighed.messages.lengths.float()):
         assert lengths.mean().item() == pytest.approx(drawn.lengths.float().mean().item(), abs=0.06)
@@ -155,14 +151,14 @@ def test_a_cost_lowers_what_it_charges_for(cost, size, measure):
         parts, learner = built(steps=80, channel={cost: charge}, training={"batch": 32})
         for number in range(80):
             learner.step(number)
-        side = dealt(parts, 200).speaker
-        figures.append(measure(parts.pair.eval().speak(side.boards, side.targets, rng())))
+        side = training_sides(parts, 200)[0]
+        figures.append(measure(parts.agent.pair.eval().speak(*side, rng())))
     assert figures[1] < 0.7 * figures[0]
 
 
 def test_coupled_agents_swap_roles_and_each_has_one_encoder():
     parts, learner = built(coupling={"system": "baseline"})
-    teachers, students = parts.pair.teachers, parts.pair.students
+    teachers, students = parts.agent.pair.teachers, parts.agent.pair.students
     assert teachers[0].encoder is students[1].encoder
     assert teachers[1].encoder is students[0].encoder is not teachers[0].encoder
     for number, turn in enumerate([[True, False], [False, True]]):
@@ -180,24 +176,24 @@ def test_only_games_that_were_won_teach_the_other_role(monkeypatch, won):
         lambda _, picks, __: torch.full((len(picks),), 0.95 + won / 20),
     )
     learner.step(0)
-    for part in (parts.pair.teachers[1].naming, parts.pair.students[1].reader.query):
+    for part in (parts.agent.pair.teachers[1].naming, parts.agent.pair.students[1].reader.query):
         assert bool(part.weight.grad.any()) == won
 
 
 def test_joint_inference_uses_the_other_role(trained):
     config = RunConfig.resolve(trained.path / "config.toml", {})
     parts = build_run(config)
-    load_checkpoint(trained.path / "best.safetensors", config, parts.pair.eval())
-    deal, teacher, student = dealt(parts, 400), parts.pair.teacher, parts.pair.student
-    speaker, listener = deal.speaker, deal.listener
+    load_checkpoint(trained.path / "best.safetensors", config, parts.agent.pair.eval())
+    teacher, student = parts.agent.pair.teacher, parts.agent.pair.student
+    speaker, (boards, targets) = training_sides(parts, 400)
 
     def joint(**settings):
         return JointAgent(teacher, student, CouplingSettings(system="full", **settings))
 
     def accuracy(speaks, listens):
-        said = speaks.speak(speaker.boards, speaker.targets, rng())
-        picks = parts.game.picks(listens.listen(listener.boards, said, rng()))
-        return parts.game.accuracy(picks, listener.targets).mean()
+        said = speaks.speak(*speaker, rng())
+        picks = parts.game.picks(listens.listen(boards, said, rng()))
+        return parts.game.accuracy(picks, targets).mean()
 
     plain = accuracy(teacher, student)
     assert accuracy(joint(), student) > plain
@@ -240,11 +236,11 @@ def test_only_agents_who_felt_the_whole_pressure_can_be_the_best(
     monkeypatch.setattr("signalry.experiments.runs.training.evaluate", ever_worse)
     run = signalry.train(tmp_path, **merge(TINY, settings, {"steps": 10}))
     config = RunConfig.resolve(run.path / "config.toml", {})
-    best = load_checkpoint(run.path / "best.safetensors", config, build_run(config).pair)
+    best = load_checkpoint(run.path / "best.safetensors", config, build_run(config).agent.pair)
     assert best.step == chosen
 
 
 def test_a_long_continuous_message_stays_small():
     parts, _ = built(channel={"kind": "continuous", "length": 64})
-    side = dealt(parts, 8).speaker
-    assert parts.pair.speak(side.boards, side.targets, rng()).vectors.abs().max() < 20
+    side = training_sides(parts, 8)[0]
+    assert parts.agent.pair.speak(*side, rng()).vectors.abs().max() < 20

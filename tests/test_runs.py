@@ -121,7 +121,7 @@ def test_nothing_is_overwritten_unasked(tmp_path, tiny):
     before = contents(tiny.path)
     with pytest.raises(SignalryError, match="already holds a run"):
         signalry.train(tiny.path, **TINY)
-    with pytest.raises(SignalryError, match="seed = 0 and cannot resume with 1"):
+    with pytest.raises(SignalryError, match="seed = 0 and cannot go on with 1"):
         signalry.train(tiny.path, resume=True, seed=1)
     with pytest.raises(SignalryError, match="not a folder"):
         signalry.train(tiny.path, overwrite=True, data=tmp_path / "absent")

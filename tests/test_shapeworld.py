@@ -19,8 +19,7 @@ from signalry.worlds.shapeworld.concepts import (
     held_out,
 )
 from signalry.worlds.shapeworld.renderer import Renderer
-from signalry.worlds.shapeworld.world import ShapeWorld
-from support import CPU, rng
+from support import CANVAS, CPU, rng, shape_dataset
 
 NUMBER = {formula.name: number for number, formula in enumerate(FORMULAS)}
 
@@ -95,9 +94,9 @@ def test_distances_between_concepts():
 
 @pytest.mark.parametrize("single", [False, True])
 def test_training_never_draws_a_held_out_concept(single):
-    world = ShapeWorld(3, CPU)
-    numbers, _ = world.supply("train", single_objects=single).draw(range(40_000), [], rng())
-    concepts = [world.concepts[number] for number in numbers.tolist()]
+    dataset = shape_dataset(3, single_objects=single)
+    numbers, _ = dataset.sampler("train", CANVAS).draw(range(40_000), [], rng())
+    concepts = [dataset.concepts[number] for number in numbers.tolist()]
     assert all(concept.seen for concept in concepts)
     assert len(set(concepts)) == (24 if single else 249)
     types = list(Counter(concept.type for concept in concepts).values())
@@ -106,16 +105,16 @@ def test_training_never_draws_a_held_out_concept(single):
 
 @pytest.mark.parametrize(("hide", "kinds"), [(False, 30), (True, 24)])
 def test_held_out_objects_can_be_kept_off_ref_boards(hide, kinds):
-    supply = ShapeWorld(3, CPU).supply("train", single_objects=True, hide_held_out=hide)
-    _, (examples,) = supply.draw(range(200), [Size(1, 10)], rng())
+    sampler = shape_dataset(3, single_objects=True).sampler("train", CANVAS, hide_held_out=hide)
+    _, (examples,) = sampler.draw(range(200), [Size(1, 10)], rng())
     assert len(examples.items.unique()) == kinds
 
 
 def test_tests_have_five_seen_to_one_unseen_and_no_image_twice():
-    world = ShapeWorld(0, CPU)
-    supply = world.supply("test", single_objects=False)
-    numbers, (examples,) = supply.draw(range(60), [Size(10, 10)], rng())
-    assert sum(world.concepts[number].seen for number in numbers) == 50
+    dataset = shape_dataset()
+    sampler = dataset.sampler("test", CANVAS)
+    numbers, (examples,) = sampler.draw(range(60), [Size(10, 10)], rng())
+    assert sum(dataset.concepts[number].seen for number in numbers) == 50
     assert len(torch.cat([examples.targets, examples.distractors]).unique()) == 1200
 
 

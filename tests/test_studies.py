@@ -9,7 +9,7 @@ from signalry.core import merge
 from signalry.experiments.studies import rounds
 from signalry.experiments.studies.config import StudyConfig
 from signalry.store import TrialStore
-from support import TINY_STUDY, as_flags, contents
+from support import TINY_STUDY, as_flags, contents, shape_dataset
 from tiny_idefics import save_tiny
 
 
@@ -59,7 +59,7 @@ def test_every_trial_is_stored_with_its_model_and_logged_probability(study):
 
 
 def test_held_out_items_are_on_held_out_boards_only(study):
-    held_out = Gallery(0).held_out
+    held_out = shape_dataset(single_objects=True).held_out
     for trial in study.trials():
         assert {name in held_out for name in trial.listener_board} == {trial.purpose == "held out"}
 
@@ -149,7 +149,7 @@ def test_learn_and_eval_print_the_same_json(cli, tmp_path):
     [
         ("--systems full,best", "'no-ds' or 'baseline'"),
         ("--systems full,full", "twice"),
-        ("--data somewhere", "world = 'tangrams'"),
+        ("--data somewhere", "not for ShapeWorld"),
         ("--world tangrams", "signalry fetch kilogram"),
         ("--set device=cuda", "runs on the CPU"),
         ("--set joint.listening=2", "joint.listening = 2"),

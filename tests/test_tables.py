@@ -7,8 +7,10 @@ import pytest
 from signalry.core import SignalryError
 from signalry.custom import Item
 from signalry.worlds.concepts import logic
+from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.shapeworld import concepts as shapeworld
 from signalry.worlds.table import read_items
+from signalry.worlds.world import dataset_of
 from stocks import write_images
 from support import CPU, rng
 
@@ -17,13 +19,13 @@ PLAIN = "name,size,legs,features\nant,small,6,0.5 1\ncow,big,4,-2 1e3\nfly,small
 
 
 def opened(items, ref=False):
-    return open_items(items, None, source="items", single_objects=ref, split_seed=0)
+    return dataset_of(items, None, Split(single_objects=ref), "items")
 
 
 def read(tmp_path, text):
     (tmp_path / "items.csv").write_bytes(text.encode())
-    stock, scheme = opened(read_items(tmp_path / "items.csv"))
-    return list(stock.names), stock.vectors.tolist(), scheme.concepts
+    dataset = opened(read_items(tmp_path / "items.csv"))
+    return list(dataset.names), dataset.vectors.tolist(), dataset.concepts
 
 
 def shapeworld_number(concept):
@@ -32,23 +34,23 @@ def shapeworld_number(concept):
 
 
 def test_shapeworlds_objects_as_a_table_give_its_concepts_and_distances():
-    scheme = opened(SHAPES)[1]
-    numbers = list(map(shapeworld_number, scheme.concepts))
+    dataset = opened(SHAPES)
+    numbers = list(map(shapeworld_number, dataset.concepts))
     assert sorted(numbers) == list(range(312))
-    rows = [row for row, concept in enumerate(scheme.concepts) if not concept.seen]
+    rows = [row for row, concept in enumerate(dataset.concepts) if not concept.seen]
     theirs = shapeworld.hausdorff_distances()[np.ix_(*[np.array(numbers)[rows]] * 2)]
     assert len(rows) == 63
-    assert np.array_equal(2 * scheme.distances()["hausdorff"][np.ix_(rows, rows)], theirs)
+    assert np.array_equal(2 * dataset.distances()["hausdorff"][np.ix_(rows, rows)], theirs)
 
 
 def test_boards_follow_the_concept_with_shapeworlds_hard_sampling():
-    stock, scheme = opened(SHAPES)
-    dealer = scheme.dealer("train", CPU, hide_held_out=False)
-    concepts, *sides = dealer.draw(range(40), 20_000, 20_000, rng())
-    kinds = np.array([shapeworld.KINDS.index(tuple(name.split())) for name in stock.names])
+    dataset = opened(SHAPES)
+    sampler = dataset._scheme.sampler("train", CPU)
+    concepts, *sides = sampler.draw(range(40), 20_000, 20_000, rng())
+    kinds = np.array([shapeworld.KINDS.index(tuple(name.split())) for name in dataset.names])
     for game, number in enumerate(concepts):
-        assert scheme.concepts[number].seen
-        formula = shapeworld.FORMULAS[shapeworld_number(scheme.concepts[number])]
+        assert dataset.concepts[number].seen
+        formula = shapeworld.FORMULAS[shapeworld_number(dataset.concepts[number])]
         for side, targets in zip(sides, (True, False), strict=True):
             shares = np.bincount(kinds[side[game]], minlength=30) / 20_000
             assert shares == pytest.approx(formula.kind_weights(targets=targets), abs=0.015)
@@ -57,12 +59,12 @@ def test_boards_follow_the_concept_with_shapeworlds_hard_sampling():
 
 def test_training_meets_no_tested_item_and_no_hidden_object():
     items = [Item(f"{one.name} {n}", one.attributes) for one in SHAPES for n in range(5)]
-    stock, scheme = opened(items, ref=True)
+    dataset = opened(items, ref=True)
     met = {}
     for stage in ("train", "test"):
-        dealer = scheme.dealer(stage, CPU, hide_held_out=stage == "train")
-        _, targets, distractors = dealer.draw(range(600), 1, 9, rng())
-        met[stage] = {stock.names[n] for side in (targets, distractors) for n in side.flatten()}
+        sampler = dataset._scheme.sampler(stage, CPU, hide_held_out=stage == "train")
+        _, targets, distractors = sampler.draw(range(600), 1, 9, rng())
+        met[stage] = {dataset.names[n] for side in (targets, distractors) for n in side.flatten()}
     assert (len(met["train"]), len(met["test"])) == (24 * 4, 30)
     assert not met["train"] & met["test"]
 
@@ -71,9 +73,9 @@ def test_of_too_many_compounds_a_fixed_sample_is_kept(monkeypatch):
     monkeypatch.setattr(logic, "MAX_COMPOUNDS", 50)
     rows = product("abc", repeat=4)
     items = [Item("".join(row), dict(zip("wxyz", row, strict=True))) for row in rows]
-    concepts = opened(items)[1].concepts
+    concepts = opened(items).concepts
     assert sum(len(concept.parts) == 2 for concept in concepts) == 50
-    assert concepts == opened(reversed(items))[1].concepts
+    assert concepts == opened(reversed(items)).concepts
 
 
 @pytest.mark.parametrize(
@@ -110,12 +112,10 @@ def test_a_users_own_concepts_may_rest_on_measurements():
         "light": lambda i: i.attributes["mass"] < 5,
         "heavy": lambda i: i.attributes["mass"] > 9,
     }
-    stock, scheme = open_items(items, tests, source="items", single_objects=False, split_seed=0)
-    concepts, targets, _ = scheme.dealer("test", CPU, hide_held_out=False).draw(
-        range(6), 9, 9, rng()
-    )
+    dataset = dataset_of(items, tests, Split(), "items")
+    concepts, targets, _ = dataset._scheme.sampler("test", CPU).draw(range(6), 9, 9, rng())
     for concept, own in zip(concepts, targets, strict=True):
-        assert all(tests[scheme.concepts[concept].name](items[int(stock.names[n])]) for n in own)
+        assert all(tests[dataset.concepts[concept].name](items[int(dataset.names[n])]) for n in own)
 
 
 @pytest.mark.parametrize("column", ["image", "Image Path", "filename"])
@@ -124,9 +124,9 @@ def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path, column
     assert read(tmp_path, "name,size\nant,small\ncow,big\n")[1] == [[0, 1], [1, 0]]
     write_images(tmp_path / "images", 2, 0)
     (tmp_path / "items.csv").write_text(f"{column},size\nimages\\0.png,small\nimages/1.png,big\n")
-    stock = opened(read_items(tmp_path / "items.csv"))[0]
-    assert stock.vectors is None
-    assert {path.relative_to(tmp_path) for path in stock.images} == {
+    dataset = opened(read_items(tmp_path / "items.csv"))
+    assert dataset.vectors is None
+    assert {path.relative_to(tmp_path) for path in dataset.image_sources} == {
         Path("images/0.png"),
         Path("images/1.png"),
     }

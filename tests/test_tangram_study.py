@@ -10,10 +10,12 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.agents.partners.recalling import divide
+from signalry.agents.partners.recalling import Recall, RecallingPartner, divide
 from signalry.experiments.studies import real_games
 from signalry.records.trial import Trial
+from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs import pretrained
+from signalry.worlds.tangrams import world
 from signalry.worlds.tangrams.kilogram import KiloGram
 from support import TINY_STUDY, rng
 
@@ -83,10 +85,10 @@ def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypat
 
 def test_boards_are_three_blocks_of_similar_tangrams(kilogram, monkeypatch):
     families = torch.arange(30) % 2
-    monkeypatch.setattr(catalogue, "cached", lambda *_: torch.eye(2)[families])
-    tangrams = catalogue.Tangrams(kilogram, 0)
+    monkeypatch.setattr(world, "cached", lambda *_: torch.eye(2)[families])
+    tangrams = world.TangramDataset(kilogram, Split(single_objects=True))
     for seed in range(20):
-        board = tangrams.board(np.random.default_rng(seed), held_out=False)
+        board = tangrams.board(np.random.default_rng(seed), 10, held_out=False)
         assert len(set(board) - tangrams.held_out) == 10
         kinds = [families[tangrams.names.index(name)].item() for name in board]
         assert len(set(kinds[:4])) == len(set(kinds[4:7])) == 1
@@ -105,11 +107,12 @@ def test_the_speaker_avoids_a_name_that_fits_a_rival():
         return torch.eye(3)[[["dog", "cat", "fox"].index(text) for text in texts]]
 
     memory = {"a": [["dog"], ["dog"], ["fox"], ["fox"]], "b": [["dog"]], "c": [["cat"]]}
+    partner = RecallingPartner(memory, Recall(memory, encode))
     targets = torch.tensor([[False, True]] * 300)
     for rival, share in (("b", 0.2), ("c", 0.5)):
-        said = RecallingSpeaker(memory, encode).speak([[rival, "a"]] * 300, targets, rng())
-        assert np.mean([u.text == "dog" for u in said]) == pytest.approx(share, abs=0.08)
-    scores = RecallingListener(memory, encode).listen([["a", "b", "c"]] * 2, ["Cat", "fox"], rng())
+        said = partner.describe([[rival, "a"]] * 300, targets, rng())
+        assert np.mean([u.message == "dog" for u in said]) == pytest.approx(share, abs=0.08)
+    scores = partner.scores([["a", "b", "c"]] * 2, ["Cat", "fox"], rng())
     assert scores.argmax(1).tolist() == [2, 0]
 
 
