@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import io
 import json
@@ -219,6 +220,7 @@ def test_fetched_birds_are_trained_on_and_analysed(asked, cli, cache, tmp_path):
 def test_a_failed_fetch_leaves_nothing(asked, archive, cli, cache, spoil, cause):
     spoil(archive)
     status, _, errors = cli("fetch", "birds")
+    gc.collect()  # a socket that was left open warns now, and not in some later test
     assert (status, cause in errors) == (2, True)
     assert [path.suffix for path in cache.iterdir()] == [".lock"]
 

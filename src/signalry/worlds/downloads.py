@@ -1,5 +1,6 @@
 """One file over HTTP, with its faults as messages."""
 
+from contextlib import ExitStack
 from typing import IO, Any
 
 from signalry.core import SignalryError, needing
@@ -14,7 +15,9 @@ def download(url: str, into: IO[bytes], **options: Any) -> None:
         from requests import RequestException
 
     try:
-        pooch.HTTPDownloader(timeout=TIMEOUT, **options)(url, into, None)
+        with ExitStack() as replies:  # pooch leaves a reply open unless it reads all of it
+            hooks = {"response": lambda reply, **_: replies.enter_context(reply)}
+            pooch.HTTPDownloader(timeout=TIMEOUT, hooks=hooks, **options)(url, into, None)
     except RequestException as error:
         reply = error.response
         cause = (
