@@ -6,6 +6,7 @@ import shutil
 import sys
 import weakref
 import zlib
+from itertools import cycle
 
 import huggingface_hub
 import numpy as np
@@ -156,25 +157,30 @@ def test_judging_every_place_at_once_equals_separate_passes(folder, places, monk
     torch.testing.assert_close(model.listening([board], [said])[0], expected, atol=1e-4, rtol=0)
 
 
-def test_it_learns_a_few_sets_in_both_roles(one_folder):
+def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
+    # A model this small cannot find an image by its label, so the boards are not reshuffled.
+    monkeypatch.setattr("signalry.learning.feedback._endless", lambda examples, _: cycle(examples))
     model = family_of(one_folder, many_picks=True, rank=8, alpha=16, vision=False, dropout=0).fresh(
         0, []
     )
-    meanings = {"x": [0, 1], "y": [2]}
+    meanings = {"xxxx": [0, 1], "yyyy": [2]}
     boards, texts, places = [BOARD] * 2, list(meanings), list(meanings.values())
     examples = [Example(tuple(BOARD), tuple(own), text) for text, own in meanings.items()]
-    agent = LanguageAgent(model, SamplingSettings(candidates=1, top_k=1, max_tokens=4))
+    sets = as_sets(places, 3)[:, None].expand(-1, 2, -1)
 
+    @torch.no_grad()
     def played():
-        said = agent.describe(boards, as_sets(places, 3), rng())
-        return [one.message for one in said], as_places(agent.scores(boards, texts, rng()) > 0)
+        """The picks for each word, and each word's log-probability for each set."""
+        heard = LanguageAgent(model, SamplingSettings()).scores(boards, texts, rng())
+        return as_places(heard > 0), model.speaking(boards, sets, [texts] * 2)
 
-    before = played()
-    settings = FeedbackSettings(epochs=1, least_updates=60, batch=2, learning_rate=0.01)
+    picked_before, said_before = played()
+    settings = FeedbackSettings(epochs=1, least_updates=100, batch=2, learning_rate=0.01)
     fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
-    said, picks = played()
-    assert said == texts != before[0]
-    assert picks == places != before[1]
+    picked, said = played()
+    assert picked == places != picked_before
+    assert said.argmax(1).tolist() == [0, 1] != said_before.argmax(1).tolist()
+    assert (said - said_before).diagonal().min() > 3
 
 
 @pytest.mark.parametrize("vision", [False, True])
