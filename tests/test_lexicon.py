@@ -3,6 +3,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
 from signalry.analysis.lexicon import Feature, lexicon
 from signalry.experiments.folders import RunFolder
@@ -45,6 +46,7 @@ def test_a_trained_language_has_a_symbol_for_each_colour(cli, trained):
     assert "not red" in cli("lexicon", trained.path)[1]
 
 
+@torch.no_grad()
 def test_the_student_hears_a_typed_message_as_it_hears_the_teacher(trained):
     folder = RunFolder(trained.path)
     evaluator = load_run(folder, folder.config()).evaluator()
