@@ -19,32 +19,35 @@ from signalry.worlds.tangrams import world
 from signalry.worlds.tangrams.kilogram import KiloGram
 from support import TINY_STUDY, rng
 
+BOARD = 4
 
-@pytest.fixture(scope="module")
-def kilogram(real_data, tmp_path_factory):
-    """Thirty tangrams, ten of them held out, and a cache of their own."""
-    folder = tmp_path_factory.mktemp("kilogram")
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path / "cache"))
+
+
+def part_of_kilogram(real_data, folder, count):
+    """A third of them are held out."""
     described = json.loads((real_data / "kilogram/full.json").read_text())
-    names = [name for name in described if len(described[name]["annotations"]) == 10][:30]
+    names = [name for name in described if len(described[name]["annotations"]) == 10][:count]
     (folder / "full.json").write_text(json.dumps({name: described[name] for name in names}))
-    (folder / "data_split.json").write_text(json.dumps({"heldout": names[:10]}))
+    (folder / "data_split.json").write_text(json.dumps({"heldout": names[: count // 3]}))
     (folder / "tangrams-svg").mkdir()
     for name in names:
         shutil.copy(real_data / f"kilogram/tangrams-svg/{name}.svg", folder / "tangrams-svg")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SIGNALRY_CACHE", str(folder / "cache"))
-        yield KiloGram(folder)
+    return KiloGram(folder)
 
 
 def people_playing(kilogram, count):
-    names = sorted(set(kilogram.names) - kilogram.held_out(0))
+    names = 2 * sorted(set(kilogram.names) - kilogram.held_out(0))
     return [
         Trial(
             speaker="person",
             listener="person",
-            speaker_board=names[n : n + 10],
+            speaker_board=names[n : n + BOARD],
             speaker_targets=[0],
-            listener_board=names[n : n + 10],
+            listener_board=names[n : n + BOARD],
             listener_targets=[0],
             message=kilogram.descriptions[names[n]][0].whole,
             picks=[0] if n else [],
@@ -55,12 +58,12 @@ def people_playing(kilogram, count):
     ]
 
 
-def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypatch):
+def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypatch):
+    kilogram = part_of_kilogram(real_data, tmp_path, 3 * BOARD)
     monkeypatch.setattr(real_games, "read_games", lambda _: people_playing(kilogram, 10))
     settings = TINY_STUDY | {"schedule": TINY_STUDY["schedule"] | {"seed_trials": 3}}
-    study = signalry.learn(
-        tmp_path, world="tangrams", data=kilogram.folder, seed_games="x", systems="full", **settings
-    )
+    settings |= {"world": "tangrams", "data": kilogram.folder, "board": BOARD, "rounds": 1}
+    study = signalry.learn(tmp_path / "study", seed_games="x", systems="full", **settings)
     assert [(t.speaker, t.repetition) for t in study.trials(purpose="seed")] == [("person", 1)] * 3
     with pytest.raises(SignalryError, match="test it on other games"):
         study.evaluate(games="x")
@@ -71,7 +74,7 @@ def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypat
     others[1] = replace(others[1], purpose="excluded")
     monkeypatch.setattr(real_games, "read_games", lambda _: others)
     results = study.evaluate(games="x")
-    assert results.partners.success > 0.3
+    assert results.partners.success > 1 / BOARD + 0.2
     games = results.systems["full"].human_games
     assert (games.timeouts, games.left_out) == (1, 1)
     assert (games.trials["first_mention"], games.trials["all"]) == (4, 8)
@@ -83,7 +86,17 @@ def test_a_study_with_real_encoders_and_real_games(kilogram, tmp_path, monkeypat
         study.evaluate(games="x")
 
 
-def test_boards_are_three_blocks_of_similar_tangrams(kilogram, monkeypatch):
+def test_tangrams_have_no_concepts_for_a_game_of_sets(cli, real_data, tmp_path):
+    data = part_of_kilogram(real_data, tmp_path, 30).folder
+    flags = "--game=concept", "--world=tangrams", "--data", data, "--out", tmp_path / "study"
+    status, _, errors = cli("learn", *flags)
+    assert (status, errors.count("\n")) == (2, 1)
+    assert "no concept can be made" in errors
+    assert not (tmp_path / "study").exists()
+
+
+def test_boards_are_three_blocks_of_similar_tangrams(real_data, tmp_path, monkeypatch):
+    kilogram = part_of_kilogram(real_data, tmp_path, 30)
     families = torch.arange(30) % 2
     monkeypatch.setattr(world, "cached", lambda *_: torch.eye(2)[families])
     tangrams = world.TangramDataset(kilogram, Split(single_objects=True))
@@ -116,8 +129,7 @@ def test_the_speaker_avoids_a_name_that_fits_a_rival():
     assert scores.argmax(1).tolist() == [2, 0]
 
 
-def test_the_cache_is_used_and_mends_itself(tmp_path, monkeypatch):
-    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path))
+def test_the_cache_is_used_and_mends_itself(tmp_path):
     values = map(torch.tensor, [[1], [2], [3]])
     assert [pretrained.cached(lambda: next(values), key).item() for key in "aab"] == [1, 1, 2]
     for path in tmp_path.rglob("*.safetensors"):
@@ -125,7 +137,6 @@ def test_the_cache_is_used_and_mends_itself(tmp_path, monkeypatch):
     assert pretrained.cached(lambda: next(values), "a").item() == 3
 
 
-def test_a_model_that_cannot_be_had_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path))
+def test_a_model_that_cannot_be_had_is_named(tmp_path):
     with pytest.raises(SignalryError, match="cannot load the model"):
         pretrained.TextEncoder(str(tmp_path), ["dog"])
