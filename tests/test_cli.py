@@ -8,6 +8,7 @@ import signalry
 from signalry import Run
 from signalry.experiments.runs.config import RunConfig
 from support import TINY, TINY_STUDY, as_flags, contents
+from sweeping import InThisProcess
 
 
 def test_help_does_not_load_torch():
@@ -49,19 +50,22 @@ def test_samples_are_the_games_that_eval_scores(cli, trained, tmp_path):
 def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY)
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"systems": "full"})
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
     assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
     assert "From 3 runs and 1 study" in (tmp_path / "report.html").read_text("utf-8")
     assert "with a simulated partner" in output
     before = contents(tmp_path / "ref")
+    monkeypatch.setattr("signalry.experiments.demo.LocalWorkers", InThisProcess)
     assert cli("demo", "--out", tmp_path)[1] == output
     assert contents(tmp_path / "ref") == before
 
 
 def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"rounds": 1})
+    study = TINY_STUDY | {"rounds": 1, "systems": "full"}
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", study)
+    monkeypatch.setattr("signalry.experiments.demo.LocalWorkers", InThisProcess)
     signalry.train(tmp_path / "ref", game="ref", seed=5, **TINY)
     status, _, errors = cli("demo", "--out", tmp_path, "--seed", 1, *as_flags(TINY))
     assert status == 2

@@ -11,6 +11,7 @@ from torch import nn
 
 import signalry
 from signalry import custom
+from signalry.analysis import acre
 from signalry.core import SignalryError, merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import build_run
@@ -61,7 +62,8 @@ def test_the_folder_example_learns(tmp_path, monkeypatch):
     assert "no attributes" in results.undefined["topsim.edit"]
 
 
-def test_the_table_example_learns_and_can_be_probed(tmp_path):
+def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
+    monkeypatch.setattr(acre, "_POOL", 32)
     sizes = FEW | {"messages": 3000}
     run = signalry.train(tmp_path / "run", config=EXAMPLES / "own_table.toml", evaluation=sizes)
     assert run.results.accuracy.unseen > 0.75
@@ -72,7 +74,9 @@ def test_the_table_example_learns_and_can_be_probed(tmp_path):
 
 
 def test_the_code_example_learns(tmp_path):
-    run = signalry.train(tmp_path / "run", config=EXAMPLES / "own_code.toml", evaluation=FEW)
+    run = signalry.train(
+        tmp_path / "run", config=EXAMPLES / "own_code.toml", steps=100, evaluation=FEW
+    )
     assert run.results.accuracy.unseen > 0.8
 
 
@@ -211,10 +215,10 @@ def test_an_own_encoder_gets_shapeworlds_whole_images(tmp_path):
     ("changes", "cause"),
     [
         ({"world": "no_such_module:World"}, "no module no_such_module; install"),
-        ({"world": "os:mkdir", "data": "made"}, "no subclass of signalry.custom.World"),
-        ({"world": "venv.__main__:main"}, "a class of your own"),
+        ({"world": "os:mkdir", "data": "made"}, "not a subclass of signalry.custom.World"),
+        ({"world": "venv.__main__:main"}, "not the name of a public module"),
         ({"world": "table"}, "needs data"),
-        ({"agents": {"encoder": "hues:Hues"}}, "no subclass of signalry.custom.Encoder"),
+        ({"agents": {"encoder": "hues:Hues"}}, "not a subclass of signalry.custom.Encoder"),
         ({"agents": {"encoder": "hues:MeanColour"}}, "image_size = 64"),
         ({"agents": {"teacher": f"{__name__}:Terse"}}, "sent 2 positions"),
         ({"agents": {"student": f"{__name__}:Vague"}}, r"scores of shape \(1, 20, 65\)"),

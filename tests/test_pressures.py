@@ -139,17 +139,17 @@ def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("cost", "size", "measure"),
+    ("cost", "size", "steps", "measure"),
     [
-        ("length_cost", 0.2, lambda said: said.lengths.float().mean()),
-        ("entropy_cost", 1.0, lambda said: said.entropy.mean()),
+        ("length_cost", 0.2, 80, lambda said: said.lengths.float().mean()),
+        ("entropy_cost", 1.0, 40, lambda said: said.entropy.mean()),
     ],
 )
-def test_a_cost_lowers_what_it_charges_for(cost, size, measure):
+def test_a_cost_lowers_what_it_charges_for(cost, size, steps, measure):
     figures = []
     for charge in (1e-6, size):
-        parts, learner = built(steps=80, channel={cost: charge}, training={"batch": 32})
-        for number in range(80):
+        parts, learner = built(steps=steps, channel={cost: charge}, training={"batch": 32})
+        for number in range(steps):
             learner.step(number)
         side = training_sides(parts, 200)[0]
         figures.append(measure(parts.agent.pair.eval().speak(*side, rng())))

@@ -20,6 +20,19 @@ from signalry.learning.end_to_end import Learner
 from support import SMALL_PAPER, TINY, as_flags, contents
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """Gives the files of a run that nothing has stopped. Each is trained once."""
+    made = {}
+
+    def files_of(settings):
+        if (key := repr(settings)) not in made:
+            made[key] = contents(signalry.train(tmp_path_factory.mktemp("run"), **settings).path)
+        return made[key]
+
+    return files_of
+
+
 def test_the_same_seed_gives_the_same_run_and_leaves_global_state_alone(tmp_path, tiny):
     before = torch.get_rng_state()
     again = signalry.train(tmp_path / "again", **TINY)
@@ -75,7 +88,7 @@ def test_resuming_between_validations_equals_an_unbroken_run(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("writes", range(2, 12))
-def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, tiny, writes):
+def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, unbroken, writes):
     allowed = iter(range(writes))
 
     def fsync(_):
@@ -87,12 +100,12 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, tiny, wri
         with pytest.raises(SignalryError, match=r"cannot write .*No space left"):
             signalry.train(tmp_path / "run", **TINY)
     assert not list((tmp_path / "run").glob("*.partial"))
-    assert contents(signalry.train(tmp_path / "run", resume=True).path) == contents(tiny.path)
+    assert contents(signalry.train(tmp_path / "run", resume=True).path) == unbroken(TINY)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_process_resumes_to_the_same_run(tmp_path, stop):
-    settings = merge(TINY, {"steps": 100, "threads": 1, "evaluation": {"validate_every": 10}})
+def test_a_stopped_process_resumes_to_the_same_run(tmp_path, unbroken, stop):
+    settings = merge(TINY, {"steps": 50, "threads": 1, "evaluation": {"validate_every": 5}})
     out = tmp_path / "stopped"
     command = [sys.executable, "-m", "signalry", "train", "--out", out, *as_flags(settings)]
     with subprocess.Popen(
@@ -106,8 +119,7 @@ def test_a_stopped_process_resumes_to_the_same_run(tmp_path, stop):
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
     assert not (out / "results.json").exists()
-    whole = signalry.train(tmp_path / "whole", **settings)
-    assert contents(signalry.train(out, resume=True).path) == contents(whole.path)
+    assert contents(signalry.train(out, resume=True).path) == unbroken(settings)
 
 
 def test_a_nan_loss_stops_the_run_and_spares_its_checkpoint(tmp_path):

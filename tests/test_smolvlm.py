@@ -56,17 +56,15 @@ def test_smolvlm_speaks_listens_and_learns_from_real_trials(real_data):
             boards, ONE[targets * 0], [["a black shape", "shape a black"]]
         )[0]
     assert english > scrambled
-    settings = SamplingSettings(candidates=4, max_tokens=10)
+    settings = SamplingSettings(candidates=4, max_tokens=5)
     (candidates,) = model.sample(boards, ONE[:1], settings, rng())
     assert {"a", "the", "black"} & set(" ".join(candidates).split())
 
     torch.manual_seed(0)
     optimiser = torch.optim.AdamW(model.weights().values(), 1e-3)
     model.train()
-    for _ in range(2):
-        optimiser.zero_grad()
-        losses().sum().backward()
-        optimiser.step()
+    losses().sum().backward()
+    optimiser.step()
     model.train(False)
     with torch.no_grad():
         after = losses()

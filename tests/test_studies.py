@@ -20,9 +20,8 @@ def study(tmp_path_factory):
 
 def test_a_system_improves_in_both_roles_from_feedback_alone(tmp_path):
     schedule = {"first_round": 400, "held_out_trials": 50, "probe_trials": 50, "growth": 0}
-    results = signalry.learn(
-        tmp_path, systems="full", rounds=3, seed=100, schedule=schedule
-    ).results
+    settings = {"systems": "full", "rounds": 3, "learning": {"epochs": 4}, "schedule": schedule}
+    results = signalry.learn(tmp_path, **settings, seed=100).results
     first, _, last = results.systems["full"].rounds
     (control,) = results.systems["control"].rounds
     for role in ("comprehension", "generation"):
