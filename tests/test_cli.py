@@ -8,6 +8,7 @@ import signalry
 from signalry import Run
 from signalry.experiments.runs.config import RunConfig
 from support import TINY, TINY_STUDY, as_flags, contents
+from sweeping import InThisProcess
 
 
 def test_help_does_not_load_torch():
@@ -49,23 +50,26 @@ def test_samples_are_the_games_that_eval_scores(cli, trained, tmp_path):
 def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY)
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"systems": "full"})
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
     assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
     assert "From 3 runs and 1 study" in (tmp_path / "report.html").read_text("utf-8")
     assert "with a simulated partner" in output
     before = contents(tmp_path / "ref")
+    monkeypatch.setattr("signalry.experiments.demo.LocalWorkers", InThisProcess)
     assert cli("demo", "--out", tmp_path)[1] == output
     assert contents(tmp_path / "ref") == before
 
 
 def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"rounds": 1})
+    study = TINY_STUDY | {"rounds": 1, "systems": "full"}
+    monkeypatch.setattr("signalry.experiments.demo.STUDY", study)
+    monkeypatch.setattr("signalry.experiments.demo.LocalWorkers", InThisProcess)
     signalry.train(tmp_path / "ref", game="ref", seed=5, **TINY)
     status, _, errors = cli("demo", "--out", tmp_path, "--seed", 1, *as_flags(TINY))
     assert status == 2
-    assert "has seed = 5 and cannot resume with 1" in errors
+    assert "has seed = 5 and cannot go on with 1" in errors
     made = signalry.demo(tmp_path, overwrite=True, seed=2, **TINY)
     assert [part.config["seed"] for part in (*made.runs.values(), made.study)] == [2] * 4
 
@@ -75,7 +79,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
     [
         ("--set stepz=3", "did you mean 'steps'"),
         ("--set vocabulary=3", "did you mean 'channel.vocabulary'"),
-        ("--set chanel.kind=none", "did you mean 'channel'"),
+        ("--set chanel.kind=none", "did you mean 'channel.kind'"),
         ("--set channel=none", "channel is a table"),
         ("--set channel.temperature=nan", "channel.temperature = nan"),
         ("--set steps", "like steps=500"),
@@ -86,7 +90,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
         ("--set device=cuda:99", "no such GPU"),
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
-        ("--game chess", "'ref', 'setref' or 'concept'"),
+        ("--game chess", "'ref', 'setref', 'concept' or a class of your own"),
         ("--recipe slow", "'fast', 'best' or 'paper'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),
