@@ -48,7 +48,7 @@ def separately(family, model, board, requests):
 
     said = prompts.read(UTTERANCE)
     expected = torch.tensor([*said, prompts.end])[:, None]
-    with family.slot.holding(model.weights(), dropout=False):
+    with family.slot.using(model.weights(), dropout=False):
         heard = last_log_probabilities(prompts.listener(UTTERANCE), 1)[0, prompts.labels]
         spoken = [
             last_log_probabilities(request + said, len(expected)).gather(1, expected).sum()

@@ -21,7 +21,7 @@ import signalry
 REPEATS = 5
 # Brings the first chart into view, and waits for the frame that shows it.
 WATCH = """window.drawn = new Promise((resolve) => {
-    const painted = () => requestAnimationFrame(() => setTimeout(() => RunConfig.resolve(performance.now())));
+    const painted = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
     const marks = {subtree: true, attributeFilter: ["data-drawn"]};
     new MutationObserver(painted).observe(document, marks);
     addEventListener("DOMContentLoaded", () =>
@@ -29,7 +29,7 @@ WATCH = """window.drawn = new Promise((resolve) => {
 })"""
 # The first paint that has the first table in it.
 PAINTED = """() => new Promise((resolve) => new PerformanceObserver(
-    (seen) => RunConfig.resolve(seen.getEntries()[0].startTime)
+    (seen) => resolve(seen.getEntries()[0].startTime)
 ).observe({type: "element", buffered: true}))"""
 BARE = """<meta charset=utf-8><table><td elementtiming=table>1</table><div id=plot></div>
 <script>{}</script><script>

@@ -59,7 +59,7 @@ def accuracies(seed):
     rng = stream(device, seed, "formulas")
     for _ in range(STEPS):
         deal = batches.deal(range(BATCH), rng)
-        told = channel.carry(true_messages(deal), device)
+        told = channel.encode(true_messages(deal), device)
         speaker, listener = (side.boards.sampled for side in (deal.speaker, deal.listener))
         fit = pair.teacher.log_probability(speaker, deal.speaker.targets, told, rng)
         scores = pair.student.listen(listener, told, rng)

@@ -90,7 +90,11 @@ def test_the_paper_recipe_has_the_authors_size(teacher_loss, millions):
 def test_a_message_ends_at_its_first_end_mark():
     channel = Channel(ChannelSettings()).eval()
     logits = sure_of([[3, 0, 4, 0, 5], [14, 1, 1, 2, 3], [0, 1, 1, 1, 1]])
-    assert channel.close(channel.send(logits, rng())).symbols() == [(3,), (14, 1, 1, 2, 3), ()]
+    assert channel.truncate_at_end(channel.send(logits, rng())).symbols() == [
+        (3,),
+        (14, 1, 1, 2, 3),
+        (),
+    ]
 
 
 @pytest.mark.parametrize("reader", READERS.values())
@@ -98,7 +102,7 @@ def test_nothing_after_the_end_mark_reaches_the_student(reader):
     channel = Channel(ChannelSettings(exploration=0))
     logits = sure_of([[3, 0, 4, 4, 4], [3, 0, 9, 0, 1], [3, 1, 0, 4, 4]])
     read = reader(channel, AgentSettings(hidden=8, embedding=4), 6)
-    queries = read(channel.close(channel.send(logits, rng())))
+    queries = read(channel.truncate_at_end(channel.send(logits, rng())))
     torch.testing.assert_close(queries[0], queries[1])
     assert not torch.allclose(queries[0], queries[2])
 
@@ -115,7 +119,7 @@ def test_reinforce_estimates_the_true_gradient():
     settings = ChannelSettings(kind="reinforce", vocabulary=2, exploration=0, entropy_bonus=0.3)
     channel, costs = Channel(settings), torch.tensor([5.0, 6.0, 8.0])
     logits = torch.tensor([0.5, 0.0, -0.5], requires_grad=True)
-    messages = channel.close(channel.send(logits.expand(100_000, 1, 3), rng()))
+    messages = channel.truncate_at_end(channel.send(logits.expand(100_000, 1, 3), rng()))
     surrogate = channel.surrogate_loss(messages, messages.vectors[:, 0] @ costs)
     chances = logits.softmax(0)
     exact = chances @ costs + 0.3 * chances @ chances.log()

@@ -298,8 +298,12 @@ def test_greedy_sampling_equals_separate_passes(folder, family, monkeypatch):
     model = disturb(family.fresh(0, []))
     plain = Plain(folder, model)
     letters = plain.tokenizer.convert_tokens_to_ids(list("abcdefghijklmnopqrstuvwxyz"))
-    unsayable = torch.ones_like(family.unsayable).index_fill(0, torch.tensor(letters), False)
-    monkeypatch.setattr(family, "unsayable", unsayable)  # so that text and tokens correspond
+    banned_tokens = torch.ones_like(family.banned_tokens).index_fill(
+        0, torch.tensor(letters), False
+    )
+    monkeypatch.setattr(
+        family, "banned_tokens", banned_tokens
+    )  # so that text and tokens correspond
     expected = ""
     for _ in range(8):
         _, logp = plain.next_tokens(BOARD, plain.request(2) + expected)

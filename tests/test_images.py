@@ -61,7 +61,9 @@ SAVERS = {
 @pytest.mark.parametrize("save", SAVERS.values(), ids=SAVERS)
 def test_a_picture_is_the_same_however_it_was_saved(tmp_path, save):
     save(tmp_path / "picture")
-    ours, plain = (np.asarray(images.whole(s, 32), float) for s in (tmp_path / "picture", ramp()))
+    ours, plain = (
+        np.asarray(images.letterbox(s, 32), float) for s in (tmp_path / "picture", ramp())
+    )
     assert abs(ours - plain).max() < 6
 
 

@@ -96,7 +96,7 @@ def test_a_new_teacher_learns_the_old_ones_language(trained):
 
 def test_noise_replaces_its_share_of_real_symbols_and_no_end_mark():
     channel = Channel(ChannelSettings(noise=0.3))
-    heard = channel.garble(channel.carry([[7, 7]] * 5000, CPU), rng())
+    heard = channel.add_noise(channel.encode([[7, 7]] * 5000, CPU), rng())
     symbols = Counter(symbol for message in heard.symbols() for symbol in message)
     assert set(symbols) == set(range(1, 15))
     assert symbols[7] / 10_000 == pytest.approx(0.7 + 0.3 / 14, abs=0.015)
@@ -117,7 +117,7 @@ def test_a_dictated_message_is_as_likely_as_when_it_was_drawn(teacher, length_co
 
 
 def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
-    monkeypatch.setattr(listening, "_MOST_SHARE", 1)
+    monkeypatch.setattr(listening, "_MAX_OWN_WEIGHT", 1)
     monkeypatch.setattr(listening, "_ENTROPY_BONUS", 0)
     parts, _ = built(channel={"length_cost": 0.1}, agents={"teacher": "parallel"})
     teacher, student = parts.agent.pair.eval().teacher, parts.agent.pair.student

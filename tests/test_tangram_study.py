@@ -10,7 +10,7 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.agents.partners.recalling import Recall, RecallingPartner, divide
+from signalry.agents.partners.recalling import Recall, RecallingPartner, split_descriptions
 from signalry.experiments.studies import real_games
 from signalry.records.trial import Trial
 from signalry.worlds.concepts.scheme import Split
@@ -108,7 +108,7 @@ def test_boards_are_three_blocks_of_similar_tangrams(real_data, tmp_path, monkey
 
 
 def test_the_partners_descriptions_are_disjoint():
-    memories = divide({"item": [(f"name {n}", ["head", "name"]) for n in range(10)]})
+    memories = split_descriptions({"item": [(f"name {n}", ["head", "name"]) for n in range(10)]})
     names = [{wordings[0] for wordings in memory["item"]} for memory in memories]
     assert list(map(len, names)) == [5, 4, 1]
     assert len(set.union(*names)) == 10

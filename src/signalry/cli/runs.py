@@ -82,7 +82,7 @@ def evaluate(
 ) -> None:
     """Test a run's agents and measure their language, or show a study's results."""
     for_runs = options.without(locals(), "run", "games", "mauve", "json")
-    if StudyFolder(run).is_one:
+    if StudyFolder(run).exists:
         if not set(for_runs.values()) <= {None, "best", "auto"}:
             raise signalry.SignalryError(
                 f"{run} is a study, which takes --games, --mauve and --json"

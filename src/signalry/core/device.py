@@ -33,7 +33,7 @@ class Machine:
             bfloat16 = large and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
         return cls(torch.device(device), bfloat16)
 
-    def facts(self, threads: int | None) -> dict[str, object]:
+    def manifest_fields(self, threads: int | None) -> dict[str, object]:
         return {
             "device": str(self.device),
             "precision": "bfloat16" if self.bfloat16 else "float32",

@@ -37,7 +37,7 @@ def uniform(rng: torch.Generator, *shape: int) -> Tensor:
     return torch.rand(shape, generator=rng, device=rng.device)
 
 
-def dropped(values: Tensor, share: float, rng: torch.Generator) -> Tensor:
+def dropout_from(values: Tensor, share: float, rng: torch.Generator) -> Tensor:
     """Dropout, from a named stream."""
     return values * (uniform(rng, *values.shape) >= share) / (1 - share) if share else values
 

@@ -36,7 +36,7 @@ _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless the
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
 _CODE = ("world", "game", "partner", "objectives", "callbacks", *_NETWORKS)
 
-Idle = Iterator[tuple[str, str]]  # names of settings or tables, with spaces between, and a reason
+Unused = Iterator[tuple[str, str]]  # names of settings or tables, with spaces between, and a reason
 
 
 def _listed(value: Any) -> Any:
@@ -90,7 +90,7 @@ class ExperimentConfig(Settings):
         """The values to start from, which depend on the recipe, the world and the agent."""
         raise NotImplementedError
 
-    def idle(self) -> Idle:
+    def unused_settings(self) -> Unused:
         """The settings that have no effect beside the others."""
         raise NotImplementedError
 
@@ -101,7 +101,7 @@ class ExperimentConfig(Settings):
         arguments: dict[str, Any],
         base: Self | None = None,
         *,
-        tell_idle: Callable[[str, str], None] | None = None,
+        tell_unused: Callable[[str, str], None] | None = None,
     ) -> Self:
         """Arguments win over the file, which wins over `base` or else the recipe."""
         from_file = (
@@ -117,10 +117,10 @@ class ExperimentConfig(Settings):
         if chosen.keys() >= flatten(config.model_dump(exclude_none=True)).keys() - set(_CODE):
             # A folder's config.toml has every setting, so only changed ones were chosen.
             chosen = config._changed()
-        for idle, reason in config.idle():
+        for unused, reason in config.unused_settings():
             for key in chosen:
-                if {key, key.partition(".")[0]} & set(idle.split()):
-                    (tell_idle or warn_idle)(key, reason)
+                if {key, key.partition(".")[0]} & set(unused.split()):
+                    (tell_unused or warn_unused)(key, reason)
         return config._sized(start, given)
 
     @classmethod
@@ -163,7 +163,7 @@ class ExperimentConfig(Settings):
                 )
 
 
-def warn_idle(key: str, reason: str) -> None:
+def warn_unused(key: str, reason: str) -> None:
     warn(f"{key} has no effect: {reason}")
 
 

@@ -47,7 +47,7 @@ class ExperimentFolder(Generic[C, R]):
         self._track: tracking.Tracker = tracking.untracked
 
     @property
-    def is_one(self) -> bool:
+    def exists(self) -> bool:
         return self._manifest.exists()
 
     @property
@@ -58,7 +58,7 @@ class ExperimentFolder(Generic[C, R]):
     def finished(self) -> bool:
         return self._results.exists()
 
-    def carry_out(
+    def start_or_resume(
         self,
         settings: C,
         work: Callable[[], Work],

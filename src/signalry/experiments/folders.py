@@ -130,5 +130,5 @@ def check_not_stored(out: Path) -> None:
     """Refuses an output that would replace a file of any run or study."""
     for parent in out.resolve().parents[:2]:
         for folder in (RunFolder(parent), StudyFolder(parent)):
-            if folder.is_one:
+            if folder.exists:
                 folder.check_not_own(out)

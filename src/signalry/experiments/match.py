@@ -12,7 +12,7 @@ from signalry.core.code import is_own
 from signalry.core.device import CPU, using_threads
 from signalry.core.random import numpy_stream, stream
 from signalry.experiments.build import create_game, open_dataset
-from signalry.experiments.config import ExperimentConfig, warn_idle
+from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.players import open_player, stored_player
 from signalry.experiments.runs.config import RunConfig
@@ -51,7 +51,7 @@ class Match:
         else:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
         if board and is_own(config.game):
-            warn_idle("board", "your own game decides the size of its boards")
+            warn_unused("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = seed, config.threads, create_game(config, board)
         descriptions = not runs or runs[0].has_descriptions
         self._dataset = open_dataset(config, self.game, descriptions=descriptions)

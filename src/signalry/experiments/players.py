@@ -29,11 +29,11 @@ def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
     """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
     path = Path(name).expanduser()
     for folder in (RunFolder(path), StudyFolder(path)):
-        if folder.is_one:
+        if folder.exists:
             return folder, ""
     before, _, system = str(path).rpartition(":")
     study = StudyFolder(Path(before))
-    return (study, system) if before and study.is_one else (None, "")
+    return (study, system) if before and study.exists else (None, "")
 
 
 def open_player(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from signalry.agents.emergent.agent import EmergentAgent
-from signalry.agents.emergent.teachers import Speech
+from signalry.agents.emergent.teachers import TeacherOutput
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Inputs
 from signalry.games.game import Game
@@ -95,9 +95,9 @@ class Learner:
         teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
         start, end = _PENALTY_RAMP
         ramp = min(1, max(0, (number / self._steps - start) / (end - start)))
-        speech: Speech = teacher(*speaker, teacher.channel, rng)
-        heard = teacher.channel.garble(speech.messages, rng)
-        if teacher.channel.withholds_end:
+        speech: TeacherOutput = teacher(*speaker, teacher.channel, rng)
+        heard = teacher.channel.add_noise(speech.messages, rng)
+        if teacher.channel.marginalises_length:
             result = listen_to_every_length(game, student, *listener, heard, ramp, rng)
         else:
             result = listen(game, student, *listener, heard, rng)

@@ -11,7 +11,7 @@ from signalry.core.random import choose, cumulative
 from signalry.games.boards import Inputs
 from signalry.games.game import Game
 
-_MOST_SHARE = 0.95  # so that the student keeps learning to read every length
+_MAX_OWN_WEIGHT = 0.95  # so that the student keeps learning to read every length
 # Weight of the entropy bonus on a message's length, in symbols per nat. Without it the teacher
 # soon never ends a message, and has no gradient left by the time that short ones would do.
 _ENTROPY_BONUS = 0.3
@@ -53,10 +53,10 @@ def listen_to_every_length(
     Its distribution over lengths has the weight `share`, and a uniform one the rest. The messages
     and accuracy are those of one sampled length.
     """
-    probabilities = whole.length_chances()
+    probabilities = whole.length_probabilities()
     entropy = -(probabilities * probabilities.clamp_min(1e-9).log()).sum(1)
     games, count = probabilities.shape
-    share = min(share, _MOST_SHARE)
+    share = min(share, _MAX_OWN_WEIGHT)
     probabilities = share * probabilities + (1 - share) / count
     lengths = torch.arange(count, device=rng.device)
     truncated = whole.repeated(count).cut(lengths[:, None].expand(-1, games).flatten())

@@ -10,7 +10,7 @@ from torch import Tensor
 from signalry.agents.emergent.channel import Messages
 from signalry.agents.emergent.pair import Pair
 from signalry.agents.emergent.students import EmergentStudent
-from signalry.agents.emergent.teachers import EmergentTeacher, Speech
+from signalry.agents.emergent.teachers import EmergentTeacher, TeacherOutput
 from signalry.core import SignalryError
 from signalry.core.code import Configurable, function
 from signalry.games.boards import Inputs
@@ -33,7 +33,7 @@ class Batch:
     game: Game
     speaker: tuple[Inputs, Tensor]
     listener: tuple[Inputs, Tensor]
-    speech: Speech
+    speech: TeacherOutput
     heard: Messages
     listening: Listening
     rng: torch.Generator

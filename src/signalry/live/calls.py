@@ -67,15 +67,15 @@ def forget(source: Location, participant: str) -> int:
 
 def _study_folder(location: Location) -> StudyFolder:
     folder = StudyFolder(Path(location))
-    if RunFolder(folder.path).is_one:
+    if RunFolder(folder.path).exists:
         raise SignalryError(f"{location} is a run, whose agents do not learn from people")
-    if not folder.is_one:
+    if not folder.exists:
         raise SignalryError(f"there is no study at {location}; `signalry serve` starts one")
     return folder
 
 
 def _trials(path: Path) -> list[Trial]:
-    if not RunFolder(path).is_one:
+    if not RunFolder(path).exists:
         return Study(path).trials()
     with LiveFolder(path).open() as store:
         return store.trials()

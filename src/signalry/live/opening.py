@@ -8,7 +8,7 @@ from typing import Any
 
 from signalry.core import SignalryError, merge, nested
 from signalry.core.device import using_threads
-from signalry.experiments.config import read_settings, warn_idle
+from signalry.experiments.config import read_settings, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.people.settings import FOR_RUNS, LiveSettings
@@ -50,16 +50,16 @@ def opened(
     live, run, folder = LiveFolder(path), RunFolder(path), StudyFolder(path)
     layers = [nested(read_settings(file)) if file else {}, nested(arguments)]
     changes = [{"live": layer.pop("live")} for layer in layers if "live" in layer]
-    settings = live.settings(*changes, start={"live": FOR_RUNS} if run.is_one else None)
-    if run.is_one:
+    settings = live.settings(*changes, start={"live": FOR_RUNS} if run.exists else None)
+    if run.exists:
         for key in layers[0] | layers[1]:
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
         if settings.pairs:
             raise SignalryError("live.pairs is for a study; in a run, each person plays an agent")
     chosen = merge(*changes).get("live", {}).keys()
-    for key in sorted(chosen & _FOR_STUDIES if run.is_one else ()):
-        warn_idle(f"live.{key}", "it is for a study, and this is a run")
-    config = None if run.is_one else _study_config(folder, file, layers[1])
+    for key in sorted(chosen & _FOR_STUDIES if run.exists else ()):
+        warn_unused(f"live.{key}", "it is for a study, and this is a run")
+    config = None if run.exists else _study_config(folder, file, layers[1])
     if address:
         live.check_usable(address)
     if config:
@@ -104,7 +104,7 @@ def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any])
 def _study(folder: StudyFolder, config: StudyConfig) -> tuple[Host, Round]:
     parts = load_study(folder, config) if folder.started else build_study(config)
     if not folder.finished:
-        folder.carry_out(config, lambda: Rounds(folder, parts), resume=folder.started)
+        folder.start_or_resume(config, lambda: Rounds(folder, parts), resume=folder.started)
     host, config = StudyHost(folder, parts), folder.as_played()
     host.warm_up()
     if config.seed_from == "people":

@@ -42,8 +42,8 @@ def report(
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
     paths = _find(sources)
-    runs = [Run(path) for path in paths if RunFolder(path).is_one]
-    studies = [path for path in paths if StudyFolder(path).is_one]
+    runs = [Run(path) for path in paths if RunFolder(path).exists]
+    studies = [path for path in paths if StudyFolder(path).exists]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
     files = [path for path in paths if not (path.is_dir() or path in sweeps)]
     for name, value in options.items():
@@ -97,7 +97,7 @@ def _find(sources: Iterable[ReportSource]) -> list[Path]:
 
 
 def _folders(folder: Path, depth: int) -> Iterator[Path]:
-    if RunFolder(folder).is_one or StudyFolder(folder).is_one:
+    if RunFolder(folder).exists or StudyFolder(folder).exists:
         yield folder
     elif depth:
         for inner in sorted(filter(Path.is_dir, folder.iterdir())):

@@ -129,7 +129,7 @@ def _training(results: SweepResults, folder: Path) -> list[Block]:
     paths = [folder / run.path for run in results.runs if run.status == "finished"]
     if results.command != "train" or not paths:
         return []
-    if not all(RunFolder(path).is_one for path in paths):
+    if not all(RunFolder(path).exists for path in paths):
         return ["Training is not drawn: the sweep's runs are not beside its table."]
     groups = grouped(list(map(Run, paths)))
     if len(groups) > MAX_LINES:

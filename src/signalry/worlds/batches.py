@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from signalry.worlds.concepts.scheme import IndexSampler
-from signalry.worlds.inputs.blending import blended
+from signalry.worlds.inputs.blending import mixup
 from signalry.worlds.inputs.sources import InputSource
 from signalry.worlds.inputs.views import Views, joined
 
@@ -72,7 +72,7 @@ class ItemSampler:
         drawn = [self._with_views(*both, rng) for both in sets]
         if self.blend:
             plain = [cast(Tensor, one.pictures).unflatten(0, (len(games), -1)) for one in drawn]
-            boards = zip(drawn, blended(plain, targets, rng), strict=True)
+            boards = zip(drawn, mixup(plain, targets, rng), strict=True)
             drawn = [replace(one, pictures=board.flatten(0, 1)) for one, board in boards]
         return concepts, drawn
 

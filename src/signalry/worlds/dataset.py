@@ -19,8 +19,8 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.device import CPU
-from signalry.core.lots import hashed_order
 from signalry.core.random import stream
+from signalry.core.shuffling import hashed_order
 from signalry.worlds.batches import ItemSampler, Sampler
 from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
@@ -96,7 +96,9 @@ class Dataset:
         number = self.numbers[self.resolve(name)]
         if self.items[number].image is None:
             return images.card(self._kind_lines(number) or [name])
-        return images.each(partial(images.whole, side=side), [self.image_sources[number]])[0]
+        return images.map_in_threads(
+            partial(images.letterbox, side=side), [self.image_sources[number]]
+        )[0]
 
     def picture(self, name: str) -> Image:
         """The item's image as people see it in live play and in reports."""

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from signalry.core import SignalryError, reading
-from signalry.core.lots import hashed_order
+from signalry.core.shuffling import hashed_order
 from signalry.formats.delimited import read_rows
 from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.concepts.scheme import Scheme, Split, Stage

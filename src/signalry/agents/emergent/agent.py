@@ -44,7 +44,7 @@ class EmergentAgent(Player):
         # Joint inference scores sets, and cannot rank single images.
         listener = self.pair if turn.game.many_picks else self.pair.student
         with self._evaluating():
-            heard = self.channel.carry(messages, self.spec.device)
+            heard = self.channel.encode(messages, self.spec.device)
             scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))
         if scores.isnan().any():
             raise SignalryError("the student's scores turned NaN; lower training.learning_rate")

@@ -59,7 +59,7 @@ class Messages:
         mark = (past == 0) & (torch.arange(width, device=lengths.device) == END)
         return replace(self, vectors=self.vectors * (past < 0) + mark, lengths=lengths)
 
-    def length_chances(self) -> Tensor:
+    def length_probabilities(self) -> Tensor:
         """(games, length + 1): the probability of ending after 0, 1, 2... of these symbols."""
         continuing = (1 - self.endings).clamp_min(1e-6).log().cumsum(1).exp()
         return pad(self.endings, (0, 1), value=1) * pad(continuing, (1, 0), value=1)
@@ -74,7 +74,7 @@ class Channel(nn.Module):
         self._warned = False
 
     @property
-    def withholds_end(self) -> bool:
+    def marginalises_length(self) -> bool:
         """Under a length cost, training samples full-length messages and sums over all lengths.
 
         The straight-through gradient cannot see what ending early would lose.
@@ -89,7 +89,7 @@ class Channel(nn.Module):
         if self.training and (noise := self.settings.exploration):
             log_p = (log_p.exp() * (1 - noise) + noise / self.width).log()
         ending = log_p[..., END].exp()
-        if self.withholds_end:
+        if self.marginalises_length:
             log_p = pad(log_p[..., 1:].log_softmax(-1), (1, 0), value=_MASKED_LOGIT)
         perturbed = log_p - uniform(rng, *log_p.shape).log().neg().log()
         chosen = perturbed.argmax(-1, keepdim=True)
@@ -107,7 +107,7 @@ class Channel(nn.Module):
             logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
         return logits.log_softmax(-1)
 
-    def close(self, signals: Signal) -> Messages:
+    def truncate_at_end(self, signals: Signal) -> Messages:
         """Cuts (games, length) signals at their first end mark, so that nothing follows it."""
         ended = (signals.vector[..., END] == 1) & self.settings.discrete
         marks = ended.cumsum(1)
@@ -120,14 +120,14 @@ class Channel(nn.Module):
             signals.ending,
         )
 
-    def carry(self, messages: Sequence[AnyMessage], device: torch.device) -> Messages:
+    def encode(self, messages: Sequence[AnyMessage], device: torch.device) -> Messages:
         """Converts any speaker's messages to tensors. Text is read as the numbers in it."""
         if self.settings.kind == "continuous":
-            return self.close(Signal.certain(self._vectors(messages).to(device)))
+            return self.truncate_at_end(Signal.certain(self._vectors(messages).to(device)))
         rows = [self._symbols(message) for message in messages]
         symbols = torch.tensor([row + [END] * (self.length - len(row)) for row in rows])
         vectors = one_hot(symbols.to(device), self.width).float() * self.settings.discrete
-        return self.close(Signal.certain(vectors))
+        return self.truncate_at_end(Signal.certain(vectors))
 
     def _symbols(self, message: AnyMessage) -> list[int]:
         parts: Sequence[Any] = message
@@ -150,7 +150,7 @@ class Channel(nn.Module):
             "a student with channel.kind = 'continuous' hears only a teacher with the same channel"
         )
 
-    def garble(self, messages: Messages, rng: torch.Generator) -> Messages:
+    def add_noise(self, messages: Messages, rng: torch.Generator) -> Messages:
         """Channel noise: replaces some symbols by random ones, which pass no gradient."""
         if not self.settings.noise:
             return messages

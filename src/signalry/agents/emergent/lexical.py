@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from signalry.agents.emergent.channel import END, Channel, Signal
 from signalry.agents.emergent.matching import match, prototypes
 from signalry.agents.emergent.settings import AgentSettings
-from signalry.agents.emergent.teachers import EmergentTeacher, Speech
+from signalry.agents.emergent.teachers import EmergentTeacher, TeacherOutput
 from signalry.agents.encoders.build import AnyEncoder
 from signalry.games.boards import Inputs
 
@@ -57,7 +57,7 @@ class LexicalTeacher(EmergentTeacher):
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
-    ) -> Speech:
+    ) -> TeacherOutput:
         parts = zip(self.sortings, self.see(boards.pictures).split(self._shares, 1), strict=True)
         categories = torch.cat([sorting(part).softmax(1) for sorting, part in parts], 1)
         means = prototypes(categories, boards, targets).mT
@@ -65,12 +65,14 @@ class LexicalTeacher(EmergentTeacher):
         evidence = torch.cat([2 * means, contrast], 2)
         judged = self.judging(evidence)
         weights = self.weight(judged)
-        messages = channel.close(self._write(torch.cat([evidence, weights], 2), channel, rng))
+        messages = channel.truncate_at_end(
+            self._write(torch.cat([evidence, weights], 2), channel, rng)
+        )
         if not self.training:
-            return Speech(messages)
+            return TeacherOutput(messages)
         rule = _GAIN * weights[..., 0]
         scores = match(categories, boards, rule) + _GAIN * self.threshold(judged.mean(1))
-        return Speech(messages, scores, rule.abs().sum(1))
+        return TeacherOutput(messages, scores, rule.abs().sum(1))
 
     def _write(self, evidence: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
         states = self.wording(evidence)

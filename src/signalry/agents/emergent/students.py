@@ -11,7 +11,7 @@ from signalry.agents.emergent.matching import match, per_place
 from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.text import READERS
 from signalry.agents.encoders.build import AnyEncoder, WithEncoder, expect
-from signalry.core.random import dropped, stream
+from signalry.core.random import dropout_from, stream
 from signalry.games.boards import Inputs
 
 
@@ -22,7 +22,7 @@ class EmergentStudent(WithEncoder):
 
     def scores(self, boards: Tensor, messages: Sequence[Sequence[int]]) -> Tensor:
         """(games, places) scores for (games, places, ...) inputs. Above 0 is a pick."""
-        heard = self.channel.carry(messages, boards.device)
+        heard = self.channel.encode(messages, boards.device)
         return self.listen(self._plain_inputs(boards), heard, stream(boards.device))
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
@@ -38,7 +38,7 @@ class DotProductStudent(EmergentStudent):
         self.reader = READERS[settings.student](channel, settings, encoder.features)
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        features = dropped(self.see(boards.pictures), self._dropout * self.training, rng)
+        features = dropout_from(self.see(boards.pictures), self._dropout * self.training, rng)
         return match(features, boards, self.reader(messages))
 
 

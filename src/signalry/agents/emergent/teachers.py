@@ -12,11 +12,11 @@ from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.text import WRITERS
 from signalry.agents.encoders.build import AnyEncoder, WithEncoder, expect
 from signalry.core import SignalryError
-from signalry.core.random import dropped, stream
+from signalry.core.random import dropout_from, stream
 from signalry.games.boards import Inputs
 
 
-class Speech(NamedTuple):
+class TeacherOutput(NamedTuple):
     messages: Messages
     own_scores: Tensor | None = None  # (games, places): its target logits for its own board
     complexity: Tensor | None = None  # (games,): the L1 norm of the weights behind those logits
@@ -39,12 +39,12 @@ class EmergentTeacher(WithEncoder):
         self, boards: Inputs, targets: Tensor, messages: Messages, rng: torch.Generator
     ) -> Tensor:
         """The log-probability that it sends each of these messages: (games,)."""
-        speech: Speech = self(boards, targets, ForcedChannel(self.channel, messages), rng)
+        speech: TeacherOutput = self(boards, targets, ForcedChannel(self.channel, messages), rng)
         return speech.messages.log_probability
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
-    ) -> Speech:
+    ) -> TeacherOutput:
         raise NotImplementedError
 
 
@@ -64,14 +64,14 @@ class PrototypeTeacher(EmergentTeacher):
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
-    ) -> Speech:
+    ) -> TeacherOutput:
         features = self.see(boards.pictures)
         means = prototypes(features, boards, targets).flatten(1)
-        state = self.state(dropped(means, self._dropout * self.training, rng))
-        messages = channel.close(self.writer(state, channel, rng))
+        state = self.state(dropout_from(means, self._dropout * self.training, rng))
+        messages = channel.truncate_at_end(self.writer(state, channel, rng))
         if self.judge is None or not self.training:
-            return Speech(messages)
-        return Speech(messages, match(features, boards, self.judge(state)))
+            return TeacherOutput(messages)
+        return TeacherOutput(messages, match(features, boards, self.judge(state)))
 
 
 class OwnTeacher(EmergentTeacher):
@@ -85,7 +85,7 @@ class OwnTeacher(EmergentTeacher):
 
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
-    ) -> Speech:
+    ) -> TeacherOutput:
         signals: list[Signal] = []
 
         def send(logits: Tensor) -> Tensor:
@@ -104,4 +104,4 @@ class OwnTeacher(EmergentTeacher):
             self.gives_scores = True
             expect(self._name, "scores", scores, "(games, places)", targets.shape)
         whole = Signal(*(torch.cat(field, 1) for field in zip(*signals, strict=True)))
-        return Speech(channel.close(whole), scores)
+        return TeacherOutput(channel.truncate_at_end(whole), scores)

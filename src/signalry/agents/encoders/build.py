@@ -14,7 +14,7 @@ from signalry.core.code import find, is_own
 from signalry.games.boards import Inputs
 from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.views import Stills, Views
+from signalry.worlds.inputs.views import LazyImages, Views
 
 SMALL_SIDE = 64  # of ShapeWorld's images, which conv4 and glance were made for
 _IMAGES_AT_ONCE = 64
@@ -112,7 +112,7 @@ class WithEncoder(nn.Module):
 
     def see(self, views: Views) -> Tensor:
         """Encodes the items: (items, features)."""
-        if not isinstance(views, Stills):
+        if not isinstance(views, LazyImages):
             features: Tensor = self.encoder(views)
             return features
         numbers = views.numbers.tolist()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from signalry.worlds.inputs.pictures import CROP, Pictures, look_at_ink
+from signalry.worlds.inputs.pictures import CROP, Pictures, locate_object
 
 _STREAM = 32
 
@@ -34,7 +34,7 @@ class Glance(nn.Module):
 
     def forward(self, pictures: Pictures) -> Tensor:
         with torch.autocast(pictures.patches.device.type, enabled=False):
-            crop, colour, place = look_at_ink(pictures)
+            crop, colour, place = locate_object(pictures)
         streams = torch.cat([self.form(crop), self.ink(torch.cat([colour, place], 1))], 1)
         # The constant feature gives dot products a bias term.
         return functional.pad(streams, (0, 1), value=1)

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from signalry.agents.language.compact import Compact, Vectors
 from signalry.agents.language.compact_sets import CompactForSets
 from signalry.agents.language.settings import CompactSettings
-from signalry.agents.partners.recalling import divide
+from signalry.agents.partners.recalling import split_descriptions
 from signalry.core import SignalryError
 from signalry.core.random import seeded
 from signalry.metrics.wording import vocabulary
@@ -54,7 +54,7 @@ class CompactFamily:
         self._vectors: Vectors = spelling_vectors
         if dataset.crowd_descriptions:
             # These words only fill a cache and fit the PCA. A model says only what it has learned.
-            usual = sorted(vocabulary(divide(dataset.crowd_descriptions).texts()))
+            usual = sorted(vocabulary(split_descriptions(dataset.crowd_descriptions).texts()))
             self._vectors = _projected_vectors(TextEncoder(WORD_MODEL, usual), usual)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:

@@ -44,9 +44,9 @@ class IdeficsFamily:
         self.slot = AdapterSlot(self.network, lora)
         self.see = partial(_see, pretrained, image)
         self.shared_features = None if lora.vision else lru_cache(KEPT_IMAGES)(self.see)
-        self.unsayable = torch.ones(self.network.lm_head.out_features, dtype=torch.bool)
+        self.banned_tokens = torch.ones(self.network.lm_head.out_features, dtype=torch.bool)
         sayable = torch.tensor([*self.prompts.ordinary, self.prompts.end])
-        self.unsayable[sayable] = False
+        self.banned_tokens[sayable] = False
 
     def fresh(self, seed: int, words: Sequence[str]) -> "IdeficsModel":
         return IdeficsModel(self, self.slot.fresh(seed))
@@ -140,7 +140,7 @@ class IdeficsModel:
         return logits[..., yes] - logits[..., no]
 
     def _adapted(self) -> AbstractContextManager[None]:
-        return self._family.slot.holding(self._weights, dropout=self._training)
+        return self._family.slot.using(self._weights, dropout=self._training)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self._family.network.lm_head(hidden)
@@ -178,7 +178,7 @@ class IdeficsModel:
         unfinished = dict.fromkeys(range(count), self._prompts.speaker(targets))
         for step in range(settings.max_tokens):
             last = torch.stack([hidden[-1] for hidden in branches.extend(unfinished)])
-            logits = self._logits(last).cpu().masked_fill(self._family.unsayable, -torch.inf)
+            logits = self._logits(last).cpu().masked_fill(self._family.banned_tokens, -torch.inf)
             if step == 0:  # an utterance may not be empty
                 logits[:, self._prompts.end] = -torch.inf
             best, ids = logits.topk(min(settings.top_k, logits.shape[-1]))
@@ -217,7 +217,7 @@ class IdeficsModel:
         dropout = self._training
 
         def see(_: Tensor) -> Tensor:
-            with self._family.slot.holding(self._weights, dropout=dropout):
+            with self._family.slot.using(self._weights, dropout=dropout):
                 return self._family.see(item)
 
         # The argument tells `checkpoint` which device's random state to replay for dropout.

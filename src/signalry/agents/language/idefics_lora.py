@@ -55,7 +55,7 @@ class AdapterSlot:
         return weights
 
     @contextmanager
-    def holding(self, weights: Weights, *, dropout: bool) -> Iterator[None]:
+    def using(self, weights: Weights, *, dropout: bool) -> Iterator[None]:
         before = {name: matrix.weight for name, matrix in self._matrices.items()}
         dropout_before = self._dropouts[0].training
         self._insert(weights, dropout)

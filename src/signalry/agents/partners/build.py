@@ -5,7 +5,7 @@ from functools import partial
 
 from signalry.agents.partners.describing import DescribingPartner
 from signalry.agents.partners.logical import LogicalPartner, Shapes
-from signalry.agents.partners.recalling import Recall, RecallingPartner, divide
+from signalry.agents.partners.recalling import Recall, RecallingPartner, split_descriptions
 from signalry.agents.partners.scripted import ScriptedPartner
 from signalry.games.game import Game
 from signalry.games.player import Player
@@ -22,7 +22,7 @@ def simulated_partners(dataset: Dataset, game: Game) -> tuple[Player, Player]:
     partners: list[Player]
     make: Callable[..., Player]
     if dataset.crowd_descriptions and not game.many_picks:
-        memories = divide(dataset.crowd_descriptions)
+        memories = split_descriptions(dataset.crowd_descriptions)
         listener = Recall(memories.listener, TextEncoder(PARTNER_MODEL, memories.texts()))
         partners = [RecallingPartner(m, listener) for m in (memories.speaker, memories.reserved)]
     else:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from signalry.agents.language.player import Board, TextPlayer
 from signalry.agents.partners.logical import CERTAIN
-from signalry.agents.partners.scripted import favoured
+from signalry.agents.partners.scripted import skewed_choice
 from signalry.core import SignalryError, warn
 from signalry.core.random import integers, numpy_stream, uniform
 from signalry.games.boards import as_places
@@ -81,7 +81,7 @@ class DescribingPartner(TextPlayer):
         draws = numpy_stream(int(integers(rng, 0, 2**62)))
         said = []
         for board, places in zip(boards, as_places(targets), strict=True):
-            template = favoured(self._templates, draws.random())
+            template = skewed_choice(self._templates, draws.random())
             if self.many_picks:
                 phrase = _formula(list(map(self._known, board)), places)
             elif descriptions := self._dataset.descriptions(board[places[0]]):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from signalry.agents.language.player import Board, TextPlayer
-from signalry.agents.partners.scripted import FEATURES, WORDS, favoured
+from signalry.agents.partners.scripted import FEATURES, WORDS, skewed_choice
 from signalry.core.random import uniform
 from signalry.games.player import Said
 from signalry.metrics.wording import words
@@ -68,9 +68,9 @@ class LogicalPartner(TextPlayer):
         draw = iter(draws).__next__
         if draw() < 0.5:
             terms.reverse()
-        names = [favoured(WORDS[term.feature], draw()) for term in terms]
+        names = [skewed_choice(WORDS[term.feature], draw()) for term in terms]
         said = [
-            f"{favoured(('not', 'non'), draw())} {name}" if term.negated else name
+            f"{skewed_choice(('not', 'non'), draw())} {name}" if term.negated else name
             for term, name in zip(terms, names, strict=True)
         ]
         if len(terms) == 1:
@@ -85,7 +85,7 @@ class LogicalPartner(TextPlayer):
                 phrases.append("{} but {}".format(*said))
             else:
                 phrases.append("both {} and {}".format(*said))
-        return favoured(self._templates, draw()).format(favoured(phrases, draw()))
+        return skewed_choice(self._templates, draw()).format(skewed_choice(phrases, draw()))
 
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
         fits = torch.tensor([self._fit(*row) for row in zip(boards, texts, strict=True)])

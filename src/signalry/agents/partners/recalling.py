@@ -32,7 +32,7 @@ class Memories(NamedTuple):
         return [text for memory in self for item in memory.values() for d in item for text in d]
 
 
-def divide(descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]]) -> Memories:
+def split_descriptions(descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]]) -> Memories:
     """Splits each item's (name, parts) into three disjoint sets, the same in every study."""
     memories: dict[str, dict[str, list[list[str]]]] = {role: {} for role in "LSR"}
     for item, given in descriptions.items():

@@ -29,7 +29,7 @@ _PHRASES = ("{c} {s}", "the {c} {s}", "a {s} that is {c}", "pick the {c} {s}", "
 _RESERVED_PHRASES = ("find something {c} shaped like a {s}", "my {s} looks {c}")
 
 
-def favoured(options: Sequence[str], draw: float) -> str:
+def skewed_choice(options: Sequence[str], draw: float) -> str:
     """Picks an option with a uniform random number. Earlier options are likelier."""
     return options[int(len(options) * draw**2)]
 
@@ -55,7 +55,7 @@ class ScriptedPartner(TextPlayer):
             phrases += ["the {c} one"] * (colours.count(colour) == 1)
             phrases += ["the only {s}"] * (shapes.count(shape) == 1)
         options = (phrases, WORDS[colour], WORDS[shape])
-        phrase, c, s = map(favoured, options, draws)
+        phrase, c, s = map(skewed_choice, options, draws)
         return re.sub(r"\ba (?=[aeiou])", "an ", phrase.format(c=c, s=s))
 
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:

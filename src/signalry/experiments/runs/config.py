@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
 from signalry.core import Settings, merge, parse
 from signalry.core.code import is_own, one_of
-from signalry.experiments.config import LISTED, ExperimentConfig, Idle
+from signalry.experiments.config import LISTED, ExperimentConfig, Unused
 from signalry.experiments.recipes import run_recipe
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.registry import traits
@@ -114,7 +114,7 @@ class RunConfig(ExperimentConfig):
         sizes = {key: min(getattr(self.evaluation, key), most) for key in _GAME_COUNTS}
         return parse(type(self), merge(start, {"evaluation": sizes}, given), "settings")
 
-    def idle(self) -> Idle:
+    def unused_settings(self) -> Unused:
         agents, channel, training, world = self.agents, self.channel, self.training, self.traits
         prototypes, drawn = agents.teacher in ("gru", "parallel"), world.drawn and not self.data
         if self.recipe == "best" and not world.drawn:

@@ -179,7 +179,7 @@ def train(
         return Training(resolved, folder, resume=resume)
 
     with showing_progress(progress):
-        folder.carry_out(resolved, work, resume=resume, overwrite=overwrite, log=log)
+        folder.start_or_resume(resolved, work, resume=resume, overwrite=overwrite, log=log)
     return Run(out)
 
 

@@ -40,7 +40,7 @@ class Training:
     def begin(self) -> dict[str, Any]:
         unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
         held_out = unseen or sorted(self._parts.dataset.held_out)
-        machine = self._parts.agent.machine.facts(self._config.threads)
+        machine = self._parts.agent.machine.manifest_fields(self._config.threads)
         return machine | {"held_out": held_out, "descriptions": True}
 
     def complete(self) -> None:

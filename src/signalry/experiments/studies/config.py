@@ -13,7 +13,7 @@ from signalry.agents.language.settings import (
 )
 from signalry.core import Settings, merge
 from signalry.core.code import is_own
-from signalry.experiments.config import ExperimentConfig, GameName, Idle
+from signalry.experiments.config import ExperimentConfig, GameName, Unused
 from signalry.experiments.recipes import (
     COMPACT_LEARNING,
     CONCEPT_LEARNING,
@@ -122,7 +122,7 @@ class StudyConfig(ExperimentConfig):
             given["joint"] = {"choose": False} | lambdas  # explicit lambdas turn tuning off
         return given
 
-    def idle(self) -> Idle:
+    def unused_settings(self) -> Unused:
         compact = self.agent == "compact"
         if compact:
             yield "lora", "the compact agent has no adapters"

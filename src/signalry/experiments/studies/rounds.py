@@ -53,7 +53,7 @@ class Rounds:
             # Played now, so that a partner who fails leaves no folder behind.
             with using_threads(self._config.threads):
                 self._partner_trials = self._partners_play()
-        machine = self._parts.machine.facts(self._config.threads)
+        machine = self._parts.machine.manifest_fields(self._config.threads)
         return machine | {"items": self._parts.dataset.content_hash()}
 
     def complete(self) -> None:

@@ -135,5 +135,5 @@ def learn(
         return Rounds(folder, load_study(folder, resolved) if resume else build_study(resolved))
 
     with showing_progress(progress):
-        folder.carry_out(resolved, work, resume=resume, overwrite=overwrite, log=log)
+        folder.start_or_resume(resolved, work, resume=resume, overwrite=overwrite, log=log)
     return Study(out)

@@ -14,7 +14,7 @@ from typing import Any
 from signalry.core import Location, SignalryError, flatten, merge, nested, parse, warn
 from signalry.core.code import is_own, named
 from signalry.core.source import source_hash
-from signalry.experiments.config import warn_idle, with_absolute_paths
+from signalry.experiments.config import warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
@@ -83,14 +83,14 @@ def make_plan(
     ]
     kind: type[RunConfig | StudyConfig] = RunConfig if grid.command == "train" else StudyConfig
     cells: dict[Path, SweepCell] = {}
-    idle: Counter[tuple[str, str]] = Counter()
+    unused: Counter[tuple[str, str]] = Counter()
     hash_of = cache(partial(source_hash, state=True))
     for point in grid.points():
         written = {key: _plain(value) for key, value in point.items()}
         source = f"{path}, at {described(written):.200}" if point else str(path)
         try:
             values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
-            config = kind.resolve(None, values, tell_idle=lambda *told: idle.update([told]))
+            config = kind.resolve(None, values, tell_unused=lambda *told: unused.update([told]))
             planned = _tests(config, tests, path.parent) if isinstance(config, RunConfig) else []
         except SignalryError as error:
             raise SignalryError(f"{source}: {str(error).removeprefix('settings: ')}") from None
@@ -109,9 +109,9 @@ def make_plan(
             f"some runs in {out} are from a release that took the column `description` for an "
             "attribute, and new runs do not; move them away, or rename the column"
         )
-    for (key, reason), count in idle.items():
+    for (key, reason), count in unused.items():
         if key in varied or count == len(cells):  # a shared setting may be for some runs only
-            warn_idle(key, reason)
+            warn_unused(key, reason)
     shared = {key: _plain(value) for key, value in (from_file | given).items() if key not in varied}
     return Plan(path.stem, grid.command, shared, out, list(cells.values()))
 

@@ -77,6 +77,6 @@ def _checked(out: Path) -> Path:
         if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
             raise SignalryError(f"a file is in the way of the folder {out}; name another")
         for folder in (RunFolder(out), StudyFolder(out)):
-            if folder.is_one:
+            if folder.exists:
                 raise SignalryError(f"{out} holds a {folder.format.name}; name another folder")
         return out.resolve()

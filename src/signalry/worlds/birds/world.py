@@ -12,7 +12,7 @@ from signalry.core import SignalryError, reading
 from signalry.worlds.birds.download import FOLDER, cached_birds, unpacked
 from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.concepts.distances import hausdorff
-from signalry.worlds.concepts.scheme import Distances, Split, Stage, among
+from signalry.worlds.concepts.scheme import Distances, Split, Stage, embed_distances
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.folder import read_descriptions_file
 from signalry.worlds.item import CLASS, Item
@@ -181,7 +181,7 @@ def _distances(classes: Sequence[Class], has: Flags, rows: Flags | str) -> Mappi
     nearest = np.array([_hamming(own, everything).min(0) for own in sets])
     ends = np.cumsum(list(map(len, sets)))
     between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
-    return {"edit": _between(has), "hausdorff": among(unseen, between_sets, len(classes))}
+    return {"edit": _between(has), "hausdorff": embed_distances(unseen, between_sets, len(classes))}
 
 
 def _between(rows: Flags) -> Distances:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from signalry.core import SignalryError
-from signalry.core.lots import hashed_order
 from signalry.core.random import below, distinct
+from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from signalry.core import SignalryError
-from signalry.core.lots import hashed_order
 from signalry.core.random import below, choose, cumulative
+from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts import logic
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
@@ -27,7 +27,7 @@ from signalry.worlds.concepts.scheme import (
     Scheme,
     Split,
     Stage,
-    among,
+    embed_distances,
 )
 from signalry.worlds.item import Item
 
@@ -116,7 +116,7 @@ class RuleScheme:
         if unseen[0].type != _OWN and self._kinds.shape[1]:
             edit = between_formulas([rule.words for rule in unseen])
         found = {"edit": edit, "hausdorff": _hausdorff(self._kinds, unseen)}
-        return {name: among(rows, one, len(self.concepts)) for name, one in found.items()}
+        return {name: embed_distances(rows, one, len(self.concepts)) for name, one in found.items()}
 
     def sampler(
         self, stage: Stage, device: torch.device, *, hide_held_out: bool = False

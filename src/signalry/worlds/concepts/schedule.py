@@ -25,7 +25,9 @@ class ConceptSchedule:
         unseen: Iterable[bool],
         device: torch.device,
     ) -> None:
-        tables = cumulative(torch.tensor([even(types, seen), even(types, unseen)]))
+        tables = cumulative(
+            torch.tensor([balanced_weights(types, seen), balanced_weights(types, unseen)])
+        )
         self._tables = tables[UNSEEN_PATTERN[stage]].to(device)
 
     def draw(self, games: range, rng: torch.Generator) -> Tensor:
@@ -33,7 +35,7 @@ class ConceptSchedule:
         return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
 
 
-def even(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
+def balanced_weights(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
     kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
     sizes = Counter(kinds)
     return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

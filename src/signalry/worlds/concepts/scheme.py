@@ -75,7 +75,7 @@ class Groups:
         return self._members[self._starts[groups] + places]
 
 
-def among(rows: Sequence[int], distances: Distances, count: int) -> Distances:
+def embed_distances(rows: Sequence[int], distances: Distances, count: int) -> Distances:
     """Places the distances between the concepts `rows` in a matrix over all `count` concepts."""
     if isinstance(distances, str):
         return distances

@@ -11,7 +11,7 @@ _MOST_OWN = 0.8  # largest weight of the item that a target or distractor is mix
 _MOST_SHARED = 0.4  # largest weight of the item that a whole game is mixed with
 
 
-def blended(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generator) -> list[Tensor]:
+def mixup(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generator) -> list[Tensor]:
     """Mixes (games, places, features) boards of the same games, each with its targets first.
 
     A game's targets all move towards one random item, which makes a new class, and each

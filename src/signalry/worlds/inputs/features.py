@@ -86,7 +86,7 @@ def _fill(
 
 def _encode(backbone: Backbone, sources: Sequence[Source], device: torch.device) -> np.ndarray:
     size = _BATCH[device.type]
-    squares = images.each(lambda source: images.whole(source, backbone.side), sources)
+    squares = images.map_in_threads(lambda source: images.letterbox(source, backbone.side), sources)
     # Rounding can depend on a batch's size, and features must not depend on what was cached.
     squares += squares[:1] * (-len(squares) % size)
     batches = (squares[start : start + size] for start in range(0, len(squares), size))

@@ -63,7 +63,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
 
 
-def whole(source: Source, side: int) -> Image.Image:
+def letterbox(source: Source, side: int) -> Image.Image:
     """All of the image, in its own proportions, in the middle of a square."""
     image = load(source, side)
     width, height = (max(1, round(length * side / max(image.size))) for length in image.size)
@@ -73,12 +73,12 @@ def whole(source: Source, side: int) -> Image.Image:
     return square
 
 
-def central(source: Source, side: int) -> Image.Image:
+def centre_crop(source: Source, side: int) -> Image.Image:
     """The centre crop, for testing networks that were trained on random crops."""
     return ImageOps.fit(load(source, side), (side, side), bleed=1 / 16)
 
 
-def distorted(source: Source, side: int, draws: Sequence[float]) -> Image.Image:
+def augmented(source: Source, side: int, draws: Sequence[float]) -> Image.Image:
     """ImageNet's random crop and flip, with jittered brightness, contrast and colour."""
     area, aspect, across, down, flip, *jitters = draws
     image = load(source, 2 * side)
@@ -112,10 +112,10 @@ def digest(source: Source) -> bytes:
 def check(sources: Sequence[Source]) -> None:
     """Decodes every image, so that a bad one is reported before any long work begins."""
     for start in range(0, len(sources), _AT_ONCE):
-        each(lambda source: load(source, 1).size, sources[start : start + _AT_ONCE])
+        map_in_threads(lambda source: load(source, 1).size, sources[start : start + _AT_ONCE])
 
 
-def each(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
+def map_in_threads(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
     """Maps `work` over threads, which helps because Pillow releases the GIL while it decodes."""
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         # Pillow warns of large images and odd EXIF tags; `load` raises for the cases that matter.

@@ -55,7 +55,7 @@ class Pictures:
         return Image.fromarray((255 * pixels[0]).round().byte().permute(1, 2, 0).cpu().numpy())
 
 
-def look_at_ink(pictures: Pictures) -> tuple[Tensor, Tensor, Tensor]:
+def locate_object(pictures: Pictures) -> tuple[Tensor, Tensor, Tensor]:
     """Each object's centred crop of relative brightness, its mean colour, and its position."""
     brightness = pictures.patches.amax(1)
     peak = brightness.flatten(1).amax(1, keepdim=True).clamp_min(1e-6)

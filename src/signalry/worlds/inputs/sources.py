@@ -12,7 +12,7 @@ from signalry.core.device import CPU
 from signalry.core.random import uniform
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.views import Stills, Views
+from signalry.worlds.inputs.views import LazyImages, Views
 
 _CACHE_BYTES = 2**28  # of decoded images
 
@@ -49,21 +49,23 @@ class ImageSource:
     def __init__(self, sources: Sequence[images.Source], side: int, spec: InputSpec) -> None:
         self.shape = (3, side, side)
         self._sources, self._side, self._spec = sources, side, spec
-        square = images.central if spec.augment else images.whole
+        square = images.centre_crop if spec.augment else images.letterbox
         self._square = lru_cache(_CACHE_BYTES // (4 * side**2))(lambda n: square(sources[n], side))
 
     def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
         if rng is None:
-            return Stills(items, self._read)
+            return LazyImages(items, self._read)
         if not self._spec.augment:
             return self._read(items.tolist())
         draws = zip(items.tolist(), uniform(rng, len(items), images.DRAWS).tolist(), strict=True)
         return self._pictures(
-            images.each(lambda d: images.distorted(self._sources[d[0]], self._side, d[1]), draws)
+            images.map_in_threads(
+                lambda d: images.augmented(self._sources[d[0]], self._side, d[1]), draws
+            )
         )
 
     def _read(self, items: list[int]) -> Pictures:
-        return self._pictures(images.each(self._square, items))
+        return self._pictures(images.map_in_threads(self._square, items))
 
     def _pictures(self, squares: list[Image]) -> Pictures:
         corners = torch.zeros(len(squares), 2, dtype=torch.long, device=self._spec.device)

@@ -10,7 +10,7 @@ from signalry.worlds.inputs.pictures import Pictures
 
 
 @dataclass(frozen=True)
-class Stills:
+class LazyImages:
     """Unaugmented images, loaded on demand, so that evaluation encodes each only once."""
 
     numbers: Tensor  # (images,): ids for caching, which carry no other information
@@ -20,14 +20,14 @@ class Stills:
         return len(self.numbers)
 
 
-Views = Pictures | Stills | Tensor  # the last is (items, features)
+Views = Pictures | LazyImages | Tensor  # the last is (items, features)
 
 
 def joined(first: Views, second: Views) -> Views:
     match first, second:
         case Pictures(), Pictures():
             return Pictures.joined([first, second])
-        case Stills(), Stills():
+        case LazyImages(), LazyImages():
             return replace(first, numbers=torch.cat([first.numbers, second.numbers]))
         case Tensor(), Tensor():
             return torch.cat([first, second])

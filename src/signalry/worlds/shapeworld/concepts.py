@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.core.lots import hashed_order
+from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
 
 # Formulas name their features in this order, as in Mu & Goodman's files.

@@ -15,10 +15,10 @@ from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import stream
 from signalry.worlds.batches import Sampler
-from signalry.worlds.concepts.schedule import even
+from signalry.worlds.concepts.schedule import balanced_weights
 from signalry.worlds.concepts.scheme import Concept, Distances, Split, Stage
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.inputs.pictures import Pictures, look_at_ink
+from signalry.worlds.inputs.pictures import Pictures, locate_object
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld import concepts as shapes
@@ -78,7 +78,7 @@ class ShapeDataset(Dataset):
         return close_up(self.image(name))
 
     def features(self, backbone: str = "", device: torch.device = CPU) -> Tensor:
-        crop, colour, _ = look_at_ink(self._gallery)
+        crop, colour, _ = locate_object(self._gallery)
         # Scaled up, or the 3 colour features would be lost among the 256 shape features.
         return torch.cat([crop, 8 * colour], 1)
 
@@ -147,7 +147,10 @@ class ShapeDataset(Dataset):
         """The probability of each concept, on seen boards and on held-out ones."""
         types = [concept.type for concept in self.concepts]
         allowed = ([concept.seen == seen for concept in self.concepts] for seen in (True, False))
-        return [shares / shares.sum() for shares in (np.array(even(types, a)) for a in allowed)]
+        return [
+            shares / shares.sum()
+            for shares in (np.array(balanced_weights(types, a)) for a in allowed)
+        ]
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:
