@@ -11,7 +11,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import signalry
-from live_support import SMALL_STUDY, venue_at
+from live_support import SMALL_STUDY, served_at
 from signalry.cli.app import main
 from signalry.live.study_host import StudyHost
 from support import TINY
@@ -103,7 +103,7 @@ def database(request):
 @pytest.fixture(scope="session")
 def seeded_study(tmp_path_factory):
     path = tmp_path_factory.mktemp("seeded") / "study"
-    with venue_at(path, **SMALL_STUDY):
+    with served_at(path, **SMALL_STUDY):
         pass
     shutil.rmtree(path / "live")
     return path

@@ -39,17 +39,17 @@ class Clock:
 
 
 @contextmanager
-def venue_at(path, database=None, **settings):
+def served_at(path, database=None, **settings):
     address = database and parse_address(database)
-    with opened(path, address, None, merge({"live": SHORT}, settings)) as venue:
-        yield venue
+    with opened(path, address, None, merge({"live": SHORT}, settings)) as served:
+        yield served
 
 
 class Site:
     """A server in this process, with a clock that the test moves."""
 
-    def __init__(self, venue, client, clock):
-        self.venue, self.store, self.client, self.clock = venue, venue.store, client, clock
+    def __init__(self, served, client, clock):
+        self.served, self.store, self.client, self.clock = served, served.store, client, clock
 
     def join(self, participant=None, **more):
         reply = self.client.post(
@@ -147,16 +147,16 @@ class Person:
 def site_at(path, database=None, clock=None, **settings):
     clock = clock or Clock()
     with (
-        venue_at(path, database, **settings) as venue,
-        TestClient(create_app(venue, TOKEN, clock)) as client,
+        served_at(path, database, **settings) as served,
+        TestClient(create_app(served, TOKEN, clock)) as client,
     ):
-        yield Site(venue, client, clock)
+        yield Site(served, client, clock)
 
 
 @contextmanager
-def listening(venue):
+def listening(served):
     """The link to a server in this process, for a browser."""
-    server = uvicorn.Server(uvicorn.Config(create_app(venue, TOKEN), log_level="error", ws="none"))
+    server = uvicorn.Server(uvicorn.Config(create_app(served, TOKEN), log_level="error", ws="none"))
     with create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         link = f"http://127.0.0.1:{listener.getsockname()[1]}"

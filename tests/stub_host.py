@@ -58,7 +58,7 @@ def _picture(item):
 
 
 @contextmanager
-def stub_venue(path, places, *, many_picks, **live):
+def stub_served(path, places, *, many_picks, **live):
     with LiveStore(path / "people.sqlite", create=True) as store:
         store.open_round(Round(number=1, systems={"full": Deployment(version="seed")}))
         host = StubHost(places, many_picks=many_picks)

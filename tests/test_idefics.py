@@ -159,7 +159,7 @@ def test_judging_every_place_at_once_equals_separate_passes(folder, places, monk
 
 def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
     # A model this small cannot find an image by its label, so the boards are not reshuffled.
-    monkeypatch.setattr("signalry.learning.feedback._endless", lambda examples, _: cycle(examples))
+    monkeypatch.setattr("signalry.learning.feedback._cycle", lambda examples, _: cycle(examples))
     model = family_of(one_folder, many_picks=True, rank=8, alpha=16, vision=False, dropout=0).fresh(
         0, []
     )

@@ -15,23 +15,23 @@ from signalry.live.app import create_app
 from signalry.records.study_results import PartnerResults, StudyResults
 from signalry.report.study import study_sections
 from signalry.report.tables import Table
-from stub_host import stub_venue
+from stub_host import stub_served
 
 
 @contextmanager
 def stub_site(path, *, many_picks, **live):
     clock, live = Clock(), {"trials": 10, "attention_checks": 0, "test_share": 0.0} | live
     with (
-        stub_venue(path, 10, many_picks=many_picks, **live) as venue,
-        TestClient(create_app(venue, TOKEN, clock)) as client,
+        stub_served(path, 10, many_picks=many_picks, **live) as served,
+        TestClient(create_app(served, TOKEN, clock)) as client,
     ):
-        yield Site(venue, client, clock)
+        yield Site(served, client, clock)
 
 
 def results_of(site):
     empty = StudyResults(
         world="cards",
-        game=site.venue.host.rules.game,
+        game=site.served.host.rules.game,
         agent="compact",
         partner="simulated",
         partners=PartnerResults(success=None),

@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import signalry
-from live_support import AWKWARD, eventually, site_at, venue_at
+from live_support import AWKWARD, eventually, site_at, served_at
 from signalry import SignalryError, Study
 from signalry.formats.human_games import read_games
 from signalry.store import LiveStore
@@ -68,7 +68,7 @@ def test_exports_keep_text_as_text_and_hold_no_platform_id(live_study, database,
 
 
 def test_an_export_never_replaces_what_is_stored(live_study, cli):
-    with venue_at(live_study):
+    with served_at(live_study):
         pass
     before = stored_bytes(live_study)
     for own in ("live/people.sqlite", "live/database.json", "trials.sqlite", "models"):
@@ -138,18 +138,18 @@ def test_a_study_remembers_its_database_without_the_password(
     monkeypatch.delenv("PGPASSWORD", raising=False)
     with site_at(live_study, url.set(password=secret).render_as_string(False)) as site:
         site.seated().move()
-        assert site.venue.environment == {"PGPASSWORD": secret}
+        assert site.served.environment == {"PGPASSWORD": secret}
     assert secret.encode() not in stored_bytes(live_study) + capsys.readouterr().out.encode()
     monkeypatch.setenv("PGPASSWORD", secret)
     assert len(Study(live_study).trials(purpose="play")) == 1
 
     with (
         pytest.raises(SignalryError, match="leave --database out"),
-        venue_at(live_study, postgres()),
+        served_at(live_study, postgres()),
     ):
         pass
     taken = url.render_as_string(False)
-    with pytest.raises(SignalryError, match="another folder's"), venue_at(tmp_path / "b", taken):
+    with pytest.raises(SignalryError, match="another folder's"), served_at(tmp_path / "b", taken):
         pass
     assert not (tmp_path / "b").exists()
 
@@ -158,9 +158,9 @@ def test_a_database_that_has_moved_is_found_again(live_study, tmp_path):
     with site_at(live_study) as site:
         site.seated().move()
     moved = (live_study / "live/people.sqlite").rename(tmp_path / "a? 100%.db")
-    with pytest.raises(SignalryError, match="is missing"), venue_at(live_study):
+    with pytest.raises(SignalryError, match="is missing"), served_at(live_study):
         pass
-    with venue_at(live_study, without_password(moved)):
+    with served_at(live_study, without_password(moved)):
         assert len(Study(live_study).trials(purpose="play")) == 1
 
 

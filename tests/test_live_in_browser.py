@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 import signalry
-from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, venue_at
-from stub_host import stub_venue
+from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, served_at
+from stub_host import stub_served
 
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 UNHURRIED = {"speaker_seconds": 600.0, "trial_seconds": 900.0}
@@ -89,7 +89,7 @@ def play_by_keyboard(page, text):
 
 def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, database, visit):
     live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
-    with venue_at(live_study, database, live=live | UNHURRIED) as venue, listening(venue) as link:
+    with served_at(live_study, database, live=live | UNHURRIED) as served, listening(served) as link:
         page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")
         expect(page.locator(".consent")).to_have_text(AWKWARD[0])
         begin(page)
@@ -101,9 +101,9 @@ def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, dat
         assert page.locator(".tile img").first.get_attribute("src") in board
         headings = {play_by_keyboard(page, AWKWARD[0]) for _ in range(6)}
         assert headings == {"Your turn to speak", "Your partner says", "Attention check"}
-        [player] = venue.store.players()
+        [player] = served.store.players()
         expect(page.locator(".code")).to_have_text(player.code)
-        assert {tuple(t.picks) for t in venue.store.trials(role="speaker")} == {(6,)}
+        assert {tuple(t.picks) for t in served.store.trials(role="speaker")} == {(6,)}
 
         desk = visit(f"{link}/researcher")
         desk.get_by_label("Token").fill("a guess")
@@ -124,7 +124,7 @@ def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, dat
         expect(desk.locator("#summary")).not_to_contain_text("until")
         for _ in range(3):
             play_by_keyboard(page, "red circle")
-        last = venue.store.trials(purpose="play")[-1]
+        last = served.store.trials(purpose="play")[-1]
         assert getattr(last, last.role) == f"{last.system}-1"
         desk.get_by_role("button", name="Deploy").first.click()
         expect(desk.locator("#models tbody td").nth(1)).to_have_text("seed")
@@ -132,7 +132,7 @@ def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, dat
 
 def test_two_people_play_on_a_laptop_and_a_phone(live_study, visit):
     live = {"trials": 2, "pairs": 1.0, "completion_code": "C0DE"}
-    with venue_at(live_study, live=live | UNHURRIED) as venue, listening(venue) as link:
+    with served_at(live_study, live=live | UNHURRIED) as served, listening(served) as link:
         pages = [visit(f"{link}/?workerId=A1"), visit(f"{link}/?WorkerID=%20A2", **PHONE)]
         begin(pages[0])
         expect(pages[0].get_by_role("heading", name="Finding you a partner")).to_be_visible()
@@ -153,13 +153,13 @@ def test_two_people_play_on_a_laptop_and_a_phone(live_study, visit):
                 page.evaluate("moveOn()")
         for page in pages:
             expect(page.locator(".code")).to_have_text("C0DE")
-        assert [t.outcome for t in venue.store.trials(purpose="play")] == ["success"] * 2
-        assert [player.participant for player in venue.store.players()] == ["A1", "A2"]
+        assert [t.outcome for t in served.store.trials(purpose="play")] == ["success"] * 2
+        assert [player.participant for player in served.store.players()] == ["A1", "A2"]
 
 
 def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
     run = shutil.copytree(trained.path, tmp_path / "run")
-    with venue_at(run, live={"trials": 2}) as venue, listening(venue) as link:
+    with served_at(run, live={"trials": 2}) as served, listening(served) as link:
         page = visit(link, **PHONE)
         page.get_by_label("Take turns").check()
         begin(page)
@@ -185,19 +185,19 @@ def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
         expect(page.get_by_text("Waiting for your partner")).to_be_visible()
         held[0].continue_()
         expect(page.locator(".prompt h1")).to_contain_text("Your partner judged")
-        heard, said = venue.store.trials(purpose="play")
+        heard, said = served.store.trials(purpose="play")
     assert (heard.picks, said.message) == ([5, 11], [7, 3])
 
 
 def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, visit):
     live = {"trials": 5, "tolerance": 1.0} | UNHURRIED
     settings = SMALL_STUDY | {"game": "concept", "systems": ["full"], "live": live}
-    with venue_at(tmp_path / "study", **settings) as venue, listening(venue) as link:
+    with served_at(tmp_path / "study", **settings) as served, listening(served) as link:
         page = visit(link)
         begin(page)
         for _ in range(5):
             heading = my_move(page)
-            [trial] = venue.store.trials_by_id([venue.store.players()[0].trial])
+            [trial] = served.store.trials_by_id([served.store.players()[0].trial])
             if heading == "Your turn to speak":
                 expect(page.locator(".tile.target")).to_have_count(5)
                 page.keyboard.type(trial.layout.concept)
@@ -209,12 +209,12 @@ def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, vis
                     page.locator(".tile").nth(place).click()
                 page.get_by_role("button", name="Confirm").click()
                 expect(page.locator(".prompt h1")).to_have_text("You judged 10 of 10 rightly")
-            picks = venue.store.trials()[-1].picks
+            picks = served.store.trials()[-1].picks
             expect(page.locator(".tile[aria-pressed=true]")).to_have_count(len(picks))
             expect(page.locator(".tile.target")).to_have_count(5)
             go_on(page)
         expect(page.locator(".code")).to_be_visible()
-        trials = venue.store.trials(purpose="play")
+        trials = served.store.trials(purpose="play")
     assert {trial.role for trial in trials} == {"speaker", "listener"}
     assert all(t.seen and set(t.speaker_board).isdisjoint(t.listener_board) for t in trials)
     deployed = signalry.advance(tmp_path / "study").systems["full"]
@@ -226,8 +226,8 @@ def test_a_person_teaches_a_concept_and_is_taught_one(tmp_path, quick_start, vis
 def test_boards_of_any_size_fit_a_phone_and_can_be_played(tmp_path, visit, places, many_picks):
     live = {"trials": 1, "attention_checks": 1} | UNHURRIED
     with (
-        stub_venue(tmp_path, places, many_picks=many_picks, **live) as venue,
-        listening(venue) as link,
+        stub_served(tmp_path, places, many_picks=many_picks, **live) as served,
+        listening(served) as link,
     ):
         page = visit(link, **PHONE)
         begin(page)
@@ -238,6 +238,6 @@ def test_boards_of_any_size_fit_a_phone_and_can_be_played(tmp_path, visit, place
         assert min(box["width"] for box in boxes) > (95 if places < 4 else 55)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         obey(page)
-        practice, attention = venue.store.trials()
+        practice, attention = served.store.trials()
     assert (practice.outcome, attention.outcome) == ("success", "success")
     assert 0 < len(attention.picks) < places

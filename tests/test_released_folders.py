@@ -45,7 +45,9 @@ def test_a_stopped_run_resumes_to_the_unbroken_figures(root):
 
 
 # The table's `description` column is an attribute in its stored run, and is none in a new one.
-@pytest.mark.parametrize("name", sorted({*settings.runs(MADE_IN), *settings.large_runs(MADE_IN)} - {"table"}))
+@pytest.mark.parametrize(
+    "name", sorted({*settings.runs(MADE_IN), *settings.large_runs(MADE_IN)} - {"table"})
+)
 def test_a_new_run_gives_the_released_figures(root, tmp_path, name):
     signalry.train(tmp_path / "new", **(settings.runs(root) | settings.large_runs(root))[name])
     assert not lost(figures()[name]["read"], reading.of_run(tmp_path / "new"))

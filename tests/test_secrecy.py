@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest, chisquare
 
-from live_support import site_at, venue_at
+from live_support import site_at, served_at
 from signalry.live import views
 from signalry.live.sampling import TrialSampler
 from signalry.worlds.shapeworld.world import close_up
@@ -19,13 +19,13 @@ UNLIKELY = 1e-7  # the sampler cannot be seeded, so a fair one must almost never
 
 
 @pytest.fixture
-def venue(live_study):
-    with venue_at(live_study, live={"test_share": 0.25}) as venue:
-        yield venue
+def served(live_study):
+    with served_at(live_study, live={"test_share": 0.25}) as served:
+        yield served
 
 
-def dealt(venue, count):
-    sampler, [round] = TrialSampler(venue.host, venue.settings), venue.store.rounds()
+def dealt(served, count):
+    sampler, [round] = TrialSampler(served.host, served.settings), served.store.rounds()
     player = sampler.new_player(None, "key", None, 0)
     for _ in range(count):
         [player], [trial], _ = sampler.against_model(player, round)
@@ -37,8 +37,8 @@ def dealt(venue, count):
     [{}, {"message": "that one"}, {"message": "that one", "picks": [0], "outcome": "failure"}],
     ids=["waiting", "listening", "told"],
 )
-def test_a_listeners_view_is_the_same_whatever_the_target_and_the_system(venue, stage):
-    player, trial = next(pair for pair in dealt(venue, 9) if pair[1].role == "speaker")
+def test_a_listeners_view_is_the_same_whatever_the_target_and_the_system(served, stage):
+    player, trial = next(pair for pair in dealt(served, 9) if pair[1].role == "speaker")
     board, seen = trial.layout.listener_board, []
     for place in range(1, 10):
         layout = trial.layout.but(
@@ -50,22 +50,22 @@ def test_a_listeners_view_is_the_same_whatever_the_target_and_the_system(venue, 
         secrets = {"system": f"s{place}", "version": f"v{place}", "message_log_probability": -place}
         varied = trial.but(layout=layout, **secrets, **stage)
         block = player.block.but(layout=layout, system=varied.system)
-        seen.append(asyncio.run(views.view(venue, player.but(block=block), varied, 0)))
+        seen.append(asyncio.run(views.view(served, player.but(block=block), varied, 0)))
     assert all(view == seen[0] for view in seen)
     assert not any(name in str(seen[0]) for name in board)
 
 
-def test_pictures_carry_nothing_but_pixels(venue):
-    [(_, trial)] = dealt(venue, 1)
-    for url in venue.host.pictures(trial.layout, "listener"):
+def test_pictures_carry_nothing_but_pixels(served):
+    [(_, trial)] = dealt(served, 1)
+    for url in served.host.pictures(trial.layout, "listener"):
         picture = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
         assert picture.info == {}
 
 
-def test_a_close_up_loses_no_ink_and_leaves_other_pictures_alone(venue):
-    catalogue = venue.host._cast.catalogue
-    for name in catalogue.names[::37]:
-        whole = catalogue.image(name)
+def test_a_close_up_loses_no_pixel_and_leaves_other_pictures_alone(served):
+    dataset = served.host._parts.dataset
+    for name in dataset.names[::37]:
+        whole = dataset.image(name)
         near = close_up(whole)
         assert near.width == near.height < whole.width / 2
         assert near.crop(near.getbbox()).tobytes() == whole.crop(whole.getbbox()).tobytes()
@@ -73,8 +73,8 @@ def test_a_close_up_loses_no_ink_and_leaves_other_pictures_alone(venue):
     assert close_up(on_white) is on_white
 
 
-def test_neither_place_nor_earlier_trials_foretell_a_target(venue):
-    trials = [trial for _, trial in dealt(venue, 2000)]
+def test_neither_place_nor_earlier_trials_foretell_a_target(served):
+    trials = [trial for _, trial in dealt(served, 2000)]
     layouts = [trial.layout for trial in trials]
     places = Counter(layout.listener_targets[0] for layout in layouts)
     assert chisquare([places[place] for place in range(10)]).pvalue > UNLIKELY
@@ -94,8 +94,8 @@ def test_neither_place_nor_earlier_trials_foretell_a_target(venue):
 def test_the_studys_seed_does_not_decide_the_boards(live_study):
     boards = []
     for _ in range(2):
-        with venue_at(live_study) as venue:
-            boards += [trial.layout.listener_board for _, trial in dealt(venue, 1)]
+        with served_at(live_study) as served:
+            boards += [trial.layout.listener_board for _, trial in dealt(served, 1)]
     assert boards[0] != boards[1]
 
 

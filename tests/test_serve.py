@@ -14,7 +14,7 @@ import pytest
 
 import signalry
 from crowd import Crowd, Server
-from live_support import TOKEN, Person, site_at, venue_at
+from live_support import TOKEN, Person, site_at, served_at
 from signalry import SignalryError, Study
 from signalry.core.settings import keys
 from signalry.experiments.people.settings import LiveConfig
@@ -82,17 +82,17 @@ def test_commands_name_what_is_wrong_with_a_folder(cli, live_study, tiny, tmp_pa
     ]:
         status, _, errors = cli(*arguments)
         assert (status, complaint in errors) == (2, True), errors
-    with venue_at(live_study):
+    with served_at(live_study):
         assert "already being served" in cli("serve", live_study, "--port", 0)[2]
 
 
 def test_live_settings_are_remembered_and_may_change(live_study, tmp_path):
     file, consent = tmp_path / "study.toml", 'Take part?\n\nIt is "safe" \\ 安全.'
     file.write_text(f"seed = 0\n[live]\ntrials = 5\nconsent = '''{consent}'''", "utf-8")
-    with opened(live_study, None, file, {"live": {"trials": 6}}) as venue:
-        assert venue.settings.trials == 6
-    with opened(live_study, None, None, {"live": {"pairs": 1, "completion_code": 4711}}) as venue:
-        settings = venue.settings
+    with opened(live_study, None, file, {"live": {"trials": 6}}) as served:
+        assert served.settings.trials == 6
+    with opened(live_study, None, None, {"live": {"pairs": 1, "completion_code": 4711}}) as served:
+        settings = served.settings
     assert (settings.trials, settings.consent, settings.pairs) == (6, consent, 1)
     assert settings.completion_code == "4711"
 
@@ -100,8 +100,8 @@ def test_live_settings_are_remembered_and_may_change(live_study, tmp_path):
 def test_the_reference_lists_every_live_setting_and_route(live_study):
     reference = (Path(__file__).parent.parent / "docs/reference.md").read_text()
     assert re.findall(r"^\| `(live\.\w+)` \|", reference, re.M) == keys(LiveConfig)
-    with venue_at(live_study) as venue:
-        paths = create_app(venue, TOKEN).openapi()["paths"]
+    with served_at(live_study) as served:
+        paths = create_app(served, TOKEN).openapi()["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert set(re.findall(r"^\| `(\w+ /api/[\w/]+)", reference, re.M)) == routes
 
@@ -134,7 +134,8 @@ def test_a_person_learns_and_speaks_a_runs_language(trained, tmp_path, database,
             assert reply.status_code == 422
         while teacher.view["stage"] != "over":
             # The agent's own message for this board is what a fluent person would send.
-            fluent = site.venue.host._example(teacher.truth.layout.number).trial
+            number = teacher.truth.layout.number
+            [fluent] = next(site.served.host._evaluator.play(range(number, number + 1))).trials()
             teacher.move(message=fluent.message or [1])
             assert not fluent.message or teacher.trial["picks"] == fluent.picks
             teacher.next()
@@ -159,12 +160,12 @@ def test_a_ref_games_target_is_not_given_away_by_its_copies(tmp_path):
         assert max(Counter(student.trial["pictures"]).values()) < 5
         assert student.move()["trial"]["outcome"] == "success"
     signalry.train(tmp_path, **TINY, game="ref", seed=1, overwrite=True)
-    with venue_at(tmp_path) as venue:
-        first, second = (round.systems["emergent"].version for round in venue.store.rounds())
+    with served_at(tmp_path) as served:
+        first, second = (round.systems["emergent"].version for round in served.store.rounds())
         assert first != second
 
 
 def test_a_run_without_symbols_is_refused(tmp_path):
     signalry.train(tmp_path, **TINY, channel={"kind": "continuous"})
-    with pytest.raises(SignalryError, match="people need symbols"), venue_at(tmp_path):
+    with pytest.raises(SignalryError, match="people need symbols"), served_at(tmp_path):
         pass

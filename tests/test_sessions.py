@@ -95,7 +95,7 @@ def test_time_outs_and_departures_are_told_apart(site):
     assert [outcomes[id] for id in ids] == ["timeout", "left", "left"]
     assert gone.next()["trial"]["your_move"]
 
-    rows = [one.rounds[0] for one in signalry.Study(site.venue.path).results.systems.values()]
+    rows = [one.rounds[0] for one in signalry.Study(site.served.path).results.systems.values()]
     assert [sum(row.count(end) for row in rows) for end in ("timeout", "left")] == [1, 2]
     assert sum(row.trials["comprehension"] for row in rows) == 1
 
@@ -164,7 +164,7 @@ def test_two_people_play_each_other(paired):
     games = paired.games()
     assert {trial.system for trial in games} == {None}
     assert games[0].speaker == games[-1].listener != games[-1].speaker
-    assert signalry.Study(paired.venue.path).results.people.trials == {"success": 6}
+    assert signalry.Study(paired.served.path).results.people.trials == {"success": 6}
 
 
 def test_whoever_has_no_partner_plays_with_the_systems(paired):

@@ -85,7 +85,7 @@ def _check_deals(config: StudyConfig) -> None:
             Deal.of(dataset, [deal(rng) for _ in range(_DEALS)])
         except Exception as error:
             raise SignalryError(
-                f"{game.title}.deal failed on the {count:,} {side} items of {dataset.source}: {error}"
+                f"{game.title} failed on the {count:,} {side} items of {dataset.source}: {error}"
             ) from error
 
 
