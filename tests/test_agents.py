@@ -5,10 +5,10 @@ import torch
 from torch.nn.functional import max_pool2d
 
 from signalry.agents.emergent import matching
-from signalry.agents.emergent.channel import Channel
+from signalry.agents.emergent.channel import Channel, Signal
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings
-from signalry.agents.emergent.text import READERS
-from signalry.agents.encoders.conv4 import Conv4
+from signalry.agents.emergent.text import READERS, WRITERS
+from signalry.agents.encoders.convolutional import Block, Conv3, Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
@@ -21,27 +21,30 @@ def sure_of(symbols, width=15):
     return 100.0 * torch.nn.functional.one_hot(torch.tensor(symbols), width)
 
 
-def plain_conv4(encoder, images):
-    for block in (encoder.first, encoder.second, *encoder.rest):
-        images = max_pool2d(block.norm(block.conv(images)).relu(), 2)
-    return images.flatten(1)
+def plain_network(encoder, images):
+    for block in (one for one in encoder.modules() if isinstance(one, Block)):
+        images = block.norm(block.conv(images)).relu()
+        images = max_pool2d(images, 2) if block.pools else images
+    return images.flatten(1) if isinstance(encoder, Conv4) else images.amax((2, 3))
 
 
-@pytest.mark.parametrize("side", [5, 18, 21, 36, 64])
-def test_windowed_conv4_equals_the_plain_network(side):
+@pytest.mark.parametrize("kind", [Conv3, Conv4])
+@pytest.mark.parametrize("side", [5, 18, 21, 32, 64])
+def test_skipping_the_background_equals_the_plain_network(kind, side):
     torch.manual_seed(side)
-    fast = Conv4().double()
-    for block in (fast.first, fast.second):
-        torch.nn.init.normal_(block.norm.weight)
-        torch.nn.init.normal_(block.norm.bias)
+    fast = kind().double()
+    for name, weight in fast.named_parameters():
+        if ".norm." in name:
+            torch.nn.init.normal_(weight)
     plain = copy.deepcopy(fast)
     corners = torch.randint(0, 65 - side, (6, 2))
     corners[:2] = torch.tensor([[0, 64 - side], [64 - side, 0]])
-    pictures = Pictures(torch.rand(6, 3, side, side).double(), corners, 64)
-    direction = torch.randn(6, 1024).double()
+    patches = torch.rand(6, 3, side, side).double() * (torch.rand(6, 1, side, side) < 0.6)
+    patches[2] = 0
+    pictures, direction = Pictures(patches, corners, 64), torch.randn(6, fast.features).double()
     for training in (True, False):
         ours = fast.train(training)(pictures)
-        theirs = plain_conv4(plain.train(training), pictures.whole())
+        theirs = plain_network(plain.train(training), pictures.whole())
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
         ((ours + theirs) * direction).sum().backward()
         for one, other in zip(fast.parameters(), plain.parameters(), strict=True):
@@ -54,7 +57,7 @@ def test_windowed_conv4_equals_the_plain_network(side):
 def test_conv4_in_bfloat16_stays_near_float32():
     torch.manual_seed(0)
     encoder, pictures = Conv4(), Renderer(CPU).draw(torch.arange(30), rng())
-    exact = plain_conv4(encoder, pictures.whole())
+    exact = plain_network(encoder, pictures.whole())
     with torch.autocast("cpu", torch.bfloat16):
         assert (encoder(pictures) - exact).norm() < 0.03 * exact.norm()
 
@@ -125,3 +128,30 @@ def test_reinforce_estimates_the_true_gradient():
     exact = chances @ costs + 0.3 * chances @ chances.log()
     gradients = [torch.autograd.grad(loss, logits)[0] for loss in (surrogate, exact)]
     torch.testing.assert_close(*gradients, atol=0.01, rtol=0)
+
+
+def test_the_grus_equal_torchs_own_cell():
+    torch.manual_seed(0)
+    settings, channel = AgentSettings(hidden=12, embedding=7), Channel(ChannelSettings())
+    writer, reader = WRITERS["gru"](channel, settings), READERS["gru"](channel, settings, 5)
+    start = torch.randn(40, 12)
+
+    def fast():
+        messages = channel.truncate_at_end(writer(start, channel, rng()))
+        return reader(messages)
+
+    def plain():
+        state, word, signals, draws = start, writer.start.expand(40, -1), [], rng()
+        for _ in range(channel.length):
+            state = writer.cell(word, state)
+            signals.append(channel.send(writer.logits(state), draws))
+            word = signals[-1].vector @ writer.embeddings
+        whole = Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
+        messages, state = channel.truncate_at_end(whole), torch.zeros(40, 12)
+        for position, word in enumerate((messages.vectors @ reader.embeddings).unbind(1)):
+            state = reader.cell(word, state).where(position <= messages.lengths[:, None], state)
+        return reader.query(state)
+
+    weights = [*writer.parameters(), *reader.parameters()]
+    ours, theirs = ((q, *torch.autograd.grad(q.sin().sum(), weights)) for q in (fast(), plain()))
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)

@@ -1,4 +1,4 @@
-"""Plays a run's validation or test games: new boards in every game, and sampled messages."""
+"""Plays a run's validation or test games: new images, and sampled messages."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,18 +16,23 @@ from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.dataset import Dataset
 
 # Images on one side of a batch: enough to spread overheads, and few enough to stay in cache.
-_IMAGES_PER_BATCH = {"cpu": 1280, "cuda": 10_240}
+_IMAGES_PER_BATCH = {"cpu": 1280}
+_IMAGES_PER_GPU_BATCH = 10_240
+_GAMES_PER_POOLED_IMAGE = 30  # there are 30 kinds, so a batch draws one new image for each game
 
 
 class Evaluator:
     """Games are numbered, and the same range always gives the same games."""
 
     def __init__(
-        self, agent: EmergentAgent, game: Game, dataset: Dataset, stage: Stage, seed: int
+        self, agent: EmergentAgent, game: Game, dataset: Dataset, stage: Stage, seed: int, pool: int = 0
     ) -> None:
         self.agent, self.game, self.dataset = agent, game, dataset
         self.channel = agent.channel.settings
-        self.batches = game.batches(dataset, stage, agent.spec)
+        pool = pool and max(pool, 2 * game.distractors)
+        self.batches = game.batches(dataset, stage, agent.spec, pool=pool)
+        images = _IMAGES_PER_BATCH.get(agent.spec.device.type, _IMAGES_PER_GPU_BATCH)
+        self._batch = _GAMES_PER_POOLED_IMAGE * pool or max(1, images // (2 * game.distractors))
         self._stream_name = (seed, stage)
         self._players = replace(agent, name="teacher"), replace(agent, name="student")
 
@@ -38,7 +43,7 @@ class Evaluator:
         self, games: range, *, listener: bool = True, most: int = 2**20
     ) -> Iterator[tuple[Deal, Turn]]:
         device = self.agent.spec.device
-        size = min(most, max(1, _IMAGES_PER_BATCH[device.type] // (2 * self.game.distractors)))
+        size = min(most, self._batch)
         for start in range(0, len(games), size):
             numbers = games[start : start + size]
             rng = stream(device, *self._stream_name, numbers.start)

@@ -30,8 +30,24 @@ _FAST = merge(
         "evaluation": {"validate_every": 250},
     },
 )
+_PLAIN = merge(
+    _SMALL,
+    {
+        "steps": 2000,
+        "channel": {"temperature": 2.0},
+        "agents": {"encoder": "conv3", "student": "gru", "hidden": 128, "embedding": 32, "normalise_state": True},
+        "training": {"batch": 128, "pool": 4, "teacher_loss": 1.0, "learning_rate": 3e-3},
+        "evaluation": {"validate_every": 250, "pool": 20},
+    },
+)
 _ON_SHAPEWORLD: dict[str, Recipe] = {
+    "plain": _PLAIN,
     "paper": {},
+    "paper-shared": {
+        "steps": 7813,
+        "training": {"batch": 256, "passes": 1, "pool": 3, "learning_rate": 2e-4},
+        "evaluation": {"validate_every": 313, "pool": 20},
+    },
     "fast": _FAST,
     "best": merge(_FAST, {"steps": 2500, "channel": {"length_cost": 0.03, "entropy_cost": 0.15}}),
 }

@@ -7,6 +7,8 @@ from pydantic import Field
 from signalry.core import Settings
 from signalry.core.code import one_of
 
+PIXEL_ENCODERS = ("conv3", "conv4", "glance")
+
 
 class ChannelSettings(Settings):
     kind: Literal["gumbel", "reinforce", "continuous", "none"] = "gumbel"
@@ -34,10 +36,8 @@ class ChannelSettings(Settings):
 
 
 class AgentSettings(Settings):
-    encoder: Annotated[str, one_of("agents.encoder", "conv4", "glance", "linear", "finetune")] = (
-        "conv4"
-    )
-    """conv4 or glance (on pixels), linear (on fixed features), finetune, or module:Class."""
+    encoder: Annotated[str, one_of("agents.encoder", *PIXEL_ENCODERS, "linear", "finetune")] = "conv4"
+    """conv3, conv4 or glance (on pixels), linear (on fixed features), finetune, or module:Class."""
     teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel", "lexical")] = "gru"
     """gru (autoregressive), parallel (all at once), lexical (names categories) or module:Class."""
     student: Annotated[str, one_of("agents.student", "gru", "sum")] = "gru"

@@ -1,5 +1,6 @@
 """An agent's encoder, whichever kind it is and whatever form items come in."""
 
+from collections.abc import Callable
 from typing import Self
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from signalry.agents.bases import Encoder, own_network
-from signalry.agents.encoders.conv4 import Conv4
+from signalry.agents.encoders.convolutional import Conv3, Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.core import SignalryError
 from signalry.core.code import find, is_own
@@ -16,7 +17,7 @@ from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import Pictures
 from signalry.worlds.inputs.views import LazyImages, Views
 
-SMALL_SIDE = 64  # of ShapeWorld's images, which conv4 and glance were made for
+SMALL_SIDE = 64  # of ShapeWorld's images, which the encoders of pixels were made for
 _IMAGES_AT_ONCE = 64
 _OUTPUT_NORM = 2
 
@@ -53,7 +54,8 @@ class _OfTensors(nn.Module):
         return features
 
 
-AnyEncoder = Conv4 | Glance | Linear | _OfTensors
+AnyEncoder = Conv3 | Conv4 | Glance | Linear | _OfTensors
+FROM_PIXELS: dict[str, Callable[[], AnyEncoder]] = {"conv3": Conv3, "conv4": Conv4, "glance": Glance}
 
 
 def image_side(encoder: str, backbone: str) -> int | None:
@@ -66,8 +68,8 @@ def image_side(encoder: str, backbone: str) -> int | None:
 
 
 def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
-    if name in ("conv4", "glance"):
-        return Conv4() if name == "conv4" else Glance()
+    if name in FROM_PIXELS:
+        return FROM_PIXELS[name]()
     if name == "linear":
         return Linear(shape[0])
     if name == "finetune":

@@ -47,7 +47,9 @@ class RunParts:
         )
 
     def evaluator(self, stage: Stage = "test") -> Evaluator:
-        return Evaluator(self.agent, self.game, self.dataset, stage, self.config.seed)
+        config = self.config
+        pool = config.evaluation.pool if config.draws_images else 0
+        return Evaluator(self.agent, self.game, self.dataset, stage, config.seed, pool)
 
 
 def build_run(config: RunConfig, *, descriptions: bool = True) -> RunParts:

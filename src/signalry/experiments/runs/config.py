@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
+from signalry.agents.emergent.settings import PIXEL_ENCODERS, AgentSettings, ChannelSettings, CouplingSettings
 from signalry.core import Settings, merge, parse
 from signalry.core.code import is_own, one_of
 from signalry.experiments.config import LISTED, ExperimentConfig, Unused
@@ -14,7 +14,7 @@ from signalry.worlds.registry import traits
 
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
-MAX_IMAGES_PER_PASS = {"conv4": 20_000, "finetune": 5_000}
+MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv4": 20_000, "finetune": 5_000}
 MAX_IMAGES_PER_LIGHT_PASS = 500_000
 _FEWEST_GAMES = 120
 _GAME_COUNTS = ("validation_games", "test_games", "messages")
@@ -29,10 +29,12 @@ class EvaluationSettings(Settings):
     """Number of test games on which accuracy is measured."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
     """Number of test messages on which H(M|C), AMI and topsim are measured."""
+    pool: int = Field(default=0, ge=0, le=1024)
+    """ShapeWorld images of each kind that 30 times as many games share; 0 turns sharing off."""
 
 
 class RunConfig(ExperimentConfig):
-    recipe: Literal["fast", "best", "paper"] = "fast"
+    recipe: Literal["fast", "best", "plain", "paper", "paper-shared"] = "fast"
     augment: bool = False
     """In training, crop, flip and jitter image files, or apply mixup to feature vectors."""
     new_images: float | None = Field(default=None, ge=0, le=1)
@@ -57,8 +59,8 @@ class RunConfig(ExperimentConfig):
             raise ValueError("new_images needs game = 'setref' or 'concept'")
         if self.traits.drawn and self.agents.encoder in ("linear", "finetune"):
             raise ValueError(
-                f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv4' or "
-                "'glance'"
+                f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv3', "
+                "'conv4' or 'glance'"
             )
         if self.augment and self.traits.drawn:
             raise ValueError("augment is not for ShapeWorld, whose images are always new")
@@ -99,6 +101,11 @@ class RunConfig(ExperimentConfig):
     def games_per_step(self) -> int:
         return self.training.batch * self.training.passes
 
+    @property
+    def draws_images(self) -> bool:
+        """Whether its games have images that are drawn anew."""
+        return self.traits.drawn and not self.data and not is_own(self.game)
+
     @classmethod
     def recipe_for(cls, given: dict[str, Any]) -> dict[str, Any]:
         return run_recipe(
@@ -119,7 +126,7 @@ class RunConfig(ExperimentConfig):
         prototypes, drawn = agents.teacher in ("gru", "parallel"), world.drawn and not self.data
         if self.recipe == "best" and not world.drawn:
             yield "recipe", "outside ShapeWorld, 'best' is the same as 'fast'"
-        if world.drawn or agents.encoder in ("conv4", "glance"):
+        if world.drawn or agents.encoder in PIXEL_ENCODERS:
             yield "backbone", "this encoder learns from pixels"
         if is_own(self.game):
             blending = " augment" * (agents.encoder == "linear")

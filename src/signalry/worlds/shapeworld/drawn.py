@@ -28,7 +28,7 @@ class DrawnGames:
             hidden = np.any([f.extension for f in compress(FORMULAS, unseen)], axis=0)
             weights[1, seen] *= ~hidden
         self._kind_tables = cumulative(torch.from_numpy(weights)).to(device)
-        self._pool = pool
+        self._pool, self._training = pool, stage == "train"
         self._renderer = Renderer(device)
 
     def draw(
@@ -45,9 +45,16 @@ class DrawnGames:
         kinds = torch.cat([choose(rng, *pair) for pair in zip(tables, size, strict=True)], 1)
         if self._pool:
             items = torch.arange(len(KINDS) * self._pool, device=rng.device) // self._pool
-            index = kinds * self._pool + integers(rng, 0, self._pool, *kinds.shape)
+            index = kinds * self._pool + self._slots(*kinds.shape, rng)
         else:
             items = kinds.flatten()
             index = torch.arange(len(items), device=rng.device).view_as(kinds)
         pictures = self._renderer.draw(items, rng)
         return Draw(pictures, items, index[:, : size.targets], index[:, size.targets :])
+
+    def _slots(self, games: int, places: int, rng: torch.Generator) -> Tensor:
+        if self._training:
+            return integers(rng, 0, self._pool, games, places)
+        # No image is twice on a board, so each game is distributed as it is without a pool.
+        first = integers(rng, 0, self._pool, games, 1)
+        return (first + torch.arange(places, device=rng.device)) % self._pool
