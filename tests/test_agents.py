@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import max_pool2d, pad
 
 from signalry.agents.emergent import matching
 from signalry.agents.emergent.channel import Channel, Signal
@@ -25,7 +25,9 @@ def plain_network(encoder, images):
     for block in (one for one in encoder.modules() if isinstance(one, Block)):
         images = block.norm(block.conv(images)).relu()
         images = max_pool2d(images, 2) if block.pools else images
-    return images.flatten(1) if isinstance(encoder, Conv4) else images.amax((2, 3))
+    if isinstance(encoder, Conv4):
+        return images.flatten(1)
+    return pad(encoder.head(images.amax((2, 3))), (0, 1), value=1)
 
 
 @pytest.mark.parametrize("kind", [Conv3, Conv4])

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -70,6 +71,23 @@ def test_each_test_game_is_played_once_under_the_runs_split(tmp_path, folder):
     games = {trial["speaker_board"][0].rpartition("/")[0] for trial in trials}
     assert games == {f"{stem}/{row}" for stem in ("test", "test_same") for row in range(120)}
     assert all(trial["seen"] == (trial["concept"] not in held_out(0)) for trial in trials)
+
+
+@pytest.mark.parametrize("change", ["none", "first release", "training file gone"])
+def test_seen_means_trained_on(tmp_path, folder, arrays, change):
+    other = shutil.copytree(folder, tmp_path / "other")
+    np.savez(folder / "train.npz", **{name: array[:30] for name, array in arrays.items()})
+    trained = {lang.decode() for lang in arrays["langs"][:30]} - held_out(0)
+    run = signalry.train(tmp_path / "run", data=folder, set_size=2, **TINY)
+    assert run.corpus.seen == [concept in trained for concept in run.corpus.concepts]
+    if change == "first release":
+        manifest = json.loads((run.path / "run.json").read_text())
+        (run.path / "run.json").write_text(json.dumps(manifest | {"held_out": list(held_out(0))}))
+    elif change == "training file gone":
+        shutil.rmtree(folder)
+    run.sample(240, tmp_path / "trials.jsonl", data=other)
+    trials = [json.loads(line) for line in (tmp_path / "trials.jsonl").read_text().splitlines()]
+    assert {trial["concept"] for trial in trials if trial["seen"]} == trained
 
 
 def test_too_few_images_fail_before_a_run_is_made(tmp_path, folder):

@@ -5,7 +5,7 @@ import signalry
 from signalry.core import merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
-from support import SMALL_PAPER, TINY
+from support import SMALL_PAPER, TINY, TINY_PLAIN
 
 QUICK = {
     "steps": 150,
@@ -86,7 +86,7 @@ def test_the_students_loss_alone_reaches_every_weight(recipe, kind):
     assert all(weight.grad.isfinite().all() for weight in learner.pair.parameters())
 
 
-@pytest.mark.parametrize("recipe", [TINY, SMALL_PAPER], ids=["fast", "paper"])
+@pytest.mark.parametrize("recipe", [TINY, TINY_PLAIN, SMALL_PAPER], ids=["fast", "plain", "paper"])
 @pytest.mark.parametrize("kind", ["gumbel", "reinforce"])
 def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     """Meta tensors have no values, so what would make a GPU wait fails on them.
@@ -104,14 +104,10 @@ def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
         def autocast(self):
             return torch.autocast("cpu", enabled=False)
 
-    autocast, adam = torch.autocast, torch.optim.Adam
+    autocast = torch.autocast
     monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
-    monkeypatch.setattr(torch.optim, "Adam", lambda weights, fused: adam(weights))
-    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clip_one_by_one)
     monkeypatch.setattr("signalry.core.device.Machine.choose", lambda *_, **__: MetaMachine())
     monkeypatch.setattr("signalry.learning.end_to_end.stream", lambda *_: MetaStream())
-    assert learner_for(merge(recipe, {"channel": {"kind": kind}})).step(0).device == meta
-
-
-def clip_one_by_one(weights, most, foreach, clip=torch.nn.utils.clip_grad_norm_):
-    return clip(weights, most)
+    learner = learner_for(merge(recipe, {"channel": {"kind": kind}}))
+    learner.optimiser.param_groups[0]["fused"] = False
+    assert learner.step(0).device == meta

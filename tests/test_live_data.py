@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import signalry
-from live_support import AWKWARD, eventually, site_at, served_at
+from live_support import AWKWARD, eventually, served_at, site_at
 from signalry import SignalryError, Study
 from signalry.formats.human_games import read_games
 from signalry.store import LiveStore

@@ -89,7 +89,10 @@ def play_by_keyboard(page, text):
 
 def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, database, visit):
     live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
-    with served_at(live_study, database, live=live | UNHURRIED) as served, listening(served) as link:
+    with (
+        served_at(live_study, database, live=live | UNHURRIED) as served,
+        listening(served) as link,
+    ):
         page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")
         expect(page.locator(".consent")).to_have_text(AWKWARD[0])
         begin(page)

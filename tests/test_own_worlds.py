@@ -17,6 +17,7 @@ from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.probing import run_examples
+from signalry.games.boards import Inputs
 from signalry.live.run_host import RunHost
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.folder import Folder
@@ -131,7 +132,9 @@ def test_images_encoded_once_under_test_are_encoded_anew_after_training(worlds):
     for step in range(2):
         stills = next(evaluator.play(range(3))).deal.listener.boards.sampled.pictures
         plain = student.encoder(stills.read(stills.numbers.tolist()))
-        torch.testing.assert_close(student.see(stills).float(), plain, atol=0.02, rtol=0.02)
+        torch.testing.assert_close(
+            student.see(Inputs(stills, torch.empty(0))).float(), plain, atol=0.02, rtol=0.02
+        )
         for _ in range(5):
             parts.learner().step(step)
 

@@ -17,7 +17,7 @@ from signalry.core import files, merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs import training
 from signalry.learning.end_to_end import Learner
-from support import SMALL_PAPER, TINY, as_flags, contents
+from support import SMALL_PAPER, TINY, TINY_PLAIN, as_flags, contents
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,9 @@ def test_the_best_checkpoint_has_the_best_mean_of_seen_and_unseen(tmp_path):
     assert means[counter // 2 - 1] == max(means) > min(means)
 
 
-@pytest.mark.parametrize("settings", [TINY, SMALL_PAPER], ids=["fast", "paper"])
+@pytest.mark.parametrize(
+    "settings", [TINY, TINY_PLAIN, SMALL_PAPER], ids=["fast", "plain", "paper"]
+)
 def test_resuming_between_validations_equals_an_unbroken_run(tmp_path, monkeypatch, settings):
     settings = settings | {"threads": 2, "precision": "float32"}
     whole = signalry.train(tmp_path / "whole", **settings)

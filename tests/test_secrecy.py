@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest, chisquare
 
-from live_support import site_at, served_at
+from live_support import served_at, site_at
 from signalry.live import views
 from signalry.live.sampling import TrialSampler
 from signalry.worlds.shapeworld.world import close_up

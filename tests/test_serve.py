@@ -14,7 +14,7 @@ import pytest
 
 import signalry
 from crowd import Crowd, Server
-from live_support import TOKEN, Person, site_at, served_at
+from live_support import TOKEN, Person, served_at, site_at
 from signalry import SignalryError, Study
 from signalry.core.settings import keys
 from signalry.experiments.people.settings import LiveConfig

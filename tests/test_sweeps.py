@@ -48,7 +48,7 @@ def test_the_table_has_the_mean_and_spread_of_each_conditions_runs(swept):
     assert (found.n, found.planned, found.mean, found.sd) == (2, 2, fmean(values), stdev(values))
     with (swept[0] / "grid.sweep.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = {(r["game"], r["set_size"], r["measure"]): r for r in csv.DictReader(file)}
-    assert len(rows) == 4 * 7
+    assert len(rows) == 4 * 10
     assert float(rows["concept", "3", "accuracy.seen"]["sd"]) == pytest.approx(stdev(values))
 
 
@@ -103,7 +103,7 @@ def test_another_sweep_reuses_runs_and_adds_its_evaluations_once(swept, tmp_path
     assert before.items() <= after.items()
     assert [path.parent.name for path in after.keys() - before] == ["evaluations"]
     [run] = runs_of(out, results)
-    assert [r.condition["test.game"] for r in results.table[::7]] == ["ref", "concept"]
+    assert [r.condition["test.game"] for r in results.table[::10]] == ["ref", "concept"]
     for game in ("ref", "concept"):
         found = row(results, "entropy", **{"test.game": game})
         assert (found.n, found.mean) == (1, run.evaluate(game=game).entropy)

@@ -45,6 +45,14 @@ def wandb_records(path):
             parts = b""
 
 
+def wandb_rows(records):
+    return [
+        {item.key or item.nested_key[0]: json.loads(item.value_json) for item in r.history.item}
+        for r in records
+        if r.HasField("history")
+    ]
+
+
 def test_tensorboard_has_each_step_once_after_resuming_and_overwriting(tmp_path):
     break_off(tmp_path, log="tensorboard")
     run = signalry.train(tmp_path, resume=True, log="tensorboard")
@@ -80,14 +88,37 @@ def test_wandb_gets_the_settings_and_figures_and_changes_no_result(tiny, tmp_pat
     run = next(record.run for record in records if record.HasField("run"))
     assert (run.project, run.run_id) == ("signalry", (out / "wandb/id").read_text())
     assert {item.key: item.value_json for item in run.config.update}["steps"] == "6"
-    rows = [
-        {item.key or item.nested_key[0]: json.loads(item.value_json) for item in r.history.item}
-        for r in records
-        if r.HasField("history")
-    ]
+    rows = wandb_rows(records)
     expected = [(row["step"], row["training"]["loss"]) for row in tiny.history]
     assert [(row["_step"], row["training/loss"]) for row in rows] == expected
     assert rows[-1]["test/entropy"] == tiny.results.entropy
+
+
+RESUMING = """
+import sys, signalry, wandb
+start = wandb.init
+
+def with_the_last_step_closed(**settings):  # as the service resumes a run that had sent it
+    run = start(**settings)
+    run.log({"earlier": 1}, step=6, commit=True)
+    return run
+
+wandb.init = with_the_last_step_closed
+signalry.train(sys.argv[1], resume=True, log="wandb")
+"""
+
+
+def test_wandb_gets_the_test_of_a_run_that_was_stopped_after_its_last_step(tiny, tmp_path):
+    entropy = tiny.results.entropy
+    (tiny.path / "results.json").unlink()
+    (tiny.path / "wandb").mkdir()
+    (tiny.path / "wandb/id").write_text("abc")
+    homes = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+    command = [sys.executable, "-c", RESUMING, tiny.path]
+    subprocess.run(command, env=os.environ | OFFLINE | homes, check=True)
+    [file] = tiny.path.glob("wandb/offline-run-*/*.wandb")
+    rows = wandb_rows(wandb_records(file))
+    assert [(row["_step"], row.get("test/entropy")) for row in rows] == [(6, None), (7, entropy)]
 
 
 @pytest.mark.parametrize(

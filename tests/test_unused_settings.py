@@ -33,8 +33,10 @@ RUN_VALUES = {
     "coupling": {"candidates": 2, "listening": 0.0},
     "training": {"batch": 5, "passes": 2, "pool": 2, "hide_held_out": False, "learning_rate": 0.1}
     | {"warmup": 1.0, "cooldown": 1.0, "clip": 1e-6, "teacher_loss": 3.0, "simplicity": 1.0}
+    | {"muon_rate": 2.0, "weight_decay": 9.0, "neighbour_loss": 5.0}
     | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1},
-    "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40},
+    "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40}
+    | {"pool": 5},
 }
 STUDY_VALUES = {
     "backbone": "no/such-model",

@@ -12,6 +12,7 @@ from typing import Any
 from signalry.core import Location, SignalryError
 from signalry.core.errors import SignalryWarning
 from signalry.experiments.analyze import analyze
+from signalry.experiments.compare import compare
 from signalry.experiments.demo import demo
 from signalry.experiments.fetching import fetch
 from signalry.experiments.playing import play
@@ -32,6 +33,7 @@ __all__ = [
     "advance",
     "analyze",
     "check",
+    "compare",
     "demo",
     "deploy",
     "export",

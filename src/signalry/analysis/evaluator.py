@@ -16,8 +16,7 @@ from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.dataset import Dataset
 
 # Images on one side of a batch: enough to spread overheads, and few enough to stay in cache.
-_IMAGES_PER_BATCH = {"cpu": 1280}
-_IMAGES_PER_GPU_BATCH = 10_240
+_IMAGES_PER_CPU_BATCH, _IMAGES_PER_GPU_BATCH = 1280, 10_240
 _GAMES_PER_POOLED_IMAGE = 30  # there are 30 kinds, so a batch draws one new image for each game
 
 
@@ -25,13 +24,19 @@ class Evaluator:
     """Games are numbered, and the same range always gives the same games."""
 
     def __init__(
-        self, agent: EmergentAgent, game: Game, dataset: Dataset, stage: Stage, seed: int, pool: int = 0
+        self,
+        agent: EmergentAgent,
+        game: Game,
+        dataset: Dataset,
+        stage: Stage,
+        seed: int,
+        pool: int = 0,
     ) -> None:
         self.agent, self.game, self.dataset = agent, game, dataset
         self.channel = agent.channel.settings
         pool = pool and max(pool, 2 * game.distractors)
         self.batches = game.batches(dataset, stage, agent.spec, pool=pool)
-        images = _IMAGES_PER_BATCH.get(agent.spec.device.type, _IMAGES_PER_GPU_BATCH)
+        images = _IMAGES_PER_CPU_BATCH if agent.spec.device.type == "cpu" else _IMAGES_PER_GPU_BATCH
         self._batch = _GAMES_PER_POOLED_IMAGE * pool or max(1, images // (2 * game.distractors))
         self._stream_name = (seed, stage)
         self._players = replace(agent, name="teacher"), replace(agent, name="student")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import signalry
-from signalry.cli import analyze, fetch, learn, live, play, probes, report, runs, sweep
+from signalry.cli import analyze, compare, fetch, learn, live, play, probes, report, runs, sweep
 
 app = typer.Typer(
     help="Communication games, for studying how language arises and is learned.",
@@ -39,6 +39,7 @@ app.command()(runs.train)
 app.command("eval")(runs.evaluate)
 app.command()(runs.sample)
 app.command()(analyze.analyze)
+app.command()(compare.compare)
 app.command()(probes.acre)
 app.command()(probes.lexicon)
 app.command()(report.report)

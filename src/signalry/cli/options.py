@@ -12,7 +12,7 @@ import typer
 from signalry.core import SignalryError, merge
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 TestGames = Annotated[int | None, typer.Option(help="How many games to measure accuracy on.")]
 Data = Annotated[Path | None, typer.Option(help="The world's data: a folder, archive or table.")]
 Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]

@@ -1,5 +1,6 @@
 """The commands that train and test emergent agents."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ from signalry.cli.options import (
     TestGames,
 )
 from signalry.cli.study_tables import show_study
-from signalry.experiments.folders import StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 
 Steps = Annotated[int | None, typer.Option(help="How many times to update the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
@@ -49,7 +50,10 @@ def train(
     out: Annotated[Path, typer.Option(help="The run's folder.")],
     world: options.World = None,
     game: options.Game = None,
-    recipe: Annotated[str | None, typer.Option(help="fast (the default), best or paper.")] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(help="fast (the default), best, plain (no priors), paper or paper-shared."),
+    ] = None,
     data: Data = None,
     config: Config = None,
     seed: Seed = None,
@@ -62,8 +66,11 @@ def train(
     json: Json = False,
 ) -> None:
     """Train a teacher and a student, then test them. The default is ShapeWorld's concept game."""
+    settings = options.settings(**locals())
     with options.resumable():
-        run = signalry.train(**options.settings(**locals()), progress=True)
+        run = signalry.train(**settings, progress=True)
+    if "recipe" not in settings and (priors := RunFolder(out).config().priors):
+        print(f"These agents have priors: {priors}. --recipe plain has none.", file=sys.stderr)
     tables.show_evaluation(run.results, json=json)
 
 

@@ -13,16 +13,18 @@ import signalry
 from signalry.cli import options
 from signalry.cli.analyze import Metrics
 from signalry.cli.options import Data, Json, Log, Set
-from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
+from signalry.cli.tables import UNLIMITED, difference_cell, formatted, new_table, show_table
 from signalry.experiments.sweeps.grid import shipped
 from signalry.records.analysis import Display
 from signalry.records.sweep_results import (
     SUFFIX,
+    Contrast,
     RowOrTrend,
     SweepResults,
     SweepRow,
     Trend,
     by_condition,
+    by_levels,
     described,
     spelled,
 )
@@ -105,6 +107,7 @@ def _show(results: SweepResults) -> None:
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
         _show_wide(f"Spearman's rho (p) against {along}", tests, shown)
+    _show_contrasts(results.contrasts, shown)
     entries: list[SweepRow | Trend] = [*results.table, *results.trends]
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
@@ -127,6 +130,20 @@ def _show_wide(title: str, rows: Sequence[RowOrTrend], shown: dict[str, Display]
         cells = (_cell(own[name], shown[name]) if name in own else "-" for name in headings)
         table.add_row(*map(spelled, condition.values()), count, *cells)
     show_table(title, table, width=UNLIMITED)
+
+
+def _show_contrasts(contrasts: Sequence[Contrast], shown: dict[str, Display]) -> None:
+    if not (tested := [one for one in contrasts if one.interval]):
+        return
+    measures = [name for name in shown if any(one.measure == name for one in tested)]
+    table = new_table("Contrast", "With", *(shown[name].heading for name in measures))
+    for own in by_levels(tested):
+        first = next(iter(own.values()))
+        cells = (difference_cell(own[m], shown[m]) if m in own else "-" for m in measures)
+        table.add_row(
+            first.title, described(first.condition), *(c.replace(" ", "\n", 1) for c in cells)
+        )
+    show_table("Differences, paired by seed: [95% interval] (p)", table, width=UNLIMITED)
 
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:

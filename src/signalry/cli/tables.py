@@ -9,6 +9,7 @@ from rich.table import Table
 from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
 from signalry.records.analysis import Display
+from signalry.records.comparison import Difference
 from signalry.records.evaluation import Evaluation
 
 UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
@@ -84,6 +85,13 @@ def figure(value: float | None) -> str:
 
 def formatted(value: float | None, display: Display) -> str:
     return "-" if value is None else f"{value:z,{display.format}}".removesuffix("%")
+
+
+def difference_cell(row: Difference, display: Display) -> str:
+    if row.difference is None or row.interval is None:
+        return formatted(row.difference, display) + " [-]" * (row.difference is not None)
+    low, high = (formatted(end, display) for end in row.interval)
+    return f"{formatted(row.difference, display)} [{low}, {high}] ({row.p:.2g})"
 
 
 def new_table(first: str, *others: str) -> Table:

@@ -11,6 +11,18 @@ from signalry.core.errors import SignalryError
 CPU = torch.device("cpu")
 
 
+def gpu_count() -> int:
+    """Usable NVIDIA cards. PyTorch also counts those whose driver is too old."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def is_usable(device: str) -> bool:
+    kind, _, number = device.partition(":")
+    if kind == "cuda":
+        return int(number or 0) < gpu_count()
+    return kind != "mps" or torch.backends.mps.is_available()
+
+
 @dataclass(frozen=True)
 class Machine:
     device: torch.device
@@ -20,13 +32,14 @@ class Machine:
     def choose(cls, device: str, precision: str, *, large: bool) -> "Machine":
         """Resolves "auto". On a CPU, bfloat16 helps only with hardware support and large layers."""
         if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        gpu = device.startswith("cuda")
-        if gpu and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
-            raise SignalryError(f"device = {device!r}: PyTorch sees no such GPU; use 'cpu'")
+            device = "cuda" if gpu_count() else "cpu"
+        if not is_usable(device):
+            raise SignalryError(f"device = {device!r}: PyTorch can use no such GPU; use 'cpu'")
         if precision != "auto":
             bfloat16 = precision == "bfloat16"
-        elif gpu:
+        elif device == "mps":
+            bfloat16 = False
+        elif device != "cpu":
             bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             abilities = torch.cpu.get_capabilities()

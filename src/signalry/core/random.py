@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from signalry.core.device import gpu_count
+
 
 def stream(device: torch.device, *name: int | str) -> torch.Generator:
     """The random stream with this name, such as (seed, "train", step).
@@ -24,7 +26,7 @@ def numpy_stream(*name: int | str) -> np.random.Generator:
 @contextmanager
 def seeded(*name: int | str) -> Iterator[None]:
     """Seeds torch's global generator, which layers use, and restores its state afterwards."""
-    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+    with torch.random.fork_rng(devices=range(gpu_count())):
         torch.manual_seed(_seed(name))
         yield
 
@@ -49,7 +51,7 @@ def integers(rng: torch.Generator, low: int, high: int, *shape: int) -> Tensor:
 
 def cumulative(weights: Tensor) -> Tensor:
     """Weights along the last axis as a table for `choose`. It ends at exactly 1."""
-    totals = weights.double().cumsum(-1)
+    totals = weights.cumsum(-1, dtype=torch.float32 if weights.is_mps else torch.float64)
     return (totals / totals[..., -1:]).float()
 
 

@@ -1,8 +1,13 @@
 """Makes the game and the dataset that a config names, for runs, studies and `play` alike."""
 
-from signalry.core import code
+from dataclasses import replace
+from typing import TypeVar
+
+from signalry.core import code, warn
 from signalry.core.code import is_own
+from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
@@ -13,6 +18,16 @@ from signalry.worlds.dataset import Dataset
 from signalry.worlds.world import create_world
 
 _USUAL_BOARD = 10
+
+C = TypeVar("C", bound=ExperimentConfig)
+
+
+def on_this_machine(config: C, stored: ExperimentConfig) -> C:
+    """What was trained on a GPU can be used without one. A device that is asked for anew cannot."""
+    if config.device != stored.device or is_usable(config.device):
+        return config
+    warn(f"device = {stored.device!r} is not available here, so the best one that is will be used")
+    return config.model_copy(update={"device": "auto"})
 
 
 def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
@@ -32,8 +47,18 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
     return SetGame(config.game, targets, board - targets if board else size, share)
 
 
-def open_dataset(config: ExperimentConfig, game: Game, *, descriptions: bool = True) -> Dataset:
-    split = Split(config.split_seed, game.single_objects, game.distractors, descriptions)
+def open_dataset(config: ExperimentConfig, game: Game, run: RunFolder | None = None) -> Dataset:
+    """With `run`, the split is the one that was trained on there, whichever data is played."""
+    split = Split(
+        config.split_seed, game.single_objects, game.distractors, training_data=config.data
+    )
+    if run:
+        split = replace(
+            split,
+            descriptions=run.has_descriptions,
+            training_data=run.config().data,
+            untrained=frozenset(run.manifest().get("held_out", ())),
+        )
     return create_world(config.world, config.data).open_dataset(split)
 
 

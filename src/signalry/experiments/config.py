@@ -48,8 +48,8 @@ GameName = Annotated[str, one_of("game", *GAMES)]
 
 
 class ExperimentConfig(Settings):
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$")
-    """auto, cpu, cuda or cuda:N."""
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?)$")
+    """auto, cpu, cuda, cuda:N or mps (Apple's GPU, which auto never chooses)."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is bfloat16 on a GPU that has it, and for large networks on a CPU that has it."""
     threads: int | None = Field(default=None, ge=1, le=1024)

@@ -116,6 +116,17 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
         return self.path / "models" / f"{version}.safetensors"
 
 
+def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
+    """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
+    path = Path(name).expanduser()
+    for folder in (RunFolder(path), StudyFolder(path)):
+        if folder.exists:
+            return folder, ""
+    before, _, system = str(path).rpartition(":")
+    study = StudyFolder(Path(before))
+    return (study, system) if before and study.exists else (None, "")
+
+
 def figures_of(row: dict[str, Any]) -> dict[str, float]:
     """The numbers in a row of a run's history, with names such as validation/accuracy.seen."""
     sections = ("training", "validation", "logged")

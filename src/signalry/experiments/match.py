@@ -13,8 +13,8 @@ from signalry.core.device import CPU, using_threads
 from signalry.core.random import numpy_stream, stream
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.config import ExperimentConfig, warn_unused
-from signalry.experiments.folders import RunFolder, StudyFolder
-from signalry.experiments.players import open_player, stored_player
+from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.players import open_player
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.boards import Deal
@@ -53,8 +53,8 @@ class Match:
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = seed, config.threads, create_game(config, board)
-        descriptions = not runs or runs[0].has_descriptions
-        self._dataset = open_dataset(config, self.game, descriptions=descriptions)
+        with_its_split = runs and (self._sampled or not config.traits.drawn)
+        self._dataset = open_dataset(config, self.game, runs[0] if with_its_split else None)
         self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
         self._speaker = seat("speaker", names["speaker"])

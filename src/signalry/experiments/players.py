@@ -13,7 +13,7 @@ from signalry.core.code import is_own
 from signalry.core.device import Machine
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.folder import C
-from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
@@ -23,17 +23,6 @@ from signalry.experiments.studies.versions import last_versions, load_agent
 from signalry.games.game import Game
 from signalry.games.player import Player
 from signalry.worlds.dataset import Dataset
-
-
-def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
-    """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
-    path = Path(name).expanduser()
-    for folder in (RunFolder(path), StudyFolder(path)):
-        if folder.exists:
-            return folder, ""
-    before, _, system = str(path).rpartition(":")
-    study = StudyFolder(Path(before))
-    return (study, system) if before and study.exists else (None, "")
 
 
 def open_player(

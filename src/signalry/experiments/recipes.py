@@ -33,15 +33,29 @@ _FAST = merge(
 _PLAIN = merge(
     _SMALL,
     {
-        "steps": 2000,
-        "channel": {"temperature": 2.0},
-        "agents": {"encoder": "conv3", "student": "gru", "hidden": 128, "embedding": 32, "normalise_state": True},
-        "training": {"batch": 128, "pool": 4, "teacher_loss": 1.0, "learning_rate": 3e-3},
-        "evaluation": {"validate_every": 250, "pool": 20},
+        "steps": 1200,
+        "channel": {"temperature": 3.0},
+        "agents": {
+            "encoder": "conv3",
+            "student": "gru",
+            "hidden": 128,
+            "embedding": 32,
+            "normalise_state": True,
+        },
+        "training": {
+            "batch": 256,
+            "pool": 3,
+            "muon_rate": 1.5,
+            "weight_decay": 0.1,
+            "cooldown": 0.7,
+            "teacher_loss": 1.0,
+            "neighbour_loss": 2.0,
+        },
+        "evaluation": {"validate_every": 200},
     },
 )
 _ON_SHAPEWORLD: dict[str, Recipe] = {
-    "plain": _PLAIN,
+    "plain": merge(_PLAIN, {"evaluation": {"pool": 20}}),
     "paper": {},
     "paper-shared": {
         "steps": 7813,
@@ -62,6 +76,7 @@ _ON_ITEMS: dict[str, Recipe] = {
         "training": {"batch": 16, "passes": 1},
         "evaluation": {"validate_every": 62},
     },
+    "plain": merge(_PLAIN, {"set_size": 5, "channel": {"vocabulary": 20, "length": 7}}),
     "fast": merge(
         _SMALL,
         {
@@ -81,6 +96,8 @@ _ON_ITEMS: dict[str, Recipe] = {
     ),
 }
 
+ONLY_ON_SHAPEWORLD = {"best": "fast", "paper-shared": "paper"}  # and what stands in elsewhere
+
 # Classes are few and soon learned.
 _FAST_ON_CLASSES: Recipe = {
     "steps": 600,
@@ -91,10 +108,10 @@ _FAST_ON_CLASSES: Recipe = {
 def run_recipe(recipe: str, world: Traits) -> Recipe:
     if world.drawn:
         return _ON_SHAPEWORLD.get(recipe, {})
-    # Nothing better than fast is known for other worlds.
-    recipe = "fast" if recipe == "best" else recipe
+    recipe = ONLY_ON_SHAPEWORLD.get(recipe, recipe)
     on_classes = _FAST_ON_CLASSES if recipe == "fast" and world.classes else {}
-    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": world.augment})
+    augment = world.augment and recipe != "plain"
+    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": augment})
 
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {

@@ -1,15 +1,57 @@
-"""Computes metrics from the messages that runs and studies have stored, without their models."""
+"""The figures that runs and studies have stored, and metrics of their stored messages."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from signalry.analysis.measures import measure_only
-from signalry.core import SignalryError
+from signalry.core import SignalryError, flatten
 from signalry.experiments.analyze import open_language
-from signalry.experiments.folders import StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.studies.study import Study
+from signalry.metrics.builtin import BUILT_IN
 from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
+
+_OF_MESSAGES = ("message_length", "posdis", "bosdis")
+RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
+# A run also has a topsim for each distance between its world's concepts.
+RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami", *_OF_MESSAGES)
+STUDY_MEASURES = (
+    "comprehension",
+    "generation",
+    "fresh_comprehension",
+    "held_out_comprehension",
+    "held_out_generation",
+    "length",
+    "vocabulary",
+    "new_words",
+    "snd",
+)
+_BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games of sets
+
+
+def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) -> Measured:
+    """Those of a named evaluation or, for None, of the test that ended the run."""
+    result = folder.read_evaluation(test)
+    values = flatten(result.model_dump(include={"accuracy", "entropy", "ami", "topsim"}))
+    if test:
+        added = unavailable(metrics, "further evaluations do not store their messages")
+    else:
+        added = of_run(folder.path, metrics)
+    return Measured(values | added.values, result.undefined | added.undefined)
+
+
+def study_figures(
+    folder: StudyFolder, metrics: Sequence[Metric]
+) -> dict[tuple[str, int], Measured]:
+    """Those of each system and round with the simulated partner."""
+    found = {}
+    for system, row in folder.results().rows:
+        values = {name: getattr(row, name) for name in STUDY_MEASURES}
+        values |= row.model_dump(include=_BY_PICTURE, exclude_none=True)
+        added = of_round(folder.path, system, row.round, metrics)
+        found[system, row.round] = Measured(values | added.values, row.undefined | added.undefined)
+    return found
 
 
 def of_run(path: Path, metrics: Sequence[Metric]) -> Measured:

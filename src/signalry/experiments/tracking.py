@@ -66,7 +66,7 @@ def _wandb(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
     if not (resumed := id_file.exists()):
         write(id_file, uuid4().hex)
     with reading(id_file, "the id of a Weights & Biases run"):
-        run_id = id_file.read_text().strip()
+        run_id = id_file.read_text("utf-8").strip()
     try:
         run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "signalry"),
@@ -87,6 +87,8 @@ def _wandb(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
     first = run.step  # the service already has the earlier ones
 
     def track(step: int, figures: Mapping[str, float]) -> None:
+        if resumed and any(name.startswith("test/") for name in figures):
+            step = max(step + 1, first)  # an earlier try may have closed the last step
         if step >= first:
             run.log(dict(figures), step=step)
 

@@ -27,10 +27,11 @@ class Inputs:
 
     pictures: Views
     index: Tensor  # (games, places), into `pictures`
+    features: Tensor | None = None  # of the pictures, if the agent that gets these has encoded them
 
     def repeated(self, count: int) -> "Inputs":
         """The whole batch, `count` times over. Each picture is still encoded once."""
-        return Inputs(self.pictures, self.index.repeat(count, 1))
+        return replace(self, index=self.index.repeat(count, 1))
 
 
 @dataclass(frozen=True)

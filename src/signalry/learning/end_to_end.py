@@ -1,6 +1,7 @@
 """Trains a teacher and a student together, through their channel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from signalry.games.boards import Inputs
 from signalry.games.game import Game
 from signalry.learning.listening import listen, listen_to_every_length
 from signalry.learning.objectives import Batch, Term, built_in_objectives, total_loss
+from signalry.learning.optimiser import Optimiser
 from signalry.learning.replacement import Replacement
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.dataset import Dataset
@@ -40,7 +42,11 @@ class Learner:
         )
         self._objectives = [*built_in_objectives(self.pair, settings), *objectives]
         self._weights = list(self.pair.parameters())
-        self.optimiser = torch.optim.Adam(self._weights, fused=True)
+        encoders = dict.fromkeys(one.encoder for one in (*self.pair.teachers, *self.pair.students))
+        matrices = [w for encoder in encoders for w in encoder.parameters() if w.ndim > 1]
+        self.optimiser = Optimiser(
+            self._weights, settings.weight_decay, matrices, settings.muon_rate
+        )
         self.replacement = Replacement(
             self.pair, self.optimiser, settings, lambda rng: self._deal(rng)[0], seed
         )
@@ -72,9 +78,8 @@ class Learner:
             figures.append(
                 torch.stack([batch.losses.mean().detach(), batch.listening.accuracy.mean()])
             )
-        torch.nn.utils.clip_grad_norm_(self._weights, settings.clip, foreach=True)
-        self.optimiser.param_groups[0]["lr"] = self._learning_rate(number)
-        self.optimiser.step()
+        torch.nn.utils.clip_grad_norm_(self._weights, settings.clip)
+        self.optimiser.update(self._learning_rate(number))
         return torch.stack(figures).mean(0)
 
     def _deal(self, rng: torch.Generator) -> list[tuple[Inputs, Tensor]]:
@@ -95,14 +100,16 @@ class Learner:
         teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
         start, end = _PENALTY_RAMP
         ramp = min(1, max(0, (number / self._steps - start) / (end - start)))
-        speech: TeacherOutput = teacher(*speaker, teacher.channel, rng)
+        shown = replace(speaker[0], features=teacher.see(speaker[0])), speaker[1]
+        speech: TeacherOutput = teacher(*shown, teacher.channel, rng)
         heard = teacher.channel.add_noise(speech.messages, rng)
+        judged = replace(listener[0], features=student.see(listener[0])), listener[1]
         if teacher.channel.marginalises_length:
-            result = listen_to_every_length(game, student, *listener, heard, ramp, rng)
+            result = listen_to_every_length(game, student, *judged, heard, ramp, rng)
         else:
-            result = listen(game, student, *listener, heard, rng)
+            result = listen(game, student, *judged, heard, rng)
         return Batch(
-            number, ramp, teacher, student, game, speaker, listener, speech, heard, result, rng
+            number, ramp, teacher, student, game, shown, judged, speech, heard, result, rng
         )
 
     def _learning_rate(self, number: int) -> float:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from signalry.agents.emergent.channel import Messages
+from signalry.agents.emergent.matching import leave_one_out
 from signalry.agents.emergent.pair import Pair
 from signalry.agents.emergent.students import EmergentStudent
 from signalry.agents.emergent.teachers import EmergentTeacher, TeacherOutput
@@ -88,8 +89,22 @@ def built_in_objectives(pair: Pair, settings: TrainingSettings) -> list[Term]:
             return None
         return batch.ramp * settings.simplicity * complexity.mean()
 
+    def neighbours(batch: Batch) -> Tensor | None:
+        if not settings.neighbour_loss:
+            return None
+        total = batch.losses.new_zeros(())
+        for agent, (boards, targets) in (
+            (batch.teacher, batch.speaker),
+            (batch.student, batch.listener),
+        ):
+            losses = batch.game.loss(leave_one_out(agent.see(boards), boards, targets), targets)
+            first = boards.index.gather(1, targets.byte().argmax(1, True))
+            has_other_targets = (targets & (boards.index != first)).any(1)
+            total = total + (losses * has_other_targets).mean()
+        return settings.neighbour_loss * total
+
     sharing = [partial(_data_sharing, pair)] if pair.coupling.shares_data else []
-    return [length, entropy, own_board, simplicity, *sharing]
+    return [length, entropy, own_board, simplicity, neighbours, *sharing]
 
 
 def total_loss(batch: Batch, objectives: Sequence[Term]) -> Tensor:
@@ -119,8 +134,9 @@ def _data_sharing(pair: Pair, batch: Batch) -> Tensor:
     other = 1 - pair.teachers.index(batch.teacher)
     sent, heard = batch.speech.messages, batch.listening.messages
     said = replace(sent, vectors=sent.vectors.detach()).cut(heard.lengths)
-    listening = listen(batch.game, pair.students[other], *batch.speaker, said, batch.rng).losses
-    fit = pair.teachers[other].log_probability(*batch.listener, heard, batch.rng)
+    speaker, listener = ((replace(b, features=None), t) for b, t in (batch.speaker, batch.listener))
+    listening = listen(batch.game, pair.students[other], *speaker, said, batch.rng).losses
+    fit = pair.teachers[other].log_probability(*listener, heard, batch.rng)
     # Both are whole actions' log-probabilities, on the scale of the game's own loss.
     judgements = batch.listener[1].shape[1] if batch.game.many_picks else 1
     return ((batch.listening.accuracy == 1) * (listening - fit / judgements)).mean()

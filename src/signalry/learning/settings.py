@@ -13,11 +13,15 @@ class TrainingSettings(Settings):
     passes: int = Field(default=4, ge=1, le=1024)
     """Gradient accumulation: forward passes in each optimiser step."""
     pool: int = Field(default=0, ge=0, le=1024)
-    """Images of each kind that are drawn for a batch's games to share; 0 turns sharing off."""
+    """Images of each kind or class that a batch's games share; 0 turns sharing off."""
     hide_held_out: bool = False
     """In the ref game, never show held-out objects in training, even as distractors."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
     """Adam's learning rate."""
+    muon_rate: float = Field(default=0.0, ge=0, le=1e6)
+    """If above 0, Muon trains the encoders' matrices, at this multiple of the learning rate."""
+    weight_decay: float = Field(default=0.0, ge=0, le=1e6)
+    """Decoupled weight decay on the weights that Adam trains."""
     warmup: float = Field(default=0.0, ge=0, le=1)
     """Fraction of the steps, at the start, over which the learning rate rises from zero."""
     cooldown: float = Field(default=0.0, ge=0, le=1)
@@ -26,6 +30,8 @@ class TrainingSettings(Settings):
     """Gradients are clipped to this norm."""
     teacher_loss: float = Field(default=0.0, ge=0)
     """Weight of the teacher's loss for classifying its own board."""
+    neighbour_loss: float = Field(default=0.0, ge=0)
+    """Weight of each agent's loss for classifying each image from the others on its own board."""
     simplicity: float = Field(default=0.0, ge=0)
     """Weight of the L1 penalty on the rule by which a lexical teacher classifies its board."""
     new_student_every: int = Field(default=0, ge=0)

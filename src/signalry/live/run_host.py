@@ -40,7 +40,8 @@ class RunHost(Host):
         parts = load_run(folder, config)
         if isinstance(parts.game, ReferenceGame):  # a person would simply see a repeated target
             parts = replace(parts, game=replace(parts.game, many_picks=False))
-        self._evaluator, self._game = parts.evaluator(), lru_cache(_CACHED_GAMES)(self._test_game)
+        self._evaluator = parts.evaluator(pooled=False)
+        self._game = lru_cache(_CACHED_GAMES)(self._test_game)
         symbols = (channel.vocabulary, channel.length)
         super().__init__(Rules(parts.game, symbols=symbols, person_learns=True))
         with folder.checkpoint("best").open("rb") as weights:

@@ -1,7 +1,7 @@
 """A sweep's table, and its files. None means undefined: see `undefined`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from signalry.core import Format, reading, write
 from signalry.core.spreadsheet import csv_text
 from signalry.records.analysis import Display
+from signalry.records.comparison import Difference
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,7 @@ MOST_RUNS_FOR_EXACT_P = 7
 Command = Literal["train", "learn"]
 Value = bool | int | float | str | None
 Condition = dict[str, Value]
+Seeds = tuple[int, int]  # a seed and a split seed
 
 
 class SweepRow(BaseModel):
@@ -36,7 +38,13 @@ class SweepRow(BaseModel):
     sd: float | None
     """The sample standard deviation; None for a single run."""
     values: list[float | None]
+    seeds: list[Seeds] = []
+    """Of each value. Tables of the first release have none."""
     undefined: str | None
+
+    @property
+    def by_seed(self) -> dict[Hashable, float | None]:
+        return dict(zip(self.seeds, self.values, strict=True))
 
 
 class Trend(BaseModel):
@@ -51,6 +59,23 @@ class Trend(BaseModel):
     p: float | None
     """Two-sided. An exact permutation test for a few runs, and the t approximation for more."""
     undefined: str | None
+
+
+class Contrast(Difference):
+    """A measure at two levels of what the sweep varies."""
+
+    condition: Condition
+    """The settings that are held fixed."""
+    level_a: Condition
+    level_b: Condition
+
+    @property
+    def title(self) -> str:
+        """The two levels, by the settings in which they differ."""
+        keys = [key for key, value in self.level_a.items() if value != self.level_b[key]]
+        return " vs ".join(
+            described({key: level[key] for key in keys}) for level in (self.level_a, self.level_b)
+        )
 
 
 class SweepRun(BaseModel):
@@ -72,6 +97,7 @@ class SweepResults(BaseModel):
     """Who the systems played with: "simulated" for studies, and None for runs."""
     table: list[SweepRow]
     trends: list[Trend]
+    contrasts: list[Contrast] = []
     runs: list[SweepRun]
     displays: dict[str, Display] = {}
     """The title and format of each metric that the user added."""
@@ -98,7 +124,7 @@ class SweepResults(BaseModel):
     def _tidy_rows(self) -> list[dict[str, Any]]:
         partner = {"partner": self.partner} if self.partner else {}
         return [
-            row.condition | partner | row.model_dump(exclude={"condition", "values"})
+            row.condition | partner | row.model_dump(exclude={"condition", "values", "seeds"})
             for row in self.table
         ]
 
@@ -111,6 +137,14 @@ def by_condition(rows: Iterable[RowOrTrend]) -> list[tuple[Condition, dict[str, 
     wide: dict[str, tuple[Condition, dict[str, RowOrTrend]]] = {}
     for row in rows:
         wide.setdefault(repr(row.condition), (row.condition, {}))[1][row.measure] = row
+    return list(wide.values())
+
+
+def by_levels(contrasts: Iterable[Contrast]) -> list[dict[str, Contrast]]:
+    """The wide form of contrasts: for each pair of conditions, its contrasts by measure."""
+    wide: dict[str, dict[str, Contrast]] = {}
+    for one in contrasts:
+        wide.setdefault(repr([one.condition, one.level_a, one.level_b]), {})[one.measure] = one
     return list(wide.values())
 
 

@@ -13,6 +13,7 @@ from signalry.records.sweep_results import (
     SweepRow,
     Trend,
     by_condition,
+    by_levels,
     described,
     read_sweep,
     spelled,
@@ -34,7 +35,7 @@ def sweep_section(path: Path) -> Section:
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
         blocks += [*_figures(results, along, tests), _tests(results, along, tests)]
-    return Section(results.name, blocks + _training(results, path.parent))
+    return Section(results.name, blocks + _contrasts(results) + _training(results, path.parent))
 
 
 def _table(results: SweepResults) -> Table:
@@ -122,6 +123,27 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
         rows,
         _undefined(tests),
     )
+
+
+def _contrasts(results: SweepResults) -> list[Block]:
+    shown, tested = sweep_displays(results), [one for one in results.contrasts if one.interval]
+    rows: list[list[Cell]] = []
+    for own in by_levels(tested):
+        for measure, one in own.items():
+            display = shown[measure]
+            size = number(
+                one.difference, display.digits, one.interval, scale=100 if display.percent else 1
+            )
+            seeds = str(one.n[0]) if one.paired else "{} and {}, unpaired".format(*one.n)
+            rows.append(
+                [one.title, described(one.condition), display.heading, seeds, size, _p_value(one.p)]
+            )
+    caption = (
+        "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
+        "paired by seed. p is not corrected for the number of tests." + _partner(results)
+    )
+    columns = ["Contrast", "With", "Measure", "Seeds", "Difference", "p"]
+    return [Table("Differences between conditions", caption, columns, rows)] if rows else []
 
 
 def _training(results: SweepResults, folder: Path) -> list[Block]:

@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
-from signalry.worlds.concepts.scheme import IndexSampler
+from signalry.core.random import distinct, integers
+from signalry.worlds.concepts.scheme import Groups, IndexSampler
 from signalry.worlds.inputs.blending import mixup
 from signalry.worlds.inputs.sources import InputSource
 from signalry.worlds.inputs.views import Views, joined
@@ -84,3 +85,48 @@ class ItemSampler:
         index = torch.arange(len(items), device=items.device).view(len(targets), -1)
         views = self.source.views(items, rng if self.training else None)
         return Draw(views, items, *index.split([targets.shape[1], distractors.shape[1]], 1))
+
+
+class PooledSampler:
+    """Training games that share a few images of each class or kind, which are encoded once."""
+
+    limit = None
+
+    def __init__(
+        self,
+        indices: IndexSampler,
+        names: Sequence[str],
+        source: InputSource,
+        groups: Sequence[Sequence[int]],
+        pool: int,
+        device: torch.device,
+    ) -> None:
+        self._indices, self._names, self._source, self._pool = indices, names, source, pool
+        self._groups = Groups(groups, device)
+        group_of = {item: number for number, items in enumerate(groups) for item in items}
+        self._group_of = torch.tensor(
+            [group_of.get(n, 0) for n in range(len(names))], device=device
+        )
+
+    def draw(
+        self, games: range, sizes: Sequence[Size], rng: torch.Generator
+    ) -> tuple[Tensor, list[Draw]]:
+        targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
+        concepts, *sides = self._indices.draw(games, sum(targets), sum(distractors), rng)
+        groups, kinds = self._group_of[torch.cat(sides, 1)].unique(return_inverse=True)
+        # Each set has its own images, as far as a group has enough.
+        counts, wanted = self._groups.sizes[groups], self._pool * len(sizes)
+        slots = distinct(rng, counts.clamp_min(wanted), wanted) % counts[:, None]
+        pools = self._groups.member(groups[:, None], slots).split(self._pool, 1)
+        columns = kinds.split(targets + distractors, 1)
+        drawn = []
+        for pool, own, others in zip(pools, columns, columns[len(sizes) :], strict=False):
+            board = torch.cat([own, others], 1)
+            shown = pool[board, integers(rng, 0, self._pool, *board.shape)]
+            items, index = shown.unique(return_inverse=True)
+            parts = index.split([own.shape[1], others.shape[1]], 1)
+            drawn.append(Draw(self._source.views(items, rng), items, *parts))
+        return concepts, drawn
+
+    def item_name(self, item: int) -> str:
+        return self._names[item]

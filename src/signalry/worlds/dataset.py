@@ -21,7 +21,7 @@ from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import stream
 from signalry.core.shuffling import hashed_order
-from signalry.worlds.batches import ItemSampler, Sampler
+from signalry.worlds.batches import ItemSampler, PooledSampler, Sampler
 from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
 from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Split, Stage
@@ -153,14 +153,19 @@ class Dataset:
     def sampler(
         self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False
     ) -> Sampler:
-        """With `pool`, the games of a batch may share that many drawn images of each kind.
+        """With `pool`, the games of a batch may share that many images of each kind or class.
 
         With `hide_held_out`, an object that is itself a held-out concept is never a distractor.
         """
-        indices = self._scheme.sampler(stage, spec.device, hide_held_out=hide_held_out)
         training = stage == "train"
+        pooled = bool(pool and training and spec.side)
+        indices = self._scheme.sampler(stage, spec.device, hide_held_out=hide_held_out, few=pooled)
         if training and spec.side:
             images.check(self.image_sources)
+        if pooled:
+            return PooledSampler(
+                indices, self.names, self.inputs(spec), self._scheme.trained, pool, spec.device
+            )
         blend = training and spec.augment and spec.side is None
         return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
 

@@ -58,7 +58,7 @@ class LexicalTeacher(EmergentTeacher):
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> TeacherOutput:
-        parts = zip(self.sortings, self.see(boards.pictures).split(self._shares, 1), strict=True)
+        parts = zip(self.sortings, self.see(boards).split(self._shares, 1), strict=True)
         categories = torch.cat([sorting(part).softmax(1) for sorting, part in parts], 1)
         means = prototypes(categories, boards, targets).mT
         contrast = _CONTRAST_GAIN * (means[..., :1] - means[..., 1:])

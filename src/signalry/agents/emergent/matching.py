@@ -23,6 +23,21 @@ def match(features: Tensor, boards: Inputs, query: Tensor) -> Tensor:
     return (per_place(features, boards) * query[:, None]).sum(2)
 
 
+def leave_one_out(features: Tensor, boards: Inputs, targets: Tensor) -> Tensor:
+    """(games, places): how much more each image is like its board's targets than its distractors.
+
+    An image and its copies are left out of the prototypes, or it could be recognised as itself.
+    """
+    features = features.float() - features.mean(0)
+    signs = 2 * targets.float() - 1
+    towards, away = prototypes(features, boards, targets).unbind(1)
+    copies = (boards.index[:, :, None] == boards.index[:, None]).sum(2)
+    peers = torch.where(targets, targets.sum(1, keepdim=True), (~targets).sum(1, keepdim=True))
+    own = signs * copies / peers * features.square().sum(1)[boards.index]
+    scores = match(features, boards, towards - away) - own
+    return scores - scores.mean(1, keepdim=True)
+
+
 def per_place(features: Tensor, boards: Inputs) -> Tensor:
     return features.index_select(0, boards.index.flatten()).view(*boards.index.shape, -1)
 

@@ -36,7 +36,9 @@ class ChannelSettings(Settings):
 
 
 class AgentSettings(Settings):
-    encoder: Annotated[str, one_of("agents.encoder", *PIXEL_ENCODERS, "linear", "finetune")] = "conv4"
+    encoder: Annotated[str, one_of("agents.encoder", *PIXEL_ENCODERS, "linear", "finetune")] = (
+        "conv4"
+    )
     """conv3, conv4 or glance (on pixels), linear (on fixed features), finetune, or module:Class."""
     teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel", "lexical")] = "gru"
     """gru (autoregressive), parallel (all at once), lexical (names categories) or module:Class."""

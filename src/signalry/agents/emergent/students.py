@@ -38,7 +38,7 @@ class DotProductStudent(EmergentStudent):
         self.reader = READERS[settings.student](channel, settings, encoder.features)
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        features = dropout_from(self.see(boards.pictures), self._dropout * self.training, rng)
+        features = dropout_from(self.see(boards), self._dropout * self.training, rng)
         return match(features, boards, self.reader(messages))
 
 
@@ -50,7 +50,7 @@ class OwnStudent(EmergentStudent):
         self._name = name
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        features = per_place(self.see(boards.pictures), boards)
+        features = per_place(self.see(boards), boards)
         scores: Tensor = self.network(features, messages.vectors)
         expect(self._name, "scores", scores, "(games, places)", boards.index.shape)
         return scores

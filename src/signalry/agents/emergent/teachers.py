@@ -65,7 +65,7 @@ class PrototypeTeacher(EmergentTeacher):
     def forward(
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> TeacherOutput:
-        features = self.see(boards.pictures)
+        features = self.see(boards)
         means = prototypes(features, boards, targets).flatten(1)
         state = self.state(dropout_from(means, self._dropout * self.training, rng))
         messages = channel.truncate_at_end(self.writer(state, channel, rng))
@@ -94,7 +94,7 @@ class OwnTeacher(EmergentTeacher):
             signals.append(channel.send(logits, rng))
             return signals[-1].vector
 
-        scores = self.network(per_place(self.see(boards.pictures), boards), targets, send)
+        scores = self.network(per_place(self.see(boards), boards), targets, send)
         if (sent := sum(signal.vector.shape[1] for signal in signals)) != channel.length:
             raise SignalryError(
                 f"{self._name} sent {sent} positions; it should send channel.length, which is "

@@ -1,26 +1,20 @@
 """Networks that write a message from a state, and read one into a vector."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import pad
 
 from signalry.agents.emergent.channel import Channel, Messages, Signal
 from signalry.agents.emergent.settings import AgentSettings
 
 
-def _input_gates(cell: nn.GRUCell, embeddings: Tensor) -> Tensor:
-    """The input weights meet each symbol's embedding once, and not once in every game."""
-    return linear(embeddings, cell.weight_ih)
-
-
-def _next_state(cell: nn.GRUCell, gates: Tensor, state: Tensor | None) -> Tensor:
-    """One step of the cell, from `_input_gates`. A state of None is zero, and costs no product."""
-    sizes = [2 * cell.hidden_size, cell.hidden_size]
-    own = cell.bias_hh if state is None else linear(state, cell.weight_hh, cell.bias_hh).float()
-    (switches, word), (own_switches, memory) = (gates + cell.bias_ih).split(sizes, -1), own.split(sizes, -1)
-    reset, keep = (switches + own_switches).sigmoid_().chunk(2, -1)
-    new = word.addcmul(reset, memory).tanh_()
-    return new * (1 - keep) if state is None else new.lerp(state, keep)
+def _over_symbols(cell: nn.GRUCell, embeddings: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """The cell as a function of one-hot symbols, so that its weights meet each embedding once."""
+    inputs = (cell.weight_ih @ embeddings.T).float()
+    rest = cell.weight_hh, cell.bias_ih, cell.bias_hh
+    return lambda symbols, state: torch.gru_cell(symbols, state.float(), inputs, *rest)
 
 
 class GruWriter(nn.Module):
@@ -32,13 +26,13 @@ class GruWriter(nn.Module):
         self.logits = nn.Linear(settings.hidden, channel.width)
 
     def forward(self, state: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
-        words = _input_gates(self.cell, torch.cat([self.start[None], self.embeddings]))
-        gates, words = words.split([1, channel.width])
-        signals: list[Signal] = []
+        cell = _over_symbols(self.cell, torch.cat([self.start[None], self.embeddings]))
+        previous = pad(self.start.new_ones(len(state), 1), (0, channel.width))
+        signals = []
         for _ in range(channel.length):
-            gates = signals[-1].vector @ words if signals else gates
-            state = _next_state(self.cell, gates, state.float())
+            state = cell(previous, state)
             signals.append(channel.send(self.logits(state), rng))
+            previous = pad(signals[-1].vector, (1, 0))
         return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
 
 
@@ -59,12 +53,11 @@ class GruReader(nn.Module):
         self.query = nn.Linear(settings.hidden, features, bias=False)
 
     def forward(self, messages: Messages) -> Tensor:
-        words = _input_gates(self.cell, self.embeddings)
-        first, *rest = messages.vectors.unbind(1)
-        state = _next_state(self.cell, first @ words, None)
-        for position, vector in enumerate(rest, 1):
+        cell = _over_symbols(self.cell, self.embeddings)
+        state = self.embeddings.new_zeros(len(messages.vectors), self.cell.hidden_size)
+        for position, symbols in enumerate(messages.vectors.unbind(1)):
             sent = position <= messages.lengths  # the end mark is read too
-            state = torch.where(sent[:, None], _next_state(self.cell, vector @ words, state), state)
+            state = torch.where(sent[:, None], cell(symbols, state), state)
         query: Tensor = self.query(state)
         return query
 

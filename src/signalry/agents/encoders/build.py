@@ -15,7 +15,7 @@ from signalry.core.code import find, is_own
 from signalry.games.boards import Inputs
 from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.views import LazyImages, Views
+from signalry.worlds.inputs.views import LazyImages
 
 SMALL_SIDE = 64  # of ShapeWorld's images, which the encoders of pixels were made for
 _IMAGES_AT_ONCE = 64
@@ -55,7 +55,11 @@ class _OfTensors(nn.Module):
 
 
 AnyEncoder = Conv3 | Conv4 | Glance | Linear | _OfTensors
-FROM_PIXELS: dict[str, Callable[[], AnyEncoder]] = {"conv3": Conv3, "conv4": Conv4, "glance": Glance}
+FROM_PIXELS: dict[str, Callable[[], AnyEncoder]] = {
+    "conv3": Conv3,
+    "conv4": Conv4,
+    "glance": Glance,
+}
 
 
 def image_side(encoder: str, backbone: str) -> int | None:
@@ -112,9 +116,11 @@ class WithEncoder(nn.Module):
         corners = index.new_zeros(len(items), 2)
         return Inputs(Pictures(items, corners, items.shape[-1]) if items.ndim > 2 else items, index)
 
-    def see(self, views: Views) -> Tensor:
-        """Encodes the items: (items, features)."""
-        if not isinstance(views, LazyImages):
+    def see(self, boards: Inputs) -> Tensor:
+        """Encodes the boards' pictures: (pictures, features)."""
+        if boards.features is not None:
+            return boards.features
+        if not isinstance(views := boards.pictures, LazyImages):
             features: Tensor = self.encoder(views)
             return features
         numbers = views.numbers.tolist()

@@ -1,23 +1,21 @@
 """Convolutional encoders, which know nothing of what an image shows."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import max_pool2d, pad
 
 from signalry.agents.encoders.sparse import SparseMaps
 from signalry.worlds.inputs.pictures import Pictures
 
 
 class Block(nn.Module):
-    """A 3x3 convolution, batch norm and ReLU. It halves the side, by pooling or by a stride."""
+    """A 3x3 convolution, batch norm, ReLU and, if it `pools`, a 2x2 maximum."""
 
-    def __init__(self, inputs: int, outputs: int, *, pools: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, *, pools: bool = False) -> None:
         super().__init__()
         self.pools = pools
         # Batch norm would cancel a bias.
-        self.conv = nn.Conv2d(inputs, outputs, 3, 1 if pools else 2, padding=1, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
     # ReLU and max pooling commute, and pooling first does a quarter of the work.
@@ -30,16 +28,19 @@ class Block(nn.Module):
         return (maps.pooled(2) if self.pools else maps).rectified()
 
 
-def feature_maps(blocks: Sequence[Block], pictures: Pictures, *, maximum: bool = False) -> Tensor:
+def feature_maps(network: nn.Module, pictures: Pictures, *, maximum: bool = False) -> Tensor:
     """The last block's maps or, with `maximum`, their global maximum.
 
     A CPU skips the black margins. A GPU would lose more by waiting for their size.
     """
+    blocks = [block for block in network.modules() if isinstance(block, Block)]
     if pictures.patches.is_cpu and pictures.side <= pictures.canvas // 2:
         sparse = SparseMaps.of(pictures)
         for block in blocks:
             sparse = block.sparse(sparse)
-        return (sparse.pooled(sparse.layer.side) if maximum else sparse).dense()
+        while maximum and sparse.layer.side > 1:  # small windows hold less background
+            sparse = sparse.pooled(min(4, sparse.layer.side))
+        return sparse.dense()
     maps = pictures.whole()
     for block in blocks:
         maps = block(maps)
@@ -57,20 +58,48 @@ class Conv4(nn.Module):
         self.rest = nn.ModuleList(rest)
 
     def forward(self, pictures: Pictures) -> Tensor:
-        blocks = [block for block in self.modules() if isinstance(block, Block)]
-        return feature_maps(blocks, pictures).flatten(1)
+        return feature_maps(self, pictures).flatten(1)
 
 
 class Conv3(nn.Module):
-    """Three strided blocks and a global maximum, which says what is there and not where."""
+    """Three blocks and a global maximum, which says what is there and not where."""
 
-    channels = (3, 24, 48, 64)
-    features = channels[-1]
+    features = 13
 
     def __init__(self) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(*pair, pools=False) for pair in pairwise(self.channels))
+        self.blocks = nn.ModuleList([Block(3, 16, 2), Block(16, 32, 2), Block(32, 48)])
+        self.head = nn.Sequential(
+            nn.Linear(48, self.features - 1, bias=False), Whitening(self.features - 1)
+        )
 
     def forward(self, pictures: Pictures) -> Tensor:
-        blocks = [block for block in self.modules() if isinstance(block, Block)]
-        return feature_maps(blocks, pictures, maximum=True).flatten(1)
+        features = self.head(feature_maps(self, pictures, maximum=True).flatten(1))
+        return pad(features, (0, 1), value=1)  # the constant gives dot products a bias term
+
+
+class Whitening(nn.Module):
+    """Batch norm that also decorrelates, so that no easy distinction fills every feature."""
+
+    mean: Tensor
+    covariance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("covariance", torch.eye(size))
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            features, mean, covariance = features.to(self.mean.dtype), self.mean, self.covariance
+            if self.training:
+                mean = features.mean(0)
+                covariance = (features - mean).T @ (features - mean) / len(features)
+                self.mean.lerp_(mean.detach(), 0.1)
+                self.covariance.lerp_(covariance.detach(), 0.1)
+            ridge = 0.01 * covariance.diagonal().mean() + 1e-6
+            root, _ = torch.linalg.cholesky_ex(covariance + ridge.expand_as(mean).diag())
+            white: Tensor = torch.linalg.solve_triangular(
+                root.T, features - mean, upper=True, left=False
+            )
+        return white

@@ -9,7 +9,7 @@ from signalry.agents.encoders.build import image_side, new_encoder
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError
 from signalry.core.device import Machine
-from signalry.experiments.build import create_game, open_dataset
+from signalry.experiments.build import create_game, on_this_machine, open_dataset
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.experiments.runs.config import RunConfig
@@ -46,17 +46,19 @@ class RunParts:
             objectives=list(map(own_objective, config.objectives)),
         )
 
-    def evaluator(self, stage: Stage = "test") -> Evaluator:
+    def evaluator(self, stage: Stage = "test", *, pooled: bool = True) -> Evaluator:
         config = self.config
-        pool = config.evaluation.pool if config.draws_images else 0
+        pool = config.evaluation.pool if pooled and config.draws_images else 0
         return Evaluator(self.agent, self.game, self.dataset, stage, config.seed, pool)
 
 
-def build_run(config: RunConfig, *, descriptions: bool = True) -> RunParts:
+def build_run(config: RunConfig, begun: RunFolder | None = None) -> RunParts:
+    """With new weights. `begun` is the run's folder, if it has already started there."""
+    config = on_this_machine(config, begun.config()) if begun else config
     name = config.agents.encoder
     machine = Machine.choose(config.device, config.precision, large=name in ("conv4", "finetune"))
     game = create_game(config)
-    dataset = open_dataset(config, game, descriptions=descriptions)
+    dataset = open_dataset(config, game, begun)
     fingerprints = dataset.fingerprints()  # raises if the world has no concepts for this game
     side = image_side(name, config.backbone)
     spec = InputSpec(side, config.backbone, config.augment, machine.device)
@@ -84,7 +86,7 @@ def load_run(folder: RunFolder, config: RunConfig, checkpoint: str = "best") -> 
             f"the run at {folder.path} has no {checkpoint} checkpoint yet; --resume continues it"
         )
     try:
-        parts = build_run(config, descriptions=folder.has_descriptions)
+        parts = build_run(config, folder)
     except SignalryError as error:
         raise UnavailableError(str(error)) from error
     load_checkpoint(folder.checkpoint(checkpoint), folder.config(), parts.agent.pair)

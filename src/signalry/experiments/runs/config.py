@@ -4,11 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from signalry.agents.emergent.settings import PIXEL_ENCODERS, AgentSettings, ChannelSettings, CouplingSettings
+from signalry.agents.emergent.settings import (
+    PIXEL_ENCODERS,
+    AgentSettings,
+    ChannelSettings,
+    CouplingSettings,
+)
 from signalry.core import Settings, merge, parse
 from signalry.core.code import is_own, one_of
 from signalry.experiments.config import LISTED, ExperimentConfig, Unused
-from signalry.experiments.recipes import run_recipe
+from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, run_recipe
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.registry import traits
 
@@ -27,10 +32,10 @@ class EvaluationSettings(Settings):
     """Number of games in each validation, half of them with held-out concepts."""
     test_games: int = Field(default=24_000, ge=1, le=MAX_GAMES)
     """Number of test games on which accuracy is measured."""
+    pool: int = Field(default=0, ge=0, le=256)
+    """ShapeWorld images of each kind that 30 times as many games share; 0 turns sharing off."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
     """Number of test messages on which H(M|C), AMI and topsim are measured."""
-    pool: int = Field(default=0, ge=0, le=1024)
-    """ShapeWorld images of each kind that 30 times as many games share; 0 turns sharing off."""
 
 
 class RunConfig(ExperimentConfig):
@@ -102,6 +107,16 @@ class RunConfig(ExperimentConfig):
         return self.training.batch * self.training.passes
 
     @property
+    def priors(self) -> str:
+        """What its agents know before they play, in words; empty for the paper's kind of agents."""
+        known = {
+            "they assume one object on black": self.agents.encoder == "glance",
+            "their symbols name categories": self.agents.teacher == "lexical",
+            "they see ready-made features": self.agents.encoder == "linear",
+        }
+        return ", and ".join(text for text, holds in known.items() if holds)
+
+    @property
     def draws_images(self) -> bool:
         """Whether its games have images that are drawn anew."""
         return self.traits.drawn and not self.data and not is_own(self.game)
@@ -124,8 +139,9 @@ class RunConfig(ExperimentConfig):
     def unused_settings(self) -> Unused:
         agents, channel, training, world = self.agents, self.channel, self.training, self.traits
         prototypes, drawn = agents.teacher in ("gru", "parallel"), world.drawn and not self.data
-        if self.recipe == "best" and not world.drawn:
-            yield "recipe", "outside ShapeWorld, 'best' is the same as 'fast'"
+        if self.recipe in ONLY_ON_SHAPEWORLD and not world.drawn:
+            same = ONLY_ON_SHAPEWORLD[self.recipe]
+            yield "recipe", f"outside ShapeWorld, {self.recipe!r} is the same as {same!r}"
         if world.drawn or agents.encoder in PIXEL_ENCODERS:
             yield "backbone", "this encoder learns from pixels"
         if is_own(self.game):
@@ -149,11 +165,18 @@ class RunConfig(ExperimentConfig):
             yield "training.simplicity", "it is for the lexical teacher"
         if not self.coupling.infers_jointly:
             yield "coupling.candidates coupling.listening", "there is no joint inference"
-        if is_own(self.game) or not drawn:
-            yield "training.pool", "it is for the images that ShapeWorld draws for a built-in game"
+        if is_own(self.game) or agents.encoder == "linear" or (world.drawn and not drawn):
+            yield (
+                "training.pool",
+                "it is for encoders of pixels in a built-in game that is not stored",
+            )
+        if not self.draws_images:
+            yield "evaluation.pool", "it is for images that ShapeWorld draws for a built-in game"
         if self.game != "ref" or world.classes or (world.drawn and not drawn):
             reason = "it is for the ref game on drawn shapes or on attributes"
             yield "training.hide_held_out", reason
+        if self.game == "ref" or self.set_size == 1:
+            yield "training.neighbour_loss", "it is for boards with several different targets"
         if not training.new_teacher_every:
             yield "training.imitation_steps", "training.new_teacher_every is 0"
         for key in ("new_student_every", "new_teacher_every"):

@@ -93,7 +93,7 @@ class ExampleGame(NamedTuple):
 def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
     """The first test games, whatever their outcome."""
     on_cpu = RunConfig.resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
-    evaluator = load_run(folder, on_cpu).evaluator()
+    evaluator = load_run(folder, on_cpu).evaluator(pooled=False)
     return [
         ExampleGame(
             trial,

@@ -26,7 +26,7 @@ class Training:
     def __init__(self, config: RunConfig, folder: RunFolder, *, resume: bool = False) -> None:
         """Reads all data and plays a game, so that bad input fails before anything is written."""
         self._folder, self._config = folder, config
-        self._parts = parts = build_run(config, descriptions=not resume or folder.has_descriptions)
+        self._parts = parts = build_run(config, folder if resume else None)
         self._pair, self._learner = parts.agent.pair, parts.learner()
         self._validation, self._test = parts.evaluator("validation"), parts.evaluator("test")
         self._callbacks = own_callbacks(config.callbacks)

@@ -8,7 +8,7 @@ from signalry.agents.language.model import Family
 from signalry.core import SignalryError
 from signalry.core.device import Machine
 from signalry.core.random import numpy_stream
-from signalry.experiments.build import create_game, open_dataset
+from signalry.experiments.build import create_game, on_this_machine, open_dataset
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
@@ -55,7 +55,7 @@ def load_study(
     folder: StudyFolder, config: StudyConfig, shown: Dataset | None = None
 ) -> StudyParts:
     """Builds an existing study, and refuses changed items, which its models would misread."""
-    parts = build_study(config, shown)
+    parts = build_study(on_this_machine(config, folder.config()), shown)
     if folder.manifest().get("items") not in (None, parts.dataset.content_hash()):
         raise SignalryError(
             f"the study at {folder.path} began with other items than {parts.dataset.source} has "

@@ -91,7 +91,7 @@ class StudyConfig(ExperimentConfig):
         if self.seed_from == "people" and (self.rounds or self.seed_games):
             raise ValueError("seed_from = 'people' is for `signalry serve`, without seed_games")
         if self.agent == "compact" and (
-            self.device.startswith("cuda") or self.precision == "bfloat16"
+            self.device not in ("auto", "cpu") or self.precision == "bfloat16"
         ):
             raise ValueError(
                 "the compact agent runs on the CPU in float32; unset device and precision"

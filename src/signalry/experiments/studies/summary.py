@@ -24,7 +24,7 @@ from signalry.records.study_results import (
 from signalry.records.trial import Role, Trial, message_text
 from signalry.store import TrialStore
 
-_ACCURACIES: dict[str, tuple[Role, str]] = {
+ACCURACIES: dict[str, tuple[Role, str]] = {
     "comprehension": ("listener", "play"),
     "generation": ("speaker", "play"),
     "fresh_comprehension": ("listener", "probe"),
@@ -69,7 +69,7 @@ def summarise(
     for round in range(1, rounds + 1):
         for system in config.deployed(round):
             find = partial(store.trials, system=system, round=round)
-            found = {name: find(role=r, purpose=p) for name, (r, p) in _ACCURACIES.items()}
+            found = {name: find(role=r, purpose=p) for name, (r, p) in ACCURACIES.items()}
             accuracy = rates({name: successes(trials) for name, trials in found.items()})
             pictures = [_by_picture(name, found[name]) for name in ("comprehension", "generation")]
             if config.partner != "simulated":

@@ -78,6 +78,12 @@ class Grid(Settings):
     def varied(self) -> list[str]:
         return list(dict.fromkeys(key for axis in self._axes() for point in axis for key in point))
 
+    @property
+    def dimensions(self) -> list[list[str]]:
+        """The settings that each list of the grid, and the cases, vary. Seeds are none of them."""
+        keys = (dict.fromkeys(key for point in axis for key in point) for axis in self._axes())
+        return list(filter(None, ([key for key in own if key not in SEEDS] for own in keys)))
+
     def points(self) -> list[Flat]:
         """The varied settings of each run."""
         return [

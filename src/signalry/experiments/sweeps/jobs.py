@@ -42,7 +42,10 @@ class Job(BaseModel):
 
     @property
     def can_use_gpu(self) -> bool:
-        return self.settings.get("device") != "cpu" and self.settings.get("agent") != "compact"
+        return (
+            self.settings.get("device") not in ("cpu", "mps")
+            and self.settings.get("agent") != "compact"
+        )
 
 
 class WorkerLostError(Exception):

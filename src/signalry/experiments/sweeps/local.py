@@ -67,9 +67,9 @@ def usable_cores() -> int:
 def visible_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):  # avoids importing torch where there is no GPU
         return []
-    import torch
+    from signalry.core.device import gpu_count
 
-    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, listed = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else list(map(str, range(count)))
 
 

@@ -64,6 +64,7 @@ class Plan:
     settings: Flat
     out: Path
     cells: list[SweepCell]
+    dimensions: list[list[str]]
 
 
 def make_plan(
@@ -72,8 +73,13 @@ def make_plan(
     """Writes nothing. A bad setting in any cell refuses the whole sweep."""
     path = find(file)
     grid = read_grid(path, seeds)
-    from_file, varied = flatten(grid.settings), grid.varied
-    given = flatten(named(nested(arguments)))
+    from_file, given = flatten(grid.settings), flatten(named(nested(arguments)))
+    earlier: set[int] = set()  # other seeds, whose finished runs belong in the table too
+    if grid.seeds or not {*from_file, *given, *grid.varied} & {*SEEDS}:
+        asked = grid.seeds or [0]
+        if earlier := _seeds_in(out) - {*asked}:
+            grid = grid.model_copy(update={"seeds": sorted([*asked, *earlier])})
+    varied = grid.varied
     for key in given:
         if key in varied:
             raise SignalryError(f"{path} varies {key}, so it cannot be set too; edit a copy")
@@ -85,7 +91,8 @@ def make_plan(
     cells: dict[Path, SweepCell] = {}
     unused: Counter[tuple[str, str]] = Counter()
     hash_of = cache(partial(source_hash, state=True))
-    for point in grid.points():
+    points = grid.points()
+    for point in points:
         written = {key: _plain(value) for key, value in point.items()}
         source = f"{path}, at {described(written):.200}" if point else str(path)
         try:
@@ -102,6 +109,8 @@ def make_plan(
         resolved = flatten(config.model_dump())
         settings = {key: written.get(key, _plain(resolved.get(key))) for key in varied}
         cell = SweepCell(_folder(out / "runs", config, hash_of), config, settings, planned)
+        if config.seed in earlier and not cell.done:
+            continue
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")
     if any(map(_has_description_concepts, cells.values())):
@@ -110,10 +119,15 @@ def make_plan(
             "attribute, and new runs do not; move them away, or rename the column"
         )
     for (key, reason), count in unused.items():
-        if key in varied or count == len(cells):  # a shared setting may be for some runs only
+        if key in varied or count == len(points):  # a shared setting may be for some runs only
             warn_unused(key, reason)
     shared = {key: _plain(value) for key, value in (from_file | given).items() if key not in varied}
-    return Plan(path.stem, grid.command, shared, out, list(cells.values()))
+    return Plan(path.stem, grid.command, shared, out, list(cells.values()), grid.dimensions)
+
+
+def _seeds_in(out: Path) -> set[int]:
+    names = (path.parent.name for path in out.glob("runs/*/results.json"))
+    return {int(found[1]) for name in names if (found := re.search(r"-seed(\d{1,18})-\w+$", name))}
 
 
 def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[PlannedTest]:

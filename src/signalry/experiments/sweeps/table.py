@@ -1,44 +1,36 @@
 """Makes a sweep's tidy table from the results and messages that its runs have stored."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from signalry.core import SignalryError, flatten
+from signalry.core import SignalryError
 from signalry.experiments.folders import RunFolder, StudyFolder
-from signalry.experiments.stored_metrics import of_round, of_run, unavailable
+from signalry.experiments.stored_metrics import (
+    RUN_MEASURES,
+    RUN_METRICS,
+    STUDY_MEASURES,
+    run_figures,
+    study_figures,
+)
 from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.sweeps.contrasts import contrasts
 from signalry.experiments.sweeps.plan import Plan, SweepCell
 from signalry.experiments.sweeps.trends import trends
 from signalry.metrics.metric import Measured, Metric, displays
 from signalry.records.study_results import SIMULATED
-from signalry.records.sweep_results import Condition, SweepResults, SweepRow, SweepRun
-
-# A run also has a topsim for each distance between its world's concepts.
-_RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami")
-_STUDY_MEASURES = (
-    "comprehension",
-    "generation",
-    "fresh_comprehension",
-    "held_out_comprehension",
-    "held_out_generation",
-    "length",
-    "vocabulary",
-    "new_words",
-    "snd",
-)
-_BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games of sets
+from signalry.records.sweep_results import Condition, Seeds, SweepResults, SweepRow, SweepRun
 
 
 def stored_measures(plan: Plan) -> Sequence[str]:
-    return _STUDY_MEASURES if plan.command == "learn" else _RUN_MEASURES
+    return STUDY_MEASURES if plan.command == "learn" else RUN_MEASURES
 
 
 def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]) -> SweepResults:
     errors = dict(failures)
-    groups: dict[str, tuple[Condition, list[Measured | None]]] = {}
+    groups: dict[str, tuple[Condition, dict[Seeds, Measured | None]]] = {}
     for cell in plan.cells:
+        seeds = cell.config.seed, cell.config.split_seed
         try:
             observed = list(_observe(cell, metrics, read=True))
         except SignalryError as damage:
@@ -46,7 +38,7 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
             observed = list(_observe(cell, metrics, read=False))
         for labels, figures in observed:
             condition = cell.condition | labels
-            groups.setdefault(repr(condition), (condition, []))[1].append(figures)
+            groups.setdefault(repr(condition), (condition, {}))[1][seeds] = figures
     table = [
         row for group in groups.values() for row in _rows(*group, stored_measures(plan), metrics)
     ]
@@ -57,6 +49,7 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         partner=SIMULATED if plan.command == "learn" else None,
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
+        contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
@@ -69,27 +62,11 @@ def _observe(
     if not isinstance(config := cell.config, StudyConfig):
         folder = RunFolder(cell.path)
         for test in cell.tests:
-            if not (read and folder.evaluation(test.name).exists()):
-                yield test.labels, None
-                continue
-            result = folder.read_evaluation(test.name)
-            values = flatten(result.model_dump(include={"accuracy", "entropy", "ami", "topsim"}))
-            if test.name:
-                added = unavailable(metrics, "further evaluations do not store their messages")
-            else:
-                added = of_run(cell.path, metrics)
-            yield test.labels, Measured(values | added.values, result.undefined | added.undefined)
+            stored = read and folder.evaluation(test.name).exists()
+            wanted = [*RUN_METRICS, *metrics]
+            yield test.labels, run_figures(folder, test.name, wanted) if stored else None
         return
-    found = {}
-    if read and cell.folder.finished:
-        for system, results in StudyFolder(cell.path).results().systems.items():
-            for row in results.rounds:
-                values = {name: getattr(row, name) for name in _STUDY_MEASURES}
-                values |= row.model_dump(include=_BY_PICTURE, exclude_none=True)
-                added = of_round(cell.path, system, row.round, metrics)
-                found[system, row.round] = Measured(
-                    values | added.values, row.undefined | added.undefined
-                )
+    found = study_figures(StudyFolder(cell.path), metrics) if read and cell.folder.finished else {}
     for system in config.deployed(config.rounds):
         for round in range(1, config.rounds + 1):
             if system in config.deployed(round):
@@ -98,21 +75,23 @@ def _observe(
 
 def _rows(
     condition: Condition,
-    runs: Sequence[Measured | None],
+    runs: Mapping[Seeds, Measured | None],
     stored: Sequence[str],
     metrics: Sequence[Metric],
 ) -> Iterator[SweepRow]:
-    finished = [run for run in runs if run]
-    columns: dict[str, list[float | None]] = defaultdict(list, {name: [] for name in stored})
-    for run in finished:
+    finished = {seeds: run for seeds, run in runs.items() if run}
+    columns: dict[str, dict[Seeds, float | None]] = {name: {} for name in stored}
+    for seeds, run in finished.items():
         for measure, value in run.values.items():
-            columns[measure].append(value)
-    for metric in metrics:  # these come last, and have a row even if no run has finished
-        columns[metric.name] = columns.pop(metric.name, [])
-    for measure, values in columns.items():
+            columns.setdefault(measure, {})[seeds] = value
+    # Those of the messages come last, and have a row even if no run has finished.
+    for metric in [*(m for m in RUN_METRICS if m.name in stored), *metrics]:
+        columns[metric.name] = columns.pop(metric.name, {})
+    for measure, column in columns.items():
+        values = list(column.values())
         # One undefined figure leaves the mean undefined, so that no run is silently left out.
         known = [] if None in values else [value for value in values if value is not None]
-        reasons = (run.undefined[measure] for run in finished if measure in run.undefined)
+        reasons = (run.undefined[measure] for run in finished.values() if measure in run.undefined)
         yield SweepRow(
             condition=condition,
             measure=measure,
@@ -121,6 +100,7 @@ def _rows(
             mean=fmean(known) if known else None,
             sd=stdev(known) if len(known) > 1 else None,
             values=values,
+            seeds=list(column),
             undefined=None if known else next(reasons, "no run has finished"),
         )
 

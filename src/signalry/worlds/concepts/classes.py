@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from signalry.core import SignalryError
-from signalry.core.random import below, distinct
+from signalry.core.random import below, distinct, integers, uniform
 from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
+
+MOST_CLASSES_IN_A_POOL = 30  # as many as ShapeWorld has kinds
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,12 @@ class ClassScheme:
             self._tested.append(items[:kept] if one.stage == "train" else items)
 
     def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
     ) -> IndexSampler:
         items = self.trained if stage == "train" else self._tested
+        if few:
+            classes = [number for number, own in enumerate(self._stages) if own == stage]
+            return _FewClasses(torch.tensor(classes, device=device), Groups(items, device))
         return _ClassSampler(stage, self._stages, Groups(items, device), device)
 
 
@@ -111,3 +116,21 @@ class _ClassSampler:
             self._items.member(own, distinct(rng, sizes[concepts], targets)),
             self._items.member(others, (slots + shift) % sizes[others]),
         )
+
+
+@dataclass(frozen=True)
+class _FewClasses:
+    """Draws a batch's games from a few of the classes. Each item only stands for its class."""
+
+    classes: Tensor
+    items: Groups
+
+    def draw(
+        self, games: range, targets: int, distractors: int, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        count = min(MOST_CLASSES_IN_A_POOL, len(self.classes))
+        chosen = self.classes[uniform(rng, len(self.classes)).argsort()[:count]]
+        items = self.items.member(chosen, torch.zeros_like(chosen))
+        own = integers(rng, 0, count, len(games), 1)
+        others = (own + integers(rng, 1, count, len(games), distractors)) % count
+        return chosen[own[:, 0]], items[own].expand(-1, targets), items[others]

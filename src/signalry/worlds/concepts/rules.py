@@ -119,7 +119,7 @@ class RuleScheme:
         return {name: embed_distances(rows, one, len(self.concepts)) for name, one in found.items()}
 
     def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
     ) -> IndexSampler:
         seen = np.array([concept.seen for concept in self.concepts])
         shown = np.ones(len(self._kinds), bool)

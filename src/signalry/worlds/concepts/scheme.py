@@ -23,6 +23,9 @@ class Split:
     size: int = 5  # each side must have enough items for a board with this many distractors
     # In runs of the first release, a table's `description` column was one more attribute.
     descriptions: bool = True
+    # Stored games may lack a concept that the seed does not hold out, which is then unseen too.
+    training_data: str | None = None
+    untrained: frozenset[str] = frozenset()  # as a run recorded, in case those files are gone
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,9 @@ class Scheme(Protocol):
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
 
     def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False
-    ) -> IndexSampler: ...
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
+    ) -> IndexSampler:
+        """With `few`, only each item's class or kind counts, and a batch may have few classes."""
 
 
 class Groups:

@@ -19,7 +19,7 @@ from signalry.worlds.inputs.backbone import Backbone, identity
 from signalry.worlds.inputs.images import Source
 
 _VERSION = 1  # raise it when loading or encoding changes
-_BATCH = {"cpu": 4, "cuda": 64}
+_CPU_BATCH, _GPU_BATCH = 4, 64
 _SAVE_EVERY = 64  # images
 _TIMEOUT = 600  # seconds to wait for another process's write
 
@@ -85,7 +85,7 @@ def _fill(
 
 
 def _encode(backbone: Backbone, sources: Sequence[Source], device: torch.device) -> np.ndarray:
-    size = _BATCH[device.type]
+    size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
     squares = images.map_in_threads(lambda source: images.letterbox(source, backbone.side), sources)
     # Rounding can depend on a batch's size, and features must not depend on what was cached.
     squares += squares[:1] * (-len(squares) % size)

@@ -41,12 +41,23 @@ def find(folder: Path, stem: str) -> Path | None:
     return next((path for path in candidates if path.exists()), None)
 
 
-def read_games(path: Path) -> GameFile:
+def read_concepts(path: Path) -> list[int]:
+    """Each game's index into FORMULAS. No image is read."""
+    with _opened(path) as (_, _, concepts):
+        return concepts
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any, list[int]]]:
     opener = _open_npz if path.suffix == ".npz" else _open_hdf5
     faults = (zipfile.BadZipFile, zlib.error)
     with reading(path, "ShapeWorld games", *faults), opener(path) as (images, labels, langs):
         _check_shapes(images, labels, langs)
-        concepts = [_concept_number(lang, game) for game, lang in enumerate(langs[:])]
+        yield images, labels, [_concept_number(lang, game) for game, lang in enumerate(langs[:])]
+
+
+def read_games(path: Path) -> GameFile:
+    with _opened(path) as (images, labels, concepts):
         targets = _targets(labels[:])
         games = max(1, _IMAGES_PER_READ // targets.shape[1])
         reads = (images[start : start + games] for start in range(0, len(targets), games))

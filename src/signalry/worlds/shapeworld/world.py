@@ -24,6 +24,7 @@ from signalry.worlds.item import Item
 from signalry.worlds.shapeworld import concepts as shapes
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS
 from signalry.worlds.shapeworld.drawn import DrawnGames
+from signalry.worlds.shapeworld.files import find, read_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.shapeworld.stored import StoredGames
 from signalry.worlds.world import World
@@ -99,7 +100,9 @@ class ShapeDataset(Dataset):
 
     @cached_property
     def concepts(self) -> list[Concept]:
-        unseen = shapes.held_out(self.split.seed)
+        unseen = {*shapes.held_out(self.split.seed), *self.split.untrained}
+        if (data := self.split.training_data) and (file := find(Path(data), "train")):
+            unseen |= shapes.NUMBERS.keys() - {FORMULAS[n].name for n in read_concepts(file)}
         return [Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS]
 
     def distances(self) -> Mapping[str, Distances]:

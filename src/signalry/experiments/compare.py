@@ -1,0 +1,181 @@
+"""Compares two conditions, each made of runs, studies or a sweep's cell."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from operator import itemgetter
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from signalry.core import Location, SignalryError, showing_progress
+from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.sweeps.grid import SEEDS
+from signalry.records.comparison import Comparison
+from signalry.records.study_results import SIMULATED
+from signalry.records.sweep_results import SUFFIX, by_condition, described, read_sweep, spelled
+
+if TYPE_CHECKING:
+    from signalry.metrics.differences import Sample
+
+Side = Location | Iterable[Location]
+
+
+@dataclass(frozen=True)
+class _Condition:
+    name: str
+    of_studies: bool
+    measures: dict[str, "Sample"]  # by seed and split seed
+    only: tuple[RunFolder | StudyFolder, str] | None = None  # its one folder, and the system
+
+
+def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False) -> Comparison:
+    """The difference A minus B in each measure, with its 95% interval and t test.
+
+    Each side is a run; a study or "STUDY:SYSTEM"; several of these that differ in their seeds, as
+    a list or in one folder; or a sweep's cell, as "NAME.sweep.json:game=ref,set_size=3".
+
+    Several seeds are paired by seed. Two single runs play `test_games` games, and are paired by
+    board, as two single studies are in their last round.
+    """
+    from signalry.metrics.differences import difference  # SciPy is slow to import
+
+    first, second = _open(a), _open(b)
+    if first.of_studies != second.of_studies:
+        raise SignalryError(
+            "runs and studies have no measure in common; compare two of a kind, or let them play "
+            "each other with `signalry play`"
+        )
+    rows = {
+        name: difference(name, values, second.measures[name])
+        for name, values in first.measures.items()
+        if name in second.measures
+    }
+    notes = []
+    if first.only and second.only:
+        from signalry.experiments.board_scores import board_scores
+
+        with showing_progress(progress):
+            ours, theirs = (board_scores(*only, test_games) for only in (first.only, second.only))
+        shared = filter(theirs.__contains__, ours)
+        rows |= {name: difference(name, ours[name], theirs[name], "board") for name in shared}
+        notes.append(
+            "Intervals over boards are about these two trained models. To learn whether another "
+            "seed would agree, compare several seeds of each."
+        )
+    for side in (first, second):
+        seeds = max(map(len, side.measures.values()))
+        if any(r.over == "seed" and r.paired and r.n[0] < seeds for r in rows.values()):
+            notes.append(f"Seeds that only {side.name} has are left out.")
+    return Comparison(
+        a=first.name,
+        b=second.name,
+        partner=SIMULATED if first.of_studies else None,
+        differences=list(rows.values()),
+        notes=notes,
+    )
+
+
+def _open(side: Side) -> _Condition:
+    if not isinstance(side, str | PathLike):
+        names = list(map(fspath, side))
+        return _of_folders(", ".join(names), names)
+    name = fspath(side)
+    if stored_player(name)[0]:
+        return _of_folders(name, [name])
+    table, suffix, cell = name.partition(SUFFIX)
+    if suffix:
+        return _of_sweep(name, Path(table + SUFFIX), cell.removeprefix(":"))
+    parent, _, system = (name, "", "") if Path(name).is_dir() else name.rpartition(":")
+    inside = sorted(map(str, Path(parent).glob("*/"))) if parent else []
+    found = [f"{one}:{system}" if system else one for one in inside if stored_player(one)[0]]
+    return _of_folders(name, found or [name])
+
+
+def _of_folders(name: str, members: list[str]) -> _Condition:
+    from signalry.experiments.stored_metrics import RUN_METRICS, run_figures, study_figures
+
+    measures: dict[str, dict[Any, float | None]] = {}
+    found: dict[tuple[int, int], tuple[RunFolder | StudyFolder, str]] = {}
+    for member in members:
+        folder, system = stored_player(member)
+        if not folder:
+            raise SignalryError(
+                f"{member} is not a run, a study, a folder of them, or a cell like "
+                f"NAME{SUFFIX}:game=ref"
+            )
+        config = folder.config()
+        for other, _ in list(found.values())[:1]:
+            _check_alike(name, other, folder)
+        if (seeds := (config.seed, config.split_seed)) in found:
+            raise SignalryError(
+                f"{found[seeds][0].path} and {folder.path} have the same seeds, so they would "
+                "count one result twice; leave one out"
+            )
+        if isinstance(folder, RunFolder):
+            folder.results()  # refuses an unfinished run
+            figures = run_figures(folder, None, RUN_METRICS)
+        else:
+            system = _system(folder, system)
+            rounds = study_figures(folder, []).items()
+            figures = [own for (which, _), own in rounds if which == system][-1]
+        found[seeds] = folder, system
+        for measure, value in figures.values.items():
+            measures.setdefault(measure, {})[seeds] = value
+    if not found:
+        raise SignalryError("one side has no runs or studies; name at least one")
+    first, *others = found.values()
+    return _Condition(
+        name, isinstance(first[0], StudyFolder), dict(measures), None if others else first
+    )
+
+
+def _check_alike(name: str, one: RunFolder | StudyFolder, other: RunFolder | StudyFolder) -> None:
+    same_kind = type(one) is type(other)
+    keys = one.config().differences(other.config()) if same_kind else ["their kind"]
+    for key in keys:
+        if key not in SEEDS:
+            raise SignalryError(
+                f"{name} is not one condition: {one.path.name} and {other.path.name} differ in "
+                f"{key}, and should differ only in their seeds"
+            )
+
+
+def _system(folder: StudyFolder, system: str) -> str:
+    played = [name for name, own in folder.results().systems.items() if own.rounds]
+    system = system or ("full" if "full" in played or not played else played[0])
+    if system not in played:
+        raise SignalryError(
+            f"the study at {folder.path} has no simulated round of {system!r:.60}; it has "
+            f"{', '.join(played) or 'none'}"
+        )
+    return system
+
+
+def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
+    results = read_sweep(path)
+    wanted = {part.replace(" ", "") for part in cell.split(",") if part.strip()}
+    cells = [
+        (condition, rows)
+        for condition, rows in by_condition(results.table)
+        if wanted
+        <= {f"{key}={spelled(value)}".replace(" ", "") for key, value in condition.items()}
+    ]
+    if results.command == "learn" and cells:
+        last = max(int(condition["round"] or 0) for condition, _ in cells)
+        cells = [(condition, rows) for condition, rows in cells if condition["round"] == last]
+    if len(cells) != 1:
+        example = described(results.table[0].condition).replace(", ", ",")
+        raise SignalryError(
+            f"{name} matches {len(cells)} of the sweep's cells; name one, like {path}:{example}"
+        )
+    condition, rows = cells[0]
+    finished = (run.settings for run in results.runs if run.status == "finished")
+    own = [one for one in finished if all(one.get(k, v) == v for k, v in condition.items())]
+    shared = dict.fromkeys(SEEDS, 0) | results.settings
+    for row in rows.values():
+        if len(row.seeds) != row.n:  # the first release stored them only with the runs
+            if len(own) != row.n:
+                raise SignalryError(f"{path} does not say which seeds it has; run its sweep again")
+            row.seeds = [itemgetter(*SEEDS)(shared | settings) for settings in own]
+    measures: dict[str, Sample] = {measure: row.by_seed for measure, row in rows.items()}
+    return _Condition(name, results.command == "learn", measures)

@@ -1,0 +1,46 @@
+"""Differences between two conditions. None means undefined: see `undefined`."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Difference(BaseModel):
+    """One measure in the conditions A and B."""
+
+    measure: str
+    a: float | None = None
+    b: float | None = None
+    """The means of the values that the test rests on."""
+    difference: float | None = None
+    """A minus B."""
+    interval: tuple[float, float] | None = None
+    p: float | None = None
+    """The 95% interval and two-sided p of a paired t test or, if not `paired`, of Welch's."""
+    over: Literal["seed", "board"] = "seed"
+    """What the interval counts as a sample."""
+    paired: bool = False
+    n: tuple[int, int] = (0, 0)
+    """How many seeds or boards of A, and of B."""
+    undefined: str | None = None
+
+
+class Comparison(BaseModel):
+    a: str
+    b: str
+    partner: str | None = None
+    """Who the systems played with: "simulated" for studies, and None for runs."""
+    differences: list[Difference]
+    notes: list[str] = []
+
+    def __getitem__(self, measure: str) -> Difference:
+        return {row.measure: row for row in self.differences}[measure]
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each measure."""
+        from pandas import DataFrame
+
+        return DataFrame(list(map(dict, self.differences)))

@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ttest_ind, ttest_rel
+
+import signalry
+from signalry.metrics.differences import difference
+from support import TINY, TINY_STUDY
+from sweeping import InThisProcess, row, sweep_file
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    out = tmp_path_factory.mktemp("compared")
+    file = sweep_file(out, seeds=[0, 1, 2], grid={"game": ["setref", "concept"]})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("signalry.experiments.sweeps.sweep.LocalWorkers", InThisProcess)
+        yield out, signalry.sweep(file, out)
+
+
+def runs_of(out, results, game):
+    return [signalry.Run(out / run.path) for run in results.runs if run.settings["game"] == game]
+
+
+@given(st.integers(2, 9), st.integers(2, 9), st.booleans(), st.integers(0, 99))
+def test_differences_equal_scipys(count, other, paired, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(1, 2, count), rng.normal(0, 1, count if paired else other)
+    found = difference("x", dict(enumerate(a)), dict(enumerate(b, 0 if paired else 50)))
+    test = ttest_rel(a, b) if paired else ttest_ind(a, b, equal_var=False)
+    assert (found.paired, found.p) == (paired, pytest.approx(test.pvalue))
+    assert found.interval == pytest.approx(tuple(test.confidence_interval()))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "size", "why"),
+    [
+        ({0: 0.3, 1: 0.4}, {0: 0.1, 1: 0.2}, 0.2, "the same for every seed"),
+        ({0: 0.3}, {0: 0.1}, 0.2, "needs two seeds"),
+        ({0: 0.3, 1: None}, {0: 0.1, 1: 0.5}, None, "missing"),
+        ({}, {0: 0.1, 1: 0.5}, None, "missing"),
+    ],
+)
+def test_no_interval_is_claimed_without_a_spread(a, b, size, why):
+    found = difference("x", a, b)
+    assert (found.difference, found.interval, found.p) == (pytest.approx(size), None, None)
+    assert why in found.undefined
+
+
+def test_contrasts_cells_folders_and_lists_agree(swept, cli, tmp_path):
+    out, results = swept
+    concept, setref = (runs_of(*swept, game) for game in ("concept", "setref"))
+    test = ttest_rel(*([run.results.accuracy.seen for run in runs] for runs in (concept, setref)))
+    [contrast] = [one for one in results.contrasts if one.measure == "accuracy.seen"]
+    assert (contrast.title, contrast.n) == ("game=concept vs game=setref", (3, 3))
+    assert contrast.interval == pytest.approx(tuple(test.confidence_interval()))
+    for name, run in zip("cab", concept, strict=True):
+        shutil.copytree(run.path, tmp_path / "concept" / name)
+    table = out / "grid.sweep.json"
+    cells = f"{table}:game=concept", f"{table}:game = setref"
+    expected = signalry.compare(*cells)
+    assert expected["accuracy.seen"].interval == contrast.interval
+    found = signalry.compare(tmp_path / "concept", setref[::-1])
+    assert all(found[one.measure].p == pytest.approx(one.p) for one in expected.differences)
+    assert list(found.to_frame()["measure"]) == [one.measure for one in found.differences]
+    assert json.loads(cli("compare", *cells, "--json")[1]) == expected.model_dump(mode="json")
+    assert "3 paired seeds" in cli("compare", *cells)[1]
+    assert "game=concept vs game=setref" in cli("sweep", out / "grid.toml", "--out", out)[1]
+    assert "game=concept vs game=setref" in signalry.report(table, tmp_path / "r.html").read_text()
+
+
+def test_a_table_of_the_first_release_is_paired_by_seed_too(swept, tmp_path):
+    stored = json.loads((swept[0] / "grid.sweep.json").read_text())
+    del stored["contrasts"]
+    for one in stored["table"]:
+        del one["seeds"]
+    (old := tmp_path / "old.sweep.json").write_text(json.dumps(stored))
+    found = signalry.compare(f"{old}:game=concept", runs_of(*swept, "setref")[1:])
+    values = (row(swept[1], "ami", game=game).values[1:] for game in ("concept", "setref"))
+    assert found["ami"].p == pytest.approx(ttest_rel(*values).pvalue)
+    assert "left out" in found.notes[0]
+
+
+def test_a_sweeps_table_keeps_every_finished_seed(swept):
+    out, whole = swept
+    assert signalry.sweep(out / "grid.toml", out, seeds=[1]) == whole
+    more = signalry.sweep(out / "grid.toml", out, seeds=[3], dry_run=True)
+    found = row(more, "ami", game="setref")
+    assert (found.seeds, found.planned) == ([(0, 0), (1, 1), (2, 2)], 4)
+    other = signalry.sweep(out / "grid.toml", out, seeds=[1], dry_run=True, set_size=2)
+    assert [run.settings["seed"] for run in other.runs] == [1, 1]
+
+
+def test_a_sweeps_table_has_the_figures_of_analyze(swept):
+    figures = signalry.analyze(runs_of(*swept, "concept")[0], resamples=0)
+    for measure in ("posdis", "bosdis", "message_length"):
+        assert row(swept[1], measure, game="concept").values[0] == getattr(figures, measure)
+
+
+def test_two_runs_are_paired_by_board_if_they_play_the_same_ones(trained, tmp_path):
+    untrained = signalry.train(tmp_path / "same", **TINY, seed=1, split_seed=100)
+    found = signalry.compare(trained, untrained, test_games=300)
+    gain = found["accuracy.all"]
+    assert (gain.over, gain.paired, gain.n, found["accuracy.unseen"].n[0]) == (
+        "board",
+        True,
+        (300, 300),
+        50,
+    )
+    assert gain.a == pytest.approx(
+        trained.evaluate(test_games=300, messages=1, seed=0).accuracy.all
+    )
+    assert gain.interval[0] > 0.2
+    assert found["ami"].difference == pytest.approx(trained.results.ami - untrained.results.ami)
+    assert found["ami"].interval is None
+    other_split = signalry.train(tmp_path / "other", **TINY)
+    assert not signalry.compare(trained, other_split, test_games=60)["accuracy.all"].paired
+
+
+def test_a_studys_systems_are_paired_by_board(tiny, tmp_path, cli):
+    study = signalry.learn(
+        tmp_path / "study", **TINY_STUDY | {"rounds": 1, "systems": ["full", "baseline"]}
+    )
+    found = signalry.compare(study, f"{study.path}:baseline")
+    full, baseline = (study.results.systems[name].rounds[-1] for name in ("full", "baseline"))
+    for name in ("comprehension", "generation", "held_out_generation"):
+        assert (found[name].a, found[name].b) == (getattr(full, name), getattr(baseline, name))
+        assert (found[name].paired, found[name].n[0]) == (True, full.trials[name])
+    assert "simulated partner" in cli("compare", study.path, f"{study.path}:baseline")[1]
+    assert "no measure in common" in cli("compare", study.path, tiny.path)[2]
+    assert "it has full, baseline" in cli("compare", study.path, f"{study.path}:no-ji")[2]
+
+
+def test_what_is_not_one_condition_is_refused(swept, tmp_path):
+    out, run = swept[0], runs_of(*swept, "setref")[0]
+    for side, complaint in [
+        (out / "runs", "differ in game"),
+        ([run, run], "the same seeds"),
+        ([], "no runs or studies"),
+        (tmp_path, "is not a run"),
+        (out / "grid.sweep.json", "matches 2 of .*:game=setref"),
+        (f"{out}/grid.sweep.json:game=ref", "matches 0"),
+        (f"{out}/none.sweep.json:game=ref", "is missing"),
+    ]:
+        with pytest.raises(signalry.SignalryError, match=complaint):
+            signalry.compare(side, run)
