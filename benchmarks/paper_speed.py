@@ -1,8 +1,8 @@
-"""Games per second of the `paper` recipe, as a ratio to a plain loop over the same model.
+"""Games per second of the paper's network, as a ratio to a plain loop over the same model.
 
 The baseline is eager, float32, in the default memory layout, with batches of 32, and runs
 convolution, batch norm, ReLU and pooling in that order on whole images. Its images are drawn
-before its clock starts; the recipe's are drawn on the clock.
+before its clock starts; the recipes' are drawn on the clock. It has the recipes' GRUs.
 
     python benchmarks/paper_speed.py [--steps N] [--device cuda]
 """
@@ -85,12 +85,15 @@ def main():
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
-    config = RunConfig.resolve(
-        None, {"recipe": "paper", "game": "concept", "device": arguments.device}
+    config, shared = (
+        RunConfig.resolve(None, {"recipe": recipe, "game": "concept", "device": arguments.device})
+        for recipe in ("paper", "paper-shared")
     )
-    recipe = games_per_second(recipe_step(config), arguments.steps, config)
     plain = games_per_second(plain_step(config), arguments.steps, config)
-    print(f"paper recipe {recipe:.1f} games/s, plain loop {plain:.1f}: {recipe / plain:.1f} times")
+    print(f"plain loop: {plain:.1f} games/s")
+    for one in (config, shared):
+        speed = games_per_second(recipe_step(one), 5 * arguments.steps, one)
+        print(f"{one.recipe}: {speed:.1f} games/s, {speed / plain:.1f} times as many")
 
 
 if __name__ == "__main__":

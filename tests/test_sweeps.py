@@ -204,11 +204,11 @@ def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path, world):
     }
     common = {name: len(runs & found["table1"]) for name, runs in found.items()}
     assert {name: count for name, count in common.items() if count} == {
-        "table1": 9,
-        "cross-game": 9,
-        "forced-choice": 3,
-        "set-size": 6,
-        "channel-size": 9,
+        "table1": 15,
+        "cross-game": 15,
+        "forced-choice": 5,
+        "set-size": 10,
+        "channel-size": 15,
     }
 
 

@@ -77,7 +77,7 @@ def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False)
 
 def _open(side: Side) -> _Condition:
     if not isinstance(side, str | PathLike):
-        names = list(map(fspath, side))
+        names = [fspath(one) for one in side]
         return _of_folders(", ".join(names), names)
     name = fspath(side)
     if stored_player(name)[0]:

@@ -1,6 +1,7 @@
 """Runs a study's rounds. Whatever is already stored is not done again."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from signalry.agents.emergent.settings import SYSTEMS
@@ -36,6 +37,7 @@ class Rounds:
         self._folder, self._parts, self._config = folder, parts, parts.config
         config, game, dataset = parts.config, parts.game, parts.dataset
         self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
+        self._deal = lru_cache(4)(self._new_deal)  # the systems share a round's four sets of boards
         self._callbacks = own_callbacks(config.callbacks)
         if config.seed_from == "simulated" and config.partner == "simulated":
             self._partner, self._reserved = simulated_partners(dataset, game)
@@ -102,7 +104,7 @@ class Rounds:
             callback(state)
         return state.logged
 
-    def _deal(self, count: int, *name: int | str, held_out: bool = False) -> Deal:
+    def _new_deal(self, count: int, *name: int | str, held_out: bool = False) -> Deal:
         rng, deal = numpy_stream(self._config.seed, "boards", *name), self._dealers[held_out]
         return Deal.of(self._parts.dataset, [deal(rng) for _ in range(count)])
 

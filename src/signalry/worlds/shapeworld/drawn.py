@@ -45,7 +45,7 @@ class DrawnGames:
         kinds = torch.cat([choose(rng, *pair) for pair in zip(tables, size, strict=True)], 1)
         if self._pool:
             items = torch.arange(len(KINDS) * self._pool, device=rng.device) // self._pool
-            index = kinds * self._pool + self._slots(*kinds.shape, rng)
+            index = kinds * self._pool + self._slots(len(kinds), sum(size), rng)
         else:
             items = kinds.flatten()
             index = torch.arange(len(items), device=rng.device).view_as(kinds)
