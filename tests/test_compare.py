@@ -9,6 +9,7 @@ from scipy.stats import ttest_ind, ttest_rel
 
 import signalry
 from signalry.metrics.differences import difference
+from signalry.records.sweep_results import write_sweep
 from support import TINY, TINY_STUDY
 from sweeping import InThisProcess, row, sweep_file
 
@@ -40,6 +41,7 @@ def test_differences_equal_scipys(count, other, paired, seed):
     ("a", "b", "size", "why"),
     [
         ({0: 0.3, 1: 0.4}, {0: 0.1, 1: 0.2}, 0.2, "the same for every seed"),
+        ({0: 2e-13, 1: 4e-13}, {0: 0.0, 1: 0.0}, 0, "the same for every seed"),
         ({0: 0.3}, {0: 0.1}, 0.2, "needs two seeds"),
         ({0: 0.3, 1: None}, {0: 0.1, 1: 0.5}, None, "missing"),
         ({}, {0: 0.1, 1: 0.5}, None, "missing"),
@@ -93,6 +95,24 @@ def test_a_sweeps_table_keeps_every_finished_seed(swept):
     assert (found.seeds, found.planned) == ([(0, 0), (1, 1), (2, 2)], 4)
     other = signalry.sweep(out / "grid.toml", out, seeds=[1], dry_run=True, set_size=2)
     assert [run.settings["seed"] for run in other.runs] == [1, 1]
+
+
+def test_seeds_that_were_not_asked_for_get_no_further_test(swept, tmp_path):
+    out = shutil.copytree(swept[0], tmp_path / "out")
+    file = sweep_file(out, seeds=[1], evaluations=[{"game": "ref"}])
+    results = signalry.sweep(file, out)
+    assert [row(results, "ami", **{"test.game": game}).n for game in ("concept", "ref")] == [3, 1]
+
+
+def test_cells_are_named_by_numbers_and_lists_in_any_spelling(tmp_path):
+    grid = {"systems": [["full", "baseline"], ["full"]], "learning": {"learning_rate": [1e-5]}}
+    file = sweep_file(tmp_path, command="learn", settings={}, grid=grid)
+    table = tmp_path / "grid.sweep.json"
+    write_sweep(table, signalry.sweep(file, tmp_path, dry_run=True))
+    both = f"{table}:systems=full,baseline, system=FULL,learning.learning_rate=0.00001"
+    assert signalry.compare(both, f"{table}:systems=full,system=full,round=1").differences
+    with pytest.raises(signalry.SignalryError, match="matches 2"):
+        signalry.compare(both, f"{table}:system=full")
 
 
 def test_a_sweeps_table_has_the_figures_of_analyze(swept):

@@ -73,7 +73,7 @@ def test_each_test_game_is_played_once_under_the_runs_split(tmp_path, folder):
     assert all(trial["seen"] == (trial["concept"] not in held_out(0)) for trial in trials)
 
 
-@pytest.mark.parametrize("change", ["none", "first release", "training file gone"])
+@pytest.mark.parametrize("change", ["none", "first release", "training file damaged"])
 def test_seen_means_trained_on(tmp_path, folder, arrays, change):
     other = shutil.copytree(folder, tmp_path / "other")
     np.savez(folder / "train.npz", **{name: array[:30] for name, array in arrays.items()})
@@ -82,9 +82,13 @@ def test_seen_means_trained_on(tmp_path, folder, arrays, change):
     assert run.corpus.seen == [concept in trained for concept in run.corpus.concepts]
     if change == "first release":
         manifest = json.loads((run.path / "run.json").read_text())
-        (run.path / "run.json").write_text(json.dumps(manifest | {"held_out": list(held_out(0))}))
-    elif change == "training file gone":
-        shutil.rmtree(folder)
+        (run.path / "run.json").write_text(
+            json.dumps(manifest | {"held_out": list(held_out(0)), "lists_all_unseen": None})
+        )
+        with pytest.warns(signalry.SignalryWarning, match="counted concepts as seen"):
+            signalry.compare(run, run, test_games=2)
+    elif change == "training file damaged":
+        (folder / "train.npz").write_bytes(b"")
     run.sample(240, tmp_path / "trials.jsonl", data=other)
     trials = [json.loads(line) for line in (tmp_path / "trials.jsonl").read_text().splitlines()]
     assert {trial["concept"] for trial in trials if trial["seen"]} == trained

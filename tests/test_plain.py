@@ -1,6 +1,7 @@
 """The recipe without priors, and the parts that make it quick."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -62,10 +63,11 @@ def test_it_learns_textures_on_busy_backgrounds(tmp_path):
     assert run.results.accuracy.seen > 0.85
 
 
-def test_pooled_files_are_of_the_right_classes_and_new_to_the_student(tmp_path):
-    settings = {"world": "folder", "data": write_folder(tmp_path, 60, 12), "set_size": 2}
+@pytest.mark.parametrize("images", [8, 9, 20])
+def test_pooled_files_are_of_the_right_classes_and_new_to_the_student(tmp_path, images):
+    settings = {"world": "folder", "data": write_folder(tmp_path, 40, images), "set_size": 2}
     parts = build_run(
-        RunConfig.resolve(None, merge(TINY_PLAIN, settings, {"training": {"pool": 2}}))
+        RunConfig.resolve(None, merge(TINY_PLAIN, settings, {"training": {"pool": 3}}))
     )
     batches, met = parts.learner().batches, Counter()
     for step in range(20):
@@ -74,7 +76,7 @@ def test_pooled_files_are_of_the_right_classes_and_new_to_the_student(tmp_path):
             set(side.boards.numbers.flatten().tolist()) for side in (deal.speaker, deal.listener)
         ]
         assert not sides[0] & sides[1]
-        assert len(deal.speaker.boards.sampled.pictures) == len(sides[0]) <= 30 * 2
+        assert len(deal.speaker.boards.sampled.pictures) == len(sides[0]) <= 20 * 3
         for side in (deal.speaker, deal.listener):
             for concept, board, targets in zip(
                 deal.concepts(), side.boards.names, side.targets, strict=True
@@ -83,6 +85,7 @@ def test_pooled_files_are_of_the_right_classes_and_new_to_the_student(tmp_path):
                     parts.dataset.kind(name) == concept.name for name in board
                 ] == targets.tolist()
                 assert not parts.dataset.held_out & set(board)
+                assert images < 20 or len(set(compress(board, targets))) == 2
                 met[concept.name] += 1
     assert set(met) == {concept.name for concept in parts.dataset.concepts if concept.seen}
 

@@ -102,11 +102,11 @@ def test_another_sweep_reuses_runs_and_adds_its_evaluations_once(swept, tmp_path
     after = stamps(out / "runs")
     assert before.items() <= after.items()
     assert [path.parent.name for path in after.keys() - before] == ["evaluations"]
-    [run] = runs_of(out, results)
+    [run] = runs_of(out, results, seed=1)
     assert [r.condition["test.game"] for r in results.table[::10]] == ["ref", "concept"]
     for game in ("ref", "concept"):
         found = row(results, "entropy", **{"test.game": game})
-        assert (found.n, found.mean) == (1, run.evaluate(game=game).entropy)
+        assert found.by_seed[1, 1] == run.evaluate(game=game).entropy
     assert signalry.sweep(file, out) == results
     assert stamps(out / "runs") == after
     signalry.train(run.path, overwrite=True, **TINY)

@@ -28,8 +28,7 @@ def compare(
     for row in found.differences:
         display = stored_display(row.measure)
         means = (formatted(mean, display) for mean in (row.a, row.b))
-        sample = f"{row.n[0]:,} paired" if row.paired else "{:,} and {:,} unpaired".format(*row.n)
-        sample = f"{sample} {row.over}s" if row.interval else "-"
+        sample = row.sample if row.interval else "-"
         table.add_row(display.heading, *means, difference_cell(row, display), sample)
     partner = f", with a {found.partner} partner" if found.partner else ""
     show_table(f"A is {found.a} and B is {found.b}{partner}", table, width=UNLIMITED)

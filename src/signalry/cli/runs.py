@@ -70,7 +70,10 @@ def train(
     with options.resumable():
         run = signalry.train(**settings, progress=True)
     if "recipe" not in settings and (priors := RunFolder(out).config().priors):
-        print(f"These agents have priors: {priors}. --recipe plain has none.", file=sys.stderr)
+        print(
+            f"These agents have priors: {priors}. On images, --recipe plain has none.",
+            file=sys.stderr,
+        )
     tables.show_evaluation(run.results, json=json)
 
 

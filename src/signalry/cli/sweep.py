@@ -136,14 +136,17 @@ def _show_contrasts(contrasts: Sequence[Contrast], shown: dict[str, Display]) ->
     if not (tested := [one for one in contrasts if one.interval]):
         return
     measures = [name for name in shown if any(one.measure == name for one in tested)]
-    table = new_table("Contrast", "With", *(shown[name].heading for name in measures))
+    table = new_table("Contrast", "With", "Sample", *(shown[name].heading for name in measures))
     for own in by_levels(tested):
         first = next(iter(own.values()))
         cells = (difference_cell(own[m], shown[m]) if m in own else "-" for m in measures)
         table.add_row(
-            first.title, described(first.condition), *(c.replace(" ", "\n", 1) for c in cells)
+            first.title,
+            described(first.condition),
+            first.sample,
+            *(c.replace(" ", "\n", 1) for c in cells),
         )
-    show_table("Differences, paired by seed: [95% interval] (p)", table, width=UNLIMITED)
+    show_table("Differences [95% interval] (p)", table, width=UNLIMITED)
 
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:

@@ -56,7 +56,7 @@ def open_dataset(config: ExperimentConfig, game: Game, run: RunFolder | None = N
         split = replace(
             split,
             descriptions=run.has_descriptions,
-            training_data=run.config().data,
+            training_data=None if run.lists_all_unseen else run.config().data,
             untrained=frozenset(run.manifest().get("held_out", ())),
         )
     return create_world(config.world, config.data).open_dataset(split)

@@ -1,23 +1,33 @@
 """Compares two conditions, each made of runs, studies or a sweep's cell."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from signalry.core import Location, SignalryError, showing_progress
+from signalry.core import Location, SignalryError, flatten, showing_progress
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
 from signalry.records.study_results import SIMULATED
-from signalry.records.sweep_results import SUFFIX, by_condition, described, read_sweep, spelled
+from signalry.records.sweep_results import (
+    SUFFIX,
+    Value,
+    by_condition,
+    described,
+    read_sweep,
+    spelled,
+)
 
 if TYPE_CHECKING:
     from signalry.metrics.differences import Sample
 
 Side = Location | Iterable[Location]
+_Member = tuple[RunFolder | StudyFolder, str]  # a folder, and a study's system
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class _Condition:
     name: str
     of_studies: bool
     measures: dict[str, "Sample"]  # by seed and split seed
-    only: tuple[RunFolder | StudyFolder, str] | None = None  # its one folder, and the system
+    only: _Member | None = None
 
 
 def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False) -> Comparison:
@@ -95,7 +105,7 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
     from signalry.experiments.stored_metrics import RUN_METRICS, run_figures, study_figures
 
     measures: dict[str, dict[Any, float | None]] = {}
-    found: dict[tuple[int, int], tuple[RunFolder | StudyFolder, str]] = {}
+    found: dict[tuple[int, int], _Member] = {}
     for member in members:
         folder, system = stored_player(member)
         if not folder:
@@ -104,8 +114,9 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
                 f"NAME{SUFFIX}:game=ref"
             )
         config = folder.config()
-        for other, _ in list(found.values())[:1]:
-            _check_alike(name, other, folder)
+        system = _system(folder, system) if isinstance(folder, StudyFolder) else ""
+        for other in list(found.values())[:1]:
+            _check_alike(name, other, (folder, system))
         if (seeds := (config.seed, config.split_seed)) in found:
             raise SignalryError(
                 f"{found[seeds][0].path} and {folder.path} have the same seeds, so they would "
@@ -115,7 +126,6 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
             folder.results()  # refuses an unfinished run
             figures = run_figures(folder, None, RUN_METRICS)
         else:
-            system = _system(folder, system)
             rounds = study_figures(folder, []).items()
             figures = [own for (which, _), own in rounds if which == system][-1]
         found[seeds] = folder, system
@@ -129,14 +139,16 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
     )
 
 
-def _check_alike(name: str, one: RunFolder | StudyFolder, other: RunFolder | StudyFolder) -> None:
-    same_kind = type(one) is type(other)
-    keys = one.config().differences(other.config()) if same_kind else ["their kind"]
-    for key in keys:
-        if key not in SEEDS:
+def _check_alike(name: str, one: _Member, other: _Member) -> None:
+    ours, theirs = (
+        {"kind": folder.format.name, "system": system} | flatten(folder.config().model_dump())
+        for folder, system in (one, other)
+    )
+    for key in ours:
+        if ours[key] != theirs.get(key) and key not in (*SEEDS, "device", "precision", "threads"):
             raise SignalryError(
-                f"{name} is not one condition: {one.path.name} and {other.path.name} differ in "
-                f"{key}, and should differ only in their seeds"
+                f"{name} is not one condition: {one[0].path.name} and {other[0].path.name} differ "
+                f"in {key}, and should differ only in their seeds"
             )
 
 
@@ -153,16 +165,16 @@ def _system(folder: StudyFolder, system: str) -> str:
 
 def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
     results = read_sweep(path)
-    wanted = {part.replace(" ", "") for part in cell.split(",") if part.strip()}
-    cells = [
-        (condition, rows)
-        for condition, rows in by_condition(results.table)
-        if wanted
-        <= {f"{key}={spelled(value)}".replace(" ", "") for key, value in condition.items()}
-    ]
-    if results.command == "learn" and cells:
-        last = max(int(condition["round"] or 0) for condition, _ in cells)
-        cells = [(condition, rows) for condition, rows in cells if condition["round"] == last]
+    # A comma ends a value only before another setting, since a value may be a list.
+    wanted = [part.partition("=") for part in re.split(r",(?=\s*[\w.]+\s*=)", cell) if part.strip()]
+    last_rounds = {}  # a study's later rounds come later in the table
+    for condition, rows in by_condition(results.table):
+        if all(
+            key.strip() in condition and _is(condition[key.strip()], text)
+            for key, _, text in wanted
+        ):
+            last_rounds[repr(condition | {"round": None})] = condition, rows
+    cells = list(last_rounds.values())
     if len(cells) != 1:
         example = described(results.table[0].condition).replace(", ", ",")
         raise SignalryError(
@@ -179,3 +191,10 @@ def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
             row.seeds = [itemgetter(*SEEDS)(shared | settings) for settings in own]
     measures: dict[str, Sample] = {measure: row.by_seed for measure, row in rows.items()}
     return _Condition(name, results.command == "learn", measures)
+
+
+def _is(value: Value, text: str) -> bool:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        with suppress(ValueError):
+            return float(text) == value
+    return text.strip().casefold() == spelled(value).casefold()

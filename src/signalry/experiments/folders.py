@@ -42,6 +42,11 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
         """False for runs of the first release, which read `description` as an attribute."""
         return bool(self.manifest().get("descriptions"))
 
+    @property
+    def lists_all_unseen(self) -> bool:
+        """False for runs of the first release, which took what their stored games lack as seen."""
+        return bool(self.manifest().get("lists_all_unseen"))
+
     def checkpoint(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from signalry.analysis.measures import measure_only
-from signalry.core import SignalryError, flatten
+from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.analyze import open_language
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.studies.study import Study
@@ -32,7 +32,12 @@ _BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games 
 
 def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) -> Measured:
     """Those of a named evaluation or, for None, of the test that ended the run."""
-    result = folder.read_evaluation(test)
+    result, config = folder.read_evaluation(test), folder.config()
+    if config.traits.drawn and config.data and not folder.lists_all_unseen:
+        warn(
+            f"{folder.path} is from a release that counted concepts as seen although its training "
+            "file lacked them; `signalry eval` gives its right figures"
+        )
     values = flatten(result.model_dump(include={"accuracy", "entropy", "ami", "topsim"}))
     if test:
         added = unavailable(metrics, "further evaluations do not store their messages")

@@ -35,7 +35,7 @@ def difference(
         return found
     samples = [first - second] if paired else [first, second]
     variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
-    if (error := float(np.sqrt(variances.sum()))) <= 1e-12 * (abs(found.a) + abs(found.b)):
+    if (error := float(np.sqrt(variances.sum()))) <= 1e-9 * max(1, abs(found.a) + abs(found.b)):
         found.undefined = f"the difference is the same for every {over}"
         return found
     freedom = error**4 / (variances**2 / [len(sample) - 1 for sample in samples]).sum()

@@ -27,6 +27,13 @@ class Difference(BaseModel):
     """How many seeds or boards of A, and of B."""
     undefined: str | None = None
 
+    @property
+    def sample(self) -> str:
+        counts = (
+            f"{self.n[0]:,} paired" if self.paired else "{:,} and {:,} unpaired".format(*self.n)
+        )
+        return f"{counts} {self.over}s"
+
 
 class Comparison(BaseModel):
     a: str

@@ -134,15 +134,22 @@ def _contrasts(results: SweepResults) -> list[Block]:
             size = number(
                 one.difference, display.digits, one.interval, scale=100 if display.percent else 1
             )
-            seeds = str(one.n[0]) if one.paired else "{} and {}, unpaired".format(*one.n)
             rows.append(
-                [one.title, described(one.condition), display.heading, seeds, size, _p_value(one.p)]
+                [
+                    one.title,
+                    described(one.condition),
+                    display.heading,
+                    one.sample,
+                    size,
+                    _p_value(one.p),
+                ]
             )
     caption = (
         "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
-        "paired by seed. p is not corrected for the number of tests." + _partner(results)
+        "paired by seed where the seeds match. p is not corrected for the number of tests."
+        + _partner(results)
     )
-    columns = ["Contrast", "With", "Measure", "Seeds", "Difference", "p"]
+    columns = ["Contrast", "With", "Measure", "Sample", "Difference", "p"]
     return [Table("Differences between conditions", caption, columns, rows)] if rows else []
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
-from signalry.core.random import distinct, integers
+from signalry.core.random import below, distinct, uniform
 from signalry.worlds.concepts.scheme import Groups, IndexSampler
 from signalry.worlds.inputs.blending import mixup
 from signalry.worlds.inputs.sources import InputSource
@@ -114,19 +114,30 @@ class PooledSampler:
         targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
         concepts, *sides = self._indices.draw(games, sum(targets), sum(distractors), rng)
         groups, kinds = self._group_of[torch.cat(sides, 1)].unique(return_inverse=True)
-        # Each set has its own images, as far as a group has enough.
-        counts, wanted = self._groups.sizes[groups], self._pool * len(sizes)
-        slots = distinct(rng, counts.clamp_min(wanted), wanted) % counts[:, None]
-        pools = self._groups.member(groups[:, None], slots).split(self._pool, 1)
+        size = max(self._pool, *targets)  # so that a game's targets can all differ
+        pools = self._pools(groups, size, len(sizes), rng)
         columns = kinds.split(targets + distractors, 1)
         drawn = []
         for pool, own, others in zip(pools, columns, columns[len(sizes) :], strict=False):
             board = torch.cat([own, others], 1)
-            shown = pool[board, integers(rng, 0, self._pool, *board.shape)]
+            places = torch.arange(board.shape[1], device=board.device)
+            slots = uniform(rng, len(board), size).argsort(1)[:, places % size]
+            shown = pool[board, slots]
             items, index = shown.unique(return_inverse=True)
             parts = index.split([own.shape[1], others.shape[1]], 1)
             drawn.append(Draw(self._source.views(items, rng), items, *parts))
         return concepts, drawn
+
+    def _pools(
+        self, groups: Tensor, size: int, sets: int, rng: torch.Generator
+    ) -> tuple[Tensor, ...]:
+        """For each set, (groups, size) items. A small group repeats items only within a set."""
+        counts, wanted = self._groups.sizes[groups, None], size * sets
+        plenty = distinct(rng, counts[:, 0].clamp_min(wanted), wanted)
+        slots = torch.arange(wanted, device=groups.device)
+        scarce = slots // size + sets * (slots % size % (counts // sets).clamp_min(1))
+        chosen = torch.where(counts >= wanted, plenty, (scarce + below(rng, counts)) % counts)
+        return self._groups.member(groups[:, None], chosen).split(size, 1)
 
     def item_name(self, item: int) -> str:
         return self._names[item]

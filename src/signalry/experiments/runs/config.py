@@ -33,7 +33,7 @@ class EvaluationSettings(Settings):
     test_games: int = Field(default=24_000, ge=1, le=MAX_GAMES)
     """Number of test games on which accuracy is measured."""
     pool: int = Field(default=0, ge=0, le=256)
-    """ShapeWorld images of each kind that 30 times as many games share; 0 turns sharing off."""
+    """ShapeWorld images of each kind that a batch of test games shares; 0 turns sharing off."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
     """Number of test messages on which H(M|C), AMI and topsim are measured."""
 

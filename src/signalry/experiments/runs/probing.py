@@ -76,7 +76,7 @@ def run_interpretation(
     corpus = _corpus(folder)
     message = _parse(typed, config.channel)
     with using_threads(config.threads):
-        picks, images = pick_rates(load_run(folder, config).evaluator(), message)
+        picks, images = pick_rates(load_run(folder, config).evaluator(pooled=False), message)
     rows = zip(corpus.concepts, corpus.messages, strict=True)
     said_for = Counter(concept for concept, said in rows if said == message)
     return Interpretation(
@@ -91,7 +91,7 @@ class ExampleGame(NamedTuple):
 
 
 def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
-    """The first test games, whatever their outcome."""
+    """The first games on test boards, whatever their outcome."""
     on_cpu = RunConfig.resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
     evaluator = load_run(folder, on_cpu).evaluator(pooled=False)
     return [

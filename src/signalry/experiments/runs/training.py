@@ -41,7 +41,7 @@ class Training:
         unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
         held_out = unseen or sorted(self._parts.dataset.held_out)
         machine = self._parts.agent.machine.manifest_fields(self._config.threads)
-        return machine | {"held_out": held_out, "descriptions": True}
+        return machine | {"held_out": held_out, "descriptions": True, "lists_all_unseen": True}
 
     def complete(self) -> None:
         folder, config, pair = self._folder, self._config, self._pair

@@ -15,7 +15,7 @@ ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
 
 def jobs_for(plan: Plan, log: str | None) -> list[Job]:
     """Orders the jobs by seed, so that an interrupted sweep has runs of every condition."""
-    waiting = [cell for cell in plan.cells if not cell.done]
+    waiting = [cell for cell in plan.cells if cell.asked_for and not cell.done]
     return [
         Job(
             command=plan.command,

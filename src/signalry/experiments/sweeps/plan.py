@@ -38,6 +38,7 @@ class SweepCell:
     config: RunConfig | StudyConfig
     settings: Condition  # those that vary, as the user wrote them
     tests: list[PlannedTest]
+    asked_for: bool  # if not, it is only in the table, as far as it has results
 
     @property
     def folder(self) -> RunFolder | StudyFolder:
@@ -108,8 +109,9 @@ def make_plan(
             )
         resolved = flatten(config.model_dump())
         settings = {key: written.get(key, _plain(resolved.get(key))) for key in varied}
-        cell = SweepCell(_folder(out / "runs", config, hash_of), config, settings, planned)
-        if config.seed in earlier and not cell.done:
+        folder = _folder(out / "runs", config, hash_of)
+        cell = SweepCell(folder, config, settings, planned, config.seed not in earlier)
+        if not (cell.asked_for or cell.folder.finished):
             continue
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")

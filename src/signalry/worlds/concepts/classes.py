@@ -13,7 +13,7 @@ from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
 
-MOST_CLASSES_IN_A_POOL = 30  # as many as ShapeWorld has kinds
+MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Split:
     descriptions: bool = True
     # Stored games may lack a concept that the seed does not hold out, which is then unseen too.
     training_data: str | None = None
-    untrained: frozenset[str] = frozenset()  # as a run recorded, in case those files are gone
+    untrained: frozenset[str] = frozenset()  # as a run recorded when it began
 
 
 @dataclass(frozen=True)
