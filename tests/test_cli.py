@@ -91,7 +91,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
         ("--game chess", "'ref', 'setref', 'concept' or a class of your own"),
-        ("--recipe slow", "'fast', 'best' or 'paper'"),
+        ("--recipe slow", "'fast', 'best', 'plain'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),
     ],

@@ -163,11 +163,13 @@ def test_a_title_stays_text(file, tmp_path):
 def test_a_sweep_adds_the_calls_metrics_to_the_files(swept, tmp_path):
     grid, before = swept
     file = tmp_path / "more.toml"
-    file.write_text(f"metrics = ['{__name__}:LongMessages', 'posdis']\n" + grid.read_text())
+    file.write_text(
+        f"metrics = ['{__name__}:LongMessages', 'posdis', 'vocabulary_size']\n" + grid.read_text()
+    )
     given = [LongMessages, longest, "ami"]
     results = signalry.sweep(file, grid.parent, seeds=[0], metrics=given, dry_run=True)
     assert results.runs == before.runs
-    assert list(results.displays) == ["long_messages", "posdis", "longest"]
+    assert list(results.displays) == ["long_messages", "vocabulary_size", "longest"]
     run = signalry.Run(grid.parent / results.runs[0].path)
     own, further = ({"set_size": 1, "test.game": game} for game in ("concept", "setref"))
     assert row(results, "posdis", **own).mean == signalry.analyze(run, resamples=0).posdis

@@ -117,7 +117,11 @@ def test_a_sweep_keeps_its_finished_runs_and_gives_the_same_table(root, name, fi
     stored, out = figures()[name], root / "sweeps"
     kept = [out / run["path"] for run in stored["runs"][:finished]]
     before, folders = files(kept), set((out / "runs").iterdir())
-    assert not lost(stored, plain(signalry.sweep(root / f"{name}.toml", out, workers=1)))
+    now = plain(signalry.sweep(root / f"{name}.toml", out, workers=1))
+    measures = {row["measure"] for row in stored["table"]}  # a table may gain others
+    for part in ("table", "trends"):
+        now[part] = [row for row in now[part] if row["measure"] in measures]
+    assert not lost(stored, now)
     assert files(kept) == before
     assert any("reused unchecked" in str(one.message) for one in recwarn) == (name == "sizes")
     assert set((out / "runs").iterdir()) == folders

@@ -147,8 +147,8 @@ def test_a_person_learns_and_speaks_a_runs_language(trained, tmp_path, database,
     assert len(accuracies) == 12
     assert sum(accuracies) / 12 > 0.6
     assert teacher.view["score"] == pytest.approx(sum(accuracies))
-    assert shown["listener"]["value"] == pytest.approx(sum(accuracies) / 12)
-    assert (shown["speaker"]["value"], shown["speaker"]["trials"]) == (0.5, 1)
+    assert shown["listener"]["value_by_picture"] == pytest.approx(sum(accuracies) / 12)
+    assert (shown["speaker"]["value_by_picture"], shown["speaker"]["trials"]) == (0.5, 1)
     assert "one target" in cli("export", run, "--format", "refbank", "--out", tmp_path / "x")[2]
 
 

@@ -133,20 +133,13 @@ def _show_wide(title: str, rows: Sequence[RowOrTrend], shown: dict[str, Display]
 
 
 def _show_contrasts(contrasts: Sequence[Contrast], shown: dict[str, Display]) -> None:
-    if not (tested := [one for one in contrasts if one.interval]):
-        return
-    measures = [name for name in shown if any(one.measure == name for one in tested)]
-    table = new_table("Contrast", "With", "Sample", *(shown[name].heading for name in measures))
-    for own in by_levels(tested):
+    for own in by_levels(one for one in contrasts if one.interval):
         first = next(iter(own.values()))
-        cells = (difference_cell(own[m], shown[m]) if m in own else "-" for m in measures)
-        table.add_row(
-            first.title,
-            described(first.condition),
-            first.sample,
-            *(c.replace(" ", "\n", 1) for c in cells),
-        )
-    show_table("Differences [95% interval] (p)", table, width=UNLIMITED)
+        table = new_table("Measure", "Difference [95% interval] (p)", "Sample")
+        for measure, one in own.items():
+            table.add_row(shown[measure].heading, difference_cell(one, shown[measure]), one.sample)
+        held = f", with {described(first.condition)}" if first.condition else ""
+        show_table(first.title + held, table, width=UNLIMITED)
 
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:
