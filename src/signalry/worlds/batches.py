@@ -137,7 +137,7 @@ class PooledSampler:
         slots = torch.arange(wanted, device=groups.device)
         scarce = slots // size + sets * (slots % size % (counts // sets).clamp_min(1))
         chosen = torch.where(counts >= wanted, plenty, (scarce + below(rng, counts)) % counts)
-        return self._groups.member(groups[:, None], chosen).split(size, 1)
+        return torch.split(self._groups.member(groups[:, None], chosen), size, 1)
 
     def item_name(self, item: int) -> str:
         return self._names[item]
