@@ -134,22 +134,14 @@ def _contrasts(results: SweepResults) -> list[Block]:
             size = number(
                 one.difference, display.digits, one.interval, scale=100 if display.percent else 1
             )
-            rows.append(
-                [
-                    one.title,
-                    described(one.condition),
-                    display.heading,
-                    one.sample,
-                    size,
-                    _p_value(one.p),
-                ]
-            )
+            held = f", with {described(one.condition)}" if one.condition else ""
+            rows.append([one.title + held, display.heading, size, _p_value(one.p), one.sample])
     caption = (
         "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
         "paired by seed where the seeds match. p is not corrected for the number of tests."
         + _partner(results)
     )
-    columns = ["Contrast", "With", "Measure", "Sample", "Difference", "p"]
+    columns = ["Contrast", "Measure", "Difference", "p", "Sample"]
     return [Table("Differences between conditions", caption, columns, rows)] if rows else []
 
 
