@@ -68,7 +68,8 @@ class Match:
         size = _AT_ONCE if self._speaker.batched and self._listener.batched else 1
         with using_threads(self._threads), progress_bar("play", count) as bar:
             for deal, turn in self._deals(count, size):
-                played = play(self._speaker, self._listener, deal, turn._replace(history=trials))
+                turn = turn._replace(histories=[trials] if size == 1 else ())
+                played = play(self._speaker, self._listener, deal, turn)
                 trials += played.trials()
                 bar.reach(len(trials))
         return trials

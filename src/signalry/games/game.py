@@ -108,6 +108,13 @@ class Game(Configurable):
         """Another trial on the same boards, if the game allows that."""
         return None
 
+    def repeated(self, layout: Layout, repetitions: int, rng: np.random.Generator) -> list[Layout]:
+        """A pair's trials on these boards: each repetition names every item once, in any order."""
+        raise SignalryError(
+            f"repetitions name each item of one board in turn, which {self.title} does not; "
+            "use game = 'ref', or unset repetitions"
+        )
+
     def batches(
         self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any
     ) -> "Batches":

@@ -37,12 +37,16 @@ class Played:
 
     def trials(self) -> list[Trial]:
         chances: Sequence[float | None] = self.picks.log_probabilities or []
+        outcomes = self.game.outcomes(self.picks.places, self.deal.listener.targets)
+        picked = as_places(self.picks.places)
+        for row in self.picks.errors.union(n for n, said in enumerate(self.said) if said.error):
+            outcomes[row], picked[row] = {"outcome": "error"}, []
         rows = zip(
             self.deal.layouts(),
             self.said,
-            as_places(self.picks.places),
+            picked,
             chances or [None] * len(self.said),
-            self.game.outcomes(self.picks.places, self.deal.listener.targets),
+            outcomes,
             strict=True,
         )
         return [
@@ -57,14 +61,17 @@ class Played:
                 **layout,
                 **outcome,
             )
-            for layout, (message, message_chance), picks, pick_chance, outcome in rows
+            for layout, (message, message_chance, _), picks, pick_chance, outcome in rows
         ]
 
 
 def play(speaker: Player, listener: Player, deal: Deal, turn: Turn) -> Played:
     """The speaker gets its own boards and targets. The listener gets its own, and the messages."""
     said = speaker.speak_batch(*deal.speaker, turn)
-    picks = listener.listen_batch(deal.listener.boards, [one.message for one in said], turn)
+    if all(one.error for one in said):  # there is nothing to hear
+        picks = Picks(deal.listener.targets & False)
+    else:
+        picks = listener.listen_batch(deal.listener.boards, [one.message for one in said], turn)
     picks = picks._replace(places=picks.places.to(deal.listener.targets.device))
     return Played(turn.game, deal, speaker.title, listener.title, said, picks)
 

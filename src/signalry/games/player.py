@@ -1,6 +1,7 @@
 """The base of everyone who speaks or listens: a rule, a recording or a network."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from operator import index
 from typing import Any, ClassVar, NamedTuple
@@ -20,16 +21,23 @@ from signalry.worlds.item import Item
 
 # Text, symbols from 1, or the vectors of a continuous channel.
 AnyMessage = str | Sequence[int] | Sequence[Sequence[float]]
+History = Sequence[Trial]  # the trials that a pair has finished, oldest first
+
+
+class UnreadableMoveError(Exception):
+    """Raised by `speak` or `listen`. The trial counts as an error, and play goes on."""
 
 
 class Said(NamedTuple):
     message: AnyMessage
     log_probability: float | None = None
+    error: bool = False
 
 
 class Picks(NamedTuple):
     places: Tensor  # (games, places), boolean
     log_probabilities: list[float] | None = None
+    errors: frozenset[int] = frozenset()  # the rows in which it gave no pick that could be read
 
 
 class Turn(NamedTuple):
@@ -37,14 +45,17 @@ class Turn(NamedTuple):
 
     game: Game
     rng: torch.Generator
-    history: Sequence[Trial] = ()
+    histories: Sequence[History] = ()  # one for each board, or none if all the pairs are new
+
+    def history(self, row: int) -> History:
+        return self.histories[row] if self.histories else ()
 
 
 class Player(Configurable):
     """A player of your own defines `speak`, `listen` or both. It needs no weights.
 
     `board` is a list of Items, and `history` holds the trials that this pair has finished.
-    In a study every trial is with a new partner, so there it is empty.
+    In a study without `repetitions` every trial is with a new partner, so there it is empty.
     """
 
     name = ""
@@ -53,7 +64,7 @@ class Player(Configurable):
     """Set before each move. Draw from it, and the same seed gives the same trials."""
     many_picks: bool
     """Set before each move: whether the game allows any number of picks, or exactly one."""
-    batched: ClassVar[bool] = False  # whether it overrides the batch methods, and needs no history
+    batched: ClassVar[bool] = False  # whether it can play with many partners at once
 
     def speak(self, board: list[Item], targets: list[int], history: Sequence[Trial]) -> Any:
         """A message about the items at the places `targets`: text, or a list of symbols."""
@@ -69,16 +80,27 @@ class Player(Configurable):
 
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
         self._begin(turn)
-        rows = enumerate(as_places(targets))
-        said = (self.speak(boards.items(row), places, turn.history) for row, places in rows)
-        return [Said(self._legal_message(message)) for message in said]
+        said = []
+        for row, places in enumerate(as_places(targets)):
+            try:
+                message = self.speak(boards.items(row), places, turn.history(row))
+                said.append(Said(self._legal_message(message)))
+            except UnreadableMoveError:
+                said.append(Said("", error=True))
+        return said
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
         self._begin(turn)
         size = boards.numbers.shape[1]
-        heard = enumerate(one if isinstance(one, str) else list(one) for one in messages)
-        picks = (self.listen(boards.items(row), message, turn.history) for row, message in heard)
-        return Picks(as_sets([self._legal_picks(one, size) for one in picks], size))
+        picks: dict[int, set[int]] = {}
+        for row, message in enumerate(messages):
+            heard = message if isinstance(message, str) else list(message)
+            with suppress(UnreadableMoveError):
+                move = self.listen(boards.items(row), heard, turn.history(row))
+                picks[row] = self._legal_picks(move, size)
+        rows = range(len(messages))
+        places = as_sets([picks.get(row, ()) for row in rows], size)
+        return Picks(places, errors=frozenset(rows - picks.keys()))
 
     def _begin(self, turn: Turn) -> None:
         own = vars(self)  # which works for a frozen dataclass too

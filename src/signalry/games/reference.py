@@ -39,6 +39,14 @@ class ReferenceGame(SampledGame):
         target = layout.speaker_board[rng.integers(len(layout.speaker_board))]
         return layout_of(layout.speaker_board, layout.listener_board, [target])
 
+    def repeated(self, layout: Layout, repetitions: int, rng: np.random.Generator) -> list[Layout]:
+        board = layout.speaker_board
+        return [
+            layout_of(board, layout.listener_board, [board[place]])
+            for _ in range(repetitions)
+            for place in rng.permutation(len(board))
+        ]
+
     def draw(
         self, sampler: Sampler, games: range, rng: torch.Generator, *, listener: bool
     ) -> tuple[Tensor, Draw, Draw]:

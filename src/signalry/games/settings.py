@@ -2,3 +2,4 @@
 
 GAMES = ("ref", "setref", "concept")
 MAX_BOARD = 20  # places on a board of named items
+MAX_REPETITIONS = 100

@@ -198,5 +198,5 @@ def _speaks(agent: LanguageAgent, trials: Sequence[Trial]) -> bool:
     boards = [trial.speaker_board for trial in trials]
     targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
     said = agent.describe(boards, targets, stream(CPU, "check"))
-    valid = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance in said]
+    valid = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance, _ in said]
     return fmean(valid) > 0.5

@@ -84,7 +84,9 @@ class Host:
         player, remaining, moves = self.load(opponent), iter(messages), []
         for deal in self.batches(layouts):
             some = list(islice(remaining, len(deal.listener.targets)))
-            places, log_probabilities = player.listen_batch(deal.listener.boards, some, self._turn)
+            places, log_probabilities, _ = player.listen_batch(
+                deal.listener.boards, some, self._turn
+            )
             moves += list(map(Picked, as_places(places), log_probabilities or repeat(None)))
         return moves
 

@@ -1,7 +1,7 @@
 """One game as it was played, whether by networks, simulated partners or people."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from statistics import fmean
@@ -55,6 +55,10 @@ class Trial:
     message_seconds: float | None = None  # how long a person took
     pick_seconds: float | None = None
 
+    # Of repeated games:
+    pair: str | None = None  # names the players who share a history; in people's games, the game
+    condition: str | None = None
+
     @property
     def score(self) -> float:
         """Its accuracy, which is 0 or 1 where one picture is picked."""
@@ -77,17 +81,26 @@ def message_text(message: str | Sequence[Any]) -> str:
 
 
 class Trials(list[Trial]):
-    """A list of trials, with their means."""
+    """A list of trials, with their means. Those leave out errors, in which nobody was wrong."""
+
+    @property
+    def errors(self) -> int:
+        """The number of trials in which a player gave no move that could be read."""
+        return sum(trial.outcome == "error" for trial in self)
 
     @property
     def success(self) -> float | None:
         """The share of trials in which exactly the targets were picked; None without trials."""
-        return fmean(trial.outcome == "success" for trial in self) if self else None
+        return self._mean(lambda trial: trial.outcome == "success")
 
     @property
     def accuracy(self) -> float | None:
         """The share of pictures judged rightly. Where one is picked, it equals `success`."""
-        return fmean(trial.score for trial in self) if self else None
+        return self._mean(lambda trial: trial.score)
+
+    def _mean(self, figure: Callable[[Trial], float]) -> float | None:
+        figures = [figure(trial) for trial in self if trial.outcome != "error"]
+        return fmean(figures) if figures else None
 
     def to_frame(self) -> "DataFrame":
         """A row for each trial, and a column for each field."""

@@ -29,6 +29,10 @@ class LoraSettings(Settings):
     """Adapt the vision side's linear layers too. If not, image features are computed once."""
 
 
+class VisionSettings(Settings):
+    """How a vision-language agent is shown its boards."""
+
+
 class CompactSettings(Settings):
     size: int = Field(default=64, ge=1, le=4096)
     """Size of the embedding space that the compact agent's images and words share."""

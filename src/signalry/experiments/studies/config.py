@@ -10,6 +10,7 @@ from signalry.agents.language.settings import (
     JointSettings,
     LoraSettings,
     SamplingSettings,
+    VisionSettings,
 )
 from signalry.core import Settings, merge
 from signalry.core.code import is_own
@@ -77,6 +78,7 @@ class StudyConfig(ExperimentConfig):
     joint: JointSettings = JointSettings()
     compact: CompactSettings = CompactSettings()
     lora: LoraSettings = LoraSettings()
+    vision: VisionSettings = VisionSettings()
     learning: FeedbackSettings = FeedbackSettings()
     schedule: ScheduleSettings = ScheduleSettings()
 
@@ -126,6 +128,7 @@ class StudyConfig(ExperimentConfig):
         compact = self.agent == "compact"
         if compact:
             yield "lora", "the compact agent has no adapters"
+            yield "vision", "it is for vision-language agents"
         else:
             yield "compact", "the agent is not compact"
         if self.traits.own_features or not compact:
