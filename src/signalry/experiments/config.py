@@ -30,8 +30,8 @@ FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
 # These may differ when an experiment resumes: where it is carried out, and who watches it.
 _FREE = ("device", "precision", "threads", "callbacks")
-_MAY_MOVE = ("data", "seed_games", "backbone", "partner")
-_PATHS = ("data", "seed_games")
+_MAY_MOVE = ("data", "seed_games", "recorded", "backbone", "partner")
+_PATHS = ("data", "seed_games", "recorded")
 _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless there is such a folder
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
 _CODE = ("world", "game", "partner", "objectives", "callbacks", *_NETWORKS)

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
-SIMULATED, HUMAN = "simulated", "human"
+SIMULATED, RECORDED, HUMAN = "simulated", "recorded", "human"
 ONE_PICK = "the listener picks only one picture in this game"  # so nothing is given by picture
 
 

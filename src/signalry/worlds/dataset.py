@@ -188,7 +188,8 @@ class Dataset:
         return [name for name in self.names if (name in self.held_out) == held_out]
 
     def check_board(self, size: int) -> None:
-        if (fewest := min(len(self.held_out), len(self.names) - len(self.held_out))) < size:
+        sides = filter(None, (len(self.held_out), len(self.names) - len(self.held_out)))
+        if (fewest := min(sides)) < size:
             lower = f", or lower board to {fewest}" if fewest > 1 else ""
             raise SignalryError(
                 f"{self.source}: {len(self.held_out)} of {len(self.names)} items are held out, and "

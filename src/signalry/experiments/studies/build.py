@@ -29,26 +29,34 @@ def build_study(config: StudyConfig, shown: Dataset | None = None) -> StudyParts
     game = create_game(config)
     dataset = open_dataset(config, game)
     family: Family
-    # One trial, so that a world or game that cannot be played is refused before a model loads.
-    first = game.dealer(dataset, held_out=True)(numpy_stream())
-    if len(first.speaker_board) != len(first.listener_board):
-        raise SignalryError(
-            f"{game.title} deals the two players boards of different sizes; in a study one model "
-            "learns both roles, so make them equal"
-        )
+    if config.recorded:
+        dataset.held_out = frozenset()  # pairs are held out in place of items
+    else:
+        _check_boards(config, game, dataset)
     if config.agent == "compact":
         machine = Machine.choose("cpu", "float32", large=False)
         family = CompactFamily(
             dataset, config.compact, config.backbone, many_picks=game.many_picks, shown=shown
         )
     else:
-        check_board(len(first.speaker_board))
         machine = Machine.choose(config.device, config.precision, large=True)
         image = (shown or dataset).image
         family = IdeficsFamily(
             config.agent, image, config.lora, machine, many_picks=game.many_picks
         )
     return StudyParts(config, game, dataset, machine, family)
+
+
+def _check_boards(config: StudyConfig, game: Game, dataset: Dataset) -> None:
+    """Deals one trial, so that what cannot be played is refused before a model loads."""
+    first = game.dealer(dataset, held_out=True)(numpy_stream())
+    if len(first.speaker_board) != len(first.listener_board):
+        raise SignalryError(
+            f"{game.title} deals the two players boards of different sizes; in a study one model "
+            "learns both roles, so make them equal"
+        )
+    if config.agent != "compact":
+        check_board(len(first.speaker_board))
 
 
 def load_study(

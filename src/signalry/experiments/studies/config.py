@@ -21,7 +21,7 @@ from signalry.experiments.recipes import (
     FAST_BACKBONE,
     STUDY_RECIPES,
 )
-from signalry.games.settings import MAX_BOARD
+from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 from signalry.learning.settings import FeedbackSettings
 from signalry.worlds.registry import traits
 
@@ -64,6 +64,10 @@ class StudyConfig(ExperimentConfig):
     """Items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
     partner: str = Field(default="simulated", min_length=1)
     """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
+    recorded: str | None = Field(default=None, min_length=1)
+    """People's recorded games. The systems listen to those people, in place of a partner."""
+    repetitions: int | None = Field(default=None, ge=1, le=MAX_REPETITIONS)
+    """How often a pair names each item of its board. If unset, each trial has a new pair."""
     agent: str = Field(default="compact", min_length=1)
     """The model: compact, or an Idefics-family model's hub name or folder."""
     systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"], min_length=1)
@@ -90,6 +94,15 @@ class StudyConfig(ExperimentConfig):
             raise ValueError("data and seed_games are not for ShapeWorld, whose images are drawn")
         if self.seed_games and self.game != "ref":
             raise ValueError("seed_games holds games with one target, so it needs game = 'ref'")
+        if (self.recorded or self.repetitions) and self.game != "ref":
+            raise ValueError("recorded and repetitions are for game = 'ref', which has one target")
+        if self.recorded and (
+            self.seed_games or self.partner != "simulated" or self.seed_from == "people"
+        ):
+            raise ValueError(
+                "the recorded people are the partners and play the seed trials, so unset partner, "
+                "seed_games and seed_from"
+            )
         if self.seed_from == "people" and (self.rounds or self.seed_games):
             raise ValueError("seed_from = 'people' is for `signalry serve`, without seed_games")
         if self.agent == "compact" and (
@@ -150,6 +163,9 @@ class StudyConfig(ExperimentConfig):
         if not self.rounds:
             sizes = "schedule.first_round schedule.held_out_trials schedule.probe_trials"
             yield f"{sizes} callbacks", "there is no simulated round"
+        if self.recorded:
+            sizes = "schedule.first_round schedule.growth schedule.held_out_trials"
+            yield f"{sizes} board repetitions", "the recorded games decide the trials"
         if self.seed_from == "people":
             yield "partner", "people play the seed trials"
 
