@@ -115,7 +115,12 @@ def run_recipe(recipe: str, world: Traits) -> Recipe:
 
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {
-    "paper": {"world": "tangrams", "agent": "HuggingFaceM4/idefics2-8b", "precision": "bfloat16"},
+    "paper": {
+        "world": "tangrams",
+        "agent": "HuggingFaceM4/idefics2-8b",
+        "precision": "bfloat16",
+        "learning": {"joint_validation": True},
+    },
     "fast": {"joint": {"choose": True}, "lora": {"vision": False}},
 }
 
@@ -127,6 +132,7 @@ COMPACT_LEARNING: dict[str, Any] = {
         "epochs": 8,
         "least_updates": 12,
         "average": True,
+        "joint_validation": False,
     },
     "threads": 1,
     "precision": "auto",

@@ -61,6 +61,8 @@ class FeedbackSettings(Settings):
     """End each epoch with an average of the weights over its updates, later ones counting more."""
     patience: int = Field(default=5, ge=1)
     """Epochs without better validation comprehension, after which training stops."""
+    joint_validation: bool = False
+    """In systems with joint inference, the joint listener's accuracy picks the epoch."""
     largest_weight: float = Field(default=5.0, gt=0)
     """A failed trial's importance weight is clipped to this value."""
     max_tokens: int = Field(default=40, ge=1)
