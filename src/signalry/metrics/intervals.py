@@ -1,11 +1,11 @@
 """Bootstrap confidence intervals."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signalry.metrics.labels import UndefinedError, label
+from signalry.metrics.labels import Labels, UndefinedError, label
 
 RESAMPLES = 10_000
 _PLAYER_RESAMPLES, _AT_ONCE = 2000, 100
@@ -23,7 +23,7 @@ def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[floa
     # The number of successes in a resample is exactly binomial, so no trial need be drawn.
     share = np.count_nonzero(successes) / trials
     resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
-    return _central_95(resampled)
+    return central_95(resampled)
 
 
 def clustered_interval(
@@ -41,13 +41,16 @@ def clustered_interval(
     """
     if len(players) < 2:
         raise UndefinedError("resampling players needs two of them")
-    rng, (successes, trials) = np.random.default_rng(seed), np.array(players).T
-    draws = (
-        rng.integers(len(players), size=(_AT_ONCE, len(players)))
-        for _ in range(_PLAYER_RESAMPLES // _AT_ONCE)
-    )
+    (successes, trials), draws = np.array(players).T, cluster_draws(len(players), seed)
     shares = [successes[drawn].sum(1) / trials[drawn].sum(1) for drawn in draws]
-    return _central_95(shares)
+    return central_95(shares)
+
+
+def cluster_draws(clusters: int, seed: int = 0) -> Iterator[Labels]:
+    """Batches of resamples. Each row draws the numbers of as many clusters as there are."""
+    rng = np.random.default_rng(seed)
+    for _ in range(_PLAYER_RESAMPLES // _AT_ONCE):
+        yield rng.integers(clusters, size=(_AT_ONCE, clusters))
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -58,7 +61,7 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     """
     rng, column = np.random.default_rng(0), np.asarray(values)
     means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
-    return _central_95(means)
+    return central_95(means)
 
 
 def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
@@ -80,6 +83,6 @@ def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
     return max(0.0, len(distinct) - margin), len(distinct) + margin
 
 
-def _central_95(resampled: ArrayLike) -> tuple[float, float]:
+def central_95(resampled: ArrayLike) -> tuple[float, float]:
     low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
     return float(low), float(high)

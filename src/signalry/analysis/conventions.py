@@ -1,0 +1,129 @@
+"""The figures of repeated games, for each repetition."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from math import fsum
+from typing import Any
+
+from signalry.metrics.intervals import clustered_interval
+from signalry.metrics.labels import UndefinedError
+from signalry.metrics.reuse import LikenessBetween, likeness, novelty, spaced_words
+from signalry.records.conventions import RepetitionFigures
+from signalry.records.trial import Trial, message_text
+
+
+@dataclass
+class Mention:
+    """One naming of a target, with a choice for each matcher who heard it."""
+
+    pair: str
+    target: tuple[str, ...]
+    repetition: int
+    words: list[str]
+    choices: list[Trial]
+    previous: Sequence[str] = ()  # the pair's last utterance for this target
+
+
+def by_repetition(trials: Sequence[Trial]) -> list[RepetitionFigures]:
+    """A row for each repetition that occurs. Excluded trials, and any without one, are left out."""
+    return figures_of(mentions(trials))
+
+
+def mentions(trials: Iterable[Trial]) -> list[Mention]:
+    """In order of repetition. A pair's history holds, whoever describes and whatever the board."""
+    found: dict[Hashable, Mention] = {}
+    for number, trial in enumerate(trials):
+        if trial.repetition is None or trial.purpose == "excluded":
+            continue
+        pair = trial.pair or " and ".join(sorted((trial.speaker, trial.listener)))
+        if (key := (pair, trial.id or number)) not in found:
+            target = tuple(sorted(trial.speaker_board[place] for place in trial.speaker_targets))
+            found[key] = Mention(pair, target, trial.repetition, _words(trial), [])
+        found[key].choices.append(trial)
+    # Sorted by pair as well, so that the order of a table's rows does not move an interval.
+    ordered = sorted(found.values(), key=lambda one: (one.repetition, one.pair))
+    last: dict[Hashable, list[str]] = {}
+    for one in ordered:
+        if one.words:
+            one.previous = last.get((one.pair, one.target), ())
+            last[one.pair, one.target] = one.words
+    return ordered
+
+
+def figures_of(some: Iterable[Mention]) -> list[RepetitionFigures]:
+    """`some` may be a part of what `mentions` gave, such as one condition's."""
+    repetitions = defaultdict(list)
+    for one in some:
+        repetitions[one.repetition].append(one)
+    return [_figures(repetition, own) for repetition, own in repetitions.items()]
+
+
+def _words(trial: Trial) -> list[str]:
+    is_vector = any(isinstance(part, list | float) for part in trial.message[:1])
+    return [] if is_vector else spaced_words(message_text(trial.message))
+
+
+class _MeanOverPairs:
+    """The mean of values, each given with its pair."""
+
+    def __init__(self, values: Iterable[tuple[str, float]], if_none: str) -> None:
+        pairs = defaultdict(list)
+        for pair, value in values:
+            pairs[pair].append(value)
+        if not pairs:
+            raise UndefinedError(if_none)
+        self._sums = [(fsum(own), len(own)) for own in pairs.values()]
+
+    def mean(self) -> float:
+        return fsum(total for total, _ in self._sums) / sum(count for _, count in self._sums)
+
+    def interval(self) -> tuple[float, float]:
+        if len(self._sums) < 2:
+            raise UndefinedError("resampling pairs needs two of them")
+        return clustered_interval(self._sums)
+
+
+def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
+    choices = [(one.pair, trial) for one in own for trial in one.choices]
+    scores = [(pair, t.score) for pair, t in choices if t.outcome in ("success", "failure")]
+    spoken = [one for one in own if one.words]
+
+    def against_previous(measure: Callable[[Sequence[str], list[str]], float]) -> _MeanOverPairs:
+        values = ((one.pair, measure(one.previous, one.words)) for one in spoken if one.previous)
+        return _MeanOverPairs(values, "no pair had described its target before")
+
+    measures: dict[str, Callable[[], _MeanOverPairs | LikenessBetween]] = {
+        "accuracy": lambda: _MeanOverPairs(scores, "no trial was answered"),
+        "words": lambda: _MeanOverPairs(
+            ((one.pair, len(one.words)) for one in spoken), "no word was said"
+        ),
+        "novelty": lambda: against_previous(novelty),
+        "likeness_within": lambda: against_previous(likeness),
+        "likeness_between": lambda: LikenessBetween(
+            [one.words for one in spoken],
+            [one.target for one in spoken],
+            [one.pair for one in spoken],
+        ),
+    }
+    values: dict[str, Any] = dict.fromkeys(measures)
+    intervals, undefined = {}, {}
+    for name, measured in measures.items():
+        try:
+            measure = measured()
+            values[name] = measure.mean()
+            intervals[name] = measure.interval()
+        except UndefinedError as reason:
+            undefined[name if values[name] is None else f"intervals.{name}"] = str(reason)
+    outcomes = Counter(trial.outcome for _, trial in choices)
+    return RepetitionFigures(
+        repetition=repetition,
+        trials=len(own),
+        pairs=len({one.pair for one in own}),
+        answered=len(scores),
+        timed_out=outcomes["timeout"],
+        errors=outcomes["error"],
+        intervals=intervals,
+        undefined=undefined,
+        **values,
+    )
