@@ -153,6 +153,9 @@ def test_cogen_keeps_systems_probabilities_and_time_outs(tmp_path):
         system="no_ji",
         round=2,
         role="listener",
+        repetition=1,
+        pair="1/r2_no_ji_listener_14",
+        condition="no_ji",
     )
     assert (timeout.outcome, timeout.picks, timeout.message) == ("timeout", [], "")
     assert (failure.outcome, failure.picks, failure.message) == ("failure", [0], "a cat")

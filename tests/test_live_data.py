@@ -58,7 +58,7 @@ def test_exports_keep_text_as_text_and_hold_no_platform_id(live_study, database,
     again = read_games(out / "refbank")
     simulated, again = again[: -len(games)], again[-len(games) :]
     assert {trial.purpose for trial in simulated} == {"excluded"}
-    assert [t.message for t in again if t.role == "listener"][:3] == guarded
+    assert [t.message for t in again if t.role == "listener"][:3] == AWKWARD
     for ours, theirs in zip(games[:-1], again, strict=False):
         for field in ("listener_board", "listener_targets", "picks", "outcome", "role"):
             assert getattr(ours, field) == getattr(theirs, field)

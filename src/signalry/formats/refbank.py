@@ -1,70 +1,186 @@
 """refbank's tables of trials, choices and messages, joined on `trial_id`."""
 
 import logging
-from collections import defaultdict
+import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from signalry.core import SignalryError
-from signalry.formats.clicks import PERSON, click_trial, one_message
+from signalry.formats.clicks import PERSON, click_trial, one_message, unguarded
 from signalry.formats.delimited import Row, read_rows
-from signalry.records.trial import ROLES, Trial
+from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
+CONDITIONS = "conditions.csv"
+MODEL = "model"
+NOT_PLAYED_OUT: dict[Outcome, str] = {"left": "a player left", "error": "the model failed"}
 
 _TRIAL_COLUMNS = ("trial_id", "option_set", "target", "rep_num", "describer", "matchers")
 _CHOICE_COLUMNS = ("trial_id", "player_id", "choice_id")
 _MESSAGE_COLUMNS = ("trial_id", "role", "message_number", "text")
+_TELLING = ("language", "short_cite", "dataset_id")  # named in a label only where they differ
+_OWN_CITE = "Signalry's export, version 1; condition: "
+_OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
 _ABSENT = ("", "NA")  # as R writes it
 _TRUE, _FALSE = ("true", "t", "yes", "1", "1.0"), ("false", "f", "no", "0", "0.0", "na", "")
 
 _log = logging.getLogger(__name__)
 
 
-def read_refbank(trials: Path, choices: Path, messages: Path) -> list[Trial]:
-    """One trial for each row of `trials` and each of its matchers, in that table's order."""
+class Condition(NamedTuple):
+    """In the strict export it also says who played, for which refbank has no column."""
+
+    label: str | None
+    role: Role | None = None  # the model's
+    simulated: bool = False
+
+    @property
+    def cite(self) -> str:
+        return f"{_OWN_CITE}{self.label}; model: {self.role or 'none'}; " + (
+            "with a simulated partner" if self.simulated else "with people"
+        )
+
+
+def read_refbank(
+    trials: Path, choices: Path, messages: Path, conditions: Path | None, as_written: bool
+) -> list[Trial]:
+    """One trial for each row of `trials` and each of its matchers."""
     rows: dict[str, Row] = {}
+    times: dict[str, tuple[int, int]] = {}
     for row in read_rows(trials, _TRIAL_COLUMNS):
         with _at(trials, row):
-            if (first := rows.setdefault(_id(row.cells["trial_id"]), row)) is not row:
+            if (first := rows.setdefault(trial_id := _cell(row, "trial_id"), row)) is not row:
                 raise ValueError(f"line {first.line} has the same trial_id; keep one of them")
+            if (number := _whole_number(row, "trial_num")) is not None:
+                times[trial_id] = _whole_number(row, "stage_num") or 0, number
     chosen = _read_choices(choices, rows)
     said = _read_messages(messages, rows)
+    described = _read_conditions(conditions) if conditions else {}
+    in_order = _in_order_played(rows, times)
+    pairs = _pairs({trial_id: rows[trial_id] for trial_id in in_order}, chosen)
     people: dict[str, str] = {}
 
-    def alias(player: str) -> str:
+    def alias(player: str, role: Role, condition: Condition) -> str:
+        if role == condition.role:
+            return MODEL
+        if condition.simulated:
+            return SIMULATED_PLAYER
         # Published ids may be a platform's, so none reaches a record.
         return people.setdefault(player, f"{PERSON}-{len(people) + 1}") if player else PERSON
 
     played = []
     unrecorded = 0
-    for trial_id, row in rows.items():
-        cells = row.cells
+    for trial_id in rows if as_written else in_order:
+        row = rows[trial_id]
         for matcher in _matchers(row) or chosen[trial_id] or [""]:
-            choice = chosen[trial_id].get(matcher, "")
-            unrecorded += choice == ""
             with _at(trials, row):
-                board = _items(cells["option_set"])
+                condition = _condition(row, described)
+                trial = _click(row, choice := chosen[trial_id].get(matcher, ""))
                 trial = replace(
-                    click_trial(
-                        board, board, cells["target"], None if _is_no_pick(choice) else choice
-                    ),
-                    speaker=alias(_id(cells["describer"])),
-                    listener=alias(matcher),
+                    trial,
+                    speaker=alias(_cell(row, "describer"), "speaker", condition),
+                    listener=alias(matcher, "listener", condition),
                     message=said.get(trial_id, ""),
                     repetition=_whole_number(row, "rep_num"),
-                    # The last two columns are those of Signalry's own export.
-                    purpose="excluded"
-                    if _flag(row, "exclude") or _flag(row, "simulated")
-                    else None,
-                    role=next((role for role in ROLES if role == cells.get("system_role")), None),
+                    purpose="excluded" if _flag(row, "exclude") else None,
+                    role=condition.role,
+                    id=trial_id,
+                    pair=pairs[trial_id],
+                    condition=condition.label,
                 )
+            unrecorded += choice == "" and trial.outcome == "timeout"
             played.append(trial)
     if unrecorded:
         _log.warning("%s: no choice in %d trials, which count as time-outs", choices, unrecorded)
     return played
+
+
+def _click(row: Row, choice: str) -> Trial:
+    board, target = _items(row.cells["option_set"]), unguarded(row.cells["target"])
+    trial = click_trial(board, board, target, None if _is_no_pick(choice) else choice)
+    for outcome, reason in NOT_PLAYED_OUT.items():
+        if not choice and reason == _cell(row, "exclusion_reason"):
+            return replace(trial, outcome=outcome)
+    return trial
+
+
+def _in_order_played(rows: dict[str, Row], times: dict[str, tuple[int, int]]) -> list[str]:
+    """The trials' ids. Games take turns as their ids do, so the rows' order has no effect."""
+    if not times:
+        return list(rows)
+    ids = sorted(rows, key=lambda trial_id: (len(trial_id), trial_id))
+    games: dict[str, deque[str]] = defaultdict(deque)
+    for trial_id in sorted(ids, key=lambda trial_id: times.get(trial_id, (inf, inf))):
+        games[_cell(rows[trial_id], "game_id")].append(trial_id)
+    return [games[_cell(rows[trial_id], "game_id")].popleft() for trial_id in ids]
+
+
+def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str, str | None]:
+    """Each trial's game. One of several rooms, or with no id, is split by who played together.
+
+    Players keep their history when they swap roles or rooms, and when one of a group is missing.
+    """
+    games: dict[str, list[str]] = defaultdict(list)
+    for trial_id, row in rows.items():
+        games[_cell(row, "game_id")].append(trial_id)
+    pairs: dict[str, str | None] = {}
+    for game, ids in games.items():
+        if game and len({_cell(rows[trial_id], "room_num") for trial_id in ids}) == 1:
+            pairs |= dict.fromkeys(ids, game)
+            continue
+        groups: list[set[str]] = []
+        numbers: dict[str, int] = {}
+        joined: dict[str, list[int]] = defaultdict(list)  # each player's groups
+        for trial_id in ids:
+            row = rows[trial_id]
+            if not (
+                players := {_cell(row, "describer"), *_matchers(row), *chosen[trial_id]} - {""}
+            ):
+                continue
+            known = reversed(min((joined[player] for player in players), key=len))
+            numbers[trial_id] = next((n for n in known if players <= groups[n]), len(groups))
+            if numbers[trial_id] == len(groups):
+                for player in players:
+                    joined[player].append(len(groups))
+                groups.append(players)
+        for trial_id in ids:
+            is_split = trial_id in numbers and (len(groups) > 1 or not game)
+            pairs[trial_id] = (
+                f"{game or 'game'}/{numbers[trial_id] + 1}" if is_split else game or None
+            )
+    return pairs
+
+
+def _read_conditions(path: Path) -> dict[str, Condition]:
+    """By id. Empty if their descriptions do not tell them apart."""
+    rows = {_cell(row, "condition_id"): row for row in read_rows(path, ["condition_id"])}
+    varying = [c for c in _TELLING if len({_cell(row, c) for row in rows.values()}) > 1]
+    conditions = {}
+    for condition_id, row in rows.items():
+        if own := _OWN.fullmatch(_cell(row, "full_cite")):
+            conditions[condition_id] = Condition(own[1], _role(own[2]), own[3] != "people")
+        else:
+            size = _cell(row, "group_size")
+            parts = size and f"{size} players", *(_cell(row, c) for c in ("structure", *varying))
+            conditions[condition_id] = Condition(", ".join(filter(None, parts)) or condition_id)
+    return conditions if len(set(conditions.values())) == len(conditions) else {}
+
+
+def _condition(row: Row, described: dict[str, Condition]) -> Condition:
+    if (condition_id := _cell(row, "condition_id")) in described and "simulated" not in row.cells:
+        return described[condition_id]
+    # The last two columns are those of Signalry's own export.
+    role = _role(_cell(row, "system_role"))
+    return Condition(unguarded(condition_id) or None, role, _flag(row, "simulated"))
+
+
+def _role(name: str) -> Role | None:
+    return next((role for role in ROLES if role == name), None)
 
 
 def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str]]:
@@ -72,14 +188,16 @@ def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str
     chosen: dict[str, dict[str, str]] = defaultdict(dict)
     for row in read_rows(path, _CHOICE_COLUMNS):
         with _at(path, row):
-            trial_id, player = _trial_id(row, trials), _id(row.cells["player_id"])
+            trial_id, player = _trial_id(row, trials), _cell(row, "player_id")
             if (matchers := _matchers(trials[trial_id])) and player not in matchers:
                 raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
             if player in chosen[trial_id]:
                 raise ValueError("this player has already chosen in this trial; keep one choice")
-            choice = "" if row.cells["choice_id"] in _ABSENT else row.cells["choice_id"]
+            choice = "" if row.cells["choice_id"] in _ABSENT else unguarded(row.cells["choice_id"])
             options = trials[trial_id].cells["option_set"]
-            if not _is_no_pick(choice) and choice.casefold() not in _items(options.casefold()):
+            if not _is_no_pick(choice) and choice.casefold() not in map(
+                str.casefold, _items(options)
+            ):
                 raise ValueError(
                     f"choice_id {choice!r:.60} is neither timed_out nor in this trial's "
                     f"option_set, {options!r:.200}"
@@ -100,7 +218,9 @@ def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
             if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
                 left_out += 1
             elif (text := row.cells["text"]) not in _ABSENT:
-                numbered[trial_id].append((_whole_number(row, "message_number"), row.line, text))
+                numbered[trial_id].append(
+                    (_whole_number(row, "message_number"), row.line, unguarded(text))
+                )
     if left_out:
         _log.warning("%s: left out %d messages, matchers' or marked irrelevant", path, left_out)
     for messages in numbered.values():
@@ -126,8 +246,13 @@ def _id(cell: str) -> str:
     return "" if cell in _ABSENT else cell.removesuffix(".0")
 
 
+def _cell(row: Row, column: str) -> str:
+    return _id(row.cells.get(column, ""))
+
+
 def _items(cell: str) -> list[str]:
-    return [] if cell in _ABSENT else [item.strip() for item in cell.split(";") if item.strip()]
+    items = [] if cell in _ABSENT else map(str.strip, cell.split(";"))
+    return [unguarded(item) for item in items if item]
 
 
 def _matchers(trial: Row) -> list[str]:
@@ -135,7 +260,7 @@ def _matchers(trial: Row) -> list[str]:
 
 
 def _trial_id(row: Row, trials: dict[str, Row]) -> str:
-    if (trial_id := _id(row.cells["trial_id"])) not in trials:
+    if (trial_id := _cell(row, "trial_id")) not in trials:
         raise ValueError(
             f"trial_id {trial_id!r:.60} is not in {TABLES[0]}; add that trial or remove this row"
         )
@@ -143,7 +268,7 @@ def _trial_id(row: Row, trials: dict[str, Row]) -> str:
 
 
 def _whole_number(row: Row, column: str) -> int | None:
-    if (cell := row.cells[column]) in _ABSENT:
+    if (cell := row.cells.get(column, "")) in _ABSENT:
         return None
     whole, _, fraction = cell.partition(".")
     if not whole.isdecimal() or fraction.strip("0"):

@@ -1,0 +1,83 @@
+"""Reads back the trials that Signalry wrote as JSON Lines or CSV."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from signalry.core import SignalryError, reading
+from signalry.formats.clicks import one_message, unguarded
+from signalry.formats.delimited import read_rows
+from signalry.formats.pairs import with_pairs
+from signalry.formats.refbank import NOT_PLAYED_OUT
+from signalry.records.live import INSTRUCTIONS
+from signalry.records.trial import FORMAT, Trial
+
+_LISTS = ("speaker_board", "speaker_targets", "listener_board", "listener_targets", "picks")
+_COLUMNS = ("speaker", "listener", *_LISTS, "message", "outcome", *FORMAT.stamp)
+_TRIAL = TypeAdapter(Trial)
+
+_Records = Iterator[tuple[int, Any]]
+
+
+def read_json_lines(path: Path) -> list[Trial]:
+    def records() -> _Records:
+        with reading(path, "trials in UTF-8"), path.open(encoding="utf-8-sig") as file:
+            for line, text in enumerate(file, 1):
+                try:
+                    if text.strip():
+                        yield line, json.loads(text)
+                except ValueError:
+                    raise SignalryError(
+                        f"{path}, line {line} is not JSON; each line should be one whole trial"
+                    ) from None
+
+    return _games(path, records())
+
+
+def read_csv(path: Path) -> list[Trial]:
+    def records() -> _Records:
+        for line, cells in read_rows(path, _COLUMNS):
+            record: dict[str, Any] = {key: unguarded(cell) for key, cell in cells.items() if cell}
+            record |= {key: list(filter(None, record.get(key, "").split(";"))) for key in _LISTS}
+            if (version := cells["version"].removesuffix(".0")).isdecimal():
+                record["version"] = int(version)
+            yield line, {"message": ""} | record
+
+    return _games(path, records())
+
+
+def _games(path: Path, records: _Records) -> list[Trial]:
+    """As the refbank exports have them: no practice, and a trial that broke off is excluded."""
+    trials = []
+    for line, record in records:
+        place = f"{path}, line {line}"
+        try:
+            trial = _TRIAL.validate_python(FORMAT.check(record, Path(place)))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SignalryError(f"{place}: {fault['loc'][0]}: {fault['msg']}") from error
+        if cause := _fault(trial):
+            raise SignalryError(f"{place}: {cause}")
+        if trial.speaker != INSTRUCTIONS:
+            trials.append(replace(trial, message=one_message([str(trial.message)])))
+    return [
+        replace(trial, purpose="excluded") if trial.outcome in NOT_PLAYED_OUT else trial
+        for trial in with_pairs(trials)
+    ]
+
+
+def _fault(t: Trial) -> str | None:
+    sizes = {len(t.speaker_targets), len(t.listener_targets), len(t.picks) or 1}
+    if sizes != {1} or not isinstance(t.message, str):
+        return "only games in words, with one target and one pick, are read as recorded games"
+    boards = {"speaker_targets": t.speaker_board, "listener_targets": t.listener_board}
+    for field, board in (boards | {"picks": t.listener_board}).items():
+        if not all(0 <= place < len(board) for place in getattr(t, field)):
+            return f"{field} is not a place on a board of {len(board)}; the first is 0"
+    if t.outcome == "success" and not t.picks:
+        return "the outcome is success, but picks is empty; correct one of them"
+    return None
