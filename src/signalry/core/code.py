@@ -117,15 +117,21 @@ def options(setting: str, name: str) -> dict[str, Any]:
     if name in given:
         return _options(given[name])
     try:
-        call = ast.parse("f" + (_parts(setting, name)["call"] or "()"), mode="eval").body
-        if not isinstance(call, ast.Call) or call.args:
-            raise ValueError(name)
-        return {str(option.arg): _literal(option.value) for option in call.keywords}
-    except (SyntaxError, ValueError, TypeError, RecursionError):
+        return literal_options(_parts(setting, name)["call"] or "()")
+    except ValueError:
         raise SignalryError(
             f"{setting} = {name!r:.300}: write options as plain values, like (size=5, kind='a'). "
             f"If it was made with other objects, pass it again from Python as {setting}=..."
         ) from None
+
+
+def literal_options(text: str) -> dict[str, Any]:
+    """The options in text such as "(size=5)". Raises ValueError unless they are plain values."""
+    with suppress(SyntaxError, TypeError, RecursionError):
+        call = ast.parse("f" + text, mode="eval").body
+        if isinstance(call, ast.Call) and not call.args:
+            return {str(option.arg): _literal(option.value) for option in call.keywords}
+    raise ValueError(text)
 
 
 def importable(code: Any) -> bool:

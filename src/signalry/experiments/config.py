@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from signalry.agents.hosted.settings import ModelOptions
 from signalry.core import (
     Format,
     Location,
@@ -22,6 +23,7 @@ from signalry.core import (
     reading,
     warn,
 )
+from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
 from signalry.games.settings import GAMES
 from signalry.worlds.registry import WORLDS, Traits, traits
@@ -183,6 +185,10 @@ def with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key in (*_PATHS, *_PATHS_OR_NAMES):
         value = values.get(key)
         if not (value and isinstance(value, str | PathLike)) or value in ("compact", "simulated"):
+            continue
+        if key == "partner" and is_url(str(value)):
+            # Checked before anything is stored or shown, in case it holds a key.
+            ModelOptions.of(key, Address.of(key, str(value)))
             continue
         with reading(Path(value), f"the path for {key}", RuntimeError):
             path = folder / Path(value).expanduser()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Format, merge, parse, reading, write
+from signalry.core.address import is_url
 from signalry.experiments.folder import ExperimentFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
@@ -123,6 +124,8 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
 
 def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
     """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
+    if is_url(name):
+        return None, ""
     path = Path(name).expanduser()
     for folder in (RunFolder(path), StudyFolder(path)):
         if folder.exists:

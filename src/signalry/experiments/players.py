@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
 from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError, code, warn
+from signalry.core.address import is_url
 from signalry.core.code import is_own
 from signalry.core.device import Machine
 from signalry.experiments.config import ExperimentConfig
@@ -26,9 +28,20 @@ from signalry.worlds.dataset import Dataset
 
 
 def open_player(
-    setting: str, name: str, config: ExperimentConfig, dataset: Dataset, game: Game
+    setting: str,
+    name: str,
+    config: ExperimentConfig,
+    dataset: Dataset,
+    game: Game,
+    *,
+    cache: bool = True,
 ) -> Player:
-    """A player for the game and dataset that `config` describes."""
+    """A player for the game and dataset that `config` describes.
+
+    Without `cache`, a hosted model's replies are not kept, as when they may quote people.
+    """
+    if is_url(name):
+        return HostedPlayer(setting, name, dataset, game, cache=cache)
     if name == "simulated":
         return simulated_partners(dataset, game)[0]
     folder, system = stored_player(name)
@@ -44,7 +57,8 @@ def open_player(
     if not (on_hub or (Path(name) / "config.json").exists()):
         raise SignalryError(
             f"{setting} = {name!r:.200} is not a player; name a run, a study or STUDY:SYSTEM, "
-            "'simulated', a vision-language model, or a class like 'my_module:MyPlayer'"
+            "'simulated', a vision-language model, a hosted model like "
+            "'http://localhost:8000/v1#MODEL', or a class like 'my_module:MyPlayer'"
         )
     machine, lora = Machine.choose("auto", "auto", large=True), LoraSettings(vision=False)
     family = IdeficsFamily(name, dataset.image, lora, machine, many_picks=game.many_picks)

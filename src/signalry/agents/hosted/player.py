@@ -1,0 +1,91 @@
+"""A hosted model as speaker and listener."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event
+from typing import TypeVar
+
+from torch import Tensor
+
+from signalry.agents.hosted.cache import ReplyCache
+from signalry.agents.hosted.endpoint import Content, Endpoint, Reply
+from signalry.agents.hosted.moves import read_message, read_picks
+from signalry.agents.hosted.prompts import Prompts
+from signalry.agents.hosted.settings import Limits, ModelOptions
+from signalry.core import progress_bar
+from signalry.core.address import Address
+from signalry.games.boards import Boards, as_places, as_sets
+from signalry.games.game import Game
+from signalry.games.player import AnyMessage, Picks, Player, Said, Turn, UnreadableMoveError
+from signalry.worlds.dataset import Dataset
+
+Move = TypeVar("Move")
+
+
+class HostedPlayer(Player):
+    """It keeps nothing between moves, so several threads may play with it at once."""
+
+    batched = True
+
+    def __init__(
+        self, setting: str, name: str, dataset: Dataset, game: Game, *, cache: bool = True
+    ) -> None:
+        address, limits = Address.of(setting, name), Limits.from_environment()
+        options = ModelOptions.of(setting, address)
+        self.name, self._concurrency = address.model, limits.concurrency
+        self._sampling = options.model_dump(exclude={"history", "instructions"}, exclude_none=True)
+        self._prompts = Prompts(dataset, options, many_picks=game.many_picks)
+        self._endpoint = Endpoint(address, limits)
+        self._cache = ReplyCache(address) if cache else None
+
+    def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
+        rows = enumerate(zip(boards.names, as_places(targets), strict=True))
+        prompts = [partial(self._prompts.speaker, *row, turn.history(n)) for n, row in rows]
+        messages = self._moves(prompts, read_message, turn)
+        return [Said(message or "", error=message is None) for message in messages]
+
+    def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
+        rows, size = enumerate(zip(boards.names, messages, strict=True)), boards.numbers.shape[1]
+        prompts = [partial(self._prompts.listener, *row, turn.history(n)) for n, row in rows]
+        read = partial(read_picks, size=size, many=turn.game.many_picks)
+        picks = self._moves(prompts, read, turn)
+        errors = frozenset(row for row, places in enumerate(picks) if places is None)
+        return Picks(as_sets([places or () for places in picks], size), errors=errors)
+
+    def _moves(
+        self, prompts: Sequence[Callable[[], Content]], read: Callable[[Reply], Move], turn: Turn
+    ) -> list[Move | None]:
+        """A move for each prompt, or None where the reply is unreadable."""
+        stopped = Event()
+
+        def move(row: int) -> Move | None:
+            if stopped.is_set():
+                return None
+            # Trials that look alike are still separate draws. Naming each by its stream, with no
+            # draw from it, lets a longer job reuse the replies of a shorter one.
+            trial = turn.rng.initial_seed(), row, len(turn.history(row))
+            try:
+                return read(self._reply(prompts[row](), trial))
+            except UnreadableMoveError:
+                return None
+            except BaseException:
+                stopped.set()
+                raise
+
+        moves: list[Move | None] = []
+        with (
+            ThreadPoolExecutor(self._concurrency) as pool,
+            progress_bar(self.title, len(prompts), transient=True) as bar,
+        ):
+            try:
+                for one in pool.map(move, range(len(prompts))):
+                    moves.append(one)
+                    bar.reach(len(moves))
+            finally:
+                stopped.set()  # open requests still finish, and their replies are kept
+        return moves
+
+    def _reply(self, content: Content, trial: tuple[int, ...]) -> Reply:
+        ask = partial(self._endpoint.ask, content, self._sampling)
+        return self._cache.reply([content, self._sampling, trial], ask) if self._cache else ask()
