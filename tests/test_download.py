@@ -1,18 +1,24 @@
+import hashlib
 import json
 import shutil
 import socket
+import tarfile
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
 from signalry.core import SignalryError, showing_progress
 from signalry.core.cache import cache_folder
+from signalry.worlds.birds import download as birds_download
+from signalry.worlds.birds.world import Birds
 from signalry.worlds.tangrams import download
 from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
-from stocks import serving
+from stocks import SPECIES, serving, write_birds
 
 NAMES = ["page-A", "page-B", "page-C"]
+SPLIT = "../models/preprocessing/model_inputs/data_split.json"  # from dataset/, as upstream
 
 
 @pytest.fixture(autouse=True)
@@ -23,14 +29,16 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Serves a small KiloGram, which takes the pinned one's place."""
+    """Serves a small KiloGram in the repository's layout, which takes the pinned one's place."""
     dataset = tmp_path / "served/dataset"
     (dataset / "tangrams-svg").mkdir(parents=True)
     (dataset / "full.json").write_text(json.dumps({name: {"annotations": []} for name in NAMES}))
-    (dataset / "data_split.json").write_text('{"heldout": ["page-B"]}')
+    (dataset / SPLIT).parent.mkdir(parents=True)
+    (dataset / SPLIT).write_text('{"heldout": ["page-B"]}')
     for name in NAMES:
         (dataset / f"tangrams-svg/{name}.svg").write_text(f"<svg id='{name}'/>")
-    ids = {name: download._blob_id((dataset / name).read_bytes()) for name in download.BLOB_IDS}
+    pinned = dataset / "full.json", dataset / SPLIT
+    ids = {path.name: download._blob_id(path.read_bytes()) for path in pinned}
     monkeypatch.setattr(download, "BLOB_IDS", ids)
     monkeypatch.setattr(download, "SVG_DIGEST", KiloGram(dataset).digest())
     with serving(dataset.parent) as (url, asked):
@@ -57,15 +65,18 @@ def test_a_fetch_fills_the_cache_once(server, tmp_path, capsys):
     assert server.asked == []
 
 
-@pytest.mark.parametrize("name", ["full.json", "data_split.json", "tangrams-svg/page-B.svg"])
+@pytest.mark.parametrize("name", ["full.json", SPLIT, "tangrams-svg/page-B.svg"])
 def test_a_wrong_checksum_is_refused_until_the_source_is_right(server, name):
     right = (server.dataset / name).read_text()
     (server.dataset / name).write_text(right + " ")
-    with pytest.raises(SignalryError, match=f"{name.partition('/')[0]}/? has the wrong checksum"):
+    blamed = name.removeprefix("../").removesuffix("page-B.svg")
+    with pytest.raises(SignalryError, match=f"{blamed} has the wrong checksum"):
         fetch_kilogram(source=server.url)
     assert_not_cached()
     (server.dataset / name).write_text(right)
-    assert (fetch_kilogram(source=server.url) / name).read_text() == right
+    assert (
+        fetch_kilogram(source=server.url) / name.replace(SPLIT, "data_split.json")
+    ).read_text() == right
 
 
 def test_a_fetch_resumes_after_a_missing_file(server, tmp_path):
@@ -105,6 +116,33 @@ def test_a_cache_that_cannot_be_written_is_explained(server):
     cache_folder().touch()
     with pytest.raises(SignalryError, match="SIGNALRY_CACHE"):
         fetch_kilogram(source=server.url)
+
+
+def test_the_command_fetches_kilogram_from_the_pinned_commit(server, tmp_path, monkeypatch, cli):
+    commit = tmp_path / "host/lil-lab/kilogram/f2cd80201eedc5f4882bd88ba32de39195d9e9f3"
+    shutil.copytree(server.dataset.parent, commit)
+    with serving(tmp_path / "host") as (url, _):
+        source = url + urlsplit(download.SOURCE).path
+        monkeypatch.setitem(fetch_kilogram.__kwdefaults__, "source", source)
+        status, out, errors = cli("fetch", "kilogram")
+    assert (status, out.strip()) == (0, str(cached_kilogram()))
+    assert "research only" in errors
+    assert KiloGram(cached_kilogram()).held_out(0) == {"page-B"}
+
+
+def test_the_command_fetches_the_birds_archive(tmp_path, monkeypatch, cli):
+    archive = tmp_path / "host/records/65de6-vp158/files/CUB_200_2011.tgz"
+    archive.parent.mkdir(parents=True)
+    cub = write_birds(tmp_path / "cub", count=1)
+    with tarfile.open(archive, "w:gz") as tar:
+        for name in ("CUB_200_2011", "attributes.txt"):
+            tar.add(cub / name, name)
+    monkeypatch.setattr(birds_download, "MD5", hashlib.md5(archive.read_bytes()).hexdigest())
+    with serving(tmp_path / "host") as (url, _):
+        monkeypatch.setattr(birds_download, "URL", url + urlsplit(birds_download.URL).path)
+        assert cli("fetch", "birds")[0] == 0
+    assert len(Birds(None).items()) == len(SPECIES)
+    assert (birds_download.cached_birds() / "attributes.txt").is_file()
 
 
 def test_blob_ids_are_gits():

@@ -13,6 +13,7 @@ from signalry.worlds.downloads import download
 from signalry.worlds.tangrams.kilogram import (
     DESCRIPTIONS,
     SPLIT,
+    SPLIT_IN_REPOSITORY,
     SVGS,
     read_descriptions,
     svg_digest,
@@ -25,6 +26,7 @@ BLOB_IDS = {
     DESCRIPTIONS: "e3a7190e267f0a1420d43966ce6ed3dc5c62254e",
     SPLIT: "8b6ef97569b39715649fded8626b0d2b5187d63b",
 }
+_PLACES = {DESCRIPTIONS: f"dataset/{DESCRIPTIONS}", SPLIT: SPLIT_IN_REPOSITORY}
 SVG_DIGEST = "c26d023236db95d5a66feb28eab95469607e00e29edfd8ec893f22e94899d6d0"
 CONNECTIONS = 8
 
@@ -46,7 +48,7 @@ def cached_kilogram() -> Path:
 
 
 def fetch_kilogram(*, source: str = SOURCE) -> Path:
-    """Downloads what the cache lacks from `source`, the URL above the repository's `dataset/`.
+    """Downloads what the cache lacks from `source`, the URL of the repository's root.
 
     Files go to a temporary folder; the one returned appears only when all are verified.
     """
@@ -58,7 +60,7 @@ def fetch_kilogram(*, source: str = SOURCE) -> Path:
         if not _is_complete(folder):  # another process may have just finished
             if folder.exists() and not partial.exists():
                 folder.rename(partial)  # damaged since it was fetched
-            _fill(partial, f"{source.rstrip('/')}/dataset")
+            _fill(partial, source.rstrip("/"))
             partial.rename(folder)
     return folder
 
@@ -88,13 +90,14 @@ def _blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
-def _fill(folder: Path, url: str) -> None:
+def _fill(folder: Path, root: str) -> None:
     for name, blob_id in BLOB_IDS.items():
         if not _is_pinned(folder / name):
-            content = _download(f"{url}/{name}")
+            content = _download(url := f"{root}/{_PLACES[name]}")
             if _blob_id(content) != blob_id:
-                raise _wrong_checksum(f"{url}/{name}")
+                raise _wrong_checksum(url)
             write(folder / name, content)
+    url = f"{root}/dataset/{SVGS}"
     svgs = [svg_path(folder, name) for name in read_descriptions(folder / DESCRIPTIONS)]
     kept = {path for path in svgs if path.exists()}
     _download_svgs([path for path in svgs if path not in kept], url)
@@ -102,13 +105,13 @@ def _fill(folder: Path, url: str) -> None:
     if kept and not _has_pinned_svgs(folder):
         _download_svgs(sorted(kept), url)
     if not _has_pinned_svgs(folder):
-        raise _wrong_checksum(f"{url}/{SVGS}/")
+        raise _wrong_checksum(f"{url}/")
 
 
 def _download_svgs(paths: list[Path], url: str) -> None:
     pool = ThreadPoolExecutor(CONNECTIONS)
     try:
-        done = pool.map(lambda path: write(path, _download(f"{url}/{SVGS}/{path.name}")), paths)
+        done = pool.map(lambda path: write(path, _download(f"{url}/{path.name}")), paths)
         with progress_bar("download tangrams", len(paths)) as bar:
             for count, _ in enumerate(done, 1):
                 bar.reach(count)

@@ -16,6 +16,7 @@ from signalry.worlds.tangrams.drawing import draw
 DESCRIPTIONS = "full.json"
 SPLIT = "data_split.json"
 SVGS = "tangrams-svg"
+SPLIT_IN_REPOSITORY = f"models/preprocessing/model_inputs/{SPLIT}"  # the rest is in dataset/
 
 _UNNAMED_PART = "UNKNOWN"  # KiloGram's placeholder, which no annotator wrote
 
