@@ -1,11 +1,13 @@
 import json
+import random
+import shutil
 from collections import Counter
 
 import pytest
 
 from signalry.core import SignalryError
 from signalry.formats.delimited import Row, read_rows
-from signalry.formats.human_games import read_games
+from signalry.formats.human_games import holds_games, read_games
 from signalry.records.trial import Trial
 
 TABLES = {
@@ -55,6 +57,7 @@ def saved(path, content):
     [
         ('id,the text\n1,"a, b"\n', 2),
         ("\ufeffID;The Text\r\n1;a, b\r\n;\r\n", 2),
+        ('Here it is:\n```csv\nid,the text\n1,"a, b"\n```\n', 4),
         ('My "games, 2024\n\nid\tthe_text\t\n\n1\t a, b \t\n', 5),
     ],
 )
@@ -80,6 +83,10 @@ def test_a_bad_table_is_explained(tmp_path, content, cause):
         list(read_rows(tmp_path / "t.csv", ["id", "text"]))
 
 
+def test_a_fence_is_a_row_where_none_was_opened(tmp_path):
+    assert list(read_rows(saved(tmp_path / "t.csv", "m\n```\n"), ["m"])) == [Row(2, {"m": "```"})]
+
+
 def test_refbank_gives_every_matchers_trial(tmp_path, caplog):
     trials = read_games(refbank(tmp_path))
     assert [(t.message, t.picks, t.outcome, t.repetition, t.purpose) for t in trials] == [
@@ -94,6 +101,70 @@ def test_refbank_gives_every_matchers_trial(tmp_path, caplog):
     assert "WORKER" not in repr(trials)
     assert "left out 2 messages" in caplog.text
     assert "no choice in 1 trials" in caplog.text
+    assert [trial.id for trial in trials] == ["1", "2", "3", "3"]
+    assert {trial.condition for trial in trials} == {None}
+    assert trials[0].pair == trials[1].pair != trials[2].pair  # with no game_id, by their players
+
+
+def games(folder, *rows, conditions=None):
+    """Each row is a game, condition, room, trial_num, describer and matchers."""
+    header = "trial_id,option_set,target,rep_num,game_id,condition_id,room_num,trial_num,"
+    lines = [f"{n},a;b,a,1,{row}" for n, row in enumerate(rows, 1)]
+    saved(folder / "trials.csv", "\n".join([f"{header}describer,matchers", *lines]))
+    saved(folder / "choices.csv", "trial_id,player_id,choice_id")
+    saved(folder / "messages.csv", "trial_id,role,message_number,text")
+    if conditions:
+        saved(
+            folder / "conditions.csv", f"condition_id,group_size,structure,language\n{conditions}"
+        )
+    return read_games(folder)
+
+
+@pytest.mark.parametrize(
+    ("rows", "pairs"),
+    [
+        (["7,1,1,1,A,B", "7,1,1,2,B,A", "8,1,1,1,A,B"], "7 7 8"),
+        (["7,1,1,1,A,B;C", "7,1,1,2,B,C", "7,1,1,3,C,D"], "7 7 7 7"),
+        (["7,1,1,1,A,B", "7,1,2,2,B,A"], "7 7"),
+        (["7,1,1,1,A,B", "7,1,2,1,C,D", "7,1,1,2,A,C", "7,1,2,3,B,A"], "7/1 7/2 7/3 7/1"),
+        (["7,1,1,1,A,B;C", "7,1,2,1,D,E", "7,1,1,2,B,C"], "7/1 7/1 7/2 7/1"),
+    ],
+    ids=["swapped roles", "a group", "another room", "swapped partners", "a group loses one"],
+)
+def test_a_pair_is_those_who_share_a_history(tmp_path, rows, pairs):
+    assert [trial.pair for trial in games(tmp_path, *rows)] == pairs.split()
+
+
+def test_a_games_trials_come_in_the_order_played(tmp_path):
+    trials = games(tmp_path, "1,1,1,10,A,B", "2,1,1,1,C,D", "1,1,1,9,A,B", "1,1,1,1.0,A,B")
+    assert [trial.id for trial in trials if trial.pair == "1"] == ["4", "3", "1"]
+    assert [trial.id for trial in read_games(tmp_path, as_written=True)] == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "labels"),
+    [
+        (None, ["1", "2"]),
+        ("1,2,thin,Dutch\n2,6,thick,Dutch", ["2 players, thin", "6 players, thick"]),
+        ("1,2,thin,Dutch\n2,2,thin,Thai", ["2 players, thin, Dutch", "2 players, thin, Thai"]),
+        ("1,2,thin,Dutch\n2,2,thin,Dutch", ["1", "2"]),
+    ],
+)
+def test_conditions_are_labelled_where_that_tells_them_apart(tmp_path, conditions, labels):
+    trials = games(tmp_path, "1,1,1,1,A,B", "2,2,1,1,C,D", conditions=conditions)
+    assert [trial.condition for trial in trials] == labels
+
+
+def test_games_are_told_from_other_files(tmp_path):
+    assert not holds_games(tmp_path / "absent")
+    assert not holds_games(saved(tmp_path / "results.json", {"accuracy": 1}))
+    assert not holds_games(saved(tmp_path / "trials.csv", "message\na"))
+    assert not holds_games(tmp_path)
+    cogen = saved(tmp_path / "round.json", {"b": {"0": RELEASED}})
+    assert holds_games(cogen)
+    assert holds_games(tmp_path)
+    cogen.unlink()
+    assert holds_games(refbank(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -164,6 +235,34 @@ def test_cogen_keeps_systems_probabilities_and_time_outs(tmp_path):
     assert "WORKER" not in repr(trials)
 
 
+def test_cogens_games_between_people_are_no_models(tmp_path):
+    board = {"0": RELEASED}
+    path = saved(tmp_path / "g.json", {"r1_human_listener_3": board, "r1_human_speaker_3": board})
+    first, second = read_games(path)
+    for t in first, second:
+        assert (t.speaker, t.listener, t.system, t.role) == ("person", "person", None, None)
+        assert (t.round, t.condition, t.repetition) == (1, "human", 1)
+    assert first.pair != second.pair
+
+
+def test_cogens_redo_and_human_target_are_read(tmp_path):
+    board = [
+        RELEASED | {"selection": "redo", "chat": None},
+        RELEASED | {"human_target": "a.svg"},
+        RELEASED | {"gt_target": "b.svg", "human_target": "a.svg"},
+        {key.replace("gt_", "human_"): value for key, value in RELEASED.items()},
+        RELEASED | {"gt_target": "b.svg", "human_target": None, "reward": -1},
+    ]
+    trials = read_games(saved(tmp_path / "g.json", {"r1_full_listener_0": dict(enumerate(board))}))
+    assert [(t.outcome, t.purpose, t.repetition) for t in trials] == [
+        ("timeout", "excluded", 1),
+        ("success", None, 1),
+        ("success", None, 2),
+        ("success", None, 3),
+        ("failure", None, 1),
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -177,8 +276,9 @@ def test_cogen_keeps_systems_probabilities_and_time_outs(tmp_path):
         ({"b": {"0": RELEASED | {"selection": "z"}}}, "choice 'z' is not on the board"),
         ({"b": {"0": RELEASED | {"reward": -1}}}, "reward is -1"),
         ({"b": {"0": RELEASED | {"speaker_logp": float("nan")}}}, "speaker_logp"),
+        ({"b": {"0": RELEASED | {"gt_target": None}}}, "neither gt_target nor human_target"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_json_is_explained(tmp_path, content, cause):
     with pytest.raises(SignalryError, match=rf"games\.json.*({cause})"):
@@ -191,3 +291,20 @@ def test_the_real_games(real_data):
     assert sum(not trial.message for trial in trials) == 125
     first = Counter(t.outcome for t in trials if t.repetition == 1 and t.picks)
     assert (first.total(), round(first["success"] / first.total(), 3)) == (283, 0.834)
+
+
+def test_the_real_repeated_games(real_data):
+    trials = [t for t in read_games(real_data / "repeated-tangrams") if t.purpose != "excluded"]
+    assert Counter(t.repetition for t in trials) == dict.fromkeys(range(1, 7), 996)
+    assert Counter(Counter(t.pair for t in trials).values()) == {72: 83}
+    assert len({name for t in trials for name in (t.speaker, t.listener)}) == 2 * 83
+
+
+def test_the_order_of_real_rows_does_not_matter(real_data, tmp_path):
+    copy = shutil.copytree(
+        real_data / "tangram-games", tmp_path / "g", copy_function=shutil.copyfile
+    )
+    header, *rows = (copy / "trials.csv").read_text().splitlines()
+    random.Random(0).shuffle(rows)
+    saved(copy / "trials.csv", "\n".join([header, *rows]))
+    assert read_games(copy) == read_games(real_data / "tangram-games")

@@ -1,6 +1,7 @@
 """Tables in CSV or TSV files, as people and spreadsheets save them."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -12,6 +13,8 @@ from signalry.core import SignalryError, reading
 SEPARATORS = ",;\t|"
 A_TABLE = "a table in UTF-8 (in a spreadsheet, save as CSV UTF-8)"
 HEADER_WITHIN = 50  # lines
+
+_FENCE = re.compile(r"(```+|~~~+)\w*")  # around a table that was copied from Markdown
 
 
 class Row(NamedTuple):
@@ -38,7 +41,7 @@ def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Itera
         reading(path, A_TABLE, csv.Error),
         path.open(encoding="utf-8-sig", newline="") as file,
     ):
-        header_line, separator, columns = _find_header(file, required, path)
+        header_line, separator, columns, fenced = _find_header(file, required, path)
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
         line = header_line + 1
         try:
@@ -49,6 +52,8 @@ def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Itera
                         f"{path}, line {line}: {len(cells)} cells under {len(columns)} columns; "
                         f"put quotes around a cell that holds {separator!r}"
                     )
+                if fenced and len(cells) == 1 and _FENCE.fullmatch(cells[0]):
+                    cells = []
                 # In a table of one column, "" is how an empty cell is told from a blank line.
                 if any(cells) or len(cells) == len(columns) == 1:
                     cells += [absent] * (len(columns) - len(cells))
@@ -61,10 +66,16 @@ def read_rows(path: Path, required: Sequence[str], *, absent: str = "") -> Itera
             ) from error
 
 
-def _find_header(file: TextIO, required: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
-    """Its line number, separator and column keys. Leaves `file` on the next line."""
+def _find_header(
+    file: TextIO, required: Sequence[str], path: Path
+) -> tuple[int, str, list[str], bool]:
+    """Its line number, separator and column keys, and whether a fence opens above it.
+
+    Leaves `file` on the next line.
+    """
     wanted = {column_key(name) for name in required}
     closest: list[str] = []
+    fenced = False
     for line, text in enumerate(islice(file, HEADER_WITHIN), 1):
         splits = {separator: _keys(text, separator) for separator in SEPARATORS}
         separator = max(splits, key=lambda tried: _fit(splits[tried], wanted))
@@ -74,7 +85,8 @@ def _find_header(file: TextIO, required: Sequence[str], path: Path) -> tuple[int
                 raise SignalryError(
                     f"{path}, line {line}: two columns are named {twice[0]!r}; rename one"
                 )
-            return line, separator, columns
+            return line, separator, columns, fenced
+        fenced = fenced or bool(_FENCE.fullmatch(text.strip()))
         closest = max(closest, columns, key=lambda keys: _fit(keys, wanted))
     if not any(closest):
         raise SignalryError(f"{path} is empty; it needs the columns {', '.join(required)}")

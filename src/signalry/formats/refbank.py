@@ -18,6 +18,7 @@ from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
 CONDITIONS = "conditions.csv"
 MODEL = "model"
+TIMED_OUT = "timed_out"
 NOT_PLAYED_OUT: dict[Outcome, str] = {"left": "a player left", "error": "the model failed"}
 
 _TRIAL_COLUMNS = ("trial_id", "option_set", "target", "rep_num", "describer", "matchers")
@@ -87,7 +88,7 @@ def read_refbank(
                     listener=alias(matcher, "listener", condition),
                     message=said.get(trial_id, ""),
                     repetition=_whole_number(row, "rep_num"),
-                    purpose="excluded" if _flag(row, "exclude") else None,
+                    purpose="excluded" if _is_excluded(row, condition) else None,
                     role=condition.role,
                     id=trial_id,
                     pair=pairs[trial_id],
@@ -107,6 +108,12 @@ def _click(row: Row, choice: str) -> Trial:
         if not choice and reason == _cell(row, "exclusion_reason"):
             return replace(trial, outcome=outcome)
     return trial
+
+
+def _is_excluded(row: Row, condition: Condition) -> bool:
+    # The strict export hides simulated trials from refbank's users; `read_games` decides here.
+    only_simulated = condition.simulated and _cell(row, "exclusion_reason") == SIMULATED_PLAYER
+    return _flag(row, "exclude") and not only_simulated
 
 
 def _in_order_played(rows: dict[str, Row], times: dict[str, tuple[int, int]]) -> list[str]:
@@ -172,11 +179,15 @@ def _read_conditions(path: Path) -> dict[str, Condition]:
 
 
 def _condition(row: Row, described: dict[str, Condition]) -> Condition:
-    if (condition_id := _cell(row, "condition_id")) in described and "simulated" not in row.cells:
+    if (condition_id := _cell(row, "condition_id")) in described and not _is_own(row):
         return described[condition_id]
-    # The last two columns are those of Signalry's own export.
     role = _role(_cell(row, "system_role"))
     return Condition(unguarded(condition_id) or None, role, _flag(row, "simulated"))
+
+
+def _is_own(trial: Row) -> bool:
+    """Whether it is from Signalry's export with two more columns, system_role and simulated."""
+    return "simulated" in trial.cells
 
 
 def _role(name: str) -> Role | None:
@@ -217,7 +228,8 @@ def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
                 raise ValueError(f"role is {role!r:.60}; it should be describer or matcher")
             if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
                 left_out += 1
-            elif (text := row.cells["text"]) not in _ABSENT:
+            # Signalry's export has no row without a message, so there NA is what someone typed.
+            elif (text := row.cells["text"]) not in _ABSENT or _is_own(trials[trial_id]):
                 numbered[trial_id].append(
                     (_whole_number(row, "message_number"), row.line, unguarded(text))
                 )
@@ -238,12 +250,13 @@ def _at(path: Path, row: Row) -> Iterator[None]:
 
 
 def _is_no_pick(choice: str) -> bool:
-    return choice.casefold() in ("", "timed_out")
+    return choice.casefold() in ("", TIMED_OUT)
 
 
 def _id(cell: str) -> str:
     # pandas writes 7 as 7.0 in a column with gaps.
-    return "" if cell in _ABSENT else cell.removesuffix(".0")
+    whole = cell.removesuffix(".0")
+    return "" if cell in _ABSENT else whole if whole.isdecimal() else cell
 
 
 def _cell(row: Row, column: str) -> str:

@@ -34,20 +34,26 @@ def deploy(study: Location, system: str, version: str) -> Round:
 def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
     """Writes a study's trials, or people's with a run, and returns how many.
 
-    `format` is jsonl, csv, or refbank, whose `out` is a folder. No platform id is written.
+    `format` is jsonl, csv, refbank or refbank-strict, which keeps refbank's rules. For the
+    last two, `out` is a folder. No platform id is written.
     """
-    from signalry.formats.refbank import TABLES
-    from signalry.formats.trial_tables import write_csv, write_refbank
+    from signalry.formats import refbank, trial_tables
 
-    writers = {"jsonl": write_trials, "csv": write_csv, "refbank": write_refbank}
+    writers = {
+        "jsonl": write_trials,
+        "csv": trial_tables.write_csv,
+        "refbank": trial_tables.write_refbank,
+        "refbank-strict": trial_tables.write_strict_refbank,
+    }
     if format not in writers:
         raise SignalryError(f"format = {format!r:.60}: it should be one of {', '.join(writers)}")
     path, out = Path(source), Path(out)
-    for file in [out / table for table in TABLES] if format == "refbank" else [out]:
+    tables = {"refbank": refbank.TABLES, "refbank-strict": trial_tables.STRICT_TABLES}.get(format)
+    for file in [out / table for table in tables] if tables else [out]:
         check_not_stored(file)
         LiveFolder(path).check_not_own(file)
     trials = _trials(path)
-    if format == "refbank":
+    if tables:
         trials = [trial for trial in trials if trial.speaker != INSTRUCTIONS]
     writers[format](out, trials)
     return len(trials)

@@ -1,0 +1,172 @@
+"""Each export, and reading it back."""
+
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+import signalry
+from refbank_rules import broken_rules
+from signalry import SignalryError
+from signalry.formats.clicks import click_trial
+from signalry.formats.human_games import holds_games, read_games
+from signalry.formats.pairs import with_pairs
+from signalry.formats.trial_tables import write_csv, write_refbank, write_strict_refbank
+from signalry.records.trial import write_trials
+
+WRITERS = [write_trials, write_csv, write_refbank, write_strict_refbank]
+ANN, BOB = "person-0123456789ab", "person-ba9876543210"
+BOARD = ["a", "b", "-c"]
+
+
+def trial(speaker, listener, message, target, choice, **others):
+    played = click_trial(BOARD, BOARD, target, choice)
+    return replace(played, speaker=speaker, listener=listener, message=message, **others)
+
+
+WITH_MODEL = {"system": "full", "round": 1, "purpose": "play"}
+REPEATED = {"pair": "p", "condition": "=odd; 1.0", "purpose": "play"}
+TRIALS = [
+    trial("simulated partner", "simulated partner", "a dog", "a", "a", purpose="seed"),
+    trial("simulated partner", "seed", "a cat", "b", "a", role="listener", **WITH_MODEL),
+    trial(ANN, "seed", '=1+1, "小狗"', "a", "a", role="listener", **WITH_MODEL),
+    trial(BOB, ANN, "NA", "-c", "-c", round=1, repetition=1, **REPEATED),
+    trial("seed", ANN, "the\ndog", "a", None, role="speaker", **WITH_MODEL),
+    trial(ANN, BOB, " ", "-c", "b", round=2, repetition=3, **REPEATED),
+    trial(ANN, "seed", "", "b", None, role="listener", outcome="left", **WITH_MODEL),
+    trial("seed", ANN, "", "b", None, role="speaker", outcome="error", **WITH_MODEL),
+    trial(BOB, "seed", "x", "b", "b", role="listener", **WITH_MODEL | {"purpose": "excluded"}),
+]
+
+
+def in_common(trials):
+    """What every format keeps. Pairs and people are numbered, since formats name them apart."""
+    pairs, people = {}, {}
+    return [
+        (
+            *(t.message, t.listener_board, t.listener_targets, t.picks, t.outcome, t.role),
+            *(t.repetition, t.condition, t.simulated, t.purpose == "excluded"),
+            pairs.setdefault(t.pair, len(pairs)),
+            [people.setdefault(n, len(people)) for n in (t.speaker, t.listener) if "person" in n],
+        )
+        for t in trials
+    ]
+
+
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_every_export_is_read_back_as_the_same_trials(write, tmp_path):
+    write(tmp_path / "out", TRIALS)
+    odd = REPEATED["condition"]
+    assert in_common(read_games(tmp_path / "out", simulated=True)) == [
+        ("a dog", BOARD, [0], [0], "success", None, 1, "partners", True, False, 0, []),
+        ("a cat", BOARD, [1], [0], "failure", "listener", 1, "full", True, False, 1, []),
+        ('=1+1, "小狗"', BOARD, [0], [0], "success", "listener", 1, "full", False, False, 2, [0]),
+        ("NA", BOARD, [2], [2], "success", None, 1, odd, False, False, 3, [1, 0]),
+        ("the dog", BOARD, [0], [], "timeout", "speaker", 2, "full", False, False, 2, [0]),
+        ("", BOARD, [2], [1], "failure", None, 3, odd, False, False, 3, [0, 1]),
+        ("", BOARD, [1], [], "left", "listener", 1, "full", False, True, 2, [0]),
+        ("", BOARD, [1], [], "error", "speaker", 2, "full", False, True, 2, [0]),
+        ("x", BOARD, [1], [1], "success", "listener", 1, "full", False, True, 4, [1]),
+    ]
+    assert [t.purpose for t in read_games(tmp_path / "out")[:2]] == ["excluded"] * 2
+
+
+def test_only_the_strict_export_keeps_refbanks_rules(tmp_path):
+    write_strict_refbank(tmp_path / "strict", TRIALS)
+    assert broken_rules(tmp_path / "strict") == set()
+    write_refbank(tmp_path / "old", TRIALS)
+    assert broken_rules(tmp_path / "old") >= {
+        *("conditions is missing", "players is missing", "trials has other columns"),
+        *("trials.describer is not an integer", "choices.choice_id is NA"),
+        "trials.stage_num is NA",
+    }
+
+
+def test_refbanks_users_are_not_given_simulated_games_or_formulas(tmp_path):
+    write_strict_refbank(tmp_path, TRIALS)
+    rows = table(tmp_path / "trials.csv")
+    assert [row[-2:] for row in rows[1:4]] == [["TRUE", "simulated partner"]] * 2 + [
+        ["FALSE", "NA"]
+    ]
+    assert rows[1][-4] != rows[1][-3]  # the describer is not the matcher
+    cells = [cell for path in tmp_path.iterdir() for row in table(path) for cell in row]
+    assert not [cell for cell in cells if cell.startswith(("=", "-"))]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"listener_board": ["a", "b;c"]}, "item named 'b;c'"), ({"message": [1]}, "games in words")],
+)
+def test_what_refbank_cannot_hold_is_refused_before_anything_is_written(tmp_path, changes, cause):
+    with pytest.raises(SignalryError, match=cause):
+        write_strict_refbank(tmp_path / "out", [replace(TRIALS[0], **changes)])
+    assert not (tmp_path / "out").exists()
+
+
+def test_real_games_keep_the_rules_and_survive_the_strict_export(real_data, tmp_path):
+    # refbank's own copy has 18 trials with no matcher, all in excluded games.
+    assert broken_rules(real_data / "repeated-tangrams") == {"trials.matchers is NA"}
+    trials = read_games(real_data / "tangram-games")
+    write_strict_refbank(tmp_path, trials)
+    assert broken_rules(tmp_path) == set()
+    assert in_common(read_games(tmp_path)) == in_common(trials)
+
+
+def test_a_study_is_exported_strictly(live_study, tmp_path, cli):
+    assert cli("export", live_study, "--format=refbank-strict", "--out", tmp_path / "out")[0] == 0
+    assert broken_rules(tmp_path / "out") == set()
+    count = signalry.export(live_study, tmp_path / "all.jsonl")
+    strict, lines = (read_games(tmp_path / name, simulated=True) for name in ("out", "all.jsonl"))
+    assert len(strict) == count > 0
+    assert in_common(strict) == in_common(lines)
+
+
+def test_a_studys_pair_of_one_name_is_another_in_each_batch():
+    first = replace(TRIALS[1], pair="0")
+    changes = [{}, {}, {"round": 2}, {"system": "baseline"}, {"purpose": "probe"}]
+    pairs = [t.pair for t in with_pairs(replace(first, **change) for change in changes)]
+    assert (pairs[:2], len(set(pairs))) == (["0", "0"], 4)
+
+
+def test_the_first_releases_csv_columns_keep_their_positions(tmp_path):
+    write_csv(tmp_path / "t.csv", TRIALS)
+    header, *rows = table(tmp_path / "t.csv")
+    assert ",".join(header) == (
+        "game,speaker,listener,speaker_board,speaker_targets,listener_board,listener_targets,"
+        "message,picks,outcome,message_log_probability,pick_log_probability,concept,seen,accuracy,"
+        "system,round,role,purpose,repetition,id,message_seconds,pick_seconds,simulated,format,"
+        "version,pair,condition"
+    )
+    assert rows[3][-5:-1] == ["FALSE", "signalry.trial", "1", "p"]
+
+
+def test_the_folder_that_play_wrote_is_read_without_practice(tmp_path):
+    write_trials(tmp_path / "trials.jsonl", [replace(TRIALS[3], speaker="instructions"), TRIALS[3]])
+    (tmp_path / "play.json").write_text("{}")
+    assert holds_games(tmp_path)
+    assert read_games(tmp_path) == [TRIALS[3]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"picks": [3]}, "picks is not a place on a board of 3"),
+        ({"picks": []}, "picks is empty"),
+        ({"outcome": "won"}, "outcome"),
+        ({"message": [1, 2]}, "only games in words"),
+        ({"listener_targets": [0, 1]}, "one target"),
+        ({"version": 2}, "upgrade Signalry"),
+        ({"format": "other"}, "not a Signalry trial"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, changes, cause):
+    write_trials(path := tmp_path / "t.jsonl", TRIALS[:1])
+    path.write_text(path.read_text() + json.dumps(json.loads(path.read_text()) | changes))
+    with pytest.raises(SignalryError, match=rf"t\.jsonl, line 2.*{cause}"):
+        read_games(path)
