@@ -35,13 +35,15 @@ def open_player(
     game: Game,
     *,
     cache: bool = True,
+    seconds: float | None = None,
 ) -> Player:
     """A player for the game and dataset that `config` describes.
 
-    Without `cache`, a hosted model's replies are not kept, as when they may quote people.
+    The last two are for a hosted model that plays with people. Without `cache` its replies, which
+    may quote them, are not kept. `seconds` is how long they wait for a move.
     """
     if is_url(name):
-        return HostedPlayer(setting, name, dataset, game, cache=cache)
+        return HostedPlayer(setting, name, dataset, game, cache=cache, seconds=seconds)
     if name == "simulated":
         return simulated_partners(dataset, game)[0]
     folder, system = stored_player(name)

@@ -30,20 +30,16 @@ class Endpoint:
             import openai
 
         self._address, self._limits = address, limits
-        local = bool(_THIS_MACHINE.fullmatch(urlsplit(address.url).hostname or ""))
-        self._variable = key_variable(address.url)
-        if self._variable not in os.environ and (local or _is_openais(address.url)):
-            self._variable = "OPENAI_API_KEY"
-        self._key = os.environ.get(self._variable, "").strip()
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise SignalryError(f"{self._variable} holds a character that no key has; set it again")
+        self._variable, self._key = find_key(address.url)
         self._client = openai.OpenAI(
             base_url=address.url,
             api_key="unused",  # or it would read OPENAI_API_KEY, whatever the host
             timeout=openai.Timeout(limits.timeout, connect=min(limits.timeout, 10)),
             max_retries=limits.retries,
             # Neither a redirect nor, on this machine, a proxy may lead to another host.
-            http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not local),
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, trust_env=not _is_local(address.url)
+            ),
         )
         weakref.finalize(self, self._client.close)
         # The client takes more from the environment, such as OPENAI_CUSTOM_HEADERS.
@@ -125,6 +121,17 @@ class Endpoint:
         return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_SECRET else text
 
 
+def find_key(url: str) -> tuple[str, str]:
+    """The variable that this server's key is read from, and the key, which may be empty."""
+    variable = key_variable(url)
+    if variable not in os.environ and (_is_local(url) or _is_openais(url)):
+        variable = "OPENAI_API_KEY"
+    key = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise SignalryError(f"{variable} holds a character that no key has; set it again")
+    return variable, key
+
+
 def key_variable(url: str) -> str:
     """The variable that holds the key for this server, and for no other.
 
@@ -134,6 +141,10 @@ def key_variable(url: str) -> str:
     scheme, host = urlsplit(url)[:2]
     spelled = re.sub(r"\W", "_", host.replace("_", "___").replace("-", "__"))
     return f"SIGNALRY_KEY_{scheme}_{spelled}".upper()
+
+
+def _is_local(url: str) -> bool:
+    return bool(_THIS_MACHINE.fullmatch(urlsplit(url).hostname or ""))
 
 
 def _is_openais(url: str) -> bool:

@@ -13,7 +13,7 @@ _ANSWER = re.compile(
     rf"(?P<picks>none|{_NUMBER}(?:(?:,? and |[,;] ?| ){_NUMBER})*)[.!]?"
 )
 _DOUBT = re.compile(
-    r"\b(?:no|not|cannot|none|neither|nor|or|except|unless|unable|other)\b|n.t\b|\?"
+    r"\b(?:no|not|cannot|none|neither|nor|or|except|unless|unable|other)\b|n['\u2019]t\b|\?"
 )
 
 
@@ -36,19 +36,30 @@ def read_picks(reply: Reply, size: int, *, many: bool) -> set[int]:
     if reply.cut_short:
         raise UnreadableMoveError
     text = re.sub(r"""[*`"“”\[\]{}()]""", "", _spoken(reply).lower())
-    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
-    answers = [_ANSWER.fullmatch(line[-MAX_MESSAGE:]) for line in lines]
-    found = {_numbers(answer["picks"]) for answer in answers if answer}
-    if many and answers and all(answers) and all(len(one) == 1 for one in found):
-        found = {frozenset[int]().union(*found)}  # one on each line
-    if not (found or many or _DOUBT.search(text)) and re.search(rf"\b{_LABEL}\d", text):
-        found = {_numbers(text)}  # as in "The red one is item 2."
+    found = _answers(text, many=many)
     if len(found) != 1:
         raise UnreadableMoveError
     [numbers] = found
     if not all(1 <= number <= size for number in numbers) or not (many or len(numbers) == 1):
         raise UnreadableMoveError
     return {number - 1 for number in numbers}
+
+
+def _answers(text: str, *, many: bool) -> set[frozenset[int]]:
+    """Each set of numbers that the text can be taken to give."""
+    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    matches = [_ANSWER.fullmatch(line) for line in lines if len(line) <= MAX_MESSAGE]
+    answers = [match for match in matches if match]
+    if stated := [match for match in answers if "answer" in match[0]]:
+        return {_numbers(stated[-1]["picks"])}
+    found = {_numbers(match["picks"]) for match in answers}
+    if many and len(answers) == len(lines) > 1 and all(len(one) == 1 for one in found):
+        return {_numbers(text)}  # one on each line
+    if any(re.match(_LABEL, match[0]) for match in answers):
+        return found | {_numbers(text)}  # "Item 1" may be a heading, with other items to follow
+    if not (found or many or _DOUBT.search(text)) and re.search(rf"\b{_LABEL}\d", text):
+        return {_numbers(text)}  # as in "The red one is item 2."
+    return found
 
 
 def _numbers(text: str) -> frozenset[int]:

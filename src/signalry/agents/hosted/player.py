@@ -29,9 +29,19 @@ class HostedPlayer(Player):
     batched = True
 
     def __init__(
-        self, setting: str, name: str, dataset: Dataset, game: Game, *, cache: bool = True
+        self,
+        setting: str,
+        name: str,
+        dataset: Dataset,
+        game: Game,
+        *,
+        cache: bool = True,
+        seconds: float | None = None,
     ) -> None:
         address, limits = Address.of(setting, name), Limits.from_environment()
+        if seconds is not None:
+            shorter = {"timeout": min(limits.timeout, seconds), "retries": min(limits.retries, 1)}
+            limits = limits.model_copy(update=shorter)
         options = ModelOptions.of(setting, address)
         self.name, self._concurrency = address.model, limits.concurrency
         self._sampling = options.model_dump(exclude={"history", "instructions"}, exclude_none=True)

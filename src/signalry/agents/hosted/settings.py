@@ -31,7 +31,7 @@ class ModelOptions(Settings):
 class Limits(Settings):
     """These come from the environment, so they may change when a job resumes."""
 
-    timeout: float = Field(default=120, gt=0, le=86_400)
+    timeout: float = Field(default=600, gt=0, le=86_400)
     """Seconds to wait for one reply."""
     retries: int = Field(default=5, ge=0, le=100)
     concurrency: int = Field(default=8, ge=1, le=256)
