@@ -31,7 +31,7 @@ def by_repetition(trials: Sequence[Trial]) -> list[RepetitionFigures]:
 
 
 def mentions(trials: Iterable[Trial]) -> list[Mention]:
-    """In order of repetition. A pair's history holds, whoever describes and whatever the board."""
+    """Of trials in the order played. A history holds whoever describes, and whatever the board."""
     found: dict[Hashable, Mention] = {}
     for number, trial in enumerate(trials):
         if trial.repetition is None or trial.purpose == "excluded":
@@ -41,22 +41,21 @@ def mentions(trials: Iterable[Trial]) -> list[Mention]:
             target = tuple(sorted(trial.speaker_board[place] for place in trial.speaker_targets))
             found[key] = Mention(pair, target, trial.repetition, _words(trial), [])
         found[key].choices.append(trial)
-    # Sorted by pair as well, so that the order of a table's rows does not move an interval.
-    ordered = sorted(found.values(), key=lambda one: (one.repetition, one.pair))
     last: dict[Hashable, list[str]] = {}
-    for one in ordered:
+    for one in found.values():
         if one.words:
             one.previous = last.get((one.pair, one.target), ())
             last[one.pair, one.target] = one.words
-    return ordered
+    return list(found.values())
 
 
 def figures_of(some: Iterable[Mention]) -> list[RepetitionFigures]:
-    """`some` may be a part of what `mentions` gave, such as one condition's."""
+    """`some` may be any choice from what `mentions` gave, such as one condition's."""
     repetitions = defaultdict(list)
-    for one in some:
+    # Sorted, so that the order in which pairs played does not move an interval.
+    for one in sorted(some, key=lambda one: one.pair):
         repetitions[one.repetition].append(one)
-    return [_figures(repetition, own) for repetition, own in repetitions.items()]
+    return [_figures(repetition, own) for repetition, own in sorted(repetitions.items())]
 
 
 def _words(trial: Trial) -> list[str]:

@@ -8,9 +8,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import signalry
+from signalry.cli.convention_tables import plain, show_games
 from signalry.cli.options import Json, without
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.records.analysis import Analysis
+from signalry.records.conventions import GamesAnalysis
 from signalry.report.tables import reasons
 
 MessageColumn = Annotated[str | None, Option(metavar="COL", help="The column of messages.")]
@@ -30,11 +32,22 @@ Metrics = Annotated[
         help="Add module:Class, or a built-in metric like posdis; can be repeated.",
     ),
 ]
+ByRepetition = Annotated[
+    bool, Option("--by-repetition", help="Read a file of trials as games, not as a language.")
+]
+Round = Annotated[
+    int | None,
+    Option(help="The round whose repeated games are measured, in place of a study's last."),
+]
 
 
 def analyze(
     source: Annotated[
-        Path, Argument(metavar="FILE|RUN", help="A file of messages, or a run's folder.")
+        Path,
+        Argument(
+            metavar="FILE|RUN",
+            help="A file of messages, or the folder of a run, of a study or of people's games.",
+        ),
     ],
     message: MessageColumn = None,
     meaning: MeaningColumns = None,
@@ -69,9 +82,11 @@ def analyze(
         int, Option(help="How many resamples give topsim's interval and p-value; 0 skips both.")
     ] = 999,
     seed: Annotated[int, Option(help="The random seed for topsim's sample and resamples.")] = 0,
+    by_repetition: ByRepetition = False,
+    round: Round = None,
     json: Json = False,
 ) -> None:
-    """Measure a language: entropy, AMI, topsim, posdis, bosdis and more."""
+    """Measure a language (entropy, AMI, topsim and more), or games by repetition."""
     arguments: dict[str, Any] = without(locals(), "json") | {
         "meaning": joined(meaning),
         "distance": joined(distance),
@@ -80,6 +95,8 @@ def analyze(
         result = signalry.analyze(**arguments, progress=True)
     if json:
         print(result.model_dump_json(indent=2))
+    elif isinstance(result, GamesAnalysis):
+        show_games(result)
     else:
         _show_analysis(result)
 
@@ -98,7 +115,7 @@ def _show_analysis(result: Analysis) -> None:
     for name, display in shown.items():
         unit = f", {conventions.unit}" * (name in BUILT_IN and "unit" in BUILT_IN[name].options)
         table.add_row(display.heading + unit, formatted(result.value(name), display))
-    show_table(_plain(result.source), table)
+    show_table(plain(result.source), table)
 
     table = new_table("Meaning distance", "Topsim", "95% interval", "Mantel p", "Rows")
     for name, value in result.topsim.items():
@@ -112,21 +129,16 @@ def _show_analysis(result: Analysis) -> None:
     if result.groups:
         keys = ["rows", "entropy", "ami", "posdis", "bosdis", *result.displays]
         headings = (shown[key].heading.replace(" ", "\n", 1) for key in keys)
-        table = new_table(_plain(result.reading.group), *headings, *result.topsim)
+        table = new_table(plain(result.reading.group), *headings, *result.topsim)
         for name, group in result.groups.items():
             cells = [formatted(group.value(key), shown[key]) for key in keys]
-            table.add_row(_plain(name), *cells, *map(_number, group.topsim.values()))
+            table.add_row(plain(name), *cells, *map(_number, group.topsim.values()))
         show_table("Groups, with topsim for each distance", table, width=UNLIMITED)
 
     undefined = [p for one in (result, *result.groups.values()) for p in one.undefined.items()]
     lines = [f"Read as {result.reading.summary}.", conventions.summary, *result.notes]
-    print("\n".join(map(_plain, lines + reasons(undefined))))
+    print("\n".join(map(plain, lines + reasons(undefined))))
 
 
 def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:z.3f}"
-
-
-def _plain(text: str | None) -> str:
-    """Escapes control characters, so that a file cannot send commands to the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text or "")

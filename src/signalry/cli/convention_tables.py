@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
-from signalry.records.conventions import MEASURES, RepetitionFigures
+from signalry.records.conventions import MEASURES, GamesAnalysis, RepetitionFigures
 from signalry.report.tables import reasons
 
 _HEADINGS = ("Accuracy\n%", "Words", "Novelty", "Likeness\nwithin", "Likeness\nbetween")
@@ -16,6 +16,16 @@ def show_repetitions(title: str, rows: Sequence[RepetitionFigures]) -> None:
         print("\n".join(_notes(rows)))
 
 
+def show_games(result: GamesAnalysis) -> None:
+    for name, rows in result.tables.items():
+        _show_table(f"{result.source}: {name}", rows)
+    if reason := result.undefined.get("by_repetition"):
+        print(plain(f"{result.source} has no figures by repetition: {reason}."))
+    else:
+        every_row = [row for rows in result.tables.values() for row in rows]
+        print("\n".join(result.notes + _notes(every_row)))
+
+
 def _show_table(title: str, rows: Sequence[RepetitionFigures]) -> None:
     table = new_table("Rep.", "Trials", "T/E", *_HEADINGS)
     for row in rows:
@@ -23,7 +33,7 @@ def _show_table(title: str, rows: Sequence[RepetitionFigures]) -> None:
         table.add_row(
             str(row.repetition), f"{row.trials:,}", f"{row.timed_out}/{row.errors}", *cells
         )
-    show_table(title, table, width=UNLIMITED)
+    show_table(plain(title), table, width=UNLIMITED)
 
 
 def _cell(row: RepetitionFigures, name: str) -> str:
@@ -41,3 +51,8 @@ def _notes(rows: Iterable[RepetitionFigures]) -> list[str]:
         "Likeness: words shared with that last name, and between different pairs' names.",
         *reasons([pair for row in rows for pair in row.undefined.items()]),
     ]
+
+
+def plain(text: str | None) -> str:
+    """Escapes control characters, so that a file cannot send commands to the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text or "")

@@ -14,7 +14,7 @@ def report(
         list[Path],
         typer.Argument(
             metavar="SOURCE...",
-            help="Runs, studies, folders of them, a sweep's NAME.sweep.json, or corpus files.",
+            help="Runs, studies, folders of them, people's games, NAME.sweep.json or corpus files.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
@@ -25,6 +25,8 @@ def report(
     group: analyze.GroupColumn = None,
     symbols: analyze.Symbols = None,
     eos: analyze.EndMark = None,
+    by_repetition: analyze.ByRepetition = False,
+    round: analyze.Round = None,
 ) -> None:
     """Write tables and figures into one HTML file that works offline."""
     arguments: dict[str, Any] = locals() | {"meaning": analyze.joined(meaning)}

@@ -1,25 +1,29 @@
-"""Analyses a language, from a run, a file or rows in memory. Nothing here needs torch."""
+"""Analyses a language or repeated games, from folders, files or memory, without torch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, showing_progress
+from signalry.core import Location, SignalryError, showing_progress, warn
 from signalry.core.settings import python_number
 from signalry.experiments.folders import RunFolder
+from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
+from signalry.experiments.studies.study import Study
 from signalry.formats.language import Language, group_name, read_language
 from signalry.records.analysis import Analysis, Conventions, Reading
+from signalry.records.conventions import GamesAnalysis
 
 READING_OPTIONS = ("message", "meaning", "group", "symbols", "eos", "keep_tail")
+_OF_GAMES = ("by_repetition", "round", "progress")
 
 DistanceFunction = Callable[[Any, Any], float]
 DistanceChoice = str | DistanceFunction | Sequence[str] | Mapping[str, str | DistanceFunction]
 
 
 def analyze(
-    source: Location | Run | Iterable[Any],
+    source: Location | Run | Study | Iterable[Any],
     *,
     message: str | None = None,
     meaning: str | Sequence[str] | None = None,
@@ -37,14 +41,19 @@ def analyze(
     max_rows: int | None = None,
     resamples: int = 999,
     seed: int = 0,
+    by_repetition: bool = False,
+    round: int | None = None,
     progress: bool = False,
-) -> Analysis:
-    """Computes every figure of `signalry.metrics` for a language.
+) -> Analysis | GamesAnalysis:
+    """Computes every figure of `signalry.metrics` for a language, or those of repeated games.
 
     Parameters
     ----------
     source : a run or its folder; a file (CSV, TSV, JSON Lines, Parquet, an EGG dump or plain
-        text); a pandas DataFrame; or rows, each a dict, a (message, meaning) pair or a Trial
+        text); a pandas DataFrame; or rows, each a dict, a (message, meaning) pair or a Trial.
+        A study, a folder of refbank's tables and CoGen's JSON are measured by repetition
+    by_repetition : measure an exported file of trials, or a list of them, in that way too
+    round : the round of a study to measure; by default, each system's last
     message, meaning : the columns, if they do not have the usual names. Several columns of
         meanings are a list, or one string with commas
     group : a column; each of its values gets figures of its own
@@ -59,6 +68,13 @@ def analyze(
     The others are the options of `signalry.metrics`.
     """
     arguments = dict(locals())
+    if by_repetition or holds_games(source):
+        for name, default in (analyze.__kwdefaults__ or {}).items():
+            if name not in _OF_GAMES and arguments[name] != default:
+                warn(f"{name} has no effect on the figures by repetition")
+        return analyze_games(source, python_number(round))
+    if round is not None:
+        raise SignalryError("--round is for a study; leave it out")
     from signalry.analysis import measures  # SciPy is slow to import
     from signalry.metrics.builtin import BUILT_IN
     from signalry.metrics.loading import load_metrics
@@ -99,7 +115,10 @@ def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Lan
 
 def _of_run(folder: RunFolder, group: str | None) -> Language:
     if not folder.started:
-        raise SignalryError(f"{folder.path} is a folder but not a run; name a run, or a file")
+        raise SignalryError(
+            f"{folder.path} is a folder but not a run, a study or people's games (refbank's "
+            "tables, or CoGen's .json files); name one of these, or a file"
+        )
     if group not in (None, "seen"):
         raise SignalryError(f"group = {group!r:.60}: a run can be grouped by 'seen' only")
     folder.results()  # raises if the run has not finished

@@ -3,6 +3,8 @@
 from pydantic import BaseModel
 
 from signalry.records.analysis import Display
+from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
+from signalry.records.trial import Role
 
 MEASURES = {
     "accuracy": Display(title="Accuracy", format=".1%"),
@@ -11,6 +13,7 @@ MEASURES = {
     "likeness_within": Display(title="Likeness within pairs", format=".2f"),
     "likeness_between": Display(title="Likeness between pairs", format=".2f"),
 }
+PARTNERS = {HUMAN: "people", RECORDED: "recorded people", SIMULATED: "simulated partners"}
 
 
 class RepetitionFigures(BaseModel):
@@ -35,3 +38,35 @@ class RepetitionFigures(BaseModel):
     """95% bootstrap intervals, which resample pairs."""
     undefined: dict[str, str]
     """Why a figure is None, or under "intervals.NAME" why it has no interval."""
+
+
+class Condition(BaseModel):
+    partner: str
+    """Who the system played with, or who played each other: simulated, recorded or human."""
+    system: str | None = None
+    role: Role | None = None
+    """The system's. Both are None where no system played."""
+    round: int | None = None
+    label: str | None = None
+    """What people's games call this condition."""
+    by_repetition: list[RepetitionFigures]
+
+
+class GamesAnalysis(BaseModel):
+    source: str
+    by_repetition: list[RepetitionFigures]
+    pooled: list[str]
+    """The conditions that `by_repetition` takes together. They have one kind of partner."""
+    conditions: dict[str, Condition]
+    notes: list[str]
+    """What a reader of the figures should know."""
+    undefined: dict[str, str]
+    """Why `by_repetition` is empty, if it is."""
+
+    @property
+    def tables(self) -> dict[str, list[RepetitionFigures]]:
+        """Each condition's rows, after the pooled ones where those are of people alone."""
+        tables = {name: one.by_repetition for name, one in self.conditions.items()}
+        if len(self.pooled) > 1 and not self.conditions[self.pooled[0]].role:
+            return {f"{len(self.pooled):,} conditions together": self.by_repetition} | tables
+        return tables

@@ -1,4 +1,4 @@
-"""Turns runs, studies and corpus files into one report."""
+"""Turns runs, studies, people's games and corpus files into one report."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
@@ -8,6 +8,7 @@ from typing import Any
 from signalry.core import Location, SignalryError, reading, write
 from signalry.experiments.analyze import READING_OPTIONS
 from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
 from signalry.records.sweep_results import SUFFIX
@@ -28,12 +29,15 @@ def report(
     group: str | None = None,
     symbols: str | None = None,
     eos: int | str | None = None,
+    by_repetition: bool = False,
+    round: int | None = None,
 ) -> Path:
     """Writes one self-contained HTML file, and returns its path.
 
-    A source is a run, a study, a folder of these, a sweep's NAME.sweep.json, or a corpus file.
-    Runs that differ only in their seeds are averaged. `metrics` are added to the tables of runs and
-    corpus files, and the options after it say how to read corpus files; see `analyze` for both.
+    A source is a run, a study, a folder of these, people's games, a sweep's NAME.sweep.json, or a
+    corpus file. Runs that differ only in their seeds are averaged, and all repeated games share
+    their charts. `metrics` are added to the tables of runs and corpus files. It and the options
+    after it are those of `analyze`.
     """
     options = {name: value for name, value in dict(locals()).items() if name in READING_OPTIONS}
     out = Path(out)
@@ -46,12 +50,18 @@ def report(
     studies = [path for path in paths if StudyFolder(path).exists]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
     files = [path for path in paths if not (path.is_dir() or path in sweeps)]
+    games = [path for path in paths if holds_games(path) and path not in studies]
+    games += [path for path in files if by_repetition and path not in games]
+    files = [path for path in files if path not in games]
+    if round is not None and not studies:
+        raise SignalryError("--round is for a study, and no source is one; leave it out")
     for name, value in options.items():
         if value is not None and not files:
             raise SignalryError(
                 f"--{name} is for a corpus file, and no source is one; leave it out"
             )
     from signalry.metrics.loading import load_metrics
+    from signalry.report.conventions import conventions_section
     from signalry.report.corpus import corpus_sections
     from signalry.report.page import render
     from signalry.report.runs import run_sections
@@ -68,10 +78,15 @@ def report(
     sections += run_sections(runs, added) if runs else []
     for path in studies:
         sections += sections_with_games(path, path.name * (len(studies) > 1))
+    analyses = [analyze_games(path, round) for path in studies]
+    repeated = [one for one in analyses if one.conditions or games]
+    sections.append(conventions_section(repeated + [analyze_games(path) for path in games]))
     for path in files:
         sections += corpus_sections(path, path.name * (len(paths) > 1), options, added)
     counts = {"sweep": len(sweeps), "run": len(runs), "study": len(studies), "file": len(files)}
+    counts["set of games"] = len(games)
     plural = {"sweep": "sweeps", "run": "runs", "study": "studies", "file": "files"}
+    plural["set of games"] = "sets of games"
     summary = " and ".join(f"{n} {plural[w] if n > 1 else w}" for w, n in counts.items() if n)
     write(out, render(title or "Signalry report", f"From {summary}.", sections))
     return out
@@ -85,10 +100,11 @@ def _find(sources: Iterable[ReportSource]) -> list[Path]:
         with reading(path, "a run, a study or a corpus file"):
             path.stat()
             inside = list(_folders(path, depth=2)) if path.is_dir() else [path]
+            inside = inside or [path] * holds_games(path)
         if not inside:
             raise SignalryError(
                 f"{path} holds no run or study; name a folder that `signalry train` or "
-                "`signalry learn` made, or a corpus file"
+                "`signalry learn` made, a folder of people's games, or a corpus file"
             )
         found |= {one.resolve(): one for one in inside}
     if not 1 <= len(found) <= MAX_SOURCES:

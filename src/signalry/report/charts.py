@@ -33,6 +33,7 @@ class Series:
     name: str
     style: int  # the same in every figure, for the same game or system
     points: Sequence[tuple[float | str, Number | None]]
+    dashed: bool = False
 
 
 def short(words: object) -> str:
@@ -151,7 +152,8 @@ def _points(series: Series, along: str, across: str) -> Json:
         across: [value and value.value for value in values],
         f"error_{across}": bars
         | {"arrayminus": [r and r[0] for r in reach], "array": [r and r[1] for r in reach]},
-        "line": {"color": colour(series.style), "width": 2},
+        "line": {"color": colour(series.style), "width": 2}
+        | ({"dash": "dash"} if series.dashed else {}),
         "marker": {
             "color": colour(series.style),
             "symbol": _MARKERS[series.style % len(_MARKERS)],

@@ -29,6 +29,7 @@ def corpus_sections(
 ) -> list[Section]:
     """`reading` holds options of `analyze`. `name` is empty where the report has one source."""
     analysis, rows = analyze(path, metrics=metrics, **reading), open_language(path, **reading)
+    assert isinstance(analysis, Analysis)
     members = defaultdict(list)
     for row, group in enumerate(rows.groups or [path.name] * len(rows.messages)):
         members[group].append(row)

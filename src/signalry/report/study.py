@@ -8,7 +8,7 @@ from signalry.report.charts import Figure, Series
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number, reasons
 
-_SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")
+SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")
 _PLAYED = {"comprehension": "Comprehension", "generation": "Generation"}
 _BY_PICTURE = {f"{key}_by_picture": f"{title} by picture" for key, title in _PLAYED.items()}
 _TESTED = {
@@ -112,7 +112,7 @@ def _percent(measures: dict[str, str]) -> dict[str, str]:
 
 
 def _systems(results: StudyResults) -> list[str]:
-    return list(dict.fromkeys([*_SYSTEMS, *results.systems]))
+    return list(dict.fromkeys([*SYSTEMS, *results.systems]))
 
 
 def _rounds(results: StudyResults) -> list[tuple[str, RoundResults]]:

@@ -1,0 +1,157 @@
+"""The section of a report on repeated games. All sources share its charts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from signalry.records.conventions import (
+    MEASURES,
+    PARTNERS,
+    Condition,
+    GamesAnalysis,
+    RepetitionFigures,
+)
+from signalry.records.study_results import HUMAN
+from signalry.records.trial import Role
+from signalry.report import charts
+from signalry.report.charts import Figure, Series
+from signalry.report.page import Block, Section
+from signalry.report.study import SYSTEMS
+from signalry.report.tables import Cell, Number, Table, number, reasons
+
+MAX_CURVES = 12
+
+_ABOUT = (
+    "In a repeated game, a pair names the same things again and again. Accuracy is over the "
+    "choices that were answered, and words are counted in each utterance. Novelty is the number of "
+    "words inserted or substituted since the pair last named the target, over that utterance's "
+    "length. Likeness is the cosine between two utterances' sets of words: within pairs it "
+    "compares an utterance with that last one, and between pairs it compares different pairs' "
+    "utterances for one target. As conventions form, the first rises and the second falls."
+)
+_INTERVALS = "95% bootstrap intervals over pairs"
+_FIGURES = {
+    "Accuracy and words": ("accuracy", "words"),
+    "Novelty and likeness": ("novelty", "likeness_within", "likeness_between"),
+}
+_COUNTS = {
+    "repetition": "Repetition",
+    "pairs": "Pairs",
+    "trials": "Trials",
+    "timed_out": "Timed out",
+    "errors": "Errors",
+}
+_GREY = 4  # a style of `charts`
+
+
+class _Curve(NamedTuple):
+    name: str
+    condition: Condition
+
+
+def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
+    named = dict(zip(_names(analyses), analyses, strict=True))
+    several = sum(any(c.role for c in one.conditions.values()) for one in analyses) > 1
+    alone: list[_Curve] = []  # players without a system, who are drawn in every chart
+    systems: dict[tuple[Role, str], list[_Curve]] = defaultdict(list)
+    for source, analysis in named.items():
+        for name, one in analysis.conditions.items():
+            if one.role:
+                title = f"{one.system} in {source}" if several else str(one.system)
+                systems[one.role, one.partner].append(_Curve(title, one))
+            elif len(named) > 1:
+                alone.append(_Curve(f"{name.removesuffix(' with each other')} in {source}", one))
+            else:
+                alone.append(_Curve(name, one))
+    styles = _styles([curve.name for own in systems.values() for curve in own], alone)
+    blocks: list[Block] = [_ABOUT] if alone or systems else []
+    for (role, partner), own in systems.items():
+        # What a listener hears is its partner's, and only people who are there adapt it.
+        figures = _FIGURES if role == "speaker" or partner == HUMAN else {"Accuracy": ("accuracy",)}
+        who = f"as {role}, with {PARTNERS[partner]}"
+        for title, measures in figures.items():
+            blocks += _figure(title, measures, own + alone, styles, who)
+    for title, measures in () if systems else _FIGURES.items():
+        blocks += _figure(title, measures, alone, styles, "")
+    blocks += [_table(source, analysis, len(named) > 1) for source, analysis in named.items()]
+    return Section("Conventions", blocks)
+
+
+def _names(analyses: Sequence[GamesAnalysis]) -> list[str]:
+    """The sources' own names, with a number for those that share one."""
+    names = [Path(one.source).resolve().name for one in analyses]
+    counts = Counter(names)
+    return [name + f" ({n})" * (counts[name] > 1) for n, name in enumerate(names, 1)]
+
+
+def _styles(systems: Sequence[str], alone: Sequence[_Curve]) -> dict[str, int]:
+    """A system keeps the colour that it has in the study's other figures."""
+    styles = {name: SYSTEMS.index(name) for name in systems if name in SYSTEMS}
+    if systems and alone and _GREY not in styles.values():
+        styles[alone[0].name] = _GREY
+    free = (style for style in count() if style not in styles.values())
+    for name in [*systems, *(curve.name for curve in alone)]:
+        if name not in styles:
+            styles[name] = next(free)
+    return styles
+
+
+def _number(row: RepetitionFigures, measure: str) -> Number | None:
+    display = MEASURES[measure]
+    scale = 100 if display.percent else 1
+    return number(getattr(row, measure), display.digits, row.intervals.get(measure), scale=scale)
+
+
+def _figure(
+    title: str, measures: Sequence[str], curves: list[_Curve], styles: dict[str, int], who: str
+) -> list[Block]:
+    """`who` is the systems' role and partner, if any system is drawn."""
+    notes = [f"Of {len(curves):,} curves, {MAX_CURVES} are drawn."] * (len(curves) > MAX_CURVES)
+    curves = curves[: MAX_CURVES // 2] + curves[MAX_CURVES // 2 :][-MAX_CURVES // 2 :]
+
+    def series(measure: str) -> list[Series]:
+        drawn = []
+        for place, (name, one) in enumerate(curves):
+            shift = 0.03 * (place - (len(curves) - 1) / 2)  # or error bars would hide each other
+            points = [(row.repetition + shift, _number(row, measure)) for row in one.by_repetition]
+            drawn.append(Series(name, styles[name], points, dashed=bool(who) and not one.role))
+        return drawn
+
+    traces = {MEASURES[key].heading: own for key in measures if (own := charts.lines(series(key)))}
+    if not traces:
+        return []
+    numbers = sorted({row.repetition for _, one in curves for row in one.by_repetition})
+    ends = [numbers[0] - 0.4, numbers[-1] + 0.4]
+    x = charts.axis("Repetition", tickvals=numbers[:: 1 + len(numbers) // 10], range=ends)
+    plot = charts.panels(traces, x, {}, height=330, shared=False)
+    caption = f"Bars are {_INTERVALS}."
+    if not who:
+        return [Figure(f"{title} by repetition", caption, plot, notes)]
+    # The legend names the partners, because an exported figure has no caption.
+    plot["layout"]["legend"]["title"] = {"text": f"Systems {who}:", "font": charts.FONT}
+    if not all(one.role for _, one in curves):
+        caption += " Dashed lines are of games without a system."
+    if len(measures) > 1 and curves[0].condition.role == "listener":
+        caption += " The words are those that people said to the system."
+    return [Figure(f"{title} by repetition {who}", caption, plot, notes)]
+
+
+def _table(source: str, analysis: GamesAnalysis, is_named: bool) -> Block:
+    if reason := analysis.undefined.get("by_repetition"):
+        return f"{source} has no figures by repetition: {reason}."
+    named = [(name, row) for name, own in analysis.tables.items() for row in own]
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *(Number(getattr(row, key), 0) for key in _COUNTS),
+            *(_number(row, key) for key in MEASURES),
+        ]
+        for name, row in named
+    ]
+    columns = ["Condition", *_COUNTS.values(), *(one.heading for one in MEASURES.values())]
+    caption = f"In brackets: {_INTERVALS}. Accuracy leaves out time-outs and errors."
+    notes = analysis.notes + reasons([pair for _, row in named for pair in row.undefined.items()])
+    title = "Figures by repetition" + f": {source}" * is_named
+    return Table(title, caption, columns, rows, notes)
