@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 from signalry.core import merge
 from signalry.live.app import create_app
 from signalry.live.opening import opened
+from signalry.live.sampling import digest
 from signalry.store.address import parse_address
 
 TOKEN = "the-researchers-token"
@@ -66,6 +67,12 @@ class Site:
         person.next()
         return person
 
+    def seated_as(self, role):
+        """A player whose first block or game is in this role."""
+        while (person := self.seated()).trial["role"] != role:
+            self.store.forget(person.name)
+        return person
+
     def pair(self, *participants):
         first, second = map(self.seated, participants or (None, None))
         for person in (first, second):
@@ -99,6 +106,10 @@ class Person:
     @property
     def trial(self):
         return self.view.get("trial")
+
+    @property
+    def name(self):
+        return self.site.client.app.state.sessions.registry.with_key(digest(self.key)).id
 
     @property
     def truth(self):
@@ -136,11 +147,26 @@ class Person:
             self.next()
         return self
 
+    def play(self, trials, **how):
+        for _ in range(trials):
+            self.move(**how)
+            self.next()
+        return self
+
     def finish(self, **how):
         while self.view["stage"] != "over":
             self.move(**how)
             self.next()
         return self
+
+
+def play_together(pair, trials, **how):
+    for _ in range(trials):
+        for person in sorted(pair, key=lambda one: one.look()["trial"]["role"] != "speaker"):
+            person.move(**how)
+        for person in pair:
+            person.next()
+        pair[0].look()
 
 
 @contextmanager

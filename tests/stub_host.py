@@ -21,7 +21,7 @@ class StubHost:
 
     def __init__(self, places, *, many_picks):
         game = type("Own", (Game,), {"name": "a user's game", "many_picks": many_picks})
-        self.rules, self._places = Rules(game()), places
+        self.rules, self.guests, self._places = Rules(game()), {}, places
 
     def deal(self, rng, board=None):
         items = [str(item) for item in rng.permutation(self._places)]
@@ -40,11 +40,11 @@ class StubHost:
     def load(self, opponent):
         self.loaded = opponent
 
-    def speak(self, opponent, layouts):
-        return [Said(layout.concept, None) for layout in layouts]
+    def speak(self, opponent, tasks):
+        return [Said(task.layout.concept, None) for task in tasks]
 
-    def listen(self, opponent, layouts, messages):
-        right = [layout.listener_targets * self.rules.many_picks for layout in layouts]
+    def listen(self, opponent, tasks):
+        right = [task.layout.listener_targets * self.rules.many_picks for task in tasks]
         return [Picked([*picks, self._places - 1], None) for picks in right]
 
 

@@ -1,5 +1,6 @@
 """Both pages in real Chromium."""
 
+import re
 import shutil
 from contextlib import ExitStack
 
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import signalry
+from chat_server import chat_server, literal
 from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, served_at
 from stub_host import stub_served
 
@@ -44,9 +46,10 @@ def visit(browser):
     assert not faults
 
 
-def begin(page):
+def begin(page, instruction="There are"):
     """Consent, instructions and the practice trial."""
     page.get_by_role("button", name="I agree").click()
+    expect(page.locator(".card ul")).to_contain_text(instruction)
     page.get_by_role("button", name="Try a practice trial").click()
     expect(page.locator(".prompt p")).to_contain_text("To practise")
     obey(page)
@@ -158,6 +161,64 @@ def test_two_people_play_on_a_laptop_and_a_phone(live_study, visit):
             expect(page.locator(".code")).to_have_text("C0DE")
         assert [t.outcome for t in served.store.trials(purpose="play")] == ["success"] * 2
         assert [player.participant for player in served.store.players()] == ["A1", "A2"]
+
+
+def test_a_repeated_game_shows_its_repetition_and_each_answer(tmp_path, quick_start, visit):
+    settings = SMALL_STUDY | {"board": 2, "live": {"trials": 4, "pairs": 1.0} | UNHURRIED}
+    with served_at(tmp_path, repetitions=2, **settings) as served, listening(served) as link:
+        pages = [visit(link), visit(link, **PHONE)]
+        for page in pages:
+            begin(page, "stay the same for a whole game, in which each picture comes up twice")
+        for number, heading in enumerate(["New game: repetition 1"] * 2 + ["Repetition 2"] * 2):
+            for page in pages:
+                expect(page.locator(".prompt h1")).to_contain_text("Your turn")
+                expect(page.locator(".repetition")).to_have_text(f"{heading} of 2")
+            speaker, listener = sorted(pages, key=lambda page: -page.locator("input").count())
+            target = speaker.locator(".target img").get_attribute("src")
+            speaker.locator("input").fill("that one")
+            speaker.get_by_role("button", name="Send").click()
+            expect(listener.locator(".prompt p")).to_have_text("that one")
+            expect(listener.locator(".target")).to_have_count(0)
+            picked = f'[src="{target}"]' if number else f'img:not([src="{target}"])'
+            listener.locator(f".tile:has({picked})").click()
+            listener.get_by_role("button", name="Confirm").click()
+            for page in pages:
+                expect(page.locator(f".tile:has({picked}) .tick")).to_be_visible()
+                expect(page.locator(".target img")).to_have_attribute("src", target)
+                if not number:  # a correction stays until the player goes on
+                    assert page.evaluate("window.moveOn === undefined")
+                go_on(page)
+        expect(pages[1].get_by_text("succeeded in 3 of 4 trials")).to_be_visible()
+
+
+def test_a_person_plays_with_a_hosted_model_whose_replies_may_fail(live_study, visit):
+    with (
+        chat_server() as endpoint,
+        served_at(live_study, partner=endpoint.player, live={"trials": 5} | UNHURRIED) as served,
+        listening(served) as link,
+    ):
+        replies = iter([""])  # the first is unreadable
+
+        def answer(request):
+            return next(replies, AWKWARD[0] if request.speaks else literal(request))
+
+        endpoint.answer = answer
+        page = visit(link, **PHONE)
+        begin(page)
+        expect(page.locator(".prompt h1")).to_contain_text(re.compile("to speak|technical"))
+        if page.locator("input").count():
+            page.keyboard.type("the first")
+            page.keyboard.press("Enter")
+        expect(page.locator(".prompt h1")).to_contain_text("It was not your fault")
+        go_on(page)
+        for _ in range(4):
+            if my_move(page) == "Your partner says":
+                expect(page.locator(".prompt p")).to_have_text(AWKWARD[0])
+            play_by_keyboard(page, "a red one")
+        expect(page.locator(".card")).to_contain_text("of 4 trials. Your partner had a technical")
+        desk = visit(f"{link}/researcher#{TOKEN}")
+        expect(desk.locator("#summary")).to_contain_text("They play with mock.")
+        expect(desk.locator("#accuracy td", has_text="mock")).to_have_count(2)
 
 
 def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):

@@ -23,8 +23,8 @@ from signalry.live.opening import opened
 from support import TINY
 
 
-def test_a_killed_server_loses_no_acknowledged_trial(live_study, database):
-    flags = ["--database", database] if database else []
+def test_a_killed_server_loses_no_acknowledged_trial_and_no_game(live_study, database):
+    flags = ["--repetitions", 100, *["--database", database] * bool(database)]
     server = Server(live_study, *flags, "--set", "live.trials=1000")
 
     async def play_through_a_crash():
@@ -43,6 +43,9 @@ def test_a_killed_server_loses_no_acknowledged_trial(live_study, database):
     assert sorted((t.id, t.outcome) for t in trials) == sorted(crowd.acknowledged.items())
     people = Counter(t.speaker if t.role == "listener" else t.listener for t in trials)
     assert sorted(people.values()) == sorted(crowd.finished)
+    games = [trial for trial in trials if trial.pair]
+    assert len({trial.pair for trial in games}) == 30
+    assert len({(t.pair, t.repetition, *t.listener_targets) for t in games}) == len(games)
 
 
 @pytest.mark.parametrize(

@@ -104,12 +104,12 @@ def test_a_model_error_spoils_only_its_own_trial(site, monkeypatch):
     people = [site.seated().reach("speaker") for _ in range(5)]
     listen, batches, threads = StudyHost.listen, [], set()
 
-    def fragile(host, opponent, layouts, messages):
-        batches.append(len(messages))
+    def fragile(host, opponent, tasks):
+        batches.append(len(tasks))
         threads.add(threading.current_thread())
-        if "poison" in messages:
+        if "poison" in [task.message for task in tasks]:
             raise RuntimeError("out of memory")
-        return listen(host, opponent, layouts, messages)
+        return listen(host, opponent, tasks)
 
     monkeypatch.setattr(StudyHost, "listen", fragile)
     monkeypatch.setattr(site.client.app.state.sessions.models._batcher, "_patience", 0.5)

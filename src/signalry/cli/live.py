@@ -28,7 +28,30 @@ def serve(
     data: options.Data = None,
     game: options.Game = None,
     board: options.Board = None,
-    partner: options.Partner = None,
+    repetitions: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Play repeated games: a board and a partner stay while each picture is named N "
+            "times. 0 turns them off.",
+        ),
+    ] = None,
+    play_with: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHO",
+            help="Who people play with: systems (the study's own, the default), a hosted model "
+            "like http://HOST/v1#MODEL, or another player that `play` takes. Repeat it for a mix.",
+        ),
+    ] = None,
+    partner: Annotated[
+        Text,
+        typer.Option(
+            metavar="WHO",
+            help="A hosted model for people to play with, as with --play-with. Any other player "
+            "only plays a new study's seed trials.",
+        ),
+    ] = None,
     agent: options.Agent = None,
     systems: options.Systems = None,
     seed_from: Annotated[
@@ -66,8 +89,13 @@ def deploy(
 
 def export(
     source: Source,
-    out: Annotated[Path, typer.Option(help="The file to write; for refbank, the folder.")],
-    format: Annotated[str, typer.Option(help="jsonl, csv or refbank.")] = "jsonl",
+    out: Annotated[Path, typer.Option(help="The file to write; for refbank's tables, the folder.")],
+    format: Annotated[
+        str,
+        typer.Option(
+            help="jsonl, csv, refbank, or refbank-strict, which keeps refbank's own rules."
+        ),
+    ] = "jsonl",
 ) -> None:
     """Write the trials, without platform ids."""
     count = signalry.export(source, out, format=format)

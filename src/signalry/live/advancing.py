@@ -5,6 +5,7 @@ system's next model. So a round never mixes models, and interrupted training cha
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from math import isfinite
 from statistics import fmean
 
@@ -180,7 +181,10 @@ class _Trainer:
 def _split(
     people: Sequence[Trial], config: StudyConfig, *, whole: bool
 ) -> tuple[list[Trial], list[Trial]]:
-    """The first successes between people, as seed and validation trials."""
+    """The first successes between people, as seed and validation trials.
+
+    A repeated game is never split, because its trials are near copies of each other.
+    """
     seed, validation = config.schedule.seed_trials, config.schedule.validation_trials
     found = [t for t in people if t.purpose == "seed" and t.outcome == "success"]
     # Once there is a model, deleting or excluding a player must not stop the study.
@@ -189,8 +193,18 @@ def _split(
             f"pairs of people have succeeded in {len(found):,} seed trials, and training needs "
             f"{needed:,} (schedule.seed_trials and schedule.validation_trials)"
         )
-    found = found[: seed + validation]
-    split = max(1, len(found) * seed // (seed + validation))
+    games: dict[str | None, list[Trial]] = {}
+    for number, trial in enumerate(found):
+        if number < seed + validation or len(games) < 2:
+            games.setdefault(trial.pair or trial.id, []).append(trial)
+    *starts, total = accumulate(map(len, games.values()))
+    if not starts:
+        raise SignalryError(
+            "all seed trials are from one repeated game, and validation needs a game of its own"
+        )
+    wanted = total * seed // (seed + validation)
+    split = next((start for start in starts if start >= wanted), starts[-1])
+    found = list(chain.from_iterable(games.values()))
     return found[:split], found[split:]
 
 

@@ -18,25 +18,27 @@ class Batcher(Generic[Item, Result]):
         *,
         patience: float,
         largest: int,
+        threads: int = 1,
     ) -> None:
         self._work, self._patience, self._largest = work, patience, largest
-        self._thread = ThreadPoolExecutor(1)
+        self._pool, self._threads = ThreadPoolExecutor(threads), threads
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
-        self._draining: asyncio.Task[None] | None = None
+        self._draining: list[asyncio.Task[None]] = []
 
     async def __call__(self, item: Item) -> Result:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
+        self._draining = [task for task in self._draining if not task.done()]
+        if len(self._draining) < self._threads:
+            self._draining.append(asyncio.create_task(self._drain()))
         return await future
 
     async def between_batches(self, task: Callable[[], object]) -> None:
-        """Runs `task` on the same thread, so that it never overlaps with a batch."""
-        await asyncio.wrap_future(self._thread.submit(task))
+        """With one thread, runs `task` so that it never overlaps with a batch."""
+        await asyncio.wrap_future(self._pool.submit(task))
 
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+    def close(self, *, wait: bool = True) -> None:
+        self._pool.shutdown(wait, cancel_futures=True)
 
     async def _drain(self) -> None:
         while self._waiting:
@@ -48,7 +50,7 @@ class Batcher(Generic[Item, Result]):
             results: Sequence[Result | Exception]
             try:
                 items = [item for item, _ in batch]
-                results = await asyncio.wrap_future(self._thread.submit(self._work, items))
+                results = await asyncio.wrap_future(self._pool.submit(self._work, items))
             except Exception as error:
                 results = [error] * len(batch)
             for (_, future), result in zip(batch, results, strict=True):

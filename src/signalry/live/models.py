@@ -1,4 +1,4 @@
-"""The deployed models' moves, made in batches and off the event loop."""
+"""The moves of the deployed models and of guests, made in batches and off the event loop."""
 
 import asyncio
 import logging
@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import isfinite
 
-from signalry.games.player import Said
+from signalry.games.player import History, Said
 from signalry.live.batching import Batcher
-from signalry.live.host import Host, Opponent, Picked
+from signalry.live.host import Host, Opponent, Picked, Task
 from signalry.records.live import LiveTrial, Round
+
+_Request = tuple[LiveTrial, History]
+_Answer = Said | Picked | Exception
 
 _log = logging.getLogger(__name__)
 
@@ -20,19 +23,27 @@ class DeployedModels:
         self._load(round)
         self.round = round
         self._batcher = Batcher(self._answer, patience=0.02, largest=64)
+        # Each guest has its own threads, so that a slow one holds up nobody else's partner.
+        self._guests = {
+            name: Batcher(self._answer, patience=0, largest=1, threads=guest.threads)
+            for name, guest in host.guests.items()
+        }
 
     def close(self) -> None:
         self._batcher.close()
+        for batcher in self._guests.values():
+            batcher.close(wait=False)  # an endpoint may hang
 
     async def start_round(self, round: Round) -> None:
         """Play goes on in the old round until all of the new one's models have loaded."""
         await self._batcher.between_batches(lambda: self._load(round))
         self.round = round
 
-    async def move(self, trial: LiveTrial) -> Said | Picked | None:
+    async def move(self, trial: LiveTrial, history: History) -> Said | Picked | None:
         """Returns None if the model fails or takes too long. No move is invented for it."""
+        batcher = self._guests.get(str(trial.system), self._batcher)
         try:
-            return await asyncio.wait_for(self._batcher(trial), self._seconds)
+            return await asyncio.wait_for(batcher((trial, history)), self._seconds)
         except Exception as error:
             _log.error("The model %s failed in trial %s: %r", trial.version, trial.id, error)
             return None
@@ -41,37 +52,39 @@ class DeployedModels:
         for system, deployed in round.systems.items():
             self._host.load(Opponent(system, deployed.version))
 
-    def _answer(self, trials: Sequence[LiveTrial]) -> list[Said | Picked | Exception]:
+    def _answer(self, requests: Sequence[_Request]) -> list[_Answer]:
         batches = defaultdict(list)
-        for trial in trials:
-            batches[trial.system, trial.version, trial.role].append(trial)
-        answers: dict[str, Said | Picked | Exception] = {}
+        for trial, history in requests:
+            batches[trial.system, trial.version, trial.role].append((trial, history))
+        answers: dict[str, _Answer] = {}
         for batch in batches.values():
-            answers |= dict(zip((trial.id for trial in batch), self._play(batch), strict=True))
-        return [answers[trial.id] for trial in trials]
+            answers |= dict(zip((trial.id for trial, _ in batch), self._play(batch), strict=True))
+        return [answers[trial.id] for trial, _ in requests]
 
-    def _play(self, trials: Sequence[LiveTrial]) -> list[Said | Picked | Exception]:
-        first, layouts = trials[0], [trial.layout for trial in trials]
+    def _play(self, requests: Sequence[_Request]) -> list[_Answer]:
+        first, _ = requests[0]
         opponent = Opponent(str(first.system), str(first.version))
-        moves: Sequence[Said | Picked]
+        tasks = [Task(trial.layout, trial.message or "", history) for trial, history in requests]
         try:
-            if first.role == "speaker":
-                moves = self._host.speak(opponent, layouts)
-            else:
-                moves = self._host.listen(opponent, layouts, [t.message or "" for t in trials])
-            if len(moves) != len(trials):
-                raise ValueError(f"it made {len(moves)} moves in {len(trials)} trials")
-            return list(map(_checked, moves))
+            play = self._host.speak if first.role == "speaker" else self._host.listen
+            moves = play(opponent, tasks)
+            if len(moves) != len(tasks):
+                raise ValueError(f"it made {len(moves)} moves in {len(tasks)} trials")
+            return [_checked(move) for move in moves]
         except Exception as error:
-            if len(trials) == 1:
+            if len(tasks) == 1:
                 return [error]
             # Retry one by one, so that one player's message cannot fail the others' trials.
-            return [answer for trial in trials for answer in self._play([trial])]
+            return [answer for request in requests for answer in self._play([request])]
 
 
 def _checked(move: Said | Picked) -> Said | Picked:
+    if move.error:
+        raise ValueError("its reply could not be read")
     if not isfinite(move.log_probability or 0):
         raise ValueError("its scores are not finite")
-    if isinstance(move, Said) and isinstance(move.message, str) and not move.message.strip():
-        raise ValueError("it said nothing")
+    if isinstance(move, Said) and isinstance(move.message, str):
+        move.message.encode()  # half a surrogate pair would fail a write that other players share
+        if not move.message.strip():
+            raise ValueError("it said nothing")
     return move

@@ -63,7 +63,8 @@ def with_result(player: Person, trial: LiveTrial) -> Person:
     if outcome is None or player.id not in trial.people:
         return player
     if trial.purpose not in PRACTICE_AND_ATTENTION:
-        return player.but(played=player.played + 1, score=player.score + trial.credit)
+        score, errors = player.score + trial.credit, player.errors + (outcome == "error")
+        return player.but(played=player.played + 1, score=score, errors=errors)
     if trial.purpose == "practice":
         return player
     if outcome == "success":

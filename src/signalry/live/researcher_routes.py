@@ -19,9 +19,10 @@ from signalry.live.sessions import Sessions
 from signalry.live.training import TrainingProcess
 
 RECENT_TRIALS = 30
-_TRIAL_KEYS = ("round", "purpose", "speaker", "listener", "system", "message", "outcome", "concept")
+_TRIAL_KEYS = {"round", "purpose", "speaker", "listener", "system", "message", "outcome", "concept"}
+_TRIAL_KEYS |= {"repetition"}
 _PLAYER_KEYS = {"id", "participant", "joined", "code", "played", "score", "ending"}
-_PLAYER_KEYS |= {"checks_passed", "checks_failed"}
+_PLAYER_KEYS |= {"checks_passed", "checks_failed", "errors"}
 
 
 class Exclude(Body):
@@ -57,6 +58,7 @@ def add_researcher_routes(
         status = dict(training.status)  # read first, so that "done" never comes with the old round
         present = sum(map(sessions.timekeeper.is_present, sessions.registry.players))
         now = {"training": status, "present": present, "serving": sessions.models.round.number}
+        now |= {"play_with": sessions.opponents()}
         return JSONResponse(await asyncio.to_thread(_overview, served) | now)
 
     @routes.post("/exclude", status_code=HTTPStatus.NO_CONTENT)

@@ -2,13 +2,22 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from signalry.experiments.people.settings import LiveSettings
+from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
+from signalry.experiments.studies.config import CONTROL
 from signalry.live.host import Host
-from signalry.records.live import Layout, LiveTrial, Person, Purpose, Round, TrialBlock
+from signalry.records.live import (
+    Layout,
+    LiveTrial,
+    Person,
+    Purpose,
+    RepeatedGame,
+    Round,
+    TrialBlock,
+)
 from signalry.records.trial import ROLES, Role, other
 from signalry.store.live import Change
 
@@ -25,11 +34,24 @@ def _rng() -> np.random.Generator:
     return np.random.default_rng(secrets.randbits(128))
 
 
+def repetition_length(host: Host) -> int:
+    """The number of trials in one repetition. Raises if the game cannot be repeated."""
+    return len(host.repetition(host.deal(_rng()), _rng()))
+
+
 class TrialSampler:
     """Builds new players and trials. The caller saves them."""
 
     def __init__(self, host: Host, settings: LiveSettings) -> None:
         self._host, self._settings, self._rules = host, settings, host.rules
+        # An attention check never interrupts a repetition.
+        self._check_spacing = repetition_length(host) if settings.repetitions else 1
+
+    def opponents(self, round: Round) -> dict[str, str]:
+        """The systems and guests that people meet in this round, each with its version."""
+        own = round.systems if OWN_SYSTEMS in self._settings.play_with else {}
+        guests = {name: name for name in self._host.guests}
+        return {system: deployed.version for system, deployed in own.items()} | guests
 
     def new_player(
         self, participant: str | None, key: str, role: Role | None, now: float
@@ -46,10 +68,12 @@ class TrialSampler:
             code=settings.completion_code or code,
             roles=[role] if role else list(ROLES),
             group=name,
-            checks_due=sorted(checks.tolist()),
+            checks_due=sorted((checks - checks % self._check_spacing).tolist()),
         )
 
-    def sends_to_lobby(self, *, someone_waits: bool) -> bool:
+    def sends_to_lobby(self, round: Round, *, someone_waits: bool) -> bool:
+        if OWN_SYSTEMS in self._settings.play_with and not round.systems:
+            return True  # the first model needs pairs' trials
         # Each player who is sent draws in the next one too, so the chance is below the share.
         share = self._settings.pairs
         return share > 0 and (someone_waits or _rng().random() < share / (2 - share))
@@ -82,44 +106,67 @@ class TrialSampler:
         return Change([player.but(trial=trial.id)], [trial])
 
     def against_model(self, player: Person, round: Round) -> Change:
-        rng = _rng()
-        block = self._block(player, rng, round)
+        rng, opponents = _rng(), self.opponents(round)
+        # A game outlasts its round, and so the control. It ends if a restart took its partner away.
+        if (game := _unfinished_game(player)) and game.latest.system in {*opponents, CONTROL}:
+            return self._continued(game, [player])
+        block = self._block(player, rng, opponents)
         if block.system is None:
             # Each role meets all systems in a shuffled order, and then all again.
-            due = [s for s in player.systems_to_meet.get(block.role, []) if s in round.systems]
-            system, *rest = due or rng.permutation(list(round.systems)).tolist()
+            due = [s for s in player.systems_to_meet.get(block.role, []) if s in opponents]
+            system, *rest = due or rng.permutation(list(opponents)).tolist()
             block = block.but(system=system)
             player = player.but(systems_to_meet=player.systems_to_meet | {block.role: rest})
         speaks = block.role == "speaker"
-        is_test = (
-            speaks and not self._rules.person_learns and rng.random() < self._settings.test_share
-        )
+        learns = block.system in round.systems and not self._rules.person_learns
+        is_test = speaks and learns and rng.random() < self._settings.test_share
         trial = self._trial(block.layout, "test" if is_test else "play", round).but(
             system=block.system,
-            version=round.systems[str(block.system)].version,
+            version=opponents[str(block.system)],
             role=other(block.role),
             allowed=self._settings.speaker_seconds if speaks else self._settings.trial_seconds,
             **{block.role: player.id},
         )
-        return Change([player.but(trial=trial.id, block=block)], [trial])
+        return self._begun(trial, [player.but(block=block)])
 
     def between_people(self, pair: Sequence[Person], round: Round) -> Change:
-        block = self._block(pair[0], _rng(), round)
+        if game := _unfinished_game(pair[0]):
+            return self._continued(game, pair)
+        block = self._block(pair[0], _rng(), ())
         blocks = (block, block.but(role=other(block.role)))
         trial = self._trial(block.layout, "play" if round.systems else "seed", round).but(
             allowed=self._settings.speaker_seconds,
             **{own.role: player.id for player, own in zip(pair, blocks, strict=True)},
         )
-        players = [
-            player.but(trial=trial.id, block=own, waiting_since=None)
-            for player, own in zip(pair, blocks, strict=True)
-        ]
-        return Change(players, [trial])
+        players = [player.but(block=own) for player, own in zip(pair, blocks, strict=True)]
+        return self._begun(trial, players)
 
-    def _block(self, player: Person, rng: np.random.Generator, round: Round) -> TrialBlock:
+    def _begun(self, trial: LiveTrial, players: Sequence[Person]) -> Change:
+        """With repetitions, the trial opens a game, and fixes its roles, model, round and purpose.
+
+        So a game is held out whole, and no test trial is a near copy of one that is learned from.
+        """
+        if not (count := self._settings.repetitions):
+            return _seated(trial, players, None)
+        layout, *upcoming = self._host.repetition(trial.layout, _rng())
+        trial = trial.but(layout=layout, pair=secrets.token_hex(8), repetition=1, repetitions=count)
+        return _seated(trial, players, RepeatedGame(latest=trial, upcoming=upcoming))
+
+    def _continued(self, game: RepeatedGame, players: Sequence[Person]) -> Change:
+        last = game.latest
+        layout, *upcoming = game.upcoming or self._host.repetition(last.layout, _rng())
+        repetition = (last.repetition or 0) + (not game.upcoming)
+        trial = last.but(id=_trial_id(), layout=layout, repetition=repetition)
+        earlier = [*game.earlier, last.id]
+        return _seated(trial, players, game.but(latest=trial, earlier=earlier, upcoming=upcoming))
+
+    def _block(
+        self, player: Person, rng: np.random.Generator, opponents: Collection[str]
+    ) -> TrialBlock:
         """Continues the block with a new target, or starts one in the other role with no system."""
         last = player.block
-        if last and last.remaining and (player.partner or last.system in round.systems):
+        goes_on = last and last.remaining and not last.game
+        if last and goes_on and (player.partner or last.system in opponents):
             return last.but(layout=self._host.deal(rng, last.layout), remaining=last.remaining - 1)
         if last:
             role = other(last.role) if other(last.role) in player.roles else last.role
@@ -129,5 +176,22 @@ class TrialSampler:
         return TrialBlock(layout=self._host.deal(rng), role=role, remaining=length - 1)
 
     def _trial(self, layout: Layout, purpose: Purpose, round: Round) -> LiveTrial:
-        name, game = secrets.token_hex(12), self._rules.game
+        name, game = _trial_id(), self._rules.game
         return LiveTrial(id=name, game=game, layout=layout, purpose=purpose, round=round.number)
+
+
+def _trial_id() -> str:
+    return secrets.token_hex(12)
+
+
+def _unfinished_game(player: Person) -> RepeatedGame | None:
+    game = player.block.game if player.block else None
+    return None if game is None or game.is_over else game
+
+
+def _seated(trial: LiveTrial, players: Sequence[Person], game: RepeatedGame | None) -> Change:
+    seated = [
+        one.but(trial=trial.id, waiting_since=None, block=one.block and one.block.but(game=game))
+        for one in players
+    ]
+    return Change(seated, [trial])

@@ -25,7 +25,8 @@ def serve(
 
     Where `source` is neither, a new study starts there. Settings combine as they do for
     `learn`, and those of live play are in the table `live`, as in `live={"trials": 20}`.
-    The links to both pages go to standard error.
+    `repetitions` and `play_with` are short for those live settings, and a hosted model as
+    `partner` is short for `play_with`. The links to both pages go to standard error.
     """
     with needing("server", "Live play"):
         import uvicorn

@@ -20,15 +20,18 @@ from signalry.store.live import Change
 class Sessions:
     def __init__(self, served: ServedExperiment, clock: Callable[[], float]) -> None:
         self._settings, self._rules, self._clock = served.settings, served.host.rules, clock
-        self._sampler = TrialSampler(served.host, served.settings)
+        self._store, self._sampler = served.store, TrialSampler(served.host, served.settings)
         round = served.store.rounds()[-1]
         self.models = DeployedModels(served.host, round, seconds=served.settings.model_seconds)
         self.registry = PlayerRegistry(served.store, clock())
-        self.timekeeper = Timekeeper(self.registry, self.models, served.settings, clock)
+        self.timekeeper = Timekeeper(self.registry, self.opponents, served.settings, clock)
 
     def close(self) -> None:
         self.models.close()
         self.registry.close()
+
+    def opponents(self) -> list[str]:
+        return list(self._sampler.opponents(self.models.round))
 
     async def join(self, participant: str | None, role: Role | None) -> str:
         """Returns the player's key. A returning participant gets a new key to the same session."""
@@ -64,7 +67,7 @@ class Sessions:
             took = self._check_turn(trial, "speaker", name)
             trial = trial.but(message=message, message_seconds=took)
             if trial.system:
-                trial = await self._after_model(trial)
+                trial = await self._after_model(trial, player)
             else:
                 rest = self._settings.trial_seconds - min(took, self._settings.speaker_seconds)
                 trial = trial.but(since=self._clock(), allowed=rest)
@@ -102,20 +105,22 @@ class Sessions:
                 return Change([player.but(waiting_since=now)])
             return await self._begin(lambda: sampler.between_people((player, partner), round))
         waits = any(map(self.timekeeper.is_present, self.registry.lobby))
-        pairs = player.may_pair and sampler.sends_to_lobby(someone_waits=waits)
+        pairs = player.may_pair and sampler.sends_to_lobby(round, someone_waits=waits)
         decided = player.but(may_pair=False)
-        if pairs or not round.systems:
+        if pairs or not self.opponents():
             return Change([decided.but(group=LOBBY, waiting_since=now)])
         return await self._begin(lambda: sampler.against_model(decided, round))
 
     async def _begin(self, sample: Callable[[], Change]) -> Change:
         players, (trial,), _ = await asyncio.to_thread(sample)
         if trial.role == "speaker":
-            trial = await self._after_model(trial)
+            trial = await self._after_model(trial, players[0])
         return Change(players, [trial.but(since=self._clock())])
 
-    async def _after_model(self, trial: LiveTrial) -> LiveTrial:
-        return moves.after_model(trial, await self.models.move(trial), self._rules)
+    async def _after_model(self, trial: LiveTrial, player: Person) -> LiveTrial:
+        game = player.block.game if player.block else None
+        history = await asyncio.to_thread(self._store.history, game.earlier) if game else []
+        return moves.after_model(trial, await self.models.move(trial, history), self._rules)
 
     def _own_trial(self, player: Person, trial_id: str) -> LiveTrial:
         trial = self.registry.trial(player)

@@ -34,16 +34,23 @@ class StudyHost(Host):
             self._picture(name)
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
-        layout = (board and self._parts.game.deal_again(board, rng)) or self._deal(rng)
-        target = layout.speaker_board[layout.speaker_targets[0]]
-        return layout.but(concept=layout.concept or self._parts.dataset.kind(target))
+        again = board and self._parts.game.deal_again(board, rng)
+        return self._with_concept(again or self._deal(rng))
+
+    def repetition(self, board: Layout, rng: np.random.Generator) -> list[Layout]:
+        return list(map(self._with_concept, super().repetition(board, rng)))
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
         board = layout.speaker_board if role == "speaker" else layout.listener_board
         return list(map(self._picture, board))
 
     def load(self, opponent: Opponent) -> Player:
-        return self._agent(*opponent)
+        guest = self.guests.get(opponent.system)
+        return guest.player if guest else self._agent(*opponent)
 
     def batches(self, layouts: Sequence[Layout]) -> list[Deal]:
         return [Deal.of(self._parts.dataset, layouts)]
+
+    def _with_concept(self, layout: Layout) -> Layout:
+        target = layout.speaker_board[layout.speaker_targets[0]]
+        return layout.but(concept=layout.concept or self._parts.dataset.kind(target))

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from signalry.experiments.people.settings import LiveSettings
 from signalry.live.guards import RequestError
-from signalry.live.models import DeployedModels
 from signalry.live.registry import LOBBY, PlayerRegistry, unpaired
 from signalry.records.live import LiveTrial, Person
 from signalry.store.live import Change
@@ -20,11 +19,11 @@ class Timekeeper:
     def __init__(
         self,
         registry: PlayerRegistry,
-        models: DeployedModels,
+        opponents: Callable[[], list[str]],
         settings: LiveSettings,
         clock: Callable[[], float],
     ) -> None:
-        self._registry, self._models = registry, models
+        self._registry, self._opponents = registry, opponents
         self._settings, self._clock = settings, clock
         self._started = clock()
         self._last_seen: dict[str, float] = {}
@@ -43,7 +42,10 @@ class Timekeeper:
         return self._clock() > trial.since + trial.allowed + GRACE
 
     async def tick(self) -> None:
-        due = [name for name, player in self._registry.players.items() if self._pending(player)]
+        registry = self._registry
+        pending = filter(self._pending, registry.players.values())
+        # Whoever holds their lock may be waiting for a slow model, and the others must not.
+        due = [player.id for player in pending if not registry.lock(player.group).locked()]
         with suppress(RequestError):  # one of them was deleted meanwhile
             await asyncio.gather(*map(self.apply_deadlines, due))
 
@@ -77,7 +79,7 @@ class Timekeeper:
             first = player.but(partner=partner.id, **shared)
             return Change([first, partner.but(partner=player.id, **shared)])
         if self._waited(player) > self._settings.lobby_seconds:
-            ending = None if self._models.round.systems else "no partner"
+            ending = None if self._opponents() else "no partner"
             return Change([unpaired(player).but(ending=ending)])
         return None
 

@@ -20,6 +20,7 @@ def about(served: ServedExperiment) -> dict[str, Any]:
         "title": settings.title,
         "consent": settings.consent,
         "trials": settings.trials,
+        "repetitions": settings.repetitions,
         "speaker_seconds": settings.speaker_seconds,
         "require_participant": settings.require_participant,
         "game": rules.game,
@@ -44,6 +45,7 @@ async def view(
         "stage": _stage(player),
         "played": player.played,
         "score": player.score,
+        "errors": player.errors,
         "paired": player.partner is not None,
     }
     if player.ending:
@@ -90,9 +92,27 @@ async def _trial(
         shown["picks"] = trial.picks
     if answered:
         shown |= {"targets": trial.layout.listener_targets, "accuracy": trial.accuracy}
+    if trial.repetition:
+        shown |= {"repetition": trial.repetition, "repetitions": trial.repetitions}
+    if trial.repetition and trial.outcome:
+        shown |= _answer(trial, role)
     if trial.allowed and not trial.outcome:
         shown["seconds"] = _seconds(trial.since, trial.allowed, now)
     return shown
+
+
+def _answer(trial: LiveTrial, role: Role) -> dict[str, list[int]]:
+    """What a model's history holds: the target and the pick, however the trial ended.
+
+    Both are on the player's own board, since a speaker who saw the listener's could name places.
+    """
+    layout = trial.layout
+    board = layout.speaker_board if role == "speaker" else layout.listener_board
+    places = {"targets": layout.listener_targets, "picks": trial.picks or []}
+    return {
+        key: [board.index(layout.listener_board[place]) for place in own]
+        for key, own in places.items()
+    }
 
 
 def _seconds(since: float, allowed: float, now: float) -> dict[str, float]:

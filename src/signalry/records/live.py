@@ -58,6 +58,9 @@ class LiveTrial(Record):
     accuracy: float | None = None  # the share of pictures judged rightly; None with one pick
     since: float = 0  # when the current turn began
     allowed: float | None = None  # the time limit of that turn, in seconds
+    pair: str | None = None  # a random id, which the trials of one repeated game share
+    repetition: int | None = None
+    repetitions: int | None = None  # in that game
 
     @property
     def people(self) -> list[str]:
@@ -78,7 +81,7 @@ class LiveTrial(Record):
     def as_trial(self, *, excluded: bool) -> Trial:
         assert self.outcome is not None
         non_person = self.version or INSTRUCTIONS
-        own = {"id", "game", "round", "system", "role", "accuracy"}
+        own = {"id", "game", "round", "system", "role", "accuracy", "pair", "repetition"}
         own |= {f"{m}_{f}" for m in ("message", "pick") for f in ("log_probability", "seconds")}
         return Trial(
             **self.layout.model_dump(exclude={"number"}),
@@ -92,6 +95,18 @@ class LiveTrial(Record):
         )
 
 
+class RepeatedGame(Record):
+    """How far a pair has come. Their trials differ only in id, target and repetition."""
+
+    latest: LiveTrial  # as it was dealt
+    earlier: list[str] = []  # the ids of the trials before it, which are the pair's history
+    upcoming: list[Layout]  # the rest of its repetition
+
+    @property
+    def is_over(self) -> bool:
+        return not self.upcoming and self.latest.repetition == self.latest.repetitions
+
+
 class TrialBlock(Record):
     """Consecutive trials with one board, one role and one system."""
 
@@ -99,6 +114,7 @@ class TrialBlock(Record):
     role: Role  # the person's
     system: str | None = None
     remaining: int
+    game: RepeatedGame | None = None
 
 
 class Person(Record):
@@ -117,6 +133,7 @@ class Person(Record):
     practised: bool = False
     played: int = 0
     score: float = 0  # the sum of their trials' credit
+    errors: int = 0  # how many of those a model spoiled, so that they could earn none
     checks_due: list[int] = []  # after how many trials each remaining attention check comes
     checks_passed: int = 0
     checks_failed: int = 0

@@ -123,6 +123,7 @@ class LiveStore(Database):
         return count
 
     def trials_by_id(self, ids: Collection[str]) -> list[LiveTrial]:
+        """In no particular order."""
         wanted = list(ids)
         found: list[str] = []
         with self._reading() as connection:
@@ -130,6 +131,11 @@ class LiveStore(Database):
                 some = _trials.id.in_(wanted[start : start + _IDS_AT_ONCE])
                 found += connection.scalars(sa.select(_trials.details).where(some))
             return list(map(LiveTrial.model_validate_json, found))
+
+    def history(self, ids: Sequence[str]) -> list[Trial]:
+        """These finished trials, in this order, without any that were deleted."""
+        found = {trial.id: trial for trial in self.trials_by_id(ids)}
+        return [found[name].as_trial(excluded=False) for name in ids if name in found]
 
     def trials(self, *, last: int | None = None, **wanted: str | int | None) -> list[Trial]:
         """The finished trials that match every filter, in the order they began.

@@ -9,7 +9,7 @@ from typing import Any
 from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
 from signalry.metrics.intervals import clustered_interval
-from signalry.records.live import OutcomeCount
+from signalry.records.live import Deployment, OutcomeCount
 from signalry.records.study_results import (
     HUMAN,
     ONE_PICK,
@@ -44,7 +44,10 @@ def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
     partner = f"{results.partner}, then {HUMAN}" if results.systems else HUMAN
     said_before: dict[str, set[str]] = defaultdict(set)
     for round in store.rounds():
-        for system, deployed in round.systems.items():
+        # Players from outside the study are known only by their trials.
+        met = sorted({name for number, name, _ in conditions if name and number == round.number})
+        guests = {name: Deployment(version=name) for name in met if name not in round.systems}
+        for system, deployed in (round.systems | guests).items():
             said = spoken[system, round.number]
             texts, meanings = [str(t.message) for t in said], [str(t.concept) for t in said]
             figures = merge(

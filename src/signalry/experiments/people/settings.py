@@ -5,6 +5,10 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.core import Settings
+from signalry.experiments.config import LISTED
+from signalry.games.settings import MAX_REPETITIONS
+
+OWN_SYSTEMS = "systems"  # stands for all of the study's own, in `play_with`
 
 CONSENT = (
     "You are about to play a picture game. Your partner may be a computer program or another "
@@ -27,6 +31,12 @@ class LiveSettings(Settings):
     """Plain text that a player must agree to."""
     trials: int = Field(default=40, ge=1, le=10_000)
     """Trials in a session, not counting the practice trial and the attention checks."""
+    repetitions: int = Field(default=0, ge=0, le=MAX_REPETITIONS)
+    """How often a pair names each picture of its board; 0 for no repeated games."""
+    play_with: Annotated[list[str], LISTED] = Field(
+        default=[OWN_SYSTEMS], min_length=1, max_length=20
+    )
+    """Who people play with: the study's systems, hosted models, or other players."""
     attention_checks: int = Field(default=1, ge=0)
     """Attention checks in a session. They come at random positions."""
     speaker_seconds: float = Field(default=45.0, gt=0, le=86_400)

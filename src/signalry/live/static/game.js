@@ -39,7 +39,7 @@ function show(next) {
   $("header").hidden = stage === "new" || stage === "over";
   $("#count").textContent = `${played} of ${about.trials}`;
   $("#score").textContent =
-    about.many_picks && played ? `${screens.percentRight(view)} right` : `Score ${view.score}`;
+    about.many_picks && played > view.errors ? `${screens.percentRight(view)} right` : `Score ${view.score}`;
   Object.assign($("#progress"), { max: about.trials, value: played });
   if (stage === "new") display(screens.instructions(about, () => act("next", {})));
   if (stage === "ready") act("next", {});
@@ -51,7 +51,8 @@ function show(next) {
   // After a time-out the player must ask for more, so an unwatched page plays no further.
   const answered = ["success", "failure"].includes(trial?.outcome);
   // An answer that is shown stays until the player has studied it.
-  if (answered && trial.kind !== "practice" && !about.tutoring && !about.many_picks) {
+  const corrected = trial?.repetition && trial.outcome === "failure";
+  if (answered && trial.kind !== "practice" && !about.tutoring && !about.many_picks && !corrected) {
     setTimeout(() => view === next && act("next", { after: trial.id }), FEEDBACK);
   }
 }

@@ -112,7 +112,7 @@ function drawPlayers() {
     .filter((one) => `${one.id} ${one.participant ?? ""} ${one.code}`.toLowerCase().includes(wanted))
     .filter((one) => one.checks_failed || !$("#failed").checked)
     .sort((a, b) => Boolean(b.checks_failed) - Boolean(a.checks_failed));
-  const headings = ["Participant", "Pseudonym", "Joined", "Trials", "Score", "Attention", "Status", "Code", ""];
+  const headings = ["Participant", "Pseudonym", "Joined", "Trials", "Score", "Errors", "Attention", "Status", "Code", ""];
   table("#players", found.slice(0, MAX_PLAYERS), headings, (one) => {
     const checks = one.checks_passed + one.checks_failed;
     const failed = element("span.fault", {}, `failed ${one.checks_failed} of ${checks}`);
@@ -123,6 +123,7 @@ function drawPlayers() {
       new Date(1000 * one.joined).toLocaleString([], { dateStyle: "short", timeStyle: "short" }),
       one.played,
       Math.round(10 * one.score) / 10,
+      one.errors,
       one.checks_failed ? failed : checks ? "passed" : "–",
       one.excluded ? "excluded" : (one.ending ?? "unfinished"),
       one.code,
@@ -134,22 +135,25 @@ function drawPlayers() {
 }
 
 function draw() {
-  const { name, rounds, serving, present, players } = overview;
+  const { name, rounds, serving, present, players, play_with: partners } = overview;
   const round = rounds.at(-1).number;
   const loading = serving === round ? "" : ` Play is in round ${serving} until the new models load.`;
+  const meeting = partners.length ? ` They play with ${partners.join(", ")}.` : "";
   $("main h1").textContent = `${name}: round ${round}`;
-  $("#summary").textContent = `Players: ${present} now, ${players.length} in all.${loading}`;
+  $("#summary").textContent = `Players: ${present} now, ${players.length} in all.${meeting}${loading}`;
   $("#loop").hidden = !overview.study;
   if (overview.study) drawModels(overview);
   drawAccuracy();
   drawPlayers();
-  const headings = ["Round", "Purpose", "System", "Speaker", "Listener", "Target", "Message", "Outcome"];
+  const repeated = overview.recent.some((one) => one.repetition);
+  const headings = ["Round", "Purpose", "System", "Speaker", "Listener", ...(repeated ? ["Repetition"] : []), "Target", "Message", "Outcome"];
   table("#recent", overview.recent, headings, (one) => [
     one.round,
     one.purpose,
     one.system ?? "",
     one.speaker,
     one.listener,
+    ...(repeated ? [String(one.repetition ?? "")] : []),
     one.concept ?? "",
     typed(one.message),
     one.outcome,

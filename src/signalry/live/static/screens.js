@@ -18,7 +18,7 @@ export function lobby({ seconds }) {
 }
 
 /** Where several pictures are picked, the score is the sum of each trial's accuracy by picture. */
-export const percentRight = ({ score, played }) => `${Math.round((100 * score) / played)}%`;
+export const percentRight = ({ score, played, errors }) => `${Math.round((100 * score) / (played - errors))}%`;
 
 export function consent(about, join, reason) {
   const choices = {
@@ -44,6 +44,14 @@ export function consent(about, join, reason) {
   ]);
 }
 
+function repeated({ repetitions }) {
+  const times = ["once", "twice"][repetitions - 1] ?? `${repetitions} times`;
+  return [
+    "Then you both see which picture was meant, and which was picked.",
+    `Your partner, your role and the pictures stay the same for a whole game, in which each picture comes up ${times}. A new game has new pictures, and may have a new partner.`,
+  ];
+}
+
 export function instructions(about, begin) {
   const [framed, them] = about.many_picks
     ? ["the framed pictures", "all that fit"]
@@ -60,7 +68,7 @@ export function instructions(about, begin) {
           : "You and a partner see the same pictures, but in different places.",
         `When you speak, describe ${framed} in English, within ${about.speaker_seconds} seconds. Say what you see, not where it is.`,
         `When you listen, read the description and pick ${them}.`,
-        "Then you both learn whether it worked. Your partner may change as you play.",
+        ...(about.repetitions ? repeated(about) : ["Then you both learn whether it worked. Your partner may change as you play."]),
       ];
   if (about.many_picks && !about.tutoring) {
     points.unshift("A rule picks out some of the pictures. For shapes, it might be “green” or “red and not square”.");
@@ -72,11 +80,14 @@ export function instructions(about, begin) {
 }
 
 export function end(view, about, again) {
-  const { ending, code, completion_url: href, score, played } = view;
+  const { ending, code, completion_url: href, score, played, errors } = view;
+  const counted = played - errors;
+  const result = about.many_picks
+    ? `In ${counted} trials, ${percentRight(view)} of the pictures were judged rightly. Guessing gets 50%.`
+    : `You and your partners succeeded in ${score} of ${counted} trials.`;
+  const spoiled = `Your partner had a technical problem in ${errors} of the ${played} trials that you played, which does not count against you.`;
   const endings = {
-    finished: about.many_picks
-      ? `In ${played} trials, ${percentRight(view)} of the pictures were judged rightly. Guessing gets 50%.`
-      : `You and your partners succeeded in ${score} of ${played} trials.`,
+    finished: [counted && result, errors && spoiled].filter(Boolean).join(" "),
     "no partner": "No partner came in time. We are sorry to have kept you waiting.",
     left: "You have left the game. You can close this page.",
   };

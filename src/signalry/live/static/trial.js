@@ -36,11 +36,17 @@ function promptText(trial, about) {
   return [headings[trial.kind] ?? "Your partner says", said];
 }
 
+const showsAnswer = ({ targets, picks }) => Boolean(targets && picks);
+
+function repetitionText({ repetition, repetitions }) {
+  return `${repetition === 1 ? "New game: repetition" : "Repetition"} ${repetition} of ${repetitions}`;
+}
+
 /** `act(path, body)` makes a move. */
 export function trialScreen(trial, about, act) {
   const many = about.many_picks;
   const picking = trial.your_move && trial.role === "listener";
-  const answered = trial.side === "listener" && trial.targets;
+  const answered = showsAnswer(trial);
   const confirm = element("button", { disabled: !many }, "Confirm");
   confirm.onclick = () => act("pick", { trial: trial.id, picks: board.picks });
   const board = new Board({
@@ -57,7 +63,8 @@ export function trialScreen(trial, about, act) {
   let focus = null;
   if (trial.outcome) {
     focus = element("button", { onclick: () => act("next", { after: trial.id }) }, "Continue");
-    const legend = answered && "Orange frame: what was meant. Ticked: what was picked.";
+    const ticks = many || trial.picks?.length ? " Ticked: what was picked." : "";
+    const legend = answered && `Orange frame: what was meant.${ticks}`;
     controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
     if (answered && trial.kind === "game" && about.tutoring) note(trial);
   } else if (picking) {
@@ -74,15 +81,16 @@ export function trialScreen(trial, about, act) {
 
   const [heading, line] = promptText(trial, about);
   const prompt = element("div.prompt", {}, element("h1", {}, heading), paragraph(line));
+  const repetition = trial.repetition && element("span.repetition", {}, repetitionText(trial));
   // Most of a set can be right though the trial is not a success, so that gets no colour.
   if (trial.outcome === "success" || (trial.outcome === "failure" && !many)) {
     prompt.classList.add(trial.outcome);
   }
   const clock = timer(trial.seconds);
   return {
-    node: element("div.trial", {}, prompt, clock.node, board.node, controls),
+    node: element("div.trial", {}, prompt, element("div.row", {}, repetition, clock.node), board.node, controls),
     focus,
-    announcement: `${heading}. ${prompt.lastChild.textContent}`,
+    announcement: [repetition?.textContent, heading, prompt.lastChild.textContent].filter(Boolean).join(". "),
     tick: clock.tick,
     press(key) {
       if (!picking) return false;
