@@ -247,7 +247,7 @@ def test_options_for_another_kind_of_source_are_named(tmp_path):
 def test_a_report_has_the_figures_of_analyze(cli, tmp_path):
     folder = refbank(tmp_path / "games", [(g, MARKUP[g], *rest) for g, _, *rest in GAMES])
     assert cli("report", folder, "--out", tmp_path / "r.html")[0] == 0
-    rows = tables(tmp_path / "r.html")["figures-by-repetition"]
+    rows = tables(tmp_path / "r.html")["accuracy-and-words-by-repetition"]
     assert [(row["Condition"], row["Words"]) for row in rows if row["Repetition"] == "1"] == [
         ("2 conditions together", "2.5"),
         (f"people ({MARKUP[1]})", "4"),

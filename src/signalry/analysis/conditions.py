@@ -7,12 +7,13 @@ from typing import NamedTuple
 from signalry.analysis.conventions import Mention, figures_of, mentions
 from signalry.core import SignalryError
 from signalry.formats.clicks import PERSON
-from signalry.records.conventions import PARTNERS, Condition, GamesAnalysis
+from signalry.records.conventions import Condition, GamesAnalysis
 from signalry.records.live import PRACTICE_AND_ATTENTION
 from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
 from signalry.records.trial import Role, Trial
 
 MAX_ROWS = 2000  # conditions times their repetitions
+PARTNERS = {HUMAN: "people", RECORDED: "recorded people", SIMULATED: "simulated partners"}
 
 _NEVER_SHOWN = ("excluded", "probe", *PRACTICE_AND_ATTENTION)
 _HELD_OUT = ("held out", "people")  # the second are the held-out pairs' own trials
@@ -93,7 +94,7 @@ def _partner(trial: Trial, held_out: bool, is_live: bool) -> str | None:
     if trial.purpose in _HELD_OUT:
         return (SIMULATED if trial.simulated else RECORDED) if held_out else None
     if trial.simulated:
-        return None if held_out else SIMULATED
+        return SIMULATED if trial.purpose in (None, "play") and not held_out else None
     if trial.purpose:
         return HUMAN if is_live else None  # or else a study chose them from recorded games
     if trial.role or trial.listener.startswith(PERSON):

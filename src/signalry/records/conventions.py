@@ -3,7 +3,6 @@
 from pydantic import BaseModel
 
 from signalry.records.analysis import Display
-from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
 from signalry.records.trial import Role
 
 MEASURES = {
@@ -13,7 +12,6 @@ MEASURES = {
     "likeness_within": Display(title="Likeness within pairs", format=".2f"),
     "likeness_between": Display(title="Likeness between pairs", format=".2f"),
 }
-PARTNERS = {HUMAN: "people", RECORDED: "recorded people", SIMULATED: "simulated partners"}
 
 
 class RepetitionFigures(BaseModel):

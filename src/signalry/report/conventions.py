@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from signalry.analysis.conditions import PARTNERS
 from signalry.records.conventions import (
     MEASURES,
-    PARTNERS,
     Condition,
     GamesAnalysis,
     RepetitionFigures,
@@ -32,16 +32,14 @@ _ABOUT = (
     "utterances for one target. As conventions form, the first rises and the second falls."
 )
 _INTERVALS = "95% bootstrap intervals over pairs"
+_SUCCESS, _WORDING = "Accuracy and words", "Novelty and likeness"
 _FIGURES = {
-    "Accuracy and words": ("accuracy", "words"),
-    "Novelty and likeness": ("novelty", "likeness_within", "likeness_between"),
+    _SUCCESS: ("accuracy", "words"),
+    _WORDING: ("novelty", "likeness_within", "likeness_between"),
 }
 _COUNTS = {
-    "repetition": "Repetition",
-    "pairs": "Pairs",
-    "trials": "Trials",
-    "timed_out": "Timed out",
-    "errors": "Errors",
+    _SUCCESS: {"trials": "Trials", "timed_out": "Timed out", "errors": "Errors"},
+    _WORDING: {"pairs": "Pairs"},
 }
 _GREY = 4  # a style of `charts`
 
@@ -75,7 +73,11 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
             blocks += _figure(title, measures, own + alone, styles, who)
     for title, measures in () if systems else _FIGURES.items():
         blocks += _figure(title, measures, alone, styles, "")
-    blocks += [_table(source, analysis, len(named) > 1) for source, analysis in named.items()]
+    for source, analysis in named.items():
+        if reason := analysis.undefined.get("by_repetition"):
+            blocks.append(f"{source} has no figures by repetition: {reason}.")
+        else:
+            blocks += [_table(title, source * (len(named) > 1), analysis) for title in _FIGURES]
     return Section("Conventions", blocks)
 
 
@@ -138,20 +140,18 @@ def _figure(
     return [Figure(f"{title} by repetition {who}", caption, plot, notes)]
 
 
-def _table(source: str, analysis: GamesAnalysis, is_named: bool) -> Block:
-    if reason := analysis.undefined.get("by_repetition"):
-        return f"{source} has no figures by repetition: {reason}."
-    named = [(name, row) for name, own in analysis.tables.items() for row in own]
-    rows: list[list[Cell]] = [
-        [
-            name,
-            *(Number(getattr(row, key), 0) for key in _COUNTS),
-            *(_number(row, key) for key in MEASURES),
-        ]
-        for name, row in named
-    ]
-    columns = ["Condition", *_COUNTS.values(), *(one.heading for one in MEASURES.values())]
-    caption = f"In brackets: {_INTERVALS}. Accuracy leaves out time-outs and errors."
-    notes = analysis.notes + reasons([pair for _, row in named for pair in row.undefined.items()])
-    title = "Figures by repetition" + f": {source}" * is_named
-    return Table(title, caption, columns, rows, notes)
+def _table(title: str, source: str, analysis: GamesAnalysis) -> Table:
+    """`source` is empty if the report has one."""
+    measures, counts = _FIGURES[title], {"repetition": "Repetition"} | _COUNTS[title]
+    rows: list[list[Cell]] = []
+    undefined = []
+    for name, own in analysis.tables.items():
+        for row in own:
+            sizes = (Number(getattr(row, key), 0) for key in counts)
+            rows.append([name, *sizes, *(_number(row, key) for key in measures)])
+            undefined += [p for p in row.undefined.items() if p[0].split(".")[-1] in measures]
+    columns = ["Condition", *counts.values(), *(MEASURES[key].heading for key in measures)]
+    caption = f"In brackets: {_INTERVALS}."
+    caption += " Accuracy leaves out time-outs and errors." * (title == _SUCCESS)
+    title += " by repetition" + f": {source}" * bool(source)
+    return Table(title, caption, columns, rows, analysis.notes + reasons(undefined))

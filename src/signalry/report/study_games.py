@@ -30,7 +30,7 @@ def _games(study: Study, results: StudyResults) -> Block:
     config = StudyFolder(study.path).config()
     system = config.systems[0]
     trials: dict[str, Trial] = {}
-    rows = results.systems[system].rounds if results.systems else []
+    rows = results.systems[system].rounds if system in results.systems else []
     played = [row.round for row in rows if any(row.trials.values())]
     for number in dict.fromkeys(played[:1] + played[-1:]):
         for role, verb in _ROLES.items():
