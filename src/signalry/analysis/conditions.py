@@ -40,7 +40,8 @@ def measure_games(source: str, trials: Sequence[Trial], round: int | None) -> Ga
     last: dict[tuple[str, str | None], int] = defaultdict(int)
     for key in found:
         last[key.partner, key.system] = max(last[key.partner, key.system], key.round or 0)
-    shown = [k for k in found if k.round in (None, round or last[k.partner, k.system])]
+    wanted = last if round is None else dict.fromkeys(last, round)
+    shown = [key for key in found if key.round in (None, wanted[key.partner, key.system])]
     shown.sort(key=lambda key: (bool(key.role), key.role, "" if key.role else key.name))
     if (rows := sum(len({one.repetition for one in found[key]}) for key in shown)) > MAX_ROWS:
         raise SignalryError(

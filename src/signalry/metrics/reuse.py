@@ -10,7 +10,7 @@ from rapidfuzz.distance import LCSseq
 from scipy.sparse import csr_array
 
 from signalry.metrics.intervals import central_95, cluster_draws
-from signalry.metrics.labels import Floats, UndefinedError, label
+from signalry.metrics.labels import Floats, Labels, UndefinedError, label
 
 Words = Sequence[str]
 
@@ -62,17 +62,15 @@ class LikenessBetween:
         sets = [sorted(set(words)) for words in utterances]
         sizes = np.array(list(map(len, sets)))
         word = label((t, w) for t, own in zip(target.tolist(), sets, strict=True) for w in own)[0]
-        # Both have a column for each pair, in which its utterances are summed.
-        self._vectors = csr_array((np.repeat(sizes**-0.5, sizes), (word, np.repeat(pair, sizes))))
-        self._counts = csr_array((np.ones(len(pair)), (target, pair)))
+        self._vectors = _shared(np.repeat(sizes**-0.5, sizes), word, np.repeat(pair, sizes))
+        self._counts = _shared(np.ones(len(pair)), target, pair)
 
     def mean(self) -> float:
         return float(self._means(np.ones((self._counts.shape[1], 1)))[0])
 
     def interval(self) -> tuple[float, float]:
         """Resamples pairs. A pair is never compared with its own copy."""
-        shared = self._counts[np.diff(self._counts.indptr) > 1]
-        if len(np.unique(shared.indices)) < 3:
+        if len(np.unique(self._counts.indices)) < 3:
             raise UndefinedError("resampling what pairs share needs three of them")
         pairs, means = self._counts.shape[1], []
         for draws in cluster_draws(pairs):
@@ -89,6 +87,12 @@ class LikenessBetween:
         # Rounding removes what the subtraction leaves of a likeness of exactly 0 or 1.
         means: Floats = np.round(sums[counts > 0] / counts[counts > 0], 10) + 0.0
         return means
+
+
+def _shared(values: Floats, rows: Labels, pairs: Labels) -> csr_array:
+    """Sums with a column for each pair, without the rows that only one pair has."""
+    sums = csr_array((values, (rows, pairs)))
+    return sums[np.diff(sums.indptr) > 1]
 
 
 @lru_cache(2**16)

@@ -1,8 +1,9 @@
 """The sections of a report on a coupled-learning study."""
 
 from collections.abc import Sequence
+from html import escape
 
-from signalry.records.study_results import HUMAN, Rates, RoundResults, StudyResults
+from signalry.records.study_results import HUMAN, RECORDED, Rates, RoundResults, StudyResults
 from signalry.report import charts
 from signalry.report.charts import Figure, Series
 from signalry.report.page import Block, Section
@@ -15,6 +16,14 @@ _TESTED = {
     "fresh_comprehension": "Comprehension, fresh descriptions",
     "held_out_comprehension": "Comprehension, held-out items",
     "held_out_generation": "Generation, held-out items",
+}
+# Recorded people cannot answer a system, so what it says is heard by a simulated listener.
+_SPEAKING = "Generation, simulated listener"
+_PLAYED_RECORDED = _PLAYED | {"generation": _SPEAKING}
+_TESTED_RECORDED = {
+    "fresh_comprehension": "First mentions, no history",
+    "held_out_comprehension": "Comprehension",
+    "held_out_generation": _SPEAKING,
 }
 _LANGUAGE = {
     "length": "Length",
@@ -31,21 +40,29 @@ _OUTCOMES = {
     "error": "Model errors",
 }
 _DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
-_INTERVALS = "95% bootstrap intervals over trials"
+_INTERVALS = "95% bootstrap intervals over"
 
 
-def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()) -> list[Section]:
+def study_sections(
+    name: str, results: StudyResults, games: Sequence[Block] = (), *, repeated: bool = False
+) -> list[Section]:
     """`results` must have one kind of partner. `name` is empty if the report has one study."""
-    with_people = results.partner == HUMAN
-    intervals = "95% bootstrap intervals over players" if with_people else _INTERVALS
+    with_people, recorded = results.partner == HUMAN, results.partner == RECORDED
+    resampled = "players" if with_people else "pairs" if recorded or repeated else "trials"
+    intervals = f"{_INTERVALS} {resampled}"
     who = f" ({results.partner_name})" if results.partner_name and not with_people else ""
-    partners = f"With {results.partner} partners{who}."
+    partners = f"With {_partners(results)}{who}."
     about = (
         f"The {results.agent} agent learns from success and failure in {results.world}, round "
-        f"after round, with {results.partner} partners. The full system couples comprehension and "
+        f"after round, with {_partners(results)}. The full system couples comprehension and "
         "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
     )
-    tested = _TESTED
+    played, tested = (_PLAYED_RECORDED, _TESTED_RECORDED) if recorded else (_PLAYED, _TESTED)
+    if recorded:
+        about += (
+            " A system hears what people really said, with each pair's history. They cannot answer "
+            "it, so it speaks to a simulated listener that was fitted to other pairs."
+        )
     if results.many_picks:
         about += (
             f" In the {results.game} game a description refers to a set, and a trial succeeds only "
@@ -56,8 +73,9 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         about += " Control is the first round's full system, deployed again later."
     if together := _figure(results.together, "success"):
         counted = f"{results.together.trials['success']:,} trials" if with_people else "trials"
+        alone = "held-out pairs of people" if recorded else f"{results.partner} partners"
         about += (
-            f" The {results.partner} partners succeed with each other in "
+            f" The {alone} succeed with each other in "
             f"{together.shown}% of {counted} {together.spread}".rstrip()
             + "."
         )
@@ -70,9 +88,9 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
     efficiency = f"{bars} A curve further left needs less data for the same accuracy."
     learning: list[Block] = [
         about,
-        *_chart(results, "Accuracy by round", bars, _PLAYED),
-        *_chart(results, "Accuracy against trials learned from", efficiency, _PLAYED, by_data=True),
-        _table(results, "Accuracy by round", brackets, _percent(_PLAYED), counts=True),
+        *_chart(results, "Accuracy by round", bars, played),
+        *_chart(results, "Accuracy against trials learned from", efficiency, played, by_data=True),
+        _table(results, "Accuracy by round", brackets, _percent(played), counts=True),
     ]
     if results.has_by_picture:
         note = (
@@ -84,11 +102,16 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         learning += chart_and_table("Pictures judged rightly", _BY_PICTURE, note)
     if with_people:
         learning.append(_outcomes(results))
+    elif recorded:
+        learning += chart_and_table("Accuracy on held-out pairs", tested)
     else:
-        learning += chart_and_table("Accuracy on what was never trained on", tested)
+        note = "Fresh descriptions are heard with no history, and resampled by trial. " * repeated
+        learning += chart_and_table("Accuracy on what was never trained on", tested, note)
+    if not with_people and (errors := sum(row.count("error") for _, row in results.rows)):
+        learning.append(f"The accuracies leave out {errors:,} trials with an unreadable reply.")
     learning += [*_human_games(results), *games]
     spoken = (
-        f"The systems learned with {results.partner} partners. Length is in words. New words are "
+        f"The systems learned with {_partners(results)}. Length is in words. New words are "
         "those that the system used in no earlier round. SND is how much its descriptions of one "
         "thing differ, and MAUVE is how much they resemble people's."
     )
@@ -105,6 +128,12 @@ def study_sections(name: str, results: StudyResults, games: Sequence[Block] = ()
         Section(f"Learning from feedback{suffix}", learning),
         Section(f"Learned language{suffix}", language),
     ]
+
+
+def _partners(results: StudyResults) -> str:
+    if results.partner == RECORDED:
+        return "recorded speakers and a simulated listener"
+    return f"{results.partner} partners"
 
 
 def _percent(measures: dict[str, str]) -> dict[str, str]:
@@ -151,7 +180,7 @@ def _chart(
     plot = charts.panels(traces, x, y, height=330, shared=accuracy)
     # The legend names the partners, because an exported figure has no caption.
     plot["layout"]["legend"]["title"] = {
-        "text": f"With {charts.label(results.partner)} partners:",
+        "text": f"With {escape(_partners(results))}:",
         "font": charts.FONT,
     }
     return [Figure(title, caption, plot)]
@@ -203,10 +232,11 @@ def _human_games(results: StudyResults) -> list[Block]:
     ]
     rows.append(["people", *(_figure(people, f"people_{key}") for key in keys)])
     caption = (
-        f"Each system's last model, trained with {results.partner} partners, hears what people "
+        f"Each system's last model, trained with {_partners(results)}, hears what people "
         "said to each other in recorded games; the last row is the people who listened. In "
-        f"brackets: {_INTERVALS}. Left out: {people.timeouts:,} trials that nobody answered, and "
-        f"{people.left_out:,} that were excluded, or spoken by a model."
+        f"brackets: {_INTERVALS} trials. Left out: {people.timeouts:,} trials that nobody "
+        f"answered, and {people.left_out:,} that were excluded, spoken by a model, or of pairs "
+        "that the study learned from or validated on."
     )
     notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
     columns = ["Listener", "First mentions %", "All %"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.study import Study
-from signalry.records.study_results import StudyResults
+from signalry.records.study_results import RECORDED, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
@@ -17,10 +17,11 @@ _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
 def sections_with_games(path: Path, name: str) -> list[Section]:
     study = Study(path)
     parts, sections = study.results.by_partner(), []
+    repeated = bool(study.config["repetitions"])
     for part in parts:
         partners = f"with {part.partner} partners" * (len(parts) > 1)
         heading = ", ".join(filter(None, (name, partners)))
-        sections += study_sections(heading, part, [_games(study, part)])
+        sections += study_sections(heading, part, [_games(study, part)], repeated=repeated)
     return sections
 
 
@@ -39,9 +40,12 @@ def _games(study: Study, results: StudyResults) -> Block:
                 trials[f"Round {number}{about}, {system} {verb}"] = trial
     if not trials:
         return f"No games are shown: {system} has played none yet."
+    partner = f"{results.partner} partner"
+    if results.partner == RECORDED:
+        partner = "recorded speaker and a simulated listener"
     caption = (
-        "The system's first game in each role, whatever its outcome, with a "
-        f"{results.partner} partner. The board is the listener's."
+        f"The system's first game in each role, whatever its outcome, with a {partner}. The board "
+        "is the listener's."
     )
     if credit := config.traits.credit:
         recalled = config.traits.crowd_descriptions and config.partner == results.partner
