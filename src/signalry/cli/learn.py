@@ -18,6 +18,8 @@ def learn(
     game: options.Game = None,
     board: options.Board = None,
     partner: options.Partner = None,
+    recorded: options.Recorded = None,
+    repetitions: options.Repetitions = None,
     agent: options.Agent = None,
     recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
     systems: options.Systems = None,
@@ -33,7 +35,7 @@ def learn(
     log: Log = None,
     json: Json = False,
 ) -> None:
-    """Have systems play in English with simulated partners, and learn from the outcomes.
+    """Have systems play in words with simulated or recorded partners, and learn from the outcomes.
 
     By default they play the ref game on ShapeWorld.
     """

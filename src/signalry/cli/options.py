@@ -46,6 +46,13 @@ Agent = Annotated[
 Systems = Annotated[
     str | None, typer.Option(help="Which to compare, from full,no-ji,no-ds,baseline.")
 ]
+Recorded = Annotated[
+    Path | None,
+    typer.Option(metavar="GAMES", help="People's games to hear: refbank's, CoGen's or an export."),
+]
+Repetitions = Annotated[
+    int | None, typer.Option(help="Have each pair name every item of its board this many times.")
+]
 SeedGames = Annotated[
     Path | None, typer.Option(help="People's real games, to take the seed trials from.")
 ]

@@ -8,20 +8,31 @@ import typer
 
 import signalry
 from signalry.cli import options
+from signalry.cli.convention_tables import show_repetitions
 from signalry.cli.tables import new_table, percent, show_table
 from signalry.experiments.playing import summary
+from signalry.records.conventions import RepetitionFigures
 
-_WHO = "a run, a study or STUDY:SYSTEM, simulated, a vision-language model, or module:Class."
+_WHO = (
+    "a run, a study or STUDY:SYSTEM, simulated, recorded, a vision-language model, "
+    "a hosted model's URL#MODEL, or module:Class."
+)
 
 
 def play(
     speaker: Annotated[str, typer.Option(metavar="WHO", help=f"Who speaks: {_WHO}")],
-    listener: Annotated[str, typer.Option(metavar="WHO", help="Who listens; any of the same.")],
+    listener: Annotated[
+        str, typer.Option(metavar="WHO", help="Who listens: any of those but recorded.")
+    ],
     world: options.World = None,
     data: options.Data = None,
     game: options.Game = None,
-    trials: Annotated[int, typer.Option(help="How many trials to play.")] = 1000,
+    trials: Annotated[
+        int | None, typer.Option(help="How many to play; if unset, 1,000 or all recorded ones.")
+    ] = None,
     board: options.Board = None,
+    repetitions: options.Repetitions = None,
+    recorded: options.Recorded = None,
     seed: Annotated[int, typer.Option(help="Decides the boards and every other draw.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A folder to write the trials into.")] = None,
     json: options.Json = False,
@@ -38,3 +49,8 @@ def play(
     show_table(f"The {result['game']} game", table)
     print("A success picks exactly the targets. Accuracy is the share of pictures judged rightly,")
     print("and equals success where one picture is picked.")
+    if played.errors:
+        print(f"Both leave out {played.errors:,} trials in which a reply could not be read.")
+    show_repetitions(
+        "By repetition", list(map(RepetitionFigures.model_validate, result["by_repetition"]))
+    )

@@ -2,8 +2,9 @@
 
 from signalry.cli.tables import figure, new_table, percent, show_table
 from signalry.records.live import Round
-from signalry.records.study_results import HUMAN, Rates, StudyResults
+from signalry.records.study_results import HUMAN, RECORDED, Rates, StudyResults
 
+_REPETITIONS_SHOWN = 10
 _ROLES = ("comprehension", "generation")
 
 
@@ -12,7 +13,9 @@ def show_study(results: StudyResults, *, json: bool = False, brief: bool = False
         print(results.model_dump_json(indent=2))
         return
     for part in results.by_partner():
-        (_show_with_people if part.partner == HUMAN else _show_simulated)(part)
+        {HUMAN: _show_with_people, RECORDED: _show_recorded}.get(part.partner, _show_simulated)(
+            part
+        )
         if part.has_by_picture:
             _show_by_picture(part)
         if part.rows and not brief:
@@ -50,6 +53,29 @@ def _show_simulated(results: StudyResults) -> None:
         "Fresh: comprehension of descriptions that are never used in play.\n"
         f"Held out: comprehension / generation, on {unseen} that are never trained on.\n"
         f"The simulated partners with each other: {_with_interval(results.partners, 'success')}.\n"
+    )
+    if errors := sum(row.count("error") for _, row in results.rows):
+        print(f"The accuracies leave out {errors:,} trials in which a reply could not be read.\n")
+
+
+def _show_recorded(results: StudyResults) -> None:
+    table = new_table("System", "Round", "In play", "Held out", "First mentions", "Generation")
+    names = (
+        "comprehension",
+        "held_out_comprehension",
+        "fresh_comprehension",
+        "held_out_generation",
+    )
+    for name, row in results.rows:
+        table.add_row(name, str(row.round), *(_with_interval(row, key) for key in names))
+    show_table(
+        f"Accuracy in % (95% interval over pairs) on {results.world}, with recorded people", table
+    )
+    print(
+        "In play: comprehension of the round's pairs, with each pair's history.\n"
+        "Held out: the same, of pairs that are never learned from. First mentions: of those\n"
+        "pairs, with no history. Generation: on their boards, with a simulated listener.\n"
+        f"The held-out people with each other: {_with_interval(results.partners, 'success')}.\n"
     )
 
 
@@ -100,15 +126,30 @@ def _show_human_games(results: StudyResults) -> None:
     games = {name: s.human_games for name, s in results.systems.items() if s.human_games}
     if not games:
         return
-    table = new_table("Listener", "First mentions", "All")
+    table = new_table("Listener", "First mentions", "All", "All, with history")
     for name, row in games.items():
-        table.add_row(name, _with_interval(row, "first_mention"), _with_interval(row, "all"))
-    table.add_row("people", *(_with_interval(row, f"people_{k}") for k in ("first_mention", "all")))
+        remembering = _with_interval(row.with_history, "all") if row.with_history else ""
+        table.add_row(
+            name, *(_with_interval(row, k) for k in ("first_mention", "all")), remembering
+        )
+    first, every = (_with_interval(row, f"people_{k}") for k in ("first_mention", "all"))
+    table.add_row("people", first, "", every)
     show_table("Comprehension of people's descriptions in real games", table)
     print(
         f"Of {row.trials['first_mention']:,} first mentions and {row.trials['all']:,} trials in "
         f"all; {row.timeouts:,} more timed out, and {row.left_out:,} were left out."
     )
+    curves = {
+        name: one.with_history.by_repetition for name, one in games.items() if one.with_history
+    }
+    if row.with_history and len(row.with_history.by_repetition) > 1:
+        curves["people"] = row.with_history.people_by_repetition
+        shown = [one.repetition for one in row.with_history.by_repetition][:_REPETITIONS_SHOWN]
+        table = new_table("Listener", *map(str, shown))
+        for name, curve in curves.items():
+            accuracy = {one.repetition: one.accuracy for one in curve}
+            table.add_row(name, *(percent(accuracy.get(repetition)) for repetition in shown))
+        show_table("The same with history, in %, by repetition", table)
 
 
 def _with_interval(rates: Rates, name: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.agent import EmergentAgent
@@ -15,13 +16,17 @@ from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.players import open_player
+from signalry.experiments.playing import USUAL_TRIALS, MatchSettings
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.pairs import by_pair, untrained_pairs, usable_trials
 from signalry.games.boards import Deal
 from signalry.games.play import play
-from signalry.games.player import Turn
+from signalry.games.player import Player, Turn
+from signalry.games.repeated import Games, deal_games, play_games
 from signalry.games.settings import MAX_BOARD
-from signalry.records.trial import Trials
+from signalry.records.study_results import RECORDED
+from signalry.records.trial import Trial, Trials
 
 _AT_ONCE = 250  # trials
 
@@ -29,16 +34,23 @@ _AT_ONCE = 250  # trials
 class Match:
     """Runs play their test games. Players who know items by name play a study's kind of boards."""
 
+    _speaker: Player | None  # None for recorded people
+
     def __init__(
-        self, players: dict[str, Any], changes: dict[str, Any], board: int | None, seed: int
+        self, players: dict[str, Any], changes: dict[str, Any], settings: MatchSettings
     ) -> None:
+        self._settings, board = settings, settings.board
         names = {role: os.fspath(name) for role, name in players.items()}
         folders = [stored_player(name)[0] for name in names.values()]
         runs = [folder for folder in folders if isinstance(folder, RunFolder)]
         studies = [folder for folder in folders if isinstance(folder, StudyFolder)]
-        self._sampled = bool(runs) and all(
-            isinstance(folder, RunFolder) or (not folder and is_own(name))
-            for folder, name in zip(folders, names.values(), strict=True)
+        self._sampled = (
+            bool(runs)
+            and not settings.repetitions
+            and all(
+                isinstance(folder, RunFolder) or (not folder and is_own(name))
+                for folder, name in zip(folders, names.values(), strict=True)
+            )
         )
         own = _board_settings([*studies, *runs])
         changes = {key: value for key, value in changes.items() if value != own.get(key)}
@@ -52,27 +64,68 @@ class Match:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
-        self._seed, self._threads, self.game = seed, config.threads, create_game(config, board)
+        self._seed, self._threads, self.game = (
+            settings.seed,
+            config.threads,
+            create_game(config, board),
+        )
         with_its_split = runs and (self._sampled or not config.traits.drawn)
         self._dataset = open_dataset(config, self.game, runs[0] if with_its_split else None)
-        self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
+        if names["speaker"] == RECORDED:
+            self._recorded = self._recorded_games(studies)
+            self._speaker, self._listener = None, seat("listener", names["listener"])
+            return
+        if any(study.config().recorded for study in studies[:1]):
+            self._dataset.held_out = frozenset()
+        self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
         self._speaker = seat("speaker", names["speaker"])
         # A user's class gets an instance for each role, so that they share no memory.
         same = names["speaker"] == names["listener"] and self._speaker.batched
         self._listener = self._speaker if same else seat("listener", names["listener"])
 
-    def play(self, count: int) -> Trials:
-        trials = Trials()
-        # A player who may read the history must have each trial's outcome before the next.
-        size = _AT_ONCE if self._speaker.batched and self._listener.batched else 1
+    def play(self) -> Trials:
+        trials, count = Trials(), self._settings.trials or USUAL_TRIALS
+        if self._speaker is None:
+            count = sum(map(len, self._recorded.values()))
         with using_threads(self._threads), progress_bar("play", count) as bar:
-            for deal, turn in self._deals(count, size):
-                turn = turn._replace(histories=[trials] if size == 1 else ())
-                played = play(self._speaker, self._listener, deal, turn)
-                trials += played.trials()
+            for trial in self._trials(count, trials):
+                trials.append(trial)
                 bar.reach(len(trials))
         return trials
+
+    def _trials(self, count: int, history: Trials) -> Iterator[Trial]:
+        speaker, listener, repetitions = self._speaker, self._listener, self._settings.repetitions
+        turn = Turn(self.game, stream(CPU, self._seed, "play"))
+        if speaker is None:
+            yield from play_games(None, listener, self._dataset, self._recorded, turn)
+        elif repetitions and self._deal:
+            rng = numpy_stream(self._seed, "boards", "play")
+            games = deal_games(self.game, self._deal, count, repetitions, rng)
+            yield from play_games(speaker, listener, self._dataset, games, turn)
+        else:
+            # A player who may read the history must have each trial's outcome before the next.
+            batched = speaker.batched and listener.batched
+            for deal, turn in self._deals(count, _AT_ONCE if batched else 1):
+                turn = turn._replace(histories=() if batched else [history])
+                yield from play(speaker, listener, deal, turn).trials()
+
+    def _recorded_games(self, studies: Sequence[StudyFolder]) -> Games:
+        """Those of the pairs that the listener has not learned from, up to `trials` in all."""
+        if self.game.many_picks:
+            raise SignalryError(
+                f"recorded people described one target, which {self.game.title} does not have"
+            )
+        given = self._settings.recorded or next((s.config().recorded for s in studies), None)
+        if not given:
+            raise SignalryError(
+                "speaker = 'recorded' needs people's games; name them with --recorded"
+            )
+        trials = usable_trials(Path(given), self._dataset)
+        for study in studies:
+            trials = untrained_pairs(trials, study, Path(given))
+        in_order = [trial for own in by_pair(trials).values() for trial in own]
+        return by_pair(in_order[: self._settings.trials])
 
     def _deals(self, count: int, size: int) -> Iterator[tuple[Deal, Turn]]:
         if self._deal:

@@ -1,23 +1,36 @@
 """`play` for Python users: any speaker with any listener."""
 
 import json
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from signalry.core import Format, Location, Settings, SignalryError, parse, showing_progress, write
+from signalry.core import (
+    Format,
+    Location,
+    Settings,
+    SignalryError,
+    parse,
+    showing_progress,
+    warn,
+    write,
+)
 from signalry.core.code import named
-from signalry.games.settings import MAX_BOARD
+from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
+from signalry.records.study_results import RECORDED
 from signalry.records.trial import Trials, write_trials
 
 FORMAT = Format("play", 1)
 MAX_PLAYED = 1_000_000
+USUAL_TRIALS = 1000
 
 
-class _Sizes(Settings):
-    trials: int = Field(ge=1, le=MAX_PLAYED)
+class MatchSettings(Settings):
+    trials: int | None = Field(ge=1, le=MAX_PLAYED)
+    repetitions: int | None = Field(ge=1, le=MAX_REPETITIONS)
+    recorded: str | None
     board: int | None = Field(ge=2, le=MAX_BOARD)
     seed: int = Field(ge=0, lt=2**63)
 
@@ -29,26 +42,32 @@ def play(
     world: Any = None,
     data: Location | None = None,
     game: Any = None,
-    trials: int = 1000,
+    trials: int | None = None,
     board: int | None = None,
+    repetitions: int | None = None,
+    recorded: Location | None = None,
     seed: int = 0,
     out: Location | None = None,
     progress: bool = False,
 ) -> Trials:
-    """Plays `trials` games between two players, and returns their records.
+    """Plays `trials` games between two players, 1,000 if unset, and returns their records.
 
     A player is a Run, a Study, the path of either, "STUDY:SYSTEM", "simulated", a vision-language
-    model, or your own Player: an instance, a class or "module:Class". The world and the game are
-    those of the first study among the two, or else of the first run, or else ShapeWorld's ref game.
+    model, a hosted one ("URL#MODEL"), or your own Player: an instance, a class or "module:Class".
+    The speaker "recorded" is the people in the games at `recorded`, or else in a study's own.
+    The world and the game are those of the first study among the two, or else of the first run, or
+    else ShapeWorld's ref game. With `repetitions`, each pair names a board's items that many times.
     With `out`, the trials and their means are also written into that folder.
     """
-    sizes = parse(_Sizes, {"trials": trials, "board": board, "seed": seed}, "play")
+    sizes = {"trials": trials, "board": board, "repetitions": repetitions, "seed": seed}
+    settings = parse(MatchSettings, sizes | {"recorded": recorded and fspath(recorded)}, "play")
     names = dict(zip(("speaker", "listener"), named([speaker, listener]), strict=True))
     for role, name in names.items():
         if not isinstance(name, str | PathLike):
             raise SignalryError(
                 f"{role} = {name!r:.60}: derive its class from signalry.custom.Player"
             )
+    _check_recorded(names, settings)
     if (
         out is not None
         and (Path(out) / "trials.jsonl").exists()
@@ -61,15 +80,37 @@ def play(
         k: v for k, v in {"world": world, "data": data, "game": game}.items() if v is not None
     }
     with showing_progress(progress):
-        match = Match(names, changes, sizes.board, sizes.seed)
-        played = match.play(sizes.trials)
+        played = Match(names, changes, settings).play()
     if out is not None:
         write_trials(Path(out) / "trials.jsonl", played)
         write(Path(out) / "play.json", json.dumps(FORMAT.stamp | summary(played), indent=2) + "\n")
     return played
 
 
+def _check_recorded(names: dict[str, Any], settings: MatchSettings) -> None:
+    if names["listener"] == RECORDED:
+        raise SignalryError("recorded people cannot answer a new message, so they can only speak")
+    if names["speaker"] != RECORDED:
+        if settings.recorded:
+            raise SignalryError("--recorded holds what its people said; add --speaker recorded")
+    elif settings.board or settings.repetitions:
+        warn("board and repetitions have no effect: the recorded games decide the trials")
+
+
 def summary(trials: Trials) -> dict[str, Any]:
     """What `signalry play --json` prints."""
-    about = {key: getattr(trials[0], key) for key in ("speaker", "listener", "game")}
-    return about | {"trials": len(trials), "accuracy": trials.accuracy, "success": trials.success}
+    from signalry.analysis.conventions import by_repetition
+
+    first = trials[0]
+    speakers = {trial.speaker for trial in trials}
+    figures = {"accuracy": trials.accuracy, "success": trials.success}
+    return {
+        "speaker": first.speaker if len(speakers) == 1 else RECORDED,
+        "listener": first.listener,
+        "game": first.game,
+        "trials": len(trials),
+        "errors": trials.errors,
+        **figures,
+        "by_repetition": [row.model_dump() for row in by_repetition(trials)],
+        "undefined": {k: "every trial was an error" for k, v in figures.items() if v is None},
+    }

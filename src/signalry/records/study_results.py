@@ -4,6 +4,8 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+from signalry.records.conventions import RepetitionFigures
+
 SIMULATED, RECORDED, HUMAN = "simulated", "recorded", "human"
 ONE_PICK = "the listener picks only one picture in this game"  # so nothing is given by picture
 
@@ -16,7 +18,7 @@ class Rates(BaseModel):
     """
 
     intervals: dict[str, tuple[float, float]] = {}
-    """95% bootstrap intervals. They resample trials; for SND, items; with people, players."""
+    """95% bootstrap intervals. They resample trials, or else pairs or players; for SND, items."""
     trials: dict[str, int] = {}
     """The denominators, which count successes, failures and time-outs."""
     players: dict[str, int] = {}
@@ -38,7 +40,7 @@ class Rates(BaseModel):
 class RoundResults(Rates):
     round: int
     partner: str = SIMULATED
-    """Who the system played with: simulated or human."""
+    """Simulated, recorded or human. With recorded speakers, its listener was simulated."""
     model: str | None = None
     """The version that was deployed."""
     learned_from: int
@@ -63,18 +65,27 @@ class RoundResults(Rates):
     mauve: float | None
 
 
+class WithHistory(Rates):
+    """Comprehension when each pair's trials are heard in order, and earlier ones remembered."""
+
+    all: float | None
+    by_repetition: list[RepetitionFigures]
+    people_by_repetition: list[RepetitionFigures]
+
+
 class HumanGames(Rates):
     """How well a system's last model understands people's descriptions from real games."""
 
     first_mention: float | None
     all: float | None
-    """Both count only the trials that a person answered."""
+    """Both count only the trials that a person answered, and hear each with no history."""
+    with_history: WithHistory | None = None
     people_first_mention: float | None
     people_all: float | None
     timeouts: int
     """Trials that nobody answered, which these accuracies leave out."""
     left_out: int = 0
-    """Trials that are left out because they are marked as excluded, or a model spoke."""
+    """Trials that are marked as excluded, that a model spoke, or whose pair was learned from."""
 
 
 class SystemResults(BaseModel):
@@ -93,11 +104,11 @@ class StudyResults(BaseModel):
     """In every game, a success means that the listener picked exactly the targets."""
     agent: str
     partner: str
-    """Who the systems played with: simulated, human, or "simulated, then human"."""
+    """Who the systems played with: simulated, recorded, human, or "simulated, then human"."""
     partner_name: str | None = None
     """The player that the setting `partner` put in the simulated partner's place."""
     partners: PartnerResults
-    """The simulated partners with each other."""
+    """The simulated partners with each other, or the held-out pairs of recorded people."""
     people: PartnerResults | None = None
     """People with each other, in a study that has been served."""
     systems: dict[str, SystemResults]
@@ -129,10 +140,10 @@ class StudyResults(BaseModel):
 
     def by_partner(self) -> list[Self]:
         """One part for each kind of partner, since their figures must never be pooled."""
-        if self.partner in (SIMULATED, HUMAN):
+        if len(partners := self.partner.split(", then ")) == 1:
             return [self]
         parts = []
-        for partner in (SIMULATED, HUMAN):
+        for partner in partners:
             systems = {
                 # People's real games test the last model, so they go with the last part.
                 name: SystemResults(

@@ -9,7 +9,7 @@ from torch import Tensor
 from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
 from signalry.agents.language.model import Model
 from signalry.agents.language.player import Board, TextPlayer
-from signalry.agents.language.settings import SamplingSettings
+from signalry.agents.language.settings import MemorySettings, SamplingSettings
 from signalry.games.player import Said
 
 
@@ -29,6 +29,7 @@ class LanguageAgent(TextPlayer):
     listening_lambda: float = 1.0
     speaking_lambda: float = 0.0
     name: str = ""
+    memory: MemorySettings = TextPlayer.memory
 
     @torch.no_grad()
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:

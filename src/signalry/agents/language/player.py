@@ -6,6 +6,13 @@ import torch
 from torch import Tensor
 
 from signalry.agents.joint import set_log_probability
+from signalry.agents.language.memory import (
+    evidence,
+    is_repeated,
+    names_to_try,
+    shortest_understood,
+)
+from signalry.agents.language.settings import MemorySettings
 from signalry.core import SignalryError
 from signalry.games.boards import Boards
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
@@ -15,9 +22,10 @@ Board = Sequence[str]  # item names, in the order that this player sees them
 
 
 class TextPlayer(Player):
-    """It hears a message of symbols as their numbers, such as "3 7 2"."""
+    """It hears symbols as their numbers, such as "3 7 2", and remembers a repeated game."""
 
     batched = True
+    memory = MemorySettings()
 
     def describe(
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
@@ -30,13 +38,49 @@ class TextPlayer(Player):
         raise NotImplementedError
 
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
-        return self.describe(boards.names, targets, turn.rng)
+        if not any(map(is_repeated, turn.histories)):
+            return self.describe(boards.names, targets, turn.rng)
+        said = self._named_again(boards.names, targets.int().argmax(1).tolist(), turn)
+        if new := [row for row in range(len(targets)) if row not in said]:
+            described = self.describe([boards.names[row] for row in new], targets[new], turn.rng)
+            said.update(zip(new, described, strict=True))
+        return [said[row] for row in range(len(targets))]
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
-        scores = self.scores(boards.names, list(map(message_text, messages)), turn.rng)
+        scores = self._with_memory(boards.names, list(map(message_text, messages)), turn)
         if scores.isnan().any():
             raise SignalryError("the model's scores turned NaN; lower learning.learning_rate")
         picks = turn.game.picks(scores)
         if turn.game.many_picks:
             return Picks(picks, set_log_probability(scores, picks).tolist())
         return Picks(picks, scores.log_softmax(1)[picks].tolist())
+
+    def _with_memory(self, boards: Sequence[Board], texts: Sequence[str], turn: Turn) -> Tensor:
+        scores = self.scores(boards, texts, turn.rng)
+        if not any(map(is_repeated, turn.histories)):
+            return scores
+        rows = zip(boards, texts, turn.histories, strict=True)
+        return scores + torch.tensor([evidence(*row, self.memory) for row in rows])
+
+    def _named_again(
+        self, boards: Sequence[Board], targets: list[int], turn: Turn
+    ) -> dict[int, Said]:
+        """By row, for the targets whose name has worked. Its own listener stands in for the other.
+
+        Such a name is not sampled, so it has no log-probability, and its failure trains nothing.
+        """
+        options = [
+            names_to_try(board[place], history) if is_repeated(history) else []
+            for board, place, history in zip(boards, targets, turn.histories, strict=True)
+        ]
+        said = {row: Said(names[0]) for row, names in enumerate(options) if len(names) == 1}
+        rows = [row for row, names in enumerate(options) if len(names) > 1 for _ in names]
+        if rows:
+            texts = [name for row in dict.fromkeys(rows) for name in options[row]]
+            turn = turn._replace(histories=[turn.histories[row] for row in rows])
+            heard = self._with_memory([boards[row] for row in rows], texts, turn).softmax(1)
+            chances = iter(heard[range(len(rows)), [targets[row] for row in rows]].tolist())
+            for row in dict.fromkeys(rows):
+                own = [next(chances) for _ in options[row]]
+                said[row] = Said(shortest_understood(options[row], own, self.memory.confidence))
+        return said

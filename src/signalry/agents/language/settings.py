@@ -40,6 +40,15 @@ class CompactSettings(Settings):
     """Dropout on the compact agent's image features and word vectors."""
 
 
+class MemorySettings(Settings):
+    recognition: float = Field(default=13.0, ge=0, le=1000)
+    """Nats that an item gains when this pair has used all of a description's words for it."""
+    contrast: float = Field(default=5.0, ge=0, le=1000)
+    """Nats that an item loses for having a name, so that a new name goes to an unnamed item."""
+    confidence: float = Field(default=0.9, gt=0, le=1)
+    """A speaker shortens a name if its own listener would then be this likely to be right."""
+
+
 class JointSettings(Settings):
     listening: float = Field(default=0.5, ge=0, le=1)
     """Lambda when listening: the listener's weight, where the speaker's is 1 - lambda."""

@@ -9,6 +9,7 @@ from signalry.agents.language.settings import (
     CompactSettings,
     JointSettings,
     LoraSettings,
+    MemorySettings,
     SamplingSettings,
     VisionSettings,
 )
@@ -80,6 +81,7 @@ class StudyConfig(ExperimentConfig):
     """Who plays the seed and validation trials. People do so in a new study that is served."""
     sampling: SamplingSettings = SamplingSettings()
     joint: JointSettings = JointSettings()
+    memory: MemorySettings = MemorySettings()
     compact: CompactSettings = CompactSettings()
     lora: LoraSettings = LoraSettings()
     vision: VisionSettings = VisionSettings()

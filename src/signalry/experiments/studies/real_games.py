@@ -1,22 +1,26 @@
 """People's games in a study: as its seed trials, or as a test of its listeners."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from signalry.analysis.conventions import by_repetition
 from signalry.core import SignalryError
-from signalry.core.random import numpy_stream
+from signalry.core.device import CPU
+from signalry.core.random import numpy_stream, stream
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.studies.build import StudyParts, load_study
-from signalry.experiments.studies.summary import rates, successes
-from signalry.experiments.studies.versions import last_versions, load_agent
-from signalry.formats.human_games import read_games
+from signalry.experiments.studies.build import StudyParts
+from signalry.experiments.studies.pairs import by_pair, is_usable, read_in_world, untrained_pairs
+from signalry.experiments.studies.summary import rates
+from signalry.experiments.studies.versions import load_agent
 from signalry.games.play import replay
+from signalry.games.player import Turn
+from signalry.games.repeated import play_games
 from signalry.metrics.wording import words
-from signalry.records.study_results import HumanGames
+from signalry.records.study_results import HumanGames, WithHistory
 from signalry.records.trial import Trial
 from signalry.store import TrialStore
-from signalry.worlds.dataset import Dataset
 
 
 def seed_trials(parts: StudyParts) -> list[Trial]:
@@ -25,7 +29,7 @@ def seed_trials(parts: StudyParts) -> list[Trial]:
     path = Path(str(config.seed_games))
     usable = [
         replace(trial, purpose="seed", system=None, round=None)
-        for trial in _read(path, dataset)
+        for trial in read_in_world(path, dataset, as_written=True)
         if trial.outcome == "success"
         and trial.role is None
         and trial.purpose != "excluded"
@@ -43,53 +47,55 @@ def seed_trials(parts: StudyParts) -> list[Trial]:
     return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
 
 
-def listen_to_games(folder: StudyFolder, path: Path) -> dict[str, HumanGames]:
-    """Each system's last model listens to every description that a person also answered."""
-    parts = load_study(folder, folder.config())
+def listen_to_games(
+    folder: StudyFolder, parts: StudyParts, versions: Mapping[str, str], path: Path
+) -> dict[str, HumanGames]:
+    """Each system's model listens to every description that a person also answered."""
     if parts.game.many_picks:
         raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
-    with TrialStore(folder.database) as store:
-        learned = {_key(trial) for trial in store.trials(purpose="seed")}
-    trials = _read(path, parts.dataset)
-    if (live := LiveFolder(folder.path)).served:
-        with live.open() as people:
-            own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
-        if not own.isdisjoint(map(_key, trials)):
-            raise SignalryError(f"{path} holds the study's own trials; test it on other games")
-    if not learned.isdisjoint(map(_key, trials)):
-        raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
+    trials = read_in_world(path, parts.dataset)
+    _check_not_learned(folder, trials, path)
     answered = [trial for trial in trials if trial.outcome != "timeout"]
-    usable = [t for t in answered if t.role != "speaker" and t.purpose != "excluded"]
-    first = [trial for trial in usable if trial.repetition == 1]
-    among_people = {
-        "people_first_mention": successes([trial for trial in first if trial.role is None]),
-        "people_all": successes([trial for trial in usable if trial.role is None]),
-    }
+    usable = untrained_pairs(list(filter(is_usable, answered)), folder, path)
+    people = [trial for trial in usable if trial.role is None]
+    among_people = {"people_first_mention": _first_mentions(people), "people_all": people}
     results = {}
-    for system, version in last_versions(folder).items():
+    for system, version in versions.items():
         agent = load_agent(folder, parts, system, version)
-        right = replay(parts.game, parts.dataset, agent, usable)
-        on_first = [ok for ok, trial in zip(right, usable, strict=True) if trial.repetition == 1]
+        right = zip(usable, replay(parts.game, parts.dataset, agent, usable), strict=True)
+        alone = [replace(t, outcome="success" if ok else "failure") for t, ok in right]
+        turn = Turn(parts.game, stream(CPU, "replay"))
+        in_order = list(play_games(None, agent, parts.dataset, by_pair(usable), turn))
         results[system] = HumanGames(
-            **rates({"first_mention": on_first, "all": right} | among_people),
+            **rates({"first_mention": _first_mentions(alone), "all": alone} | among_people),
+            with_history=WithHistory(
+                **rates({"all": in_order}),
+                by_repetition=by_repetition(in_order),
+                people_by_repetition=by_repetition(people),
+            ),
             timeouts=len(trials) - len(answered),
             left_out=len(answered) - len(usable),
         )
     return results
 
 
+def _check_not_learned(folder: StudyFolder, trials: Sequence[Trial], path: Path) -> None:
+    if (live := LiveFolder(folder.path)).served:
+        with live.open() as people:
+            own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
+        if not own.isdisjoint(map(_key, trials)):
+            raise SignalryError(f"{path} holds the study's own trials; test it on other games")
+    if not folder.config().recorded:  # whose pairs are told apart, since people may say the same
+        with TrialStore(folder.database) as store:
+            learned = {_key(trial) for trial in store.trials(purpose="seed")}
+        if not learned.isdisjoint(map(_key, trials)):
+            raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
+
+
+def _first_mentions(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.repetition == 1]
+
+
 def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
     target = trial.listener_board[trial.listener_targets[0]]
     return frozenset(trial.listener_board), target, str(trial.message)
-
-
-def _read(path: Path, dataset: Dataset) -> list[Trial]:
-    trials = []
-    for number, trial in enumerate(read_games(path), 1):
-        try:
-            speaker_board = list(map(dataset.resolve, trial.speaker_board))
-            listener_board = list(map(dataset.resolve, trial.listener_board))
-        except SignalryError as error:
-            raise SignalryError(f"{path}, trial {number}: {error}") from None
-        trials.append(replace(trial, speaker_board=speaker_board, listener_board=listener_board))
-    return trials

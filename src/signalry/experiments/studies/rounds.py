@@ -1,76 +1,70 @@
 """Runs a study's rounds. Whatever is already stored is not done again."""
 
 from dataclasses import replace
-from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError, progress_bar
-from signalry.core.device import CPU, using_threads
-from signalry.core.random import numpy_stream, stream
+from signalry.core.device import using_threads
 from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.players import open_player
 from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.real_games import seed_trials
-from signalry.experiments.studies.summary import successes, summarise
+from signalry.experiments.studies.real_games import listen_to_games
+from signalry.experiments.studies.recorded import RecordedPartners
+from signalry.experiments.studies.simulated import SimulatedPartners
+from signalry.experiments.studies.summary import summarise
 from signalry.experiments.studies.versions import (
     fit_version,
     load_agent,
     save_version,
     version_name,
 )
-from signalry.games.boards import Deal
-from signalry.games.play import play
-from signalry.games.player import Player, Turn
 from signalry.learning.callbacks import State, own_callbacks
-from signalry.records.trial import ROLES, SIMULATED_PLAYER, Trial
+from signalry.records.trial import ROLES, Trial
 from signalry.store import TrialStore
-
-_PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
 
 
 class Rounds:
     def __init__(self, folder: StudyFolder, parts: StudyParts) -> None:
-        """Loads the partner and any real games, so that bad input fails first."""
+        """Loads the partners, so that bad input fails first."""
         self._folder, self._parts, self._config = folder, parts, parts.config
-        config, game, dataset = parts.config, parts.game, parts.dataset
-        self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
-        self._deal = lru_cache(4)(self._new_deal)  # the systems share a round's four sets of boards
-        self._callbacks = own_callbacks(config.callbacks)
-        if config.seed_from == "simulated" and config.partner == "simulated":
-            self._partner, self._reserved = simulated_partners(dataset, game)
-        elif config.seed_from == "simulated":
-            self._partner = self._reserved = open_player(
-                "partner", config.partner, config, dataset, game
-            )
-            self._play(self._partner, self._partner, self._deal(1))
-        self._real_seed = seed_trials(parts) if config.seed_games else []
+        self._callbacks = own_callbacks(self._config.callbacks)
+        # None where people will play the seed trials, and there are no rounds before that.
+        self._partners: RecordedPartners | SimulatedPartners | None = None
+        if self._config.seed_from == "simulated":
+            kind = RecordedPartners if self._config.recorded else SimulatedPartners
+            self._partners = kind(parts)
         self._partner_trials: list[Trial] = []
-        warn_of_unused_backbone(config, dataset)
+        warn_of_unused_backbone(self._config, parts.dataset)
 
     def begin(self) -> dict[str, Any]:
-        if self._config.seed_from == "simulated":
+        fields = self._parts.machine.manifest_fields(self._config.threads)
+        if self._partners:
             # Played now, so that a partner who fails leaves no folder behind.
             with using_threads(self._config.threads):
-                self._partner_trials = self._partners_play()
-        machine = self._parts.machine.manifest_fields(self._config.threads)
-        return machine | {"items": self._parts.dataset.content_hash()}
+                self._partner_trials = self._partners.with_each_other()
+            fields |= self._partners.manifest_fields()
+        return fields | {"items": self._parts.dataset.content_hash()}
 
     def complete(self) -> None:
         folder, config = self._folder, self._config
         turns = [(r, s) for r in range(1, config.rounds + 1) for s in config.deployed(r)]
-        state, logged = State(0, config.rounds, []), []
+        state, logged, partners = State(0, config.rounds, []), [], self._partners
+        if partners and not partners.manifest_fields().items() <= folder.manifest().items():
+            raise SignalryError(
+                f"the study at {folder.path} began with other games than {config.recorded} has "
+                "now, so its split would differ; put them back, or start a new study"
+            )
         with (
             using_threads(config.threads or folder.threads()),
             # A database that is lost after a model was made must not be silently recreated.
             TrialStore(folder.database, create=not folder.model("seed").exists()) as store,
             progress_bar("learn", len(turns)) as bar,
         ):
-            if config.seed_from == "simulated":
+            if partners:
                 if not store.has("partners"):
-                    store.add("partners", self._partner_trials or self._partners_play())
+                    store.add("partners", self._partner_trials or partners.with_each_other())
                 self._train(store, config.systems[0], 0)
             for done, (round, system) in enumerate(turns, 1):
                 batch = f"{system}, round {round}"
@@ -88,8 +82,12 @@ class Rounds:
                         break
             results = summarise(folder, self._parts, store, state.done)
             results.logged = logged
-            if config.seed_from == "simulated" and config.partner != "simulated":
-                results.partner_name = self._partner.title
+            results.partner_name = partners.name if partners else None
+            if config.recorded:
+                last = {system: version_name(system, state.done) for system in results.systems}
+                tests = listen_to_games(folder, self._parts, last, Path(config.recorded))
+                for system, figures in tests.items():
+                    results.systems[system].human_games = figures
             folder.write_results(results)
 
     def _call_back(self, state: State, store: TrialStore) -> dict[str, float]:
@@ -104,42 +102,6 @@ class Rounds:
             callback(state)
         return state.logged
 
-    def _new_deal(self, count: int, *name: int | str, held_out: bool = False) -> Deal:
-        rng, deal = numpy_stream(self._config.seed, "boards", *name), self._dealers[held_out]
-        return Deal.of(self._parts.dataset, [deal(rng) for _ in range(count)])
-
-    def _play(self, speaker: Player, listener: Player, deal: Deal, *name: int | str) -> list[Trial]:
-        turn = Turn(self._parts.game, stream(CPU, self._config.seed, *name))
-        played = play(speaker, listener, deal, turn)
-        if self._config.partner != "simulated":
-            # Whoever stands in for people is recorded as simulated.
-            label = f"{SIMULATED_PLAYER}, {self._partner.title}"
-            roles = {"speaker": speaker, "listener": listener}.items()
-            labels: dict[str, Any] = {role: label for role, one in roles if one is self._partner}
-            played = replace(played, **labels)
-        return played.trials()
-
-    def _partners_play(self) -> list[Trial]:
-        """The partners play each other. Their first successes are the seed and validation."""
-        schedule, partner = self._config.schedule, self._partner
-        wanted = ["validation"] * schedule.validation_trials
-        wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
-        count = _PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100
-        trials = [
-            replace(
-                trial, purpose=wanted.pop() if wanted and trial.outcome == "success" else "spare"
-            )
-            for trial in self._play(partner, partner, self._deal(count, "partners"), "partners")
-        ]
-        if wanted:
-            raise SignalryError(
-                f"the partner seldom understands itself: {sum(successes(trials))} successes in "
-                f"{count:,} trials are too few for schedule.seed_trials and "
-                "schedule.validation_trials. Give the items descriptions that differ, or use a "
-                "smaller board or another partner"
-            )
-        return trials + self._real_seed
-
     def _same_trials(self, store: TrialStore, system: str, round: int) -> list[Trial]:
         """Until they have trials to share, systems that differ only in sharing play alike."""
         if round == 1:
@@ -151,25 +113,14 @@ class Rounds:
         return []
 
     def _deploy(self, system: str, round: int) -> list[Trial]:
-        """Plays a round. Seeds ignore the system, so all get the same boards and descriptions."""
-        schedule = self._config.schedule
+        assert self._partners
         agent = load_agent(self._folder, self._parts, system, version_name(system, round - 1))
-        probes = self._deal(schedule.probe_trials, "probe")
-        held_out = self._deal(schedule.held_out_trials, "held out", held_out=True)
-        trials = []
-        for role in ROLES:
-            for purpose, turn, partner, deal in (
-                ("play", round, self._partner, self._deal(schedule.trials(round), round, role)),
-                ("held out", 0, self._partner, held_out),
-                ("probe", 0, self._reserved, probes),
-            ):
-                listens = role == "listener"
-                speaker, listener = (partner, agent) if listens else (agent, self._partner)
-                trials += [
-                    replace(trial, system=system, round=round, role=role, purpose=purpose)
-                    for trial in self._play(speaker, listener, deal, purpose, turn, role)
-                ]
-        return trials
+        return [
+            replace(trial, system=system, round=round, role=role, purpose=purpose)
+            for role in ROLES
+            for purpose in ("play", "held out", "probe")
+            for trial in self._partners.play(agent, role, purpose, round)
+        ]
 
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
         """Trains from scratch, on the seed trials and this system's first `rounds` rounds."""

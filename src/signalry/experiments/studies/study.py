@@ -11,7 +11,7 @@ from signalry.experiments.folder import Work
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.config import StudyConfig
-from signalry.records.study_results import HUMAN, Rates, StudyResults
+from signalry.records.study_results import HUMAN, SIMULATED, Rates, StudyResults
 from signalry.records.trial import Role, Trials
 
 MAUVE_MODEL = "openai-community/gpt2-large"
@@ -34,6 +34,8 @@ class Study(Experiment[StudyFolder]):
             return results
         from signalry.experiments.people.results import with_people
 
+        for system in results.systems.values():
+            system.human_games = None  # they were about a model that people may since have replaced
         with self._live.open() as store:
             return with_people(results, store)
 
@@ -62,9 +64,13 @@ class Study(Experiment[StudyFolder]):
         """The results, and on request comprehension of people's real `games`, and MAUVE."""
         results = self.results
         if games is not None:
+            from signalry.experiments.studies.build import load_study
             from signalry.experiments.studies.real_games import listen_to_games
+            from signalry.experiments.studies.versions import last_versions
 
-            for system, figures in listen_to_games(self._folder, Path(games)).items():
+            folder = self._folder
+            parts, versions = load_study(folder, folder.config()), last_versions(folder)
+            for system, figures in listen_to_games(folder, parts, versions, Path(games)).items():
                 results.systems[system].human_games = figures
         if mauve:
             self._add_mauve(results, mauve_model)
@@ -78,7 +84,7 @@ class Study(Experiment[StudyFolder]):
             yield {"system": name, **figures, "logged": logged.get(row.round, {})}
 
     def _add_mauve(self, results: StudyResults, model: str) -> None:
-        if not self._config.traits.crowd_descriptions and results.partner != HUMAN:
+        if not self._config.traits.crowd_descriptions and results.partner.startswith(SIMULATED):
             raise SignalryError("MAUVE needs people's descriptions, which only tangrams have")
         from signalry.analysis.mauve import Mauve
         from signalry.metrics.labels import UndefinedError
@@ -117,7 +123,8 @@ def learn(
 ) -> Study:
     """Runs a study in the folder `out`: systems play with simulated partners, and learn.
 
-    Settings combine as they do for `train`. `partner` is any player that `play` takes.
+    Settings combine as they do for `train`. `partner` is any player that `play` takes, and
+    `recorded` names people's games, whose speakers take its place.
     """
     folder = StudyFolder(Path(out))
     resolved = StudyConfig.resolve(config, settings, folder.config() if resume else None)

@@ -1,5 +1,6 @@
 """A study's metrics, computed from its stored trials."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
@@ -11,17 +12,18 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
 from signalry.experiments.studies.versions import read_version, version_name
-from signalry.metrics.intervals import accuracy_interval, mean_interval
+from signalry.metrics.intervals import accuracy_interval, clustered_interval, mean_interval
 from signalry.metrics.wording import vocabulary
 from signalry.records.study_results import (
     ONE_PICK,
+    RECORDED,
     SIMULATED,
     PartnerResults,
     RoundResults,
     StudyResults,
     SystemResults,
 )
-from signalry.records.trial import Role, Trial, message_text
+from signalry.records.trial import Role, Trial, Trials, message_text
 from signalry.store import TrialStore
 
 ACCURACIES: dict[str, tuple[Role, str]] = {
@@ -31,32 +33,43 @@ ACCURACIES: dict[str, tuple[Role, str]] = {
     "held_out_comprehension": ("listener", "held out"),
     "held_out_generation": ("speaker", "held out"),
 }
+_NO_TRIAL = "there is no such trial"
 _NOT_FRESH = {
     "fresh_comprehension": None,
     "undefined": {"fresh_comprehension": "this partner keeps no descriptions out of play"},
 }
 
 
-def rates(outcomes: Mapping[str, Sequence[bool]]) -> dict[str, Any]:
-    """The fields of a `Rates` model."""
-    return {name: sum(rows) / len(rows) if rows else None for name, rows in outcomes.items()} | {
-        "intervals": {name: accuracy_interval(rows) for name, rows in outcomes.items() if rows},
-        "trials": {name: len(rows) for name, rows in outcomes.items()},
-        "undefined": {
-            name: "there is no such trial" for name, rows in outcomes.items() if not rows
-        },
-    }
+def rates(groups: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
+    """The fields of a `Rates` model, with each group's share of successes. Errors do not count."""
+    fields: dict[str, Any] = {"intervals": {}, "trials": {}, "outcomes": {}, "undefined": {}}
+    for name, trials in groups.items():
+        counted = [trial for trial in trials if trial.outcome != "error"]
+        fields[name], fields["trials"][name] = Trials(counted).success, len(counted)
+        if len(counted) < len(trials):
+            fields["outcomes"][name] = dict(Counter(trial.outcome for trial in trials))
+        if counted:
+            fields["intervals"][name] = _interval(counted)
+        else:
+            fields["undefined"][name] = "every trial was an error" if trials else _NO_TRIAL
+    return fields
 
 
-def successes(trials: Sequence[Trial]) -> list[bool]:
-    return [trial.outcome == "success" for trial in trials]
+def _interval(trials: Sequence[Trial]) -> tuple[float, float]:
+    """Resamples pairs where there are several, since one pair's trials are not independent."""
+    pairs = defaultdict(list)
+    for trial in trials:
+        pairs[trial.pair].append(trial.outcome == "success")
+    if len(pairs) == 1:
+        return accuracy_interval(*pairs.values())
+    return clustered_interval([(sum(own), len(own)) for own in pairs.values()])
 
 
 def _by_picture(name: str, trials: Sequence[Trial]) -> dict[str, Any]:
     key, shares = f"{name}_by_picture", [t.accuracy for t in trials if t.accuracy is not None]
     if shares:
         return {key: fmean(shares), "intervals": {key: mean_interval(shares)}}
-    return {key: None, "undefined": {key: ONE_PICK if trials else "there is no such trial"}}
+    return {key: None, "undefined": {key: ONE_PICK if trials else _NO_TRIAL}}
 
 
 def summarise(
@@ -64,13 +77,14 @@ def summarise(
 ) -> StudyResults:
     """The results of the first `rounds` rounds."""
     config = parts.config
+    partner = RECORDED if config.recorded else SIMULATED
     systems: dict[str, SystemResults] = {}
     said_before: dict[str, set[str]] = {}
     for round in range(1, rounds + 1):
         for system in config.deployed(round):
             find = partial(store.trials, system=system, round=round)
             found = {name: find(role=r, purpose=p) for name, (r, p) in ACCURACIES.items()}
-            accuracy = rates({name: successes(trials) for name, trials in found.items()})
+            accuracy = rates(found)
             pictures = [_by_picture(name, found[name]) for name in ("comprehension", "generation")]
             if config.partner != "simulated":
                 accuracy["intervals"].pop("fresh_comprehension", None)
@@ -91,17 +105,20 @@ def summarise(
             version = read_version(folder.model(name))
             model = model_figures(version.learned_from, version.lambdas(system))
             results = RoundResults(
-                round=round, model=name, **merge(accuracy, *pictures, language, model)
+                round=round,
+                partner=partner,
+                model=name,
+                **merge(accuracy, *pictures, language, model),
             )
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
-    together = [trial for trial in store.trials(batch="partners") if trial.simulated]
+    together = [t for t in store.trials(batch="partners") if t.simulated or t.purpose == "people"]
     return StudyResults(
         world=config.world,
         game=config.game,
         agent=config.agent,
-        partner=SIMULATED,
+        partner=partner,
         partners=PartnerResults(
-            **merge(rates({"success": successes(together)}), _by_picture("success", together))
+            **merge(rates({"success": together}), _by_picture("success", together))
         ),
         systems=systems,
     )

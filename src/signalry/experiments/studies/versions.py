@@ -58,6 +58,8 @@ def fit_version(
     examples = examples_from(trials, sharing=SYSTEMS[system].sharing)
     words = sorted(vocabulary({e.utterance for e in examples.speaking}))
     agent = LanguageAgent(parts.family.fresh(config.seed, words), config.sampling)
+    if config.learning.joint_validation and SYSTEMS[system].joint:
+        agent.listening_lambda = config.joint.listening
 
     def validate() -> float:
         return fmean(replay(parts.game, parts.dataset, agent, validation))
@@ -89,7 +91,8 @@ def load_agent(folder: StudyFolder, parts: StudyParts, system: str, name: str) -
         safe_open(path, "pt") as file,
     ):
         restore(model, {name: file.get_tensor(name) for name in model.weights()})
-    return LanguageAgent(model, config.sampling, *version.lambdas(system) or (1.0, 0.0), name)
+    lambdas = version.lambdas(system) or (1.0, 0.0)
+    return LanguageAgent(model, config.sampling, *lambdas, name, config.memory)
 
 
 def last_versions(folder: StudyFolder) -> dict[str, str]:

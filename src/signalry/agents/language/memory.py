@@ -1,0 +1,92 @@
+"""What a pair's history adds to any text player: it knows a name again, and shortens its own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from math import log
+
+from signalry.agents.language.settings import MemorySettings
+from signalry.games.player import History
+from signalry.metrics.wording import words
+from signalry.records.trial import Trial, message_text
+
+_PIECE = 4  # letters
+_MAX_WORDS = 64  # of one description
+_KEPT, _RECENCY = 5, 0.7  # an item's last descriptions, each counting this much of the next
+
+
+def evidence(
+    board: Sequence[str], text: str, history: History, settings: MemorySettings
+) -> list[float]:
+    """What to add to each place's score. A piece counts less the more items it has named."""
+    said = _by_target(history)
+    names = [_name(tuple(message_text(t.message) for t in said[item][-_KEPT:])) for item in board]
+    shares, total = [0.0] * len(board), 0.0
+    for piece in pieces(text):
+        having = [place for place, name in enumerate(names) if piece in name]
+        total += (weight := log(1 + len(board) / (len(having) + 0.5)) ** 2)
+        for place in having:
+            shares[place] += weight * names[place][piece]
+    return [
+        settings.recognition * share / total - settings.contrast if name and total else 0.0
+        for share, name in zip(shares, names, strict=True)
+    ]
+
+
+def shortest_understood(names: Sequence[str], chances: Sequence[float], least: float) -> str:
+    """The surest of the shortest names that would be understood, or else the first."""
+    rows = zip(names, chances, strict=True)
+    sure = [(len(name.split()), -chance, name) for name, chance in rows if chance >= least]
+    return min(sure)[2] if sure else names[0]
+
+
+def is_repeated(history: History) -> bool:
+    """Only repeated games are remembered. Other trials each have a new board, and no `pair`."""
+    return bool(history and history[-1].pair)
+
+
+def names_to_try(target: str, history: History) -> list[str]:
+    """The name that last worked, its spans of half the length, and those of one word less.
+
+    After a failure there is only that name, whole. Before a success there is none.
+    """
+    said = _by_target(history)[target]
+    if not (worked := [t for t in said if t.outcome == "success" and t.message]):
+        return []
+    name = message_text(worked[-1].message)
+    if worked[-1] is not said[-1]:
+        return [name]
+    parts, failed = name.split()[:_MAX_WORDS], [t.message for t in said if t.outcome == "failure"]
+    spans = (
+        " ".join(parts[start : start + length])
+        for length in ((len(parts) + 1) // 2, max(1, len(parts) - 1))
+        for start in range(len(parts) - length + 1)
+    )
+    return list(dict.fromkeys([name, *(span for span in spans if span not in failed)]))
+
+
+@lru_cache(2**14)
+def pieces(text: str) -> tuple[str, ...]:
+    """Its distinct words and their runs of letters, which survive a misspelling or a plural."""
+    marked = [f"<{word[:40]}>" for word in words(text)[:_MAX_WORDS]]
+    runs = (word[n : n + _PIECE] for word in marked for n in range(len(word) - _PIECE + 1))
+    return tuple(dict.fromkeys([*marked, *runs]))
+
+
+@lru_cache(2**12)
+def _name(descriptions: tuple[str, ...]) -> dict[str, float]:
+    """How much each piece belongs to an item's name, up to 1."""
+    counts: dict[str, float] = defaultdict(float)
+    for age, text in enumerate(reversed(descriptions)):
+        for piece in pieces(text):
+            counts[piece] += _RECENCY**age
+    most = max(counts.values(), default=1)
+    return {piece: count / most for piece, count in counts.items()}
+
+
+def _by_target(history: History) -> dict[str, list[Trial]]:
+    said = defaultdict(list)
+    for trial in history:
+        if trial.outcome in ("success", "failure"):
+            said[trial.listener_board[trial.listener_targets[0]]].append(trial)
+    return said

@@ -1,0 +1,86 @@
+"""Pairs who play many trials together, and so have a history."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from signalry.games.boards import Deal
+from signalry.games.game import Game
+from signalry.games.play import Recording, play
+from signalry.games.player import Player, Turn
+from signalry.records.live import Layout
+from signalry.records.trial import Trial
+from signalry.worlds.dataset import Dataset
+
+Games = Mapping[str, Sequence[Layout] | Sequence[Trial]]  # each pair's trials, in order
+_AT_ONCE = 250  # pairs
+
+
+def deal_games(
+    game: Game,
+    deal: Callable[[np.random.Generator], Layout],
+    trials: int,
+    repetitions: int,
+    rng: np.random.Generator,
+) -> Games:
+    """A board for each pair, until there are `trials` in all. The last game may be cut short."""
+    games: dict[str, list[Layout]] = {}
+    while trials:
+        games[str(len(games) + 1)] = layouts = game.repeated(deal(rng), repetitions, rng)[:trials]
+        trials -= len(layouts)
+    return games
+
+
+def play_games(
+    speaker: Player | None,
+    listener: Player,
+    dataset: Dataset,
+    games: Games,
+    turn: Turn,
+    *,
+    remember: bool = True,
+) -> Iterator[Trial]:
+    """Each pair's trials, pair by pair. With no `speaker`, recorded trials speak for themselves.
+
+    Pairs play side by side, unless a player might keep a memory of its own.
+    """
+    pairs = list(games)
+    at_once = _AT_ONCE if listener.batched and (speaker is None or speaker.batched) else 1
+    for start in range(0, len(pairs), at_once):
+        histories: dict[str, list[Trial]] = {pair: [] for pair in pairs[start : start + at_once]}
+        mentions: Counter[tuple[str, str]] = Counter()
+        for step in range(max(len(games[pair]) for pair in histories)):
+            for some in _by_board_size({p: games[p][step] for p in histories if games[p][step:]}):
+                layouts = list(some.values())
+                played = play(
+                    speaker or Recording(cast(list[Trial], layouts)),
+                    listener,
+                    Deal.of(dataset, layouts),
+                    turn._replace(histories=[histories[pair] for pair in some if remember]),
+                )
+                for (pair, layout), trial in zip(some.items(), played.trials(), strict=True):
+                    target = pair, trial.listener_board[trial.listener_targets[0]]
+                    mentions[target] += 1
+                    trial = replace(trial, pair=pair, repetition=mentions[target])
+                    if speaker is None:
+                        trial = _as_recorded(trial, cast(Trial, layout))
+                    histories[pair].append(trial)
+        for history in histories.values():
+            yield from history
+
+
+def _as_recorded(trial: Trial, recorded: Trial) -> Trial:
+    repetition = recorded.repetition or trial.repetition
+    return replace(
+        trial, speaker=recorded.speaker, repetition=repetition, condition=recorded.condition
+    )
+
+
+def _by_board_size(layouts: Mapping[str, Layout | Trial]) -> list[dict[str, Layout | Trial]]:
+    groups: dict[tuple[int, int], dict[str, Layout | Trial]] = defaultdict(dict)
+    for pair, one in layouts.items():
+        groups[len(one.speaker_board), len(one.listener_board)][pair] = one
+    return list(groups.values())
