@@ -146,6 +146,15 @@ def test_the_first_releases_csv_columns_keep_their_positions(tmp_path):
     assert rows[3][-5:-1] == ["FALSE", "signalry.trial", "1", "p"]
 
 
+def test_a_csv_export_that_r_saved_again_is_the_same(tmp_path):
+    write_csv(path := tmp_path / "t.csv", [replace(t, pick_seconds=1.5) for t in TRIALS[:5]])
+    before, rows = read_games(path), table(path)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        saved = ([cell.replace("1.5", "1,5") or "NA" for cell in row] for row in rows)
+        csv.writer(file, delimiter=";").writerows(saved)
+    assert read_games(path) == before
+
+
 def test_the_folder_that_play_wrote_is_read_without_practice(tmp_path):
     write_trials(tmp_path / "trials.jsonl", [replace(TRIALS[3], speaker="instructions"), TRIALS[3]])
     (tmp_path / "play.json").write_text("{}")

@@ -18,6 +18,7 @@ from signalry.records.trial import FORMAT, Trial
 
 _LISTS = ("speaker_board", "speaker_targets", "listener_board", "listener_targets", "picks")
 _COLUMNS = ("speaker", "listener", *_LISTS, "message", "outcome", *FORMAT.stamp)
+_DECIMALS = ("_log_probability", "_seconds", "accuracy")
 _TRIAL = TypeAdapter(Trial)
 
 _Records = Iterator[tuple[int, Any]]
@@ -41,11 +42,15 @@ def read_json_lines(path: Path) -> list[Trial]:
 def read_csv(path: Path) -> list[Trial]:
     def records() -> _Records:
         for line, cells in read_rows(path, _COLUMNS):
-            record: dict[str, Any] = {key: unguarded(cell) for key, cell in cells.items() if cell}
+            record: dict[str, Any] = {
+                key: cell.replace(",", ".") if key.endswith(_DECIMALS) else unguarded(cell)
+                for key, cell in cells.items()
+                if cell not in ("", "NA")  # R saves an empty cell as NA
+            }
             record |= {key: list(filter(None, record.get(key, "").split(";"))) for key in _LISTS}
             if (version := cells["version"].removesuffix(".0")).isdecimal():
                 record["version"] = int(version)
-            yield line, {"message": ""} | record
+            yield line, record | {"message": unguarded(cells["message"])}
 
     return _games(path, records())
 

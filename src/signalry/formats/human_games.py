@@ -65,8 +65,11 @@ def _read_file(path: Path) -> list[Trial]:
     if path.stat().st_size > LARGEST_FILE:
         raise SignalryError(f"{path} is larger than {LARGEST_FILE:,} bytes; split it into several")
     head, suffix = _head(path), path.suffix.lower()
-    if "speaker_board" in head or suffix == ".jsonl":
-        return read_json_lines(path) if head.startswith("{") else read_csv(path)
+    is_export = "speaker_board" in head
+    if suffix == ".jsonl" or (is_export and head.startswith("{")):
+        return read_json_lines(path)
+    if is_export:
+        return read_csv(path)
     if suffix in (".csv", ".tsv"):
         raise SignalryError(
             f"{path} is one table, and not a Signalry export in UTF-8; for refbank, name the "
