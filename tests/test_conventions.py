@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
@@ -18,6 +19,7 @@ from signalry.metrics.intervals import cluster_draws
 from signalry.metrics.reuse import LikenessBetween, likeness, novelty
 from signalry.records.trial import SIMULATED_PLAYER, Trial, write_trials
 from signalry.report.conventions import conventions_section
+from support import TINY_STUDY
 
 # game, condition, repetition, board, target, describer, matchers' choices, words, excluded
 GAMES = [
@@ -219,6 +221,42 @@ def test_a_study_without_repeated_games_says_so(cli, seeded_study):
     status, output, _ = cli("analyze", seeded_study)
     assert (status, "holds no repeated games" in output) == (0, True)
     assert signalry.analyze(signalry.Study(seeded_study)).by_repetition == []
+
+
+def test_a_recorded_studys_report_agrees_with_its_results_and_names_its_partners(tmp_path):
+    cups = [f"{size} clay {form}" for size in ("small", "large") for form in ("cup", "bowl")]
+    games = [
+        (game, 1, n, ";".join(cups), cup, game, {game + 50: cup}, f"{game} {cup}", False)
+        for game in range(10)
+        for n in (1, 2)
+        for cup in cups
+    ]
+    settings = TINY_STUDY | {"rounds": 1, "schedule": {"seed_trials": 8, "validation_trials": 4}}
+    data = Path(__file__).parents[1] / "examples/tableware.csv"
+    recorded = refbank(tmp_path / "g", games)
+    study = signalry.learn(
+        tmp_path / "s", world="table", data=data, recorded=recorded, systems="baseline", **settings
+    )
+    found = tables(page := signalry.report(study, tmp_path / "r.html"))
+    people, heard, said = (
+        [
+            float(row["Accuracy %"])
+            for row in found["accuracy-and-words-by-repetition"]
+            if who in row["Condition"]
+        ]
+        for who in (
+            "recorded people with each",
+            "listener, with recorded",
+            "speaker, with simulated",
+        )
+    )
+    (figures,) = study.results.systems["baseline"].rounds
+    assert people == [100, 100]
+    assert fmean(heard) == pytest.approx(100 * figures.held_out_comprehension)
+    assert fmean(said) == pytest.approx(100 * figures.held_out_generation)
+    assert "Generation, simulated listener %" in found["accuracy-on-held-out-pairs"][0]
+    assert found["understanding-people"][-1]["All, with history %"] == "100"
+    assert "recorded partner" not in page.read_text("utf-8")
 
 
 def test_the_table_needs_no_torch_and_sends_no_commands_to_the_terminal(tmp_path):

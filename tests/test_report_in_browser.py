@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 import signalry
 from pages import MARKUP, invented_study, write_markup
+from signalry.records.trial import ROLES, Trial, write_trials
 from signalry.report.page import render
 from signalry.report.study import study_sections
 
@@ -89,6 +90,25 @@ def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
     bursts = page.locator("figure.sunbursts")
     bursts.get_by_label("Meaning").select_option(MARKUP[1])
     assert words(exported(bursts)).count(MARKUP[1]) == 3  # the title, and a slice in each group
+
+
+def test_conditions_are_drawn_by_repetition_and_their_names_stay_text(opened, tmp_path):
+    seats = {f"{role}_board": ["A", "B"] for role in ROLES} | {f"{r}_targets": [0] for r in ROLES}
+    seats |= {"speaker": "person", "listener": "person", "picks": [0], "outcome": "success"}
+    write_trials(
+        tmp_path / "a.jsonl",
+        [
+            Trial(**seats, message="a dog", pair=f"{name}{pair}", repetition=n, condition=name)
+            for name in MARKUP[:2]
+            for pair in range(3)
+            for n in (1, 2)
+        ],
+    )
+    page = opened(signalry.report(tmp_path / "a.jsonl", tmp_path / "r.html", by_repetition=True))
+    figure = page.locator("figure.figure").last
+    assert {f"people ({name})" for name in MARKUP[:2]} < set(words(exported(figure)))
+    assert figure.locator(".scatterlayer .point").count() == 2 * (1 + 1 + 2)
+    assert page.locator("main img").count() == 0
 
 
 def test_a_study_has_a_curve_for_each_system(opened, tmp_path):

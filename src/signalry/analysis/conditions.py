@@ -119,7 +119,7 @@ def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
 
 def _pooled(shown: Sequence[_Key]) -> list[_Key]:
     """Those of the systems if any played, with the partners who are nearest to live people."""
-    candidates = [key for key in shown if key.role] or shown
+    candidates = [key for key in shown if key.role and key.system != "control"] or shown
     partner = min((key.partner for key in candidates), key=list(PARTNERS).index, default=None)
     return [key for key in candidates if key.partner == partner]
 

@@ -225,19 +225,23 @@ def _human_games(results: StudyResults) -> list[Block]:
     tested = {name: one.human_games for name, one in results.systems.items() if one.human_games}
     if not tested:
         return []
-    keys = ("first_mention", "all")
     people = next(iter(tested.values()))
     rows: list[list[Cell]] = [
-        [name, *(_figure(games, key) for key in keys)] for name, games in tested.items()
+        [name, _figure(games, "first_mention"), _figure(games, "all")]
+        + ([_figure(games.with_history, "all")] if games.with_history else [])
+        for name, games in tested.items()
     ]
-    rows.append(["people", *(_figure(people, f"people_{key}") for key in keys)])
+    columns, resampled = ["Listener", "First mentions %", "All %"], "trials"
+    rows.append(["people", _figure(people, "people_first_mention"), _figure(people, "people_all")])
+    if people.with_history:
+        columns, resampled = [*columns[:2], "All, no history %", "All, with history %"], "pairs"
+        rows[-1].insert(2, "")
     caption = (
-        f"Each system's last model, trained with {_partners(results)}, hears what people "
-        "said to each other in recorded games; the last row is the people who listened. In "
-        f"brackets: {_INTERVALS} trials. Left out: {people.timeouts:,} trials that nobody "
-        f"answered, and {people.left_out:,} that were excluded, spoken by a model, or of pairs "
-        "that the study learned from or validated on."
+        f"Each system's last model, trained with {_partners(results)}, hears what people said to "
+        "each other in recorded games; the last row is the people who listened. In brackets: "
+        f"{_INTERVALS} {resampled}. Left out: {people.timeouts:,} trials that nobody answered, "
+        f"and {people.left_out:,} that were excluded, spoken by a model, or of pairs that the "
+        "study learned from or validated on."
     )
     notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
-    columns = ["Listener", "First mentions %", "All %"]
     return [Table("Understanding people", caption, columns, rows, notes)]
