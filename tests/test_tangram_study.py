@@ -11,7 +11,7 @@ import torch
 import signalry
 from signalry import SignalryError
 from signalry.agents.partners.recalling import Recall, RecallingPartner, split_descriptions
-from signalry.experiments.studies import real_games
+from signalry.experiments.studies import pairs
 from signalry.records.trial import Trial
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs import pretrained
@@ -60,7 +60,7 @@ def people_playing(kilogram, count):
 
 def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypatch):
     kilogram = part_of_kilogram(real_data, tmp_path, 3 * BOARD)
-    monkeypatch.setattr(real_games, "read_games", lambda _: people_playing(kilogram, 10))
+    monkeypatch.setattr(pairs, "read_games", lambda *_, **__: people_playing(kilogram, 10))
     settings = TINY_STUDY | {"schedule": TINY_STUDY["schedule"] | {"seed_trials": 3}}
     settings |= {"world": "tangrams", "data": kilogram.folder, "board": BOARD, "rounds": 1}
     study = signalry.learn(tmp_path / "study", seed_games="x", systems="full", **settings)
@@ -72,7 +72,7 @@ def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypa
         replace(trial, message=f"a {trial.message}") for trial in people_playing(kilogram, 10)
     ]
     others[1] = replace(others[1], purpose="excluded")
-    monkeypatch.setattr(real_games, "read_games", lambda _: others)
+    monkeypatch.setattr(pairs, "read_games", lambda *_, **__: others)
     results = study.evaluate(games="x")
     assert results.partners.success > 1 / BOARD + 0.2
     games = results.systems["full"].human_games
@@ -81,7 +81,7 @@ def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypa
 
     strange = people_playing(kilogram, 2)
     strange[1].listener_board[3] = "page99-1"
-    monkeypatch.setattr(real_games, "read_games", lambda _: strange)
+    monkeypatch.setattr(pairs, "read_games", lambda *_, **__: strange)
     with pytest.raises(SignalryError, match="trial 2: unknown tangram 'page99-1'"):
         study.evaluate(games="x")
 

@@ -138,8 +138,7 @@ def _show_contrasts(contrasts: Sequence[Contrast], shown: dict[str, Display]) ->
         table = new_table("Measure", "Difference [95% interval] (p)", "Sample")
         for measure, one in own.items():
             table.add_row(shown[measure].heading, difference_cell(one, shown[measure]), one.sample)
-        held = f", with {described(first.condition)}" if first.condition else ""
-        show_table(first.title + held, table, width=UNLIMITED)
+        show_table(first.title, table, width=UNLIMITED)
 
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:

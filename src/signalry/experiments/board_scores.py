@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from signalry.core import progress_bar
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import config_for_test
+from signalry.records.trial import Trials
 
 Scores = dict[str, dict[Hashable, float | None]]  # by measure, and then by board
 
@@ -46,9 +47,12 @@ def _of_study(folder: StudyFolder, system: str) -> Scores:
         for name, (role, purpose) in ACCURACIES.items():
             trials = store.trials(system=system, round=last.round, role=role, purpose=purpose)
             deal = _checksum([(t.speaker_board, t.speaker_targets) for t in trials])
-            boards = {(deal, number): trial for number, trial in enumerate(trials)}
-            scores[name] = {key: float(t.outcome == "success") for key, t in boards.items()}
-            scores[f"{name}_by_picture"] = {key: t.score for key, t in boards.items()}
+            boards: dict[Hashable, Trials] = defaultdict(Trials)
+            for number, trial in enumerate(trials):
+                boards[deal, trial.pair or number].append(trial)  # a pair's trials count as one
+            answered = {key: own for key, own in boards.items() if own.success is not None}
+            scores[name] = {key: own.success for key, own in answered.items()}
+            scores[f"{name}_by_picture"] = {key: own.accuracy for key, own in answered.items()}
     return {name: own for name, own in scores.items() if getattr(last, name, None) is not None}
 
 

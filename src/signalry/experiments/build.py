@@ -1,12 +1,12 @@
 """Makes the game and the dataset that a config names, for runs, studies and `play` alike."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 from signalry.core import code, warn
 from signalry.core.code import is_own
 from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.folder import C
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
@@ -18,8 +18,6 @@ from signalry.worlds.dataset import Dataset
 from signalry.worlds.world import create_world
 
 _USUAL_BOARD = 10
-
-C = TypeVar("C", bound=ExperimentConfig)
 
 
 def on_this_machine(config: C, stored: ExperimentConfig) -> C:

@@ -13,7 +13,6 @@ from signalry.core import Location, SignalryError, flatten, showing_progress
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
-from signalry.records.study_results import SIMULATED
 from signalry.records.sweep_results import (
     SUFFIX,
     Value,
@@ -33,7 +32,7 @@ _Member = tuple[RunFolder | StudyFolder, str]  # a folder, and a study's system
 @dataclass(frozen=True)
 class _Condition:
     name: str
-    of_studies: bool
+    partner: str | None  # None for runs
     measures: dict[str, "Sample"]  # by seed and split seed
     only: _Member | None = None
 
@@ -50,7 +49,7 @@ def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False)
     from signalry.metrics.differences import difference  # SciPy is slow to import
 
     first, second = _open(a), _open(b)
-    if first.of_studies != second.of_studies:
+    if bool(first.partner) != bool(second.partner):
         raise SignalryError(
             "runs and studies have no measure in common; compare two of a kind, or let them play "
             "each other with `signalry play`"
@@ -79,7 +78,7 @@ def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False)
     return Comparison(
         a=first.name,
         b=second.name,
-        partner=SIMULATED if first.of_studies else None,
+        partner=first.partner and max(first.partner, str(second.partner), key=len),
         differences=list(rows.values()),
         notes=notes,
     )
@@ -134,9 +133,8 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
     if not found:
         raise SignalryError("one side has no runs or studies; name at least one")
     first, *others = found.values()
-    return _Condition(
-        name, isinstance(first[0], StudyFolder), dict(measures), None if others else first
-    )
+    partner = first[0].config().partner_label if isinstance(first[0], StudyFolder) else None
+    return _Condition(name, partner, dict(measures), None if others else first)
 
 
 def _check_alike(name: str, one: _Member, other: _Member) -> None:
@@ -157,7 +155,7 @@ def _system(folder: StudyFolder, system: str) -> str:
     system = system or ("full" if "full" in played or not played else played[0])
     if system not in played:
         raise SignalryError(
-            f"the study at {folder.path} has no simulated round of {system!r:.60}; it has "
+            f"the study at {folder.path} has no round of {system!r:.60}; it has "
             f"{', '.join(played) or 'none'}"
         )
     return system
@@ -190,7 +188,7 @@ def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
                 raise SignalryError(f"{path} does not say which seeds it has; run its sweep again")
             row.seeds = [itemgetter(*SEEDS)(shared | settings) for settings in own]
     measures: dict[str, Sample] = {measure: row.by_seed for measure, row in rows.items()}
-    return _Condition(name, results.command == "learn", measures)
+    return _Condition(name, results.partner, measures)
 
 
 def _is(value: Value, text: str) -> bool:

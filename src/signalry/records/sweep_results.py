@@ -1,7 +1,7 @@
 """A sweep's table, and its files. None means undefined: see `undefined`."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -71,11 +71,10 @@ class Contrast(Difference):
 
     @property
     def title(self) -> str:
-        """The two levels, by the settings in which they differ."""
+        """The two levels, by the settings in which they differ, and what is held fixed."""
         keys = [key for key, value in self.level_a.items() if value != self.level_b[key]]
-        return " vs ".join(
-            described({key: level[key] for key in keys}) for level in (self.level_a, self.level_b)
-        )
+        a, b = (described({k: level[k] for k in keys}) for level in (self.level_a, self.level_b))
+        return f"{a} vs {b}" + f", with {described(self.condition)}" * bool(self.condition)
 
 
 class SweepRun(BaseModel):
@@ -164,3 +163,12 @@ def write_sweep(path: Path, results: SweepResults) -> None:
 def read_sweep(path: Path) -> SweepResults:
     with reading(path, "a sweep's results"):
         return SweepResults.model_validate(FORMAT.check(json.loads(path.read_bytes()), path))
+
+
+def lines_along(table: Sequence[SweepRow], keys: Sequence[str]) -> list[list[SweepRow]]:
+    """The groups of rows that have one measure, and differ only in these settings."""
+    lines: dict[str, list[SweepRow]] = {}
+    for row in table:
+        held = [value for key, value in row.condition.items() if key not in keys]
+        lines.setdefault(repr([held, row.measure]), []).append(row)
+    return list(lines.values())

@@ -134,8 +134,7 @@ def _contrasts(results: SweepResults) -> list[Block]:
             size = number(
                 one.difference, display.digits, one.interval, scale=100 if display.percent else 1
             )
-            held = f", with {described(one.condition)}" if one.condition else ""
-            rows.append([one.title + held, display.heading, size, _p_value(one.p), one.sample])
+            rows.append([one.title, display.heading, size, _p_value(one.p), one.sample])
     caption = (
         "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
         "paired by seed where the seeds match. p is not corrected for the number of tests."

@@ -171,6 +171,11 @@ class StudyConfig(ExperimentConfig):
         if self.seed_from == "people":
             yield "partner", "people play the seed trials"
 
+    @property
+    def partner_label(self) -> str:
+        """For tables that give both roles: recorded people only speak."""
+        return "recorded or simulated" if self.recorded else "simulated"
+
     def deployed(self, round: int) -> list[str]:
         with_control = "full" in self.systems and 1 < round == self.rounds
         return [*self.systems, *[CONTROL] * with_control]

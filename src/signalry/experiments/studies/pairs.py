@@ -77,8 +77,11 @@ def fingerprint(trials: Sequence[Trial]) -> str:
 
 def untrained_pairs(trials: Sequence[Trial], study: StudyFolder, source: Path) -> list[Trial]:
     """The trials of the pairs whom the study neither learned from nor validated on."""
-    used = set(study.manifest().get("used_pairs", ()))
-    pairs = {pair for pair, own in by_pair(trials).items() if fingerprint(own) not in used}
+    manifest = study.manifest()
+    used, tested = set(manifest.get("used_pairs", ())), manifest.get("tested_pairs", {})
+    openings = {pair: fingerprint(own) for pair, own in by_pair(trials).items()}
+    # Two pairs may have begun alike, and then only the id tells them apart.
+    pairs = {pair for pair, one in openings.items() if one not in used or tested.get(pair) == one}
     if trials and not pairs:
         raise SignalryError(f"{study.path} learned from every pair in {source}; use other games")
     return [trial for trial in trials if trial.pair in pairs]

@@ -50,7 +50,11 @@ class RecordedPartners:
         """By these a study knows its own games again, and which pairs it may not be tested on."""
         used = chain(self._split.learning.values(), self._split.validation.values())
         said = [[t.message for t in _all(part)] for part in self._split]
-        return {"recorded": digest(said), "used_pairs": sorted(map(fingerprint, used))}
+        return {
+            "recorded": digest(said),
+            "used_pairs": sorted(map(fingerprint, used)),
+            "tested_pairs": {pair: fingerprint(own) for pair, own in self._split.test.items()},
+        }
 
     def with_each_other(self) -> list[Trial]:
         people = [replace(trial, purpose="people") for trial in self._tested]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from signalry.metrics.differences import difference
-from signalry.records.sweep_results import Contrast, SweepRow
+from signalry.records.sweep_results import Contrast, SweepRow, lines_along
 
 MOST_LEVELS_FOR_ALL_PAIRS = 5  # with more, each is compared with the first only
 
@@ -13,11 +13,7 @@ def contrasts(table: Sequence[SweepRow], dimensions: Sequence[Sequence[str]]) ->
     """A dimension is the settings that one list of the grid, or the cases, vary together."""
     found = []
     for keys in dimensions:
-        lines: dict[str, list[SweepRow]] = {}
-        for row in table:
-            held = [value for key, value in row.condition.items() if key not in keys]
-            lines.setdefault(repr([held, row.measure]), []).append(row)
-        for rows in lines.values():
+        for rows in lines_along(table, keys):
             few = len(rows) <= MOST_LEVELS_FOR_ALL_PAIRS
             pairs = combinations(rows, 2) if few else ((rows[0], row) for row in rows[1:])
             found += [_contrast(later, earlier, keys) for earlier, later in pairs]

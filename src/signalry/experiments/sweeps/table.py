@@ -18,7 +18,6 @@ from signalry.experiments.sweeps.contrasts import contrasts
 from signalry.experiments.sweeps.plan import Plan, SweepCell
 from signalry.experiments.sweeps.trends import trends
 from signalry.metrics.metric import Measured, Metric, displays
-from signalry.records.study_results import SIMULATED
 from signalry.records.sweep_results import Condition, Seeds, SweepResults, SweepRow, SweepRun
 
 
@@ -46,7 +45,8 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         name=plan.name,
         command=plan.command,
         settings=plan.settings,
-        partner=SIMULATED if plan.command == "learn" else None,
+        partner=max((getattr(cell.config, "partner_label", "") for cell in plan.cells), key=len)
+        or None,
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import factorial
 from typing import Any
 
-from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, SweepRow, Trend
+from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, SweepRow, Trend, lines_along
 
 _FEWEST_RUNS = 3
 
@@ -20,11 +20,7 @@ def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
         tied = [key for key in numeric if count(key) == count(along) == count(key, along)]
         if tied[0] != along:
             continue
-        lines: dict[str, list[SweepRow]] = {}
-        for row in table:
-            held = [value for key, value in row.condition.items() if key not in tied]
-            lines.setdefault(repr([held, row.measure]), []).append(row)
-        found += [_trend(rows, along, tied) for rows in lines.values() if len(rows) > 1]
+        found += [_trend(rows, along, tied) for rows in lines_along(table, tied) if len(rows) > 1]
     return found
 
 

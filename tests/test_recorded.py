@@ -1,0 +1,187 @@
+"""Recorded people as a study's partners. These people are made up, and so is what they say."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import signalry
+from signalry import SignalryError
+from signalry.core import merge
+from signalry.experiments.studies import rounds
+from signalry.experiments.studies.pairs import by_pair, split_pairs
+from signalry.formats.clicks import click_trial
+from signalry.records.trial import write_trials
+from support import TINY_STUDY, as_flags, contents
+
+THINGS = ["apple", "boat", "candle", "drum", "engine", "feather"]
+PAIRS = 20
+
+
+def recorded_games(pairs=PAIRS):
+    """A pair first gives a thing its usual name and a nickname of its own, and then only that."""
+    rng, trials = np.random.default_rng(0), []
+    for pair in range(pairs):
+        nicknames = {thing: "".join(rng.choice(list("bcdfgklmz"), 6)) for thing in THINGS}
+        people = {"speaker": f"person-{2 * pair}", "listener": f"person-{2 * pair + 1}"}
+        for repetition in (1, 2, 3):
+            for thing in map(str, rng.permutation(THINGS)):
+                message = f"the {thing} " * (repetition == 1) + nicknames[thing]
+                trial = click_trial(THINGS, THINGS, thing, thing)
+                game = {"pair": f"game {pair}", "repetition": repetition}
+                trials.append(replace(trial, message=message, **people, **game))
+    return trials
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recorded")
+    write_trials(folder / "games.jsonl", recorded_games())
+    rows = (f"{thing},kind {n}\n" for n, thing in enumerate(THINGS))
+    (folder / "things.csv").write_text("name,kind\n" + "".join(rows))
+    schedule = {"seed_trials": 2, "validation_trials": 12}
+    return {
+        "world": "table",
+        "data": str(folder / "things.csv"),
+        "recorded": str(folder / "games.jsonl"),
+        "systems": "full",
+        "rounds": 2,
+        "sampling": TINY_STUDY["sampling"],
+        "learning": {"epochs": 3, "least_updates": 10, "batch": 32},
+        "schedule": schedule,
+    }
+
+
+@pytest.fixture(scope="module")
+def study(settings, tmp_path_factory):
+    return signalry.learn(tmp_path_factory.mktemp("study"), **settings)
+
+
+def test_it_learns_what_everyone_says_and_remembers_what_one_pair_says(study):
+    results = study.results
+    full, control = (results.systems[name].human_games for name in ("full", "control"))
+    assert full.first_mention > max(0.85, control.first_mention + 0.2)
+    assert full.all < 0.7 < 0.9 < full.with_history.all
+    assert [row.trials for row in full.with_history.by_repetition] == [4 * len(THINGS)] * 3
+    assert (results.partner, results.partners.success) == ("recorded", 1)
+    assert results.systems["full"].rounds[-1].generation > 0.5
+
+
+def test_no_tested_person_is_learned_from_and_generation_is_called_simulated(study):
+    def people(purpose):
+        return {t.speaker for t in study.trials(purpose=purpose) if t.role != "speaker"}
+
+    learned, validated, tested = (
+        people("play") | people("seed"),
+        people("validation"),
+        people("held out"),
+    )
+    assert (len(learned), len(validated), len(tested)) == (13, 3, 4)
+    assert len(learned | validated | tested) == PAIRS
+    assert people("probe") == people("people") == tested
+    assert all(t.simulated == (t.role == "speaker") for t in study.trials())
+    heard = study.trials(system="full", role="listener", purpose="play")
+    assert len(heard) + len(study.trials(purpose="seed")) == 13 * 18
+
+
+def test_pairs_that_share_a_person_stay_together():
+    trials = [
+        replace(t, listener=f"person-x{int(t.pair.split()[1]) // 4}") for t in recorded_games()
+    ]
+    for seed in range(5):
+        parts = split_pairs(trials, seed, "games")
+        assert list(map(len, parts)) == [12, 4, 4]
+        people = [{t.listener for own in part.values() for t in own} for part in parts]
+        assert list(map(len, people)) == [3, 1, 1]
+    with pytest.raises(SignalryError, match="1 sets of people who never met"):
+        split_pairs([replace(t, listener="person-x") for t in trials], 0, "games")
+
+
+def test_a_groups_description_is_heard_once():
+    first, second = (replace(t, id=str(n)) for n, t in enumerate(recorded_games(1)[:2]))
+    assert by_pair([first, replace(first, listener="b"), second]) == {"game 0": [first, second]}
+
+
+def test_eval_and_play_use_only_the_pairs_that_were_held_out(study, settings, cli, tmp_path):
+    # The same people under other ids, with two more pairs.
+    more = [replace(t, pair=f"other {t.pair}") for t in recorded_games(PAIRS + 2)]
+    write_trials(tmp_path / "more.jsonl", more)
+    stored = study.results.systems["full"].human_games
+    assert study.evaluate(games=settings["recorded"]).systems["full"].human_games == stored
+    output = cli("eval", study.path, "--games", tmp_path / "more.jsonl", "--json")[1]
+    games = json.loads(output)["systems"]["full"]["human_games"]
+    assert (games["trials"]["all"], games["left_out"]) == (6 * 18, 16 * 18)
+    assert [row["repetition"] for row in games["with_history"]["by_repetition"]] == [1, 2, 3]
+
+    played = json.loads(cli("play", "--speaker=recorded", "--listener", study.path, "--json")[1])
+    assert (played["speaker"], played["trials"]) == ("recorded", 4 * 18)
+    assert played["accuracy"] == stored.with_history.all
+    assert len(signalry.play("recorded", study, recorded=tmp_path / "more.jsonl", trials=80)) == 80
+    assert len(signalry.play(study, study, trials=12, board=6, repetitions=2)) == 12
+
+
+def test_pairs_who_say_the_same_are_still_told_apart(settings, tmp_path):
+    alike = [
+        replace(trial, pair=str(n), speaker="person", listener="person")
+        for n in range(5)
+        for trial in recorded_games(1)
+    ]
+    write_trials(tmp_path / "alike.jsonl", alike)
+    changes = {"recorded": tmp_path / "alike.jsonl", "rounds": 1, "learning": {"epochs": 1}}
+    results = signalry.learn(tmp_path / "study", **settings | changes).results
+    assert results.systems["full"].human_games.trials["all"] == 18
+
+
+def test_a_resumed_study_equals_an_unbroken_one_and_needs_the_same_games(
+    study, settings, tmp_path, monkeypatch, cli
+):
+    def stop(path, *_):
+        if path.stem == "full-1":
+            raise KeyboardInterrupt
+        save(path, *_)
+
+    save, out = rounds.save_version, tmp_path / "study"
+    with monkeypatch.context() as patch:
+        patch.setattr(rounds, "save_version", stop)
+        with pytest.raises(KeyboardInterrupt):
+            signalry.learn(out, **settings)
+    write_trials(tmp_path / "fewer.jsonl", recorded_games(PAIRS - 1))
+    config = (out / "config.toml").read_text()
+    (out / "config.toml").write_text(
+        config.replace(settings["recorded"], f"{tmp_path}/fewer.jsonl")
+    )
+    with pytest.raises(SignalryError, match="began with other games"):
+        signalry.learn(out, resume=True)
+    (out / "config.toml").write_text(config)
+    status, output, _ = cli("learn", "--out", out, "--resume")
+    assert status == 0
+    assert "with a simulated listener" in output
+    assert signalry.Study(out).trials() == study.trials()
+    assert contents(out / "models") == contents(study.path / "models")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"world": "shapeworld", "data": None}, "about another world"),
+        ({"rounds": 14}, "lower rounds to 13"),
+        ({"schedule": {"validation_trials": 280}}, "lower schedule.validation_trials"),
+        ({"partner": "my:Player"}, "unset partner"),
+        ({"game": "concept"}, "game = 'ref'"),
+    ],
+)
+def test_what_cannot_be_studied_is_refused(settings, change, cause, cli, tmp_path):
+    given = {key: value for key, value in merge(settings, change).items() if value}
+    status, _, errors = cli("learn", "--out", tmp_path / "study", *as_flags(given))
+    assert (status, cause in errors) == (2, True), errors
+    assert not (tmp_path / "study").exists()
+
+
+def test_recorded_people_only_speak_and_need_their_games(settings):
+    with pytest.raises(SignalryError, match="can only speak"):
+        signalry.play("simulated", "recorded")
+    with pytest.raises(SignalryError, match="name them with --recorded"):
+        signalry.play("recorded", "simulated")
+    with pytest.raises(SignalryError, match="add --speaker recorded"):
+        signalry.play("simulated", "simulated", recorded=settings["recorded"])
