@@ -1,10 +1,16 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from signalry.core import SignalryError
+from signalry import SignalryError, SignalryWarning
+from signalry.experiments.build import create_game, open_dataset
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies import build
+from signalry.experiments.studies.config import StudyConfig
 from signalry.worlds.tangrams.kilogram import Description, KiloGram
 
 NAMES = ["page-F", *(f"page1-{number}" for number in range(15))]
@@ -51,10 +57,49 @@ def test_ids_resolve_however_they_are_written(folder):
 
 def test_held_out_is_the_authors_split_or_a_seeded_eighth(folder):
     kilogram = KiloGram(folder)
-    assert len(kilogram.held_out(0)) == 2
+    with pytest.warns(SignalryWarning, match="has no data_split.json, so a seeded eighth"):
+        assert len(kilogram.held_out(0)) == 2
     assert kilogram.held_out(0) == KiloGram(folder).held_out(0) != kilogram.held_out(1)
     (folder / "data_split.json").write_text('{"heldout": ["page1-3", "removed"]}')
     assert kilogram.held_out(0) == kilogram.held_out(1) == {"page1-3"}
+
+
+def as_clone(folder):
+    split = folder.parent / "models/preprocessing/model_inputs/data_split.json"
+    split.parent.mkdir(parents=True)
+    split.write_text(json.dumps({"heldout": NAMES[:3]}))
+    return folder.parent
+
+
+def test_a_clone_has_the_authors_split(folder, monkeypatch):
+    clone = as_clone(folder)
+    monkeypatch.chdir(folder)
+    for data in clone, folder, Path():
+        assert KiloGram(data).held_out(0) == set(NAMES[:3])
+
+
+@pytest.mark.parametrize("kind", ["study", "run"])
+def test_what_was_begun_without_a_clones_split_keeps_its_own(folder, tmp_path, monkeypatch, kind):
+    eighth = KiloGram(folder).held_out(0)
+    settings = {"world": "tangrams", "game": "ref", "data": str(as_clone(folder))}
+    monkeypatch.setattr(build, "_check_boards", lambda *_: None)
+    monkeypatch.setattr(build, "CompactFamily", lambda *_, **__: None)
+    if kind == "study":
+        begun, config = StudyFolder(tmp_path / kind), StudyConfig(**settings)
+    else:
+        begun, config = RunFolder(tmp_path / kind), RunConfig.resolve(None, settings, None)
+
+    def held_out():
+        if kind == "study":
+            return build.load_study(begun, config).dataset.held_out
+        return open_dataset(config, create_game(config), begun).held_out
+
+    begun._start(config, {})
+    assert held_out() == set(NAMES[:3])
+    manifest = begun.manifest() | begun.format.stamp
+    del manifest["split_in_repository"]
+    (begun.path / f"{kind}.json").write_text(json.dumps(manifest))
+    assert held_out() == eighth != set(NAMES[:3])
 
 
 def test_a_picture_is_black_centred_and_keeps_its_aspect(folder):

@@ -7,7 +7,7 @@ from signalry.core.code import is_own
 from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.folder import C
-from signalry.experiments.folders import RunFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
@@ -45,17 +45,21 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
     return SetGame(config.game, targets, board - targets if board else size, share)
 
 
-def open_dataset(config: ExperimentConfig, game: Game, run: RunFolder | None = None) -> Dataset:
-    """With `run`, the split is the one that was trained on there, whichever data is played."""
+def open_dataset(
+    config: ExperimentConfig, game: Game, begun: RunFolder | StudyFolder | None = None
+) -> Dataset:
+    """With `begun`, the split is the one that was trained on there, whichever data is played."""
     split = Split(
         config.split_seed, game.single_objects, game.distractors, training_data=config.data
     )
-    if run:
+    if begun:
+        split = replace(split, in_repository=begun.split_in_repository)
+    if isinstance(begun, RunFolder):
         split = replace(
             split,
-            descriptions=run.has_descriptions,
-            training_data=None if run.lists_all_unseen else run.config().data,
-            untrained=frozenset(run.manifest().get("held_out", ())),
+            descriptions=begun.has_descriptions,
+            training_data=None if begun.lists_all_unseen else begun.config().data,
+            untrained=frozenset(begun.manifest().get("held_out", ())),
         )
     return create_world(config.world, config.data).open_dataset(split)
 

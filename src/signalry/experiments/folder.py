@@ -129,7 +129,8 @@ class ExperimentFolder(Generic[C, R]):
         versions = {name: version(name) for name in ("signalry", "torch", "numpy")}
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
         own = {name: source_hash(name) for name in settings.own_code()}
-        self._write_json(self._manifest, self.format, {"versions": versions, "code": own} | facts)
+        known = {"versions": versions, "code": own, "split_in_repository": True}
+        self._write_json(self._manifest, self.format, known | facts)
         stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
         write(self._config, tomli_w.dumps(stored))
 
@@ -140,6 +141,11 @@ class ExperimentFolder(Generic[C, R]):
                 f"`signalry {self.command}` without --resume starts one"
             )
         return self._read_json(self._manifest, self.format)
+
+    @property
+    def split_in_repository(self) -> bool:
+        """False if it was begun by the first release, which missed a KiloGram clone's split."""
+        return bool(self.manifest().get("split_in_repository"))
 
     def threads(self) -> int:
         """The thread count that it began with. Rounding depends on it, so resuming keeps it."""

@@ -70,7 +70,8 @@ class Match:
             create_game(config, board),
         )
         with_its_split = runs and (self._sampled or not config.traits.drawn)
-        self._dataset = open_dataset(config, self.game, runs[0] if with_its_split else None)
+        begun = runs[0] if with_its_split else next(iter(studies), None)
+        self._dataset = open_dataset(config, self.game, begun)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
         if names["speaker"] == RECORDED:
             self._recorded = self._recorded_games(studies)

@@ -24,10 +24,12 @@ class StudyParts:
     family: Family
 
 
-def build_study(config: StudyConfig, shown: Dataset | None = None) -> StudyParts:
+def build_study(
+    config: StudyConfig, shown: Dataset | None = None, begun: StudyFolder | None = None
+) -> StudyParts:
     """With `shown`, its models play on that dataset's items in place of their own."""
     game = create_game(config)
-    dataset = open_dataset(config, game)
+    dataset = open_dataset(config, game, begun)
     family: Family
     if config.recorded:
         dataset.held_out = frozenset()  # pairs are held out in place of items
@@ -63,7 +65,7 @@ def load_study(
     folder: StudyFolder, config: StudyConfig, shown: Dataset | None = None
 ) -> StudyParts:
     """Builds an existing study, and refuses changed items, which its models would misread."""
-    parts = build_study(on_this_machine(config, folder.config()), shown)
+    parts = build_study(on_this_machine(config, folder.config()), shown, folder)
     if folder.manifest().get("items") not in (None, parts.dataset.content_hash()):
         raise SignalryError(
             f"the study at {folder.path} began with other items than {parts.dataset.source} has "

@@ -26,6 +26,8 @@ class Split:
     # Stored games may lack a concept that the seed does not hold out, which is then unseen too.
     training_data: str | None = None
     untrained: frozenset[str] = frozenset()  # as a run recorded when it began
+    # The first release missed the split in a clone of KiloGram's repository, and drew its own.
+    in_repository: bool = True
 
 
 @dataclass(frozen=True)

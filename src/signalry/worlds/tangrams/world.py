@@ -42,7 +42,7 @@ class TangramDataset(Dataset):
         items = [Item(n, description=[one.whole for one in described[n]]) for n in kilogram.names]
         super().__init__("the tangrams world", items, split)
         self.crowd_descriptions = {n: [(d.whole, d.parts) for d in described[n]] for n in described}
-        self.held_out = kilogram.held_out(split.seed)
+        self.held_out = kilogram.held_out(split.seed, in_repository=split.in_repository)
         self._kilogram = kilogram
         self._is_held_out = np.array([name in self.held_out for name in self.names])
 
