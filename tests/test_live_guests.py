@@ -186,6 +186,7 @@ def test_whoever_finds_no_partner_for_the_seed_plays_with_the_guest(tmp_path, qu
             signalry.advance(tmp_path)
     [row] = Study(tmp_path).results.systems["parrot"].rounds
     assert (row.round, sum(row.trials.values())) == (0, 8)
+    assert signalry.report(tmp_path, tmp_path / "report.html").exists()
 
 
 def test_a_player_that_cannot_play_is_refused_and_not_remembered(live_study, endpoint, tiny, cli):

@@ -4,6 +4,7 @@ import asyncio
 import csv
 import json
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -16,7 +17,9 @@ from signalry.core import merge
 from signalry.experiments.studies import versions
 from signalry.live import advancing, views
 from signalry.live.sampling import TrialSampler
+from signalry.records.trial import write_trials
 from support import TINY_STUDY
+from test_mixes import STUDY, Crockery
 
 
 @pytest.fixture
@@ -75,6 +78,10 @@ def test_a_session_is_whole_games_and_a_model_gets_its_own_games_history(
     assert [(number - earlier) % 10 for earlier, number in enumerate(checks)] == [0, 0, 0]
     assert person.view["played"] == 40
 
+    assert [(row.trials, row.pairs) for row in signalry.analyze(live_study).by_repetition] == [
+        (20, 2)
+    ] * 2
+
     wanted = [(trial.pair, trial.repetition) for trial in trials]
     signalry.export(live_study, tmp_path / "all.jsonl")
     lines = map(json.loads, (tmp_path / "all.jsonl").read_text().splitlines())
@@ -112,6 +119,20 @@ def test_a_game_and_its_history_outlast_a_round_a_rollback_and_a_restart(
         one, other = by_pair(site.games())
     assert {(t.round, getattr(t, t.role)) for t in one} == {(1, "seed")}
     assert {(t.round, getattr(t, t.role)) for t in other} == {(2, f"{other[0].system}-1")}
+
+
+def test_a_model_learns_a_persons_names_within_a_game_and_keeps_its_own(live_study):
+    names = ["ant", "bishop", "cloud", "duck", "elf", "frog", "ghost", "hut", "igloo", "judge"]
+    with site_at(live_study, repetitions=2, live={"trials": 40, "tolerance": 1.0}) as site:
+        person = site.seated()
+        while person.view["stage"] != "over":
+            person.play(1, message=names[person.truth.layout.speaker_targets[0]])
+        again = [trial for trial in site.games() if trial.repetition == 2]
+        assert [one.check.fault for one in signalry.advance(live_study).systems.values()] == [
+            None
+        ] * 2
+    assert sum(t.outcome == "success" for t in again if t.role == "listener") >= 8
+    assert [t.message_log_probability for t in again if t.role == "speaker"] == [None] * 10
 
 
 def test_games_are_held_out_whole(live_study):
@@ -202,6 +223,34 @@ def test_a_study_that_learned_with_repetitions_is_served_with_them(tmp_path, qui
         with served_at(tmp_path, **given) as served:
             assert served.settings.repetitions == served_with
     assert Study(tmp_path).config["repetitions"] == 2
+
+
+def test_people_go_on_from_recorded_ones_on_their_boards_and_are_kept_apart(
+    tmp_path, quick_start, cli
+):
+    path, sizes = tmp_path / "study", {"board": 3, "repetitions": 2, "trials": 90}
+    played = signalry.play("simulated", "simulated", world=Crockery, **sizes)
+    recorded = [replace(t, speaker=f"a{t.pair}", listener=f"b{t.pair}") for t in played]
+    write_trials(tmp_path / "games.jsonl", recorded)
+    settings = {key: STUDY[key] for key in ("rounds", "systems", "learning", "sampling")}
+    settings |= {"schedule": {"seed_trials": 4, "validation_trials": 4}}
+    before = signalry.learn(
+        path, world=Crockery, recorded=tmp_path / "games.jsonl", **settings
+    ).results
+    with site_at(path, repetitions=2, live={"trials": 12, "tolerance": 1.0}) as site:
+        site.seated().finish()
+        games = site.games()
+        assert signalry.advance(path).systems["full"].version == "full-2"
+    known = {frozenset(t.listener_board) for t in recorded}
+    assert {frozenset(trial.listener_board) for trial in games} <= known
+    earlier, later = Study(path).results.by_partner()
+    assert (earlier.partner, earlier.rows) == ("recorded", before.rows)
+    assert (later.partner, [sum(row.trials.values()) for _, row in later.rows]) == (
+        "human",
+        [12, 0],
+    )
+    assert cli("eval", path)[0] == 0
+    assert signalry.report(path, tmp_path / "report.html").exists()
 
 
 @pytest.mark.parametrize(

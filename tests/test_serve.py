@@ -56,6 +56,7 @@ def test_a_killed_server_loses_no_acknowledged_trial_and_no_game(live_study, dat
         ("--set live.speaker_seconds=60", "less than live.trial_seconds"),
         ("--set live.completion_url=javascript:alert(1)", "live.completion_url"),
         ("--set rounds=3", "`advance` opens each"),
+        ("--world tangrams --set recorded=games", "recorded is for `signalry learn`"),
         ("--set port=1", "not a setting"),
         ("--seed-from crowd", "'simulated' or 'people'"),
         ("--database mysql://me@localhost/x", "should be a URL"),

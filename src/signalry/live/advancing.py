@@ -209,8 +209,10 @@ def _split(
 
 
 def _speaks(agent: LanguageAgent, trials: Sequence[Trial]) -> bool:
+    size = len(trials[0].speaker_board)  # recorded games may have boards of several sizes
+    trials = [trial for trial in trials if len(trial.speaker_board) == size]
     boards = [trial.speaker_board for trial in trials]
-    targets = as_sets([trial.speaker_targets for trial in trials], len(boards[0]))
+    targets = as_sets([trial.speaker_targets for trial in trials], size)
     said = agent.describe(boards, targets, stream(CPU, "check"))
     valid = [bool(words(message_text(text))) and isfinite(chance or 0) for text, chance, _ in said]
     return fmean(valid) > 0.5

@@ -156,6 +156,11 @@ def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any])
         config = StudyConfig.resolve(file, {"rounds": 0} | given)
         if config.rounds:
             raise SignalryError("rounds counts simulated ones; in live play, `advance` opens each")
+        if config.recorded:
+            raise SignalryError(
+                "recorded is for `signalry learn`; serve the study that it makes, or start a new "
+                "one with --seed-games"
+            )
         folder.check_free(overwrite=False)
         return config
     stored = folder.config()
