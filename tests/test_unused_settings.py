@@ -47,13 +47,16 @@ STUDY_VALUES = {
     "rounds": 2,
     "sampling": {"candidates": 5, "temperature": 5.0, "top_k": 1, "max_tokens": 9, "sets": 1},
     "joint": {"listening": 0.0, "speaking": 0.0, "choose": True},
-    "compact": {"size": 5, "dropout": 0.5},
+    "compact": {"size": 5, "dropout": 0.5, "pieces": 50},
+    "repetitions": 2,
+    "memory": {"recognition": 0.0, "contrast": 0.0, "confidence": 0.1},
     "lora": {"rank": 2, "alpha": 99.0, "dropout": 0.5, "vision": True},
     "learning": {"batch": 3, "learning_rate": 0.5, "weight_decay": 9.0, "clip": 1e-9, "epochs": 2}
     | {
         "least_updates": 5,
         "average": "flip",
         "patience": 9,
+        "joint_validation": True,
         "largest_weight": 1e-9,
         "max_tokens": 2,
     },
@@ -68,7 +71,7 @@ CHOOSING |= {
     "agents.student",
     "coupling.system",
 }
-CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from"}
+CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from", "recorded"}
 
 RUN = merge(TINY, {"steps": 2, "set_size": 2, "evaluation": {"test_games": 30, "messages": 30}})
 RUNS = {

@@ -89,7 +89,9 @@ def deploy(
 
 def export(
     source: Source,
-    out: Annotated[Path, typer.Option(help="The file to write; for both refbank formats, the folder.")],
+    out: Annotated[
+        Path, typer.Option(help="The file to write; for both refbank formats, the folder.")
+    ],
     format: Annotated[
         str,
         typer.Option(

@@ -144,3 +144,9 @@ CONCEPT_LEARNING: dict[str, Any] = {
     "learning": {"batch": 64, "learning_rate": 0.015, "epochs": 4, "least_updates": 40},
     "schedule": {"seed_trials": 400, "first_round": 400, "growth": 100, "probe_trials": 300},
 }
+
+# And with recorded people, whose wording varies more, and who repeat themselves.
+RECORDED_LEARNING: dict[str, Any] = {
+    "compact": {"pieces": 16_384},
+    "learning": {"weight_decay": 2.0, "epochs": 4, "max_tokens": 64},
+}

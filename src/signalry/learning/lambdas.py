@@ -1,6 +1,7 @@
 """Chooses the listener's weight in joint inference, on trials that were not trained on."""
 
 from collections.abc import Sequence
+from statistics import mode
 
 import torch
 from torch import Tensor
@@ -21,9 +22,11 @@ def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float
     Listening must find each trial's targets among its candidates. Speaking must find the
     description that succeeded among those of the next few trials.
     """
+    size = mode(len(trial.listener_board) for trial in trials)  # people's boards may differ
+    trials = [trial for trial in trials if len(trial.listener_board) == size]
     boards = [trial.listener_board for trial in trials]
     texts = [message_text(trial.message).lower() for trial in trials]
-    targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
+    targets = as_sets([trial.listener_targets for trial in trials], size)
     options = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
     sets, own, other = agent.listening_scores(boards, texts)
     # Targets that the search does not reach are missed whatever lambda is.

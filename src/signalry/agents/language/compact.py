@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from math import log
+from zlib import crc32
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout, embedding, linear, normalize, pad
+from torch.nn.functional import (
+    cross_entropy,
+    dropout,
+    embedding,
+    embedding_bag,
+    linear,
+    normalize,
+    pad,
+)
 
+from signalry.agents.language.memory import pieces
 from signalry.agents.language.player import Board
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.core.random import choose, cumulative
@@ -21,12 +32,20 @@ _INITIAL_LENGTH = 2  # about how many words an untrained speaker says
 _POSITIONS = 8  # later positions count as the last of these
 _ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
 _IMAGE_NORM = 3.0  # one norm for all images, so that none scores highest for every message
+_WORD_GAIN, _PIECE_DROPOUT = 0.3, 0.6  # where the listener also learns pieces
 _BIAS_GAIN = 5.0  # biases must change more than weights do, in the same number of updates
 
 
 @lru_cache(maxsize=2**16)
 def _words(utterance: str) -> tuple[str, ...]:
     return tuple(words(utterance)[:MAX_WORDS])
+
+
+@lru_cache(maxsize=2**16)
+def _hashed_pieces(utterance: str) -> Tensor:
+    """Its words, their runs of letters, and its pairs of words."""
+    found = [*pieces(utterance), *set(map(" ".join, pairwise(_words(utterance))))]
+    return torch.tensor(sorted(crc32(piece.encode()) for piece in found), dtype=torch.long)
 
 
 def prototypes(seen: Tensor, sets: Tensor) -> Tensor:
@@ -74,6 +93,9 @@ class Compact(nn.Module):
         self.history = nn.Linear(2 * STATE, STATE)
         self.contrast: nn.Module = nn.Linear(settings.size, STATE)
         self.next: nn.Module = nn.Linear(STATE, STATE + 1)
+        self.pieces = None
+        if settings.pieces and not self.many_picks:
+            self.pieces = nn.Parameter(torch.zeros(settings.pieces, settings.size))
 
     def weights(self) -> dict[str, nn.Parameter]:
         return dict(self.named_parameters())
@@ -88,6 +110,8 @@ class Compact(nn.Module):
         meanings = 2 * self.importance(vectors).sigmoid() * self.word(vectors)
         lengths = (numbers != _END).sum(1, keepdim=True).clamp_min(1)
         messages = embedding(index, meanings).sum(1) / lengths.sqrt()
+        if self.pieces is not None:
+            messages = _WORD_GAIN * messages + self._from_pieces(self.pieces, utterances)
         scores = messages.view(len(boards), -1, messages.shape[1]) @ self._see(boards).mT
         return scores.log_softmax(2)
 
@@ -142,6 +166,13 @@ class Compact(nn.Module):
     def _drop(self, rows: Tensor) -> Tensor:
         """Dropout with one mask for all rows: a mask for each would cost more than the model."""
         return rows * dropout(torch.ones(rows.shape[1]), self._dropout, self.training)
+
+    def _from_pieces(self, table: Tensor, utterances: Sequence[Sequence[str]]) -> Tensor:
+        rows = [_hashed_pieces(text) for group in utterances for text in group]
+        counts, numbers = torch.tensor(list(map(len, rows))), torch.cat(rows) % len(table)
+        weights = dropout(counts.rsqrt().repeat_interleave(counts), _PIECE_DROPOUT, self.training)
+        starts = counts.cumsum(0) - counts
+        return embedding_bag(numbers, table, starts, mode="sum", per_sample_weights=weights)
 
     def _see(self, boards: Sequence[Board]) -> Tensor:
         """Embeds the boards' images: (boards, places, size)."""

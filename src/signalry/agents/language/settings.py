@@ -38,12 +38,14 @@ class CompactSettings(Settings):
     """Size of the embedding space that the compact agent's images and words share."""
     dropout: float = Field(default=0.3, ge=0, lt=1)
     """Dropout on the compact agent's image features and word vectors."""
+    pieces: int = Field(default=0, ge=0, le=2**18)
+    """Vectors that its listener learns for hashed words, parts of words and pairs of words."""
 
 
 class MemorySettings(Settings):
-    recognition: float = Field(default=13.0, ge=0, le=1000)
+    recognition: float = Field(default=25.0, ge=0, le=1000)
     """Nats that an item gains when this pair has used all of a description's words for it."""
-    contrast: float = Field(default=5.0, ge=0, le=1000)
+    contrast: float = Field(default=15.0, ge=0, le=1000)
     """Nats that an item loses for having a name, so that a new name goes to an unnamed item."""
     confidence: float = Field(default=0.9, gt=0, le=1)
     """A speaker shortens a name if its own listener would then be this likely to be right."""

@@ -20,6 +20,7 @@ from signalry.experiments.recipes import (
     COMPACT_LEARNING,
     CONCEPT_LEARNING,
     FAST_BACKBONE,
+    RECORDED_LEARNING,
     STUDY_RECIPES,
 )
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
@@ -129,6 +130,8 @@ class StudyConfig(ExperimentConfig):
                 start["backbone"] = FAST_BACKBONE
             if chosen["game"] in ("setref", "concept"):
                 start = merge(start, CONCEPT_LEARNING)
+            if chosen["recorded"]:
+                start = merge(start, RECORDED_LEARNING)
         return start
 
     @classmethod
@@ -165,6 +168,10 @@ class StudyConfig(ExperimentConfig):
         if not self.rounds:
             sizes = "schedule.first_round schedule.held_out_trials schedule.probe_trials"
             yield f"{sizes} callbacks", "there is no simulated round"
+        if not (self.recorded or self.repetitions):
+            yield "memory", "it is for repeated games, and for `eval --games`"
+        if self.game in ("setref", "concept"):
+            yield "compact.pieces", "it is for games with one target"
         if self.recorded:
             sizes = "schedule.first_round schedule.growth schedule.held_out_trials"
             yield f"{sizes} board repetitions", "the recorded games decide the trials"
