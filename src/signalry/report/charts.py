@@ -34,15 +34,16 @@ class Series:
     style: int  # the same in every figure, for the same game or system
     points: Sequence[tuple[float | str, Number | None]]
     dashed: bool = False
+    longest: int = _LONGEST
 
 
-def short(words: object) -> str:
-    return whole if len(whole := str(words)) <= _LONGEST else whole[: _LONGEST - 3] + "..."
+def short(words: object, longest: int = _LONGEST) -> str:
+    return whole if len(whole := str(words)) <= longest else whole[: longest - 3] + "..."
 
 
-def label(words: object) -> str:
+def label(words: object, longest: int = _LONGEST) -> str:
     """Plotly reads tags in its labels, so users' text must be escaped."""
-    return escape(short(words), quote=False)
+    return escape(short(words, longest), quote=False)
 
 
 def colour(style: int, opacity: float = 1) -> str:
@@ -88,6 +89,13 @@ def panels(
             data.append(trace | placed)
     layout["height"] += sum(len(name) + 8 for name in named) // 110 * 20  # more lines of legend
     return {"data": data, "layout": layout}
+
+
+def name_partners(plot: Json, words: str) -> None:
+    """Above the legend, because an exported figure has no caption."""
+    title = {"text": escape(words, quote=False), "font": FONT, "side": "top center"}
+    plot["layout"]["legend"]["title"] = title
+    plot["layout"]["height"] += 20
 
 
 def axis(title: str, **others: Any) -> Json:
@@ -145,7 +153,7 @@ def _points(series: Series, along: str, across: str) -> Json:
     ]
     bars = {"visible": any(reach), "symmetric": False, "thickness": 1.2, "width": 3}
     return {
-        "name": label(series.name),
+        "name": label(series.name, series.longest),
         "legendgroup": str(series.style),
         "legendrank": series.style,
         along: [place for place, _ in series.points],

@@ -41,6 +41,7 @@ _COUNTS = {
     _SUCCESS: {"trials": "Trials", "timed_out": "Timed out", "errors": "Errors"},
     _WORDING: {"pairs": "Pairs"},
 }
+_LONGEST = 100  # characters in a legend, which must not lose the word "simulated"
 _GREY = 4  # a style of `charts`
 
 
@@ -118,7 +119,7 @@ def _figure(
         for place, (name, one) in enumerate(curves):
             shift = 0.03 * (place - (len(curves) - 1) / 2)  # or error bars would hide each other
             points = [(row.repetition + shift, _number(row, measure)) for row in one.by_repetition]
-            drawn.append(Series(name, styles[name], points, dashed=bool(who) and not one.role))
+            drawn.append(Series(name, styles[name], points, bool(who) and not one.role, _LONGEST))
         return drawn
 
     traces = {MEASURES[key].heading: own for key in measures if (own := charts.lines(series(key)))}
@@ -131,12 +132,11 @@ def _figure(
     caption = f"Bars are {_INTERVALS}."
     if not who:
         return [Figure(f"{title} by repetition", caption, plot, notes)]
-    # The legend names the partners, because an exported figure has no caption.
-    plot["layout"]["legend"]["title"] = {"text": f"Systems {who}:", "font": charts.FONT}
+    charts.name_partners(plot, f"Systems {who}:")
     if not all(one.role for _, one in curves):
-        caption += " Dashed lines are of games without a system."
+        caption += " Dashed lines are other games, for comparison."
     if len(measures) > 1 and curves[0].condition.role == "listener":
-        caption += " The words are those that people said to the system."
+        caption += " Solid lines show the words that people said to each system."
     return [Figure(f"{title} by repetition {who}", caption, plot, notes)]
 
 

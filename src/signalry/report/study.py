@@ -1,7 +1,6 @@
 """The sections of a report on a coupled-learning study."""
 
 from collections.abc import Sequence
-from html import escape
 
 from signalry.records.study_results import HUMAN, RECORDED, Rates, RoundResults, StudyResults
 from signalry.report import charts
@@ -178,11 +177,7 @@ def _chart(
     accuracy = measures is not _LANGUAGE
     y = charts.axis("Accuracy (%)") if accuracy else {}
     plot = charts.panels(traces, x, y, height=330, shared=accuracy)
-    # The legend names the partners, because an exported figure has no caption.
-    plot["layout"]["legend"]["title"] = {
-        "text": f"With {escape(_partners(results))}:",
-        "font": charts.FONT,
-    }
+    charts.name_partners(plot, f"With {_partners(results)}:")
     return [Figure(title, caption, plot)]
 
 
