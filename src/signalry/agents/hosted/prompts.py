@@ -75,9 +75,11 @@ class Prompts:
         return lines and f"Your earlier trials with this partner, oldest first:\n{lines}\n"
 
     def _new_part(self, name: str) -> dict[str, Any]:
-        if self._dataset.item(name).image is None:
-            return _text(self._dataset.kind(name))
-        return {"type": "image_url", "image_url": {"url": _data_url(self._dataset.image(name))}}
+        dataset = self._dataset
+        # Worlds that draw their images have no vectors. `dataset.item` would draw all of them.
+        if dataset.vectors is not None and dataset.items[dataset.numbers[name]].image is None:
+            return _text(dataset.kind(name))
+        return {"type": "image_url", "image_url": {"url": _data_url(dataset.image(name))}}
 
 
 def _recalled(trial: Trial, board: Sequence[str]) -> str:
