@@ -146,6 +146,16 @@ def test_each_role_is_told_the_latest_history_by_its_own_numbers(server, options
         assert (fresh, len(lines), lines[-1:]) == ([], told, [last][:told])
 
 
+def test_only_a_repeated_game_has_a_history_and_each_pair_has_its_own(server):
+    signalry.play(server.player, server.player, trials=3, **TABLE)
+    assert [request.history for request in server.requests] == [[]] * 6
+    server.requests.clear()
+    trials = signalry.play(server.player, server.player, trials=16, repetitions=2, seed=1, **TABLE)
+    assert trials.success == 1
+    assert sorted(len(request.history) for request in server.requests) == sorted([*range(8)] * 4)
+    assert not any("not on this board" in request.text for request in server.requests)
+
+
 def test_options_reach_the_server(server):
     listen(f"{server.url}/#org/m:8b(temperature=0, max_tokens=9, instructions='Be brief?')", 1)
     [request] = server.requests
