@@ -135,6 +135,26 @@ def test_unreadable_moves_are_errors_and_not_failures():
     assert (trials.errors, trials.accuracy, trials[1].picks) == (5, 1, [])
 
 
+def test_a_listener_hears_only_the_messages_that_were_given(study):
+    class Stammering(Literal):
+        batched = True
+
+        def speak(self, board, targets, history):
+            if targets[0] % 2:
+                raise UnreadableMoveError
+            return super().speak(board, targets, history)
+
+    trials = signalry.play(Stammering, study, trials=24, repetitions=1)
+    fluent = signalry.play(Literal, study, trials=24, repetitions=1)
+    for trial, other in zip(trials[::4], fluent[::4], strict=True):
+        if trial.speaker_targets[0] % 2:
+            assert (trial.outcome, trial.picks, trial.pick_log_probability) == ("error", [], None)
+        else:
+            assert trial.picks == other.picks
+            assert trial.pick_log_probability == pytest.approx(other.pick_log_probability, abs=1e-4)
+    assert trials.errors == 12
+
+
 def test_games_of_sets_are_not_repeated(tmp_path):
     with pytest.raises(SignalryError, match="unset repetitions"):
         signalry.play("simulated", "simulated", game="concept", repetitions=2)

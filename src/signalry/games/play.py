@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import torch
 from torch import Tensor
 
 from signalry.core.device import CPU
@@ -68,12 +69,29 @@ class Played:
 def play(speaker: Player, listener: Player, deal: Deal, turn: Turn) -> Played:
     """The speaker gets its own boards and targets. The listener gets its own, and the messages."""
     said = speaker.speak_batch(*deal.speaker, turn)
-    if all(one.error for one in said):  # there is nothing to hear
-        picks = Picks(deal.listener.targets & False)
+    if any(one.error for one in said):
+        picks = _listen_where_spoken(listener, deal.listener.boards, said, turn)
     else:
         picks = listener.listen_batch(deal.listener.boards, [one.message for one in said], turn)
     picks = picks._replace(places=picks.places.to(deal.listener.targets.device))
     return Played(turn.game, deal, speaker.title, listener.title, said, picks)
+
+
+def _listen_where_spoken(listener: Player, boards: Boards, said: list[Said], turn: Turn) -> Picks:
+    """Where the speaker gave no message, the listener is not asked, since that may cost money."""
+    places = torch.zeros(boards.numbers.shape, dtype=torch.bool)
+    if not (rows := [row for row, one in enumerate(said) if not one.error]):
+        return Picks(places)
+    sampled = boards.sampled and replace(boards.sampled, index=boards.sampled.index[rows])
+    picks = listener.listen_batch(
+        replace(boards, numbers=boards.numbers[rows], sampled=sampled),
+        [said[row].message for row in rows],
+        turn._replace(histories=turn.histories and [turn.histories[row] for row in rows]),
+    )
+    places[rows] = picks.places.cpu()
+    chances = dict(zip(rows, picks.log_probabilities or (), strict=False))
+    errors = frozenset(rows[row] for row in picks.errors)
+    return Picks(places, list(map(chances.get, range(len(said)))), errors)
 
 
 class Recording(Player):

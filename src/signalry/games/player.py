@@ -36,7 +36,7 @@ class Said(NamedTuple):
 
 class Picks(NamedTuple):
     places: Tensor  # (games, places), boolean
-    log_probabilities: list[float] | None = None
+    log_probabilities: Sequence[float | None] | None = None
     errors: frozenset[int] = frozenset()  # the rows in which it gave no pick that could be read
 
 

@@ -17,6 +17,7 @@ from signalry.games.repeated import Games, deal_games, play_games
 from signalry.records.trial import SIMULATED_PLAYER, Role, Trial, Trials
 
 _PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
+_PARTNER_GAMES_AT_ONCE = 100
 
 
 class SimulatedPartners:
@@ -46,12 +47,15 @@ class SimulatedPartners:
         wanted = ["validation"] * schedule.validation_trials
         wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
         count = _PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100
-        trials = Trials(
-            replace(
-                trial, purpose=wanted.pop() if wanted and trial.outcome == "success" else "spare"
-            )
-            for trial in self._play(partner, partner, self._deal(count, "partners"), "partners")
-        )
+        trials = Trials()
+        # Another player may be slow or paid for, so it plays only until there are enough.
+        step = _PARTNER_GAMES_AT_ONCE if self.name else count
+        while wanted and len(trials) < count:
+            name: tuple[int | str, ...] = ("partners", len(trials)) if trials else ("partners",)
+            boards = self._new_deal(min(step, count - len(trials)), *name)
+            for trial in self._play(partner, partner, boards, *name):
+                used = wanted and trial.outcome == "success"
+                trials.append(replace(trial, purpose=wanted.pop() if used else "spare"))
         if wanted:
             successes = sum(trial.outcome == "success" for trial in trials)
             unread = f" ({trials.errors:,} had a reply that could not be read)" * (
