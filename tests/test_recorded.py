@@ -87,7 +87,7 @@ def test_no_tested_person_is_learned_from_and_generation_is_called_simulated(stu
 
 def test_pairs_that_share_a_person_stay_together():
     trials = [
-        replace(t, listener=f"person-x{int(t.pair.split()[1]) // 4}") for t in recorded_games()
+        replace(t, listener=f"person-a{int(t.pair.split()[1]) // 4}") for t in recorded_games()
     ]
     for seed in range(5):
         parts = split_pairs(trials, seed, "games")
@@ -95,7 +95,7 @@ def test_pairs_that_share_a_person_stay_together():
         people = [{t.listener for own in part.values() for t in own} for part in parts]
         assert list(map(len, people)) == [3, 1, 1]
     with pytest.raises(SignalryError, match="1 sets of people who never met"):
-        split_pairs([replace(t, listener="person-x") for t in trials], 0, "games")
+        split_pairs([replace(t, listener="person-a") for t in trials], 0, "games")
 
 
 def test_a_groups_description_is_heard_once():
@@ -104,14 +104,15 @@ def test_a_groups_description_is_heard_once():
 
 
 def test_eval_and_play_use_only_the_pairs_that_were_held_out(study, settings, cli, tmp_path):
-    # The same people under other ids, with two more pairs.
+    # The same people under other ids, with two more pairs, and each without its first trial.
     more = [replace(t, pair=f"other {t.pair}") for t in recorded_games(PAIRS + 2)]
+    del more[::18]
     write_trials(tmp_path / "more.jsonl", more)
     stored = study.results.systems["full"].human_games
     assert study.evaluate(games=settings["recorded"]).systems["full"].human_games == stored
     output = cli("eval", study.path, "--games", tmp_path / "more.jsonl", "--json")[1]
     games = json.loads(output)["systems"]["full"]["human_games"]
-    assert (games["trials"]["all"], games["left_out"]) == (6 * 18, 16 * 18)
+    assert (games["trials"]["all"], games["left_out"]) == (6 * 17, 16 * 17)
     assert [row["repetition"] for row in games["with_history"]["by_repetition"]] == [1, 2, 3]
 
     played = json.loads(cli("play", "--speaker=recorded", "--listener", study.path, "--json")[1])
@@ -119,6 +120,74 @@ def test_eval_and_play_use_only_the_pairs_that_were_held_out(study, settings, cl
     assert played["accuracy"] == stored.with_history.all
     assert len(signalry.play("recorded", study, recorded=tmp_path / "more.jsonl", trials=80)) == 80
     assert len(signalry.play(study, study, trials=12, board=6, repetitions=2)) == 12
+
+
+def test_its_own_export_and_models_games_do_not_pass_for_new_people(study, tmp_path):
+    signalry.export(study.path, tmp_path / "own.jsonl")
+    tested = {t.speaker for t in study.trials(purpose="people")}
+    heard = signalry.play("recorded", study, recorded=tmp_path / "own.jsonl")
+    assert {trial.speaker for trial in heard} == tested
+
+    signalry.play("recorded", study, out=tmp_path / "heard")
+    games = study.evaluate(games=tmp_path / "heard").systems["full"].human_games
+    assert (games.trials["all"], games.people_all) == (4 * 18, None)
+    signalry.play(study, study, trials=6, board=6, repetitions=1, out=tmp_path / "models")
+    with pytest.raises(SignalryError, match="no answered trial in which a person"):
+        signalry.play("recorded", study, recorded=tmp_path / "models")
+
+
+def test_games_that_seeded_a_study_do_not_test_it(settings, tmp_path):
+    table = {key: settings[key] for key in ("world", "data")}
+    pair = [
+        replace(
+            t,
+            speaker_board=board,
+            listener_board=board,
+            speaker_targets=[0],
+            listener_targets=[0],
+            picks=[0],
+        )
+        for t in recorded_games(1)
+        for board in [[t.target, THINGS[THINGS.index(t.target) - 1]]]
+    ]
+    write_trials(tmp_path / "games.jsonl", pair)
+    sizes = merge(TINY_STUDY, {"schedule": {"seed_trials": 2}, "rounds": 1, "systems": "full"})
+    study = signalry.learn(
+        tmp_path / "s", seed_games=tmp_path / "games.jsonl", board=2, **table, **sizes
+    )
+    with pytest.raises(SignalryError, match="seed trials are from"):
+        signalry.play("recorded", study, recorded=tmp_path / "games.jsonl")
+
+
+@pytest.mark.parametrize("numbers", [["NA"] * 3, [0, 1, 2], [1, 2, 3]])
+def test_first_mentions_are_found_however_repetitions_are_numbered(study, numbers, tmp_path):
+    trials = list(enumerate(recorded_games(PAIRS + 1)[-18:]))
+    tables = {
+        "trials": ["trial_id,option_set,target,rep_num,describer,matchers"]
+        + [f"{n},{';'.join(THINGS)},{t.target},{numbers[n // 6]},1,2;3" for n, t in trials],
+        "choices": ["trial_id,player_id,choice_id"]
+        + [f"{n},{matcher},{t.target}" for n, t in trials for matcher in (2, 3)],
+        "messages": ["trial_id,role,message_number,text"]
+        + [f"{n},describer,1,{t.message}" for n, t in trials],
+    }
+    for name, lines in tables.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(lines))
+    games = study.evaluate(games=tmp_path).systems["full"].human_games
+    assert [games.trials[key] for key in ("first_mention", "all", "people_all")] == [6, 18, 36]
+    assert games.first_mention > 0.8
+    assert [row.repetition for row in games.with_history.by_repetition] == [1, 2, 3]
+
+
+def test_compare_agrees_with_the_studys_own_figures(study):
+    found = signalry.compare(f"{study.path}:full", f"{study.path}:control").differences
+    sizes = {one.measure: one.difference for one in found}
+    full, control = (study.results.systems[name] for name in ("full", "control"))
+    assert sizes["first_mention_comprehension"] == pytest.approx(
+        full.human_games.first_mention - control.human_games.first_mention
+    )
+    assert sizes["comprehension"] == pytest.approx(
+        full.rounds[-1].comprehension - control.rounds[-1].comprehension
+    )
 
 
 def test_pairs_who_say_the_same_are_still_told_apart(settings, tmp_path):

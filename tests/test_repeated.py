@@ -106,6 +106,12 @@ def test_a_name_survives_a_misspelling_and_common_words_count_little():
     assert evidence(BOARD, "?!", history, MemorySettings()) == [0, 0, 0]
 
 
+def test_items_that_are_never_named_keep_no_lead():
+    history = [said("a", "skater"), said("b", "monk")]
+    assert evidence(BOARD, "dancer", history, MemorySettings(contrast=3)) == [-3, -3, 0]
+    assert evidence(BOARD, "dancer", [*history, history[0]], MemorySettings()) == [0, 0, 0]
+
+
 def test_a_name_that_failed_is_not_tried_again():
     history = [said("a", "one two three")]
     assert names_to_try("a", history) == ["one two three", "one two", "two three"]

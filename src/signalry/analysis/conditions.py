@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from signalry.analysis.conventions import Mention, figures_of, mentions
 from signalry.core import SignalryError
-from signalry.formats.clicks import PERSON
 from signalry.records.conventions import Condition, GamesAnalysis
 from signalry.records.live import PRACTICE_AND_ATTENTION
 from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import Role, Trial, is_person
 
 MAX_ROWS = 2000  # conditions times their repetitions
 PARTNERS = {HUMAN: "people", RECORDED: "recorded people", SIMULATED: "simulated partners"}
@@ -31,7 +30,8 @@ class _Key(NamedTuple):
 def measure_games(source: str, trials: Sequence[Trial], round: int | None) -> GamesAnalysis:
     """Each system is measured in `round`, or else in the last that it played with each partner."""
     purposes = {trial.purpose for trial in trials}
-    held_out = "people" in purposes or purposes == {"held out"}
+    recorded = any(t.purpose in _HELD_OUT and is_person(t.speaker) for t in trials)
+    held_out = recorded or purposes == {"held out"}
     found = _conditions(trials, held_out)
     rounds = sorted({key.round for key in found if key.round is not None})
     if round is not None and round not in rounds:
@@ -98,9 +98,9 @@ def _partner(trial: Trial, held_out: bool, is_live: bool) -> str | None:
         return SIMULATED if trial.purpose in (None, "play") and not held_out else None
     if trial.purpose:
         return HUMAN if is_live else None  # or else a study chose them from recorded games
-    if trial.role or trial.listener.startswith(PERSON):
+    if trial.role or is_person(trial.listener):
         return HUMAN
-    return RECORDED if trial.speaker.startswith(PERSON) else SIMULATED  # as `play` seats them
+    return RECORDED if is_person(trial.speaker) else SIMULATED  # as `play` seats them
 
 
 def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
@@ -109,8 +109,8 @@ def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
         name = f"{system} as {trial.role}, with {PARTNERS[partner]}"
         name += f", round {trial.round}" * (trial.round is not None)
         return _Key(name, partner, system, trial.role, trial.round)
-    if not trial.purpose and not trial.listener.startswith(PERSON):
-        speaker = PARTNERS[RECORDED] if trial.speaker.startswith(PERSON) else trial.speaker
+    if not trial.purpose and not is_person(trial.listener):
+        speaker = PARTNERS[RECORDED] if is_person(trial.speaker) else trial.speaker
         return _Key(f"{speaker} to {trial.listener}", partner)
     label = None if trial.purpose else trial.condition  # a study's people are one condition
     name = f"({label})" if label and by_label else "with each other"

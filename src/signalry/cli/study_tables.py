@@ -68,9 +68,7 @@ def _show_recorded(results: StudyResults) -> None:
     )
     for name, row in results.rows:
         table.add_row(name, str(row.round), *(_with_interval(row, key) for key in names))
-    show_table(
-        f"Accuracy in % (95% interval over pairs) on {results.world}, with recorded people", table
-    )
+    show_table(f"Accuracy in % (95% interval) on {results.world}, with recorded people", table)
     print(
         "In play: comprehension of the round's pairs, with each pair's history.\n"
         "Held out: the same, of pairs that are never learned from. First mentions: of those\n"

@@ -3,11 +3,11 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable
+from statistics import fmean
 
 from signalry.core import progress_bar
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import config_for_test
-from signalry.records.trial import Trials
 
 Scores = dict[str, dict[Hashable, float | None]]  # by measure, and then by board
 
@@ -47,12 +47,18 @@ def _of_study(folder: StudyFolder, system: str) -> Scores:
         for name, (role, purpose) in ACCURACIES.items():
             trials = store.trials(system=system, round=last.round, role=role, purpose=purpose)
             deal = _checksum([(t.speaker_board, t.speaker_targets) for t in trials])
-            boards: dict[Hashable, Trials] = defaultdict(Trials)
+            boards = defaultdict(list)
             for number, trial in enumerate(trials):
-                boards[deal, trial.pair or number].append(trial)  # a pair's trials count as one
-            answered = {key: own for key, own in boards.items() if own.success is not None}
-            scores[name] = {key: own.success for key, own in answered.items()}
-            scores[f"{name}_by_picture"] = {key: own.accuracy for key, own in answered.items()}
+                if trial.outcome != "error":
+                    boards[deal, trial.pair or number].append(trial)
+            # A pair's trials on its board count as one, weighted so that the mean is the study's.
+            size = fmean(map(len, boards.values())) if boards else 1
+            scores[name] = {
+                key: sum(t.outcome == "success" for t in own) / size for key, own in boards.items()
+            }
+            scores[f"{name}_by_picture"] = {
+                key: sum(t.score for t in own) / size for key, own in boards.items()
+            }
     return {name: own for name, own in scores.items() if getattr(last, name, None) is not None}
 
 

@@ -19,7 +19,8 @@ from signalry.experiments.players import open_player
 from signalry.experiments.playing import USUAL_TRIALS, MatchSettings
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.pairs import by_pair, untrained_pairs, usable_trials
+from signalry.experiments.studies.leaks import testable
+from signalry.experiments.studies.pairs import by_pair, usable_trials
 from signalry.games.boards import Deal
 from signalry.games.play import play
 from signalry.games.player import Player, Turn
@@ -124,7 +125,7 @@ class Match:
             )
         trials = usable_trials(Path(given), self._dataset)
         for study in studies:
-            trials = untrained_pairs(trials, study, Path(given))
+            trials = testable(trials, study, Path(given))
         in_order = [trial for own in by_pair(trials).values() for trial in own]
         return by_pair(in_order[: self._settings.trials])
 

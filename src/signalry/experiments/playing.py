@@ -20,7 +20,7 @@ from signalry.core import (
 from signalry.core.code import named
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 from signalry.records.study_results import RECORDED
-from signalry.records.trial import Trials, write_trials
+from signalry.records.trial import Trials, is_person, write_trials
 
 FORMAT = Format("play", 1)
 MAX_PLAYED = 1_000_000
@@ -102,10 +102,9 @@ def summary(trials: Trials) -> dict[str, Any]:
     from signalry.analysis.conventions import by_repetition
 
     first = trials[0]
-    speakers = {trial.speaker for trial in trials}
     figures = {"accuracy": trials.accuracy, "success": trials.success}
     return {
-        "speaker": first.speaker if len(speakers) == 1 else RECORDED,
+        "speaker": RECORDED if is_person(first.speaker) else first.speaker,
         "listener": first.listener,
         "game": first.game,
         "trials": len(trials),

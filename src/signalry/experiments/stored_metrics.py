@@ -49,11 +49,16 @@ def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) 
 def study_figures(
     folder: StudyFolder, metrics: Sequence[Metric]
 ) -> dict[tuple[str, int], Measured]:
-    """Those of each system and round with the simulated partner."""
+    """Those of each system and round. The last also has the final model's, on recorded people."""
     found = {}
-    for system, row in folder.results().rows:
+    results = folder.results()
+    for system, row in results.rows:
         values = {name: getattr(row, name) for name in STUDY_MEASURES}
         values |= row.model_dump(include=_BY_PICTURE, exclude_none=True)
+        own = results.systems[system]
+        if row is own.rounds[-1] and (games := own.human_games) and games.with_history:
+            values["first_mention_comprehension"] = games.first_mention
+            values["with_history_comprehension"] = games.with_history.all
         added = of_round(folder.path, system, row.round, metrics)
         found[system, row.round] = Measured(values | added.values, row.undefined | added.undefined)
     return found

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 
 from signalry.core.spreadsheet import as_text
-from signalry.records.trial import Outcome, Trial
-
-PERSON = "person"
+from signalry.records.trial import PERSON, Outcome, Trial
 
 
 def click_trial(

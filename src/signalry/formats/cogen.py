@@ -53,7 +53,7 @@ def read_cogen(path: Path) -> list[Trial]:
                 raise SignalryError(f"{place}: {cause}") from error
             except ValueError as error:
                 raise SignalryError(f"{place}: {error}") from error
-            target = trial.listener_board[trial.listener_targets[0]]
+            target = trial.target
             trials.append(replace(trial, pair=pair, repetition=mentions[target] + 1))
             mentions[target] += bool(trial.message)
     return trials

@@ -1,6 +1,7 @@
 """Reads back the trials that Signalry wrote as JSON Lines or CSV."""
 
 import json
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ _DECIMALS = ("_log_probability", "_seconds", "accuracy")
 _TRIAL = TypeAdapter(Trial)
 
 _Records = Iterator[tuple[int, Any]]
+_log = logging.getLogger(__name__)
 
 
 def read_json_lines(path: Path) -> list[Trial]:
@@ -69,6 +71,13 @@ def _games(path: Path, records: _Records) -> list[Trial]:
             raise SignalryError(f"{place}: {cause}")
         if trial.speaker != INSTRUCTIONS:
             trials.append(replace(trial, message=one_message([str(trial.message)])))
+    if unpaired := sum(trial.pair is None for trial in trials):
+        _log.warning(
+            "%s: %d trials are of no repeated game, so all that the same two players played in a "
+            "round counts as one game, and a target that comes again as a repetition",
+            path,
+            unpaired,
+        )
     return [
         replace(trial, purpose="excluded") if trial.outcome in NOT_PLAYED_OUT else trial
         for trial in with_pairs(trials)

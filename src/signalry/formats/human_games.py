@@ -27,6 +27,10 @@ def read_games(path: Path, *, simulated: bool = False, as_written: bool = False)
         trials = _read_folder(path, as_written) if path.is_dir() else _read_file(path)
     if not trials:
         raise SignalryError(f"{path} holds no trials")
+    if any(trial.repetition == 0 for trial in trials):  # the file counts from 0
+        trials = [
+            t if t.repetition is None else replace(t, repetition=t.repetition + 1) for t in trials
+        ]
     if simulated:
         return trials
     return [replace(t, purpose="excluded") if t.simulated else t for t in trials]

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from signalry.formats.clicks import PERSON
-from signalry.records.trial import Trial
+from signalry.records.trial import PERSON, Trial
 
 _LIVE_PLAYER = re.compile(rf"{PERSON}-[0-9a-f]{{12}}")  # recorded people have small numbers
 
@@ -25,7 +24,7 @@ def with_pairs(trials: Iterable[Trial]) -> Iterator[Trial]:
             while name in taken:
                 name += f"/{len(names) + 1}"
             taken.add(names.setdefault(game, name))
-        mention = names[game], trial.listener_board[trial.listener_targets[0]]
+        mention = names[game], trial.target
         mentions[mention] += 1
         yield replace(
             trial,

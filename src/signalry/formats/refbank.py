@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from signalry.core import SignalryError
-from signalry.formats.clicks import PERSON, click_trial, one_message, unguarded
+from signalry.formats.clicks import click_trial, one_message, unguarded
 from signalry.formats.delimited import Row, read_rows
-from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
+from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
 CONDITIONS = "conditions.csv"

@@ -10,10 +10,10 @@ from typing import Any
 
 from signalry.core import SignalryError, replacing
 from signalry.core.spreadsheet import as_text
-from signalry.formats.clicks import PERSON, guarded
+from signalry.formats.clicks import guarded
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
-from signalry.records.trial import FORMAT, SIMULATED_PLAYER, Role, Trial
+from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial
 
 _TRIALS = (
     *("trial_id", "game_id", "condition_id", "room_num", "stage_num", "trial_num", "rep_num"),
@@ -55,7 +55,7 @@ def write_refbank(folder: Path, trials: Sequence[Trial]) -> None:
     for number, game, turn, t in _numbered(trials):
         reason = _exclusion(t)
         place = [number, game, t.condition, 1, t.round, turn, t.repetition]
-        seats = [t.listener_board, t.listener_board[t.listener_targets[0]], t.speaker, t.listener]
+        seats = [t.listener_board, t.target, t.speaker, t.listener]
         rows.append([*place, *seats, bool(reason), reason, t.role, t.simulated])
         choices.append([number, t.listener, _choice(t), _seconds(t)])
         if t.message:

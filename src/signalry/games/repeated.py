@@ -62,7 +62,7 @@ def play_games(
                     turn._replace(histories=[histories[pair] for pair in some if remember]),
                 )
                 for (pair, layout), trial in zip(some.items(), played.trials(), strict=True):
-                    target = pair, trial.listener_board[trial.listener_targets[0]]
+                    target = pair, trial.target
                     mentions[target] += 1
                     trial = replace(trial, pair=pair, repetition=mentions[target])
                     if speaker is None:
@@ -73,9 +73,11 @@ def play_games(
 
 
 def _as_recorded(trial: Trial, recorded: Trial) -> Trial:
-    repetition = recorded.repetition or trial.repetition
     return replace(
-        trial, speaker=recorded.speaker, repetition=repetition, condition=recorded.condition
+        trial,
+        speaker=recorded.speaker,
+        repetition=recorded.repetition,
+        condition=recorded.condition,
     )
 
 

@@ -25,7 +25,7 @@ def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
     """Trials between partners train both roles. With `sharing`, so do a system's own successes."""
     found = Examples()
     for trial in trials:
-        if trial.outcome not in ("success", "failure"):
+        if trial.outcome not in ("success", "failure") or not trial.message:
             continue
         text, success = message_text(trial.message).lower(), trial.outcome == "success"
         if trial.role == "speaker":

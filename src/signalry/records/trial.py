@@ -1,6 +1,7 @@
 """One game as it was played, whether by networks, simulated partners or people."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -19,6 +20,7 @@ Outcome = Literal["success", "failure", "timeout", "left", "error"]
 Role = Literal["speaker", "listener"]
 ROLES: tuple[Role, Role] = ("listener", "speaker")
 SIMULATED_PLAYER = "simulated partner"  # how the name of each such player starts
+PERSON = "person"  # or, where people can be told apart, this with a hyphen and a pseudonym
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,11 @@ class Trial:
         return float(self.outcome == "success") if self.accuracy is None else self.accuracy
 
     @property
+    def target(self) -> str:
+        """The item that the listener had to pick; the first, if there were several."""
+        return self.listener_board[self.listener_targets[0]]
+
+    @property
     def simulated(self) -> bool:
         return self.speaker.startswith(SIMULATED_PLAYER) or self.listener.startswith(
             SIMULATED_PLAYER
@@ -107,6 +114,10 @@ class Trials(list[Trial]):
         from pandas import DataFrame
 
         return DataFrame(list(map(vars, self)), columns=[field.name for field in fields(Trial)])
+
+
+def is_person(name: str) -> bool:
+    return bool(re.fullmatch(rf"{PERSON}(-[0-9a-f]+)?", name))
 
 
 def other(role: Role) -> Role:

@@ -27,8 +27,10 @@ def evidence(
         total += (weight := log(1 + len(board) / (len(having) + 0.5)) ** 2)
         for place in having:
             shares[place] += weight * names[place][piece]
+    # Once a target has come again, a description need not be about something new.
+    contrast = 0 if any(len(own) > 1 for own in said.values()) else settings.contrast
     return [
-        settings.recognition * share / total - settings.contrast if name and total else 0.0
+        settings.recognition * share / total - contrast if name and total else 0.0
         for share, name in zip(shares, names, strict=True)
     ]
 
@@ -88,5 +90,5 @@ def _by_target(history: History) -> dict[str, list[Trial]]:
     said = defaultdict(list)
     for trial in history:
         if trial.outcome in ("success", "failure"):
-            said[trial.listener_board[trial.listener_targets[0]]].append(trial)
+            said[trial.target].append(trial)
     return said

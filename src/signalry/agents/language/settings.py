@@ -46,7 +46,7 @@ class MemorySettings(Settings):
     recognition: float = Field(default=25.0, ge=0, le=1000)
     """Nats that an item gains when this pair has used all of a description's words for it."""
     contrast: float = Field(default=15.0, ge=0, le=1000)
-    """Nats that an item loses for having a name, so that a new name goes to an unnamed item."""
+    """Nats that an item loses for having a name, until some target has come a second time."""
     confidence: float = Field(default=0.9, gt=0, le=1)
     """A speaker shortens a name if its own listener would then be this likely to be right."""
 

@@ -27,7 +27,7 @@ class FittedListener(TextPlayer):
     ) -> None:
         said: dict[str, set[tuple[str | None, str]]] = defaultdict(set)
         for trial in trials:
-            target = trial.listener_board[trial.listener_targets[0]]
+            target = trial.target
             said[target].add((trial.pair, str(trial.message)))
         self._descriptions = descriptions
         self._counts = {item: _counted(text for _, text in own) for item, own in said.items()}

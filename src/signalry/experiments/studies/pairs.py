@@ -12,15 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from signalry.core import SignalryError
 from signalry.core.shuffling import hashed_order
-from signalry.experiments.folders import StudyFolder
-from signalry.formats.clicks import PERSON
 from signalry.formats.human_games import read_games
-from signalry.records.trial import Trial
+from signalry.records.trial import PERSON, Trial, is_person
 from signalry.worlds.dataset import Dataset, digest
 
 Pairs = dict[str, list[Trial]]  # each pair's trials, in the order played
 _TEST, _VALIDATION = 0.2, 0.15  # shares of the pairs
-_OPENING = 12  # trials by which a pair is known again in another file
+_OPENING = 12  # trials
 
 
 class PairSplit(NamedTuple):
@@ -30,7 +28,7 @@ class PairSplit(NamedTuple):
 
 
 def read_in_world(path: Path, dataset: Dataset, *, as_written: bool = False) -> list[Trial]:
-    """Every trial, with items under the dataset's names."""
+    """Every trial, with items under the dataset's names. One of no known pair has no history."""
     trials = []
     for number, trial in enumerate(read_games(path, as_written=as_written), 1):
         try:
@@ -40,15 +38,28 @@ def read_in_world(path: Path, dataset: Dataset, *, as_written: bool = False) -> 
             raise SignalryError(
                 f"{path}, trial {number}: {error}. Are these games about another world?"
             ) from None
-        trials.append(replace(trial, speaker_board=speaker_board, listener_board=listener_board))
-    return trials
+        pair = trial.pair or f"trial {trial.id or number}"
+        trials.append(
+            replace(trial, speaker_board=speaker_board, listener_board=listener_board, pair=pair)
+        )
+    return trials if as_written else _numbered(trials)
+
+
+def _numbered(trials: Sequence[Trial]) -> list[Trial]:
+    """Where the file gives no repetition, it is the count of the pair's mentions of the target."""
+    mentions: dict[tuple[str | None, str], set[object]] = defaultdict(set)
+    numbered = []
+    for number, trial in enumerate(trials):
+        (own := mentions[trial.pair, trial.target]).add(trial.id or number)
+        numbered.append(replace(trial, repetition=trial.repetition or len(own)))
+    return numbered
 
 
 def is_usable(trial: Trial) -> bool:
     """Whether a person spoke, and a listener answered."""
     return (
         trial.outcome in ("success", "failure")
-        and trial.role != "speaker"
+        and is_person(trial.speaker)
         and trial.purpose != "excluded"
     )
 
@@ -72,19 +83,7 @@ def usable_trials(path: Path, dataset: Dataset) -> list[Trial]:
 
 def fingerprint(trials: Sequence[Trial]) -> str:
     """Depends on how a pair began, and not on the file's ids."""
-    return digest([[t.message, t.listener_board[t.listener_targets[0]]] for t in trials[:_OPENING]])
-
-
-def untrained_pairs(trials: Sequence[Trial], study: StudyFolder, source: Path) -> list[Trial]:
-    """The trials of the pairs whom the study neither learned from nor validated on."""
-    manifest = study.manifest()
-    used, tested = set(manifest.get("used_pairs", ())), manifest.get("tested_pairs", {})
-    openings = {pair: fingerprint(own) for pair, own in by_pair(trials).items()}
-    # Two pairs may have begun alike, and then only the id tells them apart.
-    pairs = {pair for pair, one in openings.items() if one not in used or tested.get(pair) == one}
-    if trials and not pairs:
-        raise SignalryError(f"{study.path} learned from every pair in {source}; use other games")
-    return [trial for trial in trials if trial.pair in pairs]
+    return digest([[t.message, t.target] for t in trials[:_OPENING]])
 
 
 def split_pairs(trials: Sequence[Trial], split_seed: int, source: Path) -> PairSplit:
@@ -107,8 +106,8 @@ def split_pairs(trials: Sequence[Trial], split_seed: int, source: Path) -> PairS
 
 
 def _people(trial: Trial) -> set[str]:
-    """Those that the file tells apart. A model who listened is nobody."""
-    return {trial.speaker, trial.speaker if trial.role else trial.listener} - {PERSON}
+    """Those that the file tells apart."""
+    return set(filter(is_person, (trial.speaker, trial.listener))) - {PERSON}
 
 
 def _connected(pairs: list[str], links: set[tuple[str, str]]) -> Iterable[list[str]]:

@@ -9,9 +9,9 @@ from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import numpy_stream, stream
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.pairs import by_pair, is_usable, read_in_world, untrained_pairs
+from signalry.experiments.studies.leaks import testable
+from signalry.experiments.studies.pairs import by_pair, is_usable, read_in_world
 from signalry.experiments.studies.summary import rates
 from signalry.experiments.studies.versions import load_agent
 from signalry.games.play import replay
@@ -19,8 +19,7 @@ from signalry.games.player import Turn
 from signalry.games.repeated import play_games
 from signalry.metrics.wording import words
 from signalry.records.study_results import HumanGames, WithHistory
-from signalry.records.trial import Trial
-from signalry.store import TrialStore
+from signalry.records.trial import Trial, is_person
 
 
 def seed_trials(parts: StudyParts) -> list[Trial]:
@@ -31,7 +30,8 @@ def seed_trials(parts: StudyParts) -> list[Trial]:
         replace(trial, purpose="seed", system=None, round=None)
         for trial in read_in_world(path, dataset, as_written=True)
         if trial.outcome == "success"
-        and trial.role is None
+        and is_person(trial.speaker)
+        and is_person(trial.listener)
         and trial.purpose != "excluded"
         and len(trial.listener_board) == size
         and words(str(trial.message))
@@ -54,18 +54,19 @@ def listen_to_games(
     if parts.game.many_picks:
         raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
     trials = read_in_world(path, parts.dataset)
-    _check_not_learned(folder, trials, path)
     answered = [trial for trial in trials if trial.outcome != "timeout"]
-    usable = untrained_pairs(list(filter(is_usable, answered)), folder, path)
-    people = [trial for trial in usable if trial.role is None]
+    usable = testable(list(filter(is_usable, answered)), folder, path)
+    people = [trial for trial in usable if is_person(trial.listener)]
+    pairs = by_pair(usable)
+    heard = [trial for own in pairs.values() for trial in own]
     among_people = {"people_first_mention": _first_mentions(people), "people_all": people}
     results = {}
     for system, version in versions.items():
         agent = load_agent(folder, parts, system, version)
-        right = zip(usable, replay(parts.game, parts.dataset, agent, usable), strict=True)
+        right = zip(heard, replay(parts.game, parts.dataset, agent, heard), strict=True)
         alone = [replace(t, outcome="success" if ok else "failure") for t, ok in right]
         turn = Turn(parts.game, stream(CPU, "replay"))
-        in_order = list(play_games(None, agent, parts.dataset, by_pair(usable), turn))
+        in_order = list(play_games(None, agent, parts.dataset, pairs, turn))
         results[system] = HumanGames(
             **rates({"first_mention": _first_mentions(alone), "all": alone} | among_people),
             with_history=WithHistory(
@@ -79,23 +80,5 @@ def listen_to_games(
     return results
 
 
-def _check_not_learned(folder: StudyFolder, trials: Sequence[Trial], path: Path) -> None:
-    if (live := LiveFolder(folder.path)).served:
-        with live.open() as people:
-            own = {_key(t) for t in people.trials() if t.message and t.role != "speaker"}
-        if not own.isdisjoint(map(_key, trials)):
-            raise SignalryError(f"{path} holds the study's own trials; test it on other games")
-    if not folder.config().recorded:  # whose pairs are told apart, since people may say the same
-        with TrialStore(folder.database) as store:
-            learned = {_key(trial) for trial in store.trials(purpose="seed")}
-        if not learned.isdisjoint(map(_key, trials)):
-            raise SignalryError(f"the study's seed trials are from {path}; test it on other games")
-
-
 def _first_mentions(trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.repetition == 1]
-
-
-def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
-    target = trial.listener_board[trial.listener_targets[0]]
-    return frozenset(trial.listener_board), target, str(trial.message)

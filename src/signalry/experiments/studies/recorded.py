@@ -9,11 +9,12 @@ from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import numpy_stream, stream
 from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.pairs import Pairs, fingerprint, split_pairs, usable_trials
+from signalry.experiments.studies.leaks import pair_hashes
+from signalry.experiments.studies.pairs import Pairs, split_pairs, usable_trials
 from signalry.games.player import Player, Turn
 from signalry.games.repeated import play_games
 from signalry.metrics.wording import words
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import Role, Trial, is_person
 from signalry.worlds.dataset import digest
 
 
@@ -44,17 +45,12 @@ class RecordedPartners:
         self._seed = self._successes(split.learning, "seed")
         self._validation = self._successes(split.validation, "validation")
         self._listener = FittedListener(_all(split.validation), parts.dataset.descriptions)
-        self._tested = [t for t in trials if t.pair in split.test and t.role is None]
+        self._tested = [t for t in trials if t.pair in split.test and is_person(t.listener)]
 
     def manifest_fields(self) -> dict[str, object]:
         """By these a study knows its own games again, and which pairs it may not be tested on."""
-        used = chain(self._split.learning.values(), self._split.validation.values())
-        said = [[t.message for t in _all(part)] for part in self._split]
-        return {
-            "recorded": digest(said),
-            "used_pairs": sorted(map(fingerprint, used)),
-            "tested_pairs": {pair: fingerprint(own) for pair, own in self._split.test.items()},
-        }
+        said = [[trial.message for trial in _all(part)] for part in self._split]
+        return {"recorded": digest(said)} | pair_hashes(self._split)
 
     def with_each_other(self) -> list[Trial]:
         people = [replace(trial, purpose="people") for trial in self._tested]
@@ -66,7 +62,7 @@ class RecordedPartners:
         if purpose == "play":
             games = self._rounds[round - 1]
         elif purpose == "probe":
-            games = {p: [t for t in own if t.repetition in (1, None)] for p, own in games.items()}
+            games = {p: [t for t in own if t.repetition == 1] for p, own in games.items()}
             count = self._config.schedule.probe_trials
         name = purpose, round * (purpose == "play"), role
         turn = Turn(self._parts.game, stream(CPU, self._config.seed, *name))
@@ -98,4 +94,4 @@ def _all(pairs: Pairs) -> list[Trial]:
 
 
 def _place(trial: Trial) -> tuple[object, ...]:
-    return trial.pair, trial.repetition, trial.listener_board[trial.listener_targets[0]]
+    return trial.pair, trial.repetition, trial.target
