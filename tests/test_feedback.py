@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import islice
 from math import log
 
 import pytest
@@ -7,6 +8,8 @@ import torch
 from signalry import SignalryError
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
+from signalry.games.player import Said
+from signalry.learning.batches import batches_by_board
 from signalry.learning.examples import Example, Examples, examples_from
 from signalry.learning.feedback import accumulate_gradient, fit
 from signalry.learning.lambdas import best_lambda
@@ -66,7 +69,8 @@ def trial(role, outcome, **changes):
     return replace(played, **changes)
 
 
-def test_the_gradient_is_the_one_worked_out_by_hand():
+@pytest.mark.parametrize(("by_board", "weight"), [(False, 1), (True, 1), (False, 0.1)])
+def test_the_gradient_is_the_one_worked_out_by_hand(by_board, weight):
     """At chance, the gradient of log P(a) is +1/2 on a's logit and -1/2 on the other.
 
     Listening, mean of two, halved: a success (c = 1) and a failure logged at 1/4 (c = 2).
@@ -75,9 +79,11 @@ def test_the_gradient_is_the_one_worked_out_by_hand():
     model = Table()
     listening = [Example(BOARD, (0,), "x"), Example(BOARD, (1,), "y", failed_at=log(1 / 4))]
     speaking = [Example(BOARD, (0,), "y", failed_at=log(1 / 100))]
-    accumulate_gradient(model, Examples(listening, speaking), largest_weight=5)
+    listening[1] = replace(listening[1], board=BOARD[::-1], places=(0,))
+    settings = FeedbackSettings(by_board=by_board, speaking_weight=weight)
+    accumulate_gradient(model, Examples(listening, speaking), settings)
     torch.testing.assert_close(model.heard.grad, torch.tensor([[-1, 1], [-2, 2]]) / 8)
-    torch.testing.assert_close(model.said.grad, torch.tensor([[-5, 5], [0, 0]]) / 4)
+    torch.testing.assert_close(model.said.grad, torch.tensor([[-5, 5], [0, 0]]) * weight / 4)
 
 
 @pytest.mark.parametrize("sharing", [False, True])
@@ -124,6 +130,42 @@ def test_training_stops_early_keeps_the_best_epoch_and_reshuffles_boards():
     assert set(model.boards) == {("a", "b"), ("b", "a")}
 
 
+def test_batches_by_board_hold_whole_boards_under_one_shuffle():
+    def on(items):
+        """Each utterance names its target, and the players' orders differ."""
+        orders = [tuple(items), tuple(items[::-1])]
+        return [Example(order, (0,), order[0], failed_at=-1.0) for order in orders]
+
+    examples = Examples(on("abc") + on("def") + on("ghi"), on("abc") + on("def"))
+    batches, in_one_pass = batches_by_board(examples, 1, seed=0)
+    assert in_one_pass == 3
+    orders = set()
+    for _ in range(10):
+        seen = []
+        for batch in islice(batches, in_one_pass):
+            own = batch.listening + batch.speaking
+            assert len({e.board for e in own}) == 1
+            assert all(e.board[e.places[0]] == e.utterance and e.failed_at == -1 for e in own)
+            orders.add(own[0].board)
+            seen.append((min(own[0].board), len(batch.listening), len(batch.speaking)))
+        assert sorted(seen) == [("a", 2, 2), ("d", 2, 2), ("g", 2, 0)]
+    assert len(orders) > 9
+
+
+@pytest.mark.parametrize(
+    ("length", "shares"), [(0, [1] * 6), (4, [1, 0.85355, 0.5, 0.14645, 0, 0])]
+)
+def test_the_learning_rate_follows_one_cosine_over_all_epochs(length, shares, monkeypatch):
+    rates, step = [], torch.optim.AdamW.step
+    monkeypatch.setattr(
+        torch.optim.AdamW, "step", lambda it: rates.append(it.param_groups[0]["lr"]) or step(it)
+    )
+    examples = [Example(BOARD, (0,), "x")]
+    settings = FeedbackSettings(epochs=2, least_updates=3, learning_rate=1, cosine_updates=length)
+    fit(Table(), Examples(examples, examples), lambda: 0, settings, seed=0)
+    assert rates == pytest.approx(shares, abs=1e-5)
+
+
 def test_a_nan_loss_is_reported():
     examples = [Example(BOARD, (0,), "x")]
     model = Table(heard=((-1.0, 1.0),) * 2)
@@ -147,7 +189,7 @@ def test_the_joint_speaker_reranks_but_logs_its_own_probability(weight, text, ch
     model = Table(heard=((0.5, 0.5), (0.9, 0.1)), said=((0.8, 0.2),) * 2)
     agent = LanguageAgent(model, SamplingSettings(), speaking_lambda=weight)
     assert agent.describe([BOARD], torch.tensor([[True, False]]), rng()) == [
-        (text, pytest.approx(log(chance)))
+        Said(text, pytest.approx(log(chance)))
     ]
 
 

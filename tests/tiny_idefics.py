@@ -1,14 +1,26 @@
 """Idefics-family models that are small enough to test quickly."""
 
+import zlib
+
+import numpy as np
 import tokenizers
 import torch
 import transformers
+from PIL import Image
 
+from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.idefics_files import IMAGE_PROCESSORS
+from signalry.agents.language.settings import LoraSettings, VisionSettings
+from signalry.core.device import Machine
+from support import CPU, rng
 
 AROUND, END = "<fake_token_around_image>", "<end_of_utterance>"
 SPECIAL = ["<s>", "</s>", AROUND, "<image>", END, "<global-img>"]
 IMAGE_TOKENS = 4
+MACHINE = Machine(CPU, bfloat16=False)
+BOARD = ["a", "b", "c"]
+ONE = torch.eye(10).bool()  # each place as a set
+FIRST = ONE[None, :1]
 
 
 def save_tiny(kind, folder):
@@ -46,3 +58,27 @@ def save_tiny(kind, folder):
     torch.manual_seed(0)
     transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     return folder
+
+
+def noise(item):
+    pixels = np.random.default_rng(zlib.crc32(item.encode())).integers(256, size=(24, 24, 3))
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def disturb(model, seed=0):
+    """A fresh adapter changes nothing, so it would hide any mix-up of adapters."""
+    stream = rng(seed)
+    with torch.no_grad():
+        for weight in model.weights().values():
+            weight.copy_(0.2 * torch.randn(weight.shape, generator=stream))
+    return model
+
+
+def scores(model, board=BOARD, utterance="a dog"):
+    heard = model.listening([board], [[utterance]])
+    return torch.cat([heard.flatten(), model.speaking([board], FIRST, [[utterance]]).flatten()])
+
+
+def family_of(folder, image=noise, machine=MACHINE, *, many_picks=False, shown=None, **lora):
+    lora, vision = LoraSettings(**{"rank": 2, "alpha": 3} | lora), VisionSettings(**shown or {})
+    return IdeficsFamily(str(folder), image, lora, machine, vision, many_picks=many_picks)

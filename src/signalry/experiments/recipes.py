@@ -119,7 +119,9 @@ STUDY_RECIPES: dict[str, dict[str, Any]] = {
         "world": "tangrams",
         "agent": "HuggingFaceM4/idefics2-8b",
         "precision": "bfloat16",
-        "learning": {"joint_validation": True},
+        "lora": {"gaussian": True},
+        "vision": {"image_size": 224, "prompts": "instructed"},
+        "learning": {"cosine_updates": 17_500, "joint_validation": True},
     },
     "fast": {"joint": {"choose": True}, "lora": {"vision": False}},
 }
@@ -132,10 +134,14 @@ COMPACT_LEARNING: dict[str, Any] = {
         "epochs": 8,
         "least_updates": 12,
         "average": True,
+        "cosine_updates": 0,
         "joint_validation": False,
     },
     "threads": 1,
     "precision": "auto",
+    # It ignores these, but a study's default folder is named for them.
+    "lora": {"gaussian": False},
+    "vision": {"image_size": 0, "prompts": "plain"},
 }
 
 # How the compact agent's settings and the schedule differ in games of sets.

@@ -1,8 +1,8 @@
 """Learns both roles from success and failure."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from math import ceil, log
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import cos, log, pi
 
 import numpy as np
 import torch
@@ -11,8 +11,14 @@ from torch import Tensor
 from signalry.agents.language.agent import log_listening
 from signalry.agents.language.model import Model
 from signalry.core import SignalryError
-from signalry.core.random import numpy_stream, seeded
+from signalry.core.random import seeded
 from signalry.games.boards import as_sets
+from signalry.learning.batches import (
+    batches_by_board,
+    batches_by_role,
+    parts_by_board,
+    parts_by_role,
+)
 from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
 
@@ -45,13 +51,19 @@ def _log_speaking(model: Model, examples: Sequence[Example]) -> Tensor:
     return model.speaking(boards, _sets(examples), utterances)[:, 0]
 
 
-def accumulate_gradient(model: Model, batch: Examples, largest_weight: float) -> None:
+def accumulate_gradient(model: Model, batch: Examples, settings: FeedbackSettings) -> None:
     """Adds the gradient of the mean of the two roles' mean losses."""
-    for score, examples in ((_log_listening, batch.listening), (_log_speaking, batch.speaking)):
-        for start in range(0, len(examples), model.boards_at_once):
-            part = examples[start : start + model.boards_at_once]
-            losses = feedback_losses(score(model, part), part, largest_weight)
-            torch.autograd.backward(losses.sum() / (2 * len(examples)))
+    parts = parts_by_board if settings.by_board else parts_by_role
+    for part in parts(batch, model.boards_at_once):
+        losses = []
+        for score, examples, count, weight in (
+            (_log_listening, part.listening, len(batch.listening), 1),
+            (_log_speaking, part.speaking, len(batch.speaking), settings.speaking_weight),
+        ):
+            if examples:
+                each = feedback_losses(score(model, examples), examples, settings.largest_weight)
+                losses.append(weight * each.sum() / (2 * count))
+        torch.autograd.backward(losses)
 
 
 def fit(
@@ -68,11 +80,15 @@ def fit(
     ]
     if not all(roles):
         raise SignalryError("every utterance is longer than learning.max_tokens; raise it")
-    listening, speaking = (_cycle(role, numpy_stream(seed, n)) for n, role in enumerate(roles))
-    updates = max(settings.least_updates, ceil(max(map(len, roles)) / settings.batch))
+    draw = batches_by_board if settings.by_board else batches_by_role
+    batches, in_one_pass = draw(Examples(*roles), settings.batch, seed)
+    updates = max(settings.least_updates, in_one_pass)
     names, weights = list(model.weights()), list(model.weights().values())
     optimiser = torch.optim.AdamW(
         weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, partial(_cosine, settings.cosine_updates)
     )
     best, best_epoch, kept = -np.inf, 0, []
     for epoch in range(settings.epochs):
@@ -81,11 +97,11 @@ def fit(
             mean = [weight.detach().clone() for weight in weights]
             for update in range(1, updates + 1):
                 optimiser.zero_grad()
-                batch = (list(islice(role, settings.batch)) for role in (listening, speaking))
-                accumulate_gradient(model, Examples(*batch), settings.largest_weight)
+                accumulate_gradient(model, next(batches), settings)
                 if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
                     raise SignalryError(_DIVERGED)
                 optimiser.step()
+                schedule.step()
                 for kept_mean, weight in zip(mean, weights, strict=True):
                     kept_mean.lerp_(weight.detach(), 2 / (update + 1) if settings.average else 1)
         restore(model, dict(zip(names, mean, strict=True)))
@@ -99,20 +115,13 @@ def fit(
             raise SignalryError(_DIVERGED)
 
 
+def _cosine(length: int, done: int) -> float:
+    return (1 + cos(pi * min(done / length, 1))) / 2 if length else 1
+
+
 def restore(model: Model, weights: dict[str, Tensor]) -> None:
     model.train()  # tells the model that what it has cached is about to go stale
     with torch.no_grad():
         for name, weight in model.weights().items():
             weight.copy_(weights[name])
     model.train(False)
-
-
-def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
-    """Cycles through the examples, in a new order each pass, shuffling each board every time."""
-    while True:
-        for index in rng.permutation(len(examples)).tolist():
-            example = examples[index]
-            order = rng.permutation(len(example.board)).tolist()
-            board = tuple(example.board[place] for place in order)
-            places = tuple(map(order.index, example.places))
-            yield Example(board, places, example.utterance, example.failed_at)

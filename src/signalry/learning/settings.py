@@ -49,6 +49,8 @@ class FeedbackSettings(Settings):
     """Batch size: each update has this many listening examples, and as many speaking ones."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
     """AdamW's learning rate."""
+    cosine_updates: int = Field(default=0, ge=0)
+    """The learning rate falls to zero along a cosine over this many updates; 0 keeps it level."""
     weight_decay: float = Field(default=0.1, ge=0)
     """AdamW's weight decay."""
     clip: float = Field(default=1.0, gt=0)
@@ -57,12 +59,16 @@ class FeedbackSettings(Settings):
     """Maximum number of epochs. An epoch is one pass over the role with more examples."""
     least_updates: int = Field(default=1, ge=1, le=10**6)
     """Minimum number of updates in an epoch, however few examples there are."""
+    by_board: bool = False
+    """Put all of a board's examples, of both roles, in one update and under one shuffle."""
     average: bool = False
     """End each epoch with an average of the weights over its updates, later ones counting more."""
     patience: int = Field(default=5, ge=1)
     """Epochs without better validation comprehension, after which training stops."""
     joint_validation: bool = False
     """In systems with joint inference, the joint listener's accuracy picks the epoch."""
+    speaking_weight: float = Field(default=1.0, gt=0, le=1e6)
+    """Weight of the speaking loss, where the listening loss has 1."""
     largest_weight: float = Field(default=5.0, gt=0)
     """A failed trial's importance weight is clipped to this value."""
     max_tokens: int = Field(default=40, ge=1)

@@ -2,26 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import lru_cache, partial
+from functools import lru_cache
+from math import ceil, sqrt
 
 import torch
 from PIL.Image import Image
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear, normalize
 from torch.utils.checkpoint import checkpoint
 
-from signalry.agents.language.idefics_files import Pretrained, load
+from signalry.agents.language.idefics_files import load
+from signalry.agents.language.idefics_images import ImageEncoder
 from signalry.agents.language.idefics_lora import AdapterSlot, Weights
-from signalry.agents.language.idefics_prefix import Branches, Prefix, encode_prefix
-from signalry.agents.language.idefics_prompts import LABELS, Prompts, Tokens
+from signalry.agents.language.idefics_prompts import Prompts, Tokens
+from signalry.agents.language.idefics_tree import Prompt, PromptTree
 from signalry.agents.language.player import Board
-from signalry.agents.language.settings import LoraSettings, SamplingSettings
-from signalry.core import SignalryError
+from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
 from signalry.core.device import Machine
 from signalry.games.boards import as_places
 
-KEPT_IMAGES = 1024  # room for all of KiloGram
-BRANCHES_AT_ONCE = 16
+KEPT_IMAGE_TOKENS = 1024 * 64  # room for all of KiloGram at full size
+PROMPTS_AT_ONCE = 16  # for each board of a pass
+SPARE_TOKENS = 256  # for each board of a tree, beyond twice its longest prompt
+MATCH_SCALE = 10.0  # a literal listener's logit for a perfect match, if hidden values are near 1
 SCORED_AT_ONCE = 256  # tokens; each has a score for the whole vocabulary
 
 
@@ -34,16 +37,18 @@ class IdeficsFamily:
         image: Callable[[str], Image],
         lora: LoraSettings,
         machine: Machine,
+        vision: VisionSettings = VisionSettings(),  # noqa: B008  # it is immutable
         *,
         many_picks: bool = False,
     ) -> None:
-        self.many_picks = many_picks
+        self.many_picks, self.boards_at_once = many_picks, vision.boards_at_once
         pretrained = load(name, machine)
         self.network = pretrained.network
-        self.prompts = Prompts(name, pretrained.kind, pretrained.tokenizer)
+        self.prompts = Prompts(name, pretrained.kind, pretrained.tokenizer, vision.prompts)
         self.slot = AdapterSlot(self.network, lora)
-        self.see = partial(_see, pretrained, image)
-        self.shared_features = None if lora.vision else lru_cache(KEPT_IMAGES)(self.see)
+        self.see = ImageEncoder(pretrained, image, vision)
+        self.remembering = lru_cache(KEPT_IMAGE_TOKENS // self.see.tokens)
+        self.shared_features = None if lora.vision else self.remembering(self.see)
         self.banned_tokens = torch.ones(self.network.lm_head.out_features, dtype=torch.bool)
         sayable = torch.tensor([*self.prompts.ordinary, self.prompts.end])
         self.banned_tokens[sayable] = False
@@ -51,54 +56,48 @@ class IdeficsFamily:
     def fresh(self, seed: int, words: Sequence[str]) -> "IdeficsModel":
         return IdeficsModel(self, self.slot.fresh(seed))
 
-    def embed_board(self, features: Sequence[Tensor]) -> Tensor:
-        """The part of the prompt that both roles share: (tokens, width)."""
-
-        def embed(tokens: Tokens) -> Tensor:
-            ids = torch.tensor(tokens, device=self.network.device)
-            embeddings: Tensor = self.network.get_input_embeddings()(ids)
-            return embeddings
-
-        pieces = []
-        for label, image in zip(self.prompts.before_images, features, strict=False):
-            pieces += [embed(label), image]
-        return torch.cat([*pieces, embed(self.prompts.after_board)])
-
 
 class IdeficsModel:
     """One adapter, and what has been computed with its present weights."""
 
-    boards_at_once = 1  # boards run in turn, so more would only hold more activations
-
     def __init__(self, family: IdeficsFamily, weights: Weights) -> None:
-        self._family, self.many_picks = family, family.many_picks
-        self._prompts = family.prompts
-        self._text_model = family.network.model.text_model
-        self._weights = weights
+        self._family, self._prompts, self._weights = family, family.prompts, weights
+        self.many_picks, self.boards_at_once = family.many_picks, family.boards_at_once
         self._training = False
-        self._own_features = lru_cache(KEPT_IMAGES)(family.see)
-        self._last_board: tuple[tuple[str, ...], Prefix] | None = None
-        self._writes_seen = 0
+        self._own_features = family.remembering(family.see)
+        self._tree: PromptTree | None = None
+        self._tree_boards: set[tuple[str, ...]] = set()
+        self._made_under = (0, False)
 
     def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
-        listen = self._judge_each if self.many_picks else self._pick_one
-        with self._adapted():
-            return torch.stack([listen(*row) for row in zip(boards, utterances, strict=True)]).cpu()
+        asked = [(b, text) for b, texts in zip(boards, utterances, strict=True) for text in texts]
+        places = len(boards[0])
+        scores: Tensor
+        if self.many_picks and not self._prompts.literal:
+            prompts, ends = zip(*(self._prompts.set_listener(*one) for one in asked), strict=True)
+            no, yes = self._label_logits(self._states(boards, prompts, ends), 2).T
+            scores = yes - no
+        else:
+            prompts = tuple(self._prompts.listener(*one) for one in asked)
+            hidden = self._states(boards, prompts, [[-1]] * len(prompts))
+            literal = self._prompts.literal
+            scores = self._match(hidden, boards) if literal else self._label_logits(hidden, places)
+        scores = scores.reshape(len(boards), -1, places)
+        return (scores if self.many_picks else scores.log_softmax(-1)).cpu()
 
     def speaking(
         self, boards: Sequence[Board], targets: Tensor, utterances: Sequence[Sequence[str]]
     ) -> Tensor:
-        rows = []
-        with self._adapted():
-            for board, sets, said in zip(boards, targets, utterances, strict=True):
-                answers = [self._prompts.read(utterance) for utterance in said]
-                prompts = [
-                    self._prompts.speaker(places) + answer
-                    for places, answer in zip(as_places(sets), answers, strict=True)
-                ]
-                rows.append(self._score(self._continue(board, prompts), answers))
-        return torch.stack(rows).cpu()
+        prompts, answers = [], []
+        for board, sets, said in zip(boards, targets, utterances, strict=True):
+            for places, utterance in zip(as_places(sets), said, strict=True):
+                tokens = self._prompts.read(utterance)
+                prompts.append([*self._prompts.speaker(board, places), *tokens])
+                answers.append([*tokens, self._prompts.end])
+        hidden = self._states(boards, prompts, [range(-len(answer), 0) for answer in answers])
+        return self._score(hidden, answers).reshape(len(boards), -1).cpu()
 
+    @torch.no_grad()
     def sample(
         self,
         boards: Sequence[Board],
@@ -106,15 +105,19 @@ class IdeficsModel:
         settings: SamplingSettings,
         rng: torch.Generator,
     ) -> list[list[str]]:
-        rows = []
-        with torch.no_grad(), self._adapted():
-            for board, places in zip(boards, as_places(targets), strict=True):
-                prefix = self._prefix(board)
-                drawn: list[Tokens] = []
-                while left := settings.candidates - len(drawn):
-                    drawn += self._draw(prefix, places, min(left, BRANCHES_AT_ONCE), settings, rng)
-                rows.append([self._prompts.text(tokens) for tokens in drawn])
-        return rows
+        count = settings.candidates
+        asked = [
+            (board, self._prompts.speaker(board, places))
+            for board, places in zip(boards, as_places(targets), strict=True)
+            for _ in range(count)
+        ]
+        texts: list[str] = []
+        step = PROMPTS_AT_ONCE * self.boards_at_once
+        for start in range(0, len(asked), step):
+            some, prompts = zip(*asked[start : start + step], strict=True)
+            drawn = self._draw(self._tree_for(some, prompts), prompts, settings, rng)
+            texts += map(self._prompts.text, drawn)
+        return [texts[start : start + count] for start in range(0, len(texts), count)]
 
     def tokens(self, utterance: str) -> int:
         return len(self._prompts.whole(utterance))
@@ -127,90 +130,116 @@ class IdeficsModel:
             self._clear_caches()
         self._training = mode
 
-    def _pick_one(self, board: Board, heard: Sequence[str]) -> Tensor:
-        prompts = [self._prompts.listener(utterance) for utterance in heard]
-        last = torch.stack([hidden[-1] for hidden in self._continue(board, prompts)])
-        return self._logits(last)[:, self._prompts.labels[: len(board)]].log_softmax(-1)
-
-    def _judge_each(self, board: Board, heard: Sequence[str]) -> Tensor:
-        asked = [self._prompts.set_listener(utterance, len(board)) for utterance in heard]
-        states = zip(self._continue(board, [tokens for tokens, _ in asked]), asked, strict=True)
-        logits = self._logits(torch.stack([hidden[places] for hidden, (_, places) in states]))
-        no, yes = self._prompts.labels[:2]
-        return logits[..., yes] - logits[..., no]
-
-    def _adapted(self) -> AbstractContextManager[None]:
-        return self._family.slot.using(self._weights, dropout=self._training)
-
     def _logits(self, hidden: Tensor) -> Tensor:
         logits: Tensor = self._family.network.lm_head(hidden)
         return logits.float()
 
-    def _continue(self, board: Board, prompts: Sequence[Tokens]) -> Iterator[Tensor]:
-        """The hidden states of each prompt, as it follows the board."""
-        prefix = self._prefix(board)
-        for start in range(0, len(prompts), BRANCHES_AT_ONCE):
-            group = dict(enumerate(prompts[start : start + BRANCHES_AT_ONCE]))
-            yield from Branches(self._text_model, prefix).extend(group)
+    def _label_logits(self, hidden: Tensor, count: int) -> Tensor:
+        """A listener needs only these few rows of the output head."""
+        rows = self._family.network.lm_head.weight[self._prompts.labels[:count]]
+        return linear(hidden, rows).float()
 
-    def _score(self, states: Iterator[Tensor], answers: Sequence[Tokens]) -> Tensor:
-        """The log-probability of the answer that ends each prompt, and then of the end mark."""
-        lengths = [len(answer) + 1 for answer in answers]
-        hidden = torch.cat([state[-n:] for state, n in zip(states, lengths, strict=True)])
-        tokens = [token for answer in answers for token in (*answer, self._prompts.end)]
-        expected = torch.tensor(tokens, device=hidden.device)
+    def _match(self, hidden: Tensor, boards: Sequence[Board]) -> Tensor:
+        """Logits with no labels: what sets each image apart from its board is its output vector."""
+        with self._adapted():
+            images = [torch.stack([self._features(item).mean(0) for item in b]) for b in boards]
+        means = torch.stack(images).float()
+        directions = normalize(means - means.mean(1, keepdim=True), dim=-1)
+        width = hidden.shape[-1]
+        heard = hidden.float().reshape(len(boards), -1, width)
+        return MATCH_SCALE / sqrt(width) * heard @ directions.mT
+
+    def _score(self, hidden: Tensor, answers: Sequence[Tokens]) -> Tensor:
+        """Each answer's log-probability, from the hidden states before its tokens."""
+        expected = torch.tensor([t for answer in answers for t in answer], device=hidden.device)
         parts = zip(hidden.split(SCORED_AT_ONCE), expected.split(SCORED_AT_ONCE), strict=True)
         surprisal = torch.cat(
             [cross_entropy(self._logits(part), ids, reduction="none") for part, ids in parts]
         )
-        return -torch.stack([part.sum() for part in surprisal.split(lengths)])
+        return -torch.stack([part.sum() for part in surprisal.split(list(map(len, answers)))])
 
     def _draw(
         self,
-        prefix: Prefix,
-        targets: list[int],
-        count: int,
+        tree: PromptTree,
+        prompts: Sequence[Prompt],
         settings: SamplingSettings,
         rng: torch.Generator,
     ) -> list[Tokens]:
-        branches = Branches(self._text_model, prefix)
-        drawn: list[Tokens] = [[] for _ in range(count)]
-        unfinished = dict.fromkeys(range(count), self._prompts.speaker(targets))
+        drawn: list[Tokens] = [[] for _ in prompts]
+        unfinished = list(range(len(prompts)))
         for step in range(settings.max_tokens):
-            last = torch.stack([hidden[-1] for hidden in branches.extend(unfinished)])
+            so_far = [[*prompts[number], *drawn[number]] for number in unfinished]
+            last = self._run(tree, so_far, [[-1]] * len(so_far))
             logits = self._logits(last).cpu().masked_fill(self._family.banned_tokens, -torch.inf)
             if step == 0:  # an utterance may not be empty
                 logits[:, self._prompts.end] = -torch.inf
             best, ids = logits.topk(min(settings.top_k, logits.shape[-1]))
             picks = torch.multinomial((best / settings.temperature).softmax(-1), 1, generator=rng)
-            unfinished = {
-                branch: token
-                for branch, token in zip(unfinished, ids.gather(1, picks).tolist(), strict=True)
-                if token != [self._prompts.end]
-            }
+            tokens = dict(zip(unfinished, ids.gather(1, picks)[:, 0].tolist(), strict=True))
+            unfinished = [number for number in unfinished if tokens[number] != self._prompts.end]
             if not unfinished:
                 break
-            for branch, token in unfinished.items():
-                drawn[branch] += token
+            for number in unfinished:
+                drawn[number].append(tokens[number])
         return drawn
 
-    def _prefix(self, board: Board) -> Prefix:
-        check_board(len(board))
-        if self._training or torch.is_grad_enabled():
-            return self._encode(board, self._learning_features)
-        # Only their version counters show that weights were restored outside training.
-        writes = sum(weight._version for weight in self._weights.values())
-        if writes != self._writes_seen:
-            self._clear_caches()
-            self._writes_seen = writes
-        if self._last_board is None or self._last_board[0] != tuple(board):
-            self._last_board = tuple(board), self._encode(board, self._own_features)
-        return self._last_board[1]
+    def _states(
+        self, boards: Sequence[Board], prompts: Sequence[Prompt], ends: Sequence[Sequence[int]]
+    ) -> Tensor:
+        """The hidden states at the prompts' `ends`. Each board has equally many prompts."""
+        each = len(prompts) // len(boards)
+        found = []
+        for part in self._passes([tuple(board) for board in boards for _ in range(each)]):
+            tree = self._tree_for(
+                boards[part.start // each : ceil(part.stop / each)], prompts[part]
+            )
+            found.append(self._run(tree, prompts[part], ends[part]))
+        return torch.cat(found)
 
-    def _encode(self, board: Board, adapted_features: Callable[[str], Tensor]) -> Prefix:
-        features = self._family.shared_features or adapted_features
-        embeddings = self._family.embed_board([features(item) for item in board])
-        return encode_prefix(self._text_model, embeddings)
+    def _passes(self, boards: Sequence[tuple[str, ...]]) -> Iterator[slice]:
+        """Runs of prompts that are few enough, and on few enough boards, for one pass."""
+        start, seen = 0, set[tuple[str, ...]]()
+        for number, board in enumerate(boards):
+            seen.add(board)
+            if max(len(seen), (number + 1 - start) / PROMPTS_AT_ONCE) > self.boards_at_once:
+                yield slice(start, number)
+                start, seen = number, {board}
+        yield slice(start, len(boards))
+
+    def _run(
+        self, tree: PromptTree, prompts: Sequence[Prompt], ends: Sequence[Sequence[int]]
+    ) -> Tensor:
+        with self._adapted():
+            return tree.states(prompts, ends, self._features)
+
+    def _adapted(self) -> AbstractContextManager[None]:
+        return self._family.slot.using(self._weights, dropout=self._training)
+
+    def _features(self, item: str) -> Tensor:
+        if self._family.shared_features:
+            return self._family.shared_features(item)
+        learning = self._training or torch.is_grad_enabled()
+        return self._learning_features(item) if learning else self._own_features(item)
+
+    def _tree_for(self, boards: Sequence[Board], prompts: Sequence[Prompt]) -> PromptTree:
+        """The last tree, if it still holds, has one of these boards and has room. Or a new one."""
+        # Only their version counters show that weights were restored outside training.
+        state = sum(weight._version for weight in self._weights.values()), torch.is_grad_enabled()
+        if state != self._made_under:
+            self._clear_caches()
+            self._made_under = state
+        wanted = set(map(tuple, boards))
+        longest = max(map(len, prompts)) + len(boards[0]) * self._family.see.tokens
+        if (
+            self._tree is None
+            or self._tree.spent
+            or self._tree.size > self.boards_at_once * (2 * longest + SPARE_TOKENS)
+            or not wanted & self._tree_boards
+            or (torch.is_grad_enabled() and not self._training)  # each may get its own backward
+        ):
+            self._tree, self._tree_boards = PromptTree(self._family.network.model.text_model), set()
+        self._tree_boards |= wanted
+        return self._tree
 
     def _learning_features(self, item: str) -> Tensor:
         """Recomputed by the backward pass, since one image's activations take a gigabyte."""
@@ -227,21 +256,4 @@ class IdeficsModel:
 
     def _clear_caches(self) -> None:
         self._own_features.cache_clear()
-        self._last_board = None
-
-
-def _see(pretrained: Pretrained, image: Callable[[str], Image], item: str) -> Tensor:
-    """One item's image tokens, under the active adapter: (tokens, width)."""
-    pixels = pretrained.image_processor(image(item), do_image_splitting=False, return_tensors="pt")
-    network = pretrained.network
-    output = network.model.get_image_features(pixels["pixel_values"].to(network.device))
-    features: Tensor = output.pooler_output[0]
-    return features.reshape(-1, features.shape[-1])
-
-
-def check_board(size: int) -> None:
-    if not 2 <= size <= len(LABELS):
-        raise SignalryError(
-            f"a vision-language agent labels images with one digit, so it plays on boards of 2 to "
-            f"{len(LABELS)} images, not {size}; lower board or set_size, or use agent = 'compact'"
-        )
+        self._tree = None

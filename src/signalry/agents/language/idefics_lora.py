@@ -20,6 +20,8 @@ class AdapterSlot:
     def __init__(self, network: Any, settings: LoraSettings) -> None:
         import peft
 
+        self._settings = settings
+        first = len(network.model.text_model.layers) - settings.layers if settings.layers else 0
         config = peft.LoraConfig(
             r=settings.rank,
             lora_alpha=settings.alpha,  # type: ignore[arg-type]  # peft only divides it
@@ -27,7 +29,7 @@ class AdapterSlot:
             target_modules=[
                 name
                 for name, module in network.named_modules()
-                if isinstance(module, nn.Linear) and _is_adapted(name, settings)
+                if isinstance(module, nn.Linear) and _is_adapted(name, settings, first)
             ],
         )
         with torch.random.fork_rng(devices=[]):
@@ -44,12 +46,14 @@ class AdapterSlot:
                 self._dropouts.append(layer.lora_dropout["default"])
 
     def fresh(self, seed: int) -> Weights:
-        """peft's initialisation, which changes no output. Float32, for small updates to count."""
+        """As peft draws them, which changes no output. Float32, for small updates to count."""
         rng = torch.Generator().manual_seed(seed)
         weights = {}
         for name, matrix in self._matrices.items():
             weight = torch.zeros(matrix.weight.shape)
-            if name.endswith("lora_A.weight"):
+            if name.endswith("lora_A.weight") and self._settings.gaussian:
+                nn.init.normal_(weight, std=1 / self._settings.rank, generator=rng)
+            elif name.endswith("lora_A.weight"):
                 nn.init.kaiming_uniform_(weight, a=math.sqrt(5), generator=rng)
             weights[name] = nn.Parameter(weight.to(self._device))
         return weights
@@ -71,7 +75,8 @@ class AdapterSlot:
             layer.training = dropout
 
 
-def _is_adapted(name: str, settings: LoraSettings) -> bool:
-    if name.startswith("model.text_model."):
-        return name.endswith((".q_proj", ".k_proj", ".v_proj"))
+def _is_adapted(name: str, settings: LoraSettings, first_layer: int) -> bool:
+    if name.startswith("model.text_model.layers."):
+        late = int(name.split(".")[3]) >= first_layer
+        return late and (settings.all_linear or name.endswith((".q_proj", ".k_proj", ".v_proj")))
     return settings.vision and name.startswith(("model.vision_model.", "model.connector."))

@@ -1,8 +1,11 @@
-"""The two roles' prompts, as tokens. Both begin with the board, so one encoding serves both."""
+"""The two roles' prompts, as tokens."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from signalry.agents.language.idefics_tree import Prompt
+from signalry.agents.language.idefics_wordings import WORDINGS
+from signalry.agents.language.player import Board
 from signalry.core import SignalryError
 
 LABELS = "0123456789"
@@ -17,7 +20,7 @@ Tokens = list[int]
 class Prompts:
     """Builds prompts in the chat format that the whole family shares."""
 
-    def __init__(self, name: str, kind: str, tokenizer: Any) -> None:
+    def __init__(self, name: str, kind: str, tokenizer: Any, style: str) -> None:
         self._tokenizer = tokenizer
         vocabulary = tokenizer.get_vocab()
         # Models that were never tuned to chat have no mark for the end of a turn.
@@ -34,45 +37,50 @@ class Prompts:
             set(vocabulary.values()) - set(tokenizer.added_tokens_decoder)
         )
 
-        opening = AROUND_IMAGE if kind == "idefics2" else f"{AROUND_IMAGE}<global-img>"
-        self.before_images = [
-            self._encode(f"{tokenizer.bos_token}User: Image {LABELS[0]}:{opening}"),
-            *(self._encode(f"{AROUND_IMAGE}\nImage {label}:{opening}") for label in LABELS[1:]),
-        ]
-        self.after_board: Tokens = [vocabulary[AROUND_IMAGE]]
+        self.literal = style == "literal"
+        self._wording = wording = WORDINGS[style]
         self._end_of_turn = end
-        self._before_description = self._continuation("\nDescription:")
-        self._after_description = self._continuation(
-            f"\nWhich image fits the description?{end}\nAssistant: Image "
+        opening = AROUND_IMAGE if kind == "idefics2" else f"{AROUND_IMAGE}<global-img>"
+        first = "" if self.literal else f" {{task}}Image {LABELS[0]}:{opening}"
+        self._speaker_opening, self._listener_opening = (
+            self._encode(f"{tokenizer.bos_token}User:{first.format(task=task)}")
+            for task in (wording.speaker_task, wording.listener_task)
         )
-        self._after_set_description = self._continuation(
-            f"\nAnswer 1 for each image that fits the description, or else 0.{end}\nAssistant:"
-        )
+        self._between_images = [
+            self._encode(f"{AROUND_IMAGE}\nImage {label}:{opening}") for label in LABELS[1:]
+        ]
+        self._after_board: Tokens = [vocabulary[AROUND_IMAGE]]
+        self._before_description = self._continuation(wording.description)
+        self._after_description = self._continuation(wording.pick.format(end=end))
+        self._after_set_description = self._continuation(wording.judge.format(end=end))
         self._questions = [self._continuation(f"\nImage {label}: ") for label in LABELS]
 
-    def speaker(self, targets: Sequence[int]) -> Tokens:
-        """What follows the board, and comes before the utterance."""
-        labels = ", ".join(LABELS[place] for place in targets) or "none"
-        what = f"image {labels}" if len(targets) == 1 else f"what only images {labels} share"
-        return self._continuation(
-            f"\nDescribe {what} in a few words.{self._end_of_turn}\nAssistant:"
-        )
+    def speaker(self, board: Board, targets: Sequence[int]) -> Prompt:
+        """What comes before the utterance."""
+        shown: Prompt
+        if self.literal:
+            shown, labels = [board[place] for place in targets], ""
+        else:
+            shown, labels = self._board(board), ", ".join(LABELS[place] for place in targets)
+        request = self._wording.describe if len(targets) == 1 else self._wording.describe_set
+        text = request.format(labels=labels or "none", end=self._end_of_turn)
+        return [*self._speaker_opening, *shown, *self._continuation(text)]
 
-    def listener(self, utterance: str) -> Tokens:
-        """What follows the board. The next token is the label of the pick."""
-        return [*self._before_description, *self.read(utterance), *self._after_description]
+    def listener(self, board: Board, utterance: str) -> Prompt:
+        """The next token is the label of the pick, unless the prompt is literal."""
+        return [*self._heard(board, utterance), *self._after_description]
 
-    def set_listener(self, utterance: str, places: int) -> tuple[Tokens, list[int]]:
-        """What follows the board, and the position at which each place's 1 or 0 would come next.
+    def set_listener(self, board: Board, utterance: str) -> tuple[Prompt, list[int]]:
+        """Also returns where each place's 1 or 0 would come next, counted back from the end.
 
         No answer is filled in, so one pass judges every place, each apart from the others' answers.
         """
-        tokens = [*self._before_description, *self.read(utterance), *self._after_set_description]
+        prompt = [*self._heard(board, utterance), *self._after_set_description]
         positions = []
-        for question in self._questions[:places]:
-            tokens += question
-            positions.append(len(tokens) - 1)
-        return tokens, positions
+        for question in self._questions[: len(board)]:
+            prompt += question
+            positions.append(len(prompt) - 1)
+        return prompt, [position - len(prompt) for position in positions]
 
     def read(self, utterance: str) -> Tokens:
         return self.whole(utterance[:MAX_CHARACTERS])[:MAX_TOKENS]
@@ -86,6 +94,17 @@ class Prompts:
     def text(self, tokens: Tokens) -> str:
         return _tidy(self._tokenizer.decode(tokens))
 
+    def _heard(self, board: Board, utterance: str) -> Prompt:
+        shown = [] if self.literal else self._board(board)
+        return [*self._listener_opening, *shown, *self._before_description, *self.read(utterance)]
+
+    def _board(self, board: Board) -> Prompt:
+        check_board(len(board))
+        prompt: list[int | str] = [board[0]]
+        for label, item in zip(self._between_images, board[1:], strict=False):
+            prompt += [*label, item]
+        return [*prompt, *self._after_board]
+
     def _continuation(self, text: str) -> Tokens:
         """Tokenizes mid-prompt text, without the leading space that some tokenizers would add."""
         return self._encode(AROUND_IMAGE + text)[1:]
@@ -95,6 +114,14 @@ class Prompts:
             text, add_special_tokens=False, split_special_tokens=split_special_tokens, verbose=False
         )
         return tokens
+
+
+def check_board(size: int) -> None:
+    if not 2 <= size <= len(LABELS):
+        raise SignalryError(
+            f"a vision-language agent labels images with one digit, so it plays on boards of 2 to "
+            f"{len(LABELS)} images, not {size}; lower board or set_size, or use agent = 'compact'"
+        )
 
 
 def _tidy(text: str) -> str:

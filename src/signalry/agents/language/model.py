@@ -15,7 +15,8 @@ class Model(Protocol):
 
     The boards of one call are equally large. Log-probabilities are at temperature 1, are
     returned on the CPU, and carry gradients unless the caller has turned those off. Targets
-    are sets: boolean rows over a board's places.
+    are sets: boolean rows over a board's places. In training mode, calls may share their work
+    until the next backward pass, so that pass must cover them all.
     """
 
     @property

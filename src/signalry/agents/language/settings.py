@@ -1,5 +1,7 @@
 """Settings of language agents. Defaults are Gul & Artzi's."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from signalry.core import Settings
@@ -27,10 +29,27 @@ class LoraSettings(Settings):
     """Dropout on the adapters' input."""
     vision: bool = True
     """Adapt the vision side's linear layers too. If not, image features are computed once."""
+    layers: int = Field(default=0, ge=0, le=1024)
+    """Adapt only this many of the language model's last layers; 0 is all."""
+    all_linear: bool = False
+    """Adapt every linear map of those layers, not only the query, key and value."""
+    gaussian: bool = False
+    """Draw each adapter's A from a Gaussian with a standard deviation of 1 / rank."""
 
 
 class VisionSettings(Settings):
     """How a vision-language agent is shown its boards."""
+
+    image_size: int = Field(default=0, ge=0, le=4096)
+    """Side of an image in pixels, up to the model's own, which is what 0 gives."""
+    pooled: bool = False
+    """Average each image's tokens into one."""
+    close_up: bool = False
+    """Show items as people see them in live play, which on ShapeWorld is cropped to the shape."""
+    prompts: Literal["plain", "instructed", "literal"] = "plain"
+    """Instructed prompts open with each role's task. Literal ones leave out the board."""
+    boards_at_once: int = Field(default=1, ge=1, le=64)
+    """Boards in one pass through the model. More are faster if boards have few tokens."""
 
 
 class CompactSettings(Settings):

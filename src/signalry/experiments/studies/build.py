@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from signalry.agents.language.compact_family import CompactFamily
-from signalry.agents.language.idefics import IdeficsFamily, check_board
+from signalry.agents.language.idefics import IdeficsFamily
+from signalry.agents.language.idefics_prompts import check_board
 from signalry.agents.language.model import Family
 from signalry.core import SignalryError
 from signalry.core.device import Machine
@@ -42,9 +43,10 @@ def build_study(
         )
     else:
         machine = Machine.choose(config.device, config.precision, large=True)
-        image = (shown or dataset).image
+        items = shown or dataset
+        image = items.picture if config.vision.close_up else items.image
         family = IdeficsFamily(
-            config.agent, image, config.lora, machine, many_picks=game.many_picks
+            config.agent, image, config.lora, machine, config.vision, many_picks=game.many_picks
         )
     return StudyParts(config, game, dataset, machine, family)
 
@@ -57,7 +59,7 @@ def _check_boards(config: StudyConfig, game: Game, dataset: Dataset) -> None:
             f"{game.title} deals the two players boards of different sizes; in a study one model "
             "learns both roles, so make them equal"
         )
-    if config.agent != "compact":
+    if config.agent != "compact" and config.vision.prompts != "literal":
         check_board(len(first.speaker_board))
 
 

@@ -1,0 +1,151 @@
+"""What a vision-language agent's example costs, beside plain transformers and peft.
+
+Going down the table, inputs get smaller, which changes the model's answers. Going across, the same
+numbers are computed in less time, and the last column checks that they are the same.
+
+The plain side runs whole prompts in padded batches. Both sides have the same adapter and cached
+image features, and compute logits only at the positions that need them. The images are noise, which
+costs as much as any picture. All is in float32 with no dropout, so that nothing hides a difference.
+Times are CPU seconds, or seconds on the clock on a GPU.
+
+    python benchmarks/vision_language.py [--model NAME_OR_FOLDER] [--device cuda] [--boards N]
+"""
+
+import argparse
+import time
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.nn.utils.rnn import pad_sequence
+
+from signalry.agents.language.agent import LanguageAgent
+from signalry.agents.language.idefics import IdeficsFamily, IdeficsModel
+from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
+from signalry.core.device import Machine
+from signalry.learning.examples import Example, Examples
+from signalry.learning.feedback import accumulate_gradient
+from signalry.learning.settings import FeedbackSettings
+
+SMALLEST = {"image_size": 128, "pooled": True, "prompts": "literal", "boards_at_once": 16}
+SETUPS = {  # places, vision settings, LoRA settings
+    "10 images of 512 px": (10, {}, {}),
+    "10 images of 256 px": (10, {"image_size": 256}, {}),
+    "4 images of 256 px": (4, {"image_size": 256, "boards_at_once": 2}, {}),
+    "4 of 128 px, pooled, literal, 4 layers": (4, SMALLEST, {"layers": 4, "all_linear": True}),
+}
+WHO = ["person", "dog", "bird", "dancer", "rabbit", "monk", "swan", "ghost", "skater", "fox"]
+HOW = ["kneeling with both arms out", "facing left", "with a square head", "lying down"]
+
+
+class Plain(IdeficsModel):
+    """Every prompt is a row of its own, and every logit is the whole output head's."""
+
+    def _states(self, boards, prompts, ends):
+        text_model = self._family.network.model.text_model
+        table = text_model.get_input_embeddings().weight
+        rows = [
+            torch.cat([self._features(s) if isinstance(s, str) else table[s, None] for s in prompt])
+            for prompt in prompts
+        ]
+        with self._adapted():  # padding comes last, where no token sees it
+            output = text_model(inputs_embeds=pad_sequence(rows, batch_first=True), use_cache=False)
+        found = zip(output.last_hidden_state, rows, ends, strict=True)
+        return torch.cat([hidden[: len(row)][list(own)] for hidden, row, own in found])
+
+    def _label_logits(self, hidden, count):
+        return self._logits(hidden)[:, self._prompts.labels[:count]]
+
+
+def noise(item):
+    rng = np.random.default_rng(int(item))
+    return Image.fromarray(rng.integers(256, size=(224, 224, 3), dtype=np.uint8))
+
+
+def examples(places, boards, targets):
+    """`targets` examples on each board. Boards are orders of the same images."""
+    rng = np.random.default_rng(0)
+    orders = [tuple(map(str, rng.permutation(places))) for _ in range(boards)]
+    return [
+        Example(board, (place,), f"a {rng.choice(WHO)} {rng.choice(HOW)}")
+        for board in orders
+        for place in rng.permutation(places)[:targets].tolist()
+    ]
+
+
+def timed(device, function, *arguments, **options):
+    def now():
+        if device.type == "cpu":
+            return time.process_time()
+        torch.accelerator.synchronize()
+        return time.perf_counter()
+
+    start = now()
+    return function(*arguments, **options), now() - start
+
+
+def gradient(model, own, *, by_board):
+    model.train()
+    accumulate_gradient(model, Examples(own, own), FeedbackSettings(by_board=by_board))
+    model.train(False)
+    found = torch.cat([weight.grad.flatten() for weight in model.weights().values()])
+    for weight in model.weights().values():
+        weight.grad = None
+    return found
+
+
+def listen_jointly(model, own):
+    agent = LanguageAgent(model, SamplingSettings(), listening_lambda=0.5)
+    return agent.scores([e.board for e in own], [e.utterance for e in own], None)
+
+
+def measure(name, machine, boards, places, vision, lora):
+    lora = LoraSettings(vision=False, dropout=0, **lora)
+    vision = VisionSettings(**vision | ({"boards_at_once": boards} if boards else {}))
+    family = IdeficsFamily(name, noise, lora, machine, vision)
+    ours, device = family.fresh(0, []), machine.device
+    plain, rng = Plain(family, ours.weights()), torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for weight in ours.weights().values():  # a fresh adapter would change no score
+            weight.add_(0.01 * torch.randn(weight.shape, generator=rng).to(device))
+    family.shared_features("0")
+    _, seeing = timed(device, lambda: [family.shared_features(str(n)) for n in range(1, places)])
+    gradient(ours, [Example(("0", "1"), (0,), "warming up")], by_board=True)
+
+    once, repeated = (examples(places, vision.boards_at_once, n) for n in (1, places))
+    expected, plain_time = timed(device, gradient, plain, once, by_board=False)
+    apart, apart_time = timed(device, gradient, ours, once, by_board=False)
+    shared, shared_time = timed(device, gradient, ours, once, by_board=True)
+    _, repeated_time = timed(device, gradient, ours, repeated, by_board=True)
+    plain_scores, plain_joint = timed(device, listen_jointly, plain, once)
+    scores, joint = timed(device, listen_jointly, ours, once)
+    seconds = [
+        seeing / (places - 1),
+        *(total / (2 * len(once)) for total in (plain_time, apart_time, shared_time)),
+        repeated_time / (2 * len(repeated)),
+        *(total / len(once) for total in (plain_joint, joint)),
+    ]
+    error = max((found - expected).norm() / expected.norm() for found in (apart, shared))
+    difference = (scores - plain_scores).abs().max()
+    return [*(f"{value:.3g}" for value in seconds), f"{error:.0e}, {difference:.0e}"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--boards", type=int, help="boards in a pass, for every row")
+    arguments = parser.parse_args()
+    machine = Machine.choose(arguments.device, "float32", large=True)
+    print(f"{machine}, {torch.get_num_threads()} threads")
+    print(
+        "| Inputs | An image, once | Example: plain | Roles apart | Both roles share a board | "
+        "Every target shares it | Joint listener: plain | Ours | Gradients, scores differ by |"
+    )
+    for title, setup in SETUPS.items():
+        row = measure(arguments.model, machine, arguments.boards, *setup)
+        print(f"| {title} | {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

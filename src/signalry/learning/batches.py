@@ -1,0 +1,93 @@
+"""Draws examples into updates, and cuts an update into the parts that one backward pass covers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from math import ceil
+
+import numpy as np
+
+from signalry.core.random import numpy_stream
+from signalry.learning.examples import Example, Examples
+
+Batches = tuple[Iterator[Examples], int]  # endless batches, and how many make an epoch
+
+
+def batches_by_role(examples: Examples, size: int, seed: int) -> Batches:
+    """Each batch has `size` examples of each role, and each example its own shuffle."""
+    roles = examples.listening, examples.speaking
+    cycles = [_cycle(role, numpy_stream(seed, number)) for number, role in enumerate(roles)]
+
+    def batches() -> Iterator[Examples]:
+        while True:
+            yield Examples(*(list(islice(role, size)) for role in cycles))
+
+    return batches(), ceil(max(map(len, roles)) / size)
+
+
+def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
+    """Each batch takes whole boards until it has twice `size` examples, of whichever roles."""
+    boards = _grouped(examples, lambda example: tuple(sorted(example.board)))
+    rng = numpy_stream(seed, "by board")
+
+    def batches() -> Iterator[Examples]:
+        batch = Examples()
+        while True:
+            for index in rng.permutation(len(boards)).tolist():
+                own = boards[index]
+                order = rng.permutation(len((own.listening + own.speaking)[0].board)).tolist()
+                batch.listening += [_shuffled(_sorted(one), order) for one in own.listening]
+                batch.speaking += [_shuffled(_sorted(one), order) for one in own.speaking]
+                if _count(batch) >= 2 * size:
+                    yield batch
+                    batch = Examples()
+
+    return batches(), min(len(boards), ceil(_count(examples) / (2 * size)))
+
+
+def parts_by_role(batch: Examples, boards: int) -> Iterator[Examples]:
+    for start in range(0, len(batch.listening), boards):
+        yield Examples(listening=batch.listening[start : start + boards])
+    for start in range(0, len(batch.speaking), boards):
+        yield Examples(speaking=batch.speaking[start : start + boards])
+
+
+def parts_by_board(batch: Examples, boards: int) -> Iterator[Examples]:
+    """A part has both roles' examples on its boards, so that a model can share their work."""
+    groups = _grouped(batch, lambda example: example.board)
+    for start in range(0, len(groups), boards):
+        some = groups[start : start + boards]
+        yield Examples(
+            [one for group in some for one in group.listening],
+            [one for group in some for one in group.speaking],
+        )
+
+
+def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
+    """Cycles through the examples, in a new order each pass, shuffling each board every time."""
+    while True:
+        for index in rng.permutation(len(examples)).tolist():
+            yield _shuffled(examples[index], rng.permutation(len(examples[index].board)).tolist())
+
+
+def _shuffled(example: Example, order: Sequence[int]) -> Example:
+    board = tuple(example.board[place] for place in order)
+    return replace(example, board=board, places=tuple(map(order.index, example.places)))
+
+
+def _sorted(example: Example) -> Example:
+    return _shuffled(example, sorted(range(len(example.board)), key=example.board.__getitem__))
+
+
+def _grouped(examples: Examples, key: Callable[[Example], Hashable]) -> list[Examples]:
+    groups: dict[Hashable, Examples] = defaultdict(Examples)
+    for example in examples.listening:
+        groups[key(example)].listening.append(example)
+    for example in examples.speaking:
+        groups[key(example)].speaking.append(example)
+    return list(groups.values())
+
+
+def _count(examples: Examples) -> int:
+    return len(examples.listening) + len(examples.speaking)
