@@ -190,6 +190,21 @@ def test_compare_agrees_with_the_studys_own_figures(study):
     )
 
 
+@pytest.mark.parametrize("by_board", [False, True])
+def test_boards_may_differ_in_size(settings, by_board, tmp_path):
+    trials = recorded_games(7)
+    for number, t in list(enumerate(trials))[::3]:
+        board = [t.target, THINGS[THINGS.index(t.target) - 1]]
+        smaller = click_trial(board, board, t.target, t.target)
+        trials[number] = replace(smaller, message=t.message, pair=t.pair, repetition=t.repetition)
+    write_trials(tmp_path / "games.jsonl", trials)
+    learning = {"epochs": 1, "by_board": by_board}
+    changes = {"recorded": tmp_path / "games.jsonl", "rounds": 1, "learning": learning}
+    study = signalry.learn(tmp_path / "study", **settings | changes)
+    assert {len(t.listener_board) for t in study.trials(purpose="play")} == {2, 6}
+    assert study.results.systems["full"].human_games.first_mention > 0.5
+
+
 def test_pairs_who_say_the_same_are_still_told_apart(settings, tmp_path):
     alike = [
         replace(trial, pair=str(n), speaker="person", listener="person")

@@ -37,8 +37,10 @@ def test_commands_keep_their_arguments_and_flags(cli):
 def test_recipes_keep_their_settings(root):
     now = surface.recipes(root)
     for name, was in RECORD["recipes"].items():
-        # The folder of a new run of a user's class is named for that class's source too.
-        kept = {key: was[key] for key in was if key != "folder" or "released.own" not in name}
+        # The folder of a new run of a user's class is named for that class's source too, and
+        # the paper's study for the settings that its recipe has gained.
+        renamed = "released.own" in name or name == "learn paper"
+        kept = {key: was[key] for key in was if key != "folder" or not renamed}
         assert not lost(kept, now[name], name)
 
 

@@ -50,13 +50,19 @@ STUDY_VALUES = {
     "compact": {"size": 5, "dropout": 0.5, "pieces": 50},
     "repetitions": 2,
     "memory": {"recognition": 0.0, "contrast": 0.0, "confidence": 0.1},
-    "lora": {"rank": 2, "alpha": 99.0, "dropout": 0.5, "vision": True},
+    "lora": {"rank": 2, "alpha": 99.0, "dropout": 0.5, "vision": True}
+    | {"layers": 1, "all_linear": True, "gaussian": True},
+    "vision": {"image_size": 64, "pooled": True, "close_up": True}
+    | {"prompts": "literal", "boards_at_once": 2},
     "learning": {"batch": 3, "learning_rate": 0.5, "weight_decay": 9.0, "clip": 1e-9, "epochs": 2}
     | {
         "least_updates": 5,
         "average": "flip",
         "patience": 9,
         "joint_validation": True,
+        "cosine_updates": 2,
+        "by_board": True,
+        "speaking_weight": 0.1,
         "largest_weight": 1e-9,
         "max_tokens": 2,
     },

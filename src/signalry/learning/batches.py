@@ -47,21 +47,28 @@ def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
 
 
 def parts_by_role(batch: Examples, boards: int) -> Iterator[Examples]:
-    for start in range(0, len(batch.listening), boards):
-        yield Examples(listening=batch.listening[start : start + boards])
-    for start in range(0, len(batch.speaking), boards):
-        yield Examples(speaking=batch.speaking[start : start + boards])
+    for own in _by_size(batch):
+        for start in range(0, len(own.listening), boards):
+            yield Examples(listening=own.listening[start : start + boards])
+        for start in range(0, len(own.speaking), boards):
+            yield Examples(speaking=own.speaking[start : start + boards])
 
 
 def parts_by_board(batch: Examples, boards: int) -> Iterator[Examples]:
     """A part has both roles' examples on its boards, so that a model can share their work."""
-    groups = _grouped(batch, lambda example: example.board)
-    for start in range(0, len(groups), boards):
-        some = groups[start : start + boards]
-        yield Examples(
-            [one for group in some for one in group.listening],
-            [one for group in some for one in group.speaking],
-        )
+    for own in _by_size(batch):
+        groups = _grouped(own, lambda example: example.board)
+        for start in range(0, len(groups), boards):
+            some = groups[start : start + boards]
+            yield Examples(
+                [one for group in some for one in group.listening],
+                [one for group in some for one in group.speaking],
+            )
+
+
+def _by_size(batch: Examples) -> list[Examples]:
+    """The boards of one call to a model are equally large, and recorded people's may not be."""
+    return _grouped(batch, lambda example: len(example.board))
 
 
 def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:

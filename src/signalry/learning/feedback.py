@@ -111,7 +111,8 @@ def fit(
             break
     restore(model, dict(zip(names, kept, strict=True)))
     with torch.no_grad():  # validation only listens, so it can miss a speaker that has diverged
-        if _log_speaking(model, roles[1][: model.boards_at_once]).isnan().any():
+        some = next(parts_by_role(Examples(speaking=roles[1]), model.boards_at_once))
+        if _log_speaking(model, some.speaking).isnan().any():
             raise SignalryError(_DIVERGED)
 
 

@@ -156,11 +156,16 @@ class StudyConfig(ExperimentConfig):
         elif self.game == "ref" or self.board:
             yield "set_size", "the setting `board` decides the size of these boards"
         if not any(SYSTEMS[system].joint for system in self.systems):
-            yield "joint sampling.sets", "none of the systems has joint inference"
+            yield (
+                "joint sampling.sets learning.joint_validation",
+                "none of the systems has joint inference",
+            )
         elif self.game == "ref":
             yield "sampling.sets", "it is for games of sets"
         if self.joint.choose:
             yield "joint.listening joint.speaking", "joint.choose chooses both lambdas"
+        if self.learning.epochs == 1:
+            yield "learning.joint_validation", "there is only one epoch to pick"
         if self.learning.patience >= self.learning.epochs:
             yield "learning.patience", "it is not less than learning.epochs"
         if self.rounds < 2:
