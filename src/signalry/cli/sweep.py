@@ -1,5 +1,6 @@
 """The `sweep` command."""
 
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -49,6 +50,13 @@ def sweep(
     ray: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Train on the Ray cluster at this address.")
     ] = None,
+    slurm: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OPTION=VALUE",
+            help="Train on SLURM with this sbatch option, such as time=4:00:00. Repeat for others.",
+        ),
+    ] = None,
     runs_per_gpu: Annotated[int, Option(help="How many runs share one GPU.")] = 1,
     log: Log = None,
     dry_run: Annotated[
@@ -69,6 +77,7 @@ def sweep(
                 metrics=metrics,
                 workers=workers,
                 ray=ray,
+                slurm=dict(map(_sbatch_option, slurm)) if slurm else None,
                 runs_per_gpu=runs_per_gpu,
                 log=log,
                 dry_run=dry_run,
@@ -89,6 +98,13 @@ def sweep(
         print(f"Failed: {described(run.settings)} ({run.path}): {run.error}", file=sys.stderr)
     if results.failed:
         raise Exit(1)
+
+
+def _sbatch_option(text: str) -> tuple[str, str | bool]:
+    name, equals, value = text.partition("=")
+    if re.search(r",\s*(time|partition|mem|gpus|account)=|\s--[a-z]", value):
+        raise signalry.SignalryError(f"--slurm {text!r:.60}: give each option its own --slurm")
+    return name.strip(), value.strip() if equals else True
 
 
 def _numbers(text: str) -> list[int]:

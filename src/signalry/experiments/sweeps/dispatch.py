@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 from signalry.core import SignalryError, progress_bar
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError, Workers
-from signalry.experiments.sweeps.plan import Plan, SweepCell
+from signalry.experiments.sweeps.plan import Plan
 
 ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
 
@@ -31,7 +31,6 @@ def jobs_for(plan: Plan, log: str | None) -> list[Job]:
 def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, str]:
     """Runs the jobs. Returns the error message of each one that failed, by its folder."""
     cells = {cell.path: cell for cell in plan.cells}
-    _dry_run(cells, jobs, workers)
     failures = {}
     skipped = len(cells) - len(jobs)
     with progress_bar("sweep", len(cells), done=skipped) as bar:
@@ -47,8 +46,9 @@ def carry_out(plan: Plan, jobs: Sequence[Job], workers: Workers) -> dict[Path, s
     return failures
 
 
-def _dry_run(cells: dict[Path, SweepCell], jobs: Sequence[Job], workers: Workers) -> None:
+def check(plan: Plan, jobs: Sequence[Job], workers: Workers) -> None:
     """Loads the data and models of every condition, so that bad settings fail early."""
+    cells = {cell.path: cell for cell in plan.cells}
     chosen = {repr(cells[job.path].condition): job for job in jobs}
     dry_runs = [job.model_copy(update={"check_only": True}) for job in chosen.values()]
     with progress_bar("check", len(dry_runs), transient=True) as bar:

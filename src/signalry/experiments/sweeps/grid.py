@@ -60,7 +60,7 @@ class Grid(Settings):
             raise ValueError("evaluations are for runs, and need command = 'train'")
         taken = set(flatten(self.settings)) & set(SEEDS)
         for axis in self._axes():
-            names = {key for point in axis for key in point}
+            names = set(_keys(axis))
             for key in sorted(taken & names):
                 raise ValueError(
                     f"{key} is given twice among seeds, [settings], [grid] and [[cases]]; keep "
@@ -76,13 +76,13 @@ class Grid(Settings):
 
     @property
     def varied(self) -> list[str]:
-        return list(dict.fromkeys(key for axis in self._axes() for point in axis for key in point))
+        return [key for axis in self._axes() for key in _keys(axis)]
 
     @property
     def dimensions(self) -> list[list[str]]:
         """The settings that each list of the grid, and the cases, vary. Seeds are none of them."""
-        keys = (dict.fromkeys(key for point in axis for key in point) for axis in self._axes())
-        return list(filter(None, ([key for key in own if key not in SEEDS] for own in keys)))
+        each = ([key for key in _keys(axis) if key not in SEEDS] for axis in self._axes())
+        return [keys for keys in each if keys]
 
     def points(self) -> list[Flat]:
         """The varied settings of each run."""
@@ -96,6 +96,10 @@ class Grid(Settings):
         axes.append(list(map(flatten, self.cases)))
         axes.append([dict.fromkeys(SEEDS, seed) for seed in self.seeds or []])
         return [axis for axis in axes if axis]
+
+
+def _keys(axis: list[Flat]) -> list[str]:
+    return list(dict.fromkeys(key for point in axis for key in point))
 
 
 def shipped() -> list[str]:

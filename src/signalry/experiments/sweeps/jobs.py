@@ -26,6 +26,7 @@ class Job(BaseModel):
     tests: dict[str, dict[str, Any]]
     log: str | None
     overwrite: bool = False
+    progress: bool = False
     check_only: bool = False
     """Only load its data and models, so that bad input shows before anything is trained."""
     objects: str = ""
@@ -76,7 +77,7 @@ def _carry_out(job: Job) -> None:
     job.path.mkdir(parents=True, exist_ok=True)
     # Waits for another sweep that has this run, or for a killed worker that has not yet exited.
     with FileLock(job.path / ".sweep.lock"):
-        common: dict[str, Any] = {"overwrite": job.overwrite, "log": job.log, **job.settings}
+        common = job.model_dump(include={"overwrite", "log", "progress"}) | job.settings
         if job.command == "learn":
             learn(job.path, resume=StudyFolder(job.path).started and not job.overwrite, **common)
             return

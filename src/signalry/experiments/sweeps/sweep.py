@@ -1,6 +1,6 @@
 """The `sweep` function. Only its workers import torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,11 @@ from signalry.core import Location, SignalryError, reading, showing_progress
 from signalry.core.settings import python_number
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.sweeps.cluster import RayWorkers
-from signalry.experiments.sweeps.dispatch import carry_out, jobs_for
+from signalry.experiments.sweeps.dispatch import carry_out, check, jobs_for
 from signalry.experiments.sweeps.grid import find, read_grid
 from signalry.experiments.sweeps.local import LocalWorkers
 from signalry.experiments.sweeps.plan import make_plan
+from signalry.experiments.sweeps.slurm.workers import SlurmWorkers
 from signalry.experiments.tracking import check_tracker
 from signalry.records.sweep_results import SUFFIX, SweepResults, write_sweep
 
@@ -27,6 +28,7 @@ def sweep(
     metrics: Iterable[Any] | None = None,
     workers: int | None = None,
     ray: str | None = None,
+    slurm: Mapping[str, Any] | None = None,
     runs_per_gpu: int = 1,
     log: str | None = None,
     dry_run: bool = False,
@@ -40,19 +42,24 @@ def sweep(
 
     `seeds` and `settings` replace the file's. `metrics`, as in `analyze`, are added to the file's;
     they are computed from stored messages, so adding one retrains nothing. The work is done by
-    `workers` processes here, or on the cluster whose address is `ray`. With `dry_run`, nothing is
-    run or written.
+    `workers` processes here, on the cluster whose address is `ray`, or by a SLURM array job with
+    the sbatch options in `slurm`, like `{"partition": "gpu", "time": "4:00:00", "gpus": 1}`. That
+    job goes on if this call is interrupted. With `dry_run`, nothing is run or written.
     """
     from signalry.experiments.sweeps.table import stored_measures, tabulate  # SciPy is slow to load
     from signalry.metrics.loading import load_metrics
 
-    workers, runs_per_gpu, settings = python_number((workers, runs_per_gpu, settings))
+    workers, runs_per_gpu, slurm, settings = python_number((workers, runs_per_gpu, slurm, settings))
     seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
     for name, count in (("workers", workers), ("runs_per_gpu", runs_per_gpu)):
         if count is not None and not 1 <= count <= MAX_WORKERS:
             raise SignalryError(f"{name} = {count}: it should be from 1 to {MAX_WORKERS:,}")
     if ray is not None and workers:
         raise SignalryError("--workers is for this machine; with --ray, the cluster's size decides")
+    if slurm is not None and ray is not None:
+        raise SignalryError("--slurm and --ray are two kinds of cluster; choose one")
+    if slurm is not None and runs_per_gpu > 1:
+        raise SignalryError("--runs-per-gpu is not for --slurm, where each run has its own task")
     check_tracker(log)
     plan = make_plan(file, _checked(Path(out)), seeds, settings)
     added = load_metrics(read_grid(find(file), seeds).metrics, metrics, shown=stored_measures(plan))
@@ -60,12 +67,16 @@ def sweep(
         return tabulate(plan, {}, added)
     failures = {}
     if jobs := jobs_for(plan, log):
-        pool = (
-            LocalWorkers(jobs, workers, runs_per_gpu)
-            if ray is None
-            else RayWorkers(jobs, ray, runs_per_gpu, plan.out)
-        )
+        pool: LocalWorkers | RayWorkers | SlurmWorkers
+        if slurm is not None:
+            pool = SlurmWorkers(jobs, plan, slurm, workers, progress=progress)
+        elif ray is not None:
+            pool = RayWorkers(jobs, ray, runs_per_gpu, plan.out)
+        else:
+            pool = LocalWorkers(jobs, workers, runs_per_gpu)
         with showing_progress(progress), closing(pool):
+            if slurm is None:  # there, it would mean waiting in the queue twice
+                check(plan, jobs, pool)
             failures = carry_out(plan, jobs, pool)
     results = tabulate(plan, failures, added)
     write_sweep(plan.out / (plan.name + SUFFIX), results)

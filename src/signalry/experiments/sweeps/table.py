@@ -45,14 +45,20 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         name=plan.name,
         command=plan.command,
         settings=plan.settings,
-        partner=max((getattr(cell.config, "partner_label", "") for cell in plan.cells), key=len)
-        or None,
+        partner=_partner(plan),
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
+
+
+def _partner(plan: Plan) -> str | None:
+    """If any of the studies heard recorded people, the whole table says so."""
+    studies = [cell.config for cell in plan.cells if isinstance(cell.config, StudyConfig)]
+    recorded = [study for study in studies if study.recorded]
+    return (recorded or studies)[0].partner_label if studies else None
 
 
 def _observe(

@@ -1,0 +1,1 @@
+"""Workers that are the tasks of an array job on SLURM, submitted through submitit."""
