@@ -506,3 +506,11 @@ def test_a_stopped_study_goes_on_without_paying_twice_and_keeps_no_key(
     assert study.trials(purpose="play", role="listener")[0].speaker == "simulated partner, mock"
     assert {request.headers["authorization"] for request in paid} == {f"Bearer {KEY}"}
     assert [path for path in files(tmp_path) if KEY.encode() in path.read_bytes()] == []
+
+
+def test_a_sweep_does_not_repeat_a_password_in_its_grid(tmp_path):
+    grid = "command = 'learn'\n[grid]\npartner = ['http://me:sesame@localhost:1/v1#m']"
+    (tmp_path / "grid.toml").write_text(grid)
+    with pytest.raises(signalry.SignalryError, match="a password") as refusal:
+        signalry.sweep(tmp_path / "grid.toml", tmp_path / "out", dry_run=True)
+    assert "sesame" not in str(refusal.value)

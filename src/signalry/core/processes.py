@@ -28,5 +28,5 @@ def pack(settings: object) -> bytes:
 
 
 def unpack(packed: bytes) -> None:
-    """Only ever takes what the parent process packed, and never a file."""
+    """Only ever takes what Signalry packed for this process, and never a user's file."""
     given.update(pickle.loads(packed))

@@ -54,8 +54,10 @@ def listen_to_games(
     if parts.game.many_picks:
         raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
     trials = read_in_world(path, parts.dataset)
-    answered = [trial for trial in trials if trial.outcome != "timeout"]
-    usable = testable(list(filter(is_usable, answered)), folder, path)
+    answered = list(filter(is_usable, trials))
+    usable = testable(answered, folder, path)
+    learned = {trial.pair for trial in answered} - {trial.pair for trial in usable}
+    timeouts = sum(t.outcome == "timeout" and t.pair not in learned for t in trials)
     people = [trial for trial in usable if is_person(trial.listener)]
     pairs = by_pair(usable)
     heard = [trial for own in pairs.values() for trial in own]
@@ -74,8 +76,8 @@ def listen_to_games(
                 by_repetition=by_repetition(in_order),
                 people_by_repetition=by_repetition(people),
             ),
-            timeouts=len(trials) - len(answered),
-            left_out=len(answered) - len(usable),
+            timeouts=timeouts,
+            left_out=len(trials) - len(usable) - timeouts,
         )
     return results
 

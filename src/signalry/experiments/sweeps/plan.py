@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, flatten, merge, nested, parse, warn
+from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, named
 from signalry.core.source import source_hash
 from signalry.experiments.config import warn_unused, with_absolute_paths
@@ -95,6 +96,8 @@ def make_plan(
     points = grid.points()
     for point in points:
         written = {key: _plain(value) for key, value in point.items()}
+        if is_url(partner := str(point.get("partner"))):
+            Address.of(f"{path}: partner", partner)  # so that no later error repeats a key in it
         source = f"{path}, at {described(written):.200}" if point else str(path)
         try:
             values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
