@@ -102,11 +102,11 @@ def test_a_message_ends_at_its_first_end_mark():
     ]
 
 
-@pytest.mark.parametrize("reader", READERS.values())
+@pytest.mark.parametrize("reader", READERS)
 def test_nothing_after_the_end_mark_reaches_the_student(reader):
     channel = Channel(ChannelSettings(exploration=0))
     logits = sure_of([[3, 0, 4, 4, 4], [3, 0, 9, 0, 1], [3, 1, 0, 4, 4]])
-    read = reader(channel, AgentSettings(hidden=8, embedding=4), 6)
+    read = READERS[reader](channel, AgentSettings(student=reader, hidden=8, embedding=4), 6)
     queries = read(channel.truncate_at_end(channel.send(logits, rng())))
     torch.testing.assert_close(queries[0], queries[1])
     assert not torch.allclose(queries[0], queries[2])

@@ -86,7 +86,17 @@ def test_the_students_loss_alone_reaches_every_weight(recipe, kind):
     assert all(weight.grad.isfinite().all() for weight in learner.pair.parameters())
 
 
-@pytest.mark.parametrize("recipe", [TINY, TINY_PLAIN, SMALL_PAPER], ids=["fast", "plain", "paper"])
+NAMING = merge(
+    TINY,
+    {"world": "attributes", "game": "reconstruction", "frequencies": "zipf"},
+    {"agents": {"teacher": "lstm", "student": "transformer"}},
+    {"channel": {"length": 2, "baseline": "running"}},
+)
+
+
+@pytest.mark.parametrize(
+    "recipe", [TINY, TINY_PLAIN, SMALL_PAPER, NAMING], ids=["fast", "plain", "paper", "naming"]
+)
 @pytest.mark.parametrize("kind", ["gumbel", "reinforce"])
 def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     """Meta tensors have no values, so what would make a GPU wait fails on them.

@@ -26,22 +26,32 @@ RUN_VALUES = {
     "seed": 1,
     "split_seed": 1,
     "steps": 5,
+    "attributes": 3,
+    "values": 3,
+    "frequencies": "zipf",
+    "held_out": 0.5,
+    "freeze": "teacher",
     "channel": {"vocabulary": 5, "length": 3, "temperature": 0.3, "exploration": 0.5}
-    | {"entropy_bonus": 1.0, "noise": 0.5, "length_cost": 1.0, "entropy_cost": 1.0},
+    | {"entropy_bonus": 1.0, "noise": 0.5, "length_cost": 1.0, "entropy_cost": 1.0}
+    | {"fixed_length": True, "baseline": "running"},
     "agents": {"hidden": 7, "embedding": 7, "dropout": 0.5, "normalise_state": "flip"}
-    | {"teachers": 2, "students": 2},
+    | {"teachers": 2, "students": 2, "layers": 2, "heads": 2}
+    | {"student_hidden": 12, "student_embedding": 5},
     "coupling": {"candidates": 2, "listening": 0.0},
     "training": {"batch": 5, "passes": 2, "pool": 2, "hide_held_out": False, "learning_rate": 0.1}
     | {"warmup": 1.0, "cooldown": 1.0, "clip": 1e-6, "teacher_loss": 3.0, "simplicity": 1.0}
     | {"muon_rate": 2.0, "weight_decay": 9.0, "neighbour_loss": 5.0}
+    | {"teacher_learning_rate": 0.1, "student_learning_rate": 0.1}
     | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1},
     "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40}
-    | {"pool": 5},
+    | {"pool": 5, "greedy": True},
 }
 STUDY_VALUES = {
     "backbone": "no/such-model",
     "set_size": 3,
     "board": 6,
+    "attributes": 3,
+    "values": 3,
     "seed": 1,
     "split_seed": 1,
     "rounds": 2,
@@ -76,6 +86,7 @@ CHOOSING |= {
     "agents.teacher",
     "agents.student",
     "coupling.system",
+    "init",
 }
 CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from", "recorded"}
 
@@ -87,6 +98,12 @@ RUNS = {
         "world": Crockery,
         "agents": {"teacher": Teacher},
         "channel": {"kind": "reinforce"},
+    },
+    "naming": {
+        "world": "attributes",
+        "game": "reconstruction",
+        "agents": {"teacher": "transformer", "student": "lstm", "hidden": 8, "embedding": 4},
+        "channel": {"length": 2},
     },
     "continuous": {
         "world": Crockery,

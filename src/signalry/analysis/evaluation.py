@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from signalry.analysis.evaluator import Evaluator
 from signalry.games.boards import Deal
 from signalry.games.player import Said
+from signalry.games.reconstruction import ReconstructionGame
 from signalry.metrics import (
     UndefinedError,
     adjusted_mutual_information,
@@ -19,6 +20,7 @@ from signalry.metrics import (
 from signalry.metrics.labels import Coded, label
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, Evaluation
+from signalry.worlds.concepts.kinds import KindConcepts
 from signalry.worlds.concepts.scheme import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
@@ -26,6 +28,11 @@ MAX_TOPSIM_ROWS = 40_000
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
 )
+
+
+def accuracy_of(scores: NDArray[np.float64], seen: NDArray[np.bool_]) -> Accuracy:
+    groups = {"seen": scores[seen], "unseen": scores[~seen], "all": scores}
+    return Accuracy(**{key: own.mean() if len(own) else None for key, own in groups.items()})
 
 
 def evaluate(
@@ -38,6 +45,7 @@ def evaluate(
     concepts: list[Any] = []
     targets: list[int] = []  # in games about one object
     scores: list[float] = []
+    named: list[list[bool]] = []  # in the reconstruction game: which attributes were right
     said: list[Any] = []
 
     def record(deal: Deal, spoken: list[Said]) -> None:
@@ -52,6 +60,8 @@ def evaluate(
     for played in evaluator.play(range(games)):
         record(played.deal, played.said)
         scores += played.accuracy.tolist()
+        if isinstance(game := evaluator.game, ReconstructionGame):
+            named += game.by_attribute(played.picks.places, played.deal.listener.targets).tolist()
     for deal, spoken in evaluator.speak(range(games, messages)):
         record(deal, spoken)
 
@@ -59,17 +69,18 @@ def evaluate(
     types = np.array([concept.type for concept in concepts[:games]])
     right = np.array(scores)
     said, names = said[:messages], [concept.name for concept in concepts[:messages]]
-    known = evaluator.batches.concepts or list({c.name: c for c in concepts}.values())
+    kinds = isinstance(evaluator.batches.concepts, KindConcepts)  # of which there may be a million
+    listed = () if kinds else evaluator.batches.concepts
+    known = listed or list({c.name: c for c in concepts}.values())
     numbers = {concept.name: number for number, concept in enumerate(known)}
     meant = [numbers[name] for name in names]
     undefined: dict[str, str] = {}
 
-    def accuracy(name: str, rows: NDArray[np.bool_]) -> Accuracy:
-        groups = {"seen": rows & seen[:games], "unseen": rows & ~seen[:games], "all": rows}
-        empty = [key for key, group in groups.items() if not group.any()]
+    def accuracy(name: str, scores: NDArray[Any], rows: Any = slice(None)) -> Accuracy:
+        found = accuracy_of(scores[rows], seen[:games][rows])
+        empty = [key for key, mean in found if mean is None]
         undefined.update({f"{name}.{key}": "no such game was played" for key in empty})
-        means = {k: None if k in empty else right[group].mean() for k, group in groups.items()}
-        return Accuracy(**means)
+        return found
 
     def language(name: str, metric: Callable[[], float]) -> float | None:
         try:
@@ -84,23 +95,38 @@ def evaluate(
     unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
 
     between = dataset.distances() if evaluator.batches.concepts else _NO_DISTANCES
+    measures: dict[str, tuple[Coded, Distances | None]]
     measures = {name: (columns[1].take(unseen), d) for name, d in between.items()}
+    if kinds:
+        measures["hamming"] = label([concepts[row].features for row in unseen]), None
     if targets:
         items = label(targets).take(unseen)
         places = Coded(items.labels, list(range(len(items.distinct))))
         measures |= {n: (places, d) for n, d in dataset.item_distances(items.distinct).items()}
 
-    def topsim_on_unseen(meanings: Coded, distances: Distances) -> float:
+    def topsim_on_unseen(meanings: Coded, distances: Distances | None) -> float:
         if isinstance(distances, str):
             raise UndefinedError(distances)
+        if kinds and not len(unseen):
+            raise UndefinedError("no held-out item was played; `analyze` measures all messages")
+        distance: NDArray[np.float64] | Literal["hamming"]
+        distance = "hamming" if distances is None else distances
         rows = columns[0].take(unseen)
-        return topsim(rows, meanings, distance=distances, max_rows=MAX_TOPSIM_ROWS)
+        return topsim(rows, meanings, distance=distance, max_rows=MAX_TOPSIM_ROWS)
+
+    of_naming: dict[str, Any] = {}
+    if named:
+        of_naming["exact_accuracy"] = accuracy("exact_accuracy", np.all(named, 1))
+        of_naming["accuracy_by_attribute"] = {
+            name: accuracy(f"accuracy_by_attribute.{name}", own)
+            for name, own in zip(dataset.attributes.names, np.array(named).T, strict=True)
+        }
 
     evaluation = Evaluation(
         game=evaluator.game.title,
-        accuracy=accuracy("accuracy", np.ones(games, bool)),
+        accuracy=accuracy("accuracy", right),
         accuracy_by_type={
-            kind: accuracy(f"accuracy_by_type.{kind}", types == kind)
+            kind: accuracy(f"accuracy_by_type.{kind}", right, types == kind)
             for kind in np.unique(types).tolist()
         },
         entropy=language("entropy", partial(conditional_entropy, *columns)),
@@ -112,6 +138,7 @@ def evaluate(
         games=games,
         messages=messages,
         undefined=undefined,
+        **of_naming,
     )
     features = {c.name: list(c.features) for c in known if c.features}
     return evaluation, Corpus(said, names, seen[:messages].tolist(), features)

@@ -1,4 +1,4 @@
-"""Plays a run's validation or test games: new images, and sampled messages."""
+"""Plays a run's validation or test games: new images, and sampled or greedy messages."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -37,7 +37,9 @@ class Evaluator:
         pool = pool and max(pool, 2 * game.distractors)
         self.batches = game.batches(dataset, stage, agent.spec, pool=pool)
         images = _IMAGES_PER_CPU_BATCH if agent.spec.device.type == "cpu" else _IMAGES_PER_GPU_BATCH
-        self._batch = _GAMES_PER_POOLED_IMAGE * pool or max(1, images // (2 * game.distractors))
+        self._batch = _GAMES_PER_POOLED_IMAGE * pool or max(
+            1, images // (2 * game.distractors or 1)
+        )
         self._stream_name = (seed, stage)
         self._players = replace(agent, name="teacher"), replace(agent, name="student")
 

@@ -11,12 +11,18 @@ from signalry.cli import options
 from signalry.cli.convention_tables import show_repetitions
 from signalry.cli.tables import new_table, percent, show_table
 from signalry.experiments.playing import summary
+from signalry.games.settings import RECONSTRUCTION
 from signalry.records.conventions import RepetitionFigures
 
 _WHO = (
     "a run, a study or STUDY:SYSTEM, simulated, recorded, a vision-language model, "
     "a hosted model's URL#MODEL, or module:Class."
 )
+_OF_PICKING = (
+    "A success picks exactly the targets. Accuracy is the share of pictures judged rightly,\n"
+    "and equals success where one picture is picked."
+)
+_OF_NAMING = "A success names every attribute rightly. Accuracy is the share of right attributes."
 
 
 def play(
@@ -33,6 +39,9 @@ def play(
     board: options.Board = None,
     repetitions: options.Repetitions = None,
     recorded: options.Recorded = None,
+    greedy: Annotated[
+        bool, typer.Option("--greedy", help="The speaker sends its likeliest symbols or words.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="Decides the boards and every other draw.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A folder to write the trials into.")] = None,
     json: options.Json = False,
@@ -47,8 +56,7 @@ def play(
     figures = f"{len(played):,}", percent(played.success), percent(played.accuracy)
     table.add_row(result["speaker"], result["listener"], *figures)
     show_table(f"The {result['game']} game", table)
-    print("A success picks exactly the targets. Accuracy is the share of pictures judged rightly,")
-    print("and equals success where one picture is picked.")
+    print(_OF_NAMING if result["game"] == RECONSTRUCTION else _OF_PICKING)
     if played.errors:
         print(f"Both leave out {played.errors:,} trials in which a reply could not be read.")
     show_repetitions(

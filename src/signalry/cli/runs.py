@@ -28,6 +28,10 @@ Steps = Annotated[int | None, typer.Option(help="How many times to update the we
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
 OtherGame = Annotated[str | None, typer.Option(help="The game to play, if not the run's own.")]
 Checkpoint = Annotated[str, typer.Option(help="Which saved weights to use: best or last.")]
+Greedy = Annotated[
+    bool | None,
+    typer.Option("--greedy/--sampled", help="How the teacher decodes, if not as in the run."),
+]
 
 
 def demo(
@@ -59,6 +63,14 @@ def train(
     seed: Seed = None,
     split_seed: SplitSeed = None,
     steps: Steps = None,
+    init: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Start from a finished run's settings and weights."),
+    ] = None,
+    freeze: Annotated[
+        str | None,
+        typer.Option(help="teacher or student: it does not learn, and the other starts untrained."),
+    ] = None,
     assignments: Set = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
@@ -83,6 +95,7 @@ def evaluate(
     data: Data = None,
     test_games: TestGames = None,
     messages: Annotated[int | None, typer.Option(help="How many messages to measure.")] = None,
+    greedy: Greedy = None,
     seed: Seed = None,
     checkpoint: Checkpoint = "best",
     device: Device = "auto",
@@ -110,6 +123,7 @@ def sample(
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     n: Annotated[int, typer.Option("-n", help="How many games.")] = 1000,
     format: Annotated[str, typer.Option(help="jsonl, or xferbench for messages alone.")] = "jsonl",
+    greedy: Greedy = None,
     game: OtherGame = None,
     data: Data = None,
     seed: Seed = None,

@@ -10,7 +10,7 @@ from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
 from signalry.records.analysis import Display
 from signalry.records.comparison import Difference
-from signalry.records.evaluation import Evaluation
+from signalry.records.evaluation import CrossPlay, Evaluation
 
 UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
 _EXAMPLE_CONCEPTS = 3
@@ -21,8 +21,15 @@ def show_evaluation(result: Evaluation, *, json: bool) -> None:
     if json:
         print(result.model_dump_json(indent=2))
         return
-    accuracy = new_table("Concept type", "Seen %", "Unseen %", "All %")
-    for name, row in [*result.accuracy_by_type.items(), ("all types", result.accuracy)]:
+    heading, rows = (
+        "Concept type",
+        [*result.accuracy_by_type.items(), ("all types", result.accuracy)],
+    )
+    if result.exact_accuracy and result.accuracy_by_attribute:
+        heading, rows = "Attribute", list(result.accuracy_by_attribute.items())
+        rows += [("mean over attributes", result.accuracy), ("exact", result.exact_accuracy)]
+    accuracy = new_table(heading, "Seen %", "Unseen %", "All %")
+    for name, row in rows:
         accuracy.add_row(name, *map(percent, (row.seen, row.unseen, row.all)))
     language = new_table("Measure", "Value")
     language.add_row("H(M|C), nats", figure(result.entropy))
@@ -30,9 +37,21 @@ def show_evaluation(result: Evaluation, *, json: bool) -> None:
     for name, value in result.topsim.items():
         language.add_row(f"Topsim on unseen, {name}", figure(value))
     show_table(f"Accuracy in {result.games:,} {result.game} games", accuracy)
+    if result.cross_play:
+        _show_cross_play(result.cross_play)
     show_table(f"Language in {result.messages:,} messages", language)
     for reason in dict.fromkeys(result.undefined.values()):
         print(f"- is undefined: {reason}.")
+
+
+def _show_cross_play(played: CrossPlay) -> None:
+    table = new_table("Teacher", *(f"Student {n + 1}" for n in range(len(played.accuracy[0]))))
+    for number, row in enumerate(played.accuracy, 1):
+        table.add_row(str(number), *(percent(cell.all) for cell in row))
+    title = (
+        f"Accuracy of all pairs, %, in {played.games:,} games each; other figures are pair 1, 1's"
+    )
+    show_table(title, table, width=UNLIMITED)
 
 
 def show_demo(runs: dict[str, Run]) -> None:

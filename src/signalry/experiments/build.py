@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from signalry.core import code, warn
+from signalry.core import SignalryError, code, warn
 from signalry.core.code import is_own
 from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
@@ -11,10 +11,13 @@ from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
+from signalry.games.reconstruction import ReconstructionGame
 from signalry.games.reference import ReferenceGame
 from signalry.games.sets import SetGame
+from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.dataset import Dataset
+from signalry.worlds.registry import FREQUENCIES
 from signalry.worlds.world import create_world
 
 _USUAL_BOARD = 10
@@ -32,6 +35,12 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
     """With `board`, the ref game has one pick, and half of a set game's places are targets."""
     if is_own(config.game):
         return code.create("game", config.game, Game)
+    if config.game == RECONSTRUCTION:
+        if not isinstance(config, RunConfig):
+            raise SignalryError(ONLY_FOR_RUNS)
+        if board:
+            raise SignalryError("the reconstruction game has no board; leave out board")
+        return ReconstructionGame()
     share, size = float(config.game == "concept"), config.set_size
     many_picks = False
     if isinstance(config, RunConfig):
@@ -52,6 +61,13 @@ def open_dataset(
     split = Split(
         config.split_seed, game.single_objects, game.distractors, training_data=config.data
     )
+    if isinstance(config, RunConfig):
+        split = replace(split, frequencies=config.frequencies, every_kind=config.uses_every_kind)
+        chosen = config.held_out
+        split = replace(split, held_out=tuple(chosen) if isinstance(chosen, list) else chosen)
+    elif isinstance(begun, RunFolder) and begun.config().world == config.world:
+        column = begun.config().frequencies  # which its agents never saw as an attribute
+        split = split if column in FREQUENCIES else replace(split, frequencies=column)
     if begun:
         split = replace(split, in_repository=begun.split_in_repository)
     if isinstance(begun, RunFolder):
@@ -61,7 +77,7 @@ def open_dataset(
             training_data=None if begun.lists_all_unseen else begun.config().data,
             untrained=frozenset(begun.manifest().get("held_out", ())),
         )
-    return create_world(config.world, config.data).open_dataset(split)
+    return create_world(config.world_with_options, config.data).open_dataset(split)
 
 
 def warn_of_unused_backbone(config: ExperimentConfig, dataset: Dataset) -> None:

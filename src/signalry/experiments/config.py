@@ -25,15 +25,15 @@ from signalry.core import (
 )
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
-from signalry.games.settings import GAMES
-from signalry.worlds.registry import WORLDS, Traits, traits
+from signalry.games.settings import GAMES, RECONSTRUCTION
+from signalry.worlds.registry import MAX_ALL_VALUES, MAX_COMBINATIONS, WORLDS, Traits, traits
 
 FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
 # These may differ when an experiment resumes: where it is carried out, and who watches it.
 _FREE = ("device", "precision", "threads", "callbacks")
-_MAY_MOVE = ("data", "seed_games", "recorded", "backbone", "partner")
-_PATHS = ("data", "seed_games", "recorded")
+_MAY_MOVE = ("data", "seed_games", "recorded", "backbone", "partner", "init")
+_PATHS = ("data", "seed_games", "recorded", "init")
 _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless there is such a folder
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
 _CODE = ("world", "game", "partner", "objectives", "callbacks", *_NETWORKS)
@@ -46,7 +46,7 @@ def _listed(value: Any) -> Any:
 
 
 LISTED = BeforeValidator(_listed)
-GameName = Annotated[str, one_of("game", *GAMES)]
+GameName = Annotated[str, one_of("game", *GAMES, RECONSTRUCTION)]
 
 
 class ExperimentConfig(Settings):
@@ -57,13 +57,17 @@ class ExperimentConfig(Settings):
     threads: int | None = Field(default=None, ge=1, le=1024)
     """CPU threads; PyTorch's choice if unset."""
     world: Annotated[str, one_of("world", *WORLDS)] = "shapeworld"
-    """shapeworld, tangrams, birds, folder, table, or module:Class."""
+    """shapeworld, tangrams, birds, attributes, folder, table, or module:Class."""
+    attributes: int = Field(default=2, ge=1, le=19)
+    """In the world of attributes: how many each item has."""
+    values: int = Field(default=10, ge=2, le=MAX_ALL_VALUES)
+    """In the world of attributes: how many values each attribute has."""
     data: str | None = Field(default=None, min_length=1)
     """The world's files. If unset, ShapeWorld is drawn, and the others are fetched copies."""
     backbone: str = Field(default="microsoft/resnet-18", min_length=1)
     """A pretrained image model's hub name or folder, which turns images into features."""
     game: GameName = "concept"
-    """ref, setref, concept, or module:Class."""
+    """ref, setref, concept, reconstruction (in runs), or module:Class."""
     set_size: int = Field(default=10, ge=1, le=1000)
     """Targets on a board, and distractors too."""
     recipe: str = "fast"
@@ -83,6 +87,27 @@ class ExperimentConfig(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _world_is_possible(self) -> Self:
+        if self.world != "attributes":
+            return self
+        if self.data:
+            raise ValueError("world = 'attributes' takes no data; set attributes and values")
+        kinds, values = self.values**self.attributes, self.values * self.attributes
+        if kinds > MAX_COMBINATIONS or values > MAX_ALL_VALUES:
+            raise ValueError(
+                f"attributes = {self.attributes} and values = {self.values} give {kinds:,} kinds "
+                f"and {values:,} values, and the limits are {MAX_COMBINATIONS:,} and "
+                f"{MAX_ALL_VALUES:,}; lower either"
+            )
+        return self
+
+    @property
+    def world_with_options(self) -> str:
+        if self.world != "attributes":
+            return self.world
+        return f"{self.traits.code}(attributes={self.attributes}, values={self.values})"
+
     @property
     def traits(self) -> Traits:
         return traits(self.world)
@@ -95,6 +120,10 @@ class ExperimentConfig(Settings):
     def unused_settings(self) -> Unused:
         """The settings that have no effect beside the others."""
         raise NotImplementedError
+
+    def _unused_by_world(self) -> Unused:
+        if self.world != "attributes":
+            yield "attributes values", "it is for world = 'attributes'"
 
     @classmethod
     def resolve(
@@ -119,7 +148,7 @@ class ExperimentConfig(Settings):
         if chosen.keys() >= flatten(config.model_dump(exclude_none=True)).keys() - set(_CODE):
             # A folder's config.toml has every setting, so only changed ones were chosen.
             chosen = config._changed()
-        for unused, reason in config.unused_settings():
+        for unused, reason in chain(config._unused_by_world(), config.unused_settings()):
             for key in chosen:
                 if {key, key.partition(".")[0]} & set(unused.split()):
                     (tell_unused or warn_unused)(key, reason)

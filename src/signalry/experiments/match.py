@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.agent import EmergentAgent
+from signalry.agents.language.agent import LanguageAgent
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
 from signalry.core.code import is_own
@@ -59,7 +61,11 @@ class Match:
             changes.setdefault("data", None)
         config: ExperimentConfig
         if self._sampled:
-            resets = {"new_images": None, "forced_choice": False} if "game" in changes else {}
+            resets: dict[str, Any] = {}
+            if "game" in changes:
+                resets |= {"new_images": None, "forced_choice": False}
+            if "world" in changes:
+                resets |= {"held_out": None, "frequencies": "uniform"}
             config = RunConfig.resolve(None, changes | resets, runs[0].config())
         else:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
@@ -75,6 +81,8 @@ class Match:
         self._dataset = open_dataset(config, self.game, begun)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
         if names["speaker"] == RECORDED:
+            if settings.greedy:
+                warn_unused("greedy", "recorded people have already spoken")
             self._recorded = self._recorded_games(studies)
             self._speaker, self._listener = None, seat("listener", names["listener"])
             return
@@ -85,6 +93,8 @@ class Match:
         # A user's class gets an instance for each role, so that they share no memory.
         same = names["speaker"] == names["listener"] and self._speaker.batched
         self._listener = self._speaker if same else seat("listener", names["listener"])
+        if settings.greedy:
+            self._speaker = _greedy(self._speaker)
 
     def play(self) -> Trials:
         trials, count = Trials(), self._settings.trials or USUAL_TRIALS
@@ -146,13 +156,22 @@ class Match:
         yield from evaluator.deals(range(count), most=size)
 
 
+def _greedy(speaker: Player) -> Player:
+    if isinstance(speaker, EmergentAgent):
+        return replace(speaker, greedy=True)
+    if isinstance(speaker, LanguageAgent):
+        sampling = speaker.sampling.model_copy(update={"top_k": 1, "candidates": 1})
+        return replace(speaker, sampling=sampling)
+    warn_unused("greedy", "it is for a run, a study or a vision-language model that speaks")
+    return speaker
+
+
 def _board_settings(folders: Sequence[RunFolder | StudyFolder]) -> dict[str, Any]:
     """The first folder's settings that decide the boards, as a study would have them."""
     if not folders:
         return {}
     config = folders[0].config()
-    settings = config.model_dump(
-        include={"world", "data", "game", "board", "split_seed", "threads"}
-    )
+    of_world = {"world", "data", "attributes", "values"}
+    settings = config.model_dump(include={*of_world, "game", "board", "split_seed", "threads"})
     settings["data"] = None if config.traits.drawn else config.data
     return settings | {"set_size": min(config.set_size, MAX_BOARD // 2)}

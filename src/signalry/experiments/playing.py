@@ -33,6 +33,7 @@ class MatchSettings(Settings):
     recorded: str | None
     board: int | None = Field(ge=2, le=MAX_BOARD)
     seed: int = Field(ge=0, lt=2**63)
+    greedy: bool = False
 
 
 def play(
@@ -46,6 +47,7 @@ def play(
     board: int | None = None,
     repetitions: int | None = None,
     recorded: Location | None = None,
+    greedy: bool = False,
     seed: int = 0,
     out: Location | None = None,
     progress: bool = False,
@@ -57,10 +59,12 @@ def play(
     The speaker "recorded" is the people in the games at `recorded`, or else in a study's own.
     The world and the game are those of the first study among the two, or else of the first run, or
     else ShapeWorld's ref game. With `repetitions`, each pair names a board's items that many times.
+    With `greedy`, a model that speaks sends its likeliest symbol or token at each position.
     With `out`, the trials and their means are also written into that folder.
     """
     sizes = {"trials": trials, "board": board, "repetitions": repetitions, "seed": seed}
-    settings = parse(MatchSettings, sizes | {"recorded": recorded and fspath(recorded)}, "play")
+    others = {"recorded": recorded and fspath(recorded), "greedy": greedy}
+    settings = parse(MatchSettings, sizes | others, "play")
     names = dict(zip(("speaker", "listener"), named([speaker, listener]), strict=True))
     for role, name in names.items():
         if not isinstance(name, str | PathLike):

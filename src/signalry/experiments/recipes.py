@@ -111,7 +111,8 @@ def run_recipe(recipe: str, world: Traits) -> Recipe:
     recipe = ONLY_ON_SHAPEWORLD.get(recipe, recipe)
     on_classes = _FAST_ON_CLASSES if recipe == "fast" and world.classes else {}
     augment = world.augment and recipe != "plain"
-    return merge(_ON_ITEMS.get(recipe, {}), on_classes, {"augment": augment})
+    on_vectors = {"agents": {"encoder": "identity"}} if world.one_hot else {}
+    return merge(_ON_ITEMS.get(recipe, {}), on_classes, on_vectors, {"augment": augment})
 
 
 STUDY_RECIPES: dict[str, dict[str, Any]] = {

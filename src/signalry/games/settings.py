@@ -1,5 +1,10 @@
 """The names and limits of games, for configs. This needs no torch."""
 
-GAMES = ("ref", "setref", "concept")
+GAMES = ("ref", "setref", "concept")  # on boards, in runs and in studies
+RECONSTRUCTION = "reconstruction"
+ONLY_FOR_RUNS = (
+    "the reconstruction game has no board for the listener, so only runs and players of your own "
+    "can play it, without repetitions; for studies, people and other players use game = 'ref'"
+)
 MAX_BOARD = 20  # places on a board of named items
 MAX_REPETITIONS = 100

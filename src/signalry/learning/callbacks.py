@@ -22,7 +22,7 @@ class State:
     """The last row, if it is new since the last call."""
     teachers: Sequence[nn.Module] = ()
     students: Sequence[nn.Module] = ()
-    """A run's agents. The first of each is the one that is tested."""
+    """A run's agents. The first of each is the one that is validated."""
     # The rest is not for users.
     resetting: Callable[[nn.Module], None] | None = None
     logged: dict[str, float] = field(default_factory=dict)

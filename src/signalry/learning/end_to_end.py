@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from signalry.agents.emergent.agent import EmergentAgent
+from signalry.agents.emergent.channel import GreedyChannel
 from signalry.agents.emergent.teachers import TeacherOutput
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Inputs
@@ -34,7 +35,14 @@ class Learner:
         seed: int,
         steps: int,
         objectives: Sequence[Term] = (),
+        earlier_steps: int = 0,
+        taught: bool = False,
     ) -> None:
+        """Steps are numbered on from `earlier_steps`, so that an extended run meets new games.
+
+        A teacher who is already `taught` has a language, so it pays costs in full from the start.
+        """
+        self._earlier_steps, self._taught, self._greedy = earlier_steps, taught, agent.greedy
         self.pair, self._machine, self._spec = agent.pair, agent.machine, agent.spec
         self._game, self._settings, self._seed, self._steps = game, settings, seed, steps
         self.batches = game.batches(
@@ -44,8 +52,17 @@ class Learner:
         self._weights = list(self.pair.parameters())
         encoders = dict.fromkeys(one.encoder for one in (*self.pair.teachers, *self.pair.students))
         matrices = [w for encoder in encoders for w in encoder.parameters() if w.ndim > 1]
+        rates = [
+            *((student, settings.student_learning_rate) for student in self.pair.students),
+            *((teacher, settings.teacher_learning_rate) for teacher in self.pair.teachers),
+        ]
+        factors: dict[Tensor, float] = {
+            weight: (rate or settings.learning_rate) / settings.learning_rate
+            for one, rate in rates
+            for weight in one.parameters()
+        }
         self.optimiser = Optimiser(
-            self._weights, settings.weight_decay, matrices, settings.muon_rate
+            self._weights, settings.weight_decay, matrices, settings.muon_rate, factors
         )
         self.replacement = Replacement(
             self.pair, self.optimiser, settings, lambda rng: self._deal(rng)[0], seed
@@ -55,7 +72,8 @@ class Learner:
     def settled_from(self) -> int:
         """The step by which every penalty has its full weight, and the last replacement is made."""
         channel, settings = self.pair.teacher.channel.settings, self._settings
-        costs = channel.length_cost or channel.entropy_cost or settings.simplicity
+        costs = channel.charges_for_length or channel.entropy_cost or settings.simplicity
+        costs = costs and not self._taught
         periods = filter(None, (settings.new_student_every, settings.new_teacher_every))
         replacements = [(self._steps - 1) // every * every for every in periods]
         return max([int(_PENALTY_RAMP[1] * self._steps) if costs else 0, *replacements])
@@ -63,7 +81,7 @@ class Learner:
     def step(self, number: int) -> Tensor:
         """Takes step `number`, from 0. Returns its loss and accuracy, still on the device."""
         settings = self._settings
-        rng = stream(self._machine.device, self._seed, "train", number)
+        rng = stream(self._machine.device, self._seed, "train", self._earlier_steps + number)
         self.pair.train()
         self.replacement.before(number)
         self.optimiser.zero_grad()
@@ -99,9 +117,11 @@ class Learner:
         opposite = seat if pair.coupling.swaps_roles else number // len(pair.teachers)
         teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
         start, end = _PENALTY_RAMP
-        ramp = min(1, max(0, (number / self._steps - start) / (end - start)))
+        ramp = min(1, max(int(self._taught), (number / self._steps - start) / (end - start)))
         shown = replace(speaker[0], features=teacher.see(speaker[0])), speaker[1]
-        speech: TeacherOutput = teacher(*shown, teacher.channel, rng)
+        greedy = self._greedy and teacher in pair.frozen  # it speaks as it does in tests
+        channel = GreedyChannel(teacher.channel) if greedy else teacher.channel
+        speech: TeacherOutput = teacher(*shown, channel, rng)
         heard = teacher.channel.add_noise(speech.messages, rng)
         judged = replace(listener[0], features=student.see(listener[0])), listener[1]
         if teacher.channel.marginalises_length:

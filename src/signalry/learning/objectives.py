@@ -74,23 +74,24 @@ def built_in_objectives(pair: Pair, settings: TrainingSettings) -> list[Term]:
     channel = pair.teacher.channel.settings
 
     def length(batch: Batch) -> Tensor:
-        return batch.ramp * (channel.length_cost * batch.listening.lengths)
+        cost = channel.length_cost * channel.charges_for_length
+        return batch.ramp * (cost * batch.listening.lengths)
 
     def entropy(batch: Batch) -> Tensor:
         return batch.ramp * channel.entropy_cost * batch.entropy.mean()
 
     def own_board(batch: Batch) -> Tensor | None:
-        if (scores := batch.speech.own_scores) is None:
+        if (scores := batch.speech.own_scores) is None or pair.answers:  # or a board of one item
             return None
         return settings.teacher_loss * batch.game.loss(scores, batch.speaker[1]).mean()
 
     def simplicity(batch: Batch) -> Tensor | None:
-        if (complexity := batch.speech.complexity) is None:
+        if (complexity := batch.speech.complexity) is None or pair.answers:
             return None
         return batch.ramp * settings.simplicity * complexity.mean()
 
     def neighbours(batch: Batch) -> Tensor | None:
-        if not settings.neighbour_loss:
+        if not settings.neighbour_loss or pair.answers:
             return None
         total = batch.losses.new_zeros(())
         for agent, (boards, targets) in (

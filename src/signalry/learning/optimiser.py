@@ -1,6 +1,8 @@
 """A run's optimiser: Adam, with Muon (Jordan et al. 2024) for some matrices if asked."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor
@@ -18,9 +20,18 @@ class Optimiser(torch.optim.Adam):
     """
 
     def __init__(
-        self, weights: Sequence[Tensor], decay: float, matrices: Sequence[Tensor], muon_rate: float
+        self,
+        weights: Sequence[Tensor],
+        decay: float,
+        matrices: Sequence[Tensor],
+        muon_rate: float,
+        factors: Mapping[Tensor, float] | None = None,
     ) -> None:
-        super().__init__(weights, weight_decay=decay, decoupled_weight_decay=True, fused=True)
+        """`factors` multiplies the learning rate of the weights that it has."""
+        self._factors = defaultdict(lambda: 1.0, factors or {})
+        # Only neighbours are grouped, because checkpoints number the weights in this order.
+        groups = [{"params": list(own)} for _, own in groupby(weights, self._factors.__getitem__)]
+        super().__init__(groups, weight_decay=decay, decoupled_weight_decay=True, fused=True)
         self._matrices, self._muon_rate = matrices if muon_rate else [], muon_rate
 
     @torch.no_grad()
@@ -34,9 +45,10 @@ class Optimiser(torch.optim.Adam):
             momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
             direction = orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
             size = learning_rate * self._muon_rate * _ADAMS_STEP * max(direction.shape) ** 0.5
-            weight.sub_(direction.reshape_as(weight), alpha=size)
+            weight.sub_(direction.reshape_as(weight), alpha=size * self._factors[weight])
             weight.grad = None  # so that Adam leaves it alone
-        self.param_groups[0]["lr"] = learning_rate
+        for group in self.param_groups:
+            group["lr"] = learning_rate * self._factors[group["params"][0]]
         self.step()
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from signalry.agents.emergent.pair import Pair
 from signalry.agents.emergent.teachers import EmergentTeacher
+from signalry.core import SignalryError
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Inputs
 from signalry.learning.settings import TrainingSettings
@@ -40,6 +41,8 @@ class Replacement:
                 self._imitate(teacher, parent, step)
 
     def reset(self, agent: nn.Module) -> None:
+        if agent in self._pair.frozen:
+            raise SignalryError("a frozen agent cannot be reset, since it would never learn again")
         new = self._pair.new_teacher if agent in self._pair.teachers else self._pair.new_student
         agent.load_state_dict(new().state_dict())
         for weight in agent.parameters():
@@ -47,7 +50,8 @@ class Replacement:
 
     def _imitate(self, child: EmergentTeacher, parent: EmergentTeacher, step: int) -> None:
         """Imitation is too short to copy everything, so what is easy to learn survives."""
-        optimiser = torch.optim.Adam(child.parameters(), self._settings.learning_rate)
+        rate = self._settings.teacher_learning_rate or self._settings.learning_rate
+        optimiser = torch.optim.Adam(child.parameters(), rate)
         device = next(child.parameters()).device
         for update in range(self._settings.imitation_steps):
             rng = stream(device, self._seed, "imitate", step, update)

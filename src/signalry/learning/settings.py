@@ -18,6 +18,10 @@ class TrainingSettings(Settings):
     """In the ref game, never show held-out objects in training, even as distractors."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
     """Adam's learning rate."""
+    teacher_learning_rate: float | None = Field(default=None, gt=0, le=1e30)
+    """The teacher's learning rate, if it is not `learning_rate`."""
+    student_learning_rate: float | None = Field(default=None, gt=0, le=1e30)
+    """The student's learning rate, if it is not `learning_rate`."""
     muon_rate: float = Field(default=0.0, ge=0, le=1e6)
     """If above 0, Muon trains the encoders' matrices, at this multiple of the learning rate."""
     weight_decay: float = Field(default=0.0, ge=0, le=1e6)

@@ -1,6 +1,8 @@
 """The figures that describe a pair of agents. None means undefined: see `undefined`."""
 
-from pydantic import BaseModel
+from typing import Any
+
+from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 
 class Accuracy(BaseModel):
@@ -9,6 +11,13 @@ class Accuracy(BaseModel):
     seen: float | None
     unseen: float | None
     all: float | None
+
+
+class CrossPlay(BaseModel):
+    games: int
+    """How many games each pair played."""
+    accuracy: list[list[Accuracy]]
+    """A row for each teacher, and a column for each student."""
 
 
 class Evaluation(BaseModel):
@@ -26,3 +35,14 @@ class Evaluation(BaseModel):
     """How many messages the language figures rest on."""
     undefined: dict[str, str]
     """The reason for each figure that is None, by its dotted name."""
+    exact_accuracy: Accuracy | None = None
+    """In the reconstruction game: the share of items with every attribute named rightly."""
+    accuracy_by_attribute: dict[str, Accuracy] | None = None
+    """In that game too. `accuracy` is their mean."""
+    cross_play: CrossPlay | None = None
+    """In a population's test. The other figures are those of its first pair."""
+
+    @model_serializer(mode="wrap")
+    def _without_the_inapplicable(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        optional = ("exact_accuracy", "accuracy_by_attribute", "cross_play")
+        return {key: v for key, v in usual(self).items() if v is not None or key not in optional}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from PIL import Image
 
 from signalry.records.trial import Trial, message_text
+from signalry.report.tables import Cell, Table
 
 if TYPE_CHECKING:
     from signalry.experiments.runs.probing import ExampleGame
@@ -61,6 +62,28 @@ def example_games(name: str, examples: Sequence["ExampleGame"], *, cropped: bool
     crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
     notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
     return Games(f"Example games: {name}", caption, "sets", games, notes)
+
+
+def named_items(name: str, trials: Sequence[Trial]) -> Table:
+    """Games of reconstruction, which have no board to draw."""
+
+    def values(trial: Trial, places: list[int]) -> str:
+        return ", ".join(trial.listener_board[place] for place in places)
+
+    rows: list[list[Cell]] = [
+        [
+            values(trial, trial.listener_targets),
+            "seen" if trial.seen else "unseen",
+            "(no symbols)"
+            if trial.message_log_probability is None
+            else message_text(trial.message) or "(empty)",
+            values(trial, trial.picks),
+        ]
+        for trial in trials
+    ]
+    columns = ["The teacher saw", "Split", "Message", "The student named"]
+    caption = "The first test games, whatever the outcome."
+    return Table(f"Example games: {name}", caption, columns, rows)
 
 
 def _step(trial: Trial) -> int:

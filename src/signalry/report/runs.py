@@ -6,9 +6,10 @@ from pathlib import Path
 
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.run import Run
+from signalry.games.settings import RECONSTRUCTION
 from signalry.metrics import Metric
 from signalry.report import language, scores
-from signalry.report.games import example_games
+from signalry.report.games import example_games, named_items
 from signalry.report.groups import Group, grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table
@@ -44,8 +45,14 @@ def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Se
         ]
         found = {group.name: group.runs[0].lexicon() for group in speaking}
         lexicons = [*preface, *language.lexicon_blocks(found)]
+    results = [
+        scores.main_table(groups, metrics),
+        *scores.naming_blocks(groups),
+        *scores.cross_play_blocks(groups),
+        *scores.acre_blocks(groups),
+    ]
     return [
-        Section("Results", [scores.main_table(groups, metrics), *scores.acre_blocks(groups)]),
+        Section("Results", results),
         Section("Training", scores.training_figures(groups)),
         Section("Concept types", scores.concept_types(groups)),
         Section("Messages", messages),
@@ -72,6 +79,8 @@ def _examples(group: Group) -> Block:
         return f"No games of {group.name} are shown: {error}."
     firsts = {one.trial.seen: place for place, one in reversed(list(enumerate(examples)))}
     shown = [examples[place] for place in sorted(firsts.values())]
+    if run.config["game"] == RECONSTRUCTION:
+        return named_items(group.name, [one.trial for one in examples])
     return example_games(group.name, shown, cropped=traits(run.config["world"]).drawn)
 
 

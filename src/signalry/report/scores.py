@@ -16,6 +16,7 @@ from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, reasons
 
 _PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1
+_PARTS = ("seen", "unseen", "all")
 _SPLITS = {"seen": "Seen concepts", "unseen": "Unseen concepts"}
 
 
@@ -37,7 +38,7 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
             (f"{group.name} {key}", why)
             for result, extra in zip(group.results, measured, strict=True)
             for key, why in (result.undefined | extra.undefined).items()
-            if not key.startswith("accuracy_by_type.")
+            if not key.startswith(("accuracy_by_", "exact_accuracy."))
         ]
     columns = ["Game", "Runs", *(display.heading for display in (stored | added).values())]
     played = {(group.runs[0].config["world"], group.results[0].game) for group in groups}
@@ -114,12 +115,11 @@ def concept_types(groups: Sequence[Group]) -> list[Block]:
         height=130 + len(kinds) * min(16 + 7 * len(groups), 80),
     )
     rows: list[list[Cell]] = [
-        [group.name, kind, *(accuracy(group, kind, split) for split in ("seen", "unseen", "all"))]
+        [group.name, kind, *(accuracy(group, kind, split) for split in _PARTS)]
         for group in groups
         for kind in kinds
         if any(kind in result.accuracy_by_type for result in group.results)
     ]
-    gaps = any(cell is None for row in rows for cell in row)
     title = "Accuracy by concept type"
     return [
         Figure(title, "On test games." + _spread(groups, "Bars"), plot),
@@ -128,9 +128,49 @@ def concept_types(groups: Sequence[Group]) -> list[Block]:
             "Means over runs, with the standard deviation in brackets.",
             ["Game", "Concept type", "Seen %", "Unseen %", "All %"],
             rows,
-            ["A dash: some run played no such game."] * gaps,
+            ["A dash: some run played no such game."] * _has_gaps(rows),
         ),
     ]
+
+
+def naming_blocks(groups: Sequence[Group]) -> list[Block]:
+    rows: list[list[Cell]] = []
+    for group in groups:
+        attributes = group.results[0].accuracy_by_attribute or {}
+        paths = [(f"attribute {name}", ("accuracy_by_attribute", name)) for name in attributes]
+        for name, path in [("exact", ("exact_accuracy",)), *paths] if paths else ():
+            means = (group.mean(_at(*path, split), percent=True) for split in _PARTS)
+            rows.append([group.name, name, *means])
+    caption = (
+        "The share of items of which the student named every attribute rightly, and each one. "
+        "Means over runs, with the standard deviation in brackets."
+    )
+    columns = ["Game", "Accuracy", "Seen %", "Unseen %", "All %"]
+    notes = ["A dash: nothing was held out, or no such game was played."] * _has_gaps(rows)
+    return [Table("Exact and per-attribute accuracy", caption, columns, rows, notes)] * bool(rows)
+
+
+def cross_play_blocks(groups: Sequence[Group]) -> list[Block]:
+    blocks: list[Block] = []
+    for group in groups:
+        if not (played := [one.cross_play for one in group.results if one.cross_play]):
+            continue
+        rows: list[list[Cell]] = []
+        for number, own in enumerate(zip(*(one.accuracy for one in played), strict=True), 1):
+            pairs = zip(*own, strict=True)
+            means = (Number.mean([cell.all for cell in runs], percent=True) for runs in pairs)
+            rows.append([f"Teacher {number}", *means])
+        caption = (
+            f"Each teacher's accuracy with each student, in percent, on the same "
+            f"{played[0].games:,} test games. All other figures are those of the first pair."
+        ) + " Means over runs, with the standard deviation in brackets." * (len(played) > 1)
+        columns = ["Teacher", *(f"Student {number}" for number in range(1, len(rows[0])))]
+        blocks.append(Table(f"Cross-play: {group.name}", caption, columns, rows))
+    return blocks
+
+
+def _has_gaps(rows: Sequence[Sequence[Cell]]) -> bool:
+    return any(cell is None for row in rows for cell in row)
 
 
 def acre_blocks(groups: Sequence[Group]) -> list[Block]:

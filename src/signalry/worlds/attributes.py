@@ -2,8 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from math import inf
 from os import PathLike
 
 import numpy as np
@@ -12,10 +13,11 @@ from PIL.Image import Image
 
 from signalry.core import SignalryError
 from signalry.formats import cells
+from signalry.formats.delimited import column_key
 from signalry.worlds.item import MAX_ITEMS, Item
+from signalry.worlds.registry import MAX_ALL_VALUES
 
 MAX_VALUES = 100  # of one attribute
-MAX_ALL_VALUES = 2_000
 _MOST_UNIQUE = 10  # up to this many items may all differ in an attribute by chance
 _LEAVE_OUT = (
     "leave it out (in a table, begin its name with #; or name it image if it holds paths, or "
@@ -30,6 +32,38 @@ class Attributes:
     names: list[str]
     values: list[list[str]]  # of each attribute
     codes: NDArray[np.int64]  # (items, attributes), into `values`
+
+    @classmethod
+    def single(cls, name: str, given: Sequence[str]) -> "Attributes":
+        """One attribute, from each item's value."""
+        values, codes = np.unique(np.array(given, object), return_inverse=True)
+        return cls([name], [values.tolist()], codes[:, None])
+
+    @property
+    def sizes(self) -> list[int]:
+        return list(map(len, self.values))
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """(items, attributes): where each item's one-hot vector has its ones."""
+        return np.asarray(self.codes + np.cumsum([0, *self.sizes[:-1]]))
+
+    def find(self, name: str, value: str, source: str) -> tuple[int, int]:
+        """The numbers of an attribute and of its value, however a user has spelled them."""
+        keys = list(map(column_key, self.names))
+        if column_key(name) not in keys:
+            raise SignalryError(
+                f"{source}: there is no attribute {name.strip()!r:.60}; there are "
+                f"{', '.join(self.names):.200}"
+            )
+        column = keys.index(column_key(name))
+        values = list(map(_value, self.values[column]))
+        if _value(value) not in values:
+            raise SignalryError(
+                f"{source}: no item has {self.names[column]}={value.strip():.60}; its values are "
+                f"{', '.join(self.values[column]):.200}"
+            )
+        return column, values.index(_value(value))
 
     def lines(self, item: int) -> list[str]:
         parts = zip(self.names, self.values, self.codes[item], strict=True)
@@ -79,6 +113,34 @@ def gather(
             raise SignalryError(f"{source} has no images, no features and no attribute that varies")
         vectors = attributes.one_hot()
     return found, vectors, attributes
+
+
+def take_counts(
+    items: Iterable[Item], column: str, source: str
+) -> tuple[list[Item], dict[str, float]]:
+    """The items without the attribute that holds their frequencies, and those by their names."""
+    rest, counts = [], {}
+    for item in islice(items, MAX_ITEMS + 1):
+        own = dict(getattr(item, "attributes", {}))
+        key = next((key for key in own if column_key(key) == column_key(column)), None)
+        if key is None:
+            raise SignalryError(
+                f"frequencies = {column!r:.60}: it should be 'uniform', 'zipf', or an attribute of "
+                f"every item of {source}, such as {', '.join(own) or 'a column of counts':.200}"
+            )
+        given = own.pop(key)
+        try:
+            count = float(cells.attribute(str(given)))
+        except (cells.CellError, ValueError, OverflowError):
+            count = inf
+        if not 0 <= count < 1e30:
+            raise SignalryError(
+                f"{source}: the {key} of {item.name!r:.60} is {given!r:.60}; a frequency should be "
+                "a number of 0 or more, like 1234.5"
+            )
+        rest.append(replace(item, attributes=own))
+        counts[item.name] = count
+    return rest, counts
 
 
 def _parts(item: Item) -> set[str]:

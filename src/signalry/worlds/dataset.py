@@ -21,7 +21,9 @@ from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import stream
 from signalry.core.shuffling import hashed_order
+from signalry.worlds.attributes import Attributes
 from signalry.worlds.batches import ItemSampler, PooledSampler, Sampler
+from signalry.worlds.concepts.kinds import KindConcepts
 from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
 from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Split, Stage
@@ -55,16 +57,28 @@ class Dataset:
         tests: Mapping[str, Callable[[Item], bool]] | None = None,
         descriptions: Callable[[], Mapping[str, Sequence[str]]] = dict,
         item_distances: Callable[[Sequence[int]], Mapping[str, Distances]] = lambda items: {},
+        attributes: Attributes | None = None,
     ) -> None:
         """`kind_lines` gives an item's class, or a line for each of its attributes."""
         self.source, self.items, self.split, self.vectors = source, items, split, vectors
-        self.names = [item.name for item in items]
+        self._attributes = attributes
         self.tests, self.item_distances = tests or {}, item_distances
         self._make_scheme, self._kind_lines = scheme, kind_lines
         self._descriptions = cache(descriptions)
         self.inputs = cache(self._inputs)
 
     # Items
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        """What can be named of each item: its attributes, or else its class, or else itself."""
+        if self._attributes and self._attributes.names:
+            return self._attributes
+        return Attributes.single("item", list(map(self.kind, self.names)))
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -137,6 +151,12 @@ class Dataset:
     def concepts(self) -> Sequence[Concept]:
         return self._scheme.concepts
 
+    def unseen_concepts(self) -> list[str]:
+        concepts = self.concepts
+        if isinstance(concepts, KindConcepts):  # too many to make them all
+            return [concepts[number].name for number in np.flatnonzero(concepts.unseen).tolist()]
+        return [concept.name for concept in concepts if not concept.seen]
+
     def distances(self) -> Mapping[str, Distances]:
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
         return self._scheme.distances()
@@ -166,7 +186,7 @@ class Dataset:
             return PooledSampler(
                 indices, self.names, self.inputs(spec), self._scheme.trained, pool, spec.device
             )
-        blend = training and spec.augment and spec.side is None
+        blend = training and spec.augment and spec.side is None and self.split.size > 0
         return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
 
     # Single trials

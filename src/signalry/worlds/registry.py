@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+FREQUENCIES = ("uniform", "zipf")  # any other value of that setting names an attribute
+MAX_COMBINATIONS, MAX_ALL_VALUES = 1_000_000, 2_000
+
 
 class Traits(NamedTuple):
     """The defaults describe a user's world."""
@@ -11,6 +14,7 @@ class Traits(NamedTuple):
     drawn: bool = False  # its images are one shape on black, drawn anew for every game
     classes: bool = False  # its concepts are classes
     augment: bool = False  # flips, colour jitter and mixup do not change what an item is
+    one_hot: bool = False  # agents see its attributes, as one-hot vectors
     own_features: bool = False  # a study's compact agent needs no backbone
     crowd_descriptions: bool = False  # people have described its items
     credit: str = ""  # the citation for the data set
@@ -31,6 +35,9 @@ WORLDS = {
         classes=True,
         augment=True,
         credit="CUB-200-2011 (Wah et al. 2011)",
+    ),
+    "attributes": Traits(
+        "signalry.worlds.combinations:Combinations", one_hot=True, own_features=True
     ),
     "folder": Traits("signalry.worlds.folder:Folder", needs_data=True, classes=True),
     "table": Traits("signalry.worlds.table:ItemTable", needs_data=True),

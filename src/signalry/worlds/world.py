@@ -9,12 +9,12 @@ from pathlib import Path
 
 from signalry.core import SignalryError, code
 from signalry.core.code import Configurable
-from signalry.worlds.attributes import gather
+from signalry.worlds.attributes import gather, take_counts
 from signalry.worlds.concepts.rules import rule_scheme
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import Item
-from signalry.worlds.registry import WORLDS
+from signalry.worlds.registry import FREQUENCIES, WORLDS
 
 
 class World(Configurable):
@@ -45,9 +45,14 @@ def dataset_of(
     source: str,
 ) -> Dataset:
     """A dataset whose concepts are formulas over the items' attributes, or a user's tests."""
-    found, vectors, attributes = gather(items, source, own_concepts=tests is not None)
-    scheme = partial(rule_scheme, found, attributes, tests, split, source)
-    return Dataset(source, found, split, scheme, attributes.lines, vectors=vectors, tests=tests)
+    counts = None
+    if split.frequencies not in FREQUENCIES:
+        items, counts = take_counts(items, split.frequencies, source)
+    found, vectors, table = gather(items, source, own_concepts=tests is not None)
+    scheme = partial(rule_scheme, found, table, tests, split, source, counts)
+    return Dataset(
+        source, found, split, scheme, table.lines, vectors=vectors, tests=tests, attributes=table
+    )
 
 
 def create_world(name: str, data: str | None) -> World:

@@ -14,6 +14,7 @@ from signalry.core.device import Machine
 from signalry.core.random import integers, stream
 from signalry.games.boards import Boards
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
+from signalry.games.reconstruction import Answers
 from signalry.worlds.inputs.sources import InputSpec
 
 
@@ -25,6 +26,8 @@ class EmergentAgent(Player):
     spec: InputSpec
     machine: Machine
     name: str = ""
+    greedy: bool = False
+    seats: tuple[int, int] = (0, 0)  # which of a population's teachers and students play
     batched = True
 
     @property
@@ -34,15 +37,26 @@ class EmergentAgent(Player):
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
         with self._evaluating():
             inputs, targets = boards.inputs(self.spec), targets.to(self.spec.device)
-            said = self.pair.speak(inputs, targets, self._on_device(turn.rng))
+            rng, teacher = self._on_device(turn.rng), self.pair.teachers[self.seats[0]]
+            if self.greedy or self.seats[0]:  # a greedy teacher has no other messages to rerank
+                said = teacher.speak(inputs, targets, rng, greedy=self.greedy)
+            else:
+                said = self.pair.speak(inputs, targets, rng)
         if self.channel.settings.discrete:
             return list(map(Said, said.symbols(), said.log_probability.tolist()))
         continuous = self.channel.settings.kind == "continuous"
         return list(map(Said, said.vectors.tolist() if continuous else said.symbols()))
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
+        if self.pair.answers != boards.numbers.shape[1] * isinstance(boards, Answers):
+            learned = f"name {self.pair.answers:,} values" if self.pair.answers else "pick items"
+            raise SignalryError(
+                f"the student of {self.title} learned to {learned}, so it cannot listen in this "
+                f"{turn.game.title} game; play its own world and game"
+            )
         # Joint inference scores sets, and cannot rank single images.
-        listener = self.pair if turn.game.many_picks else self.pair.student
+        jointly = turn.game.many_picks and self.pair.coupling.infers_jointly
+        listener = self.pair if jointly else self.pair.students[self.seats[1]]
         with self._evaluating():
             heard = self.channel.encode(messages, self.spec.device)
             scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))

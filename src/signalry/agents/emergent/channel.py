@@ -72,6 +72,9 @@ class Channel(nn.Module):
         self.width = settings.vocabulary + 1
         self.length = settings.length
         self._warned = False
+        self.running: Tensor  # the mean loss of earlier batches, and their number
+        if settings.kind == "reinforce" and settings.baseline == "running":
+            self.register_buffer("running", torch.zeros(2))
 
     @property
     def marginalises_length(self) -> bool:
@@ -79,7 +82,7 @@ class Channel(nn.Module):
 
         The straight-through gradient cannot see what ending early would lose.
         """
-        return self.training and self.settings.discrete and self.settings.length_cost > 0
+        return self.training and self.settings.discrete and self.settings.charges_for_length
 
     def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
         """Samples along the last axis, in evaluation too."""
@@ -87,11 +90,13 @@ class Channel(nn.Module):
             return Signal.certain(logits.float() * (self.settings.kind == "continuous"))
         log_p = self._log_probabilities(logits)
         if self.training and (noise := self.settings.exploration):
-            log_p = (log_p.exp() * (1 - noise) + noise / self.width).log()
+            choices = self.width - self.settings.fixed_length
+            log_p = (log_p.exp() * (1 - noise) + noise / choices).log()
+            log_p = _without_end(log_p) if self.settings.fixed_length else log_p
         ending = log_p[..., END].exp()
         if self.marginalises_length:
-            log_p = pad(log_p[..., 1:].log_softmax(-1), (1, 0), value=_MASKED_LOGIT)
-        perturbed = log_p - uniform(rng, *log_p.shape).log().neg().log()
+            log_p = _without_end(log_p)
+        perturbed = self._perturbed(log_p, rng)
         chosen = perturbed.argmax(-1, keepdim=True)
         vector = torch.zeros_like(log_p).scatter_(-1, chosen, 1)
         if self.training and self.settings.kind == "gumbel":
@@ -100,8 +105,13 @@ class Channel(nn.Module):
         entropy = -(log_p.exp() * log_p).sum(-1)
         return Signal(vector, log_p.gather(-1, chosen)[..., 0], entropy, ending)
 
+    def _perturbed(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
+        return log_p - uniform(rng, *log_p.shape).log().neg().log()
+
     def _log_probabilities(self, logits: Tensor) -> Tensor:
         logits = logits.float()
+        if self.settings.fixed_length:
+            return _without_end(logits)
         if self.settings.length_cost:
             # Ending is then a separate choice, which a large logit for a symbol cannot suppress.
             logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
@@ -166,10 +176,34 @@ class Channel(nn.Module):
         if self.settings.kind != "reinforce":
             return losses.new_zeros(())
         losses = losses.detach()
-        # Each game's baseline is the mean of the others, which keeps the estimate unbiased.
-        baseline = (losses.sum() - losses) / (len(losses) - 1)
         bonus = self.settings.entropy_bonus * messages.entropy
-        return ((losses - baseline) * messages.log_probability - bonus).mean()
+        return ((losses - self._baseline(losses)) * messages.log_probability - bonus).mean()
+
+    def _baseline(self, losses: Tensor) -> Tensor:
+        """Neither kind holds a game's own loss, which keeps the estimate unbiased."""
+        if self.settings.baseline == "batch":
+            return (losses.sum() - losses) / (len(losses) - 1)
+        mean, count = self.running.clone().unbind()
+        if self.training:
+            self.running.copy_(
+                torch.stack([mean + (losses.mean() - mean) / (count + 1), count + 1])
+            )
+        return mean
+
+
+def _without_end(logits: Tensor) -> Tensor:
+    return pad(logits[..., 1:].log_softmax(-1), (1, 0), value=_MASKED_LOGIT)
+
+
+class GreedyChannel(Channel):
+    """Sends the likeliest symbol at each position. It is never trained through."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel.settings)
+        self.eval()
+
+    def _perturbed(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
+        return log_p
 
 
 class ForcedChannel(Channel):

@@ -1,6 +1,7 @@
 """The teacher and the student that are tested, and any others that train with them."""
 
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +10,15 @@ from signalry.agents.emergent.channel import Channel, Messages
 from signalry.agents.emergent.coupled import JointAgent
 from signalry.agents.emergent.lexical import LexicalTeacher
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
-from signalry.agents.emergent.students import DotProductStudent, EmergentStudent, OwnStudent
+from signalry.agents.emergent.students import (
+    DotProductStudent,
+    EmergentStudent,
+    NamingStudent,
+    OwnStudent,
+)
 from signalry.agents.emergent.teachers import EmergentTeacher, OwnTeacher, PrototypeTeacher
 from signalry.agents.emergent.text import READERS, WRITERS
-from signalry.agents.encoders.build import AnyEncoder
+from signalry.agents.encoders.build import AnyEncoder, new_encoder
 from signalry.core.random import seeded
 from signalry.games.boards import Inputs
 
@@ -33,8 +39,12 @@ class Pair(nn.Module):
         *,
         seed: int,
         judges: bool,
+        answers: int = 0,
+        freeze: str | None = None,
     ) -> None:
+        """`answers` is how many values the students can name, or 0 if they pick from boards."""
         super().__init__()
+        self.answers = answers
         self.fingerprints: dict[str, str] = {}  # hashes of its data, saved in checkpoints
         self.coupling = coupling
         self._agents, self._channel = agents, channel
@@ -48,6 +58,18 @@ class Pair(nn.Module):
                 students = [self.new_student(self.teacher.encoder)]
         self.teachers, self.students = [self.teacher, *teachers], [self.student, *students]
         self.others = nn.ModuleList([*teachers, *students])
+        self.frozen: list[nn.Module] = []
+        if freeze:
+            self.frozen += self.teachers if freeze == "teacher" else self.students
+        for agent in self.frozen:
+            agent.requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen agents play as they do in tests, and their batch statistics stay as they are."""
+        super().train(mode)
+        for agent in self.frozen:
+            agent.eval()
+        return self
 
     def new_teacher(self, encoder: AnyEncoder | None = None) -> EmergentTeacher:
         settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
@@ -58,10 +80,12 @@ class Pair(nn.Module):
         return OwnTeacher(*parts, settings.teacher)
 
     def new_student(self, encoder: AnyEncoder | None = None) -> EmergentStudent:
+        if self.answers:
+            encoder = new_encoder("identity", (self.answers,), "")
         settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
         if settings.student in READERS:
-            return DotProductStudent(*parts, settings)
-        return OwnStudent(*parts, settings.student)
+            return (NamingStudent if self.answers else DotProductStudent)(*parts, settings)
+        return OwnStudent(*parts, settings.student, names=bool(self.answers))
 
     def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
         if not self.coupling.infers_jointly:

@@ -1,13 +1,16 @@
 """Settings of the channel and the agents. Defaults are Mu & Goodman's."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from signalry.core import Settings
 from signalry.core.code import one_of
 
 PIXEL_ENCODERS = ("conv3", "conv4", "glance")
+VECTOR_ENCODERS = ("linear", "identity")
+RECURRENT = ("gru", "lstm")
+SEQUENTIAL = (*RECURRENT, "transformer")
 
 
 class ChannelSettings(Settings):
@@ -17,12 +20,16 @@ class ChannelSettings(Settings):
     """Number of symbols, not counting the end-of-message symbol."""
     length: int = Field(default=5, ge=1, le=64)
     """Maximum message length, not counting the end-of-message symbol."""
+    fixed_length: bool = False
+    """Every message has `length` symbols: the teacher cannot end one early."""
     temperature: float = Field(default=1.0, gt=0)
     """Gumbel-softmax temperature. It changes the gradient, not which symbols are sent."""
     exploration: float = Field(default=0.1, ge=0, lt=1)
     """Weight of uniform noise mixed into the teacher's distribution, in training only."""
     entropy_bonus: float = Field(default=0.01, ge=0)
     """Weight of REINFORCE's entropy bonus, on the teacher's mean entropy per symbol."""
+    baseline: Literal["batch", "running"] = "batch"
+    """REINFORCE's baseline: the mean loss of the batch's other games, or of all earlier batches."""
     noise: float = Field(default=0.0, ge=0, le=1)
     """Probability that a symbol is replaced by a random one, in training only."""
     length_cost: float = Field(default=0.0, ge=0)
@@ -34,28 +41,51 @@ class ChannelSettings(Settings):
     def discrete(self) -> bool:
         return self.kind in ("gumbel", "reinforce")
 
+    @property
+    def charges_for_length(self) -> bool:
+        return self.length_cost > 0 and not self.fixed_length
+
 
 class AgentSettings(Settings):
-    encoder: Annotated[str, one_of("agents.encoder", *PIXEL_ENCODERS, "linear", "finetune")] = (
-        "conv4"
-    )
-    """conv3, conv4 or glance (on pixels), linear (on fixed features), finetune, or module:Class."""
-    teacher: Annotated[str, one_of("agents.teacher", "gru", "parallel", "lexical")] = "gru"
-    """gru (autoregressive), parallel (all at once), lexical (names categories) or module:Class."""
-    student: Annotated[str, one_of("agents.student", "gru", "sum")] = "gru"
-    """gru (recurrent), sum (adds a vector for each symbol and position) or module:Class."""
+    encoder: Annotated[
+        str, one_of("agents.encoder", *PIXEL_ENCODERS, *VECTOR_ENCODERS, "finetune")
+    ] = "conv4"
+    """conv3, conv4, glance or finetune (pixels), linear or identity (vectors), or module:Class."""
+    teacher: Annotated[str, one_of("agents.teacher", *SEQUENTIAL, "parallel", "lexical")] = "gru"
+    """gru, lstm, transformer, parallel (all at once), lexical (by category) or module:Class."""
+    student: Annotated[str, one_of("agents.student", *SEQUENTIAL, "sum")] = "gru"
+    """gru, lstm, transformer, sum (of a vector for each symbol and position) or module:Class."""
     hidden: int = Field(default=1024, ge=1, le=8192)
-    """Hidden size of the teacher and of each GRU."""
+    """Hidden size of the teacher, and of a gru, lstm or transformer student."""
     embedding: int = Field(default=500, ge=1, le=8192)
-    """Size of a GRU's symbol embeddings."""
+    """Size of a GRU's or an LSTM's symbol embeddings."""
+    student_hidden: int | None = Field(default=None, ge=1, le=8192)
+    """The student's hidden size, if it is not `hidden`."""
+    student_embedding: int | None = Field(default=None, ge=1, le=8192)
+    """The size of the student's symbol embeddings, if it is not `embedding`."""
+    layers: int = Field(default=1, ge=1, le=24)
+    """Number of a Transformer's layers."""
+    heads: int = Field(default=4, ge=1, le=64)
+    """Number of attention heads in each. It must divide the hidden size."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
-    """Dropout on a gru or parallel teacher's prototypes and the student's image features."""
+    """Dropout on the teacher's prototypes and the student's image features."""
     normalise_state: bool = False
-    """Apply batch norm to the hidden state of a gru or parallel teacher."""
+    """Apply batch norm to the hidden state of any built-in teacher but the lexical one."""
     teachers: int = Field(default=1, ge=1, le=64)
-    """Number of teachers in the population. Each trains with every student; the first is tested."""
+    """Number of teachers in the population. Each trains and is tested with every student."""
     students: int = Field(default=1, ge=1, le=64)
-    """Number of students in the population. Each trains with every teacher; the first is tested."""
+    """Number of students in the population. Each trains and is tested with every teacher."""
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        sizes = (self.teacher, self.hidden), (self.student, self.student_hidden or self.hidden)
+        for network, hidden in sizes:
+            if network == "transformer" and hidden % self.heads:
+                raise ValueError(
+                    f"agents.heads = {self.heads} should divide a Transformer's hidden size, "
+                    f"which is {hidden}"
+                )
+        return self
 
 
 class Coupling(NamedTuple):

@@ -1,9 +1,9 @@
-"""The dot-product student, and the wrapper for a user's student."""
+"""The student that picks from a board, the one that names, and the wrapper for a user's student."""
 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from signalry.agents.bases import Student, own_network
 from signalry.agents.emergent.channel import Channel, Messages
@@ -20,8 +20,13 @@ class EmergentStudent(WithEncoder):
         super().__init__(encoder)
         self.channel = channel
 
-    def scores(self, boards: Tensor, messages: Sequence[Sequence[int]]) -> Tensor:
-        """(games, places) scores for (games, places, ...) inputs. Above 0 is a pick."""
+    def scores(self, boards: Tensor | None, messages: Sequence[Sequence[int]]) -> Tensor:
+        """(games, places) scores for (games, places, ...) inputs. Above 0 is a pick.
+
+        In the reconstruction game `boards` is None, and there is a score for each answer.
+        """
+        if boards is None:
+            boards = next(self.parameters()).new_empty(len(messages), self.encoder.features, 0)
         heard = self.channel.encode(messages, boards.device)
         return self.listen(self._plain_inputs(boards), heard, stream(boards.device))
 
@@ -42,15 +47,35 @@ class DotProductStudent(EmergentStudent):
         return match(features, boards, self.reader(messages))
 
 
-class OwnStudent(EmergentStudent):
-    def __init__(self, encoder: AnyEncoder, channel: Channel, name: str) -> None:
+class NamingStudent(EmergentStudent):
+    """Scores each answer of the reconstruction game from the message alone."""
+
+    def __init__(self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings) -> None:
         super().__init__(encoder, channel)
+        self.reader = READERS[settings.student](channel, settings, encoder.features)
+        self.bias = nn.Parameter(torch.zeros(encoder.features))
+
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        scores: Tensor = self.reader(messages) + self.bias
+        return scores
+
+
+class OwnStudent(EmergentStudent):
+    """If it `names`, its board is a one-hot vector for each answer."""
+
+    def __init__(self, encoder: AnyEncoder, channel: Channel, name: str, *, names: bool) -> None:
+        super().__init__(encoder, channel)
+        self._names = names
         sizes = (encoder.features, channel.width, channel.length)
         self.network = own_network("agents.student", name, Student, *sizes)
         self._name = name
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        features = per_place(self.see(boards), boards)
+        if self._names:
+            games, answers = boards.index.shape
+            features = torch.eye(answers, device=boards.index.device).expand(games, -1, -1)
+        else:
+            features = per_place(self.see(boards), boards)
         scores: Tensor = self.network(features, messages.vectors)
         expect(self._name, "scores", scores, "(games, places)", boards.index.shape)
         return scores

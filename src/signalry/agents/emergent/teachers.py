@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from signalry.agents.bases import Teacher, own_network
-from signalry.agents.emergent.channel import Channel, ForcedChannel, Messages, Signal
+from signalry.agents.emergent.channel import Channel, ForcedChannel, GreedyChannel, Messages, Signal
 from signalry.agents.emergent.matching import match, per_place, prototypes
 from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.text import WRITERS
@@ -27,12 +27,18 @@ class EmergentTeacher(WithEncoder):
         super().__init__(encoder)
         self.channel = channel
 
-    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
-        return self(boards, targets, self.channel, rng).messages  # type: ignore[no-any-return]
+    def speak(
+        self, boards: Inputs, targets: Tensor, rng: torch.Generator, *, greedy: bool = False
+    ) -> Messages:
+        channel = GreedyChannel(self.channel) if greedy else self.channel
+        return self(boards, targets, channel, rng).messages  # type: ignore[no-any-return]
 
-    def messages(self, boards: Tensor, targets: Tensor, *, seed: int = 0) -> list[list[int]]:
+    def messages(
+        self, boards: Tensor, targets: Tensor, *, seed: int = 0, greedy: bool = False
+    ) -> list[list[int]]:
         """Its messages for (games, places, ...) inputs with (games, places) boolean targets."""
-        said = self.speak(self._plain_inputs(boards), targets, stream(boards.device, seed))
+        rng = stream(boards.device, seed)
+        said = self.speak(self._plain_inputs(boards), targets, rng, greedy=greedy)
         return list(map(list, said.symbols()))
 
     def log_probability(

@@ -1,6 +1,9 @@
-"""Networks that write a message from a state, and read one into a vector."""
+"""Networks that write a message from a state, and read one into a vector.
 
-from collections.abc import Callable
+All are causal: what they compute at a position depends only on the symbols up to it.
+"""
+
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,32 +11,66 @@ from torch.nn.functional import pad
 
 from signalry.agents.emergent.channel import Channel, Messages, Signal
 from signalry.agents.emergent.settings import AgentSettings
+from signalry.agents.emergent.transformer import Transformer
+
+_CELLS: dict[str, Callable[[int, int], nn.RNNCellBase]] = {"gru": nn.GRUCell, "lstm": nn.LSTMCell}
+Memory = Sequence[Tensor]  # the hidden state and, for an LSTM, the cell state
 
 
-def _over_symbols(cell: nn.GRUCell, embeddings: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+def _over_symbols(cell: nn.RNNCellBase, embeddings: Tensor) -> Callable[[Tensor, Memory], Memory]:
     """The cell as a function of one-hot symbols, so that its weights meet each embedding once."""
-    inputs = (cell.weight_ih @ embeddings.T).float()
-    rest = cell.weight_hh, cell.bias_ih, cell.bias_hh
-    return lambda symbols, state: torch.gru_cell(symbols, state.float(), inputs, *rest)
+    weights = (cell.weight_ih @ embeddings.T).float(), cell.weight_hh, cell.bias_ih, cell.bias_hh
+    if isinstance(cell, nn.LSTMCell):
+        return lambda symbols, memory: torch.lstm_cell(
+            symbols, [part.float() for part in memory], *weights
+        )
+    return lambda symbols, memory: [torch.gru_cell(symbols, memory[0].float(), *weights)]
 
 
-class GruWriter(nn.Module):
+def _first_memory(cell: nn.RNNCellBase, state: Tensor) -> Memory:
+    return [state, torch.zeros_like(state)] if isinstance(cell, nn.LSTMCell) else [state]
+
+
+def _stacked(signals: Sequence[Signal]) -> Signal:
+    return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
+
+
+class RecurrentWriter(nn.Module):
     def __init__(self, channel: Channel, settings: AgentSettings) -> None:
         super().__init__()
         self.start = nn.Parameter(torch.randn(settings.embedding))
         self.embeddings = nn.Parameter(torch.randn(channel.width, settings.embedding))
-        self.cell = nn.GRUCell(settings.embedding, settings.hidden)
+        self.cell = _CELLS[settings.teacher](settings.embedding, settings.hidden)
         self.logits = nn.Linear(settings.hidden, channel.width)
 
     def forward(self, state: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
         cell = _over_symbols(self.cell, torch.cat([self.start[None], self.embeddings]))
         previous = pad(self.start.new_ones(len(state), 1), (0, channel.width))
-        signals = []
+        memory, signals = _first_memory(self.cell, state), []
         for _ in range(channel.length):
-            state = cell(previous, state)
-            signals.append(channel.send(self.logits(state), rng))
+            memory = cell(previous, memory)
+            signals.append(channel.send(self.logits(memory[0]), rng))
             previous = pad(signals[-1].vector, (1, 0))
-        return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
+        return _stacked(signals)
+
+
+class TransformerWriter(nn.Module):
+    """The state is its first token, and each symbol that it sends is the next."""
+
+    def __init__(self, channel: Channel, settings: AgentSettings) -> None:
+        super().__init__()
+        self.embeddings = nn.Parameter(torch.randn(channel.width, settings.hidden))
+        self.body = Transformer(settings.hidden, settings.layers, settings.heads, channel.length)
+        self.logits = nn.Linear(settings.hidden, channel.width)
+
+    def forward(self, state: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
+        # At the embeddings' scale, or the first position's embedding would drown the state.
+        token, past, signals = nn.functional.layer_norm(state, state.shape[1:]), None, []
+        for _ in range(channel.length):
+            output, past = self.body(token[:, None], past)
+            signals.append(channel.send(self.logits(output[:, 0]), rng))
+            token = signals[-1].vector @ self.embeddings
+        return _stacked(signals)
 
 
 class ParallelWriter(nn.Module):
@@ -45,20 +82,41 @@ class ParallelWriter(nn.Module):
         return channel.send(self.logits(state).unflatten(1, (channel.length, channel.width)), rng)
 
 
-class GruReader(nn.Module):
+class RecurrentReader(nn.Module):
     def __init__(self, channel: Channel, settings: AgentSettings, features: int) -> None:
         super().__init__()
-        self.embeddings = nn.Parameter(torch.randn(channel.width, settings.embedding))
-        self.cell = nn.GRUCell(settings.embedding, settings.hidden)
-        self.query = nn.Linear(settings.hidden, features, bias=False)
+        hidden = settings.student_hidden or settings.hidden
+        embedding = settings.student_embedding or settings.embedding
+        self.embeddings = nn.Parameter(torch.randn(channel.width, embedding))
+        self.cell = _CELLS[settings.student](embedding, hidden)
+        self.query = nn.Linear(hidden, features, bias=False)
 
     def forward(self, messages: Messages) -> Tensor:
         cell = _over_symbols(self.cell, self.embeddings)
         state = self.embeddings.new_zeros(len(messages.vectors), self.cell.hidden_size)
+        memory = _first_memory(self.cell, state)
         for position, symbols in enumerate(messages.vectors.unbind(1)):
             sent = position <= messages.lengths  # the end mark is read too
-            state = torch.where(sent[:, None], cell(symbols, state), state)
-        query: Tensor = self.query(state)
+            parts = zip(cell(symbols, memory), memory, strict=True)
+            memory = [torch.where(sent[:, None], new, old) for new, old in parts]
+        query: Tensor = self.query(memory[0])
+        return query
+
+
+class TransformerReader(nn.Module):
+    """Its reading is its output at the end mark or, without one, at the last symbol."""
+
+    def __init__(self, channel: Channel, settings: AgentSettings, features: int) -> None:
+        super().__init__()
+        hidden = settings.student_hidden or settings.hidden
+        self.embeddings = nn.Parameter(torch.randn(channel.width, hidden))
+        self.body = Transformer(hidden, settings.layers, settings.heads, channel.length)
+        self.query = nn.Linear(hidden, features, bias=False)
+
+    def forward(self, messages: Messages) -> Tensor:
+        outputs, _ = self.body(messages.vectors @ self.embeddings)
+        last = messages.lengths.clamp_max(outputs.shape[1] - 1)
+        query: Tensor = self.query(outputs.take_along_dim(last[:, None, None], 1)[:, 0])
         return query
 
 
@@ -72,5 +130,15 @@ class SumReader(nn.Module):
         return query
 
 
-WRITERS = {"gru": GruWriter, "parallel": ParallelWriter}
-READERS = {"gru": GruReader, "sum": SumReader}
+WRITERS = {
+    "gru": RecurrentWriter,
+    "lstm": RecurrentWriter,
+    "transformer": TransformerWriter,
+    "parallel": ParallelWriter,
+}
+READERS = {
+    "gru": RecurrentReader,
+    "lstm": RecurrentReader,
+    "transformer": TransformerReader,
+    "sum": SumReader,
+}

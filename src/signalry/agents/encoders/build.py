@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from signalry.agents.bases import Encoder, own_network
+from signalry.agents.emergent.settings import VECTOR_ENCODERS
 from signalry.agents.encoders.convolutional import Conv3, Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.core import SignalryError
@@ -68,7 +69,7 @@ def image_side(encoder: str, backbone: str) -> int | None:
         return find("agents.encoder", encoder, Encoder).image_size
     if encoder == "finetune":
         return Backbone(backbone).side
-    return None if encoder == "linear" else SMALL_SIDE
+    return None if encoder in VECTOR_ENCODERS else SMALL_SIDE
 
 
 def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
@@ -76,6 +77,8 @@ def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
         return FROM_PIXELS[name]()
     if name == "linear":
         return Linear(shape[0])
+    if name == "identity":
+        return _OfTensors(nn.Identity(), shape[0])
     if name == "finetune":
         pretrained = Backbone(backbone)
         return _OfTensors(pretrained, pretrained.features)

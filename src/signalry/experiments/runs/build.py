@@ -14,6 +14,8 @@ from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.experiments.runs.config import RunConfig
 from signalry.games.game import Game
+from signalry.games.reconstruction import ReconstructionGame, count_answers
+from signalry.games.settings import ONLY_FOR_RUNS
 from signalry.learning.end_to_end import Learner
 from signalry.learning.objectives import own_objective
 from signalry.worlds.concepts.scheme import Stage
@@ -34,7 +36,7 @@ class RunParts:
     dataset: Dataset
     agent: EmergentAgent
 
-    def learner(self) -> Learner:
+    def learner(self, earlier_steps: int = 0) -> Learner:
         config = self.config
         return Learner(
             self.agent,
@@ -44,10 +46,15 @@ class RunParts:
             seed=config.seed,
             steps=config.steps,
             objectives=list(map(own_objective, config.objectives)),
+            earlier_steps=earlier_steps,
+            taught=bool(config.init) and config.freeze != "student",
         )
 
     def evaluator(self, stage: Stage = "test", *, pooled: bool = True) -> Evaluator:
+        """Unless it is `pooled`, its games are for looking at the listener's boards one by one."""
         config = self.config
+        if not pooled and isinstance(self.game, ReconstructionGame):
+            raise SignalryError(ONLY_FOR_RUNS)
         pool = config.evaluation.pool if pooled and config.draws_images else 0
         return Evaluator(self.agent, self.game, self.dataset, stage, config.seed, pool)
 
@@ -63,18 +70,26 @@ def build_run(config: RunConfig, begun: RunFolder | None = None) -> RunParts:
     side = image_side(name, config.backbone)
     spec = InputSpec(side, config.backbone, config.augment, machine.device)
     encoder = partial(new_encoder, name, dataset.inputs(spec).shape, config.backbone)
-    count = 2 * config.set_size * config.training.batch
+    count = config.board_size * config.training.batch
     if side and not dataset.drawn and count * side**2 > MAX_PIXELS_PER_PASS:
         raise SignalryError(
             f"these settings put {count:,} images of side {side} in a pass, and the limit is "
             f"{MAX_PIXELS_PER_PASS // side**2:,}; lower training.batch and raise training.passes"
         )
-    judges = config.training.teacher_loss > 0
+    answers = count_answers(dataset) if isinstance(game, ReconstructionGame) else 0
     pair = Pair(
-        config.agents, config.channel, config.coupling, encoder, seed=config.seed, judges=judges
+        config.agents,
+        config.channel,
+        config.coupling,
+        encoder,
+        seed=config.seed,
+        judges=config.training.teacher_loss > 0 and not answers,
+        answers=answers,
+        freeze=config.freeze,
     )
     pair.fingerprints.update(fingerprints)
-    return RunParts(config, game, dataset, EmergentAgent(pair.to(machine.device), spec, machine))
+    agent = EmergentAgent(pair.to(machine.device), spec, machine, greedy=config.evaluation.greedy)
+    return RunParts(config, game, dataset, agent)
 
 
 def load_run(folder: RunFolder, config: RunConfig, checkpoint: str = "best") -> RunParts:

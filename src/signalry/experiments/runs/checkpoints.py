@@ -1,6 +1,8 @@
 """Weights and training state on disk, as safetensors: nothing is ever unpickled."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,12 +53,7 @@ def save_checkpoint(
 def load_checkpoint(
     path: Path, config: RunConfig, model: Pair, optimiser: torch.optim.Optimizer | None = None
 ) -> Progress:
-    with (
-        reading(path, "a checkpoint", SafetensorError, RuntimeError),
-        safe_open(path, "pt") as file,
-    ):
-        about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
-        parse(RunConfig, about["config"], str(path)).check_same(config, path)
+    with _opened(path, config) as (file, about):
         _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
         weights = {}
         numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
@@ -76,6 +73,25 @@ def load_checkpoint(
                 raise ValueError("it holds no optimiser state, so it is not a last checkpoint")
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return progress
+
+
+def read_weights(path: Path, config: RunConfig) -> tuple[dict[str, torch.Tensor], int]:
+    """The agents' weights, and the step at which they were saved."""
+    with _opened(path, config) as (file, about):
+        names = [name for name in file.keys() if name.startswith("model.")]  # noqa: SIM118
+        weights = {name.removeprefix("model."): file.get_tensor(name) for name in names}
+        return weights, about["progress"]["step"]
+
+
+@contextmanager
+def _opened(path: Path, config: RunConfig) -> Iterator[tuple[Any, dict[str, Any]]]:
+    with (
+        reading(path, "a checkpoint", SafetensorError, RuntimeError),
+        safe_open(path, "pt") as file,
+    ):
+        about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
+        parse(RunConfig, about["config"], str(path)).check_same(config, path)
+        yield file, about
 
 
 def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:

@@ -1,21 +1,26 @@
 """Everything that decides a run."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.agents.emergent.settings import (
     PIXEL_ENCODERS,
+    RECURRENT,
+    SEQUENTIAL,
+    VECTOR_ENCODERS,
     AgentSettings,
     ChannelSettings,
     CouplingSettings,
 )
-from signalry.core import Settings, merge, parse
+from signalry.core import Settings, SignalryError, merge, parse
 from signalry.core.code import is_own, one_of
-from signalry.experiments.config import LISTED, ExperimentConfig, Unused
+from signalry.experiments.config import LISTED, ExperimentConfig, Unused, read_settings
 from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, run_recipe
+from signalry.games.settings import RECONSTRUCTION
 from signalry.learning.settings import TrainingSettings
-from signalry.worlds.registry import traits
+from signalry.worlds.registry import FREQUENCIES, traits
 
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
@@ -23,6 +28,20 @@ MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv4": 20_000, "finetune": 5_000}
 MAX_IMAGES_PER_LIGHT_PASS = 500_000
 _FEWEST_GAMES = 120
 _GAME_COUNTS = ("validation_games", "test_games", "messages")
+_NOT_INHERITED = {"init", "freeze", "callbacks", "device"}
+
+
+def _share_or_names(value: Any) -> Any:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list | tuple) and all(type(name) in (str, int) for name in value):
+        return list(map(str, value))  # a table's ids may be numbers
+    if value is None or (type(value) in (int, float) and 0 <= value < 1):
+        return value if value is None else float(value)
+    raise ValueError(
+        f"held_out = {value!r:.60}: it should be a share from 0 to below 1, a list of names, or a "
+        "rule like 'colour=red and form=cup'"
+    )
 
 
 class EvaluationSettings(Settings):
@@ -34,6 +53,8 @@ class EvaluationSettings(Settings):
     """Number of test games on which accuracy is measured."""
     pool: int = Field(default=0, ge=0, le=256)
     """ShapeWorld images of each kind that a batch of test games shares; 0 turns sharing off."""
+    greedy: bool = False
+    """In validation and tests, the teacher sends its likeliest symbol at each position."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
     """Number of test messages on which H(M|C), AMI and topsim are measured."""
 
@@ -46,6 +67,14 @@ class RunConfig(ExperimentConfig):
     """Fraction of the student's images that are not the teacher's: 0 in setref, 1 in concept."""
     forced_choice: bool = False
     """In the ref game: the target appears once, and the student picks one image."""
+    frequencies: str = Field(default="uniform", min_length=1)
+    """How often each kind is the target: uniform, zipf, or the name of a column of counts."""
+    held_out: Annotated[float | list[str] | None, BeforeValidator(_share_or_names)] = None
+    """What is never trained on: a share, a list of names, or a rule. A fifth if unset."""
+    init: str | None = Field(default=None, min_length=1)
+    """A finished run, from whose settings and best weights this one starts."""
+    freeze: Literal["teacher", "student"] | None = None
+    """The role that does not learn. With `init`, the other role starts untrained."""
     steps: int = Field(default=15_625, ge=1, le=10**9)
     """Number of optimiser steps."""
     objectives: Annotated[list[Annotated[str, one_of("objectives")]], LISTED] = Field(default=[])
@@ -62,14 +91,14 @@ class RunConfig(ExperimentConfig):
             raise ValueError("forced_choice needs game = 'ref'")
         if self.new_images and self.game not in ("setref", "concept"):
             raise ValueError("new_images needs game = 'setref' or 'concept'")
-        if self.traits.drawn and self.agents.encoder in ("linear", "finetune"):
+        if self.traits.drawn and self.agents.encoder in (*VECTOR_ENCODERS, "finetune"):
             raise ValueError(
                 f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv3', "
                 "'conv4' or 'glance'"
             )
         if self.augment and self.traits.drawn:
             raise ValueError("augment is not for ShapeWorld, whose images are always new")
-        images = max(2 * self.set_size * self.training.batch, 30 * self.training.pool)
+        images = max(self.board_size * self.training.batch, 30 * self.training.pool)
         most = MAX_IMAGES_PER_PASS.get(self.agents.encoder, MAX_IMAGES_PER_LIGHT_PASS)
         if images > most:
             raise ValueError(
@@ -98,9 +127,49 @@ class RunConfig(ExperimentConfig):
                 "coupling.system is for two agents who stay: leave out agents.teachers, "
                 "agents.students, training.new_student_every and training.new_teacher_every"
             )
+        if coupled and (self.freeze or self.game == RECONSTRUCTION):
+            raise ValueError(
+                "coupled agents share an encoder between their roles, so they cannot freeze one "
+                "or play reconstruction; set coupling.system = 'none'"
+            )
+        if self.freeze and getattr(training, key := f"new_{self.freeze}_every"):
+            raise ValueError(f"training.{key} replaces the {self.freeze}, so it cannot be frozen")
         if self.coupling.infers_jointly and self.forced_choice:
             raise ValueError("joint inference weighs sets, so it cannot go with forced_choice")
         return self
+
+    @model_validator(mode="after")
+    def _split_is_possible(self) -> Self:
+        column = self.frequencies not in FREQUENCIES
+        chosen = {
+            "held_out": self.held_out is not None,
+            "frequencies": self.frequencies != "uniform",
+        }
+        for key in filter(chosen.get, chosen):
+            if self.traits.drawn or self.traits.classes:
+                raise ValueError(
+                    f"{key} is not for world = {self.world!r}, which draws and splits its concepts "
+                    "in its own way; list the items in a table, or use world = 'attributes'"
+                )
+        if chosen["held_out"] and is_own(self.game):
+            raise ValueError("held_out is for the built-in games; your own holds out a fifth")
+        if column and self.world in ("attributes", "tangrams"):
+            raise ValueError(
+                f"frequencies = {self.frequencies!r:.60}: it should be 'uniform' or 'zipf', since "
+                f"world = {self.world!r} has no columns"
+            )
+        return self
+
+    @property
+    def uses_every_kind(self) -> bool:
+        """Otherwise the ref game keeps the first release's sample of kinds, and its split."""
+        chosen = self.held_out is not None or self.frequencies != "uniform"
+        new = chosen or self.world == "attributes"
+        return self.game == RECONSTRUCTION or (self.game == "ref" and new)
+
+    @property
+    def board_size(self) -> int:
+        return 1 if self.game == RECONSTRUCTION else 2 * self.set_size
 
     @property
     def games_per_step(self) -> int:
@@ -123,9 +192,20 @@ class RunConfig(ExperimentConfig):
 
     @classmethod
     def recipe_for(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if (init := given.get("init")) and isinstance(init, str) and "recipe" not in given:
+            return cls._inherited(Path(init), frozen=bool(given.get("freeze")))
         return run_recipe(
             str(given.get("recipe", "fast")), traits(str(given.get("world", "shapeworld")))
         )
+
+    @classmethod
+    def _inherited(cls, run: Path, *, frozen: bool) -> dict[str, Any]:
+        if not (run / "run.json").exists():
+            raise SignalryError(f"init: there is no run at {run}; name a finished run's folder")
+        path = run / "config.toml"
+        settings = parse(cls, read_settings(path), str(path)).model_dump(exclude=_NOT_INHERITED)
+        stay = {"training": {"new_student_every": 0, "new_teacher_every": 0}}
+        return merge(settings, stay) if frozen else settings
 
     def _sized(self, start: dict[str, Any], given: dict[str, Any]) -> Self:
         """So that a short run stays short, it is tested on no more games than it trains on."""
@@ -138,34 +218,66 @@ class RunConfig(ExperimentConfig):
 
     def unused_settings(self) -> Unused:
         agents, channel, training, world = self.agents, self.channel, self.training, self.traits
-        prototypes, drawn = agents.teacher in ("gru", "parallel"), world.drawn and not self.data
+        prototypes = agents.teacher in (*SEQUENTIAL, "parallel")
+        drawn, naming = world.drawn and not self.data, self.game == RECONSTRUCTION
+        vectors, networks = agents.encoder in VECTOR_ENCODERS, {agents.teacher, agents.student}
+        if naming:
+            of_boards = "training.teacher_loss training.simplicity training.neighbour_loss"
+            yield f"set_size {of_boards}" + " augment" * vectors, "this game has no board"
+        elif self.game != "ref" and self.frequencies in FREQUENCIES:
+            yield "frequencies", "it is for the ref and reconstruction games"
+        if training.teacher_learning_rate and training.student_learning_rate:
+            yield "training.learning_rate", "each role has its own"
+        if self.freeze == "teacher":
+            of_sampling = "channel.temperature channel.exploration channel.entropy_cost"
+            of_gradient = "channel.entropy_bonus channel.baseline"
+            of_own_board = "training.teacher_loss training.simplicity"
+            yield f"{of_sampling} {of_gradient} {of_own_board}", "the teacher is frozen"
+        if self.freeze:
+            yield f"training.{self.freeze}_learning_rate", f"the {self.freeze} is frozen"
         if self.recipe in ONLY_ON_SHAPEWORLD and not world.drawn:
             same = ONLY_ON_SHAPEWORLD[self.recipe]
             yield "recipe", f"outside ShapeWorld, {self.recipe!r} is the same as {same!r}"
         if world.drawn or agents.encoder in PIXEL_ENCODERS:
             yield "backbone", "this encoder learns from pixels"
+        elif world.one_hot:
+            yield "backbone", "agents see these items' attributes"
         if is_own(self.game):
-            blending = " augment" * (agents.encoder == "linear")
+            blending = " augment" * vectors
             yield "set_size" + blending, "it is for the built-in games"
         if channel.kind != "gumbel":
             yield "channel.temperature", "it is for channel.kind = 'gumbel'"
         if channel.kind != "reinforce":
-            yield "channel.entropy_bonus", "it is for channel.kind = 'reinforce'"
+            yield "channel.entropy_bonus channel.baseline", "it is for channel.kind = 'reinforce'"
         if not channel.discrete:
             costs = "channel.length_cost channel.entropy_cost"
-            yield f"{costs} channel.exploration evaluation.messages", "no symbols are sent"
-        if is_own(agents.teacher) and agents.student != "gru":
+            sampling = "channel.exploration channel.fixed_length evaluation.greedy"
+            yield f"{costs} {sampling} evaluation.messages", "no symbols are sent"
+        elif channel.fixed_length:
+            yield "channel.length_cost", "channel.fixed_length makes all messages equally long"
+        if is_own(agents.teacher) and (agents.student not in SEQUENTIAL or agents.student_hidden):
             yield "agents.hidden", "your own teacher sets its own sizes"
-        if "gru" not in (agents.teacher, agents.student):
-            yield "agents.embedding", "neither agent is a GRU"
+        if agents.student not in SEQUENTIAL:
+            yield "agents.student_hidden", "the student has no hidden state of Signalry's"
+        if agents.student not in RECURRENT:
+            yield "agents.student_embedding", "the student is not a GRU or an LSTM"
+        if agents.teacher not in RECURRENT:
+            if agents.student not in RECURRENT:
+                yield "agents.embedding", "neither agent is a GRU or an LSTM"
+            elif agents.student_embedding:
+                yield "agents.embedding", "agents.student_embedding takes its place"
+        if agents.encoder == "identity":
+            yield "training.muon_rate", "this encoder has no weights"
+        if "transformer" not in networks:
+            yield "agents.layers agents.heads", "neither agent is a Transformer"
         if not prototypes:
-            dropout = " agents.dropout" * is_own(agents.student)
-            yield "agents.normalise_state" + dropout, "it is for the gru and parallel teachers"
+            dropout = " agents.dropout" * (is_own(agents.student) or naming)
+            yield "agents.normalise_state" + dropout, "this teacher has no prototypes"
         if agents.teacher != "lexical":
             yield "training.simplicity", "it is for the lexical teacher"
         if not self.coupling.infers_jointly:
             yield "coupling.candidates coupling.listening", "there is no joint inference"
-        if is_own(self.game) or agents.encoder == "linear" or (world.drawn and not drawn):
+        if is_own(self.game) or vectors or (world.drawn and not drawn):
             yield (
                 "training.pool",
                 "it is for encoders of pixels in a built-in game that is not stored",

@@ -13,12 +13,13 @@ from signalry.analysis.acre import STEPS, acre
 from signalry.analysis.lexicon import Feature, lexicon
 from signalry.analysis.meaning import concept_features, pick_rates
 from signalry.core import SignalryError, progress_bar
+from signalry.core.code import is_own
 from signalry.core.device import using_threads
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig
-from signalry.games.settings import GAMES
+from signalry.games.settings import RECONSTRUCTION
 from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Interpretation, Lexicon
@@ -59,7 +60,7 @@ def run_acre(folder: RunFolder, config: RunConfig, *, steps: int | None) -> Acre
 def run_lexicon(folder: RunFolder) -> Lexicon:
     corpus = _corpus(folder)
     features = {name: [Feature(*one) for one in own] for name, own in corpus.features.items()}
-    if not features and (config := folder.config()).traits.drawn and config.game in GAMES:
+    if not features and (config := folder.config()).traits.drawn and not is_own(config.game):
         features = concept_features(open_dataset(config, create_game(config)).concepts)
     # A bird can have none of the attributes.
     features |= {name: [] for name in set(corpus.concepts) - features.keys()}
@@ -75,6 +76,11 @@ def run_interpretation(
 ) -> Interpretation:
     corpus = _corpus(folder)
     message = _parse(typed, config.channel)
+    if config.game == RECONSTRUCTION:
+        raise SignalryError(
+            f"the student at {folder.path} names items and picks from no board; `signalry sample` "
+            "shows what it names for each message"
+        )
     with using_threads(config.threads):
         picks, images = pick_rates(load_run(folder, config).evaluator(pooled=False), message)
     rows = zip(corpus.concepts, corpus.messages, strict=True)
@@ -93,12 +99,13 @@ class ExampleGame(NamedTuple):
 def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
     """The first games on test boards, whatever their outcome."""
     on_cpu = RunConfig.resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
-    evaluator = load_run(folder, on_cpu).evaluator(pooled=False)
+    naming = on_cpu.game == RECONSTRUCTION
+    evaluator = load_run(folder, on_cpu).evaluator(pooled=naming)
     return [
         ExampleGame(
             trial,
             played.deal.speaker.boards.pictures(row),
-            played.deal.listener.boards.pictures(row),
+            [] if naming else played.deal.listener.boards.pictures(row),
         )
         for played in evaluator.play(range(evaluator.available(count)))
         for row, trial in enumerate(played.trials())

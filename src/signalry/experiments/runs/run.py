@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from signalry.core import Location, showing_progress
+from signalry.core import Location, SignalryError, showing_progress
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
 from signalry.experiments.folders import RunFolder, check_not_stored
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
+from signalry.games.settings import RECONSTRUCTION
 from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
@@ -59,13 +60,14 @@ class Run(Experiment[RunFolder]):
         data: Location | None = None,
         test_games: int | None = None,
         messages: int | None = None,
+        greedy: bool | None = None,
         seed: int | None = None,
         checkpoint: str = "best",
         device: str = "auto",
         progress: bool = False,
     ) -> Evaluation:
         """Tests the agents: by default as the run did, or on another game or other data."""
-        sizes = _given(test_games=test_games, messages=messages)
+        sizes = _given(test_games=test_games, messages=messages, greedy=greedy)
         config = config_for_test(
             self._config, game=game, data=data, seed=seed, device=device, **sizes
         )
@@ -83,6 +85,7 @@ class Run(Experiment[RunFolder]):
         out: Location,
         *,
         format: str = "jsonl",
+        greedy: bool | None = None,
         game: Any = None,
         data: Location | None = None,
         seed: int | None = None,
@@ -94,7 +97,9 @@ class Run(Experiment[RunFolder]):
 
         With `format="xferbench"`, each line is a message alone, as an array of integers.
         """
-        config = config_for_test(self._config, game=game, data=data, seed=seed, device=device)
+        config = config_for_test(
+            self._config, game=game, data=data, seed=seed, device=device, greedy=greedy
+        )
         check_not_stored(Path(out))
         from signalry.experiments.runs.build import load_run
         from signalry.experiments.runs.testing import write_sample
@@ -143,13 +148,20 @@ def config_for_test(
     data: Location | None = None,
     test_games: int | None = None,
     messages: int | None = None,
+    greedy: bool | None = None,
     **others: Any,
 ) -> RunConfig:
     """A run's config, changed for a test. Arguments that are None change nothing."""
-    whole = EvaluationSettings().model_dump() if data else {}  # files are played to the end
-    sizes = whole | _given(test_games=test_games, messages=messages)
+    # Files are played to the end.
+    whole = EvaluationSettings().model_dump(exclude={"greedy"}) if data else {}
+    sizes = whole | _given(test_games=test_games, messages=messages, greedy=greedy)
     changes = _given(data=data, evaluation=sizes, **others)
     if game not in (None, trained.game):
+        if RECONSTRUCTION in (game, trained.game):
+            raise SignalryError(
+                f"game = {game!r:.60}: this run learned {trained.game!r}, and a student either "
+                "names items or picks them from a board; train one for that game"
+            )
         changes |= {"game": game, "new_images": None, "forced_choice": False}
     return RunConfig.resolve(None, changes, trained)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from signalry.analysis.cross_play import cross_play
 from signalry.analysis.evaluation import evaluate
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
@@ -19,7 +20,11 @@ def run_test(evaluator: Evaluator, config: RunConfig) -> tuple[Evaluation, Corpu
     games, messages = config.evaluation.test_games, config.evaluation.messages
     total = evaluator.available(max(games, messages) if config.channel.discrete else games)
     with progress_bar(f"test {config.game}", total) as bar:
-        return evaluate(evaluator, games, messages, bar.reach)
+        result, corpus = evaluate(evaluator, games, messages, bar.reach)
+        if config.agents.teachers > 1 or config.agents.students > 1:
+            bar.note("all pairs")
+            result.cross_play = cross_play(evaluator, games)
+    return result, corpus
 
 
 def write_sample(evaluator: Evaluator, count: int, out: Path, form: str) -> None:

@@ -1,6 +1,7 @@
 """Trains a run from its last checkpoint, then tests it."""
 
 from math import isfinite
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -15,6 +16,7 @@ from signalry.experiments.folders import RunFolder, figures_of
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import Progress, load_checkpoint, save_checkpoint
 from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.runs.inheriting import earlier_steps, inherit
 from signalry.experiments.runs.testing import run_test
 from signalry.learning.callbacks import State, own_callbacks
 
@@ -27,7 +29,11 @@ class Training:
         """Reads all data and plays a game, so that bad input fails before anything is written."""
         self._folder, self._config = folder, config
         self._parts = parts = build_run(config, folder if resume else None)
-        self._pair, self._learner = parts.agent.pair, parts.learner()
+        self._pair, self._earlier_steps = parts.agent.pair, earlier_steps(folder) if resume else 0
+        if config.init and not (resume and folder.checkpoint("last").exists()):
+            earlier = RunFolder(Path(config.init))
+            self._earlier_steps = inherit(self._pair, config, earlier, folder.path)
+        self._learner = parts.learner(self._earlier_steps)
         self._validation, self._test = parts.evaluator("validation"), parts.evaluator("test")
         self._callbacks = own_callbacks(config.callbacks)
         for batches in (self._learner.batches, self._test.batches):
@@ -38,10 +44,12 @@ class Training:
         self._pending_losses: list[torch.Tensor] = []
 
     def begin(self) -> dict[str, Any]:
-        unseen = [concept.name for concept in self._test.batches.concepts if not concept.seen]
-        held_out = unseen or sorted(self._parts.dataset.held_out)
+        dataset = self._parts.dataset
+        of_concepts = len(self._test.batches.concepts) > 0
+        held_out = dataset.unseen_concepts() if of_concepts else sorted(dataset.held_out)
         machine = self._parts.agent.machine.manifest_fields(self._config.threads)
-        return machine | {"held_out": held_out, "descriptions": True, "lists_all_unseen": True}
+        facts = {"held_out": held_out, "descriptions": True, "lists_all_unseen": True}
+        return machine | facts | {"earlier_steps": self._earlier_steps}
 
     def complete(self) -> None:
         folder, config, pair = self._folder, self._config, self._pair

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.core import SignalryError
+from signalry.core import SignalryError, warn
 from signalry.core.random import numpy_stream
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.item import Item
@@ -55,7 +55,13 @@ def formulas(attributes: Attributes, kinds: Kinds) -> list[Rule]:
     if 2 * len(pairs) > MAX_COMPOUNDS:
         pairs = numpy_stream("compounds").choice(pairs, min(len(pairs), _MOST_TRIED), False)
     joined = (_joined(literals[a], literals[b], word) for a, b in pairs for word in ("and", "or"))
-    return [*literals, *islice(filter(is_new, joined), MAX_COMPOUNDS)]
+    compounds = list(islice(filter(is_new, joined), MAX_COMPOUNDS + 1))
+    if len(compounds) > MAX_COMPOUNDS or len(literals) * (len(literals) - 1) > 2 * _MOST_TRIED:
+        warn(
+            "these attributes give too many compound concepts, so the games use a fixed sample "
+            f"of {min(len(compounds), MAX_COMPOUNDS):,}"
+        )
+    return [*literals, *compounds[:MAX_COMPOUNDS]]
 
 
 def _literals(attributes: Attributes, kinds: Kinds) -> Iterator[Rule]:
@@ -81,6 +87,11 @@ def _joined(first: Rule, second: Rule, operator: str) -> Rule:
 
 def objects(attributes: Attributes, kinds: Kinds) -> list[Rule]:
     """The ref game's concepts, each of which names one kind by all its attributes."""
+    if len(kinds) > MAX_COMPOUNDS:
+        warn(
+            f"there are {len(kinds):,} kinds of item, and a run's targets are a fixed sample of "
+            f"{MAX_COMPOUNDS:,}; to use them all, set held_out, as in --set held_out=0.2"
+        )
     rules = []
     for number in np.sort(numpy_stream("objects").permutation(len(kinds))[:MAX_COMPOUNDS]):
         parts = zip(attributes.names, attributes.values, kinds[number], strict=True)

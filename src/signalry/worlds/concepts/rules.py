@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import compress
 from math import ceil
@@ -17,6 +18,7 @@ from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts import logic
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
+from signalry.worlds.concepts.kinds import KindScheme, share_of
 from signalry.worlds.concepts.logic import Kinds, Mask, Rule
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import (
@@ -42,27 +44,48 @@ def rule_scheme(
     tests: Mapping[str, Callable[[Item], bool]] | None,
     split: Split,
     source: str,
+    counts: Mapping[str, float] | None = None,
 ) -> Scheme:
+    """`counts` has the items' frequencies by their names, if they come from the data."""
+    names = [item.name for item in found]
+    weights = np.array([counts[name] for name in names]) if counts else None
     if tests is None and not attributes.names:
-        return one_concept_each([item.name for item in found], split, source)
+        return one_concept_each(names, split, source, counts=weights)
+    if tests is not None and split.every_kind and split.frequencies != "uniform":
+        raise SignalryError(f"frequencies is for kinds of item, and {source} has its own concepts")
     masks = {} if tests is None else logic.memberships(tests, found, source)
     rows = np.column_stack([attributes.codes.astype(np.uint8), *masks.values()])
     first, kind = logic.kinds_of(rows, source)
     kinds = attributes.codes[first]
-    if masks:
-        rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
-    else:
-        rules = (logic.objects if split.single_objects else logic.formulas)(attributes, kinds)
     members: list[dict[str, int]] = [{} for _ in kinds]
     for number, item in enumerate(found):
         members[kind[number]][item.name] = number
     ordered = [[own[name] for name in hashed_order(own, split.seed)] for own in members]
-    identity = [attributes.names, attributes.values, kinds.tolist(), list(masks)]
-    return RuleScheme(rules, kinds, ordered, _unseen(rules, split.seed), identity)
+    table = replace(attributes, codes=kinds)
+    identity = identity_of(table, list(masks))
+    if masks:
+        rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
+    elif split.every_kind:
+        parts = _trained_and_tested(ordered)
+        return KindScheme(
+            table, kind, names, split, source, identity=identity, counts=weights, members=parts
+        )
+    else:
+        rules = (logic.objects if split.single_objects else logic.formulas)(attributes, kinds)
+    return RuleScheme(rules, kinds, ordered, _unseen(rules, split), identity)
+
+
+def identity_of(kinds: Attributes, own_concepts: Sequence[str] = ()) -> object:
+    """The same in every game, so that a run can be tested on another."""
+    return [kinds.names, kinds.values, kinds.codes.tolist(), list(own_concepts)]
 
 
 def one_concept_each(
-    names: Sequence[str], split: Split, source: str, unseen: Collection[str] | None = None
+    names: Sequence[str],
+    split: Split,
+    source: str,
+    unseen: Collection[str] | None = None,
+    counts: NDArray[np.float64] | None = None,
 ) -> Scheme:
     """For items with no classes and no attributes, each of which can only be a target alone."""
     if not split.single_objects:
@@ -70,6 +93,12 @@ def one_concept_each(
             f"{source} has no classes and no attribute that varies, so no concept can be made for "
             "a game of sets; play game = 'ref'"
         )
+    if split.every_kind:
+        own = np.arange(len(names))
+        table = Attributes(["item"], [list(names)], own[:, None])
+        if unseen and split.held_out is None:
+            split = replace(split, held_out=tuple(unseen))
+        return KindScheme(table, own, names, split, source, identity=list(names), counts=counts)
     if not 4 <= len(names) <= MAX_SINGLE_ITEMS:
         raise SignalryError(
             f"{source} has {len(names):,} items with no attributes, and a run needs from 4 to "
@@ -78,14 +107,34 @@ def one_concept_each(
     masks = zip(names, np.eye(len(names), dtype=bool), strict=True)
     rules = [Rule((name,), "object", (("item", name),), (mask,)) for name, mask in masks]
     kinds, members = np.zeros((len(names), 0), np.int64), [[n] for n in range(len(names))]
-    return RuleScheme(rules, kinds, members, unseen or _unseen(rules, split.seed), list(names))
+    return RuleScheme(rules, kinds, members, unseen or _unseen(rules, split), list(names))
 
 
-def _unseen(rules: Sequence[Rule], split_seed: int) -> set[str]:
+def _unseen(rules: Sequence[Rule], split: Split) -> set[str]:
     types = defaultdict(list)
     for rule in rules:
         types[rule.type].append(rule.name)
-    return {n for own in types.values() for n in hashed_order(own, split_seed)[: _fifth(own)]}
+    if isinstance(split.held_out, tuple):
+        unseen = set(split.held_out)
+    else:
+        ordered = (hashed_order(own, split.seed) for own in types.values())
+        unseen = {name for own in ordered for name in own[: share_of(len(own), split)]}
+    if unknown := unseen - {rule.name for rule in rules}:
+        raise SignalryError(
+            f"held_out: this game has no concept {min(unknown)!r:.100}; give a share like 0.1, or "
+            f"names like {rules[-1].name!r:.100}"
+        )
+    if split.held_out is not None and not 0 < len(unseen) < len(rules):
+        raise SignalryError(
+            f"held_out takes {len(unseen):,} of this game's {len(rules):,} concepts; it should "
+            "take some and leave some"
+        )
+    return unseen
+
+
+def _trained_and_tested(members: Sequence[list[int]]) -> tuple[list[list[int]], list[list[int]]]:
+    """A kind with one item has it in every stage."""
+    return [m[_fifth(m) :] or m for m in members], [m[: _fifth(m)] for m in members]
 
 
 class RuleScheme:
@@ -105,9 +154,7 @@ class RuleScheme:
         ]
         self.split, self.distances = split, cache(self._distances)
         self._rules, self._kinds = rules, kinds
-        # A kind with one item has it in every stage.
-        self.trained = [own[_fifth(own) :] or own for own in members]
-        self._tested = [own[: _fifth(own)] for own in members]
+        self.trained, self._tested = _trained_and_tested(members)
 
     def _distances(self) -> Mapping[str, Distances]:
         rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]

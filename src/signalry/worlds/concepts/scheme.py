@@ -28,6 +28,10 @@ class Split:
     untrained: frozenset[str] = frozenset()  # as a run recorded when it began
     # The first release missed the split in a clone of KiloGram's repository, and drew its own.
     in_repository: bool = True
+    # A run's own choices: a share, or names and rules; and "uniform", "zipf" or an attribute.
+    held_out: float | tuple[str, ...] | None = None
+    frequencies: str = "uniform"
+    every_kind: bool = False  # games about one object use all the kinds, however many there are
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class StoredGames:
         order = (uniform(rng, *labels.shape) - 2 * labels).argsort(1)
         items = rows[:, None] * labels.shape[1] + order
         fronts = items[:, : sum(targets)].split(targets, 1)
-        backs = items[:, -sum(distractors) :].split(distractors, 1)
+        backs = items[:, items.shape[1] - sum(distractors) :].split(distractors, 1)
         return self._concepts[rows], list(map(self._examples, fronts, backs))
 
     def item_name(self, item: int) -> str:

@@ -14,6 +14,7 @@ from torch import Tensor
 from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import stream
+from signalry.worlds.attributes import Attributes
 from signalry.worlds.batches import Sampler
 from signalry.worlds.concepts.schedule import balanced_weights
 from signalry.worlds.concepts.scheme import Concept, Distances, Split, Stage
@@ -22,7 +23,7 @@ from signalry.worlds.inputs.pictures import Pictures, locate_object
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld import concepts as shapes
-from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS
+from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
 from signalry.worlds.shapeworld.drawn import DrawnGames
 from signalry.worlds.shapeworld.files import find, read_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
@@ -104,6 +105,13 @@ class ShapeDataset(Dataset):
         if (data := self.split.training_data) and (file := find(Path(data), "train")):
             unseen |= shapes.NUMBERS.keys() - {FORMULAS[n].name for n in read_concepts(file)}
         return [Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS]
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        """Drawn images have no numbers, so the rows are concepts: those that name one kind."""
+        kinds = [formula.extension.argmax() for formula in FORMULAS]
+        codes = np.stack(np.divmod(kinds, len(SHAPES)), 1)
+        return Attributes(["colour", "shape"], [list(COLOURS), list(SHAPES)], codes)
 
     def distances(self) -> Mapping[str, Distances]:
         return {"edit": shapes.edit_distances(), "hausdorff": shapes.hausdorff_distances()}

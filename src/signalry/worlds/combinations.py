@@ -1,0 +1,93 @@
+"""The world `attributes`: every combination of some attributes' values, as one-hot vectors."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signalry.core import SignalryError
+from signalry.worlds.attributes import MAX_VALUES, Attributes
+from signalry.worlds.concepts.kinds import KindScheme
+from signalry.worlds.concepts.logic import MAX_KINDS
+from signalry.worlds.concepts.rules import identity_of
+from signalry.worlds.concepts.scheme import Scheme, Split
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.sources import InputSource, InputSpec
+from signalry.worlds.item import Item
+from signalry.worlds.world import World, dataset_of
+
+_SOURCE = "the world of attributes"
+
+
+class Combinations(World):
+    """Attributes are named a, b, c, and their values a0, a1, so that each value is its own word."""
+
+    def __init__(self, *, attributes: int = 2, values: int = 10) -> None:
+        names, digits = list(ascii_lowercase[:attributes]), len(str(values - 1))
+        spelled = [[f"{name}{n:0{digits}}" for n in range(values)] for name in names]
+        codes = np.indices([values] * attributes).reshape(attributes, -1).T
+        self._table = Attributes(names, spelled, codes)
+
+    def items(self) -> Iterator[Item]:
+        return iter(_Items(self._table))
+
+    def open_dataset(self, split: Split) -> Dataset:
+        if split.every_kind:
+            return _EveryKind(self._table, split)
+        if len(self._table.codes) > MAX_KINDS or max(self._table.sizes) > MAX_VALUES:
+            raise SignalryError(
+                f"only runs of the ref and reconstruction games take over {MAX_KINDS:,} kinds or "
+                f"{MAX_VALUES} values; lower attributes or values"
+            )
+        return dataset_of(self.items(), None, split, _SOURCE)
+
+
+class _Items(Sequence[Item]):
+    """Each is made when it is asked for."""
+
+    def __init__(self, table: Attributes) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return len(self._table.codes)
+
+    def __getitem__(self, number: Any) -> Any:
+        table = self._table
+        values = list(map(list.__getitem__, table.values, table.codes[number].tolist()))
+        return Item(" ".join(values), dict(zip(table.names, values, strict=True)))
+
+
+class _EveryKind(Dataset):
+    """It keeps no object and no vector for each item."""
+
+    def __init__(self, table: Attributes, split: Split) -> None:
+        super().__init__(_SOURCE, _Items(table), split, None, table.lines, attributes=table)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(map(" ".join, product(*self.attributes.values)))
+
+    @cached_property
+    def _scheme(self) -> Scheme:
+        table = self.attributes
+        # No other game takes a larger world, so only a smaller one's split must match theirs.
+        identity = identity_of(table) if len(table.codes) <= MAX_KINDS else table.values
+        own = np.arange(len(table.codes))
+        return KindScheme(table, own, self.names, self.split, _SOURCE, identity=identity)
+
+    def _inputs(self, spec: InputSpec) -> InputSource:
+        return super()._inputs(spec) if spec.side else _OneHot(self.attributes, spec.device)
+
+
+class _OneHot:
+    def __init__(self, table: Attributes, device: torch.device) -> None:
+        self._places, self.shape = torch.from_numpy(table.places).to(device), (sum(table.sizes),)
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Tensor:
+        vectors = torch.zeros(len(items), *self.shape, device=items.device)
+        return vectors.scatter_(1, self._places.index_select(0, items), 1)

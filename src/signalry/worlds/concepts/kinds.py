@@ -1,0 +1,186 @@
+"""Concepts that each name one kind of item, with frequencies and a split that the user chooses.
+
+Unlike rules, they need no table of concepts by kinds, so there can be a million.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from signalry.core import SignalryError, warn
+from signalry.core.random import below, integers, numpy_stream
+from signalry.worlds.attributes import Attributes
+from signalry.worlds.concepts.logic import Mask
+from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
+from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Split, Stage
+
+_RESOLUTION = 2**52  # of a frequency; float32 could not tell a million apart
+_CACHED_CONCEPTS = 2**14
+
+
+class KindConcepts(Sequence[Concept]):
+    """Each is made when it is asked for."""
+
+    def __init__(self, kinds: Attributes, unseen: Mask) -> None:
+        self._kinds, self.unseen = kinds, unseen
+        pairs = zip(kinds.names, kinds.values, strict=True)
+        self._features = [[(name, f"{name}={value}") for value in own] for name, own in pairs]
+        self._made = lru_cache(_CACHED_CONCEPTS)(self._make)
+
+    def __len__(self) -> int:
+        return len(self.unseen)
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._made(number)
+
+    def _make(self, number: int) -> Concept:
+        codes = self._kinds.codes[number].tolist()
+        features = tuple(map(list.__getitem__, self._features, codes))
+        name = " and ".join([literal for _, literal in features])
+        return Concept(name, "object", not self.unseen[number], features=features)
+
+
+class KindScheme:
+    """`members` has each kind's items for training and for tests, unless each kind is one item."""
+
+    def __init__(
+        self,
+        kinds: Attributes,
+        kind_of: NDArray[np.int64],
+        names: Sequence[str],
+        split: Split,
+        source: str,
+        *,
+        identity: object,
+        counts: NDArray[np.float64] | None = None,
+        members: tuple[Sequence[list[int]], Sequence[list[int]]] | None = None,
+    ) -> None:
+        """`kind_of`, `names` and `counts` have an entry for each item."""
+        unseen = _held_out(kinds, kind_of, names, split)
+        self._weights = np.ones(len(unseen))
+        if counts is not None:
+            self._weights = np.bincount(kind_of, counts).astype(np.float64)
+        elif split.frequencies == "zipf":
+            self._weights /= self._weights.cumsum()
+        if (~unseen).sum() < 2:
+            raise SignalryError(
+                f"held_out leaves {(~unseen).sum()} of the {len(unseen):,} kinds of {source} for "
+                "training, which needs 2; hold out fewer"
+            )
+        for side, own in (("training", ~unseen), ("held-out", unseen)):
+            if own.any() and not self._weights[own].any():
+                raise SignalryError(f"{source}: every {side} item has the frequency 0")
+        self.concepts, self.split = KindConcepts(kinds, unseen), identity
+        self._members = members
+
+    @property
+    def trained(self) -> Sequence[Sequence[int]]:
+        return self._members[0] if self._members else [[n] for n in range(len(self.concepts))]
+
+    def distances(self) -> Mapping[str, Distances]:
+        return {}  # a matrix would be too large, so topsim compares their attributes
+
+    def sampler(
+        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
+    ) -> IndexSampler:
+        items = Groups(self._members[stage != "train"], device) if self._members else None
+        unseen = self.concepts.unseen
+        shown = ~unseen if hide_held_out else np.ones_like(unseen)
+        return _KindSampler(stage, self._weights, unseen, shown, items, device)
+
+
+class _KindSampler:
+    """Targets are drawn by their frequencies, and distractors evenly from the other kinds."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        weights: NDArray[np.float64],
+        unseen: Mask,
+        shown: Mask,
+        items: Groups | None,
+        device: torch.device,
+    ) -> None:
+        sides = (~unseen, unseen if unseen.any() else ~unseen)
+        totals = np.cumsum([weights * side for side in sides], 1)
+        # One table for both sides: the held-out side's bounds follow the other's.
+        bounds = (totals / totals[:, -1:] * _RESOLUTION).astype(np.int64)
+        bounds[1] += _RESOLUTION
+        self._bounds, self._shown, self._place = (
+            torch.from_numpy(table).to(device)
+            for table in (bounds.ravel(), np.flatnonzero(shown), shown.cumsum() - 1)
+        )
+        self._pattern, self._items = torch.tensor(UNSEEN_PATTERN[stage], device=device), items
+
+    def draw(
+        self, games: range, targets: int, distractors: int, rng: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._pattern)
+        drawn = self._pattern[turns] * _RESOLUTION + integers(rng, 0, _RESOLUTION, len(games))
+        concepts = torch.searchsorted(self._bounds, drawn, right=True) % len(self._place)
+        others = integers(rng, 0, len(self._shown) - 1, len(games), distractors)
+        others = self._shown[others + (others >= self._place[concepts, None])]
+        chosen = torch.cat([concepts[:, None].expand(-1, targets), others], 1)
+        if self._items:
+            chosen = self._items.member(chosen, below(rng, self._items.sizes[chosen]))
+        return concepts, chosen[:, :targets], chosen[:, targets:]
+
+
+def _held_out(
+    kinds: Attributes, kind_of: NDArray[np.int64], names: Sequence[str], split: Split
+) -> Mask:
+    unseen = np.zeros(len(kinds.codes), bool)
+    if isinstance(split.held_out, tuple):
+        numbers = {name: number for number, name in enumerate(names)}
+        for entry in split.held_out:
+            if entry in numbers:
+                unseen[kind_of[numbers[entry]]] = True
+            elif "=" in entry:
+                unseen |= _matching(entry, kinds)
+            else:
+                raise SignalryError(
+                    f"held_out: there is no item {entry!r:.60}; give a share like 0.1, names like "
+                    f"{names[0]!r:.60}, or a rule like '{kinds.names[0]}={kinds.values[0][0]}'"
+                )
+        return unseen
+    order = numpy_stream(split.seed, "held out").permutation(len(unseen))
+    unseen[order[: share_of(len(unseen), split)]] = True
+    trained = sum(len(np.unique(column[~unseen])) for column in kinds.codes.T)
+    if not split.size and (lost := sum(kinds.sizes) - trained):
+        warn(
+            f"{lost:,} of the {sum(kinds.sizes):,} values are only in held-out items, so the "
+            "student cannot learn to name them; lower held_out, or set it to 0"
+        )
+    return unseen
+
+
+def share_of(count: int, split: Split) -> int:
+    """How many of `count` are held out: the split's share, or a fifth, rounded up."""
+    share = split.held_out if isinstance(split.held_out, float) else 0.2
+    return ceil(round(share * count, 6))  # 0.07 * 100 is a little over 7
+
+
+def _matching(rule: str, kinds: Attributes) -> Mask:
+    """The kinds that fit a rule like `a=1 and not b=2 or c=3`, in which `and` binds first."""
+
+    def parts(text: str, word: str) -> list[str]:
+        # Only before another literal, since a value may be "black and white".
+        return re.split(rf"(?i) {word} (?=(?:(?! and | or )[^=])+=)", text)
+
+    def holds(literal: str) -> Mask:
+        name, _, value = re.sub(r"(?i)^not ", "", literal).partition("=")
+        column, code = kinds.find(name, value, f"held_out = {rule!r:.100}")
+        return np.asarray((kinds.codes[:, column] == code) != literal.lower().startswith("not "))
+
+    clauses = (parts(clause, "and") for clause in parts(" ".join(rule.split()), "or"))
+    found: Mask = np.any([np.all(list(map(holds, clause)), 0) for clause in clauses], 0)
+    if not found.any():
+        raise SignalryError(f"held_out: no item fits {rule!r:.100}; change the rule")
+    return found
