@@ -152,6 +152,14 @@ def test_batches_by_board_hold_whole_boards_under_one_shuffle():
     assert len(orders) > 9
 
 
+def test_one_board_with_many_examples_still_makes_many_updates():
+    examples = [Example(BOARD, (0,), str(number)) for number in range(200)]
+    batches, in_one_pass = batches_by_board(Examples(examples, examples), 20, seed=0)
+    heard = [[e.utterance for e in batch.listening] for batch in islice(batches, in_one_pass)]
+    assert list(map(len, heard)) == [20] * 10
+    assert len({text for batch in heard for text in batch}) == 200
+
+
 @pytest.mark.parametrize(
     ("length", "shares"), [(0, [1] * 6), (4, [1, 0.85355, 0.5, 0.14645, 0, 0])]
 )

@@ -12,6 +12,8 @@ from signalry.core.random import numpy_stream
 from signalry.learning.examples import Example, Examples
 
 Batches = tuple[Iterator[Examples], int]  # endless batches, and how many make an epoch
+# Of each role. A corpus may have one board for all its trials, which would fill the memory.
+_MOST_ON_A_BOARD = 10
 
 
 def batches_by_role(examples: Examples, size: int, seed: int) -> Batches:
@@ -28,7 +30,12 @@ def batches_by_role(examples: Examples, size: int, seed: int) -> Batches:
 
 def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
     """Each batch takes whole boards until it has twice `size` examples, of whichever roles."""
-    boards = _grouped(examples, lambda example: tuple(sorted(example.board)))
+    most = _MOST_ON_A_BOARD
+    boards = [
+        Examples(own.listening[start : start + most], own.speaking[start : start + most])
+        for own in _grouped(examples, lambda example: tuple(sorted(example.board)))
+        for start in range(0, max(len(own.listening), len(own.speaking)), most)
+    ]
     rng = numpy_stream(seed, "by board")
 
     def batches() -> Iterator[Examples]:

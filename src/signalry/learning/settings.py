@@ -64,7 +64,7 @@ class FeedbackSettings(Settings):
     least_updates: int = Field(default=1, ge=1, le=10**6)
     """Minimum number of updates in an epoch, however few examples there are."""
     by_board: bool = False
-    """Put all of a board's examples, of both roles, in one update and under one shuffle."""
+    """Put a board's examples, up to ten of each role, in one update and under one shuffle."""
     average: bool = False
     """End each epoch with an average of the weights over its updates, later ones counting more."""
     patience: int = Field(default=5, ge=1)
