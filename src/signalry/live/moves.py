@@ -63,8 +63,14 @@ def with_result(player: Person, trial: LiveTrial) -> Person:
     if outcome is None or player.id not in trial.people:
         return player
     if trial.purpose not in PRACTICE_AND_ATTENTION:
-        score, errors = player.score + trial.credit, player.errors + (outcome == "error")
-        return player.but(played=player.played + 1, score=score, errors=errors)
+        move = trial.message if trial.speaker == player.id else trial.picks
+        return player.but(
+            played=player.played + 1,
+            answered=player.answered + (move is not None),
+            successes=player.successes + (outcome == "success"),
+            score=player.score + trial.credit,
+            errors=player.errors + (outcome == "error"),
+        )
     if trial.purpose == "practice":
         return player
     if outcome == "success":

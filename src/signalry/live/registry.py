@@ -1,7 +1,7 @@
 """The players and their current trials, as a cache of what the database already holds."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from weakref import WeakValueDictionary
@@ -9,15 +9,15 @@ from weakref import WeakValueDictionary
 from signalry.live.batching import Batcher
 from signalry.live.guards import RequestError
 from signalry.live.moves import with_result
-from signalry.records.live import LiveTrial, Person
+from signalry.records.live import LiveTrial, Person, unpaired
 from signalry.store.live import Change, LiveStore
 
 LOBBY = "lobby"  # the group of everyone who is waiting for a partner
 
 
 class PlayerRegistry:
-    def __init__(self, store: LiveStore, now: float) -> None:
-        self._store = store
+    def __init__(self, store: LiveStore, clock: Callable[[], float]) -> None:
+        self._store, self._clock, now = store, clock, clock()
         self._save = Batcher(store.save, patience=0.004, largest=1000)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.players: dict[str, Person] = {}
@@ -67,6 +67,7 @@ class PlayerRegistry:
         """Adds finished trials to their players' counts, and returns once all is on the disk."""
         for trial in change.trials:
             change = change._replace(players=[with_result(one, trial) for one in change.players])
+        change = change._replace(players=list(map(self._stamped, change.players)))
         if deleted := await self._save(change):
             self._drop(deleted)
             raise RequestError(HTTPStatus.CONFLICT, "This trial has been withdrawn.")
@@ -76,6 +77,11 @@ class PlayerRegistry:
         """Polls the database, because `signalry forget` runs in another process."""
         if deleted := set(self.players) - await asyncio.to_thread(self._store.player_ids):
             self._drop(deleted)
+
+    def _stamped(self, player: Person) -> Person:
+        """Coming back to a session that has ended, to see its code, adds no time to it."""
+        before = self.players.get(player.id)
+        return player if before and before.ending else player.but(last_active=self._clock())
 
     def _cache(self, change: Change) -> None:
         trials = {trial.id: trial for trial in change.trials}
@@ -106,9 +112,3 @@ class PlayerRegistry:
                 self._cache(Change([player]))
             if player.partner and player.partner not in self.players:
                 self._cache(Change([unpaired(player)]))
-
-
-def unpaired(player: Person) -> Person:
-    """The player without a partner, and out of the lobby."""
-    block = None if player.partner else player.block
-    return player.but(partner=None, group=player.id, waiting_since=None, block=block)

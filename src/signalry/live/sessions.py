@@ -9,10 +9,10 @@ from signalry.live import moves
 from signalry.live.guards import RequestError
 from signalry.live.models import DeployedModels
 from signalry.live.opening import ServedExperiment
-from signalry.live.registry import LOBBY, PlayerRegistry, unpaired
+from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.live.sampling import TrialSampler, digest
 from signalry.live.timekeeping import Timekeeper, disconnect
-from signalry.records.live import LiveTrial, Message, Person
+from signalry.records.live import LiveTrial, Message, Person, unpaired
 from signalry.records.trial import Role
 from signalry.store.live import Change
 
@@ -23,7 +23,7 @@ class Sessions:
         self._store, self._sampler = served.store, TrialSampler(served.host, served.settings)
         round = served.store.rounds()[-1]
         self.models = DeployedModels(served.host, round, seconds=served.settings.model_seconds)
-        self.registry = PlayerRegistry(served.store, clock())
+        self.registry = PlayerRegistry(served.store, clock)
         self.timekeeper = Timekeeper(self.registry, self.opponents, served.settings, clock)
 
     def close(self) -> None:

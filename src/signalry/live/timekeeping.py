@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from signalry.experiments.people.settings import LiveSettings
 from signalry.live.guards import RequestError
-from signalry.live.registry import LOBBY, PlayerRegistry, unpaired
-from signalry.records.live import LiveTrial, Person
+from signalry.live.registry import LOBBY, PlayerRegistry
+from signalry.records.live import LiveTrial, Person, unpaired
 from signalry.store.live import Change
 
 GRACE = 1.0  # seconds, for a move that was sent in time to arrive

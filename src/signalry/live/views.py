@@ -50,7 +50,7 @@ async def view(
     }
     if player.ending:
         shown["ending"] = player.ending
-    if player.ending in ("finished", "no partner"):
+    if player.earned_code:
         shown |= {"code": player.code, "completion_url": served.settings.completion_url}
     if player.group == LOBBY and player.waiting_since is not None:
         shown["seconds"] = _seconds(player.waiting_since, served.settings.lobby_seconds, now)

@@ -123,6 +123,7 @@ class Person(Record):
     key_digest: str
     consent_digest: str  # of the text that was agreed to
     joined: float
+    last_active: float | None = None  # when their session last changed, up to its end
     code: str
     roles: list[Role]
     group: str  # their own id, their pair's, or the lobby; a group shares one lock
@@ -132,6 +133,8 @@ class Person(Record):
     waiting_since: float | None = None
     practised: bool = False
     played: int = 0
+    answered: int = 0  # the played trials in which they made their move
+    successes: int = 0
     score: float = 0  # the sum of their trials' credit
     errors: int = 0  # how many of those a model spoiled, so that they could earn none
     checks_due: list[int] = []  # after how many trials each remaining attention check comes
@@ -140,6 +143,16 @@ class Person(Record):
     block: TrialBlock | None = None
     systems_to_meet: dict[Role, list[str]] = {}
     ending: Ending | None = None
+
+    @property
+    def earned_code(self) -> bool:
+        return self.ending in ("finished", "no partner")
+
+
+def unpaired(player: Person) -> Person:
+    """The player without a partner, and out of the lobby."""
+    block = None if player.partner else player.block
+    return player.but(partner=None, group=player.id, waiting_since=None, block=block)
 
 
 class Check(Record):

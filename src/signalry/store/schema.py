@@ -35,7 +35,7 @@ class Schema(NamedTuple):
 
 
 BATCHED = Schema("batches", "0001", "signalry_version", sa.MetaData())
-LIVE = Schema("live", "0001", "signalry_live_version", sa.MetaData())
+LIVE = Schema("live", "0002", "signalry_live_version", sa.MetaData())
 
 BATCHES = sa.Table(
     "batches",
