@@ -12,6 +12,8 @@ from live_support import SMALL_STUDY, Clock, Person, eventually, served_at, site
 from pages import tables
 from signalry import SignalryError, Study
 from signalry.custom import Player
+from signalry.formats.human_games import read_games
+from signalry.records.trial import ROLES
 
 KEY = "sk-a-key-that-must-stay-secret"
 
@@ -167,6 +169,17 @@ def test_people_meet_a_users_class_and_another_study(live_study, seeded_study, m
         ("study:baseline", False),
     }
     assert {t.message for t in played if t.speaker == "parrot"} == {"polly"}
+
+
+def test_people_who_meet_the_simulated_partner_are_filed_as_people(live_study, tmp_path):
+    with site_at(live_study, play_with="simulated", repetitions=1, live={"trials": 20}) as site:
+        site.seated().finish()
+    names = {f"simulated partner as {role}, with people, round 1" for role in ROLES}
+    assert signalry.analyze(live_study).conditions.keys() == names
+    for format in ("jsonl", "csv", "refbank", "refbank-strict"):
+        signalry.export(live_study, tmp_path / format, format=format)
+        kept = [trial for trial in read_games(tmp_path / format) if trial.purpose != "excluded"]
+        assert (len(kept), any(trial.simulated for trial in kept)) == (20, False)
 
 
 def test_text_that_cannot_be_stored_is_an_error(live_study):

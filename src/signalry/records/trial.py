@@ -73,9 +73,9 @@ class Trial:
 
     @property
     def simulated(self) -> bool:
-        return self.speaker.startswith(SIMULATED_PLAYER) or self.listener.startswith(
-            SIMULATED_PLAYER
-        )
+        """Whether a program stood in for a person. One in the system's seat stands for nobody."""
+        seats = (getattr(self, role) for role in ROLES if role != self.role)
+        return any(name.startswith(SIMULATED_PLAYER) for name in seats)
 
 
 def message_text(message: str | Sequence[Any]) -> str:
