@@ -9,7 +9,7 @@ from signalry.records.trial import Outcome, Role, Trial
 Message = str | list[int]
 # "test" trials are never trained on. "seed" trials are played by two people before any model.
 Purpose = Literal["play", "test", "seed", "practice", "attention"]
-Ending = Literal["finished", "left", "no partner"]
+Ending = Literal["finished", "left", "no partner", "failed quiz", "full"]
 PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
 INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and attention checks
 # Existing databases hold these fields under older names.
@@ -142,6 +142,11 @@ class Person(Record):
     checks_failed: int = 0
     block: TrialBlock | None = None
     systems_to_meet: dict[Role, list[str]] = {}
+    condition: str | None = None
+    queued: bool = False
+    admitted: float | None = None  # when they left the queue, if they had to wait in it
+    quiz_failures: int = 0
+    answers: dict[str, str] | None = None  # to the closing questions, by their names
     ending: Ending | None = None
 
     @property

@@ -55,6 +55,8 @@ class LiveSettings(Settings):
     """One code for everyone; if empty, each player gets their own."""
     completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")
     """A link that is shown with the code."""
+    bonus: float = Field(default=0.0, ge=0, le=100)
+    """What the pay sheet adds for each success, in whole units of your currency."""
     test_share: float = Field(default=0.1, ge=0, le=0.5)
     """Share of people's descriptions that are held out of training, to check new models on."""
     tolerance: float = Field(default=0.05, ge=0, le=1)
