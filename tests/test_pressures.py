@@ -22,7 +22,8 @@ from support import CPU, TINY, contents, rng, stopped_at_step_3, training_sides
 EVERYTHING = {
     "agents": {"teachers": 2, "students": 3},
     "channel": {"noise": 0.1, "length_cost": 0.03},
-    "training": {"new_student_every": 2, "new_teacher_every": 3, "imitation_steps": 2},
+    "training": {"new_student_every": 2, "new_teacher_every": 3, "imitation_steps": 2}
+    | {"student_warmup": 1},
 }
 
 
@@ -61,6 +62,20 @@ def test_every_teacher_meets_every_student():
         )
         met.append((teacher, student))
     assert sorted(met) == list(product(range(2), range(3)))
+
+
+def test_each_later_generation_imitates_then_teaches_a_student_and_then_plays():
+    generations = {"new_student_every": 3, "new_teacher_every": 3, "imitation_steps": 1}
+    parts, learner = built(training=generations | {"student_warmup": 2})
+    pair, learned = parts.agent.pair, []
+    for number in range(7):
+        before = weights(pair.teacher)
+        learner.step(number)
+        learned.append((not torch.equal(before, weights(pair.teacher)), *learning(pair.students)))
+    assert learned == [(step != 4, True) for step in range(7)]  # 3 and 6 bring new teachers
+    assert not pair.teacher.training
+    with pytest.raises(signalry.SignalryError, match="would never learn again"):
+        built(training=generations | {"student_warmup": 3})
 
 
 @pytest.mark.parametrize("role", ["student", "teacher"])

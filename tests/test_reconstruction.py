@@ -47,6 +47,11 @@ def run(tmp_path_factory):
     return signalry.train(tmp_path_factory.mktemp("naming"), **merge(SMALL, settings))
 
 
+def test_each_attribute_may_have_its_own_number_of_values():
+    parts = built(values=[3, 2], held_out=0)
+    assert set(targets(dealt(parts, "train"))) == {f"a{a} b{b}" for a in "012" for b in "01"}
+
+
 def test_the_listener_gets_the_same_answers_in_every_game_and_must_pick_the_items_own():
     for layout in dealt(built(), "test", 20).layouts():
         assert layout["listener_board"] == [f"{a}={a}{n}" for a in "ab" for n in range(4)]

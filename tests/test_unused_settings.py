@@ -42,7 +42,8 @@ RUN_VALUES = {
     | {"warmup": 1.0, "cooldown": 1.0, "clip": 1e-6, "teacher_loss": 3.0, "simplicity": 1.0}
     | {"muon_rate": 2.0, "weight_decay": 9.0, "neighbour_loss": 5.0}
     | {"teacher_learning_rate": 0.1, "student_learning_rate": 0.1}
-    | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1},
+    | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1}
+    | {"student_warmup": 1},
     "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40}
     | {"pool": 5, "greedy": True},
 }

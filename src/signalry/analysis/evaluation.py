@@ -25,6 +25,7 @@ from signalry.worlds.concepts.scheme import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
+_MAX_KINDS_FOR_TOPSIM = 2000  # the first that are played, so that validation stays quick
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
 )
@@ -114,10 +115,16 @@ def evaluate(
         rows = columns[0].take(unseen)
         return topsim(rows, meanings, distance=distance, max_rows=MAX_TOPSIM_ROWS)
 
-    of_naming: dict[str, Any] = {}
+    def topsim_on_all() -> float:
+        rows = np.unique(columns[1].labels, return_index=True)[1][:_MAX_KINDS_FOR_TOPSIM]
+        return topsim(columns[0].take(rows), [concepts[row].features for row in rows])
+
+    optional: dict[str, Any] = {}
+    if kinds and len(dataset.attributes.names) > 1:
+        optional["all_topsim"] = language("all_topsim", topsim_on_all)
     if named:
-        of_naming["exact_accuracy"] = accuracy("exact_accuracy", np.all(named, 1))
-        of_naming["accuracy_by_attribute"] = {
+        optional["exact_accuracy"] = accuracy("exact_accuracy", np.all(named, 1))
+        optional["accuracy_by_attribute"] = {
             name: accuracy(f"accuracy_by_attribute.{name}", own)
             for name, own in zip(dataset.attributes.names, np.array(named).T, strict=True)
         }
@@ -138,7 +145,7 @@ def evaluate(
         games=games,
         messages=messages,
         undefined=undefined,
-        **of_naming,
+        **optional,
     )
     features = {c.name: list(c.features) for c in known if c.features}
     return evaluation, Corpus(said, names, seen[:messages].tolist(), features)

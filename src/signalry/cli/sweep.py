@@ -20,6 +20,7 @@ from signalry.records.analysis import Display
 from signalry.records.sweep_results import (
     SUFFIX,
     Contrast,
+    Correlation,
     RowOrTrend,
     SweepResults,
     SweepRow,
@@ -124,6 +125,7 @@ def _show(results: SweepResults) -> None:
         tests = [trend for trend in results.trends if trend.along == along]
         _show_wide(f"Spearman's rho (p) against {along}", tests, shown)
     _show_contrasts(results.contrasts, shown)
+    _show_correlations(results.correlations, shown)
     entries: list[SweepRow | Trend] = [*results.table, *results.trends]
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
@@ -155,6 +157,17 @@ def _show_contrasts(contrasts: Sequence[Contrast], shown: dict[str, Display]) ->
         for measure, one in own.items():
             table.add_row(shown[measure].heading, difference_cell(one, shown[measure]), one.sample)
         show_table(first.title, table, width=UNLIMITED)
+
+
+def _show_correlations(correlations: Sequence[Correlation], shown: dict[str, Display]) -> None:
+    table = new_table("Of", "With", "n", "rho [95% interval]")
+    for one in correlations:
+        rho = "-" if one.rho is None else f"{one.rho:z.2f}"
+        interval = " [{:z.2f}, {:z.2f}]".format(*one.interval) if one.interval else ""
+        titles = (shown[name].title if name in shown else name.title() for name in (one.x, one.y))
+        table.add_row(*titles, str(len(one.points)), rho + interval)
+    if correlations:
+        show_table("Spearman's rho over runs", table, width=UNLIMITED)
 
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:

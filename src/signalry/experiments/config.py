@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Callable, Iterator
 from itertools import chain
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -45,6 +46,16 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _counts(value: Any) -> Any:
+    counts = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(type(count) is int and 2 <= count <= MAX_ALL_VALUES for count in counts):
+        raise ValueError(
+            f"values = {value!r:.60}: it should be a whole number from 2 to {MAX_ALL_VALUES:,}, or "
+            "a list with one for each attribute"
+        )
+    return value if isinstance(value, int) else counts
+
+
 LISTED = BeforeValidator(_listed)
 GameName = Annotated[str, one_of("game", *GAMES, RECONSTRUCTION)]
 
@@ -60,8 +71,8 @@ class ExperimentConfig(Settings):
     """shapeworld, tangrams, birds, attributes, folder, table, or module:Class."""
     attributes: int = Field(default=2, ge=1, le=19)
     """In the world of attributes: how many each item has."""
-    values: int = Field(default=10, ge=2, le=MAX_ALL_VALUES)
-    """In the world of attributes: how many values each attribute has."""
+    values: Annotated[int | list[int], BeforeValidator(_counts)] = 10
+    """In the world of attributes: how many values each attribute has, or a list of such counts."""
     data: str | None = Field(default=None, min_length=1)
     """The world's files. If unset, ShapeWorld is drawn, and the others are fetched copies."""
     backbone: str = Field(default="microsoft/resnet-18", min_length=1)
@@ -93,7 +104,12 @@ class ExperimentConfig(Settings):
             return self
         if self.data:
             raise ValueError("world = 'attributes' takes no data; set attributes and values")
-        kinds, values = self.values**self.attributes, self.values * self.attributes
+        if len(self._sizes) != self.attributes:
+            raise ValueError(
+                f"values lists {len(self._sizes)} counts, and attributes = {self.attributes}; "
+                "give one for each attribute"
+            )
+        kinds, values = prod(self._sizes), sum(self._sizes)
         if kinds > MAX_COMBINATIONS or values > MAX_ALL_VALUES:
             raise ValueError(
                 f"attributes = {self.attributes} and values = {self.values} give {kinds:,} kinds "
@@ -101,6 +117,15 @@ class ExperimentConfig(Settings):
                 f"{MAX_ALL_VALUES:,}; lower either"
             )
         return self
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [self.values] * self.attributes if isinstance(self.values, int) else self.values
+
+    @property
+    def kinds(self) -> int | None:
+        """The size of the world of attributes. Other worlds' sizes are known only to their data."""
+        return prod(self._sizes) if self.world == "attributes" else None
 
     @property
     def world_with_options(self) -> str:

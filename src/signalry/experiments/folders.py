@@ -24,6 +24,7 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
     command = "train"
     config_type, results_type = RunConfig, Evaluation
     products = (
+        "students/*/*",
         "evaluations/*.json",
         acre.FILE,
         "corpus.json.gz",

@@ -1,6 +1,7 @@
 """The figures that runs and studies have stored, and metrics of their stored messages."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 from signalry.analysis.measures import measure_only
@@ -8,7 +9,9 @@ from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.analyze import open_language
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.studies.study import Study
+from signalry.metrics.abbreviation import Ranked, by_rank
 from signalry.metrics.builtin import BUILT_IN
+from signalry.metrics.labels import UndefinedError
 from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
 
@@ -16,6 +19,10 @@ _OF_MESSAGES = ("message_length", "posdis", "bosdis")
 RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
 # A run also has a topsim for each distance between its world's concepts.
 RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami", *_OF_MESSAGES)
+_STORED = {"accuracy", "entropy", "ami", "topsim", "all_topsim", "exact_accuracy"}
+_ABBREVIATION = ("optimal_length", "length_saving", "length_rank_correlation")
+# Of some runs only: those that name items, use every kind, or have frequencies.
+FURTHER_MEASURES = ("exact_accuracy", "all_topsim", *_ABBREVIATION)
 STUDY_MEASURES = (
     "comprehension",
     "generation",
@@ -38,12 +45,30 @@ def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) 
             f"{folder.path} is from a release that counted concepts as seen although its training "
             "file lacked them; `signalry eval` gives its right figures"
         )
-    values = flatten(result.model_dump(include={"accuracy", "entropy", "ami", "topsim"}))
+    values = flatten(result.model_dump(include=_STORED))
+    values.pop("exact_accuracy.all", None)
     if test:
         added = unavailable(metrics, "further evaluations do not store their messages")
     else:
         added = of_run(folder.path, metrics)
-    return Measured(values | added.values, result.undefined | added.undefined)
+    found = Measured(values | added.values, result.undefined | added.undefined)
+    if config.frequencies != "uniform" and not test:
+        found.values.update(dict.fromkeys(_ABBREVIATION))
+        try:
+            ranked = ranked_lengths(folder)
+            found.values["optimal_length"] = ranked.optimal(config.channel.vocabulary).mean_length
+            found.values["length_saving"] = ranked.saving
+            found.values["length_rank_correlation"] = ranked.correlation
+        except UndefinedError as reason:
+            missing = (name for name in _ABBREVIATION if found.values[name] is None)
+            found.undefined.update(dict.fromkeys(missing, str(reason)))
+    return found
+
+
+def ranked_lengths(folder: RunFolder) -> Ranked:
+    """Without held-out items, which a test plays at a rate of its own."""
+    corpus = folder.corpus()
+    return by_rank(compress(corpus.messages, corpus.seen), compress(corpus.concepts, corpus.seen))
 
 
 def study_figures(

@@ -27,9 +27,12 @@ class Replacement:
     ) -> None:
         self._pair, self._optimiser, self._settings = pair, optimiser, settings
         self._deal, self._seed = deal, seed
+        self._trainable = [w for one in pair.teachers for w in one.parameters() if w.requires_grad]
 
     def before(self, step: int) -> None:
         pair, settings = self._pair, self._settings
+        if settings.student_warmup:
+            self._hold_teachers(False)  # a new one has to imitate first
         if turn := _turn(step, settings.new_student_every):
             with seeded(self._seed, "new student", step):
                 self.reset(pair.students[turn % len(pair.students)])
@@ -39,6 +42,14 @@ class Replacement:
             with seeded(self._seed, "new teacher", step):
                 self.reset(teacher)
                 self._imitate(teacher, parent, step)
+        if settings.student_warmup and (every := settings.new_student_every):
+            self._hold_teachers(step >= every and step % every < settings.student_warmup)
+
+    def _hold_teachers(self, held: bool) -> None:
+        for weight in self._trainable:
+            weight.requires_grad_(not held)
+        for teacher in self._pair.teachers if held else ():
+            teacher.eval()
 
     def reset(self, agent: nn.Module) -> None:
         if agent in self._pair.frozen:

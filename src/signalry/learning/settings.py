@@ -44,6 +44,8 @@ class TrainingSettings(Settings):
     """Replace a teacher every this many steps by a new one that imitates it; 0 is never."""
     imitation_steps: int = Field(default=100, ge=0, le=10**6)
     """Updates in which a new teacher imitates the old one: iterated learning's bottleneck."""
+    student_warmup: int = Field(default=0, ge=0)
+    """Steps after each student reset in which teachers are frozen, and only students learn."""
 
 
 class FeedbackSettings(Settings):

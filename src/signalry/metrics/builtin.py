@@ -53,6 +53,13 @@ _TABLE = (
     BuiltIn("bosdis", "Bosdis", bosdis),
 )
 BUILT_IN = {metric.name: metric for metric in _TABLE}
+_TITLES = {metric.name: metric.title for metric in _TABLE} | {
+    "all_topsim": "Topsim of all kinds",
+    "exact_accuracy.seen": "Exact seen",
+    "exact_accuracy.unseen": "Exact unseen",
+    "fresh_student.speed": "Fresh student's speed",
+    "fresh_student.accuracy": "Fresh student's accuracy",
+}
 
 
 def sweep_displays(results: SweepResults) -> dict[str, Display]:
@@ -66,6 +73,8 @@ def stored_display(name: str) -> Display:
     parts = name.removeprefix("accuracy.").replace("_", " ").split(".")
     words = " ".join(map(str.capitalize, parts)).replace("Held out", "Held-out")
     roles = ("comprehension", "generation", "_by_picture")
-    accuracy = name.startswith("accuracy.") or name.endswith(roles)
-    title = BUILT_IN[name].title if name in BUILT_IN else words.replace("Snd", "SND")
+    accuracy = name.startswith(("accuracy.", "exact_accuracy.", "fresh_student.")) or name.endswith(
+        roles
+    )
+    title = _TITLES.get(name) or words.replace("Snd", "SND")
     return Display(title=title, format=".1%" if accuracy else ".2f")

@@ -35,6 +35,8 @@ class Evaluation(BaseModel):
     """How many messages the language figures rest on."""
     undefined: dict[str, str]
     """The reason for each figure that is None, by its dotted name."""
+    all_topsim: float | None = None
+    """Where every kind is used: topsim over one message for each, whether it is held out or not."""
     exact_accuracy: Accuracy | None = None
     """In the reconstruction game: the share of items with every attribute named rightly."""
     accuracy_by_attribute: dict[str, Accuracy] | None = None
@@ -44,5 +46,7 @@ class Evaluation(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_the_inapplicable(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        optional = ("exact_accuracy", "accuracy_by_attribute", "cross_play")
+        optional: tuple[str, ...] = ("exact_accuracy", "accuracy_by_attribute", "cross_play")
+        if "all_topsim" not in self.undefined:
+            optional += ("all_topsim",)
         return {key: v for key, v in usual(self).items() if v is not None or key not in optional}

@@ -22,6 +22,7 @@ MOST_RUNS_FOR_EXACT_P = 7
 Command = Literal["train", "learn"]
 Value = bool | int | float | str | None
 Condition = dict[str, Value]
+Along = Literal["rank", "generation", "student step"]
 Seeds = tuple[int, int]  # a seed and a split seed
 
 
@@ -77,6 +78,40 @@ class Contrast(Difference):
         return f"{a} vs {b}" + f", with {described(self.condition)}" * bool(self.condition)
 
 
+class Curve(BaseModel):
+    """One measure in one condition, as a series."""
+
+    condition: Condition
+    along: Along
+    measure: str
+    places: list[int]
+    values: list[list[float]]
+    """For each run, a value at each place."""
+
+
+class Point(BaseModel):
+    """One run's two figures."""
+
+    world: Condition
+    """The settings of its world that the sweep varies."""
+    x: float
+    y: float
+
+
+class Correlation(BaseModel):
+    """Spearman's rho between two measures, over single runs."""
+
+    x: str
+    y: str
+    within_worlds: bool
+    """Whether each world's runs were ranked among themselves."""
+    points: list[Point]
+    rho: float | None = None
+    interval: tuple[float, float] | None = None
+    """The 95% interval, by Fisher's z. A rho of 1 or -1 has none."""
+    undefined: str | None = None
+
+
 class SweepRun(BaseModel):
     """A run or study of a sweep."""
 
@@ -97,6 +132,8 @@ class SweepResults(BaseModel):
     table: list[SweepRow]
     trends: list[Trend]
     contrasts: list[Contrast] = []
+    curves: list[Curve] = []
+    correlations: list[Correlation] = []
     runs: list[SweepRun]
     displays: dict[str, Display] = {}
     """The title and format of each metric that the user added."""
@@ -129,11 +166,12 @@ class SweepResults(BaseModel):
 
 
 RowOrTrend = TypeVar("RowOrTrend", SweepRow, Trend)
+_Row = TypeVar("_Row", SweepRow, Trend, Curve)
 
 
-def by_condition(rows: Iterable[RowOrTrend]) -> list[tuple[Condition, dict[str, RowOrTrend]]]:
+def by_condition(rows: Iterable[_Row]) -> list[tuple[Condition, dict[str, _Row]]]:
     """The wide form of tidy rows: each condition with its rows, by measure."""
-    wide: dict[str, tuple[Condition, dict[str, RowOrTrend]]] = {}
+    wide: dict[str, tuple[Condition, dict[str, _Row]]] = {}
     for row in rows:
         wide.setdefault(repr(row.condition), (row.condition, {}))[1][row.measure] = row
     return list(wide.values())

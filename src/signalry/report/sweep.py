@@ -20,6 +20,7 @@ from signalry.records.sweep_results import (
 )
 from signalry.report import charts, scores
 from signalry.report.charts import Figure, Series
+from signalry.report.claims import claim_blocks
 from signalry.report.groups import grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number, reasons
@@ -31,7 +32,7 @@ _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithm
 
 def sweep_section(path: Path) -> Section:
     results = read_sweep(path)
-    blocks: list[Block] = [_table(results)]
+    blocks: list[Block] = [*claim_blocks(results), _table(results)]
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
         blocks += [*_figures(results, along, tests), _tests(results, along, tests)]

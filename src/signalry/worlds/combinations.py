@@ -27,10 +27,12 @@ _SOURCE = "the world of attributes"
 class Combinations(World):
     """Attributes are named a, b, c, and their values a0, a1, so that each value is its own word."""
 
-    def __init__(self, *, attributes: int = 2, values: int = 10) -> None:
-        names, digits = list(ascii_lowercase[:attributes]), len(str(values - 1))
-        spelled = [[f"{name}{n:0{digits}}" for n in range(values)] for name in names]
-        codes = np.indices([values] * attributes).reshape(attributes, -1).T
+    def __init__(self, *, attributes: int = 2, values: int | list[int] = 10) -> None:
+        sizes = [values] * attributes if isinstance(values, int) else values
+        names, digits = list(ascii_lowercase[:attributes]), len(str(max(sizes) - 1))
+        pairs = zip(names, sizes, strict=True)
+        spelled = [[f"{name}{n:0{digits}}" for n in range(size)] for name, size in pairs]
+        codes = np.indices(sizes).reshape(attributes, -1).T
         self._table = Attributes(names, spelled, codes)
 
     def items(self) -> Iterator[Item]:

@@ -134,6 +134,11 @@ class RunConfig(ExperimentConfig):
             )
         if self.freeze and getattr(training, key := f"new_{self.freeze}_every"):
             raise ValueError(f"training.{key} replaces the {self.freeze}, so it cannot be frozen")
+        if 0 < training.new_student_every <= training.student_warmup:
+            raise ValueError(
+                "training.student_warmup should be below training.new_student_every, or the "
+                "teacher would never learn again"
+            )
         if self.coupling.infers_jointly and self.forced_choice:
             raise ValueError("joint inference weighs sets, so it cannot go with forced_choice")
         return self
@@ -291,6 +296,8 @@ class RunConfig(ExperimentConfig):
             yield "training.neighbour_loss", "it is for boards with several different targets"
         if not training.new_teacher_every:
             yield "training.imitation_steps", "training.new_teacher_every is 0"
+        if not training.new_student_every or self.freeze:
+            yield "training.student_warmup", "no student is reset beside a teacher who learns"
         for key in ("new_student_every", "new_teacher_every"):
             if getattr(training, key) >= self.steps:
                 yield f"training.{key}", "the run ends before then"

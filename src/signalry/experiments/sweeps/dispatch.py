@@ -22,6 +22,7 @@ def jobs_for(plan: Plan, log: str | None) -> list[Job]:
             path=cell.path,
             settings=cell.config.model_dump(),
             tests={test.name: test.arguments for test in cell.tests if test.name},
+            student=(own.folder.path, own.config.model_dump()) if (own := cell.student) else None,
             log=log,
         )
         for cell in sorted(waiting, key=lambda cell: (cell.config.seed, cell.config.split_seed))

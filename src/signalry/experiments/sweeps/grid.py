@@ -43,12 +43,20 @@ class Grid(Settings):
     """Settings that vary together; each case is combined with every point of the grid."""
     evaluations: list[dict[str, Any]] = Field(default=[], max_length=100)
     """Further tests of each run."""
+    fresh_student: dict[str, Any] | None = None
+    """If present, a new student with these settings learns from each run's frozen teacher."""
     metrics: list[str] = Field(default=[])
     """Further metrics for the table, each a built-in's name or "module:Class"."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for table in (self.settings, self.grid, *self.cases, *self.evaluations):
+        for table in (
+            self.settings,
+            self.grid,
+            *self.cases,
+            *self.evaluations,
+            self.fresh_student or {},
+        ):
             for key in table.keys() & {"seeds", "command", "metrics"}:
                 raise ValueError(f"{key} belongs at the top of the file, above any [table]")
         for key, values in flatten(self.grid).items():
@@ -58,6 +66,8 @@ class Grid(Settings):
                 )
         if self.evaluations and self.command != "train":
             raise ValueError("evaluations are for runs, and need command = 'train'")
+        if self.fresh_student is not None and self.command != "train":
+            raise ValueError("fresh_student is for runs, and needs command = 'train'")
         taken = set(flatten(self.settings)) & set(SEEDS)
         for axis in self._axes():
             names = set(_keys(axis))

@@ -24,6 +24,8 @@ class Job(BaseModel):
     path: Path
     settings: dict[str, Any]
     tests: dict[str, dict[str, Any]]
+    student: tuple[Path, dict[str, Any]] | None = None
+    """The folder and settings of a fresh student."""
     log: str | None
     overwrite: bool = False
     progress: bool = False
@@ -36,6 +38,11 @@ class Job(BaseModel):
     def _pack_objects(self) -> Self:
         self.objects = self.objects or pack(self.settings).hex()
         return self
+
+    @property
+    def further_work(self) -> list[str]:
+        """The names of what follows the run, and may differ between sweeps that share it."""
+        return [*self.tests, *([self.student[0].name] if self.student else [])]
 
     @property
     def threads(self) -> int | None:
@@ -87,6 +94,11 @@ def _carry_out(job: Job) -> None:
             if not folder.evaluation(name).exists():
                 result = run.evaluate(device=job.settings["device"], **arguments)
                 folder.write_evaluation(name, arguments, result)
+        if job.student:
+            path, settings = job.student
+            begun = RunFolder(path).started  # perhaps before the sweep's folder was moved
+            wanted = {key: value for key, value in settings.items() if key != "init" or not begun}
+            train(path, resume=begun, progress=job.progress, **wanted)
 
 
 def _load(job: Job) -> None:
@@ -101,6 +113,14 @@ def _load(job: Job) -> None:
 
     config, folder = RunConfig(**job.settings), RunFolder(job.path)
     Training(config, folder, resume=folder.started)
+    if job.student:
+        both = (build_run(one).agent.pair for one in (config, RunConfig(**job.student[1])))
+        ours, theirs = ([w.shape for one in p.teachers for w in one.parameters()] for p in both)
+        if ours != theirs:
+            raise SignalryError(
+                "fresh_student changes the teacher's network, which is frozen; size the student "
+                "with agents.student_hidden and agents.student_embedding"
+            )
     for arguments in job.tests.values():
         changes = {key: value for key, value in arguments.items() if key != "checkpoint"}
         next(build_run(config_for_test(config, **changes)).evaluator().play(range(1)))

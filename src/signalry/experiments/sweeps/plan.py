@@ -20,6 +20,7 @@ from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
 from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.sweeps.fresh_student import student_config
 from signalry.experiments.sweeps.grid import SEEDS, Flat, Test, find, read_grid
 from signalry.records.sweep_results import Command, Condition, Value, described
 
@@ -34,12 +35,21 @@ class PlannedTest:
 
 
 @dataclass(frozen=True)
+class PlannedStudent:
+    """A fresh student's run, which lies inside the run of its teacher."""
+
+    folder: RunFolder
+    config: RunConfig
+
+
+@dataclass(frozen=True)
 class SweepCell:
     path: Path
     config: RunConfig | StudyConfig
     settings: Condition  # those that vary, as the user wrote them
     tests: list[PlannedTest]
     asked_for: bool  # if not, it is only in the table, as far as it has results
+    student: PlannedStudent | None
 
     @property
     def folder(self) -> RunFolder | StudyFolder:
@@ -56,7 +66,8 @@ class SweepCell:
     @property
     def done(self) -> bool:
         stored = (RunFolder(self.path).evaluation(test.name) for test in self.tests)
-        return self.folder.finished and all(path.exists() for path in stored)
+        taught = not self.student or self.student.folder.finished
+        return self.folder.finished and taught and all(path.exists() for path in stored)
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,11 @@ def make_plan(
         try:
             values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
             config = kind.resolve(None, values, tell_unused=lambda *told: unused.update([told]))
-            planned = _tests(config, tests, path.parent) if isinstance(config, RunConfig) else []
+            folder, planned, student = _folder(out / "runs", config, hash_of), [], None
+            if isinstance(config, RunConfig):
+                planned = _tests(config, tests, path.parent)
+                if grid.fresh_student is not None:
+                    student = _student(folder, config, nested(grid.fresh_student), hash_of)
         except SignalryError as error:
             raise SignalryError(f"{source}: {str(error).removeprefix('settings: ')}") from None
         if ":" in config.device:
@@ -112,8 +127,7 @@ def make_plan(
             )
         resolved = flatten(config.model_dump())
         settings = {key: written.get(key, _plain(resolved.get(key))) for key in varied}
-        folder = _folder(out / "runs", config, hash_of)
-        cell = SweepCell(folder, config, settings, planned, config.seed not in earlier)
+        cell = SweepCell(folder, config, settings, planned, config.seed not in earlier, student)
         if not (cell.asked_for or cell.folder.finished):
             continue
         if cells.setdefault(cell.path, cell) is not cell:
@@ -149,6 +163,15 @@ def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[PlannedTe
         name = f"{_slug(played.game)}-{checkpoint}-{_digest(played, code)}"
         found[name] = found.pop(name, PlannedTest(name if found else None, arguments, labels))
     return list(found.values())
+
+
+def _student(
+    run: Path, config: RunConfig, given: dict[str, Any], hash_of: Callable[[str], str | None]
+) -> PlannedStudent:
+    config = student_config(config, given)
+    code = "".join(str(hash_of(name)) for name in config.own_code())
+    folder = RunFolder(run / "students" / _digest(config, code))
+    return PlannedStudent(folder, config.model_copy(update={"init": str(run)}))
 
 
 def _folder(

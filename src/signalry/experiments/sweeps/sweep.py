@@ -46,6 +46,7 @@ def sweep(
     the sbatch options in `slurm`, like `{"partition": "gpu", "time": "4:00:00", "gpus": 1}`. That
     job goes on if this call is interrupted. With `dry_run`, nothing is run or written.
     """
+    from signalry.experiments.stored_metrics import FURTHER_MEASURES
     from signalry.experiments.sweeps.table import stored_measures, tabulate  # SciPy is slow to load
     from signalry.metrics.loading import load_metrics
 
@@ -62,7 +63,8 @@ def sweep(
         raise SignalryError("--runs-per-gpu is not for --slurm, where each run has its own task")
     check_tracker(log)
     plan = make_plan(file, _checked(Path(out)), seeds, settings)
-    added = load_metrics(read_grid(find(file), seeds).metrics, metrics, shown=stored_measures(plan))
+    shown = [*stored_measures(plan), *FURTHER_MEASURES]
+    added = load_metrics(read_grid(find(file), seeds).metrics, metrics, shown=shown)
     if dry_run:
         return tabulate(plan, {}, added)
     failures = {}

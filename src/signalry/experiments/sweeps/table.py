@@ -15,6 +15,9 @@ from signalry.experiments.stored_metrics import (
 )
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.contrasts import contrasts
+from signalry.experiments.sweeps.correlations import correlations
+from signalry.experiments.sweeps.curves import curves
+from signalry.experiments.sweeps.fresh_student import student_figures
 from signalry.experiments.sweeps.plan import Plan, SweepCell
 from signalry.experiments.sweeps.trends import trends
 from signalry.metrics.metric import Measured, Metric, displays
@@ -28,6 +31,7 @@ def stored_measures(plan: Plan) -> Sequence[str]:
 def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]) -> SweepResults:
     errors = dict(failures)
     groups: dict[str, tuple[Condition, dict[Seeds, Measured | None]]] = {}
+    own_tests = []
     for cell in plan.cells:
         seeds = cell.config.seed, cell.config.split_seed
         try:
@@ -35,6 +39,8 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         except SignalryError as damage:
             errors.setdefault(cell.path, str(damage))
             observed = list(_observe(cell, metrics, read=False))
+        for test, (_, figures) in zip(cell.tests, observed, strict=False):
+            own_tests += [(cell, figures.values)] if figures and not test.name else []
         for labels, figures in observed:
             condition = cell.condition | labels
             groups.setdefault(repr(condition), (condition, {}))[1][seeds] = figures
@@ -49,6 +55,8 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
+        curves=curves(plan.cells),
+        correlations=correlations(own_tests),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
@@ -69,8 +77,10 @@ def _observe(
         folder = RunFolder(cell.path)
         for test in cell.tests:
             stored = read and folder.evaluation(test.name).exists()
-            wanted = [*RUN_METRICS, *metrics]
-            yield test.labels, run_figures(folder, test.name, wanted) if stored else None
+            figures = run_figures(folder, test.name, [*RUN_METRICS, *metrics]) if stored else None
+            if figures and not test.name and cell.student and cell.student.folder.finished:
+                figures.values.update(student_figures(cell.student.folder))
+            yield test.labels, figures
         return
     found = study_figures(StudyFolder(cell.path), metrics) if read and cell.folder.finished else {}
     for system in config.deployed(config.rounds):

@@ -39,7 +39,7 @@ def outcome_file(folder: Path, index: int) -> Path:
 
 
 def write_runs(folder: Path, jobs: list[Job]) -> None:
-    runs = [{"path": str(job.path), "tests": list(job.tests)} for job in jobs]
+    runs = [{"path": str(job.path), "tests": job.further_work} for job in jobs]
     write(folder / "runs.json", json.dumps(_RUNS.stamp | {"runs": runs}, indent=2))
 
 

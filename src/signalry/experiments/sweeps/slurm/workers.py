@@ -122,7 +122,7 @@ class SlurmWorkers:
             cause = " ".join(str(error).split())
             raise SignalryError(f"SLURM refused the job; check --slurm. {cause}") from None
         tasks = {
-            job.path: Task(folder, index, one.job_id, list(job.tests))
+            job.path: Task(folder, index, one.job_id, job.further_work)
             for index, (job, one) in enumerate(zip(jobs, submitted, strict=True))
         }
         self._tasks |= tasks
@@ -161,7 +161,7 @@ class SlurmWorkers:
         if task.reported:
             if failure := task.failure():
                 self._settle(job.path).set_result(f"{failure}; its log is {task.log}")
-            elif job.tests.keys() <= set(task.tests):
+            elif set(job.further_work) <= set(task.tests):
                 self._settle(job.path).set_result(None)
             else:  # it was another sweep's task, and this one has further tests
                 del self._tasks[job.path]

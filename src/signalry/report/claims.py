@@ -1,0 +1,170 @@
+"""A sweep's curves and correlations, which are the main figures of the papers in its file."""
+
+from collections.abc import Iterator, Sequence
+
+from signalry.metrics.builtin import stored_display
+from signalry.metrics.differences import difference
+from signalry.records.sweep_results import (
+    Along,
+    Condition,
+    Correlation,
+    Curve,
+    SweepResults,
+    by_condition,
+    described,
+)
+from signalry.report import charts
+from signalry.report.charts import Figure, Series
+from signalry.report.page import Block
+from signalry.report.tables import Cell, Number, Table, number, reasons
+
+_MAX_LINES = 12
+_BANDS = " Means over seeds, with 95% t intervals as bands."
+_LENGTHS = ("message_length", "optimal_length", "length_saving", "length_rank_correlation")
+_REFERENCES = {"optimal_length": ("Optimal code", "dash"), "longest_length": ("Limit", "dot")}
+_SHARE = {"range": [-3, 103]}
+
+
+def claim_blocks(results: SweepResults) -> list[Block]:
+    """What is drawn depends on what the sweep holds, so a user's own sweep gets the same."""
+    lines = [condition for condition, _ in by_condition(results.curves)]
+    blocks = list(_correlations(results.correlations))
+    if len(lines) > _MAX_LINES:
+        return [*blocks, f"Curves are not drawn: they would have over {_MAX_LINES} lines."]
+    for along, draw in (("rank", _ranks), ("student step", _student), ("generation", _generations)):
+        if curves := [curve for curve in results.curves if curve.along == along]:
+            blocks += draw(results, curves)
+    return blocks
+
+
+def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    traces = _lines(results, "rank", "message_length")
+    for measure, (name, dash) in _REFERENCES.items():
+        own = (curve for curve in curves if curve.measure == measure)
+        for ranks, lengths in dict.fromkeys((tuple(c.places), tuple(c.values[0])) for c in own):
+            line = {"color": charts.INK, "width": 1.2, "dash": dash}
+            traces.append({"name": name, "x": ranks, "y": lengths, "mode": "lines", "line": line})
+    x = charts.axis("Frequency rank", type="log", dtick="D2")
+    y = charts.axis("Symbols, without the end mark", rangemode="tozero")
+    caption = (
+        "The commonest item has rank 1, by its count in the test. Each point is the mean from its "
+        "rank up to the next point's. The optimal code gives the shortest messages to the "
+        "commonest items, and no message to two."
+    )
+    plot = charts.panels({"Message length": traces}, x, y, height=400)
+    yield Figure("Message length against frequency rank", caption + _BANDS, plot)
+    caption = (
+        "The saving is how much longer the mean message would be if items swapped their messages "
+        "at random. Zipf's law of abbreviation makes it positive, and the correlation too."
+    )
+    yield _means(results, "Abbreviation", caption, ("accuracy.seen", *_LENGTHS))
+
+
+def _student(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    traces = {"Fresh student": _lines(results, "student step", "accuracy.seen")}
+    x = charts.axis("Steps with the frozen teacher", rangemode="tozero")
+    plot = charts.panels(traces, x, charts.axis("Accuracy (%)", **_SHARE), height=380)
+    caption = "An untrained student's accuracy on its training games since the point before."
+    yield Figure("A fresh student learning each language", caption + _BANDS, plot)
+    caption = "Speed is the area under that curve: the mean accuracy over all of the training."
+    measures = ("accuracy.seen", "all_topsim", "fresh_student.speed", "fresh_student.accuracy")
+    yield _means(results, "Ease of teaching", caption, measures)
+
+
+def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    measures = dict.fromkeys(curve.measure for curve in curves)
+    traces = {stored_display(m).heading: _lines(results, "generation", m) for m in measures}
+    last = max(curve.places[-1] for curve in curves)
+    x = charts.axis("Generation", **{"dtick": 1} if last < 10 else {})
+    plot = charts.panels(traces, x, charts.axis(""), height=340, shared=False)
+    caption = (
+        "On validation games, just before each replacement. Runs that replace no agent are "
+        "measured after as many steps."
+    )
+    yield Figure("Language and accuracy over generations", caption + _BANDS, plot)
+    rows: list[list[Cell]] = []
+    for curve in curves:
+        ends = [(run[0], run[-1], run[-1] - run[0]) for run in curve.values]
+        means = (_mean(curve.measure, column) for column in zip(*ends, strict=True))
+        rows.append([_name(curve.condition), stored_display(curve.measure).heading, *means])
+    caption = "Means over seeds, with 95% t intervals. The change is paired by seed."
+    columns = ["Condition", "Measure", "First generation", "Last generation", "Change"]
+    yield Table("Change over generations", caption, columns, rows)
+
+
+def _correlations(found: Sequence[Correlation]) -> Iterator[Block]:
+    worlds = list(dict.fromkeys(_name(point.world) for one in found for point in one.points))
+    for y, within in dict.fromkeys((one.y, one.within_worlds) for one in found):
+        own = [one for one in found if (one.y, one.within_worlds) == (y, within)]
+        shown, traces = stored_display(y), {_panel(one): _scatter(one, worlds) for one in own}
+        title, x = "the structure of the language", charts.axis("")
+        if not within:
+            sizes = sorted({point.x for point in own[0].points})
+            title, x = "the size of the world", charts.axis("Kinds", type="log", tickvals=sizes)
+        plot = charts.panels(traces, x, charts.axis(shown.heading), height=360)
+        yield Figure(f"{shown.title} against {title}", "Each mark is one run.", plot)
+    rows: list[list[Cell]] = [
+        [
+            *(stored_display(name).title for name in (one.x, one.y)),
+            Number(len(one.points), 0),
+            number(one.rho, 2, one.interval),
+        ]
+        for one in found
+    ]
+    caption = (
+        "Spearman's rho over single runs, with its 95% interval by Fisher's z. Except for the "
+        "number of kinds, runs are ranked within their own world, whose size moves every figure."
+    )
+    notes = reasons([(one.x, one.undefined) for one in found if one.undefined])
+    if rows:
+        yield Table("Correlations", caption, ["Of", "With", "Runs", "Spearman"], rows, notes)
+
+
+def _panel(one: Correlation) -> str:
+    return stored_display(one.x).title + ("" if one.rho is None else f": rho = {one.rho:z.2f}")
+
+
+def _scatter(one: Correlation, worlds: Sequence[str]) -> list[charts.Json]:
+    series = [
+        Series(
+            world,
+            style,
+            [(p.x, _mean(one.y, [p.y])) for p in one.points if _name(p.world) == world],
+        )
+        for style, world in enumerate(worlds)
+    ]
+    return [trace | {"mode": "markers", "hoverinfo": "x+y+name"} for trace in charts.lines(series)]
+
+
+def _lines(results: SweepResults, along: Along, measure: str) -> list[charts.Json]:
+    conditions = [condition for condition, _ in by_condition(results.curves)]
+    series = []
+    for curve in results.curves:
+        if (curve.along, curve.measure) == (along, measure):
+            means = (_mean(measure, column) for column in zip(*curve.values, strict=True))
+            points = list(zip(curve.places, means, strict=True))
+            style = conditions.index(curve.condition)
+            series.append(Series(_name(curve.condition), style, points, longest=100))
+    return charts.lines(series, band=True)
+
+
+def _means(results: SweepResults, title: str, caption: str, measures: Sequence[str]) -> Table:
+    shown = [row for row in results.table if row.measure in measures]
+    measures = [name for name in measures if any(row.measure == name for row in shown)]
+    rows: list[list[Cell]] = [
+        [_name(condition), *(_mean(m, own[m].values) if m in own else None for m in measures)]
+        for condition, own in by_condition(shown)
+    ]
+    columns = ["Condition", *(stored_display(name).heading for name in measures)]
+    notes = reasons([(row.measure, row.undefined) for row in shown if row.undefined])
+    return Table(title, f"{caption} Means over seeds, with 95% t intervals.", columns, rows, notes)
+
+
+def _mean(measure: str, values: Sequence[float | None]) -> Number | None:
+    shown, zeros = stored_display(measure), dict.fromkeys(range(len(values)), 0.0)
+    found = difference(measure, dict(enumerate(values)), dict(zeros.items()))
+    return number(found.a, shown.digits, found.interval, scale=100 if shown.percent else 1)
+
+
+def _name(condition: Condition) -> str:
+    return described({key.rpartition(".")[2]: v for key, v in condition.items()}) or "all runs"
