@@ -92,7 +92,7 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
     format, results_format = Format("study", 1), Format("study results", 1)
     command = "learn"
     config_type, results_type = StudyConfig, StudyResults
-    products = ("trials.sqlite*", "models/*.safetensors")
+    products = ("evaluations/*-????????????.json", "trials.sqlite*", "models/*.safetensors")
     final_setting = "schedule.probe_trials"
 
     def _start(self, settings: StudyConfig, facts: dict[str, Any]) -> None:

@@ -64,6 +64,12 @@ class RoundResults(Rates):
     snd: float | None
     mauve: float | None
 
+    def set_mauve(self, value: float | None, why_undefined: str | None = None) -> None:
+        self.mauve = value
+        self.undefined.pop("mauve", None)
+        if why_undefined:
+            self.undefined["mauve"] = why_undefined
+
 
 class WithHistory(Rates):
     """Comprehension when each pair's trials are heard in order, and earlier ones remembered."""
@@ -76,6 +82,9 @@ class WithHistory(Rates):
 class HumanGames(Rates):
     """How well a system's last model understands people's descriptions from real games."""
 
+    games: str | None = None
+    model: str | None = None
+    """The name of the games' file or folder, and the version that listened."""
     first_mention: float | None
     all: float | None
     """Both count only the trials that a person answered, and hear each with no history."""
@@ -91,6 +100,9 @@ class HumanGames(Rates):
 class SystemResults(BaseModel):
     rounds: list[RoundResults]
     human_games: HumanGames | None = None
+    """On the games that were asked for, or else the study's own recorded ones, or the latest."""
+    other_games: list[HumanGames] = []
+    """On any other games that `eval --games` has been given, the latest first."""
 
 
 class PartnerResults(Rates):
@@ -115,6 +127,8 @@ class StudyResults(BaseModel):
     """By name: full, no-ji, no-ds, baseline, and control, which has one round only."""
     logged: list[dict[str, float]] = []
     """What callbacks logged after each simulated round."""
+    mauve_model: str | None = None
+    """The language model behind the rounds' `mauve`."""
 
     @property
     def together(self) -> PartnerResults:
@@ -146,9 +160,9 @@ class StudyResults(BaseModel):
         for partner in partners:
             systems = {
                 # People's real games test the last model, so they go with the last part.
-                name: SystemResults(
-                    rounds=rounds, human_games=system.human_games if partner == HUMAN else None
-                )
+                name: system.model_copy(update={"rounds": rounds})
+                if partner == HUMAN
+                else SystemResults(rounds=rounds)
                 for name, system in self.systems.items()
                 if (rounds := [row for row in system.rounds if row.partner == partner])
             }

@@ -70,6 +70,8 @@ def listen_to_games(
         turn = Turn(parts.game, stream(CPU, "replay"))
         in_order = list(play_games(None, agent, parts.dataset, pairs, turn))
         results[system] = HumanGames(
+            games=path.resolve().name,
+            model=version,
             **rates({"first_mention": _first_mentions(alone), "all": alone} | among_people),
             with_history=WithHistory(
                 **rates({"all": in_order}),

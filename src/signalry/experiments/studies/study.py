@@ -11,6 +11,7 @@ from signalry.experiments.folder import Work
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.evaluations import keep_games, keep_mauve, with_evaluations
 from signalry.records.study_results import HUMAN, SIMULATED, Rates, StudyResults
 from signalry.records.trial import Role, Trials
 
@@ -28,16 +29,14 @@ class Study(Experiment[StudyFolder]):
 
     @property
     def results(self) -> StudyResults:
-        """Accuracy and language, by system and round. Includes live play so far."""
+        """Accuracy and language, by system and round. Includes live play and `evaluate` so far."""
         results = self._folder.results()
-        if not self._live.served:
-            return results
-        from signalry.experiments.people.results import with_people
+        if self._live.served:
+            from signalry.experiments.people.results import with_people
 
-        for system in results.systems.values():
-            system.human_games = None  # they were about a model that people may since have replaced
-        with self._live.open() as store:
-            return with_people(results, store)
+            with self._live.open() as store:
+                results = with_people(results, store)
+        return with_evaluations(self._folder, results)
 
     def trials(
         self,
@@ -61,7 +60,10 @@ class Study(Experiment[StudyFolder]):
     def evaluate(
         self, *, games: Location | None = None, mauve: bool = False, mauve_model: str = MAUVE_MODEL
     ) -> StudyResults:
-        """The results, and on request comprehension of people's real `games`, and MAUVE."""
+        """The results, and on request comprehension of people's real `games`, and MAUVE.
+
+        Both are also kept in the study's folder, where `results` and `report` find them.
+        """
         results = self.results
         if games is not None:
             from signalry.experiments.studies.build import load_study
@@ -70,10 +72,16 @@ class Study(Experiment[StudyFolder]):
 
             folder = self._folder
             parts, versions = load_study(folder, folder.config()), last_versions(folder)
-            for system, figures in listen_to_games(folder, parts, versions, Path(games)).items():
-                results.systems[system].human_games = figures
+            tests = listen_to_games(folder, parts, versions, Path(games))
+            keep_games(folder, Path(games), tests)
+            results = self.results
+            for name, test in tests.items():
+                system = results.systems[name]
+                known = filter(None, (system.human_games, *system.other_games))
+                system.human_games, system.other_games = test, [g for g in known if g != test]
         if mauve:
             self._add_mauve(results, mauve_model)
+            keep_mauve(self._folder, mauve_model, results)
         return results
 
     def _rows(self) -> Iterator[dict[str, Any]]:
@@ -92,6 +100,7 @@ class Study(Experiment[StudyFolder]):
         def said(**which: Any) -> list[str]:
             return [str(trial.message) for trial in self.trials(**which) if trial.message]
 
+        results.mauve_model = model
         for part in results.by_partner():
             # What a system hears on the probe boards is what people called those targets.
             heard = said(system=self._config.systems[0], round=1, role="listener", purpose="probe")
@@ -105,10 +114,9 @@ class Study(Experiment[StudyFolder]):
                 for row in figures.rounds:
                     texts = said(system=system, round=row.round, role="speaker", purpose=purpose)
                     try:
-                        row.mauve = measure.score(texts)
-                        row.undefined.pop("mauve", None)
+                        row.set_mauve(measure.score(texts))
                     except UndefinedError as reason:
-                        row.undefined["mauve"] = str(reason)
+                        row.set_mauve(None, str(reason))
 
 
 def learn(
