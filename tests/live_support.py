@@ -171,11 +171,14 @@ def play_together(pair, trials, **how):
 
 @contextmanager
 def site_at(path, database=None, clock=None, **settings):
+    with served_at(path, database, **settings) as served, site_of(served, clock) as site:
+        yield site
+
+
+@contextmanager
+def site_of(served, clock=None):
     clock = clock or Clock()
-    with (
-        served_at(path, database, **settings) as served,
-        TestClient(create_app(served, TOKEN, clock)) as client,
-    ):
+    with TestClient(create_app(served, TOKEN, clock)) as client:
         yield Site(served, client, clock)
 
 

@@ -19,9 +19,10 @@ SHAPES = [(160, 160), (200, 120), (110, 220)]  # photographs are seldom square
 class StubHost:
     """As listener, it picks the targets and one picture more, or else the wrong picture."""
 
-    def __init__(self, places, *, many_picks):
+    def __init__(self, places, *, many_picks, learner=False):
         game = type("Own", (Game,), {"name": "a user's game", "many_picks": many_picks})
-        self.rules, self.guests, self._places = Rules(game()), {}, places
+        self.rules = Rules(game(), symbols=(12, 4) if learner else None, person_learns=learner)
+        self.guests, self._places = {}, places
 
     def deal(self, rng, board=None):
         items = [str(item) for item in rng.permutation(self._places)]
@@ -41,7 +42,7 @@ class StubHost:
         self.loaded = opponent
 
     def speak(self, opponent, tasks):
-        return [Said(task.layout.concept, None) for task in tasks]
+        return [Said([3, 7] if self.rules.symbols else task.layout.concept, None) for task in tasks]
 
     def listen(self, opponent, tasks):
         right = [task.layout.listener_targets * self.rules.many_picks for task in tasks]
@@ -58,8 +59,10 @@ def _picture(item):
 
 
 @contextmanager
-def stub_served(path, places, *, many_picks, **live):
+def stub_served(path, places=4, *, many_picks=False, learner=False, **live):
+    """A `learner` plays as with a run's agents. The same `path` again is a restart."""
     with LiveStore(path / "people.sqlite", create=True) as store:
-        store.open_round(Round(number=1, systems={"full": Deployment(version="seed")}))
-        host = StubHost(places, many_picks=many_picks)
+        if not store.rounds():
+            store.open_round(Round(number=1, systems={"full": Deployment(version="seed")}))
+        host = StubHost(places, many_picks=many_picks, learner=learner)
         yield ServedExperiment(path, LiveSettings(**live), store, host, None, {})

@@ -2,14 +2,23 @@
 
 import unicodedata
 from http import HTTPStatus
+from typing import Literal
 
+from signalry.experiments.people.settings import LiveSettings
 from signalry.games.boards import as_sets
 from signalry.games.player import Said
 from signalry.games.reference import ReferenceGame
 from signalry.live.guards import RequestError
 from signalry.live.host import Picked, Rules
 from signalry.metrics.wording import words
-from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Message, Person
+from signalry.records.live import (
+    PRACTICE_AND_ATTENTION,
+    Ending,
+    LiveTrial,
+    Message,
+    Person,
+    unpaired,
+)
 
 MAX_CHARACTERS = 500  # of a description; nobody types so many in 45 seconds
 
@@ -57,25 +66,62 @@ def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> L
     return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)
 
 
+def was_held_up(trial: LiveTrial, name: str, seconds: float | None) -> bool:
+    """Whether a description counts however late it arrives, since it was sent in time.
+
+    Only a model can wait for it. A pick never counts late, because its answer may have been shown.
+    """
+    awaited = trial.system and trial.speaker == name and trial.message is None
+    return bool(awaited) and seconds is not None and seconds <= (trial.allowed or 0)
+
+
+def time_taken(trial: LiveTrial, now: float, by_page: float | None) -> float | None:
+    """The page's own measure leaves out a delay on the way. After a restart, neither is right."""
+    if trial.restarted:
+        return None
+    by_server = max(0, now - trial.since)
+    return round(by_server if by_page is None else min(by_server, by_page), 3)
+
+
 def with_result(player: Person, trial: LiveTrial) -> Person:
     """Adds the trial to the player's counts, if it is theirs and is over."""
     outcome = trial.outcome
-    if outcome is None or player.id not in trial.people:
+    if outcome is None or player.id not in trial.people or trial.purpose == "practice":
         return player
-    if trial.purpose not in PRACTICE_AND_ATTENTION:
-        move = trial.message if trial.speaker == player.id else trial.picks
-        return player.but(
-            played=player.played + 1,
-            answered=player.answered + (move is not None),
-            successes=player.successes + (outcome == "success"),
-            score=player.score + trial.credit,
-            errors=player.errors + (outcome == "error"),
-        )
-    if trial.purpose == "practice":
-        return player
+    if trial.purpose != "attention":
+        return counting(player, trial, 1)
+    if outcome == "left":  # it says nothing of their attention, so they get another
+        return player.but(checks_due=[player.played, *player.checks_due])
     if outcome == "success":
         return player.but(checks_passed=player.checks_passed + 1)
     return player.but(checks_failed=player.checks_failed + 1)
+
+
+def counting(player: Person, trial: LiveTrial, times: Literal[1, -1]) -> Person:
+    """Adds a finished trial of the game to the player's counts, or takes it back."""
+    speaks = trial.speaker == player.id
+    answered = bool(trial.message if speaks else trial.picks)
+    had_turn = speaks or trial.message is not None
+    parted = trial.outcome == "left" and not trial.system  # perhaps it was the partner who went
+    counts = {
+        "played": 1,
+        "answered": answered,
+        "missed": had_turn and not (answered or parted),
+        "cut_short": trial.outcome == "left",
+        "errors": trial.outcome == "error",
+        "successes": trial.outcome == "success",
+        "score": trial.credit,
+    }
+    return player.but(**{name: getattr(player, name) + times * n for name, n in counts.items()})
+
+
+def ended(player: Person, ending: Ending, settings: LiveSettings) -> Person:
+    """The player at the end of their session. Whoever answered too little earns no code."""
+    player = unpaired(player).but(ending=ending, trial=None, block=None)
+    turns = player.answered + player.missed
+    if player.earned_code and turns and player.answered / turns < settings.least_answered:
+        return player.but(ending="unanswered")
+    return player
 
 
 def _illegal(advice: str) -> RequestError:

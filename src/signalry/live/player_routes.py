@@ -1,5 +1,6 @@
-"""The routes of the game page. All but `about` and `join` reply with the player's view."""
+"""The routes of the game page. Each move is answered with the player's view."""
 
+import asyncio
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Literal
@@ -8,13 +9,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from signalry.live import views
+from signalry.live import notebook, views
 from signalry.live.guards import Body, RateLimit, bearer, read
 from signalry.live.opening import ServedExperiment
 from signalry.live.sampling import digest
 from signalry.live.sessions import Sessions
 from signalry.records.live import Message
-from signalry.records.trial import Role
+from signalry.records.trial import ROLES, Role
 
 REQUESTS = {"rate": 10, "burst": 50}  # for each player; a page makes about two in a second
 JOINS = {"rate": 1, "burst": 500}  # for each address, which a whole lecture hall may share
@@ -24,19 +25,31 @@ class Join(Body):
     consent: Literal[True]
     participant: str | None = Field(default=None, pattern=r"^[^\p{C}]{1,200}$")
     role: Role | None = None
+    ticket: str | None = Field(default=None, min_length=32)
+    previous: str | None = None
+
+    @property
+    def roles(self) -> list[Role] | None:
+        """A null role means both. With none named, a returning player keeps theirs."""
+        if "role" not in self.model_fields_set:
+            return None
+        return [self.role] if self.role else list(ROLES)
 
 
 class Next(Body):
     after: str | None = None
 
 
-class Say(Body):
+class Move(Body):
     trial: str
+    seconds: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Say(Move):
     message: Message
 
 
-class Pick(Body):
-    trial: str
+class Pick(Move):
     picks: list[int]
 
 
@@ -52,6 +65,7 @@ def add_player_routes(
         return name
 
     async def view_reply(name: str, unless: str | None = None) -> Response:
+        sessions.timekeeper.note_presence(name)  # waiting for a slow model is not silence
         player = sessions.registry[name]
         trial = sessions.registry.trial(player)
         if unless == views.stamp(player, trial):
@@ -66,11 +80,18 @@ def add_player_routes(
     async def join(request: Request) -> Response:
         joins.spend(request.client.host if request.client else "")
         body = await read(request, Join)
-        return JSONResponse({"key": await sessions.join(body.participant, body.role)})
+        key = await sessions.join(body.participant, body.roles, body.ticket, body.previous)
+        return JSONResponse({"key": key})
 
     @app.get("/api/view")
     async def view(request: Request) -> Response:
         return await view_reply(await authenticate(request), request.query_params.get("unless"))
+
+    @app.get("/api/notebook")
+    async def read_notebook(request: Request) -> Response:
+        player = sessions.registry[await authenticate(request)]
+        after = request.query_params.get("after")
+        return JSONResponse(await asyncio.to_thread(notebook.entries, served, player, after))
 
     @app.post("/api/next")
     async def next_trial(request: Request) -> Response:
@@ -81,13 +102,13 @@ def add_player_routes(
     @app.post("/api/say")
     async def say(request: Request) -> Response:
         name, body = await authenticate(request), await read(request, Say)
-        await sessions.say(name, body.trial, body.message)
+        await sessions.say(name, body.trial, body.message, body.seconds)
         return await view_reply(name)
 
     @app.post("/api/pick")
     async def pick(request: Request) -> Response:
         name, body = await authenticate(request), await read(request, Pick)
-        await sessions.pick(name, body.trial, body.picks)
+        await sessions.pick(name, body.trial, body.picks, body.seconds)
         return await view_reply(name)
 
     @app.post("/api/leave")

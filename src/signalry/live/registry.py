@@ -21,7 +21,7 @@ class PlayerRegistry:
         self._save = Batcher(store.save, patience=0.004, largest=1000)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.players: dict[str, Person] = {}
-        self._by_key: dict[str, str] = {}
+        self.by_key: dict[str, str] = {}
         self.by_participant: dict[str, str] = {}
         self.lobby: set[str] = set()
         self._current: dict[str, LiveTrial] = {}
@@ -29,7 +29,7 @@ class PlayerRegistry:
         trials = store.trials_by_id({player.trial for player in players if player.trial})
         # Timers restart, so that nobody loses the time that the server was down.
         players = [p if p.waiting_since is None else p.but(waiting_since=now) for p in players]
-        self._cache(Change(players, [trial.but(since=now) for trial in trials]))
+        self._cache(Change(players, [trial.but(since=now, restarted=True) for trial in trials]))
         self._drop(())
 
     def close(self) -> None:
@@ -42,7 +42,7 @@ class PlayerRegistry:
         return self.players[player]
 
     def with_key(self, key_digest: str) -> Person:
-        return self[self._by_key.get(key_digest, "")]
+        return self[self.by_key.get(key_digest, "")]
 
     def trial(self, player: Person) -> LiveTrial | None:
         return self._current.get(player.id)
@@ -87,8 +87,8 @@ class PlayerRegistry:
         trials = {trial.id: trial for trial in change.trials}
         for player in change.players:
             if before := self.players.get(player.id):
-                del self._by_key[before.key_digest]
-            self.players[player.id], self._by_key[player.key_digest] = player, player.id
+                del self.by_key[before.key_digest]
+            self.players[player.id], self.by_key[player.key_digest] = player, player.id
             if player.participant:
                 self.by_participant[player.participant] = player.id
             (self.lobby.add if player.group == LOBBY else self.lobby.discard)(player.id)
@@ -101,7 +101,7 @@ class PlayerRegistry:
         """Forgets these players. Their partners go on alone, without the trial they shared."""
         for name in deleted:
             if player := self.players.pop(name, None):
-                del self._by_key[player.key_digest]
+                del self.by_key[player.key_digest]
                 self.by_participant.pop(player.participant or "", None)
                 self._current.pop(name, None)
                 self.lobby.discard(name)

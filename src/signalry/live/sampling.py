@@ -54,7 +54,7 @@ class TrialSampler:
         return {system: deployed.version for system, deployed in own.items()} | guests
 
     def new_player(
-        self, participant: str | None, key: str, role: Role | None, now: float
+        self, participant: str | None, key: str, roles: list[Role] | None, now: float
     ) -> Person:
         settings, name = self._settings, f"person-{secrets.token_hex(6)}"
         checks = _rng().choice(settings.trials, settings.attention_checks, replace=False)
@@ -66,7 +66,7 @@ class TrialSampler:
             consent_digest=digest(settings.consent),
             joined=now,
             code=settings.completion_code or code,
-            roles=[role] if role else list(ROLES),
+            roles=roles or list(ROLES),
             group=name,
             checks_due=sorted((checks - checks % self._check_spacing).tolist()),
         )
@@ -85,7 +85,9 @@ class TrialSampler:
         places = min(len(layout.listener_board), _ONE_KEY)
         # Picking every picture must not pass an attention check.
         count = 2 if self._rules.many_picks and places > 2 else 1
-        targets = sorted(rng.choice(places, count, replace=False).tolist())
+        # On a board of 20, the keys 1 and 5 would pick picture 15.
+        first = min(len(layout.listener_board) // 10, places - count)
+        targets = sorted(rng.choice(range(first, places), count, replace=False).tolist())
         numbers = " and ".join(str(place + 1) for place in targets)
         wanted = f"pictures {numbers}" if len(targets) > 1 else f"picture {numbers}"
         layout = layout.but(

@@ -5,15 +5,15 @@ import secrets
 from collections.abc import Callable
 from http import HTTPStatus
 
-from signalry.live import moves
+from signalry.live import moves, notebook
 from signalry.live.guards import RequestError
 from signalry.live.models import DeployedModels
 from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.live.sampling import TrialSampler, digest
 from signalry.live.timekeeping import Timekeeper, disconnect
-from signalry.records.live import LiveTrial, Message, Person, unpaired
-from signalry.records.trial import Role
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Message, Person, unpaired
+from signalry.records.trial import ROLES, Role
 from signalry.store.live import Change
 
 
@@ -33,19 +33,33 @@ class Sessions:
     def opponents(self) -> list[str]:
         return list(self._sampler.opponents(self.models.round))
 
-    async def join(self, participant: str | None, role: Role | None) -> str:
-        """Returns the player's key. A returning participant gets a new key to the same session."""
+    async def join(
+        self,
+        participant: str | None,
+        roles: list[Role] | None,
+        ticket: str | None = None,
+        previous: str | None = None,
+    ) -> str:
+        """Returns the player's key. A returning participant gets a new key to the same session.
+
+        The same `ticket` gives the same key. `previous` is the key whose notebook is taken over.
+        """
         if self._settings.require_participant and not participant:
             raise RequestError(HTTPStatus.FORBIDDEN, "Please use the link that you were given.")
-        if role and not self._rules.person_learns:
+        if roles and roles != list(ROLES) and not self._rules.person_learns:
             raise RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, "Everyone plays both roles here.")
-        key, registry = secrets.token_urlsafe(24), self.registry
+        key = digest(f"{ticket} {participant or ''}") if ticket else secrets.token_urlsafe(24)
+        registry = self.registry
         async with registry.lock(f"joining {participant or key}"):
-            if known := registry.by_participant.get(participant or ""):
+            known = registry.by_participant.get(participant or "")
+            if known := known or registry.by_key.get(digest(key)):
                 async with registry.locked(known) as player:
-                    await registry.commit(Change([player.but(key_digest=digest(key))]))
+                    player = player.but(key_digest=digest(key), roles=roles or player.roles)
+                    await registry.commit(self._in_own_role(player))
             else:
-                player = self._sampler.new_player(participant, key, role, self._clock())
+                player = self._sampler.new_player(participant, key, roles, self._clock())
+                if earlier := registry.by_key.get(digest(previous or "")):
+                    player = player.but(notebook=registry[earlier].notebook)
                 await registry.commit(Change([player], joining=True))
         return key
 
@@ -58,37 +72,62 @@ class Sessions:
                 await self.registry.commit(await self._next(player.but(trial=None)))
         await self.timekeeper.apply_deadlines(name)
 
-    async def say(self, name: str, trial_id: str, message: Message) -> None:
+    async def say(self, name: str, trial_id: str, message: Message, seconds: float | None) -> None:
+        """`seconds` is how long the move took by the page's clock, here and in `pick`."""
         async with self.registry.locked(name) as player:
             trial = self._own_trial(player, trial_id)
             message = moves.legal_message(message, self._rules)
             if trial.speaker == name and trial.message == message:
                 return
-            took = self._check_turn(trial, "speaker", name)
+            people, now = self.registry.people_in(trial), self._clock()
+            if not moves.was_held_up(trial, name, seconds):
+                self._check_turn(trial, "speaker", name)
+            elif trial.outcome:
+                people, trial = [moves.counting(player, trial, -1)], trial.but(outcome=None)
+            took = moves.time_taken(trial, now, seconds)
             trial = trial.but(message=message, message_seconds=took)
             if trial.system:
                 trial = await self._after_model(trial, player)
             else:
-                rest = self._settings.trial_seconds - min(took, self._settings.speaker_seconds)
-                trial = trial.but(since=self._clock(), allowed=rest)
-            await self.registry.commit(Change(self.registry.people_in(trial), [trial]))
+                used = min(now - trial.since, self._settings.speaker_seconds)
+                rest = round(self._settings.trial_seconds - used, 3)
+                trial = trial.but(since=now, allowed=rest, restarted=False)
+            await self._save_move(people, trial)
 
-    async def pick(self, name: str, trial_id: str, picks: list[int]) -> None:
+    async def pick(self, name: str, trial_id: str, picks: list[int], seconds: float | None) -> None:
         async with self.registry.locked(name) as player:
             trial = self._own_trial(player, trial_id)
             picks = moves.legal_picks(picks, trial, self._rules)
             if trial.listener == name and trial.picks == picks:
                 return
-            took = self._check_turn(trial, "listener", name)
+            self._check_turn(trial, "listener", name)
+            took = moves.time_taken(trial, self._clock(), seconds)
             trial = moves.after_pick(trial, picks, self._rules).but(pick_seconds=took)
-            await self.registry.commit(Change(self.registry.people_in(trial), [trial]))
+            await self._save_move(self.registry.people_in(trial), trial)
 
     async def leave(self, name: str) -> None:
+        """After the last trial there is nothing left to forfeit, and this finishes the session."""
         async with self.registry.locked(name) as player:
             if not player.ending:
                 (player, *others), trials, _ = disconnect(self.registry, player)
-                ended = player.but(ending="left", trial=None, block=None)
-                await self.registry.commit(Change([ended, *others], trials))
+                is_done = player.played >= self._settings.trials
+                player = moves.ended(player, "finished" if is_done else "left", self._settings)
+                await self.registry.commit(Change([player, *others], trials))
+
+    async def _save_move(self, people: list[Person], trial: LiveTrial) -> None:
+        is_game = trial.purpose not in PRACTICE_AND_ATTENTION
+        if self._rules.person_learns and is_game and trial.picks is not None:
+            people = [notebook.noted(one, trial) for one in people]
+        await self.registry.commit(Change(people, [trial]))
+
+    def _in_own_role(self, player: Person) -> Change:
+        """Drops an open trial in a role that the player no longer wants. It uses up no turn."""
+        trial = self.registry.trial(player)
+        is_open = trial and trial.role and not trial.outcome
+        if not (trial and is_open) or player.id in (getattr(trial, role) for role in player.roles):
+            return Change([player])
+        trial = trial.but(outcome="left")
+        return Change([moves.counting(player, trial, -1).but(trial=None)], [trial])
 
     async def _next(self, player: Person) -> Change:
         round, now, sampler = self.models.round, self._clock(), self._sampler
@@ -96,7 +135,7 @@ class Sessions:
         if not player.practised:
             return await self._begin(lambda: sampler.instructed_trial(player, "practice", round))
         if player.played >= self._settings.trials:
-            ended = unpaired(player).but(ending="finished", block=None)
+            ended = moves.ended(player, "finished", self._settings)
             return Change([ended, unpaired(partner)] if partner else [ended])
         if player.checks_due and player.checks_due[0] <= player.played:
             return await self._begin(lambda: sampler.instructed_trial(player, "attention", round))
@@ -128,10 +167,9 @@ class Sessions:
             raise RequestError(HTTPStatus.NOT_FOUND, "That is not the trial you are playing.")
         return trial
 
-    def _check_turn(self, trial: LiveTrial, role: Role, name: str) -> float:
-        """Refuses a move that is late or out of turn. Returns the seconds that it took."""
+    def _check_turn(self, trial: LiveTrial, role: Role, name: str) -> None:
+        """Refuses a move that is late or out of turn."""
         if trial.outcome in ("timeout", "left") or self.timekeeper.is_overdue(trial):
             raise RequestError(HTTPStatus.GONE, "Time ran out before that arrived.")
         if not trial.mover == name == getattr(trial, role):
             raise RequestError(HTTPStatus.CONFLICT, "It is not your turn.")
-        return round(max(0, self._clock() - trial.since), 3)

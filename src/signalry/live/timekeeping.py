@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from signalry.experiments.people.settings import LiveSettings
 from signalry.live.guards import RequestError
+from signalry.live.moves import ended
 from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.records.live import LiveTrial, Person, unpaired
 from signalry.store.live import Change
@@ -27,10 +28,16 @@ class Timekeeper:
         self._settings, self._clock = settings, clock
         self._started = clock()
         self._last_seen: dict[str, float] = {}
+        self._came_back: dict[str, float] = {}
 
     async def heartbeat(self, name: str) -> None:
         """Marks the player as present. Deadlines apply first, so a late return cannot undo them."""
         await self.apply_deadlines(name)
+        if self._is_absent(name):
+            self._came_back[name] = self._clock()
+        self.note_presence(name)
+
+    def note_presence(self, name: str) -> None:
         self._last_seen[name] = self._clock()
 
     def is_present(self, name: str) -> bool:
@@ -61,12 +68,14 @@ class Timekeeper:
         if player.partner:
             if gone := next(filter(self._is_absent, (player.id, player.partner)), None):
                 return disconnect(self._registry, self._registry[gone])
-            # Time enough for the partner to play an attention check.
-            if self._waited(player) > 2 * self._settings.trial_seconds:
+            if self._waited(player) > longest_wait(player, self._settings):
                 return disconnect(self._registry, player)
         trial = self._registry.trial(player)
         if trial and self.is_overdue(trial):
-            trial = trial.but(outcome="left" if self._is_absent(player.id) else "timeout")
+            # Whoever was cut off for part of their turn did not have its whole time.
+            came_back = self._came_back.get(str(trial.mover), 0)
+            was_away = came_back > trial.since or self._is_absent(player.id)
+            trial = trial.but(outcome="left" if was_away else "timeout")
             return Change(self._registry.people_in(trial), [trial])
         return None
 
@@ -78,9 +87,10 @@ class Timekeeper:
             shared = {"group": secrets.token_hex(8), "waiting_since": None, "block": None}
             first = player.but(partner=partner.id, **shared)
             return Change([first, partner.but(partner=player.id, **shared)])
-        if self._waited(player) > self._settings.lobby_seconds:
-            ending = None if self._opponents() else "no partner"
-            return Change([unpaired(player).but(ending=ending)])
+        if self._waited(player) > longest_wait(player, self._settings):
+            if self._opponents():
+                return Change([unpaired(player)])
+            return Change([ended(player, "no partner", self._settings)])
         return None
 
     def _is_absent(self, name: str) -> bool:
@@ -88,6 +98,11 @@ class Timekeeper:
 
     def _waited(self, player: Person) -> float:
         return 0 if player.waiting_since is None else self._clock() - player.waiting_since
+
+
+def longest_wait(player: Person, settings: LiveSettings) -> float:
+    """Seconds in the lobby; or for a partner, time enough to play an attention check."""
+    return settings.lobby_seconds if player.group == LOBBY else 2 * settings.trial_seconds
 
 
 def disconnect(registry: PlayerRegistry, player: Person) -> Change:

@@ -8,8 +8,10 @@ import asyncio
 from typing import Any
 
 from signalry.live.moves import MAX_CHARACTERS
+from signalry.live.notebook import MAX_ENTRIES
 from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY
+from signalry.live.timekeeping import longest_wait
 from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person
 from signalry.records.trial import Role
 
@@ -22,17 +24,24 @@ def about(served: ServedExperiment) -> dict[str, Any]:
         "trials": settings.trials,
         "repetitions": settings.repetitions,
         "speaker_seconds": settings.speaker_seconds,
+        "least_answered": settings.least_answered,
         "require_participant": settings.require_participant,
         "game": rules.game,
         "many_picks": rules.many_picks,
         "tutoring": rules.person_learns,
         "symbols": rules.symbols and {"count": rules.symbols[0], "length": rules.symbols[1]},
         "characters": MAX_CHARACTERS,
+        "notebook_entries": MAX_ENTRIES,
     }
 
 
 def stamp(player: Person, trial: LiveTrial | None) -> str:
-    """A version of the view, which changes whenever anything but the timer does."""
+    """A version of the view. It changes with the screen, and when the screen's clock is reset."""
+    return f"{_screen(player, trial)}-{trial.since if trial else player.waiting_since}"
+
+
+def _screen(player: Person, trial: LiveTrial | None) -> str:
+    """Names what the page shows. What a player has typed or picked lasts as long as this does."""
     parts = [trial.id, str(trial.message is not None), str(trial.outcome)] if trial else []
     return "-".join([_stage(player), *parts])
 
@@ -42,18 +51,22 @@ async def view(
 ) -> dict[str, Any]:
     shown: dict[str, Any] = {
         "stamp": stamp(player, trial),
+        "screen": _screen(player, trial),
         "stage": _stage(player),
         "played": player.played,
         "score": player.score,
         "errors": player.errors,
+        "counted": player.counted,
+        "noted": player.notebook[-1] if player.notebook else None,
         "paired": player.partner is not None,
     }
     if player.ending:
         shown["ending"] = player.ending
     if player.earned_code:
         shown |= {"code": player.code, "completion_url": served.settings.completion_url}
-    if player.group == LOBBY and player.waiting_since is not None:
-        shown["seconds"] = _seconds(player.waiting_since, served.settings.lobby_seconds, now)
+    if player.waiting_since is not None:
+        allowed = longest_wait(player, served.settings)
+        shown["seconds"] = _seconds(player.waiting_since, allowed, now)
     if trial:
         shown["trial"] = await _trial(served, trial, player.id, now)
     return shown

@@ -9,7 +9,7 @@ from signalry.records.trial import Outcome, Role, Trial
 Message = str | list[int]
 # "test" trials are never trained on. "seed" trials are played by two people before any model.
 Purpose = Literal["play", "test", "seed", "practice", "attention"]
-Ending = Literal["finished", "left", "no partner", "failed quiz", "full"]
+Ending = Literal["finished", "left", "no partner", "unanswered", "failed quiz", "full"]
 PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
 INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and attention checks
 # Existing databases hold these fields under older names.
@@ -58,6 +58,7 @@ class LiveTrial(Record):
     accuracy: float | None = None  # the share of pictures judged rightly; None with one pick
     since: float = 0  # when the current turn began
     allowed: float | None = None  # the time limit of that turn, in seconds
+    restarted: bool = False  # whether a restart of the server began that turn's clock anew
     pair: str | None = None  # a random id, which the trials of one repeated game share
     repetition: int | None = None
     repetitions: int | None = None  # in that game
@@ -134,6 +135,8 @@ class Person(Record):
     practised: bool = False
     played: int = 0
     answered: int = 0  # the played trials in which they made their move
+    missed: int = 0  # those in which it was their move, and they made none
+    cut_short: int = 0  # those that ended as "left"
     successes: int = 0
     score: float = 0  # the sum of their trials' credit
     errors: int = 0  # how many of those a model spoiled, so that they could earn none
@@ -142,12 +145,18 @@ class Person(Record):
     checks_failed: int = 0
     block: TrialBlock | None = None
     systems_to_meet: dict[Role, list[str]] = {}
+    notebook: list[str] = []  # of a learner: the ids of their latest answered trials
     condition: str | None = None
     queued: bool = False
     admitted: float | None = None  # when they left the queue, if they had to wait in it
     quiz_failures: int = 0
     answers: dict[str, str] | None = None  # to the closing questions, by their names
     ending: Ending | None = None
+
+    @property
+    def counted(self) -> int:
+        """The trials that the score is out of. They are those that count in an accuracy."""
+        return self.played - self.errors - self.cut_short
 
     @property
     def earned_code(self) -> bool:

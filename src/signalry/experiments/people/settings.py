@@ -51,6 +51,8 @@ class LiveSettings(Settings):
     """How long a player waits for another."""
     require_participant: bool = False
     """Refuse a player whose link has no participant id."""
+    least_answered: float = Field(default=0.5, ge=0, le=1)
+    """Share of their turns that a player must answer, rightly or not, to get a completion code."""
     completion_code: _Code = Field(default="", max_length=200)
     """One code for everyone; if empty, each player gets their own."""
     completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")

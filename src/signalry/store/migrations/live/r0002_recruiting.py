@@ -19,7 +19,7 @@ def upgrade() -> None:
 def _count_for_pay(connection: sa.Connection) -> None:
     """Works out from the trials what the server now counts as a player goes."""
     counts: dict[str, dict[str, float]] = defaultdict(
-        lambda: {"answered": 0, "successes": 0, "last_active": 0}
+        lambda: {"answered": 0, "missed": 0, "cut_short": 0, "successes": 0, "last_active": 0}
     )
     for details in connection.scalars(_FINISHED.execution_options(yield_per=1000)):
         trial = json.loads(details)
@@ -30,7 +30,11 @@ def _count_for_pay(connection: sa.Connection) -> None:
                 own = counts[trial[role]]
                 own["last_active"] = max(own["last_active"], ended)
                 if trial["purpose"] not in ("practice", "attention"):
-                    own["answered"] += move in trial
+                    had_turn = role == "speaker" or "message" in trial
+                    parted = trial["outcome"] == "left" and "system" not in trial
+                    own["answered"] += bool(trial.get(move))
+                    own["missed"] += had_turn and not (trial.get(move) or parted)
+                    own["cut_short"] += trial["outcome"] == "left"
                     own["successes"] += trial["outcome"] == "success"
     for name, details in connection.execute(sa.text("SELECT id, details FROM players")).all():
         if name in counts:
