@@ -33,19 +33,19 @@ RUN_VALUES = {
     "freeze": "teacher",
     "channel": {"vocabulary": 5, "length": 3, "temperature": 0.3, "exploration": 0.5}
     | {"entropy_bonus": 1.0, "noise": 0.5, "length_cost": 1.0, "entropy_cost": 1.0}
-    | {"fixed_length": True, "baseline": "running"},
+    | {"fixed_length": True, "baseline": "running", "sampled_length": True, "laziness": 1.0},
     "agents": {"hidden": 7, "embedding": 7, "dropout": 0.5, "normalise_state": "flip"}
     | {"teachers": 2, "students": 2, "layers": 2, "heads": 2}
-    | {"student_hidden": 12, "student_embedding": 5},
+    | {"student_hidden": 12, "student_embedding": 5, "sees_distractors": False, "shortcuts": True},
     "coupling": {"candidates": 2, "listening": 0.0},
     "training": {"batch": 5, "passes": 2, "pool": 2, "hide_held_out": False, "learning_rate": 0.1}
     | {"warmup": 1.0, "cooldown": 1.0, "clip": 1e-6, "teacher_loss": 3.0, "simplicity": 1.0}
     | {"muon_rate": 2.0, "weight_decay": 9.0, "neighbour_loss": 5.0}
     | {"teacher_learning_rate": 0.1, "student_learning_rate": 0.1}
     | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1}
-    | {"student_warmup": 1},
+    | {"student_warmup": 1, "student_loss": "impatient", "student_entropy_bonus": 1.0},
     "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40}
-    | {"pool": 5, "greedy": True},
+    | {"pool": 5, "greedy": True, "stop_at": 0.01},
 }
 STUDY_VALUES = {
     "backbone": "no/such-model",

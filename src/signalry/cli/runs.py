@@ -56,7 +56,9 @@ def train(
     game: options.Game = None,
     recipe: Annotated[
         str | None,
-        typer.Option(help="fast (the default), best, plain (no priors), paper or paper-shared."),
+        typer.Option(
+            help="fast (the default), best, plain (no priors), paper, paper-shared or classic."
+        ),
     ] = None,
     data: Data = None,
     config: Config = None,

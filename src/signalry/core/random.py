@@ -26,8 +26,14 @@ def numpy_stream(*name: int | str) -> np.random.Generator:
 @contextmanager
 def seeded(*name: int | str) -> Iterator[None]:
     """Seeds torch's global generator, which layers use, and restores its state afterwards."""
+    # `torch.manual_seed` takes a millisecond, to note a traceback for each kind of absent GPU.
+    seed = (
+        torch.manual_seed
+        if torch.accelerator.is_available()
+        else torch.default_generator.manual_seed
+    )
     with torch.random.fork_rng(devices=range(gpu_count())):
-        torch.manual_seed(_seed(name))
+        seed(_seed(name))
         yield
 
 

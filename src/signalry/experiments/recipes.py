@@ -54,7 +54,18 @@ _PLAIN = merge(
         "evaluation": {"validate_every": 200},
     },
 )
+# Recurrent agents under REINFORCE, with the sizes of Chaabouni et al. (2020).
+_CLASSIC: Recipe = {
+    "threads": 1,
+    "steps": 3000,
+    "channel": {"kind": "reinforce", "exploration": 0.0, "entropy_bonus": 0.5, "baseline": "item"},
+    "agents": {"hidden": 500, "embedding": 5, "student_embedding": 30, "dropout": 0.0}
+    | {"sees_distractors": False, "shortcuts": True},
+    "training": {"batch": 512, "passes": 1, "hide_held_out": True, "learning_rate": 1e-3},
+    "evaluation": {"validate_every": 100, "greedy": True, "test_games": 6000, "messages": 6000},
+}
 _ON_SHAPEWORLD: dict[str, Recipe] = {
+    "classic": merge(_CLASSIC, {"agents": {"encoder": "conv3"}, "training": {"pool": 3}}),
     "plain": merge(_PLAIN, {"evaluation": {"pool": 20}}),
     "paper": {},
     "paper-shared": {
@@ -68,6 +79,9 @@ _ON_SHAPEWORLD: dict[str, Recipe] = {
 
 # For tangrams, birds, folders, tables and users' own worlds.
 _ON_ITEMS: dict[str, Recipe] = {
+    "classic": merge(
+        _CLASSIC, {"backbone": FAST_BACKBONE, "set_size": 5, "agents": {"encoder": "linear"}}
+    ),
     "paper": {
         "set_size": 5,
         "steps": 6250,
@@ -110,7 +124,7 @@ def run_recipe(recipe: str, world: Traits) -> Recipe:
         return _ON_SHAPEWORLD.get(recipe, {})
     recipe = ONLY_ON_SHAPEWORLD.get(recipe, recipe)
     on_classes = _FAST_ON_CLASSES if recipe == "fast" and world.classes else {}
-    augment = world.augment and recipe != "plain"
+    augment = world.augment and recipe not in ("plain", "classic")
     on_vectors = {"agents": {"encoder": "identity"}} if world.one_hot else {}
     return merge(_ON_ITEMS.get(recipe, {}), on_classes, on_vectors, {"augment": augment})
 

@@ -10,9 +10,9 @@ from signalry.agents.emergent.agent import EmergentAgent
 from signalry.agents.emergent.channel import GreedyChannel
 from signalry.agents.emergent.teachers import TeacherOutput
 from signalry.core.random import seeded, stream
-from signalry.games.boards import Inputs
+from signalry.games.boards import Deal, Inputs, Side
 from signalry.games.game import Game
-from signalry.learning.listening import listen, listen_to_every_length
+from signalry.learning.listening import listen_to_every_length, way_of_listening
 from signalry.learning.objectives import Batch, Term, built_in_objectives, total_loss
 from signalry.learning.optimiser import Optimiser
 from signalry.learning.replacement import Replacement
@@ -49,6 +49,8 @@ class Learner:
             dataset, "train", agent.spec, pool=settings.pool, hide_held_out=settings.hide_held_out
         )
         self._objectives = [*built_in_objectives(self.pair, settings), *objectives]
+        self._listen = way_of_listening(settings)
+        self._modes = [(module, module.training) for module in self.pair.train().modules()]
         self._weights = list(self.pair.parameters())
         encoders = dict.fromkeys(one.encoder for one in (*self.pair.teachers, *self.pair.students))
         matrices = [w for encoder in encoders for w in encoder.parameters() if w.ndim > 1]
@@ -65,14 +67,18 @@ class Learner:
             self._weights, settings.weight_decay, matrices, settings.muon_rate, factors
         )
         self.replacement = Replacement(
-            self.pair, self.optimiser, settings, lambda rng: self._deal(rng)[0], seed
+            self.pair,
+            self.optimiser,
+            settings,
+            lambda rng: self._shown(self._deal(rng).speaker),
+            seed,
         )
 
     @property
     def settled_from(self) -> int:
         """The step by which every penalty has its full weight, and the last replacement is made."""
         channel, settings = self.pair.teacher.channel.settings, self._settings
-        costs = channel.charges_for_length or channel.entropy_cost or settings.simplicity
+        costs = channel.sums_over_lengths or channel.entropy_cost or settings.simplicity
         costs = costs and not self._taught
         periods = filter(None, (settings.new_student_every, settings.new_teacher_every))
         replacements = [(self._steps - 1) // every * every for every in periods]
@@ -82,15 +88,16 @@ class Learner:
         """Takes step `number`, from 0. Returns its loss and accuracy, still on the device."""
         settings = self._settings
         rng = stream(self._machine.device, self._seed, "train", self._earlier_steps + number)
-        self.pair.train()
+        if any(module.training != mode for module, mode in self._modes):
+            self.pair.train()  # which is slow beside a small step
         self.replacement.before(number)
         self.optimiser.zero_grad()
         figures = []
         for pass_number in range(settings.passes):
-            speaker, listener = self._deal(rng)
+            deal = self._deal(rng)
             # Pretrained layers and users' own draw from torch's global stream.
             with self._machine.autocast(), seeded(self._seed, "layers", number, pass_number):
-                batch = self._play(speaker, listener, number, rng)
+                batch = self._play(deal, number, rng)
                 loss = total_loss(batch, self._objectives)
             torch.autograd.backward(loss / settings.passes)
             figures.append(
@@ -100,19 +107,15 @@ class Learner:
         self.optimiser.update(self._learning_rate(number))
         return torch.stack(figures).mean(0)
 
-    def _deal(self, rng: torch.Generator) -> list[tuple[Inputs, Tensor]]:
-        """The teacher's boards and targets, and the student's."""
-        deal = self.batches.deal(range(self._settings.batch), rng)
-        return [(s.boards.inputs(self._spec), s.targets) for s in (deal.speaker, deal.listener)]
+    def _deal(self, rng: torch.Generator) -> Deal:
+        return self.batches.deal(range(self._settings.batch), rng)
 
-    def _play(
-        self,
-        speaker: tuple[Inputs, Tensor],
-        listener: tuple[Inputs, Tensor],
-        number: int,
-        rng: torch.Generator,
-    ) -> Batch:
+    def _shown(self, side: Side) -> tuple[Inputs, Tensor]:
+        return side.boards.inputs(self._spec), side.targets
+
+    def _play(self, deal: Deal, number: int, rng: torch.Generator) -> Batch:
         pair, game = self.pair, self._game
+        speaker, listener = self._shown(deal.speaker), self._shown(deal.listener)
         seat = number % len(pair.teachers)
         opposite = seat if pair.coupling.swaps_roles else number // len(pair.teachers)
         teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
@@ -125,11 +128,15 @@ class Learner:
         heard = teacher.channel.add_noise(speech.messages, rng)
         judged = replace(listener[0], features=student.see(listener[0])), listener[1]
         if teacher.channel.marginalises_length:
-            result = listen_to_every_length(game, student, *judged, heard, ramp, rng)
+            result = listen_to_every_length(game, student, *judged, heard, ramp, rng, self._listen)
         else:
-            result = listen(game, student, *judged, heard, rng)
+            result = self._listen(game, student, *judged, heard, rng)
+        items = None
+        if teacher.channel.settings.baseline == "item":
+            numbers = deal.speaker.boards.numbers.to(rng.device)
+            items = numbers.gather(1, speaker[1].max(1, True).indices)[:, 0]
         return Batch(
-            number, ramp, teacher, student, game, shown, judged, speech, heard, result, rng
+            number, ramp, teacher, student, game, shown, judged, speech, items, heard, result, rng
         )
 
     def _learning_rate(self, number: int) -> float:

@@ -1,15 +1,18 @@
 """A student's losses on a batch of messages in training."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from signalry.agents.emergent.channel import Messages
+from signalry.agents.emergent.channel import Messages, mean_of_others
 from signalry.agents.emergent.students import EmergentStudent
 from signalry.core.random import choose, cumulative
 from signalry.games.boards import Inputs
 from signalry.games.game import Game
+from signalry.learning.settings import TrainingSettings
 
 _MAX_OWN_WEIGHT = 0.95  # so that the student keeps learning to read every length
 # Weight of the entropy bonus on a message's length, in symbols per nat. Without it the teacher
@@ -26,6 +29,15 @@ class Listening(NamedTuple):
     lengths: Tensor  # what the length penalty is applied to
 
 
+Listen = Callable[[Game, EmergentStudent, Inputs, Tensor, Messages, torch.Generator], Listening]
+
+
+def way_of_listening(settings: TrainingSettings) -> Listen:
+    if settings.student_loss == "reinforce":
+        return partial(listen_and_guess, bonus=settings.student_entropy_bonus)
+    return listen_impatiently if settings.student_loss == "impatient" else listen
+
+
 def listen(
     game: Game,
     student: EmergentStudent,
@@ -39,6 +51,46 @@ def listen(
     return Listening(messages, accuracy, game.loss(scores, targets), messages.lengths)
 
 
+def listen_impatiently(
+    game: Game,
+    student: EmergentStudent,
+    boards: Inputs,
+    targets: Tensor,
+    messages: Messages,
+    rng: torch.Generator,
+) -> Listening:
+    """The loss is the mean of those after each symbol and the end mark (Rita et al. 2020)."""
+    scores, games = student.listen_after_each(boards, messages, rng), len(targets)
+    count = len(scores) // games
+    losses = game.loss(scores, targets.repeat(count, 1)).view(count, games)
+    last = messages.lengths.clamp_max(count - 1)
+    sent = torch.arange(count, device=last.device)[:, None] <= last
+    final = scores.detach()[last * games + torch.arange(games, device=last.device)]
+    accuracy = game.accuracy(game.picks(final), targets)
+    return Listening(messages, accuracy, (losses * sent).sum(0) / (last + 1), messages.lengths)
+
+
+def listen_and_guess(
+    game: Game,
+    student: EmergentStudent,
+    boards: Inputs,
+    targets: Tensor,
+    messages: Messages,
+    rng: torch.Generator,
+    *,
+    bonus: float,
+) -> Listening:
+    """The student samples one pick. A miss is a loss of 1, whose gradient is REINFORCE's."""
+    log_p = student.listen(boards, messages, rng).float().log_softmax(1)
+    chances = log_p.exp()
+    picked = choose(rng, cumulative(chances.detach()), 1)
+    accuracy = game.accuracy(torch.zeros_like(targets).scatter_(1, picked, True), targets)
+    advantage = accuracy - mean_of_others(accuracy)
+    surrogate = bonus * (chances * log_p).sum(1) - advantage * log_p.gather(1, picked)[:, 0]
+    losses = 1 - accuracy + (surrogate - surrogate.detach())
+    return Listening(messages, accuracy, losses, messages.lengths)
+
+
 def listen_to_every_length(
     game: Game,
     student: EmergentStudent,
@@ -47,6 +99,7 @@ def listen_to_every_length(
     whole: Messages,
     share: float,
     rng: torch.Generator,
+    listen: Listen = listen,
 ) -> Listening:
     """Losses and lengths are exact expectations over where the teacher would end.
 

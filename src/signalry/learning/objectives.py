@@ -35,6 +35,7 @@ class Batch:
     speaker: tuple[Inputs, Tensor]
     listener: tuple[Inputs, Tensor]
     speech: TeacherOutput
+    items: Tensor | None  # each game's target, if REINFORCE's baseline needs it
     heard: Messages
     listening: Listening
     rng: torch.Generator
@@ -55,7 +56,7 @@ class Batch:
 
     @property
     def losses(self) -> Tensor:
-        """The student's cross-entropy."""
+        """The student's, as `training.student_loss` defines them."""
         return self.listening.losses
 
 
@@ -73,11 +74,17 @@ Term = Callable[[Batch], Tensor | None]
 def built_in_objectives(pair: Pair, settings: TrainingSettings) -> list[Term]:
     channel = pair.teacher.channel.settings
 
-    def length(batch: Batch) -> Tensor:
-        cost = channel.length_cost * channel.charges_for_length
-        return batch.ramp * (cost * batch.listening.lengths)
+    def length(batch: Batch) -> Tensor | None:
+        if not channel.charges_for_length:
+            return None
+        costs = channel.length_cost * batch.listening.lengths
+        if channel.laziness:  # Rita et al. (2020): hardly any cost until the game is mostly won
+            costs = costs * batch.listening.accuracy.mean() ** channel.laziness
+        return batch.ramp * costs if channel.sums_over_lengths else costs
 
-    def entropy(batch: Batch) -> Tensor:
+    def entropy(batch: Batch) -> Tensor | None:
+        if not channel.entropy_cost:
+            return None
         return batch.ramp * channel.entropy_cost * batch.entropy.mean()
 
     def own_board(batch: Batch) -> Tensor | None:
@@ -111,7 +118,7 @@ def built_in_objectives(pair: Pair, settings: TrainingSettings) -> list[Term]:
 def total_loss(batch: Batch, objectives: Sequence[Term]) -> Tensor:
     terms = [term for objective in objectives if (term := objective(batch)) is not None]
     losses = sum((term for term in terms if term.ndim), batch.losses)
-    task = losses.mean() + batch.teacher.channel.surrogate_loss(batch.heard, losses)
+    task = losses.mean() + batch.teacher.channel.surrogate_loss(batch.heard, losses, batch.items)
     return sum((term for term in terms if not term.ndim), task)
 
 

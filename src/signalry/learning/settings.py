@@ -1,5 +1,7 @@
 """Settings of the two training loops."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from signalry.core import Settings
@@ -32,6 +34,10 @@ class TrainingSettings(Settings):
     """Fraction of the steps, at the end, over which the learning rate falls to zero."""
     clip: float = Field(default=100.0, gt=0)
     """Gradients are clipped to this norm."""
+    student_loss: Literal["cross-entropy", "impatient", "reinforce"] = "cross-entropy"
+    """Cross-entropy at the message's end, its mean after each symbol, or a sampled pick's miss."""
+    student_entropy_bonus: float = Field(default=0.0, ge=0)
+    """Weight of the entropy bonus on the pick of a student that learns by REINFORCE."""
     teacher_loss: float = Field(default=0.0, ge=0)
     """Weight of the teacher's loss for classifying its own board."""
     neighbour_loss: float = Field(default=0.0, ge=0)

@@ -59,6 +59,14 @@ class Messages:
         mark = (past == 0) & (torch.arange(width, device=lengths.device) == END)
         return replace(self, vectors=self.vectors * (past < 0) + mark, lengths=lengths)
 
+    def prefixes(self) -> "Messages":
+        """The whole batch as far as its first position, then as far as its second, and so on."""
+        games, length, _ = self.vectors.shape
+        positions = torch.arange(length, device=self.lengths.device)
+        last, whole = positions[:, None].expand(-1, games).flatten(), self.repeated(length)
+        vectors = whole.vectors * (positions <= last[:, None])[..., None]
+        return replace(whole, vectors=vectors, lengths=whole.lengths.minimum(last))
+
     def length_probabilities(self) -> Tensor:
         """(games, length + 1): the probability of ending after 0, 1, 2... of these symbols."""
         continuing = (1 - self.endings).clamp_min(1e-6).log().cumsum(1).exp()
@@ -82,20 +90,13 @@ class Channel(nn.Module):
 
         The straight-through gradient cannot see what ending early would lose.
         """
-        return self.training and self.settings.discrete and self.settings.charges_for_length
+        return self.training and self.settings.discrete and self.settings.sums_over_lengths
 
     def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
         """Samples along the last axis, in evaluation too."""
         if not self.settings.discrete:
             return Signal.certain(logits.float() * (self.settings.kind == "continuous"))
-        log_p = self._log_probabilities(logits)
-        if self.training and (noise := self.settings.exploration):
-            choices = self.width - self.settings.fixed_length
-            log_p = (log_p.exp() * (1 - noise) + noise / choices).log()
-            log_p = _without_end(log_p) if self.settings.fixed_length else log_p
-        ending = log_p[..., END].exp()
-        if self.marginalises_length:
-            log_p = _without_end(log_p)
+        log_p, ending = self.distribution(logits)
         perturbed = self._perturbed(log_p, rng)
         chosen = perturbed.argmax(-1, keepdim=True)
         vector = torch.zeros_like(log_p).scatter_(-1, chosen, 1)
@@ -105,6 +106,20 @@ class Channel(nn.Module):
         entropy = -(log_p.exp() * log_p).sum(-1)
         return Signal(vector, log_p.gather(-1, chosen)[..., 0], entropy, ending)
 
+    def distribution(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probabilities that symbols are sampled with, and the probability of ending."""
+        log_p = self._log_probabilities(logits)
+        if self.training and (noise := self.settings.exploration):
+            choices = self.width - self.settings.fixed_length
+            log_p = (log_p.exp() * (1 - noise) + noise / choices).log()
+            log_p = _without_end(log_p) if self.settings.fixed_length else log_p
+        ending = log_p[..., END].exp()
+        return _without_end(log_p) if self.marginalises_length else log_p, ending
+
+    def choose(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
+        """The symbols that `send` would send at one position, as numbers."""
+        return self._perturbed(log_p, rng).max(-1).indices
+
     def _perturbed(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
         return log_p - uniform(rng, *log_p.shape).log().neg().log()
 
@@ -112,7 +127,7 @@ class Channel(nn.Module):
         logits = logits.float()
         if self.settings.fixed_length:
             return _without_end(logits)
-        if self.settings.length_cost:
+        if self.settings.sums_over_lengths:
             # Ending is then a separate choice, which a large logit for a symbol cannot suppress.
             logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
         return logits.log_softmax(-1)
@@ -171,24 +186,40 @@ class Channel(nn.Module):
         others.scatter_(2, integers(rng, 1, self.width, *shape, 1), 1)
         return replace(messages, vectors=torch.where(replaced[..., None], others, messages.vectors))
 
-    def surrogate_loss(self, messages: Messages, losses: Tensor) -> Tensor:
-        """The REINFORCE term, which trains the speaker when messages pass no gradient."""
+    def surrogate_loss(
+        self, messages: Messages, losses: Tensor, items: Tensor | None = None
+    ) -> Tensor:
+        """The REINFORCE term, which trains the speaker when messages pass no gradient.
+
+        `items` has each game's target, for the baseline of that name.
+        """
         if self.settings.kind != "reinforce":
             return losses.new_zeros(())
         losses = losses.detach()
         bonus = self.settings.entropy_bonus * messages.entropy
-        return ((losses - self._baseline(losses)) * messages.log_probability - bonus).mean()
+        return ((losses - self._baseline(losses, items)) * messages.log_probability - bonus).mean()
 
-    def _baseline(self, losses: Tensor) -> Tensor:
-        """Neither kind holds a game's own loss, which keeps the estimate unbiased."""
-        if self.settings.baseline == "batch":
-            return (losses.sum() - losses) / (len(losses) - 1)
+    def _baseline(self, losses: Tensor, items: Tensor | None) -> Tensor:
+        """No kind holds a game's own loss, which keeps the estimate unbiased."""
+        if self.settings.baseline != "running":
+            return mean_of_others(losses, items)
         mean, count = self.running.clone().unbind()
         if self.training:
             self.running.copy_(
                 torch.stack([mean + (losses.mean() - mean) / (count + 1), count + 1])
             )
         return mean
+
+
+def mean_of_others(losses: Tensor, items: Tensor | None = None) -> Tensor:
+    """For each game, the mean loss of the others, or of those with its item if there are any."""
+    overall = (losses.sum() - losses) / (len(losses) - 1)
+    if items is None:
+        return overall
+    ordered = items.sort().values
+    first, beyond = (torch.searchsorted(ordered, items, right=side) for side in (False, True))
+    totals, peers = torch.zeros_like(losses).index_add(0, first, losses)[first], beyond - first - 1
+    return torch.where(peers > 0, (totals - losses) / peers, overall)
 
 
 def _without_end(logits: Tensor) -> Tensor:
@@ -212,6 +243,14 @@ class ForcedChannel(Channel):
     def __init__(self, channel: Channel, messages: Messages) -> None:
         super().__init__(channel.settings)
         self._remaining = messages.vectors.detach()
+
+    def distribution(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        log_p = self._log_probabilities(logits)
+        return log_p, log_p[..., END].exp()
+
+    def choose(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
+        symbols, self._remaining = self._remaining[:, 0].argmax(1), self._remaining[:, 1:]
+        return symbols
 
     def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
         log_p = self._log_probabilities(logits)

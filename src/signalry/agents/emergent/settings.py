@@ -28,12 +28,16 @@ class ChannelSettings(Settings):
     """Weight of uniform noise mixed into the teacher's distribution, in training only."""
     entropy_bonus: float = Field(default=0.01, ge=0)
     """Weight of REINFORCE's entropy bonus, on the teacher's mean entropy per symbol."""
-    baseline: Literal["batch", "running"] = "batch"
-    """REINFORCE's baseline: the mean loss of the batch's other games, or of all earlier batches."""
+    baseline: Literal["batch", "item", "running"] = "batch"
+    """REINFORCE's baseline: the mean loss of other games in the batch, on the item, or so far."""
     noise: float = Field(default=0.0, ge=0, le=1)
     """Probability that a symbol is replaced by a random one, in training only."""
     length_cost: float = Field(default=0.0, ge=0)
     """Length penalty: the amount that each symbol adds to the student's loss per image."""
+    sampled_length: bool = False
+    """REINFORCE learns the length penalty from the lengths that were sent, from the first step."""
+    laziness: float = Field(default=0.0, ge=0)
+    """The length penalty is multiplied by the batch's accuracy to this power."""
     entropy_cost: float = Field(default=0.0, ge=0)
     """Weight of the penalty on the teacher's mean entropy per symbol."""
 
@@ -44,6 +48,10 @@ class ChannelSettings(Settings):
     @property
     def charges_for_length(self) -> bool:
         return self.length_cost > 0 and not self.fixed_length
+
+    @property
+    def sums_over_lengths(self) -> bool:
+        return self.charges_for_length and not (self.sampled_length and self.kind == "reinforce")
 
 
 class AgentSettings(Settings):
@@ -71,6 +79,10 @@ class AgentSettings(Settings):
     """Dropout on the teacher's prototypes and the student's image features."""
     normalise_state: bool = False
     """Apply batch norm to the hidden state of any built-in teacher but the lexical one."""
+    sees_distractors: bool = True
+    """If false, a teacher that speaks from prototypes has only that of its targets."""
+    shortcuts: bool = False
+    """Under REINFORCE, a GRU or an LSTM computes equal inputs and equal prefixes only once."""
     teachers: int = Field(default=1, ge=1, le=64)
     """Number of teachers in the population. Each trains and is tested with every student."""
     students: int = Field(default=1, ge=1, le=64)

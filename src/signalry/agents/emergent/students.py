@@ -33,6 +33,10 @@ class EmergentStudent(WithEncoder):
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         raise NotImplementedError
 
+    def listen_after_each(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        """Its scores for `messages.prefixes()`, at least as far as the longest message goes."""
+        return self.listen(boards.repeated(self.channel.length), messages.prefixes(), rng)
+
 
 class DotProductStudent(EmergentStudent):
     """Scores each image independently, by a dot product with the message's embedding."""
@@ -43,8 +47,15 @@ class DotProductStudent(EmergentStudent):
         self.reader = READERS[settings.student](channel, settings, encoder.features)
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        features = dropout_from(self.see(boards), self._dropout * self.training, rng)
-        return match(features, boards, self.reader(messages))
+        return match(self._features(boards, rng), boards, self.reader(messages))
+
+    def listen_after_each(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        queries = self.reader.after_each(messages)
+        positions = len(queries) // len(boards.index)
+        return match(self._features(boards, rng), boards.repeated(positions), queries)
+
+    def _features(self, boards: Inputs, rng: torch.Generator) -> Tensor:
+        return dropout_from(self.see(boards), self._dropout * self.training, rng)
 
 
 class NamingStudent(EmergentStudent):
@@ -58,6 +69,9 @@ class NamingStudent(EmergentStudent):
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         scores: Tensor = self.reader(messages) + self.bias
         return scores
+
+    def listen_after_each(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        return self.reader.after_each(messages) + self.bias
 
 
 class OwnStudent(EmergentStudent):

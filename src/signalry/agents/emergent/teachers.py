@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from signalry.agents.bases import Teacher, own_network
 from signalry.agents.emergent.channel import Channel, ForcedChannel, GreedyChannel, Messages, Signal
 from signalry.agents.emergent.matching import match, per_place, prototypes
+from signalry.agents.emergent.prefixes import distinct_rows
 from signalry.agents.emergent.settings import AgentSettings
-from signalry.agents.emergent.text import WRITERS
+from signalry.agents.emergent.text import WRITERS, takes_shortcuts
 from signalry.agents.encoders.build import AnyEncoder, WithEncoder, expect
 from signalry.core import SignalryError
 from signalry.core.random import dropout_from, stream
@@ -55,14 +56,15 @@ class EmergentTeacher(WithEncoder):
 
 
 class PrototypeTeacher(EmergentTeacher):
-    """Speaks from the mean features of its targets and of its distractors."""
+    """Speaks from the mean features of its targets and, if it sees them, of its distractors."""
 
     def __init__(
         self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings, *, judges: bool
     ) -> None:
         super().__init__(encoder, channel)
-        self._dropout = settings.dropout
-        self.state = nn.Sequential(nn.Linear(2 * encoder.features, settings.hidden))
+        self._dropout, self._prototypes = settings.dropout, 1 + settings.sees_distractors
+        self._shortcuts = takes_shortcuts(settings.teacher, channel, settings)
+        self.state = nn.Sequential(nn.Linear(self._prototypes * encoder.features, settings.hidden))
         if settings.normalise_state:
             self.state.append(nn.BatchNorm1d(settings.hidden))
         self.writer = WRITERS[settings.teacher](channel, settings)
@@ -72,9 +74,15 @@ class PrototypeTeacher(EmergentTeacher):
         self, boards: Inputs, targets: Tensor, channel: Channel, rng: torch.Generator
     ) -> TeacherOutput:
         features = self.see(boards)
-        means = prototypes(features, boards, targets).flatten(1)
-        state = self.state(dropout_from(means, self._dropout * self.training, rng))
-        messages = channel.truncate_at_end(self.writer(state, channel, rng))
+        means = prototypes(features, boards, targets)[:, : self._prototypes].flatten(1)
+        means = dropout_from(means, self._dropout * self.training, rng)
+        state = self.state(means)
+        if self._shortcuts:
+            distinct, rows = distinct_rows(means)
+            signal = self.writer(state.index_select(0, distinct), channel, rng, rows)
+        else:
+            signal = self.writer(state, channel, rng)
+        messages = channel.truncate_at_end(signal)
         if self.judge is None or not self.training:
             return TeacherOutput(messages)
         return TeacherOutput(messages, match(features, boards, self.judge(state)))

@@ -3,12 +3,13 @@
 All are causal: what they compute at a position depends only on the symbols up to it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
+from signalry.agents.emergent import prefixes
 from signalry.agents.emergent.channel import Channel, Messages, Signal
 from signalry.agents.emergent.settings import AgentSettings
 from signalry.agents.emergent.transformer import Transformer
@@ -35,6 +36,10 @@ def _stacked(signals: Sequence[Signal]) -> Signal:
     return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
 
 
+def takes_shortcuts(network: str, channel: Channel, settings: AgentSettings) -> bool:
+    return settings.shortcuts and network in _CELLS and channel.settings.kind == "reinforce"
+
+
 class RecurrentWriter(nn.Module):
     def __init__(self, channel: Channel, settings: AgentSettings) -> None:
         super().__init__()
@@ -43,8 +48,14 @@ class RecurrentWriter(nn.Module):
         self.cell = _CELLS[settings.teacher](settings.embedding, settings.hidden)
         self.logits = nn.Linear(settings.hidden, channel.width)
 
-    def forward(self, state: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
-        cell = _over_symbols(self.cell, torch.cat([self.start[None], self.embeddings]))
+    def forward(
+        self, state: Tensor, channel: Channel, rng: torch.Generator, rows: Tensor | None = None
+    ) -> Signal:
+        """With `rows`, each game has that row of `state`, and takes the shortcuts."""
+        embeddings = torch.cat([self.start[None], self.embeddings])
+        if rows is not None:
+            return prefixes.write(self.cell, embeddings, self.logits, state, rows, channel, rng)
+        cell = _over_symbols(self.cell, embeddings)
         previous = pad(self.start.new_ones(len(state), 1), (0, channel.width))
         memory, signals = _first_memory(self.cell, state), []
         for _ in range(channel.length):
@@ -82,7 +93,14 @@ class ParallelWriter(nn.Module):
         return channel.send(self.logits(state).unflatten(1, (channel.length, channel.width)), rng)
 
 
-class RecurrentReader(nn.Module):
+class Reader(nn.Module):
+    def after_each(self, messages: Messages) -> Tensor:
+        """Its readings of `messages.prefixes()`. Past a message's end they may be anything."""
+        query: Tensor = self(messages.prefixes())
+        return query
+
+
+class RecurrentReader(Reader):
     def __init__(self, channel: Channel, settings: AgentSettings, features: int) -> None:
         super().__init__()
         hidden = settings.student_hidden or settings.hidden
@@ -90,8 +108,25 @@ class RecurrentReader(nn.Module):
         self.embeddings = nn.Parameter(torch.randn(channel.width, embedding))
         self.cell = _CELLS[settings.student](embedding, hidden)
         self.query = nn.Linear(hidden, features, bias=False)
+        self._shortcuts = takes_shortcuts(settings.student, channel, settings)
 
     def forward(self, messages: Messages) -> Tensor:
+        if self._shortcuts:
+            states, paths = prefixes.read(self.cell, self.embeddings, messages)
+            last = messages.lengths.clamp_max(paths.shape[1] - 1)
+            state = states.index_select(0, paths.gather(1, last[:, None])[:, 0])
+        else:
+            *_, state = self._states(messages)
+        query: Tensor = self.query(state)
+        return query
+
+    def after_each(self, messages: Messages) -> Tensor:
+        if not self._shortcuts:
+            return linear(torch.cat(list(self._states(messages))), self.query.weight)
+        states, paths = prefixes.read(self.cell, self.embeddings, messages)
+        return linear(states, self.query.weight).index_select(0, paths.T.flatten())
+
+    def _states(self, messages: Messages) -> Iterator[Tensor]:
         cell = _over_symbols(self.cell, self.embeddings)
         state = self.embeddings.new_zeros(len(messages.vectors), self.cell.hidden_size)
         memory = _first_memory(self.cell, state)
@@ -99,11 +134,10 @@ class RecurrentReader(nn.Module):
             sent = position <= messages.lengths  # the end mark is read too
             parts = zip(cell(symbols, memory), memory, strict=True)
             memory = [torch.where(sent[:, None], new, old) for new, old in parts]
-        query: Tensor = self.query(memory[0])
-        return query
+            yield memory[0]
 
 
-class TransformerReader(nn.Module):
+class TransformerReader(Reader):
     """Its reading is its output at the end mark or, without one, at the last symbol."""
 
     def __init__(self, channel: Channel, settings: AgentSettings, features: int) -> None:
@@ -120,7 +154,7 @@ class TransformerReader(nn.Module):
         return query
 
 
-class SumReader(nn.Module):
+class SumReader(Reader):
     def __init__(self, channel: Channel, settings: AgentSettings, features: int) -> None:
         super().__init__()
         self.query = nn.Linear(channel.length * channel.width, features)
@@ -136,7 +170,7 @@ WRITERS = {
     "transformer": TransformerWriter,
     "parallel": ParallelWriter,
 }
-READERS = {
+READERS: dict[str, Callable[[Channel, AgentSettings, int], Reader]] = {
     "gru": RecurrentReader,
     "lstm": RecurrentReader,
     "transformer": TransformerReader,

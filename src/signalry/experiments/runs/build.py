@@ -63,7 +63,7 @@ def build_run(config: RunConfig, begun: RunFolder | None = None) -> RunParts:
     """With new weights. `begun` is the run's folder, if it has already started there."""
     config = on_this_machine(config, begun.config()) if begun else config
     name = config.agents.encoder
-    machine = Machine.choose(config.device, config.precision, large=name in ("conv4", "finetune"))
+    machine = Machine.choose(config.device, config.precision, large=config.has_large_layers)
     game = create_game(config)
     dataset = open_dataset(config, game, begun)
     fingerprints = dataset.fingerprints()  # raises if the world has no concepts for this game

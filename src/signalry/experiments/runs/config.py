@@ -27,6 +27,7 @@ MAX_GAMES = 10_000_000
 MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv4": 20_000, "finetune": 5_000}
 MAX_IMAGES_PER_LIGHT_PASS = 500_000
 _FEWEST_GAMES = 120
+_WIDE = 256
 _GAME_COUNTS = ("validation_games", "test_games", "messages")
 _NOT_INHERITED = {"init", "freeze", "callbacks", "device"}
 
@@ -53,6 +54,8 @@ class EvaluationSettings(Settings):
     """Number of test games on which accuracy is measured."""
     pool: int = Field(default=0, ge=0, le=256)
     """ShapeWorld images of each kind that a batch of test games shares; 0 turns sharing off."""
+    stop_at: float | None = Field(default=None, gt=0, le=1)
+    """Stop at the first validation with this seen accuracy, which alone picks the checkpoint."""
     greedy: bool = False
     """In validation and tests, the teacher sends its likeliest symbol at each position."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
@@ -60,7 +63,7 @@ class EvaluationSettings(Settings):
 
 
 class RunConfig(ExperimentConfig):
-    recipe: Literal["fast", "best", "plain", "paper", "paper-shared"] = "fast"
+    recipe: Literal["fast", "best", "plain", "paper", "paper-shared", "classic"] = "fast"
     augment: bool = False
     """In training, crop, flip and jitter image files, or apply mixup to feature vectors."""
     new_images: float | None = Field(default=None, ge=0, le=1)
@@ -89,6 +92,11 @@ class RunConfig(ExperimentConfig):
     def _is_possible(self) -> Self:
         if self.forced_choice and self.game != "ref":
             raise ValueError("forced_choice needs game = 'ref'")
+        if self.training.student_loss == "reinforce" and not self.forced_choice:
+            raise ValueError(
+                "training.student_loss = 'reinforce' samples one pick; set game = 'ref' and "
+                "forced_choice = true"
+            )
         if self.new_images and self.game not in ("setref", "concept"):
             raise ValueError("new_images needs game = 'setref' or 'concept'")
         if self.traits.drawn and self.agents.encoder in (*VECTOR_ENCODERS, "finetune"):
@@ -115,6 +123,7 @@ class RunConfig(ExperimentConfig):
             "channel.noise": channel.noise,
             "training.new_teacher_every": training.new_teacher_every,
             "coupling.system": coupled,
+            "training.student_loss": training.student_loss == "impatient",
         }
         for key, is_set in need_symbols.items():
             if is_set and not channel.discrete:
@@ -179,6 +188,13 @@ class RunConfig(ExperimentConfig):
     @property
     def games_per_step(self) -> int:
         return self.training.batch * self.training.passes
+
+    @property
+    def has_large_layers(self) -> bool:
+        """Only these gain from bfloat16 on a CPU."""
+        agents = self.agents
+        wide = max(agents.hidden, agents.student_hidden or 0) >= _WIDE
+        return agents.encoder in ("conv4", "finetune") or (agents.shortcuts and wide)
 
     @property
     def priors(self) -> str:
@@ -253,7 +269,14 @@ class RunConfig(ExperimentConfig):
         if channel.kind != "gumbel":
             yield "channel.temperature", "it is for channel.kind = 'gumbel'"
         if channel.kind != "reinforce":
-            yield "channel.entropy_bonus channel.baseline", "it is for channel.kind = 'reinforce'"
+            of_reinforce = "channel.entropy_bonus channel.baseline channel.sampled_length"
+            yield f"{of_reinforce} agents.shortcuts", "it is for channel.kind = 'reinforce'"
+        elif networks.isdisjoint(RECURRENT):
+            yield "agents.shortcuts", "neither agent is a GRU or an LSTM"
+        if not (channel.discrete and channel.charges_for_length):
+            yield "channel.sampled_length channel.laziness", "there is no cost for length"
+        if training.student_loss != "reinforce":
+            yield "training.student_entropy_bonus", "it is for training.student_loss = 'reinforce'"
         if not channel.discrete:
             costs = "channel.length_cost channel.entropy_cost"
             sampling = "channel.exploration channel.fixed_length evaluation.greedy"
@@ -277,7 +300,8 @@ class RunConfig(ExperimentConfig):
             yield "agents.layers agents.heads", "neither agent is a Transformer"
         if not prototypes:
             dropout = " agents.dropout" * (is_own(agents.student) or naming)
-            yield "agents.normalise_state" + dropout, "this teacher has no prototypes"
+            of_state = "agents.normalise_state agents.sees_distractors"
+            yield of_state + dropout, "this teacher has no prototypes"
         if agents.teacher != "lexical":
             yield "training.simplicity", "it is for the lexical teacher"
         if not self.coupling.infers_jointly:
@@ -287,6 +311,8 @@ class RunConfig(ExperimentConfig):
                 "training.pool",
                 "it is for encoders of pixels in a built-in game that is not stored",
             )
+        if self.evaluation.validate_every >= self.steps:
+            yield "evaluation.stop_at", "evaluation.validate_every leaves no earlier validation"
         if not self.draws_images:
             yield "evaluation.pool", "it is for images that ShapeWorld draws for a built-in game"
         if self.game != "ref" or world.classes or (world.drawn and not drawn):

@@ -103,7 +103,7 @@ class Training:
         with seeded(self._config.seed, "callbacks", progress.step):
             for callback in self._callbacks:
                 callback(state)
-        progress.stopped = state.stopped
+        progress.stopped |= state.stopped
 
     def _read_losses(self) -> None:
         if not self._pending_losses:
@@ -140,6 +140,9 @@ class Training:
         progress.loss_sum = progress.accuracy_sum = 0.0
         accuracies = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
         score = sum(accuracies.values()) / len(accuracies)
+        if (goal := config.evaluation.stop_at) and result.accuracy.seen is not None:
+            score = result.accuracy.seen  # held-out items then have no say in what is tested
+            progress.stopped |= score >= goal and progress.step > self._learner.settled_from
         if progress.best_score is None or score >= progress.best_score:
             # Until penalties have their full weight, the least penalised step would always win.
             progress.best_score = score if progress.step > self._learner.settled_from else None
