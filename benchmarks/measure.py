@@ -5,11 +5,24 @@ import os
 import subprocess
 import sys
 import time
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    output: bytes
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float  # of memory, at its peak
 
 
 def signalry(*arguments):
     """The command's JSON output, its seconds, and its peak memory in GB."""
-    command = [sys.executable, "-m", "signalry", *map(str, arguments), "--json"]
+    used = python("-m", "signalry", *arguments, "--json")
+    return json.loads(used.output), used.seconds, used.gigabytes
+
+
+def python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -17,4 +30,4 @@ def signalry(*arguments):
     if status:
         sys.exit(f"failed: {' '.join(command)}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return json.loads(output), time.perf_counter() - start, peak / 1e9
+    return Usage(output, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak / 1e9)

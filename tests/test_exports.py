@@ -2,18 +2,25 @@
 
 import csv
 import json
+import weakref
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import signalry
+from live_support import site_at
 from refbank_rules import broken_rules
 from signalry import SignalryError
+from signalry.core.spreadsheet import as_text, from_text
+from signalry.experiments.analyze import open_language
 from signalry.formats.clicks import click_trial
 from signalry.formats.human_games import holds_games, read_games
 from signalry.formats.pairs import with_pairs
 from signalry.formats.trial_tables import write_csv, write_refbank, write_strict_refbank
 from signalry.records.trial import write_trials
+from signalry.store import database as databases
 
 WRITERS = [write_trials, write_csv, write_refbank, write_strict_refbank]
 ANN, BOB = "person-0123456789ab", "person-ba9876543210"
@@ -77,6 +84,75 @@ def test_every_export_is_read_back_as_the_same_trials(write, tmp_path):
     assert [t.purpose for t in read_games(tmp_path / "out")[:2]] == ["excluded"] * 2
 
 
+MISREAD = ["NA", "'NA", "=1+1", "'=1+1", "''-x", "'tis", "@a", "NA NA", "None"]
+
+
+@pytest.mark.parametrize("write", WRITERS)
+def test_what_a_spreadsheet_or_r_would_misread_comes_back_as_it_was(write, tmp_path):
+    trials = [
+        replace(click_trial(MISREAD, MISREAD, text, text), message=text, condition=text, pair=text)
+        for text in MISREAD
+    ]
+    write(tmp_path / "out", trials)
+    again = read_games(tmp_path / "out")
+    for field in ("message", "condition", "target"):
+        assert [getattr(trial, field) for trial in again] == MISREAD
+    assert all(t.listener_board == MISREAD and t.outcome == "success" for t in again)
+    for path in tmp_path.rglob("messages.csv"):
+        assert [row[-1] for row in table(path)[1:4]] == ["'NA", "''NA", "'=1+1"]
+
+
+@given(st.text("'=-NA \ta"))
+def test_the_guard_is_undone_exactly(text):
+    assert from_text(as_text(text)) == text
+    assert not as_text(text).lstrip().startswith(("=", "-"))
+
+
+def test_a_csv_export_is_the_same_language_as_the_other(tmp_path):
+    trials = [replace(TRIALS[2], message=text, concept=text) for text in MISREAD]
+    write_csv(tmp_path / "t.csv", trials)
+    write_trials(tmp_path / "t.jsonl", trials)
+    first, second = (open_language(path, symbols="words") for path in tmp_path.iterdir())
+    assert (first.messages, first.meanings) == (second.messages, second.meanings)
+    assert first.messages[2] == ("=1+1",)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv", "refbank", "refbank-strict"])
+def test_an_export_holds_few_trials_at_once(live_study, tmp_path, monkeypatch, format):
+    with site_at(live_study) as site:
+        for _ in range(2):
+            site.seated().finish()
+    alive, most, build = weakref.WeakValueDictionary(), [], type(TRIALS[0]).__init__
+
+    def counted(trial, **fields):
+        build(trial, **fields)
+        alive[id(trial)] = trial
+        most.append(len(alive))
+
+    monkeypatch.setattr(databases, "PAGE", 3)
+    monkeypatch.setattr(type(TRIALS[0]), "__init__", counted)
+    assert signalry.export(live_study, tmp_path / "out", format=format) >= 40 + 16
+    assert max(most) < 10
+
+
+def test_pages_give_every_trial_and_an_excluded_players_keep_their_purpose(
+    live_study, database, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(databases, "PAGE", 3)
+    with site_at(live_study, database, live={"attention_checks": 1}) as site:
+        person = site.seated().finish()
+        purposes = [trial.purpose for trial in site.store.trials()]
+        site.store.exclude(person.name, True)
+    write_trials(tmp_path / "at once", trials := signalry.Study(live_study).trials())
+    assert signalry.export(live_study, tmp_path / "paged") == len(trials)
+    assert (tmp_path / "paged").read_text() == (tmp_path / "at once").read_text()
+    signalry.export(live_study, tmp_path / "t.csv", format="csv")
+    header, *rows = table(tmp_path / "t.csv")
+    theirs = [row[-1] for row in rows if row[header.index("purpose")] == "excluded"]
+    assert theirs == purposes
+    assert set(purposes) == {"practice", "attention", "play"}
+
+
 def test_only_the_strict_export_keeps_refbanks_rules(tmp_path):
     write_strict_refbank(tmp_path / "strict", TRIALS)
     assert broken_rules(tmp_path / "strict") == set()
@@ -103,10 +179,15 @@ def test_refbanks_users_are_not_given_simulated_games_or_formulas(tmp_path):
     ("changes", "cause"),
     [({"listener_board": ["a", "b;c"]}, "item named 'b;c'"), ({"message": [1]}, "games in words")],
 )
-def test_what_refbank_cannot_hold_is_refused_before_anything_is_written(tmp_path, changes, cause):
-    with pytest.raises(SignalryError, match=cause):
-        write_strict_refbank(tmp_path / "out", [replace(TRIALS[0], **changes)])
-    assert not (tmp_path / "out").exists()
+@pytest.mark.parametrize("write", WRITERS[2:])
+def test_what_refbank_cannot_hold_is_refused_and_nothing_changes(tmp_path, write, changes, cause):
+    write(tmp_path / "old", TRIALS)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for out in ("new", "old"):
+        with pytest.raises(SignalryError, match=cause):
+            write(tmp_path / out, [TRIALS[0], replace(TRIALS[0], **changes)])
+    assert not (tmp_path / "new").exists()
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
 def test_real_games_keep_the_rules_and_survive_the_strict_export(real_data, tmp_path):
@@ -141,9 +222,9 @@ def test_the_first_releases_csv_columns_keep_their_positions(tmp_path):
         "game,speaker,listener,speaker_board,speaker_targets,listener_board,listener_targets,"
         "message,picks,outcome,message_log_probability,pick_log_probability,concept,seen,accuracy,"
         "system,round,role,purpose,repetition,id,message_seconds,pick_seconds,simulated,format,"
-        "version,pair,condition"
+        "version,pair,condition,original_purpose"
     )
-    assert rows[3][-5:-1] == ["FALSE", "signalry.trial", "1", "p"]
+    assert rows[3][-6:-2] == ["FALSE", "signalry.trial", "1", "p"]
 
 
 def test_a_csv_export_that_r_saved_again_is_the_same(tmp_path):

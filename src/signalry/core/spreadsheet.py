@@ -2,19 +2,30 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
-# Japanese and Chinese spreadsheets also start a formula at the full-width signs.
-_FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+# Japanese and Chinese spreadsheets also start a formula at the full-width signs. Text that only
+# looks guarded is guarded too, so that `from_text` never takes off a user's own apostrophe.
+_MISREAD = re.compile(r"[\s']*(?:[-=+@\uff1d\uff0b\uff0d\uff20]|NA\s*\Z)")
 
 
 def as_text(cell: str) -> str:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula.
+    """Puts an apostrophe before text that a spreadsheet would run, or R would read as missing.
 
-    >>> as_text("=1+1"), as_text("a + b")
-    ("'=1+1", 'a + b')
+    >>> as_text("=1+1"), as_text("NA"), as_text("a + b")
+    ("'=1+1", "'NA", 'a + b')
     """
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) else cell
+    return f"'{cell}" if _MISREAD.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undoes `as_text`.
+
+    >>> from_text("'-ish"), from_text("'tis a dog")
+    ('-ish', "'tis a dog")
+    """
+    return cell.removeprefix("'") if _MISREAD.match(cell) else cell
 
 
 def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:

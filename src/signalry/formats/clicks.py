@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from signalry.core.spreadsheet import as_text
 from signalry.records.trial import PERSON, Outcome, Trial
 
 
@@ -32,20 +31,6 @@ def click_trial(
 def one_message(texts: Iterable[str]) -> str:
     """Several as one line, with single plain spaces."""
     return " ".join(" ".join(texts).split())
-
-
-def guarded(text: str) -> str:
-    """With an apostrophe before what a spreadsheet would run, or R would read as missing."""
-    return "'NA" if text.strip() == "NA" else as_text(text)
-
-
-def unguarded(cell: str) -> str:
-    """Undoes `guarded`.
-
-    >>> unguarded("'-ish"), unguarded("'tis a dog")
-    ('-ish', "'tis a dog")
-    """
-    return cell[1:] if cell == guarded(cell[1:]) and cell else cell
 
 
 def _position(item: str, board: list[str], what: str) -> int:

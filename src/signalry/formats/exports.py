@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from signalry.core import SignalryError, reading
-from signalry.formats.clicks import one_message, unguarded
+from signalry.core.spreadsheet import from_text
+from signalry.formats.clicks import one_message
 from signalry.formats.delimited import read_rows
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import NOT_PLAYED_OUT
-from signalry.records.live import INSTRUCTIONS
+from signalry.records.live import is_game
 from signalry.records.trial import FORMAT, Trial
 
 _LISTS = ("speaker_board", "speaker_targets", "listener_board", "listener_targets", "picks")
@@ -45,14 +46,14 @@ def read_csv(path: Path) -> list[Trial]:
     def records() -> _Records:
         for line, cells in read_rows(path, _COLUMNS):
             record: dict[str, Any] = {
-                key: cell.replace(",", ".") if key.endswith(_DECIMALS) else unguarded(cell)
+                key: cell.replace(",", ".") if key.endswith(_DECIMALS) else from_text(cell)
                 for key, cell in cells.items()
                 if cell not in ("", "NA")  # R saves an empty cell as NA
             }
             record |= {key: list(filter(None, record.get(key, "").split(";"))) for key in _LISTS}
             if (version := cells["version"].removesuffix(".0")).isdecimal():
                 record["version"] = int(version)
-            yield line, record | {"message": unguarded(cells["message"])}
+            yield line, record | {"message": from_text(cells["message"])}
 
     return _games(path, records())
 
@@ -69,7 +70,7 @@ def _games(path: Path, records: _Records) -> list[Trial]:
             raise SignalryError(f"{place}: {fault['loc'][0]}: {fault['msg']}") from error
         if cause := _fault(trial):
             raise SignalryError(f"{place}: {cause}")
-        if trial.speaker != INSTRUCTIONS:
+        if is_game(trial):
             trials.append(replace(trial, message=one_message([str(trial.message)])))
     if unpaired := sum(trial.pair is None for trial in trials):
         _log.warning(
@@ -78,10 +79,7 @@ def _games(path: Path, records: _Records) -> list[Trial]:
             path,
             unpaired,
         )
-    return [
-        replace(trial, purpose="excluded") if trial.outcome in NOT_PLAYED_OUT else trial
-        for trial in with_pairs(trials)
-    ]
+    return [t.excluded() if t.outcome in NOT_PLAYED_OUT else t for t in with_pairs(trials)]
 
 
 def _fault(t: Trial) -> str | None:

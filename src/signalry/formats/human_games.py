@@ -33,7 +33,7 @@ def read_games(path: Path, *, simulated: bool = False, as_written: bool = False)
         ]
     if simulated:
         return trials
-    return [replace(t, purpose="excluded") if t.simulated else t for t in trials]
+    return [t.excluded() if t.simulated else t for t in trials]
 
 
 def holds_games(path: Path) -> bool:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from signalry.core import SignalryError
-from signalry.formats.clicks import click_trial, one_message, unguarded
+from signalry.core.spreadsheet import from_text
+from signalry.formats.clicks import click_trial, one_message
 from signalry.formats.delimited import Row, read_rows
 from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
@@ -102,7 +103,7 @@ def read_refbank(
 
 
 def _click(row: Row, choice: str) -> Trial:
-    board, target = _items(row.cells["option_set"]), unguarded(row.cells["target"])
+    board, target = _items(row.cells["option_set"]), from_text(row.cells["target"])
     trial = click_trial(board, board, target, None if _is_no_pick(choice) else choice)
     for outcome, reason in NOT_PLAYED_OUT.items():
         if not choice and reason == _cell(row, "exclusion_reason"):
@@ -182,7 +183,7 @@ def _condition(row: Row, described: dict[str, Condition]) -> Condition:
     if (condition_id := _cell(row, "condition_id")) in described and not _is_own(row):
         return described[condition_id]
     role = _role(_cell(row, "system_role"))
-    return Condition(unguarded(condition_id) or None, role, _flag(row, "simulated"))
+    return Condition(from_text(condition_id) or None, role, _flag(row, "simulated"))
 
 
 def _is_own(trial: Row) -> bool:
@@ -204,7 +205,7 @@ def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str
                 raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
             if player in chosen[trial_id]:
                 raise ValueError("this player has already chosen in this trial; keep one choice")
-            choice = "" if row.cells["choice_id"] in _ABSENT else unguarded(row.cells["choice_id"])
+            choice = "" if row.cells["choice_id"] in _ABSENT else from_text(row.cells["choice_id"])
             options = trials[trial_id].cells["option_set"]
             if not _is_no_pick(choice) and choice.casefold() not in map(
                 str.casefold, _items(options)
@@ -228,10 +229,10 @@ def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
                 raise ValueError(f"role is {role!r:.60}; it should be describer or matcher")
             if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
                 left_out += 1
-            # Signalry's export has no row without a message, so there NA is what someone typed.
+            # The first release left NA unguarded, and wrote no row without a message.
             elif (text := row.cells["text"]) not in _ABSENT or _is_own(trials[trial_id]):
                 numbered[trial_id].append(
-                    (_whole_number(row, "message_number"), row.line, unguarded(text))
+                    (_whole_number(row, "message_number"), row.line, from_text(text))
                 )
     if left_out:
         _log.warning("%s: left out %d messages, matchers' or marked irrelevant", path, left_out)
@@ -265,7 +266,7 @@ def _cell(row: Row, column: str) -> str:
 
 def _items(cell: str) -> list[str]:
     items = [] if cell in _ABSENT else map(str.strip, cell.split(";"))
-    return [unguarded(item) for item in items if item]
+    return [from_text(item) for item in items if item]
 
 
 def _matchers(trial: Row) -> list[str]:

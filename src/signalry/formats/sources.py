@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from signalry.core import SignalryError, reading
+from signalry.core.spreadsheet import from_text
 from signalry.formats.delimited import HEADER_WITHIN, SEPARATORS, column_key, read_rows
 from signalry.records import trial
 
@@ -128,6 +129,8 @@ def _delimited(path: Path, message: str | None, others: Sequence[str]) -> Source
     if first is None:
         raise SignalryError(f"{path} has a header and no rows; it should hold a message in each")
 
+    ours = first.cells.get("format") == trial.FORMAT.stamp["format"]
+
     def records(wanted: Sequence[str]) -> Iterator[Record]:
         for line, cells in chain([first], rows):
             # An empty cell is an empty message, but a cell that is not there is a broken row.
@@ -137,7 +140,7 @@ def _delimited(path: Path, message: str | None, others: Sequence[str]) -> Source
                         f"{path}, line {line}: the row has too few cells, and no {key}; "
                         "complete it or remove it"
                     )
-            yield line, cells
+            yield line, {key: from_text(cells[key]) for key in wanted} if ours else cells
 
     return Source(str(path), "csv", list(first.cells), records)
 

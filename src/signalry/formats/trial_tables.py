@@ -1,16 +1,16 @@
-"""Trials as tables: one CSV file, or refbank's tables in two forms."""
+"""Trials as tables: one CSV file, or refbank's tables in two forms. Each is written row by row."""
 
+import codecs
 import csv
-import io
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from signalry.core import SignalryError, replacing
 from signalry.core.spreadsheet import as_text
-from signalry.formats.clicks import guarded
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
 from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial
@@ -33,7 +33,7 @@ _CONDITIONS = (
 _PLAYERS = ("player_id", "age", "gender")
 STRICT_TABLES = (*TABLES, CONDITIONS, "players.csv")
 
-_Table = list[list[Any]]
+_WriteRow = Callable[[Iterable[Any]], object]
 
 
 def write_csv(path: Path, trials: Iterable[Trial]) -> None:
@@ -41,83 +41,70 @@ def write_csv(path: Path, trials: Iterable[Trial]) -> None:
     names = [field.name for field in fields(Trial)]
     # Columns that the first release lacked come last, so that its own keep their positions.
     first = names.index("pair")
-    header = [*names[:first], "simulated", *FORMAT.stamp, *names[first:]]
-    rows = ([FORMAT.stamp.get(name) or _field(trial, name) for name in header] for trial in trials)
+    header, stamp = [*names[:first], "simulated", *FORMAT.stamp, *names[first:]], FORMAT.stamp
     # Without the byte order mark, Excel garbles every script but Latin.
-    _write(path, header, rows, "utf-8-sig", absent="")
+    with _table(path, header, "utf-8-sig", absent="") as write:
+        for trial in trials:
+            write(stamp.get(name) or _field(trial, name) for name in header)
 
 
-def write_refbank(folder: Path, trials: Sequence[Trial]) -> None:
+def write_refbank(folder: Path, trials: Iterable[Trial]) -> None:
     """Three of refbank's tables, with players' and conditions' names, and two more columns."""
-    rows: _Table = []
-    choices: _Table = []
-    messages: _Table = []
-    for number, game, turn, t in _numbered(trials):
-        reason = _exclusion(t)
-        place = [number, game, t.condition, 1, t.round, turn, t.repetition]
-        seats = [t.listener_board, t.target, t.speaker, t.listener]
-        rows.append([*place, *seats, bool(reason), reason, t.role, t.simulated])
-        choices.append([number, t.listener, _choice(t), _seconds(t)])
-        if t.message:
-            messages.append(
-                [number, t.speaker, "describer", 1, False, t.message_seconds, t.message]
-            )
-    _write_tables(folder, TABLES, (_TRIALS, rows), (_CHOICES, choices), (_MESSAGES, messages))
+    with _tables(folder, TABLES, _TRIALS, _CHOICES, _MESSAGES) as (row, choice, message):
+        for number, game, turn, t in _numbered(trials):
+            reason = _exclusion(t)
+            place = [number, game, t.condition, 1, t.round, turn, t.repetition]
+            seats = [t.listener_board, t.target, t.speaker, t.listener]
+            row([*place, *seats, bool(reason), reason, t.role, t.simulated])
+            choice([number, t.listener, _choice(t), _seconds(t)])
+            if t.message:
+                message([number, t.speaker, "describer", 1, False, t.message_seconds, t.message])
 
 
-def write_strict_refbank(folder: Path, trials: Sequence[Trial]) -> None:
+def write_strict_refbank(folder: Path, trials: Iterable[Trial]) -> None:
     """All five tables, as refbank's validator wants them."""
-    for name in {name for trial in trials for name in trial.listener_board}:
+    conditions: dict[Condition, int] = {}
+    players: dict[Hashable, int] = {}
+    headers = _STRICT_TRIALS, _CHOICES, _MESSAGES, _CONDITIONS, _PLAYERS
+    with _tables(folder, STRICT_TABLES, *headers) as (row, choice, message, describe, player):
+        for number, game, turn, t in _numbered(trials):
+            condition = _number(conditions, Condition(t.condition, t.role, t.simulated))
+            speaker, listener = (_number(players, _player(t, r)) for r in ("speaker", "listener"))
+            reason = _exclusion(t) or (SIMULATED_PLAYER if t.simulated else None)
+            stage = 1 if t.round is None else t.round
+            place = [number, game, condition, 1, stage, turn, t.repetition]
+            row([*place, t.listener_board, t.target, speaker, listener, bool(reason), reason])
+            if picked := _choice(t):
+                choice([number, listener, picked, _seconds(t)])
+            if str(t.message).strip():
+                message([number, speaker, "describer", 1, False, t.message_seconds, t.message])
+        for own, number in conditions.items():
+            # "thin" is refbank's word for a game in which the matcher cannot write back.
+            describe([number, "signalry", own.cite, "Signalry", 2, "thin", "English"])
+        for number in players.values():
+            player([number, None, None])
+
+
+def _numbered(trials: Iterable[Trial]) -> Iterator[tuple[int, int, int, Trial]]:
+    """Each trial after its own number, its game's, and its number in that game."""
+    games: dict[str | None, int] = {}
+    lengths: Counter[str | None] = Counter()
+    for number, trial in enumerate(with_pairs(map(_fit_for_refbank, trials)), 1):
+        lengths[trial.pair] += 1
+        yield number, _number(games, trial.pair), lengths[trial.pair], trial
+
+
+def _fit_for_refbank(trial: Trial) -> Trial:
+    if len(trial.listener_targets) > 1 or not isinstance(trial.message, str):
+        raise SignalryError(
+            "refbank's tables hold games in words with one target; use csv or jsonl"
+        )
+    for name in trial.listener_board:
         if ";" in name or name.casefold() == TIMED_OUT:
             raise SignalryError(
                 f"refbank's tables cannot hold an item named {name!r:.60}; use jsonl"
             )
-    conditions: dict[Condition, int] = {}
-    players: dict[Hashable, int] = {}
-    rows: _Table = []
-    choices: _Table = []
-    messages: _Table = []
-    for number, game, turn, t in _numbered(trials):
-        condition = _number(conditions, Condition(t.condition, t.role, t.simulated))
-        speaker, listener = (_number(players, _player(t, role)) for role in ("speaker", "listener"))
-        board = list(map(guarded, t.listener_board))
-        reason = _exclusion(t) or (SIMULATED_PLAYER if t.simulated else None)
-        place = [number, game, condition, 1, 1 if t.round is None else t.round, turn, t.repetition]
-        seats = [board, board[t.listener_targets[0]], speaker, listener]
-        rows.append([*place, *seats, bool(reason), reason])
-        if choice := _choice(t):
-            choices.append([number, listener, guarded(choice), _seconds(t)])
-        if (text := str(t.message)).strip():
-            messages.append(
-                [number, speaker, "describer", 1, False, t.message_seconds, guarded(text)]
-            )
-    # "thin" is refbank's word for a game in which the matcher cannot write back.
-    described = [
-        [number, "signalry", condition.cite, "Signalry", 2, "thin", "English"]
-        for condition, number in conditions.items()
-    ]
-    _write_tables(
-        folder,
-        STRICT_TABLES,
-        (_STRICT_TRIALS, rows),
-        (_CHOICES, choices),
-        (_MESSAGES, messages),
-        (_CONDITIONS, described),
-        (_PLAYERS, [[number, None, None] for number in players.values()]),
-    )
-
-
-def _numbered(trials: Sequence[Trial]) -> Iterator[tuple[int, int, int, Trial]]:
-    """Each trial after its own number, its game's, and its number in that game."""
-    if any(len(t.listener_targets) > 1 or not isinstance(t.message, str) for t in trials):
-        raise SignalryError(
-            "refbank's tables hold games in words with one target; use csv or jsonl"
-        )
-    games: dict[str | None, int] = {}
-    lengths: Counter[str | None] = Counter()
-    for number, trial in enumerate(with_pairs(trials), 1):
-        lengths[trial.pair] += 1
-        yield number, _number(games, trial.pair), lengths[trial.pair], trial
+    return trial
 
 
 def _number(numbers: dict[Any, int], key: Hashable) -> int:
@@ -143,32 +130,43 @@ def _seconds(t: Trial) -> float | None:
     return t.pick_seconds and round(t.pick_seconds + (t.message_seconds or 0), 3)
 
 
-def _write_tables(
-    folder: Path, names: Sequence[str], *tables: tuple[Sequence[str], _Table]
-) -> None:
-    for name, (header, rows) in zip(names, tables, strict=True):
-        _write(folder / name, header, rows, "utf-8", absent="NA")
-
-
 def _field(trial: Trial, name: str) -> Any:
     value = getattr(trial, name)
-    return " ".join(map(str, value)) if name == "message" and isinstance(value, list) else value
+    if isinstance(value, list):
+        return (" " if name == "message" else ";").join(map(str, value))
+    return value
 
 
-def _write(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]], encoding: str, *, absent: str
-) -> None:
+@contextmanager
+def _tables(
+    folder: Path, names: Sequence[str], *headers: Sequence[str]
+) -> Iterator[list[_WriteRow]]:
+    """Writes them side by side. If a trial is refused, the folder stays as it was."""
+    is_new = not folder.exists()
+    try:
+        with ExitStack() as stack:
+            yield [
+                stack.enter_context(_table(folder / name, header, "utf-8", absent="NA"))
+                for name, header in zip(names, headers, strict=True)
+            ]
+    except SignalryError:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+@contextmanager
+def _table(path: Path, header: Sequence[str], encoding: str, *, absent: str) -> Iterator[_WriteRow]:
     with replacing(path) as file:
-        text = io.TextIOWrapper(file, encoding, errors="backslashreplace", newline="")
-        writer = csv.writer(text)
+        writer = csv.writer(codecs.getwriter(encoding)(file, "backslashreplace"))
         writer.writerow(header)
-        writer.writerows([absent if v is None else _cell(v) for v in row] for row in rows)
-        text.detach()
+        yield lambda row: writer.writerow([absent if v is None else _cell(v) for v in row])
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, list):
-        value = ";".join(map(str, value))
+        return ";".join(map(as_text, value))
     return as_text(value) if isinstance(value, str) else value

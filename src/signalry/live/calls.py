@@ -1,12 +1,15 @@
 """The Python API for live studies. Each call is safe while a server runs."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from signalry.core import Location, SignalryError, showing_progress
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.study import Study
-from signalry.records.live import INSTRUCTIONS, Round
+from signalry.records.live import Round, is_game
 from signalry.records.trial import Trial, write_trials
 
 
@@ -52,11 +55,11 @@ def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
     for file in [out / table for table in tables] if tables else [out]:
         check_not_stored(file)
         LiveFolder(path).check_not_own(file)
-    trials = _trials(path)
-    if tables:
-        trials = [trial for trial in trials if trial.speaker != INSTRUCTIONS]
-    writers[format](out, trials)
-    return len(trials)
+    counter = count()
+    with _trials(path) as trials:
+        wanted = filter(is_game, trials) if tables else trials
+        writers[format](out, (trial for trial, _ in zip(wanted, counter, strict=False)))
+    return next(counter)
 
 
 def forget(source: Location, participant: str) -> int:
@@ -80,8 +83,17 @@ def _study_folder(location: Location) -> StudyFolder:
     return folder
 
 
-def _trials(path: Path) -> list[Trial]:
-    if not RunFolder(path).exists:
-        return Study(path).trials()
-    with LiveFolder(path).open() as store:
-        return store.trials()
+@contextmanager
+def _trials(path: Path) -> Iterator[Iterator[Trial]]:
+    """A study's own trials and then people's, read as they are needed."""
+    from signalry.store import TrialStore
+
+    live, is_run = LiveFolder(path), RunFolder(path).exists
+    with ExitStack() as stack:
+        streams = []
+        if not is_run:
+            database = StudyFolder(Study(path).path).database
+            streams.append(stack.enter_context(TrialStore(database)).stream())
+        if is_run or live.served:
+            streams.append(stack.enter_context(live.open()).stream())
+        yield chain(*streams)

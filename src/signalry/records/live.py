@@ -16,6 +16,11 @@ INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and atten
 _ALIASES = {"block": "stint", "group": "table", "remaining": "left"}
 
 
+def is_game(trial: Trial) -> bool:
+    """Whether it is neither practice nor an attention check."""
+    return INSTRUCTIONS not in (trial.speaker, trial.listener)
+
+
 class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True, populate_by_name=True, alias_generator=lambda name: _ALIASES.get(name, name)
@@ -84,7 +89,7 @@ class LiveTrial(Record):
         non_person = self.version or INSTRUCTIONS
         own = {"id", "game", "round", "system", "role", "accuracy", "pair", "repetition"}
         own |= {f"{m}_{f}" for m in ("message", "pick") for f in ("log_probability", "seconds")}
-        return Trial(
+        trial = Trial(
             **self.layout.model_dump(exclude={"number"}),
             **self.model_dump(include=own),
             speaker=self.speaker or non_person,
@@ -92,8 +97,9 @@ class LiveTrial(Record):
             message="" if self.message is None else self.message,
             picks=self.picks or [],
             outcome=self.outcome,
-            purpose="excluded" if excluded else self.purpose,
+            purpose=self.purpose,
         )
+        return trial.excluded() if excluded else trial
 
 
 class RepeatedGame(Record):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
@@ -60,6 +60,14 @@ class Trial:
     # Of repeated games:
     pair: str | None = None  # names the players who share a history; in people's games, the game
     condition: str | None = None
+
+    original_purpose: str | None = None  # where `purpose` has become "excluded"
+
+    def excluded(self) -> "Trial":
+        """The same trial, under the purpose that every figure and all training leave out."""
+        if self.purpose == "excluded":
+            return self
+        return replace(self, purpose="excluded", original_purpose=self.purpose)
 
     @property
     def score(self) -> float:

@@ -1,6 +1,6 @@
 """Opening a database, bringing its schema up to date, and explaining its errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from signalry.store.schema import Schema
 MIGRATIONS = Path(__file__).with_name("migrations")
 LOCK_WAIT = 30  # seconds
 CONNECT_WAIT = 10
+PAGE = 1000  # rows
 
 _DAMAGED = "it is damaged or cut short; restore it from a copy"
 _FOREIGN = "it is not a Signalry database; name a new or empty one"
@@ -56,6 +57,22 @@ class Database:
             if self._file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield connection
+
+    def _pages(
+        self, query: "sa.Select[*tuple[Any, ...]]", *key: sa.Column[int]
+    ) -> Iterator[Sequence[Any]]:
+        """The rows in the order of `key`, which is added to each.
+
+        Each page has its own transaction, so a slow reader holds up no writer.
+        """
+        page = query = query.add_columns(*key).order_by(None).order_by(*key).limit(PAGE)
+        while True:
+            with self.transaction() as connection:
+                rows = connection.execute(page).all()
+            if not rows:
+                return
+            yield rows
+            page = query.where(sa.tuple_(*key) > tuple(rows[-1][-len(key) :]))
 
     def _upsert(self, table: sa.Table, key: str, changing: tuple[str, ...]) -> sa.Insert:
         """Inserts rows, or updates the `changing` columns of those whose `key` is there."""

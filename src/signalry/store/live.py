@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import starmap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -25,6 +25,7 @@ _is_excluded = sa.or_(
     sa.func.coalesce(_trials.speaker, "").in_(_excluded_players),
     sa.func.coalesce(_trials.listener, "").in_(_excluded_players),
 )
+_finished = sa.select(_trials.details, _is_excluded).where(_trials.outcome.is_not(None))
 _present = _players.where(PLAYERS.c.id.in_(sa.bindparam("ids", expanding=True))).with_for_update()
 
 
@@ -140,19 +141,22 @@ class LiveStore(Database):
     def trials(self, *, last: int | None = None, **wanted: str | int | None) -> list[Trial]:
         """The finished trials that match every filter, in the order they began.
 
-        An excluded player's trials have the purpose "excluded", and no other.
+        An excluded player's trials have the purpose "excluded", and match no other.
         """
-        query = sa.select(_trials.details, _is_excluded).where(_trials.outcome.is_not(None))
+        query = _finished
         purpose = sa.case((_is_excluded, "excluded"), else_=_trials.purpose)
         for name, value in wanted.items():
             if value is not None:
                 query = query.where((purpose if name == "purpose" else _trials[name]) == value)
         with self._reading() as connection:
             rows = connection.execute(query.order_by(_trials.number.desc()).limit(last)).all()
-            return [
-                LiveTrial.model_validate_json(details).as_trial(excluded=bool(excluded))
-                for details, excluded in reversed(rows)
-            ]
+            return list(map(_as_trial, reversed(rows)))
+
+    def stream(self) -> Iterator[Trial]:
+        """All that `trials` gives, with few of them in memory at once."""
+        with self._parsing():
+            for rows in self._pages(_finished, _trials.number):
+                yield from map(_as_trial, rows)
 
     def outcome_counts(self) -> list[OutcomeCount]:
         """Leaves out practice trials, attention checks and excluded players."""
@@ -172,11 +176,19 @@ class LiveStore(Database):
 
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:
+        with self._parsing(), self.transaction() as connection:
+            yield connection
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
         try:
-            with self.transaction() as connection:
-                yield connection
+            yield
         except ValidationError as error:
             raise self._error("a record is damaged; restore it from a copy") from error
+
+
+def _as_trial(row: Sequence[Any]) -> Trial:
+    return LiveTrial.model_validate_json(row[0]).as_trial(excluded=bool(row[1]))
 
 
 def _player_row(player: Person) -> dict[str, str | None]:

@@ -1,8 +1,7 @@
 """Stores a study's simulated trials, in named batches."""
 
 import json
-from collections.abc import Iterable
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +61,19 @@ class TrialStore(Database):
             if value is not None:
                 query = query.where(TRIALS.c[column] == value)
         with self.transaction() as connection, connection.execute(query) as rows:
-            try:
-                return list(starmap(_trial, rows))
-            except (ValueError, TypeError) as error:
-                cause = f"a trial is damaged ({error}); restore the file from a copy"
-                raise self._error(cause) from error
+            return self._parsed(rows)
+
+    def stream(self) -> Iterator[Trial]:
+        """All trials in the order they were added, with few of them in memory at once."""
+        for rows in self._pages(_select(None), TRIALS.c.batch_id, TRIALS.c.position):
+            yield from self._parsed(rows)
+
+    def _parsed(self, rows: Iterable[Sequence[Any]]) -> list[Trial]:
+        try:
+            return [_trial(*row[: len(_COLUMNS)]) for row in rows]
+        except (ValueError, TypeError) as error:
+            cause = f"a trial is damaged ({error}); restore the file from a copy"
+            raise self._error(cause) from error
 
 
 def _has(connection: sa.Connection, batch: str) -> bool:
