@@ -14,7 +14,7 @@ from signalry.records.trial import Role, Trial, is_person
 MAX_ROWS = 2000  # conditions times their repetitions
 PARTNERS = {HUMAN: "people", RECORDED: "recorded people", SIMULATED: "simulated partners"}
 
-_NEVER_SHOWN = ("excluded", "probe", *PRACTICE_AND_ATTENTION)
+_NEVER_SHOWN = ("excluded", "redacted", "probe", *PRACTICE_AND_ATTENTION)
 _HELD_OUT = ("held out", "people")  # the second are the held-out pairs' own trials
 
 

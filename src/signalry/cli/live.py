@@ -110,9 +110,14 @@ def forget(
         str, typer.Argument(metavar="PARTICIPANT", help="A platform's id, or a pseudonym.")
     ],
 ) -> None:
-    """Delete one participant, and every trial that they were in. This cannot be undone."""
+    """Delete one participant, their trials, and the words that models had from them alone.
+
+    This cannot be undone.
+    """
     count = signalry.forget(source, participant)
     print(
-        f"Deleted the participant and {count:,} trials. Models and earlier exports are unchanged.",
+        f"Deleted the participant and {count:,} trials. This does not reach words that another "
+        "person also typed, models' files, earlier exports, pay sheets and reports, backups, or "
+        "what was sent to a hosted model.",
         file=sys.stderr,
     )

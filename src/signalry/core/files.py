@@ -58,12 +58,13 @@ def reading(path: Path, what: str, *also: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path, busy: str, *, mode: int = 0o777) -> Iterator[None]:
+def locked(folder: Path, busy: str, *, mode: int = 0o777, wait: bool = False) -> Iterator[None]:
     """Creates and locks `folder`. `busy` is the error message if another process has the lock.
 
-    The system drops the lock when its process dies, so killed work can resume.
+    With `wait`, it waits instead. The system drops the lock when its process dies, so killed work
+    can resume.
     """
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / ".lock", timeout=-1 if wait else 0)
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
         lock.acquire()

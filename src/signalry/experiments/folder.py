@@ -120,8 +120,8 @@ class ExperimentFolder(Generic[C, R]):
         if out.resolve() in [path.resolve() for path in self._own_files()]:
             raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
 
-    def locked(self) -> AbstractContextManager[None]:
-        return locked(self.path, f"another process is training in {self.path}")
+    def locked(self, *, wait: bool = False) -> AbstractContextManager[None]:
+        return locked(self.path, f"another process is training in {self.path}", wait=wait)
 
     def _start(self, settings: C, facts: dict[str, Any]) -> None:
         for path in self._own_files():

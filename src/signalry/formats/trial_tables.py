@@ -32,6 +32,7 @@ _CONDITIONS = (
 )
 _PLAYERS = ("player_id", "age", "gender")
 STRICT_TABLES = (*TABLES, CONDITIONS, "players.csv")
+_LEFT_OUT = {"excluded": "excluded player", "redacted": "words were removed"}
 
 _WriteRow = Callable[[Iterable[Any]], object]
 
@@ -118,7 +119,7 @@ def _player(trial: Trial, role: Role) -> Hashable:
 
 
 def _exclusion(t: Trial) -> str | None:
-    return "excluded player" if t.purpose == "excluded" else NOT_PLAYED_OUT.get(t.outcome)
+    return _LEFT_OUT.get(t.purpose or "") or NOT_PLAYED_OUT.get(t.outcome)
 
 
 def _choice(t: Trial) -> str | None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain, count
 from pathlib import Path
 
-from signalry.core import Location, SignalryError, showing_progress
+from signalry.core import Location, SignalryError, showing_progress, warn
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.study import Study
@@ -65,13 +65,22 @@ def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
 def forget(source: Location, participant: str) -> int:
     """Deletes a person, named by platform id or pseudonym, and every trial that they were in.
 
-    Returns how many trials that was. Models and earlier exports are not changed.
+    Returns how many trials that was. Words that models had from that person alone are taken out
+    of what the models said and will say. Models' files and earlier exports are not changed, and
+    a warning names the models that list such words. It waits for any training to end.
     """
-    with LiveFolder(Path(source)).open() as store:
-        count = store.forget(participant)
-    if count is None:
-        raise SignalryError(f"{source} has no participant {participant!r:.60}")
-    return count
+    from signalry.live import forgetting
+
+    deleted, redacted, models = forgetting.forget(Path(source), participant)
+    if redacted or models:
+        files = ", ".join(map(str, models)) or "none"
+        warn(
+            f"models had learned words from this participant alone. They were taken out of "
+            f"{redacted:,} other trials, and no player will see them again. The files that still "
+            f"list them are: {files}. Run `signalry advance`, and then delete those that no "
+            "system plays with"
+        )
+    return deleted
 
 
 def _study_folder(location: Location) -> StudyFolder:

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
+from functools import partial
 from http import HTTPStatus
 from weakref import WeakValueDictionary
 
 from signalry.live.batching import Batcher
+from signalry.live.forgetting import redacted
 from signalry.live.guards import RequestError
 from signalry.live.moves import with_result
 from signalry.records.live import LiveTrial, Person, unpaired
@@ -18,7 +20,7 @@ LOBBY = "lobby"  # the group of everyone who is waiting for a partner
 class PlayerRegistry:
     def __init__(self, store: LiveStore, clock: Callable[[], float]) -> None:
         self._store, self._clock, now = store, clock, clock()
-        self._save = Batcher(store.save, patience=0.004, largest=1000)
+        self._save = Batcher(partial(store.save, redact=redacted), patience=0.004, largest=1000)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self.players: dict[str, Person] = {}
         self.by_key: dict[str, str] = {}
@@ -68,7 +70,8 @@ class PlayerRegistry:
         for trial in change.trials:
             change = change._replace(players=[with_result(one, trial) for one in change.players])
         change = change._replace(players=list(map(self._stamped, change.players)))
-        if deleted := await self._save(change):
+        change, deleted = await self._save(change)
+        if deleted:
             self._drop(deleted)
             raise RequestError(HTTPStatus.CONFLICT, "This trial has been withdrawn.")
         self._cache(change)

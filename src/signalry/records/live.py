@@ -8,7 +8,8 @@ from signalry.records.trial import Outcome, Role, Trial
 
 Message = str | list[int]
 # "test" trials are never trained on. "seed" trials are played by two people before any model.
-Purpose = Literal["play", "test", "seed", "practice", "attention"]
+# A "redacted" trial has lost words that a model had from a person who was then deleted.
+Purpose = Literal["play", "test", "seed", "practice", "attention", "redacted"]
 Ending = Literal["finished", "left", "no partner", "unanswered", "failed quiz", "full"]
 PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
 INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and attention checks

@@ -1,6 +1,6 @@
 """Players, their trials, and the rounds of live play."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -8,14 +8,21 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, OutcomeCount, Person, Round
+from signalry.records.live import (
+    PRACTICE_AND_ATTENTION,
+    LiveTrial,
+    OutcomeCount,
+    Person,
+    Round,
+    unpaired,
+)
 from signalry.records.trial import Trial
 from signalry.store.address import Address
 from signalry.store.database import Database
-from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS
+from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS, WITHHELD
 
-_SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role", "purpose")
-_CHANGING = ("outcome", "credit")
+_SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role")
+_CHANGING = ("purpose", "outcome", "credit")
 _IDS_AT_ONCE = 10_000  # databases limit a statement's parameters
 
 _trials = LIVE_TRIALS.c
@@ -44,6 +51,15 @@ class Change(NamedTuple):
         return set() if self.joining else set(named)
 
 
+class Saved(NamedTuple):
+    change: Change  # as it was stored
+    deleted: set[str]  # if it names any players, nothing was stored
+
+
+# Given the hashes of withheld words, it returns the very same trial if that has none of them.
+Redact = Callable[[LiveTrial, Container[str]], LiveTrial]
+
+
 class LiveStore(Database):
     """Several processes may use one store at once, but only one of them may `save`."""
 
@@ -51,6 +67,8 @@ class LiveStore(Database):
         super().__init__(address, LIVE, create=create)
         self._save_players = self._upsert(PLAYERS, "id", ("details",))
         self._save_trials = self._upsert(LIVE_TRIALS, "id", (*_CHANGING, "details"))
+        self._withheld: set[str] = set()
+        self._last_withheld = 0
 
     def check_owner(self, owner: str | None) -> None:
         """Raises unless the database belongs to `owner` or, if that is None, is unused."""
@@ -79,17 +97,26 @@ class LiveStore(Database):
             row = {"number": round.number, "details": round.model_dump_json()}
             connection.execute(sa.insert(ROUNDS), row)
 
-    def save(self, changes: Sequence[Change]) -> list[set[str]]:
-        """Skips each change that involves deleted players, and returns their ids for each."""
+    def save(self, changes: Sequence[Change], redact: Redact) -> list[Saved]:
+        """Skips each change that involves deleted players, and redacts the others' trials."""
         needs = [change.needs for change in changes]
         with self.transaction(writing=True) as connection:
             present = set(connection.scalars(_present, {"ids": list(set().union(*needs))}))
+            news = sa.select(WITHHELD).where(WITHHELD.c.number > self._last_withheld)
+            for number, one in connection.execute(news):
+                self._withheld.add(one)
+                self._last_withheld = max(number, self._last_withheld)
+            if withheld := self._withheld:
+                changes = [
+                    change._replace(trials=[redact(trial, withheld) for trial in change.trials])
+                    for change in changes
+                ]
             kept = [c for c, needed in zip(changes, needs, strict=True) if needed <= present]
             if players := [_player_row(one) for change in kept for one in change.players]:
                 connection.execute(self._save_players, players)
             if trials := [_trial_row(one) for change in kept for one in change.trials]:
                 connection.execute(self._save_trials, trials)
-        return [needed - present for needed in needs]
+        return [Saved(c, needed - present) for c, needed in zip(changes, needs, strict=True)]
 
     def players(self) -> list[Person]:
         with self._reading() as connection:
@@ -107,20 +134,44 @@ class LiveStore(Database):
             update = sa.update(PLAYERS).where(PLAYERS.c.id == player).values(excluded=excluded)
             return bool(connection.execute(update).rowcount)
 
-    def forget(self, name: str) -> int | None:
-        """Deletes a player, by platform id or pseudonym, and every trial that they were in.
+    def find(self, name: str) -> str | None:
+        """The pseudonym of the player with this pseudonym or platform id."""
+        if name in self.player_ids():
+            return name
+        with self._reading() as connection:
+            return connection.scalar(_players.where(PLAYERS.c.participant == name))
 
-        Returns how many trials that was, or None if there is no such player.
-        """
-        column = PLAYERS.c.id if name in self.player_ids() else PLAYERS.c.participant
-        with self.transaction(writing=True) as connection:
-            player = connection.scalar(_players.where(column == name))
-            if player is None:
-                return None
-            theirs = sa.or_(_trials.speaker == player, _trials.listener == player)
+    def forget(self, player: str) -> int:
+        """Deletes a player and every trial that they were in, and returns how many that was."""
+        theirs = sa.or_(_trials.speaker == player, _trials.listener == player)
+        with self._between_saves() as connection:
             count = connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
             connection.execute(sa.delete(PLAYERS).where(PLAYERS.c.id == player))
+            naming = sa.select(PLAYERS.c.details).where(PLAYERS.c.details.contains(player))
+            for partner in map(Person.model_validate_json, connection.scalars(naming).all()):
+                if partner.partner == player:
+                    connection.execute(self._save_players, _player_row(unpaired(partner)))
         self._sqlite_pragma("wal_checkpoint(TRUNCATE)")  # the log still holds the deleted rows
+        return count
+
+    def withhold(self, hashes: Collection[str], redact: Redact, *, apart_from: str) -> int:
+        """Keeps these hashes for `save`, and redacts the stored trials of all players but one.
+
+        Returns how many trials changed.
+        """
+        with self._between_saves() as connection:
+            connection.execute(sa.insert(WITHHELD), [{"hash": one} for one in hashes])
+        spoken = (_trials.role == "speaker") & (_trials.listener != apart_from)
+        query, withheld, count = sa.select(_trials.details).where(spoken), set(hashes), 0
+        with self._parsing():
+            for rows in self._pages(query, _trials.number):
+                trials = (LiveTrial.model_validate_json(row.details) for row in rows)
+                ids = [trial.id for trial in trials if redact(trial, withheld) is not trial]
+                with self._between_saves() as connection:  # read again, as play goes on
+                    for details in connection.scalars(query.where(_trials.id.in_(ids))).all():
+                        trial = redact(LiveTrial.model_validate_json(details), withheld)
+                        connection.execute(self._save_trials, _trial_row(trial))
+                count += len(ids)
         return count
 
     def trials_by_id(self, ids: Collection[str]) -> list[LiveTrial]:
@@ -134,8 +185,8 @@ class LiveStore(Database):
             return list(map(LiveTrial.model_validate_json, found))
 
     def history(self, ids: Sequence[str]) -> list[Trial]:
-        """These finished trials, in this order, without any that were deleted."""
-        found = {trial.id: trial for trial in self.trials_by_id(ids)}
+        """These finished trials, in this order, without any that were deleted or redacted."""
+        found = {one.id: one for one in self.trials_by_id(ids) if one.purpose != "redacted"}
         return [found[name].as_trial(excluded=False) for name in ids if name in found]
 
     def trials(self, *, last: int | None = None, **wanted: str | int | None) -> list[Trial]:
@@ -173,6 +224,14 @@ class LiveStore(Database):
         query = sa.select(*columns, *sums).where(counted).group_by(*columns)
         with self._reading() as connection:
             return list(starmap(OutcomeCount, connection.execute(query)))
+
+    @contextmanager
+    def _between_saves(self) -> Iterator[sa.Connection]:
+        """A transaction that overlaps with no `save`, each of which begins by locking players."""
+        with self._parsing(), self.transaction(writing=True) as connection:
+            if not self._file:
+                connection.exec_driver_sql("LOCK TABLE players IN EXCLUSIVE MODE")
+            yield connection
 
     @contextmanager
     def _reading(self) -> Iterator[sa.Connection]:

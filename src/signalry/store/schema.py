@@ -79,6 +79,14 @@ PLAYERS = sa.Table(
     sa.UniqueConstraint("participant", name="players_participant_key"),
 )
 
+# A hash for each word that a model must no longer say, because it came from a deleted person.
+WITHHELD = sa.Table(
+    "withheld_words",
+    LIVE.tables,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("hash", sa.Text, nullable=False),
+)
+
 LIVE_TRIALS = sa.Table(
     "live_trials",
     LIVE.tables,

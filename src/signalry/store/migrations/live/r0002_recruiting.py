@@ -13,6 +13,11 @@ _FINISHED = sa.text("SELECT details FROM live_trials WHERE outcome IS NOT NULL")
 
 
 def upgrade() -> None:
+    op.create_table(
+        "withheld_words",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("hash", sa.Text, nullable=False),
+    )
     _count_for_pay(op.get_bind())
 
 

@@ -1,0 +1,93 @@
+"""Deletes a person, and the words that models repeated from them alone.
+
+A model goes on saying such a word until it is replaced. So the database keeps a hash of the word
+for each model that knows it, and the word is taken out of whatever that model says later too.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Container
+from pathlib import Path
+from typing import NamedTuple
+
+from signalry.core import SignalryError
+from signalry.experiments.folders import StudyFolder
+from signalry.experiments.people.folder import LiveFolder
+from signalry.metrics.wording import words
+from signalry.records.live import LiveTrial
+from signalry.records.trial import PERSON, is_person, message_text
+from signalry.store import LiveStore, TrialStore
+
+GAP = "…"  # stands for a word that was taken out
+
+
+class Forgotten(NamedTuple):
+    deleted: int  # trials
+    redacted: int  # other people's trials, in which a model had said one of the words
+    models: list[Path]  # the files that still list one
+
+
+def forget(path: Path, name: str) -> Forgotten:
+    """Deleting the person comes last, so a call that was cut off can be made again."""
+    folder = StudyFolder(path)
+    with LiveFolder(path).open() as store:
+        if (player := store.find(name)) is None:
+            raise SignalryError(f"{path} has no participant {name!r:.60}")
+        if not folder.exists:  # a run's agents learn nothing from people
+            return Forgotten(store.forget(player), 0, [])
+        with folder.locked(wait=True):  # a model that is being trained learns their words too
+            learned = _learned_from(player, folder, store)
+            hashes = [_hash(version, word) for version, own in learned.items() for word in own]
+            count = store.withhold(hashes, redacted, apart_from=player) if hashes else 0
+            files = [file for file in map(folder.model, learned) if file.exists()]
+            return Forgotten(store.forget(player), count, files)
+
+
+def redacted(trial: LiveTrial, withheld: Container[str]) -> LiveTrial:
+    """The trial without the withheld words of its model; itself, if the model said none."""
+    if trial.role != "speaker" or not isinstance(trial.message, str):
+        return trial
+    said = words(trial.message)
+    kept = [GAP if _hash(str(trial.version), word) in withheld else word for word in said]
+    if kept == said:
+        return trial
+    return trial.but(message=" ".join(kept), message_log_probability=None, purpose="redacted")
+
+
+def _hash(version: str, word: str) -> str:
+    return hashlib.sha256(f"{version} {word}".encode()).hexdigest()
+
+
+def _learned_from(player: str, folder: StudyFolder, store: LiveStore) -> dict[str, set[str]]:
+    """For each model that knows any, the words which it can have from nobody but this player."""
+    versions = {
+        version
+        for round in store.rounds()
+        for one in round.systems.values()
+        for version in (one.version, one.check.candidate if one.check else one.version)
+    }
+    if not versions:
+        return {}
+    said: dict[str, set[str]] = defaultdict(set)  # all other people count as one speaker
+    for trial in store.stream():
+        others = is_person(trial.speaker) and trial.speaker != player
+        said[PERSON if others else trial.speaker].update(words(message_text(trial.message)))
+    if not (alone := said[player] - said[PERSON]):
+        return {}
+    with TrialStore(folder.database) as before_people:
+        for trial in before_people.stream():
+            alone.difference_update(words(message_text(trial.message)))
+    known = {version: _words_of(folder.model(version), alone) for version in sorted(versions)}
+    for version, own in known.items():
+        alone -= said[version] - own  # a pretrained model has words that nobody taught it
+    return {version: own & alone for version, own in known.items() if own & alone}
+
+
+def _words_of(model: Path, among: set[str]) -> set[str]:
+    """Which of these a model learned. One whose file is gone or damaged may have learned all."""
+    from signalry.experiments.studies.versions import read_version  # it loads torch
+
+    try:
+        return among.intersection(read_version(model).words)
+    except SignalryError:
+        return set(among)
