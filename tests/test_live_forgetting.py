@@ -2,7 +2,6 @@
 
 import threading
 
-import pytest
 import sqlalchemy as sa
 
 import signalry
