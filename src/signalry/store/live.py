@@ -139,7 +139,8 @@ class LiveStore(Database):
         if name in self.player_ids():
             return name
         with self._reading() as connection:
-            return connection.scalar(_players.where(PLAYERS.c.participant == name))
+            found: str | None = connection.scalar(_players.where(PLAYERS.c.participant == name))
+        return found
 
     def forget(self, player: str) -> int:
         """Deletes a player and every trial that they were in, and returns how many that was."""
