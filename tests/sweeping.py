@@ -1,9 +1,9 @@
 """Small sweeps, and runs that stop at a known step."""
 
 import os
+import time
 from concurrent.futures import Future
-from contextlib import contextmanager
-from select import select
+from contextlib import contextmanager, suppress
 
 import tomli_w
 
@@ -49,16 +49,20 @@ def break_off(folder, **settings):
 
 
 def set_trap(folder):
-    """Whoever saves this run's next checkpoint writes into a pipe, and stays there."""
-    os.mkfifo(folder / "last.safetensors.partial")
+    """Whoever resumes this run reads its checkpoint from a pipe, and stays there."""
+    (folder / "last.safetensors").rename(folder / "aside")
+    os.mkfifo(folder / "last.safetensors")
 
 
 @contextmanager
 def trapped(folder, running):
     """Waits for a worker to reach the trap, and holds it there. The next one passes."""
-    trap = folder / "last.safetensors.partial"
-    with os.fdopen(os.open(trap, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
-        while not select([pipe], [], [], 0.1)[0]:
-            assert running(), "the sweep ended before it reached the run"
-        trap.unlink()
+    trap, pipe = folder / "last.safetensors", None
+    while pipe is None:
+        assert running(), "the sweep ended before it reached the run"
+        time.sleep(0.1)
+        with suppress(OSError):  # until there is a reader
+            pipe = os.open(trap, os.O_WRONLY | os.O_NONBLOCK)
+    with os.fdopen(pipe, "wb"):
+        (folder / "aside").replace(trap)
         yield

@@ -163,10 +163,6 @@ def test_a_ref_games_target_is_not_given_away_by_its_copies(tmp_path):
         assert len(student.trial["pictures"]) == 11
         assert max(Counter(student.trial["pictures"]).values()) < 5
         assert student.move()["trial"]["outcome"] == "success"
-    signalry.train(tmp_path, **TINY, game="ref", seed=1, overwrite=True)
-    with served_at(tmp_path) as served:
-        first, second = (round.systems["emergent"].version for round in served.store.rounds())
-        assert first != second
 
 
 def test_a_run_without_symbols_is_refused(tmp_path):

@@ -77,7 +77,7 @@ def test_a_student_resumes_after_a_move_and_goes_with_its_teacher(tmp_path):
     ours, theirs = (contents(student_of(run).path) for run in (moved, whole))
     assert all(ours[name] == theirs[name] for name in ("metrics.jsonl", "results.json"))
     signalry.train(whole.path, overwrite=True, **NAMING)
-    assert not list(whole.path.glob("students/*/*"))
+    assert not list(whole.path.glob("students/*/[!.]*"))
 
 
 def test_generations_end_at_each_replacement_and_the_control_keeps_their_pace(swept):

@@ -135,6 +135,9 @@ def test_the_cache_is_used_and_mends_itself(tmp_path):
     for path in tmp_path.rglob("*.safetensors"):
         path.write_bytes(b"cut")
     assert pretrained.cached(lambda: next(values), "a").item() == 3
+    for path in tmp_path.rglob("*.safetensors"):
+        path.write_bytes(path.read_bytes()[:-1] + b"\1")
+    assert pretrained.cached(lambda: torch.tensor([4]), "a").item() == 4
 
 
 def test_a_model_that_cannot_be_had_is_named(tmp_path):

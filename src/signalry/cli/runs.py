@@ -22,6 +22,7 @@ from signalry.cli.options import (
     TestGames,
 )
 from signalry.cli.study_tables import show_study
+from signalry.core import warn
 from signalry.experiments.folders import RunFolder, StudyFolder
 
 Steps = Annotated[int | None, typer.Option(help="How many times to update the weights.")]
@@ -47,7 +48,11 @@ def demo(
     tables.show_demo(made.runs)
     show_study(made.study.results, brief=True)
     print(f"The runs are in {out}.")
-    report.report([out], out / "report.html", title="Signalry demo")
+    page, title = out / "report.html", "Signalry demo"
+    if page.is_file() and f"<title>{title}</title>".encode() not in page.read_bytes():
+        warn(f"{page} is not the demo's, so it is kept; `signalry report` writes one elsewhere")
+    else:
+        report.report([out], page, title=title)
 
 
 def train(

@@ -1,4 +1,4 @@
-"""What every other package builds on. Only `random` and `device` import torch."""
+"""What every other package builds on. Only `random`, `device` and `tensors` import torch."""
 
 from signalry.core.errors import SignalryError, needing, warn
 from signalry.core.files import Format, Location, reading, replacing, write

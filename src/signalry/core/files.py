@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from secrets import token_hex
 from typing import IO, Any
 
 from filelock import FileLock, Timeout
@@ -14,18 +15,24 @@ from signalry.core.errors import SignalryError
 
 Location = str | PathLike[str]
 PARTIAL = ".partial"
+# What a killed writer leaves after a file's name. The first release added no digits.
+LEFTOVER = r"(\.[0-9a-f]{8})?\.partial"
+_LONGEST_STEM = 59  # characters of up to 4 bytes, so that the whole name fits in 255
 _READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a temporary file, which replaces `path` once it is complete and on the disk."""
+    """Opens a temporary file, which replaces `path` once it is complete and on the disk.
+
+    Each writer has its own, so of several at once, the last to finish leaves its whole file.
+    """
     if path.exists() and not path.is_file():
         raise SignalryError(f"cannot write {path}: it is not a plain file; name a file")
-    partial = path.with_name(path.name + PARTIAL)
+    partial = path.with_name(f"{path.name[:_LONGEST_STEM]}.{token_hex(4)}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -58,13 +65,12 @@ def reading(path: Path, what: str, *also: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path, busy: str, *, mode: int = 0o777, wait: bool = False) -> Iterator[None]:
-    """Creates and locks `folder`. `busy` is the error message if another process has the lock.
+def locked(folder: Path, busy: str | None = None, *, mode: int = 0o777) -> Iterator[None]:
+    """Creates and locks `folder`. If another process has it, raises `busy` or, with none, waits.
 
-    With `wait`, it waits instead. The system drops the lock when its process dies, so killed work
-    can resume.
+    The system drops the lock when its process dies, so killed work can resume.
     """
-    lock = FileLock(folder / ".lock", timeout=-1 if wait else 0)
+    lock = FileLock(folder / ".lock", timeout=0 if busy else -1)
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
         lock.acquire()

@@ -40,6 +40,10 @@ def source_hash(name: str, *, state: bool = False) -> str | None:
     return digest if parts else None
 
 
+def source_file(name: str) -> Path | None:
+    return _file(name.partition(":")[0])
+
+
 def _of_module(module: str, visited: dict[Any, Any], *, named: bool = False) -> Iterator[str]:
     """Read from disk without importing, since that is what a sweep's workers will load."""
     if module in visited or module.partition(".")[0] in (*sys.stdlib_module_names, "signalry"):

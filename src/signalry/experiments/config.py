@@ -26,6 +26,7 @@ from signalry.core import (
 )
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
+from signalry.core.source import source_file
 from signalry.games.settings import GAMES, RECONSTRUCTION
 from signalry.worlds.registry import MAX_ALL_VALUES, MAX_COMBINATIONS, WORLDS, Traits, traits
 
@@ -203,6 +204,13 @@ class ExperimentConfig(Settings):
         named = chain.from_iterable(_listed(values.get(key, [])) for key in _CODE)
         return list(filter(is_own, named))
 
+    def inputs(self) -> list[tuple[str, Path]]:
+        """The files and folders that it reads, each with its setting."""
+        values = self.model_dump()
+        paths = [(key, Path(values[key])) for key in (*_PATHS, *_PATHS_OR_NAMES) if values.get(key)]
+        code = [(name, path) for name in self.own_code() if (path := source_file(name))]
+        return [(key, path) for key, path in paths if path.is_absolute()] + code
+
     def differences(self, other: "ExperimentConfig") -> dict[str, tuple[Any, Any]]:
         """The settings that differ, other than those that may change on resuming."""
         ours, theirs = flatten(self.model_dump()), flatten(other.model_dump())
@@ -215,8 +223,15 @@ class ExperimentConfig(Settings):
             if key not in _MAY_MOVE:
                 raise SignalryError(
                     f"{saved_in} was saved with {key} = {saved!r}, but config.toml has {now!r}; "
-                    "put back the folder's own file"
+                    f"put back the folder's own file, and {advice_for_change(key)}"
                 )
+
+
+def advice_for_change(key: str) -> str:
+    """What to do, in place of changing a setting of work that has begun."""
+    if key == "steps":
+        return "train a finished run for longer with `signalry train --init RUN --out NEW`"
+    return "name a new folder for other settings"
 
 
 def warn_unused(key: str, reason: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from signalry.core import Location, SignalryError, progress_bar, showing_progress
 from signalry.experiments.config import with_absolute_paths
-from signalry.experiments.folders import RunFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import Run, train
 from signalry.experiments.studies.study import Study
@@ -46,6 +46,10 @@ def demo(
     settings = {"recipe": begun[0].recipe if begun else RECIPE} | settings
     config = RunConfig.resolve(None, settings, begun[0] if begun else None)
     study = Path(out) / "study"
+    if overwrite:  # so that one which refuses is not left beside others that were replaced
+        StudyFolder(study).check_free(overwrite=True)
+        for folder in folders.values():
+            folder.check_free(overwrite=True)
     job = partial(Job, tests={}, log=None, overwrite=overwrite)
     jobs = [
         job(command="train", path=folders["ref"].path, settings=settings | {"game": "ref"}),

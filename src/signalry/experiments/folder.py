@@ -2,8 +2,9 @@
 
 import json
 import platform
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -12,13 +13,15 @@ import tomli_w
 from pydantic import BaseModel
 
 from signalry.core import Format, SignalryError, flatten, parse, reading, warn, write
-from signalry.core.files import PARTIAL, locked
+from signalry.core.files import LEFTOVER, PARTIAL, locked
 from signalry.core.source import source_hash
 from signalry.experiments import config, tracking
-from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.config import ExperimentConfig, advice_for_change
+from signalry.experiments.people.folder import LiveFolder
 
 C = TypeVar("C", bound=ExperimentConfig)
 R = TypeVar("R", bound=BaseModel)
+_GUEST = Format("guest", 1)
 
 
 class Work(Protocol):
@@ -34,7 +37,7 @@ class ExperimentFolder(Generic[C, R]):
     command: str
     config_type: type[C]
     results_type: type[R]
-    # Patterns for the files that are made on the way, the latest first.
+    # Regular expressions for the names that it keeps for what it makes, the latest first.
     products: tuple[str, ...]
     # Defaults would silently fill in a truncated config, so its final setting must be there.
     final_setting: str
@@ -44,6 +47,7 @@ class ExperimentFolder(Generic[C, R]):
         self._manifest = path / f"{self.format.name}.json"
         self._config = path / "config.toml"
         self._results = path / "results.json"
+        self._guest = path / "played-against.json"
         self._track: tracking.Tracker = tracking.untracked
 
     @property
@@ -57,6 +61,16 @@ class ExperimentFolder(Generic[C, R]):
     @property
     def finished(self) -> bool:
         return self._results.exists()
+
+    @property
+    def played_against(self) -> bool:
+        """Whether people have met its agents, here or in another study."""
+        return LiveFolder(self.path).served or self._guest.exists()
+
+    def note_guest(self) -> None:
+        """Records that people meet its agents in another study."""
+        with suppress(SignalryError):  # whoever cannot write here cannot overwrite it either
+            self._write_json(self._guest, _GUEST, {})
 
     def start_or_resume(
         self,
@@ -79,22 +93,30 @@ class ExperimentFolder(Generic[C, R]):
                 warn(f"it goes on without {', '.join(callbacks)}; give them again to keep them")
         else:
             self.check_free(overwrite=overwrite)
+            self._check_replaceable(settings)
         loaded = work()
         facts = {} if resume else loaded.begin()
         with self.locked():
-            if not resume:
-                # Again, because another process may have started here while this one loaded.
+            # Again, because another process may have started here while this one loaded.
+            if resume:
+                self._check_unchanged(settings)
+            else:
                 self.check_free(overwrite=overwrite)
                 self._start(settings, facts)
+            for leftover in self._reserved(LEFTOVER):
+                leftover.unlink(missing_ok=True)
             with tracking.tracking(log, self.path, self.config().model_dump()) as self._track:
                 loaded.complete()
 
-    def check_resumable(self, wanted: C) -> None:
+    def _check_unchanged(self, wanted: C) -> None:
         for key, (was, now) in self.config().differences(wanted).items():
             raise SignalryError(
                 f"the {self.format.name} at {self.path} has {key} = {was!r} and cannot go on "
-                f"with {now!r}; leave that setting out, or name a new folder"
+                f"with {now!r}; leave that setting out, or {advice_for_change(key)}"
             )
+
+    def check_resumable(self, wanted: C) -> None:
+        self._check_unchanged(wanted)
         for name, began_with in self.manifest().get("code", {}).items():
             if name in wanted.own_code() and source_hash(name) not in (began_with, None):
                 warn(
@@ -108,6 +130,11 @@ class ExperimentFolder(Generic[C, R]):
             names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
         if self._manifest.exists():
             self.manifest()
+            if overwrite and self.played_against:
+                raise SignalryError(
+                    f"people have played against the agents in {self.path}, so --overwrite will "
+                    "not replace them; name another folder"
+                )
             if not overwrite and self._own_files() != [self._manifest]:
                 raise SignalryError(
                     f"{self.path} already holds a {self.format.name}; add --resume to continue "
@@ -116,12 +143,27 @@ class ExperimentFolder(Generic[C, R]):
         elif any(not (name.startswith(".") or name.endswith(PARTIAL)) for name in names):
             raise SignalryError(f"{self.path} holds other files; name a new or empty folder")
 
+    def _check_replaceable(self, settings: C) -> None:
+        """Refuses new work that needs what starting it would remove."""
+        for key, path in settings.inputs():
+            without_system = Path(str(path).rpartition(":")[0])
+            if key in ("init", "partner") and self.path.resolve() in (path, without_system):
+                raise SignalryError(
+                    f"{key} names this {self.format.name}'s own folder, {self.path}; give --out "
+                    "another"
+                )
+
     def check_not_own(self, out: Path) -> None:
-        if out.resolve() in [path.resolve() for path in self._own_files()]:
+        """Refuses an output under any name that it keeps, even one that it has yet to write."""
+        root, place = self.path.resolve(), out.parent.resolve() / out.name
+        name = place.relative_to(root).as_posix() if place.is_relative_to(root) else ""
+        linked = out.exists() and any(map(out.samefile, filter(Path.exists, self._reserved())))
+        if linked or re.fullmatch("|".join(self._names()), name, re.IGNORECASE):
             raise SignalryError(f"{out} is one of a {self.format.name}'s own files; name another")
+        LiveFolder(self.path).check_not_own(out)
 
     def locked(self, *, wait: bool = False) -> AbstractContextManager[None]:
-        return locked(self.path, f"another process is training in {self.path}", wait=wait)
+        return locked(self.path, None if wait else f"another process is training in {self.path}")
 
     def _start(self, settings: C, facts: dict[str, Any]) -> None:
         for path in self._own_files():
@@ -164,22 +206,41 @@ class ExperimentFolder(Generic[C, R]):
     def write_results(self, results: R) -> None:
         self._write_json(self._results, self.results_format, results.model_dump())
 
-    def results(self) -> R:
+    def check_finished(self) -> None:
         if not self.finished:
             raise SignalryError(
-                f"the {self.format.name} at {self.path} has not finished; --resume continues it"
+                f"the {self.format.name} at {self.path} has not finished; wait for it or, if it "
+                f"has stopped, continue it with `signalry {self.command} --resume`"
             )
+
+    def results(self) -> R:
+        self.check_finished()
         return self._read_results(self._results)
 
     def _read_results(self, path: Path) -> R:
         with reading(path, f"a {self.format.name}'s results"):
             return self.results_type.model_validate(self._read_json(path, self.results_format))
 
+    def _names(self) -> list[str]:
+        """Ordered so that an interrupted deletion leaves a valid folder or none."""
+        first, *last = (self._results, self._guest, self._config, self._manifest)
+        made = (*tracking.PRODUCTS, *self.products)
+        return [re.escape(first.name), *made, *(re.escape(path.name) for path in last)]
+
+    def _reserved(self, suffix: str = "") -> Iterator[Path]:
+        """The files that have one of its names, followed by `suffix`."""
+        for pattern in self._names():
+            inner, _, name = pattern.rpartition("/")
+            for path in sorted((self.path / inner).glob("*")):
+                if re.fullmatch(name + suffix, path.name) and not path.is_dir():
+                    yield path
+
+    def _wrote(self, path: Path) -> bool:
+        """Where a name leaves room for doubt, tells its own file from a user's."""
+        return not tracking.is_foreign_log(path)
+
     def _own_files(self) -> list[Path]:
-        """Its files, ordered so that an interrupted deletion leaves a valid folder or none."""
-        patterns = (*tracking.PRODUCTS, *self.products)
-        made = [path for pattern in patterns for path in sorted(self.path.glob(pattern))]
-        return [p for p in (self._results, *made, self._config, self._manifest) if p.exists()]
+        return list(filter(self._wrote, self._reserved()))
 
     @staticmethod
     def _write_json(path: Path, kind: Format, content: dict[str, Any]) -> None:

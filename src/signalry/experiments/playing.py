@@ -1,6 +1,7 @@
 """`play` for Python users: any speaker with any listener."""
 
 import json
+from contextlib import suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,13 @@ from signalry.core import (
     Settings,
     SignalryError,
     parse,
+    replacing,
     showing_progress,
     warn,
-    write,
 )
 from signalry.core.code import named
+from signalry.core.files import locked
+from signalry.experiments.folders import check_not_stored
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 from signalry.records.study_results import RECORDED
 from signalry.records.trial import Trials, is_person, write_trials
@@ -72,12 +75,8 @@ def play(
                 f"{role} = {name!r:.60}: derive its class from signalry.custom.Player"
             )
     _check_recorded(names, settings)
-    if (
-        out is not None
-        and (Path(out) / "trials.jsonl").exists()
-        and not (Path(out) / "play.json").exists()
-    ):
-        raise SignalryError(f"{out} holds a trials.jsonl that `play` did not write; name another")
+    if out is not None:
+        _check_out(Path(out), recorded)
     from signalry.experiments.match import Match
 
     changes = {
@@ -86,9 +85,25 @@ def play(
     with showing_progress(progress):
         played = Match(names, changes, settings).play()
     if out is not None:
-        write_trials(Path(out) / "trials.jsonl", played)
-        write(Path(out) / "play.json", json.dumps(FORMAT.stamp | summary(played), indent=2) + "\n")
+        # Both files are written before either is replaced, so that they are from one game.
+        with locked(Path(out)), replacing(Path(out) / "play.json") as file:
+            file.write(json.dumps(FORMAT.stamp | summary(played), indent=2).encode() + b"\n")
+            file.flush()
+            write_trials(Path(out) / "trials.jsonl", played)
     return played
+
+
+def _check_out(out: Path, recorded: Location | None) -> None:
+    """Only what an earlier `play` wrote there may be replaced."""
+    trials, figures = out / "trials.jsonl", out / "play.json"
+    if out.exists() and not out.is_dir():
+        raise SignalryError(f"--out {out} is a file; name a folder")
+    check_not_stored(trials, inputs=[("recorded", Path(recorded))] if recorded else [])
+    with suppress(OSError, ValueError, SignalryError):
+        FORMAT.check(json.loads(figures.read_bytes()), figures)
+        return
+    for path in filter(Path.exists, (trials, figures)):
+        raise SignalryError(f"{out} holds a {path.name} that `play` did not write; name another")
 
 
 def _check_recorded(names: dict[str, Any], settings: MatchSettings) -> None:

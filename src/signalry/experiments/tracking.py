@@ -11,7 +11,7 @@ from uuid import uuid4
 from signalry.core import SignalryError, flatten, needing, reading, write
 
 # Deleted when a folder is overwritten, so that new metrics are not appended to the old.
-PRODUCTS = ("tensorboard/events.out.tfevents.*", "wandb/id")
+PRODUCTS = (r"tensorboard/events\.out\.tfevents\.\d+\..+\.\d+\.\d+", "wandb/id")
 
 Tracker = Callable[[int, Mapping[str, float]], None]  # takes a step, and its figures
 
@@ -40,6 +40,14 @@ def tracking(
 ) -> AbstractContextManager[Tracker]:
     """A resumed run logs all its steps again, and the tracker keeps each step once."""
     return _TRACKERS[name](folder, settings) if name else nullcontext(untracked)
+
+
+def is_foreign_log(path: Path) -> bool:
+    """Users' own TensorBoard writers name files as ours does, but do not begin with settings."""
+    if "tfevents" not in path.name:
+        return False
+    with reading(path, "a TensorBoard log"), path.open("rb") as file:
+        return b"settings/text_summary" not in file.read(4096)
 
 
 @contextmanager

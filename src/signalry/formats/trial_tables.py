@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import SignalryError, replacing
+from signalry.core.cache import cache_folder
+from signalry.core.files import locked
 from signalry.core.spreadsheet import as_text
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
@@ -145,11 +147,15 @@ def _tables(
     """Writes them side by side. If a trial is refused, the folder stays as it was."""
     is_new = not folder.exists()
     try:
-        with ExitStack() as stack:
+        with ExitStack() as lock, ExitStack() as stack:
             yield [
                 stack.enter_context(_table(folder / name, header, "utf-8", absent="NA"))
                 for name, header in zip(names, headers, strict=True)
             ]
+            # Exports take turns to put their tables in place, so that a folder never mixes two.
+            # The lock is kept out of a folder that will be published.
+            with suppress(SignalryError):
+                lock.enter_context(locked(cache_folder() / "exports"))
     except SignalryError:
         if is_new:
             with suppress(OSError):

@@ -53,8 +53,7 @@ def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
     path, out = Path(source), Path(out)
     tables = {"refbank": refbank.TABLES, "refbank-strict": trial_tables.STRICT_TABLES}.get(format)
     for file in [out / table for table in tables] if tables else [out]:
-        check_not_stored(file)
-        LiveFolder(path).check_not_own(file)
+        check_not_stored(file, path)
     counter = count()
     with _trials(path) as trials:
         wanted = filter(is_game, trials) if tables else trials

@@ -8,6 +8,7 @@ from signalry.agents.emergent.settings import SYSTEMS
 from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.hosted.settings import Limits
 from signalry.core import SignalryError
+from signalry.experiments.folders import stored_player
 from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
 from signalry.experiments.players import open_player
 from signalry.experiments.studies.build import StudyParts
@@ -48,6 +49,8 @@ def invite(
         host.guests[player.title] = Guest(player, threads)
         if name not in known:
             _try_both_roles(host, player.title)
+        if folder := stored_player(name)[0]:
+            folder.note_guest()
 
 
 def _try_both_roles(host: Host, name: str) -> None:

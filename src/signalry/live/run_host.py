@@ -1,6 +1,5 @@
 """A run's teacher and student as partners for people."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -44,8 +43,7 @@ class RunHost(Host):
         self._game = lru_cache(_CACHED_GAMES)(self._test_game)
         symbols = (channel.vocabulary, channel.length)
         super().__init__(Rules(parts.game, symbols=symbols, person_learns=True))
-        with folder.checkpoint("best").open("rb") as weights:
-            self.version = "best-" + hashlib.file_digest(weights, "sha256").hexdigest()[:8]
+        self.version = folder.served_version()
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
         number = int(rng.integers(self._evaluator.available(_GAMES)))

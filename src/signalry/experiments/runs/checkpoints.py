@@ -1,6 +1,5 @@
-"""Weights and training state on disk, as safetensors: nothing is ever unpickled."""
+"""A run's weights and training state on disk."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -8,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from signalry.agents.emergent.pair import Pair
-from signalry.core import Format, SignalryError, parse, reading, write
+from signalry.core import Format, SignalryError, parse, reading
+from signalry.core.tensors import load_tensors, save_tensors
 from signalry.experiments.runs.config import RunConfig
 
 FORMAT = Format("checkpoint", 1)
@@ -45,30 +43,23 @@ def save_checkpoint(
             tensors |= {f"optimiser.{key}.{name}": value for key, value in state.items()}
     about = FORMAT.stamp | {"config": config.model_dump(), "progress": asdict(progress)}
     about["data"] = model.fingerprints
-    # Copies, since coupled agents hold each encoder under two names.
-    tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
-    write(path, save(tensors, {"signalry": json.dumps(about)}))
+    save_tensors(path, tensors, about)
 
 
 def load_checkpoint(
     path: Path, config: RunConfig, model: Pair, optimiser: torch.optim.Optimizer | None = None
 ) -> Progress:
-    with _opened(path, config) as (file, about):
+    with _opened(path, config) as (tensors, about):
         _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
-        weights = {}
-        numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
-        state: dict[int, dict[str, torch.Tensor]] = {}
-        for full_name in file.keys():  # noqa: SIM118 (the file is not iterable)
-            owner, _, name = full_name.partition(".")
-            if owner == "model":
-                weights[name] = file.get_tensor(full_name)
-            elif optimiser:
-                key, _, name = name.partition(".")
-                state.setdefault(numbers[name], {})[key] = file.get_tensor(full_name).clone()
-        model.load_state_dict(weights)
+        model.load_state_dict(_part(tensors, "model."))
         model.eval()  # which also drops the features that the old weights gave
         progress = Progress(**about["progress"])
         if optimiser:
+            numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
+            state: dict[int, dict[str, torch.Tensor]] = {}
+            for full_name, tensor in _part(tensors, "optimiser.").items():
+                key, _, name = full_name.partition(".")
+                state.setdefault(numbers[name], {})[key] = tensor.clone()
             if progress.step and not state:
                 raise ValueError("it holds no optimiser state, so it is not a last checkpoint")
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
@@ -77,21 +68,23 @@ def load_checkpoint(
 
 def read_weights(path: Path, config: RunConfig) -> tuple[dict[str, torch.Tensor], int]:
     """The agents' weights, and the step at which they were saved."""
-    with _opened(path, config) as (file, about):
-        names = [name for name in file.keys() if name.startswith("model.")]  # noqa: SIM118
-        weights = {name.removeprefix("model."): file.get_tensor(name) for name in names}
-        return weights, about["progress"]["step"]
+    with _opened(path, config) as (tensors, about):
+        return _part(tensors, "model."), about["progress"]["step"]
 
 
 @contextmanager
-def _opened(path: Path, config: RunConfig) -> Iterator[tuple[Any, dict[str, Any]]]:
-    with (
-        reading(path, "a checkpoint", SafetensorError, RuntimeError),
-        safe_open(path, "pt") as file,
-    ):
-        about = FORMAT.check(json.loads((file.metadata() or {}).get("signalry", "{}")), path)
+def _opened(
+    path: Path, config: RunConfig
+) -> Iterator[tuple[dict[str, torch.Tensor], dict[str, Any]]]:
+    with reading(path, "a checkpoint", RuntimeError):
+        tensors, stored = load_tensors(path, ", or train the run again")
+        about = FORMAT.check(stored, path)
         parse(RunConfig, about["config"], str(path)).check_same(config, path)
-        yield file, about
+        yield tensors, about
+
+
+def _part(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
 def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:

@@ -15,10 +15,8 @@ _DECIDING_THE_SPLIT = ("world", "data", "attributes", "values", "split_seed", "h
 _OF_TRAINING = ("judge.", "channel.running")
 
 
-def inherit(pair: Pair, config: RunConfig, earlier: RunFolder, out: Path) -> int:
+def inherit(pair: Pair, config: RunConfig, earlier: RunFolder) -> int:
     """Loads its best agents, or only the frozen ones. Returns the steps that lie behind them."""
-    if earlier.path.resolve() == out.resolve():
-        raise SignalryError(f"init names this run's own folder, {out}; give --out another")
     earlier.results()  # refuses a run that has not finished
     old = earlier.config()
     weights, step = read_weights(earlier.checkpoint("best"), old)

@@ -119,7 +119,6 @@ def _corpus(folder: RunFolder) -> Corpus:
             f"the run at {folder.path} has channel.kind = {channel.kind!r}, which sends no "
             "symbols; name a run with 'gumbel' or 'reinforce'"
         )
-    folder.results()  # refuses a run that has not finished
     return folder.corpus()
 
 

@@ -100,7 +100,7 @@ class Run(Experiment[RunFolder]):
         config = config_for_test(
             self._config, game=game, data=data, seed=seed, device=device, greedy=greedy
         )
-        check_not_stored(Path(out))
+        check_not_stored(Path(out), self.path, config.inputs())
         from signalry.experiments.runs.build import load_run
         from signalry.experiments.runs.testing import write_sample
 
@@ -190,9 +190,20 @@ def train(
 
         return Training(resolved, folder, resume=resume)
 
+    finished = resume and folder.finished
     with showing_progress(progress):
         folder.start_or_resume(resolved, work, resume=resume, overwrite=overwrite, log=log)
+    if finished:
+        _check_finished(folder)
     return Run(out)
+
+
+def _check_finished(folder: RunFolder) -> None:
+    """Resuming does nothing now, which must not hide damaged weights or an edited config.toml."""
+    from signalry.experiments.runs.checkpoints import read_weights
+
+    if saved := next(filter(Path.exists, map(folder.checkpoint, ("best", "last"))), None):
+        read_weights(saved, folder.config())
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -14,7 +14,12 @@ from signalry.core.random import seeded, stream
 from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import RunFolder, figures_of
 from signalry.experiments.runs.build import build_run
-from signalry.experiments.runs.checkpoints import Progress, load_checkpoint, save_checkpoint
+from signalry.experiments.runs.checkpoints import (
+    Progress,
+    load_checkpoint,
+    read_weights,
+    save_checkpoint,
+)
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.inheriting import earlier_steps, inherit
 from signalry.experiments.runs.testing import run_test
@@ -32,7 +37,7 @@ class Training:
         self._pair, self._earlier_steps = parts.agent.pair, earlier_steps(folder) if resume else 0
         if config.init and not (resume and folder.checkpoint("last").exists()):
             earlier = RunFolder(Path(config.init))
-            self._earlier_steps = inherit(self._pair, config, earlier, folder.path)
+            self._earlier_steps = inherit(self._pair, config, earlier)
         self._learner = parts.learner(self._earlier_steps)
         self._validation, self._test = parts.evaluator("validation"), parts.evaluator("test")
         self._callbacks = own_callbacks(config.callbacks)
@@ -57,6 +62,8 @@ class Training:
         # The first checkpoint is written before any metrics, so only then may it be absent.
         if last.exists() or folder.has_history:
             self._progress = load_checkpoint(last, config, pair, self._learner.optimiser)
+            if self._progress.history:  # so that its damage does not show only at the end
+                read_weights(folder.checkpoint("best"), config)
         else:
             self._save()
         with using_threads(config.threads or folder.threads()):

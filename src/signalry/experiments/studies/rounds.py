@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.core import SignalryError, progress_bar
+from signalry.core import SignalryError, progress_bar, warn
 from signalry.core.device import using_threads
+from signalry.core.tensors import DamagedError
 from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.studies.build import StudyParts
+from signalry.experiments.studies.build import StudyParts, load_study
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.real_games import listen_to_games
 from signalry.experiments.studies.recorded import RecordedPartners
 from signalry.experiments.studies.simulated import SimulatedPartners
@@ -17,6 +19,7 @@ from signalry.experiments.studies.summary import summarise
 from signalry.experiments.studies.versions import (
     fit_version,
     load_agent,
+    read_version,
     save_version,
     version_name,
 )
@@ -123,11 +126,39 @@ class Rounds:
         ]
 
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
-        """Trains from scratch, on the seed trials and this system's first `rounds` rounds."""
-        path = self._folder.model(version_name(system, rounds))
-        if path.exists():
-            return
-        trials, validation = store.trials(purpose="seed"), store.trials(purpose="validation")
-        for round in range(1, rounds + 1):
-            trials += store.trials(system=system, round=round, purpose="play")
-        save_version(path, *fit_version(self._parts, system, trials, validation, first=not rounds))
+        name = version_name(system, rounds)
+        if not self._folder.model(name).exists() or _needs_mending(self._folder, name):
+            _fit(self._folder, self._parts, store, system, rounds)
+
+
+def mend_models(folder: StudyFolder, config: StudyConfig) -> None:
+    """Trains a finished study's damaged models again."""
+    models = folder.models(config).items()
+    if damaged := [whose for name, whose in models if _needs_mending(folder, name)]:
+        parts, threads = load_study(folder, config), config.threads or folder.threads()
+        with folder.locked(), using_threads(threads), TrialStore(folder.database) as store:
+            for system, rounds in damaged:
+                _fit(folder, parts, store, system, rounds)
+
+
+def _needs_mending(folder: StudyFolder, name: str) -> bool:
+    try:
+        if folder.model(name).exists():
+            read_version(folder.model(name))
+    except DamagedError:
+        if folder.played_against:  # another machine could give other weights than they met
+            raise
+        warn(f"{folder.model(name)} is damaged, so it is trained again from the stored trials")
+        return True
+    return False
+
+
+def _fit(
+    folder: StudyFolder, parts: StudyParts, store: TrialStore, system: str, rounds: int
+) -> None:
+    """Trains from scratch, on the seed trials and this system's first `rounds` rounds."""
+    trials, validation = store.trials(purpose="seed"), store.trials(purpose="validation")
+    for round in range(1, rounds + 1):
+        trials += store.trials(system=system, round=round, purpose="play")
+    fitted = fit_version(parts, system, trials, validation, first=not rounds)
+    save_version(folder.model(version_name(system, rounds)), *fitted)

@@ -138,10 +138,6 @@ def learn(
     resolved = StudyConfig.resolve(config, settings, folder.config() if resume else None)
     if not resolved.rounds:
         raise SignalryError("rounds = 0: only `signalry serve` starts a study without any")
-    if overwrite and LiveFolder(folder.path).served:
-        raise SignalryError(
-            f"people have played in {out}, so --overwrite will not replace it; name another folder"
-        )
 
     def work() -> Work:
         from signalry.experiments.studies.build import build_study, load_study
@@ -149,6 +145,11 @@ def learn(
 
         return Rounds(folder, load_study(folder, resolved) if resume else build_study(resolved))
 
+    finished = resume and folder.finished
     with showing_progress(progress):
         folder.start_or_resume(resolved, work, resume=resume, overwrite=overwrite, log=log)
+    if finished:
+        from signalry.experiments.studies.rounds import mend_models
+
+        mend_models(folder, resolved)
     return Study(out)

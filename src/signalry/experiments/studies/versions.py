@@ -1,18 +1,17 @@
 """A study's models, trained and on disk: one version for each system and round."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from torch import Tensor
 
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.model import Model
-from signalry.core import Format, reading, write
+from signalry.core import Format, reading
+from signalry.core.tensors import load_tensors, save_tensors
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.build import StudyParts
@@ -72,25 +71,26 @@ def fit_version(
 
 
 def save_version(path: Path, version: Version, model: Model) -> None:
-    weights = {name: weight.detach().cpu().contiguous() for name, weight in model.weights().items()}
-    write(path, save(weights, {"signalry": json.dumps(FORMAT.stamp | asdict(version))}))
+    save_tensors(path, model.weights(), FORMAT.stamp | asdict(version))
 
 
 def read_version(path: Path) -> Version:
-    with reading(path, "a study's model", SafetensorError), safe_open(path, "pt") as file:
-        about = json.loads((file.metadata() or {}).get("signalry", "{}"))
-        return Version(**FORMAT.check(about, path))
+    return _read(path)[0]
+
+
+def _read(path: Path) -> tuple[Version, dict[str, Tensor]]:
+    with reading(path, "a study's model"):
+        mend = "; unless people have played in the study, `signalry learn --resume` trains it again"
+        weights, about = load_tensors(path, mend)
+        return Version(**FORMAT.check(about, path)), weights
 
 
 def load_agent(folder: StudyFolder, parts: StudyParts, system: str, name: str) -> LanguageAgent:
     path, config = folder.model(name), parts.config
-    version = read_version(path)
+    version, weights = _read(path)
     model = parts.family.fresh(config.seed, version.words)
-    with (
-        reading(path, "this study's model", SafetensorError, RuntimeError),
-        safe_open(path, "pt") as file,
-    ):
-        restore(model, {name: file.get_tensor(name) for name in model.weights()})
+    with reading(path, "this study's model", RuntimeError):
+        restore(model, weights)
     lambdas = version.lambdas(system) or (1.0, 0.0)
     return LanguageAgent(model, config.sampling, *lambdas, name, config.memory)
 

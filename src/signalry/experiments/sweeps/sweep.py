@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, reading, showing_progress
+from signalry.core.files import locked
 from signalry.core.settings import python_number
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.sweeps.cluster import RayWorkers
@@ -81,7 +82,8 @@ def sweep(
                 check(plan, jobs, pool)
             failures = carry_out(plan, jobs, pool)
     results = tabulate(plan, failures, added)
-    write_sweep(plan.out / (plan.name + SUFFIX), results)
+    with locked(plan.out):  # or the table and its CSV could be from two sweeps
+        write_sweep(plan.out / (plan.name + SUFFIX), results)
     return results
 
 

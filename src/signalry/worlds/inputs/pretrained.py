@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import torch
 from PIL.Image import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from signalry.core import SignalryError, needing, write
+from signalry.core import SignalryError, needing
 from signalry.core.cache import cache_folder
 from signalry.core.device import Machine
+from signalry.core.tensors import DamagedError, load_tensors, save_tensors
 
 _CACHE_VERSION = 1  # raise it when drawing or encoding changes
 _CPU = Machine.choose("cpu", "auto", large=True)
@@ -30,10 +29,10 @@ def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
     """Caches `compute()` on disk under `key`, all its inputs. A damaged entry is recomputed."""
     digest = hashlib.sha256(json.dumps([_CACHE_VERSION, *key]).encode()).hexdigest()
     path = cache_folder() / "features" / f"{digest[:32]}.safetensors"
-    with suppress(OSError, SafetensorError, KeyError):
-        return load_file(path)["features"]
+    with suppress(OSError, DamagedError, KeyError):
+        return load_tensors(path)[0]["features"]
     features = compute().contiguous()
-    write(path, save({"features": features}))
+    save_tensors(path, {"features": features}, {})
     return features
 
 
