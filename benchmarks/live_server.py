@@ -1,16 +1,23 @@
 """The live server under a crowd of simulated players: reply times, memory, and kill -9.
 
     python benchmarks/live_server.py [STUDY] [--players 200] [--seconds 25] [--database URL]
+    python benchmarks/live_server.py --world tangrams --ramp 100
+    python benchmarks/live_server.py --world folder --data PHOTOS --play-with people --ramp 100
 
-It serves a copy of STUDY, or else a new ShapeWorld study with four `compact` systems. Each player
-moves about every 2 s and then asks for the next trial, and a researcher's page is open. The crowd
-runs on the same machine. The baseline is the same server with no batching, of model calls or of
-writes; it always uses SQLite. `--database` must name an empty database.
+It serves a copy of STUDY, or else a new study with four `compact` systems, on ShapeWorld unless
+you give other flags of `signalry serve`. Each player moves about 2 s after their turn comes, and
+then asks for the next trial, and a researcher's page is open. The crowd runs on the same machine.
+The baseline is the same server with no batching, of model calls or of writes; it always uses
+SQLite. `--database` must name an empty database.
+
+With `--ramp N`, the crowd grows by N players at a time until the server stops keeping up, which
+is when more than 5% of its replies take over 300 ms. The baseline is then the first crowd.
 """
 
 import argparse
 import asyncio
 import json
+import resource
 import shutil
 import sys
 import tempfile
@@ -23,13 +30,17 @@ import numpy as np
 import psutil
 
 import signalry
+from signalry.metrics.wording import words
+from signalry.worlds.tangrams.stimuli import open_stimuli
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from crowd import Connection, Crowd, Server
 
 PAUSE = 2.0  # seconds between a player's moves
 REFRESH = 3.0  # of the researcher's page
-ENDLESS = ("--set", "live.trials=10000", "--set", "live.attention_checks=0")
+KEEPING_UP = 300  # milliseconds, within which 95% of replies must come
+ENDLESS = [f"--set=live.{one}" for one in ("trials=10000", "attention_checks=0", "capacity=100000")]
+SERVE_FLAGS = ("--world", "--data", "--play-with", "--repetitions", "--set")
 UNBATCHED = """
 from signalry.cli.app import main
 from signalry.live.batching import Batcher
@@ -75,8 +86,29 @@ async def measure(label, server, crowd, seconds, *, training=False):
     return p95
 
 
-async def whole_day(server, players, seconds):
-    async with Crowd(server.port, players, PAUSE) as crowd:
+def descriptions(study):
+    """What people have called the tangrams, which is wordier than the names of shapes."""
+    config = signalry.Study(study).config
+    if config["world"] != "tangrams":
+        return None
+    described = open_stimuli(config["data"] and Path(config["data"])).descriptions
+    return [one.whole for own in described.values() for one in own if words(one.whole)]
+
+
+async def ramp(server, crowd, seconds, step):
+    async with crowd:
+        figures = {}
+        while not crowd.errors and max(figures.values(), default=0) <= KEEPING_UP:
+            crowd.grow(players := len(crowd.finished) + step * bool(figures))
+            await crowd.everyone_plays(1)
+            figures[players] = await measure(f"{players} players", server, crowd, seconds)
+    kept_up = [players for players, p95 in figures.items() if p95 <= KEEPING_UP]
+    ratios = ", ".join(f"{p95 / figures[min(figures)]:.1f}" for p95 in figures.values())
+    print(f"it keeps up with {max(kept_up, default='fewer')} players; p95 grows as {ratios}")
+
+
+async def whole_day(server, crowd, seconds, *, training):
+    async with crowd:
         await crowd.everyone_plays(1)
         p95 = await measure("batched", server, crowd, seconds)
         before, killed = len(crowd.acknowledged), time.perf_counter()
@@ -88,12 +120,13 @@ async def whole_day(server, players, seconds):
             f"{time.perf_counter() - killed:.0f} s",
             flush=True,
         )
-        await measure("while training", server, crowd, 2 * seconds, training=True)
-    return p95, crowd
+        if training:
+            await measure("while training", server, crowd, 2 * seconds, training=True)
+    return p95
 
 
-async def baseline(server, players, seconds):
-    async with Crowd(server.port, players, PAUSE) as crowd:
+async def baseline(server, crowd, seconds):
+    async with crowd:
         await crowd.everyone_plays(1)
         return await measure("no batching", server, crowd, seconds)
 
@@ -117,22 +150,35 @@ def main():
     parser.add_argument("--players", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=25)
     parser.add_argument("--database")
+    parser.add_argument("--ramp", type=int, metavar="N")
+    for flag in SERVE_FLAGS:
+        parser.add_argument(flag, dest=flag, metavar="VALUE", action="append", default=[])
     arguments = parser.parse_args()
-    load = arguments.players, arguments.seconds
+    flags = [f"{flag}={value}" for flag in SERVE_FLAGS for value in vars(arguments)[flag]] + ENDLESS
+    players, seconds = arguments.players, arguments.seconds
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
     without_people = shutil.ignore_patterns("live")
     with tempfile.TemporaryDirectory() as folder:
         study, copy = Path(folder, "study"), Path(folder, "copy")
         if arguments.study:
             shutil.copytree(arguments.study, study, ignore=without_people)
         database = ["--database", arguments.database] if arguments.database else []
-        with Server(study, *ENDLESS, *database) as server:
+        with Server(study, *flags, *database) as server:
             shutil.copytree(study, copy, ignore=without_people)
-            p95, crowd = asyncio.run(whole_day(server, *load))
+            crowd = Crowd(server.port, players, PAUSE, said := descriptions(study))
+            if arguments.ramp:
+                asyncio.run(ramp(server, crowd, seconds, arguments.ramp))
+            else:
+                learns = bool(signalry.Study(study).config["systems"])
+                p95 = asyncio.run(whole_day(server, crowd, seconds, training=learns))
             crowd.errors += server.stop().splitlines()
         is_whole = audit(study, crowd)
-        with Server(copy, *ENDLESS, program=("-c", UNBATCHED)) as server:
-            slower = asyncio.run(baseline(server, *load)) / p95
-    print(f"without batching, p95 is {slower:.1f} times as long")
+        if not arguments.ramp:
+            with Server(copy, *flags, program=("-c", UNBATCHED)) as server:
+                crowd = Crowd(server.port, players, PAUSE, said)
+                slower = asyncio.run(baseline(server, crowd, seconds)) / p95
+            print(f"without batching, p95 is {slower:.1f} times as long")
     sys.exit(not is_whole)
 
 

@@ -112,7 +112,7 @@ def seeded_study(tmp_path_factory):
 @pytest.fixture
 def quick_start(monkeypatch):
     """Servers in this process draw only the pictures that they show."""
-    monkeypatch.setattr(StudyHost, "warm_up", lambda _: None)
+    monkeypatch.setattr(StudyHost, "warm_up", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -17,10 +17,13 @@ _DESCRIPTIONS = [
 ]
 
 
-def _description(rng):
+POLL = 0.7  # seconds between the calls of a page that waits for a partner
+
+
+def _description(rng, descriptions):
     """One in twenty has a slip of the finger, and so a word that no model has met."""
     slip = "".join(rng.choices("etaoinshrdl", k=3)) if rng.random() < 0.05 else ""
-    return rng.choice(_DESCRIPTIONS) + slip
+    return rng.choice(descriptions) + slip
 
 
 class Server:
@@ -62,8 +65,10 @@ class Server:
 class Connection:
     """Bare HTTP, since a client library would take more of the machine than the server."""
 
-    def __init__(self, port, key=""):
+    def __init__(self, port, key="", number=0):
         self.port, self.key, self._streams = port, key, None
+        # As a proxy names each player's own machine, since joining is limited for each address.
+        self._from = f"X-Forwarded-For: 198.18.{number // 256}.{number % 256}\r\n"
 
     async def ask(self, path, body=None):
         if self._streams is None:
@@ -72,7 +77,8 @@ class Connection:
         content = b"" if body is None else json.dumps(body).encode()
         head = (
             f"{'GET' if body is None else 'POST'} /api/{path} HTTP/1.1\r\nHost: localhost\r\n"
-            f"Authorization: Bearer {self.key}\r\nContent-Length: {len(content)}\r\n\r\n"
+            f"Authorization: Bearer {self.key}\r\nContent-Length: {len(content)}\r\n"
+            f"{self._from}\r\n"
         )
         writer.write(head.encode() + content)
         head = await reader.readuntil(b"\r\n\r\n")
@@ -88,18 +94,24 @@ class Connection:
 class Crowd:
     """Each player makes a move about every `pause` seconds, and then asks for the next trial."""
 
-    def __init__(self, port, players, pause):
+    def __init__(self, port, players, pause, descriptions=None):
         self._port, self._players, self._pause = port, players, pause
+        self._descriptions = descriptions or _DESCRIPTIONS
         self.acknowledged = {}  # each trial's outcome, as the player was told it
-        self.finished = [0] * players  # trials, for each player
+        self.finished = []  # trials, for each player
         self.seconds = []  # of each reply
         self.errors = []
         self.outages = 0
 
     async def __aenter__(self):
-        self._stopping = False
-        self._tasks = [asyncio.create_task(self.play(number)) for number in range(self._players)]
+        self._stopping, self._tasks = False, []
+        self.grow(self._players)
         return self
+
+    def grow(self, players):
+        for number in range(len(self._tasks), players):
+            self.finished.append(0)
+            self._tasks.append(asyncio.create_task(self.play(number)))
 
     async def __aexit__(self, failure, *_):
         self._stopping = True
@@ -114,7 +126,7 @@ class Crowd:
                 await asyncio.sleep(0.05)
 
     async def play(self, number):
-        rng, connection = random.Random(number), Connection(self._port)
+        rng, connection = random.Random(number), Connection(self._port, number=number)
         try:
             await asyncio.sleep(rng.uniform(0, self._pause))
             joining = {"consent": True, "participant": f"worker-{number}"}
@@ -122,23 +134,41 @@ class Crowd:
             trial = {"id": None}
             while not self._stopping:
                 began = time.perf_counter()
-                trial = (await self._ask(connection, "next", {"after": trial["id"]}))["trial"]
-                # Slow replies shorten the pause, so they do not lighten the load.
-                await asyncio.sleep(
-                    rng.uniform(0.5, 1.5) * self._pause - (time.perf_counter() - began)
-                )
-                move = "pick", {"trial": trial["id"], "picks": [rng.randrange(10)]}
-                if trial["role"] == "speaker":
-                    move = "say", {"trial": trial["id"], "message": _description(rng)}
-                outcome = (await self._ask(connection, *move))["trial"]["outcome"]
-                if outcome not in ("success", "failure"):
-                    raise RuntimeError(f"a trial ended in {outcome}")
-                self.acknowledged[trial["id"]] = outcome
+                view = await self._ask(connection, "next", {"after": trial["id"]})
+                trial = await self._until(connection, view, "your_move", "outcome")
+                if trial and not trial["outcome"]:
+                    # Slow replies shorten the pause, so they do not lighten the load.
+                    waited = 0 if view["paired"] else time.perf_counter() - began
+                    await asyncio.sleep(rng.uniform(0.5, 1.5) * self._pause - waited)
+                    view = await self._ask(connection, *self._move(trial, rng))
+                    trial = await self._until(connection, view, "outcome")
+                if not trial:
+                    return
+                if trial["outcome"] not in ("success", "failure"):
+                    raise RuntimeError(f"a trial ended in {trial['outcome']}")
+                self.acknowledged[trial["id"]] = trial["outcome"]
                 self.finished[number] += 1
         except (RuntimeError, KeyError) as error:
             self.errors.append(repr(error))
         finally:
             connection.close()
+
+    def _move(self, trial, rng):
+        if trial["role"] == "speaker":
+            return "say", {"trial": trial["id"], "message": _description(rng, self._descriptions)}
+        return "pick", {"trial": trial["id"], "picks": [rng.randrange(len(trial["pictures"]))]}
+
+    async def _until(self, connection, view, *fields):
+        """Waits for a partner until the trial has one of these. None if the crowd stops first."""
+        while not any(map(view.get("trial", {}).get, fields)):
+            if self._stopping:
+                return None
+            if view["stage"] == "ready":
+                view = await self._ask(connection, "next", {})
+                continue
+            await asyncio.sleep(POLL)
+            view = await self._ask(connection, f"view?unless={view['stamp']}", None) or view
+        return view["trial"]
 
     async def _ask(self, connection, path, body):
         """Like the page, it sends the same request again until there is a reply."""
@@ -152,6 +182,6 @@ class Crowd:
                 await asyncio.sleep(0.5)
                 continue
             self.seconds.append(time.perf_counter() - began)
-            if status != 200:
+            if status not in (200, 204):
                 raise RuntimeError(f"{path}: {status} {content}")
-            return json.loads(content)
+            return content and json.loads(content)

@@ -96,7 +96,7 @@ class Site:
         eventually(lambda: self.researcher("overview").json()["serving"] == round)
 
     def games(self):
-        return [trial for trial in self.store.trials() if trial.speaker != "instructions"]
+        return [t for t in self.store.trials() if "instructions" not in (t.speaker, t.listener)]
 
 
 class Person:

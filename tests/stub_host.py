@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from signalry.experiments.people.settings import LiveSettings
 from signalry.games.game import Game
 from signalry.games.player import Said
-from signalry.live.host import Picked, Rules, data_url
+from signalry.live.host import Host, Picked, Rules, data_url
 from signalry.live.opening import ServedExperiment
 from signalry.records.live import Deployment, Layout, Round
 from signalry.store import LiveStore
@@ -16,7 +16,7 @@ from signalry.store import LiveStore
 SHAPES = [(160, 160), (200, 120), (110, 220)]  # photographs are seldom square
 
 
-class StubHost:
+class StubHost(Host):
     """As listener, it picks the targets and one picture more, or else the wrong picture."""
 
     def __init__(self, places, *, many_picks, learner=False):

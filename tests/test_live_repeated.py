@@ -152,7 +152,7 @@ def test_a_listeners_view_hides_this_target_and_those_to_come(live_study):
     with served_at(live_study, repetitions=2) as served:
         sampler, [round] = TrialSampler(served.host, served.settings), served.store.rounds()
         [player], [trial], _ = sampler.against_model(
-            sampler.new_player(None, "key", "listener", 0), round
+            sampler.new_player(None, "key", ["listener"], 0), round
         )
         game, seen = player.block.game, []
         layouts = [trial.layout, *game.upcoming]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from signalry.analysis.conventions import Mention, figures_of, mentions
 from signalry.core import SignalryError
+from signalry.formats.pairs import NO_SYSTEM
 from signalry.records.conventions import Condition, GamesAnalysis
 from signalry.records.live import PRACTICE_AND_ATTENTION
 from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
@@ -104,16 +105,20 @@ def _partner(trial: Trial, held_out: bool, is_live: bool) -> str | None:
 
 
 def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
+    # An export that is read back names the others by their system, or as "partners".
+    is_assigned = trial.purpose and trial.condition not in (trial.system, NO_SYSTEM)
+    assigned = trial.condition if is_assigned and partner == HUMAN else None
     if trial.role:
         system = trial.system or trial.condition or "a model"
         name = f"{system} as {trial.role}, with {PARTNERS[partner]}"
+        name += f" ({assigned})" * bool(assigned)
         name += f", round {trial.round}" * (trial.round is not None)
-        return _Key(name, partner, system, trial.role, trial.round)
+        return _Key(name, partner, system, trial.role, trial.round, assigned)
     if not trial.purpose and not is_person(trial.listener):
         speaker = PARTNERS[RECORDED] if is_person(trial.speaker) else trial.speaker
         return _Key(f"{speaker} to {trial.listener}", partner)
-    label = None if trial.purpose else trial.condition  # a study's people are one condition
-    name = f"({label})" if label and by_label else "with each other"
+    label = assigned if trial.purpose else trial.condition
+    name = f"({label})" if assigned or (label and by_label) else "with each other"
     return _Key(f"{PARTNERS[partner]} {name}", partner, label=label)
 
 

@@ -40,8 +40,9 @@ def serve(
         list[str] | None,
         typer.Option(
             metavar="WHO",
-            help="Who people play with: systems (the study's own, the default), a hosted model "
-            "like http://HOST/v1#MODEL, or another player that `play` takes. Repeat it for a mix.",
+            help="Who people play with: systems (the study's own, the default), people (each "
+            "other), a hosted model like http://HOST/v1#MODEL, or another player that `play` "
+            "takes. Repeat it for a mix.",
         ),
     ] = None,
     partner: Annotated[

@@ -81,12 +81,21 @@ def _show_with_people(results: StudyResults) -> None:
     def counted(rates: Rates, name: str) -> str:
         return f"{_with_interval(rates, name)} of {rates.trials[name]:,}"
 
+    def unanswered(rates: Rates) -> str:
+        return "/".join(str(rates.count(outcome)) for outcome in ("timeout", "left", "error"))
+
     table = new_table("System", "Round", "Comprehension", "Generation", "T/L/E")
     for name, row in results.rows:
-        unanswered = "/".join(str(row.count(outcome)) for outcome in ("timeout", "left", "error"))
-        table.add_row(name, str(row.round), *(counted(row, role) for role in _ROLES), unanswered)
+        figures = (counted(row, role) for role in _ROLES)
+        table.add_row(name, str(row.round), *figures, unanswered(row))
     title = f"Accuracy in % (95% interval over players) on {results.world}, with people"
-    show_table(title, table)
+    if results.rows or not results.conditions:
+        show_table(title, table)
+    if results.conditions:
+        table = new_table("Condition", "Partner", "Accuracy", "T/L/E")
+        for one in results.conditions:
+            table.add_row(one.condition, one.partner, counted(one, "success"), unanswered(one))
+        show_table("Accuracy in % (95% interval over players) by condition, in both roles", table)
     _explain_sets(results)
     print(
         "T/L/E: trials that timed out, that a player left, and in which the model failed.\n"

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -88,18 +88,34 @@ def merge(*layers: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _keys_of_entry(kind: Any, place: tuple[int | str, ...]) -> list[str]:
+    """The settings of the entry, in a list or table of settings, that `place` leads into."""
+    for depth, name in enumerate(place):
+        if (field := getattr(kind, "model_fields", {}).get(name)) is None:
+            break
+        kind = field.annotation
+        entry = get_args(kind)[-1] if get_origin(kind) in (list, dict) else None
+        if isinstance(entry, type) and issubclass(entry, Settings):
+            start = ".".join(map(str, place[: depth + 2]))
+            return [f"{start}.{key}" for key in entry.model_fields]
+    return []
+
+
 def _explain(kind: type[Settings], fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "value_error":
         return str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return f"{key} is missing"
+    every = keys(kind) + _keys_of_entry(kind, fault["loc"])
     if fault["type"] == "model_type":
-        inside = ", ".join(name for name in keys(kind) if name.startswith(f"{key}."))
+        inside = ", ".join(name for name in every if name.startswith(f"{key}."))
         return f"{key} is a table of settings, not one value: set {inside}"
     if fault["type"] != "extra_forbidden":
         return f"{key} = {fault['input']!r:.60}: {fault['msg'].replace('Input', 'it', 1)}"
     if (inner := fault["input"]) and isinstance(inner, dict):
         key = f"{key}.{next(iter(flatten(inner)))}"
-    known = [name for name in (*keys(kind), *kind.model_fields) if name != key]
+    known = [name for name in (*every, *kind.model_fields) if name != key]
     misplaced = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
     if guesses := misplaced or get_close_matches(key.lower(), known, n=1):
         return f"unknown setting {key!r}; did you mean {guesses[0]!r}?"

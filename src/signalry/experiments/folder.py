@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from importlib.metadata import version
@@ -168,7 +169,8 @@ class ExperimentFolder(Generic[C, R]):
     def _start(self, settings: C, facts: dict[str, Any]) -> None:
         for path in self._own_files():
             path.unlink()
-        versions = {name: version(name) for name in ("signalry", "torch", "numpy")}
+        used = filter(sys.modules.get, ("signalry", "torch", "numpy"))
+        versions = {name: version(name) for name in used}
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
         own = {name: source_hash(name) for name in settings.own_code()}
         known = {"versions": versions, "code": own, "split_in_repository": True}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from signalry.records.trial import PERSON, Trial
 
+NO_SYSTEM = "partners"  # the condition of a trial that has neither one nor a system
 _LIVE_PLAYER = re.compile(rf"{PERSON}-[0-9a-f]{{12}}")  # recorded people have small numbers
 
 
@@ -30,7 +31,7 @@ def with_pairs(trials: Iterable[Trial]) -> Iterator[Trial]:
             trial,
             pair=names[game],
             repetition=trial.repetition or mentions[mention],
-            condition=trial.condition or trial.system or "partners",
+            condition=trial.condition or trial.system or NO_SYSTEM,
         )
 
 

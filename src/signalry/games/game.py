@@ -1,6 +1,6 @@
 """The base of every game, Signalry's and users' alike. Only a game says what is right."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -14,6 +14,7 @@ from signalry.core import SignalryError
 from signalry.core.code import Configurable
 from signalry.core.random import integers, numpy_stream
 from signalry.games.boards import Deal, Side
+from signalry.games.layouts import layout_of, shuffled
 from signalry.games.settings import MAX_BOARD
 from signalry.records.live import Layout
 from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
@@ -49,7 +50,7 @@ class Game(Configurable):
     ) -> Layout:
         """Shuffles each player's board. The targets are those of `targets` that are on it."""
         boards = board, board if listener_board is None else listener_board
-        speaker, listener = (_shuffled(one, rng) for one in boards)
+        speaker, listener = (shuffled(_names(one), rng) for one in boards)
         return layout_of(speaker, listener, set(_names(targets)), concept)
 
     def success(self, picks: Tensor, targets: Tensor) -> Tensor:
@@ -199,21 +200,5 @@ class _SingleDeals:
         return Concept(kinds, self._game.title, not unseen, features=tuple(sorted(features)))
 
 
-def layout_of(
-    speaker: list[str], listener: list[str], targets: Collection[str], concept: str | None = None
-) -> Layout:
-    return Layout(
-        speaker_board=speaker,
-        speaker_targets=[place for place, name in enumerate(speaker) if name in targets],
-        listener_board=listener,
-        listener_targets=[place for place, name in enumerate(listener) if name in targets],
-        concept=concept,
-    )
-
-
 def _names(items: Iterable[Item | str]) -> list[str]:
     return [item.name if isinstance(item, Item) else item for item in items]
-
-
-def _shuffled(board: Sequence[Item | str], rng: np.random.Generator) -> list[str]:
-    return _names(board[place] for place in rng.permutation(len(board)))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from signalry.games.game import layout_of
+from signalry.games.layouts import OneTarget
 from signalry.games.sampled import SampledGame
 from signalry.records.live import Layout
 from signalry.worlds.batches import Draw, Sampler, Size
@@ -15,11 +15,10 @@ from signalry.worlds.dataset import Dataset
 
 
 @dataclass
-class ReferenceGame(SampledGame):
+class ReferenceGame(OneTarget, SampledGame):
     distractors: int = 9
     # Mu & Goodman's form: as many copies of the target as distractors, each judged alone.
     many_picks: bool = False
-    name = "ref"
 
     def dealer(
         self, dataset: Dataset, *, held_out: bool
@@ -27,25 +26,9 @@ class ReferenceGame(SampledGame):
         dataset.check_board(self.distractors + 1)
 
         def deal(rng: np.random.Generator) -> Layout:
-            board = dataset.board(rng, self.distractors + 1, held_out=held_out)
-            orders = self.lay_out(rng, board, [])
-            target = board[rng.integers(len(board))]
-            return layout_of(orders.speaker_board, orders.listener_board, [target])
+            return self.deal_on(dataset.board(rng, self.distractors + 1, held_out=held_out), rng)
 
         return deal
-
-    def deal_again(self, layout: Layout, rng: np.random.Generator) -> Layout:
-        # Earlier targets can come again, or a listener could rule them out.
-        target = layout.speaker_board[rng.integers(len(layout.speaker_board))]
-        return layout_of(layout.speaker_board, layout.listener_board, [target])
-
-    def repeated(self, layout: Layout, repetitions: int, rng: np.random.Generator) -> list[Layout]:
-        board = layout.speaker_board
-        return [
-            layout_of(board, layout.listener_board, [board[place]])
-            for _ in range(repetitions)
-            for place in rng.permutation(len(board))
-        ]
 
     def draw(
         self, sampler: Sampler, games: range, rng: torch.Generator, *, listener: bool

@@ -123,7 +123,9 @@ class _Trainer:
             self._validation = batches.trials(purpose="validation")
         if config.seed_from == "people":
             self._seed, self._validation = _split(people, config, whole=not closing.systems)
-        self._test_trials = [trial for trial in people if trial.purpose == "test"][-_MOST_CHECKED:]
+        # Where roles swap, a game that is held out has a model's descriptions too.
+        tests = [trial for trial in people if (trial.purpose, trial.role) == ("test", "listener")]
+        self._test_trials = tests[-_MOST_CHECKED:]
         # Validation trials choose a model's epoch, so they stand in only while tests are few.
         if len(self._test_trials) < len(self._validation):
             self._test_trials += self._validation

@@ -46,7 +46,8 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        jobs = (sessions.timekeeper.tick, sessions.registry.drop_deleted, follow_rounds)
+        jobs = [sessions.timekeeper.tick, sessions.admission.tick]
+        jobs += [sessions.registry.drop_deleted, follow_rounds]
         stopping = asyncio.Event()
         tasks = [asyncio.create_task(_repeat(job, stopping)) for job in jobs]
         yield

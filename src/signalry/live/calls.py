@@ -88,6 +88,8 @@ def _study_folder(location: Location) -> StudyFolder:
         raise SignalryError(f"{location} is a run, whose agents do not learn from people")
     if not folder.exists:
         raise SignalryError(f"there is no study at {location}; `signalry serve` starts one")
+    if not folder.config().systems:
+        raise SignalryError(f"the study at {location} has no systems, so no model learns in it")
     return folder
 
 

@@ -29,17 +29,17 @@ class Body(BaseModel):
 B = TypeVar("B", bound=Body)
 
 
-async def read(request: Request, kind: type[B]) -> B:
+async def read(request: Request, kind: type[B], limit: int = MAX_BODY) -> B:
     """Parses the body. Stops reading at the size limit, whatever length the request claims."""
     content = b""
     try:
         async with asyncio.timeout(BODY_SECONDS):
             async for chunk in request.stream():
                 content += chunk
-                if len(content) > MAX_BODY:
+                if len(content) > limit:
                     raise RequestError(
                         HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-                        f"A request may have {MAX_BODY:,} bytes.",
+                        f"A request may have {limit:,} bytes.",
                     )
         return kind.model_validate_json(content)
     except (TimeoutError, ClientDisconnect):

@@ -9,35 +9,31 @@ from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.hosted.settings import Limits
 from signalry.core import SignalryError
 from signalry.experiments.folders import stored_player
-from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
+from signalry.experiments.people.settings import LiveSettings
 from signalry.experiments.players import open_player
-from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.config import CONTROL
+from signalry.experiments.studies.config import CONTROL, StudyConfig
+from signalry.games.game import Game
 from signalry.live.host import Guest, Host, Opponent, Task
+from signalry.live.item_host import ItemHost
 from signalry.records.live import INSTRUCTIONS
 
 _SETTING = "live.play_with"
 
 
 def invite(
-    host: Host, parts: StudyParts, settings: LiveSettings, *, known: Collection[str]
+    host: ItemHost, settings: LiveSettings, config: StudyConfig, *, known: Collection[str]
 ) -> None:
     """Adds the host's guests, and tries those that are not `known` from the last start.
 
     So a wrong address or key is refused at once, yet an outage does not prevent a restart.
     """
-    for name in dict.fromkeys(settings.play_with):
-        if name == OWN_SYSTEMS:
-            continue
+    game, dataset = host.rules.scoring, host.dataset
+    assert isinstance(game, Game)
+    assert dataset
+    for name in settings.guests:
         # A reply may quote a person, so none is cached where `forget` could not reach it.
         player = open_player(
-            _SETTING,
-            name,
-            parts.config,
-            parts.dataset,
-            parts.game,
-            cache=False,
-            seconds=settings.model_seconds,
+            _SETTING, name, config, dataset, game, cache=False, seconds=settings.model_seconds
         )
         # Under a system's name, its trials would train that system.
         if player.title in {*SYSTEMS, CONTROL, INSTRUCTIONS, *host.guests}:
@@ -46,7 +42,7 @@ def invite(
                 "is taken; rename that player, or leave it out"
             )
         threads = Limits.from_environment().concurrency if isinstance(player, HostedPlayer) else 1
-        host.guests[player.title] = Guest(player, threads)
+        host.guests[player.title] = Guest(player, name, threads)
         if name not in known:
             _try_both_roles(host, player.title)
         if folder := stored_player(name)[0]:

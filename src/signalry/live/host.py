@@ -1,27 +1,34 @@
 """What a server needs from a study or a run: boards, their pictures, and opponents."""
 
+from __future__ import annotations
+
 import base64
 import io
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
-import torch
 from PIL.Image import Image
 
-from signalry.games.boards import Deal, as_places
-from signalry.games.game import Game
-from signalry.games.player import History, Player, Said, Turn
-from signalry.records.live import Layout, Message
+from signalry.games.layouts import OneTarget
+from signalry.records.live import PRACTICE_AND_ATTENTION, Layout, LiveTrial, Message
 from signalry.records.trial import Role
+
+if TYPE_CHECKING:  # torch loads only where a model plays, or a game needs it
+    from signalry.games.boards import Deal
+    from signalry.games.game import Game
+    from signalry.games.player import History, Player, Said, Turn
+
+Dealer = Callable[[np.random.Generator], Layout]
+_DRAWING = 1024  # a picture with more colours is taken for a photograph
 
 
 @dataclass(frozen=True)
 class Rules:
-    scoring: Game
+    scoring: Game | OneTarget
     symbols: tuple[int, int] | None = None  # vocabulary size and maximum message length
     # Whether the person is a learner: they choose a role, and keep a notebook.
     person_learns: bool = False
@@ -29,7 +36,7 @@ class Rules:
 
     @property
     def game(self) -> str:
-        return self.scoring.title
+        return OneTarget.name if isinstance(self.scoring, OneTarget) else self.scoring.title
 
     @property
     def many_picks(self) -> bool:
@@ -39,6 +46,19 @@ class Rules:
     def shows_answers(self) -> bool:
         """Whether people see the listener's board and its answer after a trial."""
         return self.person_learns or self.many_picks
+
+    def outcome(self, trial: LiveTrial, picks: list[int]) -> dict[str, Any]:
+        """The fields that these picks give the trial."""
+        # These name their answers, though a user's game may count other picks as right.
+        instructed = trial.purpose in PRACTICE_AND_ATTENTION
+        if not self.many_picks and (instructed or isinstance(self.scoring, OneTarget)):
+            return {"outcome": OneTarget.outcome(picks, trial.layout)}
+        from signalry.games.boards import as_sets
+        from signalry.games.reference import ReferenceGame
+
+        game = ReferenceGame(many_picks=True) if instructed else cast("Game", self.scoring)
+        size, targets = len(trial.layout.listener_board), trial.layout.listener_targets
+        return game.outcomes(as_sets([picks], size), as_sets([targets], size))[0]
 
 
 class Opponent(NamedTuple):
@@ -50,6 +70,7 @@ class Guest(NamedTuple):
     """A player whom people meet beside a study's systems. It never learns."""
 
     player: Player
+    named: str  # in `live.play_with`
     threads: int  # how many moves it may work on at once
 
 
@@ -78,6 +99,14 @@ class Host:
         """A new trial; on the same `board`, if one is given and the game allows it."""
         raise NotImplementedError
 
+    def dealer(self, items: Sequence[str], board: int) -> Dealer:
+        """Deals from these items alone, on boards of this size. Either may be left empty."""
+        raise NotImplementedError
+
+    def practice(self, rng: np.random.Generator) -> Layout | None:
+        """A trial to practise on, if that is not to be one of the game's own."""
+        return None
+
     def repetition(self, board: Layout, rng: np.random.Generator) -> list[Layout]:
         """A trial for each picture of this board, in a new order."""
         return self.rules.scoring.repeated(board, 1, rng)
@@ -100,6 +129,8 @@ class Host:
         return moves
 
     def listen(self, opponent: Opponent, tasks: Sequence[Task]) -> list[Picked]:
+        from signalry.games.boards import as_places
+
         player, moves = self.load(opponent), []
         for deal, turn, some in self._turns(tasks):
             picks = player.listen_batch(deal.listener.boards, [task.message for task in some], turn)
@@ -109,15 +140,20 @@ class Host:
         return moves
 
     def _turns(self, tasks: Sequence[Task]) -> Iterator[tuple[Deal, Turn, list[Task]]]:
-        remaining = iter(tasks)
+        import torch
+
+        from signalry.games.player import Turn
+
+        game, remaining = cast("Game", self.rules.scoring), iter(tasks)
         for deal in self.batches([task.layout for task in tasks]):
             some = list(islice(remaining, len(deal.listener.targets)))
             # Not the experiment's seed, which is published with it.
             rng = torch.Generator().manual_seed(secrets.randbits(63))
-            yield deal, Turn(self.rules.scoring, rng, [task.history for task in some]), some
+            yield deal, Turn(game, rng, [task.history for task in some]), some
 
 
 def data_url(image: Image) -> str:
-    content = io.BytesIO()
-    image.save(content, "PNG")
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
+    """Drawings lose nothing. Photographs are JPEG, which is about a tenth of their size as PNG."""
+    kind, content = "png" if image.getcolors(_DRAWING) else "jpeg", io.BytesIO()
+    image.save(content, kind, quality=85)
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

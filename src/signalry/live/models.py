@@ -1,18 +1,23 @@
 """The moves of the deployed models and of guests, made in batches and off the event loop."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from math import isfinite
+from typing import TYPE_CHECKING
 
-from signalry.games.player import History, Said
 from signalry.live.batching import Batcher
 from signalry.live.host import Host, Opponent, Picked, Task
 from signalry.records.live import LiveTrial, Round
 
-_Request = tuple[LiveTrial, History]
-_Answer = Said | Picked | Exception
+if TYPE_CHECKING:
+    from signalry.games.player import History, Said
+
+    _Request = tuple[LiveTrial, History]
+    _Answer = Said | Picked | Exception
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +60,8 @@ class DeployedModels:
     def _answer(self, requests: Sequence[_Request]) -> list[_Answer]:
         batches = defaultdict(list)
         for trial, history in requests:
-            batches[trial.system, trial.version, trial.role].append((trial, history))
+            size = len(trial.layout.speaker_board)  # conditions may differ in it
+            batches[trial.system, trial.version, trial.role, size].append((trial, history))
         answers: dict[str, _Answer] = {}
         for batch in batches.values():
             answers |= dict(zip((trial.id for trial, _ in batch), self._play(batch), strict=True))
@@ -83,7 +89,7 @@ def _checked(move: Said | Picked) -> Said | Picked:
         raise ValueError("its reply could not be read")
     if not isfinite(move.log_probability or 0):
         raise ValueError("its scores are not finite")
-    if isinstance(move, Said) and isinstance(move.message, str):
+    if not isinstance(move, Picked) and isinstance(move.message, str):
         move.message.encode()  # half a surrogate pair would fail a write that other players share
         if not move.message.strip():
             raise ValueError("it said nothing")

@@ -2,23 +2,22 @@
 
 import unicodedata
 from http import HTTPStatus
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from signalry.experiments.people.settings import LiveSettings
-from signalry.games.boards import as_sets
-from signalry.games.player import Said
-from signalry.games.reference import ReferenceGame
 from signalry.live.guards import RequestError
 from signalry.live.host import Picked, Rules
 from signalry.metrics.wording import words
 from signalry.records.live import (
-    PRACTICE_AND_ATTENTION,
     Ending,
     LiveTrial,
     Message,
     Person,
     unpaired,
 )
+
+if TYPE_CHECKING:
+    from signalry.games.player import Said
 
 MAX_CHARACTERS = 500  # of a description; nobody types so many in 45 seconds
 
@@ -50,17 +49,13 @@ def legal_picks(picks: list[int], trial: LiveTrial, rules: Rules) -> list[int]:
 
 
 def after_pick(trial: LiveTrial, picks: list[int], rules: Rules) -> LiveTrial:
-    game, size = rules.scoring, len(trial.layout.listener_board)
-    if trial.purpose in PRACTICE_AND_ATTENTION:  # a user's game may count other picks as right
-        game = ReferenceGame(many_picks=rules.many_picks)
-    sets = as_sets([picks], size), as_sets([trial.layout.listener_targets], size)
-    return trial.but(picks=picks, **game.outcomes(*sets)[0])
+    return trial.but(picks=picks, **rules.outcome(trial, picks))
 
 
-def after_model(trial: LiveTrial, move: Said | Picked | None, rules: Rules) -> LiveTrial:
+def after_model(trial: LiveTrial, move: "Said | Picked | None", rules: Rules) -> LiveTrial:
     if move is None:
         return trial.but(outcome="error")
-    if isinstance(move, Said):
+    if not isinstance(move, Picked):
         message = move.message if isinstance(move.message, str) else list(move.message)
         return trial.but(message=message, message_log_probability=move.log_probability)
     return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)

@@ -1,7 +1,8 @@
 """Makes a study or a run ready for people, starting a new study where there is none."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
@@ -10,25 +11,26 @@ from typing import Any
 from signalry.core import SignalryError, merge, nested
 from signalry.core.address import Address as Endpoint
 from signalry.core.address import is_url
-from signalry.core.device import using_threads
 from signalry.experiments.config import read_settings, warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.people.settings import FOR_RUNS, OWN_SYSTEMS, LiveSettings
-from signalry.experiments.studies.build import StudyParts, build_study, load_study
+from signalry.experiments.people.settings import (
+    FOR_RUNS,
+    OWN_SYSTEMS,
+    PEOPLE,
+    WITHOUT_SYSTEMS,
+    LiveSettings,
+)
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.rounds import Rounds
-from signalry.experiments.studies.versions import version_name
-from signalry.live.advancing import deployment
-from signalry.live.guests import invite
 from signalry.live.host import Host
-from signalry.live.run_host import SYSTEM, RunHost
+from signalry.live.preparing import prepare_run, prepare_study
 from signalry.live.sampling import repetition_length
-from signalry.live.study_host import StudyHost
-from signalry.records.live import Deployment, Round
 from signalry.store import LiveStore
 from signalry.store.address import Address, password
 
+_ONLY_FOR_STUDIES = ["pairs", "repetitions", "play_with", "conditions"]
+_ONLY_FOR_STUDIES += ["items", "board", "roles", "feedback"]
+_OF_MODELS = {"systems", "agent", "seed_from", "seed_games", "partner"}  # each asks for systems
 _FOR_STUDIES = {"test_share", "tolerance", "control_round", "lobby_seconds"}
 
 
@@ -38,7 +40,7 @@ class ServedExperiment:
     settings: LiveSettings  # with the number of trials that a session really has
     store: LiveStore
     host: Host
-    study: StudyConfig | None  # None for a run
+    study: StudyConfig | None  # None for a run, and for a study without systems
     environment: dict[str, str] = field(repr=False)  # what another process needs to open `store`
 
 
@@ -59,46 +61,76 @@ def opened(
         for layer, beside in zip(layers, (file.parent if file else Path(), Path()), strict=True)
         if "live" in layer
     ]
-    config = None if run.exists else _study_config(folder, file, layers[1])
-    start = {"repetitions": config.repetitions or 0} if config else FOR_RUNS
-    settings = live.settings(*changes, start={"live": start})
+    config = None
+    if not run.exists:
+        asked = folder.started or _OF_MODELS & merge(*layers).keys()
+        start = {"live": {"repetitions": merge(*layers).get("repetitions", 0)}}
+        needs_none = not (asked or _meets_systems(live.settings(*changes, start=start)))
+        config = _study_config(folder, file, layers[1] | ({"systems": []} if needs_none else {}))
+    settings = live.settings(*changes, start={"live": _defaults(config)})
     if run.exists:
         for key in layers[0] | layers[1]:
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
         _check_for_run(settings, merge(*changes).get("live", {}))
     if address:
         live.check_usable(address)
-    host: Host
+    if config and not config.systems and _meets_systems(settings):
+        raise SignalryError(
+            f"live.play_with has {OWN_SYSTEMS!r}, and the study at {path} has none; name "
+            f"{PEOPLE!r} or other players, or start a new study"
+        )
     if config:
-        parts = load_study(folder, config) if folder.started else build_study(config)
-        host = StudyHost(folder, parts)
-        trials = _session_length(settings, host, tell)
-        invite(host, parts, settings, known=live.settings().play_with)
-        for name in filter(is_url, settings.play_with):
-            url = Endpoint.of("live.play_with", name).url
-            tell(f"What players type is sent to {url}. Your consent text should say so.")
-        if not folder.started:
-            tell(f"Starting a new study in {path}.")
-        first = _first_round(folder, config, parts)
-        host.warm_up()
+        host, begin = prepare_study(folder, config, settings, known=live.settings().guests)
     else:
-        trials = settings.trials
-        host = RunHost(run)
-        first = Round(number=1, systems={SYSTEM: Deployment(version=host.version)})
+        host, begin = prepare_run(run)
+    played = _in_whole_games(settings, host, tell)
+    for name in filter(is_url, settings.guests):
+        url = Endpoint.of("live.play_with", name).url
+        tell(f"What players type is sent to {url}. Your consent text should say so.")
+    if config and not folder.started:
+        tell(f"Starting a new study in {path}" + ("." if config.systems else ", with no models."))
+    first = begin()
     secret = password(address) if address else None
     if secret:
         tell("The password is not kept. Other commands take it from PGPASSWORD or ~/.pgpass.")
-    threads = (config or run.config()).threads
-    with live.serving(), live.connect(address) as store, using_threads(threads):
+    with live.serving(), live.connect(address) as store, _threads((config or run.config()).threads):
+        _check_conditions(settings, store)
         live.keep(settings)
         rounds = store.rounds()
         if not rounds:
             store.open_round(first)
         elif not config and rounds[-1].systems != first.systems:  # it was trained again
             store.open_round(first.but(number=rounds[-1].number + 1))
-        study, environment = config and folder.as_played(), {"PGPASSWORD": secret} if secret else {}
-        played = settings.model_copy(update={"trials": trials})
+        study = folder.as_played() if config and config.systems else None
+        environment = {"PGPASSWORD": secret} if secret else {}
         yield ServedExperiment(path, played, store, host, study, environment)
+
+
+def _defaults(config: StudyConfig | None) -> dict[str, Any]:
+    if config is None:
+        return FOR_RUNS
+    return {"repetitions": config.repetitions or 0} | ({} if config.systems else WITHOUT_SYSTEMS)
+
+
+def _meets_systems(settings: LiveSettings) -> bool:
+    return any(OWN_SYSTEMS in own.play_with for own in settings.by_condition().values())
+
+
+def _threads(count: int | None) -> AbstractContextManager[None]:
+    if not sys.modules.get("torch"):  # people play alone
+        return nullcontext()
+    from signalry.core.device import using_threads
+
+    return using_threads(count)
+
+
+def _check_conditions(settings: LiveSettings, store: LiveStore) -> None:
+    under_way = {player.condition for player in store.players() if not player.ending}
+    for name in under_way - {None, *settings.conditions}:
+        raise SignalryError(
+            f"live.conditions lacks {name!r}, in which a session is unfinished; put it back, with "
+            "share = 0 if nobody else is to join it"
+        )
 
 
 def _spelled_out(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -120,10 +152,15 @@ def _with_absolute_players(live: Any, folder: Path) -> Any:
     """Players are remembered, so each gets a name that works from any folder."""
 
     def name(who: Any) -> Any:
-        as_given = who == OWN_SYSTEMS or is_url(str(who))
+        as_given = who in (OWN_SYSTEMS, PEOPLE) or is_url(str(who))
         return who if as_given else with_absolute_paths({"partner": who}, folder)["partner"]
 
-    if not (isinstance(live, dict) and "play_with" in live):
+    if not isinstance(live, dict):
+        return live
+    if isinstance(conditions := live.get("conditions"), dict):
+        own = {key: _with_absolute_players(one, folder) for key, one in conditions.items()}
+        live = live | {"conditions": own}
+    if "play_with" not in live:
         return live
     given = live["play_with"]
     players = given if isinstance(given, list | tuple) else [given]
@@ -131,7 +168,7 @@ def _with_absolute_players(live: Any, folder: Path) -> Any:
 
 
 def _check_for_run(settings: LiveSettings, chosen: dict[str, Any]) -> None:
-    for key in ("pairs", "repetitions", "play_with"):
+    for key in _ONLY_FOR_STUDIES:
         if getattr(settings, key) != getattr(LiveSettings(), key):
             raise SignalryError(
                 f"live.{key} is for a study; in a run, each person plays single trials with its "
@@ -141,14 +178,25 @@ def _check_for_run(settings: LiveSettings, chosen: dict[str, Any]) -> None:
         warn_unused(f"live.{key}", "it is for a study, and this is a run")
 
 
-def _session_length(settings: LiveSettings, host: Host, tell: Callable[[str], object]) -> int:
-    """`live.trials`, rounded up to whole repeated games."""
-    if not settings.repetitions:
-        return settings.trials
-    game = settings.repetitions * repetition_length(host)
-    trials = game * ceil(settings.trials / game)
-    tell(f"A repeated game has {game:,} trials, and a session {trials:,}.")
-    return trials
+def _in_whole_games(
+    settings: LiveSettings, host: Host, tell: Callable[[str], object]
+) -> LiveSettings:
+    """Rounds each session's trials up to whole repeated games."""
+
+    def trials(condition: str | None) -> int:
+        own = settings.of(condition)
+        game = max(1, own.repetitions) * repetition_length(host, own)
+        session = game * ceil(own.trials / game)
+        if own.repetitions and condition in settings.by_condition():
+            where = f"In the condition {condition}, a" if condition else "A"
+            tell(f"{where} repeated game has {game:,} trials, and a session {session:,}.")
+        return session
+
+    conditions = {
+        name: one.model_copy(update={"trials": trials(name)})
+        for name, one in settings.conditions.items()
+    }
+    return settings.model_copy(update={"trials": trials(None), "conditions": conditions})
 
 
 def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any]) -> StudyConfig:
@@ -171,16 +219,3 @@ def _study_config(folder: StudyFolder, file: Path | None, given: dict[str, Any])
             f"the study at {folder.path} has not finished; `signalry learn --resume` continues it"
         )
     return config
-
-
-def _first_round(folder: StudyFolder, config: StudyConfig, parts: StudyParts) -> Round:
-    if not folder.finished:
-        folder.start_or_resume(config, lambda: Rounds(folder, parts), resume=folder.started)
-    config = folder.as_played()
-    if config.seed_from == "people":
-        return Round(number=0, systems={})
-    systems: dict[str, Deployment] = {
-        system: deployment(folder, system, version_name(system, config.rounds))
-        for system in config.systems
-    }
-    return Round(number=config.rounds + 1, systems=systems)

@@ -18,6 +18,7 @@ from signalry.records.live import Message
 from signalry.records.trial import ROLES, Role
 
 REQUESTS = {"rate": 10, "burst": 50}  # for each player; a page makes about two in a second
+FORM_BYTES = 2**20  # the most questions, with the longest answers in any script
 JOINS = {"rate": 1, "burst": 500}  # for each address, which a whole lecture hall may share
 
 
@@ -53,6 +54,15 @@ class Pick(Move):
     picks: list[int]
 
 
+class Quiz(Body):
+    attempt: int
+    answers: list[str]
+
+
+class Answers(Body):
+    answers: dict[str, str]
+
+
 def add_player_routes(
     app: FastAPI, served: ServedExperiment, sessions: Sessions, clock: Callable[[], float]
 ) -> None:
@@ -68,13 +78,14 @@ def add_player_routes(
         sessions.timekeeper.note_presence(name)  # waiting for a slow model is not silence
         player = sessions.registry[name]
         trial = sessions.registry.trial(player)
-        if unless == views.stamp(player, trial):
+        place = sessions.admission.place(player)
+        if unless == views.stamp(player, trial, place):
             return Response(status_code=HTTPStatus.NO_CONTENT)
-        return JSONResponse(await views.view(served, player, trial, clock()))
+        return JSONResponse(await views.view(served, player, trial, clock(), place))
 
     @app.get("/api/about")
     async def about() -> Response:
-        return JSONResponse(views.about(served))
+        return JSONResponse(views.about(served) | {"full": sessions.admission.is_full})
 
     @app.post("/api/join")
     async def join(request: Request) -> Response:
@@ -109,6 +120,18 @@ def add_player_routes(
     async def pick(request: Request) -> Response:
         name, body = await authenticate(request), await read(request, Pick)
         await sessions.pick(name, body.trial, body.picks, body.seconds)
+        return await view_reply(name)
+
+    @app.post("/api/quiz")
+    async def quiz(request: Request) -> Response:
+        name, body = await authenticate(request), await read(request, Quiz, FORM_BYTES)
+        await sessions.take_quiz(name, body.attempt, body.answers)
+        return await view_reply(name)
+
+    @app.post("/api/answers")
+    async def answers(request: Request) -> Response:
+        name, body = await authenticate(request), await read(request, Answers, FORM_BYTES)
+        await sessions.answer(name, body.answers)
         return await view_reply(name)
 
     @app.post("/api/leave")

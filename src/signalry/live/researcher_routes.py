@@ -12,7 +12,6 @@ from pydantic import Field
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.results import accuracy, by_condition
-from signalry.live import advancing
 from signalry.live.guards import Body, RequestError, bearer, read
 from signalry.live.opening import ServedExperiment
 from signalry.live.sessions import Sessions
@@ -48,7 +47,7 @@ def add_researcher_routes(
 
     def study() -> StudyFolder:
         if served.study is None:
-            raise RequestError(HTTPStatus.CONFLICT, "A run's agents do not learn from people.")
+            raise RequestError(HTTPStatus.CONFLICT, "No model here learns from people.")
         return StudyFolder(served.path)
 
     routes = APIRouter(prefix="/api/researcher", dependencies=[Depends(check_token)])
@@ -75,6 +74,8 @@ def add_researcher_routes(
     @routes.post("/deploy", status_code=HTTPStatus.NO_CONTENT)
     async def deploy(request: Request) -> None:
         body, folder = await read(request, Deploy), study()
+        from signalry.live import advancing
+
         try:
             await asyncio.to_thread(
                 advancing.deploy, folder, served.store, body.system, body.version
@@ -89,6 +90,8 @@ def _overview(served: ServedExperiment) -> dict[str, Any]:
     store, config, study = served.store, served.study, None
     rounds, excluded = store.rounds(), store.player_ids(excluded=True)
     if config:
+        from signalry.live import advancing  # it loads torch
+
         study = {
             "versions": {name: advancing.versions(config, rounds, name) for name in config.systems},
             "successes_needed": config.schedule.seed_trials + config.schedule.validation_trials,

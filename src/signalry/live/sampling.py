@@ -8,7 +8,7 @@ import numpy as np
 
 from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
 from signalry.experiments.studies.config import CONTROL
-from signalry.live.host import Host
+from signalry.live.host import Dealer, Host
 from signalry.records.live import (
     Layout,
     LiveTrial,
@@ -34,30 +34,38 @@ def _rng() -> np.random.Generator:
     return np.random.default_rng(secrets.randbits(128))
 
 
-def repetition_length(host: Host) -> int:
-    """The number of trials in one repetition. Raises if the game cannot be repeated."""
-    return len(host.repetition(host.deal(_rng()), _rng()))
+def repetition_length(host: Host, settings: LiveSettings) -> int:
+    """The trials in one repetition, or 1 without any. Raises if they cannot be dealt."""
+    layout = _dealer(host, settings)(_rng())
+    return len(host.repetition(layout, _rng())) if settings.repetitions else 1
+
+
+def _dealer(host: Host, settings: LiveSettings) -> Dealer:
+    is_chosen = settings.items or settings.board
+    return host.dealer(settings.items, settings.board) if is_chosen else host.deal
 
 
 class TrialSampler:
-    """Builds new players and trials. The caller saves them."""
+    """Builds new players, and the trials of one condition. The caller saves them."""
 
     def __init__(self, host: Host, settings: LiveSettings) -> None:
         self._host, self._settings, self._rules = host, settings, host.rules
         # An attention check never interrupts a repetition.
-        self._check_spacing = repetition_length(host) if settings.repetitions else 1
+        self._check_spacing = repetition_length(host, settings)
+        self._deal = _dealer(host, settings)
+        self._swaps_within_games = settings.roles in ("swap-trials", "swap-repetitions")
 
     def opponents(self, round: Round) -> dict[str, str]:
         """The systems and guests that people meet in this round, each with its version."""
-        own = round.systems if OWN_SYSTEMS in self._settings.play_with else {}
-        guests = {name: name for name in self._host.guests}
+        named = self._settings.play_with
+        own = round.systems if OWN_SYSTEMS in named else {}
+        guests = {name: name for name, guest in self._host.guests.items() if guest.named in named}
         return {system: deployed.version for system, deployed in own.items()} | guests
 
     def new_player(
         self, participant: str | None, key: str, roles: list[Role] | None, now: float
     ) -> Person:
         settings, name = self._settings, f"person-{secrets.token_hex(6)}"
-        checks = _rng().choice(settings.trials, settings.attention_checks, replace=False)
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(8))
         return Person(
             id=name,
@@ -68,20 +76,28 @@ class TrialSampler:
             code=settings.completion_code or code,
             roles=roles or list(ROLES),
             group=name,
+        )
+
+    def assigned(self, player: Person) -> Person:
+        """The player as they begin this condition."""
+        settings = self._settings
+        checks = _rng().choice(settings.trials, settings.attention_checks, replace=False)
+        return player.but(
             checks_due=sorted((checks - checks % self._check_spacing).tolist()),
+            roles=[settings.roles] if settings.roles in ROLES else player.roles,
         )
 
     def sends_to_lobby(self, round: Round, *, someone_waits: bool) -> bool:
         if OWN_SYSTEMS in self._settings.play_with and not round.systems:
             return True  # the first model needs pairs' trials
         # Each player who is sent draws in the next one too, so the chance is below the share.
-        share = self._settings.pairs
+        share = self._settings.share_in_pairs
         return share > 0 and (someone_waits or _rng().random() < share / (2 - share))
 
     def instructed_trial(self, player: Person, purpose: Purpose, round: Round) -> Change:
         """A practice trial or attention check. It names its answer by number, to suit any world."""
         rng = _rng()
-        layout = self._host.deal(rng)
+        layout = (purpose == "practice" and self._host.practice(rng)) or self._deal(rng)
         places = min(len(layout.listener_board), _ONE_KEY)
         # Picking every picture must not pass an attention check.
         count = 2 if self._rules.many_picks and places > 2 else 1
@@ -107,6 +123,13 @@ class TrialSampler:
             player = player.but(checks_due=player.checks_due[1:])
         return Change([player.but(trial=trial.id)], [trial])
 
+    def speaking_practice(self, player: Person, round: Round) -> Change:
+        """A description that nobody hears."""
+        rng = _rng()
+        trial = self._trial(self._host.practice(rng) or self._deal(rng), "practice", round)
+        practising = player.but(practised_speaking=True, trial=trial.id)
+        return Change([practising], [trial.but(speaker=player.id)])
+
     def against_model(self, player: Person, round: Round) -> Change:
         rng, opponents = _rng(), self.opponents(round)
         # A game outlasts its round, and so the control. It ends if a restart took its partner away.
@@ -121,12 +144,13 @@ class TrialSampler:
             player = player.but(systems_to_meet=player.systems_to_meet | {block.role: rest})
         speaks = block.role == "speaker"
         learns = block.system in round.systems and not self._rules.person_learns
-        is_test = speaks and learns and rng.random() < self._settings.test_share
+        will_speak = speaks or (self._settings.repetitions > 0 and self._swaps_within_games)
+        is_test = will_speak and learns and rng.random() < self._settings.test_share
         trial = self._trial(block.layout, "test" if is_test else "play", round).but(
             system=block.system,
             version=opponents[str(block.system)],
             role=other(block.role),
-            allowed=self._settings.speaker_seconds if speaks else self._settings.trial_seconds,
+            allowed=self._allowed(person_speaks=speaks),
             **{block.role: player.id},
         )
         return self._begun(trial, [player.but(block=block)])
@@ -134,9 +158,10 @@ class TrialSampler:
     def between_people(self, pair: Sequence[Person], round: Round) -> Change:
         if game := _unfinished_game(pair[0]):
             return self._continued(game, pair)
+        pair = sorted(pair, key=lambda player: len(player.roles))  # a fixed role is kept
         block = self._block(pair[0], _rng(), ())
         blocks = (block, block.but(role=other(block.role)))
-        trial = self._trial(block.layout, "play" if round.systems else "seed", round).but(
+        trial = self._trial(block.layout, "play" if round.number else "seed", round).but(
             allowed=self._settings.speaker_seconds,
             **{own.role: player.id for player, own in zip(pair, blocks, strict=True)},
         )
@@ -148,6 +173,9 @@ class TrialSampler:
 
         So a game is held out whole, and no test trial is a near copy of one that is learned from.
         """
+        trial = trial.but(condition=players[0].condition)
+        if self._settings.roles == "fixed":
+            players = [one.but(roles=[one.block.role]) for one in players if one.block]
         if not (count := self._settings.repetitions):
             return _seated(trial, players, None)
         layout, *upcoming = self._host.repetition(trial.layout, _rng())
@@ -159,6 +187,16 @@ class TrialSampler:
         layout, *upcoming = game.upcoming or self._host.repetition(last.layout, _rng())
         repetition = (last.repetition or 0) + (not game.upcoming)
         trial = last.but(id=_trial_id(), layout=layout, repetition=repetition)
+        roles = self._settings.roles
+        if roles == "swap-trials" or (roles == "swap-repetitions" and not game.upcoming):
+            upcoming = list(map(_turned, upcoming))
+            trial = trial.but(
+                layout=_turned(layout),
+                speaker=last.listener,
+                listener=last.speaker,
+                role=last.role and other(last.role),
+                allowed=self._allowed(person_speaks=last.listener is not None),
+            )
         earlier = [*game.earlier, last.id]
         return _seated(trial, players, game.but(latest=trial, earlier=earlier, upcoming=upcoming))
 
@@ -174,8 +212,11 @@ class TrialSampler:
             role = other(last.role) if other(last.role) in player.roles else last.role
         else:  # a learner must hear a language before speaking it
             role = player.roles[0 if self._rules.person_learns else rng.integers(len(player.roles))]
-        length = int(rng.choice(self._rules.block_lengths))
-        return TrialBlock(layout=self._host.deal(rng), role=role, remaining=length - 1)
+        length = 1 if self._swaps_within_games else int(rng.choice(self._rules.block_lengths))
+        return TrialBlock(layout=self._deal(rng), role=role, remaining=length - 1)
+
+    def _allowed(self, *, person_speaks: bool) -> float:
+        return self._settings.speaker_seconds if person_speaks else self._settings.trial_seconds
 
     def _trial(self, layout: Layout, purpose: Purpose, round: Round) -> LiveTrial:
         name, game = _trial_id(), self._rules.game
@@ -184,6 +225,16 @@ class TrialSampler:
 
 def _trial_id() -> str:
     return secrets.token_hex(12)
+
+
+def _turned(layout: Layout) -> Layout:
+    """For players who swap roles. Each keeps their own order of the pictures."""
+    return layout.but(
+        speaker_board=layout.listener_board,
+        speaker_targets=layout.listener_targets,
+        listener_board=layout.speaker_board,
+        listener_targets=layout.speaker_targets,
+    )
 
 
 def _unfinished_game(player: Person) -> RepeatedGame | None:

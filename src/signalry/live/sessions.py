@@ -4,8 +4,11 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from http import HTTPStatus
+from itertools import chain
 
-from signalry.live import moves, notebook
+from signalry.experiments.people.settings import LiveSettings
+from signalry.live import forms, moves, notebook
+from signalry.live.admission import Admission
 from signalry.live.guards import RequestError
 from signalry.live.models import DeployedModels
 from signalry.live.opening import ServedExperiment
@@ -20,18 +23,27 @@ from signalry.store.live import Change
 class Sessions:
     def __init__(self, served: ServedExperiment, clock: Callable[[], float]) -> None:
         self._settings, self._rules, self._clock = served.settings, served.host.rules, clock
-        self._store, self._sampler = served.store, TrialSampler(served.host, served.settings)
+        self._store = served.store
+        # None is also for those who joined before the study had conditions.
+        self._samplers = {
+            name: TrialSampler(served.host, served.settings.of(name))
+            for name in (None, *served.settings.conditions)
+        }
         round = served.store.rounds()[-1]
         self.models = DeployedModels(served.host, round, seconds=served.settings.model_seconds)
         self.registry = PlayerRegistry(served.store, clock)
         self.timekeeper = Timekeeper(self.registry, self.opponents, served.settings, clock)
+        self.admission = Admission(served, self.registry, self.timekeeper, self._samplers, clock)
 
     def close(self) -> None:
         self.models.close()
         self.registry.close()
 
-    def opponents(self) -> list[str]:
-        return list(self._sampler.opponents(self.models.round))
+    def opponents(self, player: Person | None = None) -> list[str]:
+        """The models that this player may meet, or else that any newcomer may."""
+        conditions = [player.condition] if player else list(self._settings.by_condition())
+        found = (self._samplers[name].opponents(self.models.round) for name in conditions)
+        return list(dict.fromkeys(chain.from_iterable(found)))
 
     async def join(
         self,
@@ -46,8 +58,10 @@ class Sessions:
         """
         if self._settings.require_participant and not participant:
             raise RequestError(HTTPStatus.FORBIDDEN, "Please use the link that you were given.")
-        if roles and roles != list(ROLES) and not self._rules.person_learns:
-            raise RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, "Everyone plays both roles here.")
+        if roles and not self._rules.person_learns:
+            if roles != list(ROLES):
+                raise RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, "Roles are not chosen here.")
+            roles = None
         key = digest(f"{ticket} {participant or ''}") if ticket else secrets.token_urlsafe(24)
         registry = self.registry
         async with registry.lock(f"joining {participant or key}"):
@@ -57,10 +71,10 @@ class Sessions:
                     player = player.but(key_digest=digest(key), roles=roles or player.roles)
                     await registry.commit(self._in_own_role(player))
             else:
-                player = self._sampler.new_player(participant, key, roles, self._clock())
+                player = self._samplers[None].new_player(participant, key, roles, self._clock())
                 if earlier := registry.by_key.get(digest(previous or "")):
                     player = player.but(notebook=registry[earlier].notebook)
-                await registry.commit(Change([player], joining=True))
+                await self.admission.enter(player)
         return key
 
     async def next_trial(self, name: str, after: str | None) -> None:
@@ -68,9 +82,22 @@ class Sessions:
         async with self.registry.locked(name) as player:
             trial = self.registry.trial(player)
             is_busy = player.waiting_since is not None or (trial and not trial.outcome)
-            if not (player.ending or is_busy or player.trial != after):
+            is_held = player.queued or forms.quiz_is_due(player, self._own_settings(player))
+            if not (player.ending or is_busy or is_held or player.trial != after):
                 await self.registry.commit(await self._next(player.but(trial=None)))
         await self.timekeeper.apply_deadlines(name)
+
+    async def take_quiz(self, name: str, attempt: int, answers: list[str]) -> None:
+        async with self.registry.locked(name) as player:
+            settings = self._own_settings(player)
+            if forms.quiz_is_due(player, settings) and attempt == player.quiz_failures + 1:
+                await self.registry.commit(Change([forms.after_quiz(player, answers, settings)]))
+
+    async def answer(self, name: str, answers: dict[str, str]) -> None:
+        async with self.registry.locked(name) as player:
+            if forms.questions_are_due(player, self._settings):
+                player = forms.after_questions(player, answers, self._settings)
+                await self.registry.commit(Change([player]))
 
     async def say(self, name: str, trial_id: str, message: Message, seconds: float | None) -> None:
         """`seconds` is how long the move took by the page's clock, here and in `pick`."""
@@ -88,6 +115,8 @@ class Sessions:
             trial = trial.but(message=message, message_seconds=took)
             if trial.system:
                 trial = await self._after_model(trial, player)
+            elif trial.purpose == "practice":
+                trial = moves.after_pick(trial, trial.layout.listener_targets, self._rules)
             else:
                 used = min(now - trial.since, self._settings.speaker_seconds)
                 rest = round(self._settings.trial_seconds - used, 3)
@@ -110,7 +139,7 @@ class Sessions:
         async with self.registry.locked(name) as player:
             if not player.ending:
                 (player, *others), trials, _ = disconnect(self.registry, player)
-                is_done = player.played >= self._settings.trials
+                is_done = player.played >= self._own_settings(player).trials
                 player = moves.ended(player, "finished" if is_done else "left", self._settings)
                 await self.registry.commit(Change([player, *others], trials))
 
@@ -130,23 +159,30 @@ class Sessions:
         return Change([moves.counting(player, trial, -1).but(trial=None)], [trial])
 
     async def _next(self, player: Person) -> Change:
-        round, now, sampler = self.models.round, self._clock(), self._sampler
+        round, now = self.models.round, self._clock()
+        settings, sampler = self._own_settings(player), self._samplers[player.condition]
         partner = self.registry[player.partner] if player.partner else None
         if not player.practised:
             return await self._begin(lambda: sampler.instructed_trial(player, "practice", round))
-        if player.played >= self._settings.trials:
+        will_speak = settings.practice == "both" and "speaker" in player.roles
+        if will_speak and player.may_pair and not player.practised_speaking:
+            return await self._begin(lambda: sampler.speaking_practice(player, round))
+        if player.played >= settings.trials:
             ended = moves.ended(player, "finished", self._settings)
             return Change([ended, unpaired(partner)] if partner else [ended])
+        if settings.repetitions and settings.is_people_only and player.played and not partner:
+            # With a newcomer they would name the same pictures again, and stop halfway.
+            return Change([moves.ended(player, "no partner", settings)])
         if player.checks_due and player.checks_due[0] <= player.played:
             return await self._begin(lambda: sampler.instructed_trial(player, "attention", round))
         if partner:
             if partner.waiting_since is None:
                 return Change([player.but(waiting_since=now)])
             return await self._begin(lambda: sampler.between_people((player, partner), round))
-        waits = any(map(self.timekeeper.is_present, self.registry.lobby))
+        waits = bool(self.timekeeper.in_lobby(player.condition))
         pairs = player.may_pair and sampler.sends_to_lobby(round, someone_waits=waits)
         decided = player.but(may_pair=False)
-        if pairs or not self.opponents():
+        if pairs or not self.opponents(player):
             return Change([decided.but(group=LOBBY, waiting_since=now)])
         return await self._begin(lambda: sampler.against_model(decided, round))
 
@@ -159,7 +195,13 @@ class Sessions:
     async def _after_model(self, trial: LiveTrial, player: Person) -> LiveTrial:
         game = player.block.game if player.block else None
         history = await asyncio.to_thread(self._store.history, game.earlier) if game else []
+        if self._own_settings(player).feedback == "outcome":
+            # Only after a success does a person know both the target and the pick.
+            history = [one for one in history if one.outcome == "success"]
         return moves.after_model(trial, await self.models.move(trial, history), self._rules)
+
+    def _own_settings(self, player: Person) -> LiveSettings:
+        return self._settings.of(player.condition)
 
     def _own_trial(self, player: Person, trial_id: str) -> LiveTrial:
         trial = self.registry.trial(player)

@@ -1,6 +1,6 @@
 """A study's systems as partners for people."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from statistics import mode
 
@@ -9,61 +9,54 @@ import numpy as np
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.versions import load_agent
-from signalry.games.boards import Deal
+from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.rounds import Rounds
+from signalry.experiments.studies.versions import load_agent, version_name
 from signalry.games.game import Game
 from signalry.games.player import Player
-from signalry.live.host import Host, Opponent, Rules, data_url
-from signalry.records.live import Layout
-from signalry.records.trial import Role
+from signalry.live.advancing import deployment
+from signalry.live.host import Dealer, Opponent
+from signalry.live.item_host import ItemHost
+from signalry.records.live import Deployment, Layout, Round
 from signalry.store import TrialStore
 
-_CACHED_PICTURES = 5000
 
-
-class StudyHost(Host):
+class StudyHost(ItemHost):
     def __init__(self, folder: StudyFolder, parts: StudyParts) -> None:
-        super().__init__(Rules(parts.game, block_lengths=(3, 4)))
-        self._parts = parts
-        if parts.config.recorded:
-            self._deal = _recorded_dealer(folder, parts.game)
+        config, game, dataset = parts.config, parts.game, parts.dataset
+        if config.recorded:
+            deal = _recorded_dealer(folder, game)
         else:
-            self._deal = parts.game.dealer(parts.dataset, held_out=False)
+            deal = game.dealer(dataset, held_out=False)
+        super().__init__(game, dataset, config.board, dataset, deal)
+        self._parts = parts
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(partial(load_agent, folder, parts))
-        self._picture = lru_cache(_CACHED_PICTURES)(lambda n: data_url(parts.dataset.picture(n)))
 
-    def warm_up(self) -> None:
-        """Does now what the first players would otherwise wait for."""
+    def warm_up(self, items: Sequence[str], *, everything: bool = False) -> None:
         # The first word that is in no cache loads a tangram study's text encoder.
         self._parts.family.fresh(self._parts.config.seed, ["qzxv"])
-        for name in self._parts.dataset.part(held_out=False)[:_CACHED_PICTURES]:
-            self._picture(name)
-
-    def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
-        again = board and self._parts.game.deal_again(board, rng)
-        return self._with_concept(again or self._deal(rng))
-
-    def repetition(self, board: Layout, rng: np.random.Generator) -> list[Layout]:
-        return list(map(self._with_concept, super().repetition(board, rng)))
-
-    def pictures(self, layout: Layout, role: Role) -> list[str]:
-        board = layout.speaker_board if role == "speaker" else layout.listener_board
-        return list(map(self._picture, board))
+        super().warm_up(items, everything=everything)
 
     def load(self, opponent: Opponent) -> Player:
-        guest = self.guests.get(opponent.system)
-        return guest.player if guest else self._agent(*opponent)
-
-    def batches(self, layouts: Sequence[Layout]) -> list[Deal]:
-        return [Deal.of(self._parts.dataset, layouts)]
-
-    def _with_concept(self, layout: Layout) -> Layout:
-        target = layout.speaker_board[layout.speaker_targets[0]]
-        return layout.but(concept=layout.concept or self._parts.dataset.kind(target))
+        return super().load(opponent) if opponent.system in self.guests else self._agent(*opponent)
 
 
-def _recorded_dealer(folder: StudyFolder, game: Game) -> Callable[[np.random.Generator], Layout]:
+def first_round(folder: StudyFolder, config: StudyConfig, parts: StudyParts) -> Round:
+    """Trains a new study's first model, unless people are to play its seed trials."""
+    if not folder.finished:
+        folder.start_or_resume(config, lambda: Rounds(folder, parts), resume=folder.started)
+    config = folder.as_played()
+    if config.seed_from == "people":
+        return Round(number=0, systems={})
+    systems: dict[str, Deployment] = {
+        system: deployment(folder, system, version_name(system, config.rounds))
+        for system in config.systems
+    }
+    return Round(number=config.rounds + 1, systems=systems)
+
+
+def _recorded_dealer(folder: StudyFolder, game: Game) -> Dealer:
     """Deals the boards that the systems learned on, since they may know no other items.
 
     Only those of the commonest size are dealt, so that every repeated game is equally long.

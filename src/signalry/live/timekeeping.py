@@ -20,7 +20,7 @@ class Timekeeper:
     def __init__(
         self,
         registry: PlayerRegistry,
-        opponents: Callable[[], list[str]],
+        opponents: Callable[[Person], list[str]],
         settings: LiveSettings,
         clock: Callable[[], float],
     ) -> None:
@@ -42,6 +42,14 @@ class Timekeeper:
 
     def is_present(self, name: str) -> bool:
         return name in self._last_seen and not self._is_absent(name)
+
+    def silence(self, name: str) -> float:
+        """Seconds since their page last called, or since the server started."""
+        return self._clock() - self._last_seen.get(name, self._started)
+
+    def in_lobby(self, condition: str | None) -> list[str]:
+        present = filter(self.is_present, self._registry.lobby)
+        return [name for name in present if self._registry[name].condition == condition]
 
     def is_overdue(self, trial: LiveTrial) -> bool:
         if trial.outcome or trial.allowed is None:
@@ -80,7 +88,7 @@ class Timekeeper:
         return None
 
     def _in_lobby(self, player: Person) -> Change | None:
-        present = [name for name in self._registry.lobby if self.is_present(name)]
+        present = self.in_lobby(player.condition)
         if player.id in present and len(present) > 1:
             others = (self._registry[name] for name in present if name != player.id)
             partner = max(others, key=self._waited)
@@ -88,13 +96,13 @@ class Timekeeper:
             first = player.but(partner=partner.id, **shared)
             return Change([first, partner.but(partner=player.id, **shared)])
         if self._waited(player) > longest_wait(player, self._settings):
-            if self._opponents():
+            if self._opponents(player):
                 return Change([unpaired(player)])
             return Change([ended(player, "no partner", self._settings)])
         return None
 
     def _is_absent(self, name: str) -> bool:
-        return self._clock() - self._last_seen.get(name, self._started) > ABSENT_AFTER
+        return self.silence(name) > ABSENT_AFTER
 
     def _waited(self, player: Person) -> float:
         return 0 if player.waiting_since is None else self._clock() - player.waiting_since

@@ -6,7 +6,11 @@ view is built without the target, the speaker's order, the names of items, or th
 
 import asyncio
 from typing import Any
+from urllib.parse import quote
 
+from signalry.experiments.people.forms import MAX_ANSWER
+from signalry.experiments.people.settings import LiveSettings
+from signalry.live import forms
 from signalry.live.moves import MAX_CHARACTERS
 from signalry.live.notebook import MAX_ENTRIES
 from signalry.live.opening import ServedExperiment
@@ -31,26 +35,34 @@ def about(served: ServedExperiment) -> dict[str, Any]:
         "tutoring": rules.person_learns,
         "symbols": rules.symbols and {"count": rules.symbols[0], "length": rules.symbols[1]},
         "characters": MAX_CHARACTERS,
+        "answer_characters": MAX_ANSWER,
         "notebook_entries": MAX_ENTRIES,
     }
 
 
-def stamp(player: Person, trial: LiveTrial | None) -> str:
+def stamp(player: Person, trial: LiveTrial | None, place: int | None = None) -> str:
     """A version of the view. It changes with the screen, and when the screen's clock is reset."""
-    return f"{_screen(player, trial)}-{trial.since if trial else player.waiting_since}"
+    return f"{_screen(player, trial)}-{trial.since if trial else place or player.waiting_since}"
 
 
 def _screen(player: Person, trial: LiveTrial | None) -> str:
     """Names what the page shows. What a player has typed or picked lasts as long as this does."""
-    parts = [trial.id, str(trial.message is not None), str(trial.outcome)] if trial else []
-    return "-".join([_stage(player), *parts])
+    filled_in = [player.quiz_failures, player.quiz_passed, player.answers is not None]
+    parts = [trial.id, trial.message is not None, trial.outcome] if trial else filled_in
+    return "-".join(map(str, [_stage(player), *parts]))
 
 
 async def view(
-    served: ServedExperiment, player: Person, trial: LiveTrial | None, now: float
+    served: ServedExperiment,
+    player: Person,
+    trial: LiveTrial | None,
+    now: float,
+    place: int | None = None,
 ) -> dict[str, Any]:
+    """`place` is theirs in the queue."""
+    settings = served.settings.of(player.condition)
     shown: dict[str, Any] = {
-        "stamp": stamp(player, trial),
+        "stamp": stamp(player, trial, place),
         "screen": _screen(player, trial),
         "stage": _stage(player),
         "played": player.played,
@@ -59,22 +71,45 @@ async def view(
         "counted": player.counted,
         "noted": player.notebook[-1] if player.notebook else None,
         "paired": player.partner is not None,
+        "session": _session(settings),
     }
+    if place:
+        shown["place"] = place
+    if shown["stage"] == "new":
+        shown["instructions"] = settings.instructions
+    if forms.quiz_is_due(player, settings):
+        questions = [one.model_dump(include={"question", "choices"}) for one in settings.quiz]
+        attempts = {"attempt": player.quiz_failures + 1, "attempts": settings.quiz_attempts}
+        shown["quiz"] = {"questions": questions, **attempts}
     if player.ending:
         shown["ending"] = player.ending
-    if player.earned_code:
-        shown |= {"code": player.code, "completion_url": served.settings.completion_url}
+    if forms.questions_are_due(player, settings):
+        shown["questions"] = [one.model_dump() for one in settings.questions]
+    elif player.earned_code:
+        shown |= {"code": player.code, "completion_url": _way_back(settings, player)}
     if player.waiting_since is not None:
         allowed = longest_wait(player, served.settings)
         shown["seconds"] = _seconds(player.waiting_since, allowed, now)
     if trial:
-        shown["trial"] = await _trial(served, trial, player.id, now)
+        shown["trial"] = await _trial(served, trial, player.id, now, settings.feedback)
     return shown
+
+
+def _session(settings: LiveSettings) -> dict[str, Any]:
+    """The rules that a condition may change. Its name stays on the server."""
+    return settings.model_dump(include={"trials", "repetitions", "roles", "feedback", "practice"})
+
+
+def _way_back(settings: LiveSettings, player: Person) -> str:
+    link = settings.completion_url.replace("{code}", quote(player.code, safe=""))
+    return link.replace("{participant}", quote(player.participant or "", safe=""))
 
 
 def _stage(player: Person) -> str:
     if player.ending:
         return "over"
+    if player.queued:
+        return "queue"
     if player.trial:
         return "trial"
     if player.waiting_since is not None:
@@ -83,11 +118,14 @@ def _stage(player: Person) -> str:
 
 
 async def _trial(
-    served: ServedExperiment, trial: LiveTrial, name: str, now: float
+    served: ServedExperiment, trial: LiveTrial, name: str, now: float, feedback: str
 ) -> dict[str, Any]:
     role: Role = "speaker" if trial.speaker == name else "listener"
     # An answer is shown only once it is too late to use.
-    answered = served.host.rules.shows_answers and trial.picks is not None
+    shows_answers = served.host.rules.shows_answers
+    is_unheard = trial.purpose == "practice" and role == "speaker"
+    reveals = trial.outcome and feedback != "outcome" and not is_unheard
+    answered = reveals and shows_answers and trial.picks is not None
     side = "listener" if answered else role
     shown: dict[str, Any] = {
         "id": trial.id,
@@ -107,7 +145,7 @@ async def _trial(
         shown |= {"targets": trial.layout.listener_targets, "accuracy": trial.accuracy}
     if trial.repetition:
         shown |= {"repetition": trial.repetition, "repetitions": trial.repetitions}
-    if trial.repetition and trial.outcome:
+    if reveals and not shows_answers and (trial.repetition or feedback == "target"):
         shown |= _answer(trial, role)
     if trial.allowed and not trial.outcome:
         shown["seconds"] = _seconds(trial.since, trial.allowed, now)
@@ -121,10 +159,10 @@ def _answer(trial: LiveTrial, role: Role) -> dict[str, list[int]]:
     """
     layout = trial.layout
     board = layout.speaker_board if role == "speaker" else layout.listener_board
-    places = {"targets": layout.listener_targets, "picks": trial.picks or []}
+    picked = {layout.listener_board[place] for place in trial.picks or []}
     return {
-        key: [board.index(layout.listener_board[place]) for place in own]
-        for key, own in places.items()
+        "targets": layout.speaker_targets if role == "speaker" else layout.listener_targets,
+        "picks": [place for place, name in enumerate(board) if name in picked],
     }
 
 

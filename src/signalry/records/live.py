@@ -12,7 +12,7 @@ Message = str | list[int]
 Purpose = Literal["play", "test", "seed", "practice", "attention", "redacted"]
 Ending = Literal["finished", "left", "no partner", "unanswered", "failed quiz", "full"]
 PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
-INSTRUCTIONS = "instructions"  # the speaker's name in practice trials and attention checks
+INSTRUCTIONS = "instructions"  # the partner's name in practice trials and attention checks
 # Existing databases hold these fields under older names.
 _ALIASES = {"block": "stint", "group": "table", "remaining": "left"}
 
@@ -68,6 +68,7 @@ class LiveTrial(Record):
     pair: str | None = None  # a random id, which the trials of one repeated game share
     repetition: int | None = None
     repetitions: int | None = None  # in that game
+    condition: str | None = None
 
     @property
     def people(self) -> list[str]:
@@ -89,6 +90,7 @@ class LiveTrial(Record):
         assert self.outcome is not None
         non_person = self.version or INSTRUCTIONS
         own = {"id", "game", "round", "system", "role", "accuracy", "pair", "repetition"}
+        own |= {"condition"}
         own |= {f"{m}_{f}" for m in ("message", "pick") for f in ("log_probability", "seconds")}
         trial = Trial(
             **self.layout.model_dump(exclude={"number"}),
@@ -140,6 +142,7 @@ class Person(Record):
     trial: str | None = None  # the current one, which stays until they continue from its feedback
     waiting_since: float | None = None
     practised: bool = False
+    practised_speaking: bool = False
     played: int = 0
     answered: int = 0  # the played trials in which they made their move
     missed: int = 0  # those in which it was their move, and they made none
@@ -157,6 +160,7 @@ class Person(Record):
     queued: bool = False
     admitted: float | None = None  # when they left the queue, if they had to wait in it
     quiz_failures: int = 0
+    quiz_passed: bool = False
     answers: dict[str, str] | None = None  # to the closing questions, by their names
     ending: Ending | None = None
 

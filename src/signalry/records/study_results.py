@@ -110,6 +110,14 @@ class PartnerResults(Rates):
     success_by_picture: float | None = None
 
 
+class ConditionResults(PartnerResults):
+    """People's trials in one condition with one kind of partner, over both roles and all rounds."""
+
+    condition: str | None
+    partner: str
+    """A system, a player from outside the study, or "people"."""
+
+
 class StudyResults(BaseModel):
     world: str
     game: str = "ref"
@@ -123,6 +131,8 @@ class StudyResults(BaseModel):
     """The simulated partners with each other, or the held-out pairs of recorded people."""
     people: PartnerResults | None = None
     """People with each other, in a study that has been served."""
+    conditions: list[ConditionResults] = []
+    """In a study that was served with `live.conditions`, or without systems."""
     systems: dict[str, SystemResults]
     """By name: full, no-ji, no-ds, baseline, and control, which has one round only."""
     logged: list[dict[str, float]] = []

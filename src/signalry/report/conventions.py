@@ -58,7 +58,8 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
     for source, analysis in named.items():
         for name, one in analysis.conditions.items():
             if one.role:
-                title = f"{one.system} in {source}" if several else str(one.system)
+                title = str(one.system) + f" ({one.label})" * bool(one.label)
+                title += f" in {source}" * several
                 systems[one.role, one.partner].append(_Curve(title, one))
             elif len(named) > 1:
                 alone.append(_Curve(f"{name.removesuffix(' with each other')} in {source}", one))

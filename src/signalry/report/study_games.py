@@ -9,6 +9,7 @@ from signalry.records.study_results import RECORDED, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
+from signalry.report.people import people_section
 from signalry.report.study import study_sections
 
 _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
@@ -16,13 +17,16 @@ _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
 
 def sections_with_games(path: Path, name: str) -> list[Section]:
     study = Study(path)
-    parts, sections = study.results.by_partner(), []
+    results = study.results
+    if not study.config["systems"]:
+        return [people_section(study, results, name)]
+    parts, sections = results.by_partner(), []
     repeated = bool(study.config["repetitions"])
     for part in parts:
         partners = f"with {part.partner} partners" * (len(parts) > 1)
         heading = ", ".join(filter(None, (name, partners)))
         sections += study_sections(heading, part, [_games(study, part)], repeated=repeated)
-    return sections
+    return sections + ([people_section(study, results, name)] if results.conditions else [])
 
 
 def _games(study: Study, results: StudyResults) -> Block:

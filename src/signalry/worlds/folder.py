@@ -1,4 +1,4 @@
-"""A folder of images, with one subfolder for each class."""
+"""A folder of images, with one subfolder for each class, or with none."""
 
 import os
 import unicodedata
@@ -6,16 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError, reading
 from signalry.core.shuffling import hashed_order
 from signalry.formats.delimited import read_rows
-from signalry.worlds.concepts.classes import Class, ClassScheme
-from signalry.worlds.concepts.scheme import Scheme, Split, Stage
-from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.images import SUFFIXES
 from signalry.worlds.item import CLASS, MAX_ITEMS, Item
+from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World
+
+if TYPE_CHECKING:
+    from signalry.worlds.concepts.scheme import Scheme, Split, Stage
+    from signalry.worlds.dataset import Dataset
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
 MAX_CLASSES = 25_000
@@ -36,8 +39,13 @@ class Folder(World):
                 raise SignalryError(f"{self.data} has over {MAX_ITEMS:,} images; use some of them")
             attributes = {CLASS: name}
             yield from (Item(item, attributes, found[item]) for item in sorted(found))
+        if not count:  # all lie in the folder itself, so each is a class of its own
+            for path in sorted(_images(self.data)):
+                yield Item(_name(path.name), {CLASS: _name(path.stem)}, path)
 
-    def open_dataset(self, split: Split) -> Dataset:
+    def open_dataset(self, split: "Split") -> "Dataset":
+        from signalry.worlds.dataset import Dataset
+
         items = list(self.items())
         return Dataset(
             str(self.data),
@@ -49,12 +57,14 @@ class Folder(World):
         )
 
     def _subfolders(self) -> dict[str, Path]:
-        with reading(self.data, "a folder with one subfolder of images for each class"):
+        with reading(self.data, "a folder of images"):
             inside = [path for path in self.data.iterdir() if not path.name.startswith(_IGNORED)]
             return {_name(path.name): path for path in inside if path.is_dir()}
 
-    def _classes(self, items: Sequence[Item], split: Split) -> Scheme:
+    def _classes(self, items: Sequence[Item], split: "Split") -> "Scheme":
         """A fifth of the classes are for validation and a fifth for the test, at least two each."""
+        from signalry.worlds.concepts.classes import Class, ClassScheme
+
         members: dict[str, dict[str, int]] = {name: {} for name in sorted(self._subfolders())}
         if not FEWEST_CLASSES <= len(members) <= MAX_CLASSES:
             raise SignalryError(
@@ -76,6 +86,10 @@ class Folder(World):
             split=sorted(stages.items()),
             distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
         )
+
+
+def open_stimuli(data: Path) -> ItemStimuli:
+    return ItemStimuli(data, Folder(data).items())
 
 
 def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, list[str]]:

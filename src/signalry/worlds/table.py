@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,13 @@ from signalry.formats.delimited import (
     read_rows,
 )
 from signalry.worlds.attributes import MAX_VALUES
-from signalry.worlds.concepts.scheme import Split
-from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import MAX_ITEMS, Item
+from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World, dataset_of
+
+if TYPE_CHECKING:
+    from signalry.worlds.concepts.scheme import Split
+    from signalry.worlds.dataset import Dataset
 
 NAME_COLUMNS = ("name", "item", "id")
 IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
@@ -44,7 +48,7 @@ class ItemTable(World):
     def items(self) -> Iterator[Item]:
         return read_items(self.data)
 
-    def open_dataset(self, split: Split) -> Dataset:
+    def open_dataset(self, split: "Split") -> "Dataset":
         items = list(islice(read_items(self.data, descriptions=split.descriptions), MAX_ITEMS + 1))
         kinds = {item.description for item in items}
         if 1 < len(kinds) <= min(MAX_VALUES, len(items) // 2) and not items[0].attributes:
@@ -53,6 +57,10 @@ class ItemTable(World):
                 replace(item, attributes={"description": str(item.description)}) for item in items
             ]
         return dataset_of(items, None, split, str(self.data))
+
+
+def open_stimuli(data: Path) -> ItemStimuli:
+    return ItemStimuli(data, read_items(data))
 
 
 def read_items(path: Path, *, descriptions: bool = True) -> Iterator[Item]:

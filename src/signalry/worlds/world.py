@@ -6,15 +6,17 @@ from copy import copy
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError, code
 from signalry.core.code import Configurable
 from signalry.worlds.attributes import gather, take_counts
-from signalry.worlds.concepts.rules import rule_scheme
-from signalry.worlds.concepts.scheme import Split
-from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import Item
 from signalry.worlds.registry import FREQUENCIES, WORLDS
+
+if TYPE_CHECKING:  # these load torch, which a world's items do not need
+    from signalry.worlds.concepts.scheme import Split
+    from signalry.worlds.dataset import Dataset
 
 
 class World(Configurable):
@@ -33,7 +35,7 @@ class World(Configurable):
         """Each concept's name and test. If None, logical concepts are built over attributes."""
         return None
 
-    def open_dataset(self, split: Split) -> Dataset:
+    def open_dataset(self, split: "Split") -> "Dataset":
         """Checks and splits the items. Only Signalry's own worlds override this."""
         return dataset_of(self.items(), self.concepts(), split, type(self).__name__)
 
@@ -41,10 +43,13 @@ class World(Configurable):
 def dataset_of(
     items: Iterable[Item],
     tests: Mapping[str, Callable[[Item], bool]] | None,
-    split: Split,
+    split: "Split",
     source: str,
-) -> Dataset:
+) -> "Dataset":
     """A dataset whose concepts are formulas over the items' attributes, or a user's tests."""
+    from signalry.worlds.concepts.rules import rule_scheme
+    from signalry.worlds.dataset import Dataset
+
     counts = None
     if split.frequencies not in FREQUENCIES:
         items, counts = take_counts(items, split.frequencies, source)

@@ -39,10 +39,15 @@ class LiveFolder:
         if self._settings.exists():
             start = read_settings(self._settings)
             parse(LiveConfig, start, str(self._settings))
-        return parse(LiveConfig, merge(start or {}, *changes), "settings").live
+        values = merge(start or {}, *changes)
+        for live in (change["live"] for change in changes):
+            # Given whole, since merging could never remove a condition or one of its settings.
+            if isinstance(live, dict) and isinstance(values["live"], dict) and "conditions" in live:
+                values["live"] = values["live"] | {"conditions": live["conditions"]}
+        return parse(LiveConfig, values, "settings").live
 
     def keep(self, settings: LiveSettings) -> None:
-        stored = CONFIG_FORMAT.stamp | {"live": settings.model_dump()}
+        stored = CONFIG_FORMAT.stamp | {"live": settings.model_dump(exclude_none=True)}
         with reading(self._settings, "settings in UTF-8"):
             write(self._settings, tomli_w.dumps(stored, multiline_strings=True))
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
+from signalry.experiments.people.settings import PEOPLE
 from signalry.metrics.intervals import clustered_interval
 from signalry.records.live import Deployment, OutcomeCount
 from signalry.records.study_results import (
     HUMAN,
     ONE_PICK,
+    ConditionResults,
     PartnerResults,
     RoundResults,
     StudyResults,
@@ -60,7 +62,24 @@ def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
             row = RoundResults(round=round.number, partner=HUMAN, model=deployed.version, **figures)
             results.systems.setdefault(system, SystemResults(rounds=[])).rounds.append(row)
     pairs = _rates("success", [count for count in counts if count.system is None])
-    return results.model_copy(update={"partner": partner, "people": PartnerResults(**pairs)})
+    found: dict[str, Any] = {"partner": partner, "people": PartnerResults(**pairs)}
+    assigned = {player.id: player.condition for player in store.players()}
+    if any(assigned.values()) or results.partner == HUMAN:
+        found["conditions"] = _by_assignment(counts, assigned)
+    return results.model_copy(update=found)
+
+
+def _by_assignment(
+    counts: Iterable[OutcomeCount], assigned: dict[str, str | None]
+) -> list[ConditionResults]:
+    groups = defaultdict(list)
+    for count in counts:
+        condition = assigned.get(str(count.speaker or count.listener))
+        groups[condition or "", count.system or PEOPLE].append(count)
+    return [
+        ConditionResults(condition=condition or None, partner=partner, **_rates("success", own))
+        for (condition, partner), own in sorted(groups.items())
+    ]
 
 
 def by_condition(counts: Iterable[OutcomeCount]) -> dict[Condition, list[OutcomeCount]]:

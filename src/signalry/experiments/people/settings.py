@@ -1,14 +1,16 @@
 """The settings of participants' sessions. Unlike a study's, they can change at each start."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from signalry.core import Settings
 from signalry.experiments.config import LISTED
-from signalry.games.settings import MAX_REPETITIONS
+from signalry.experiments.people.forms import MAX_QUESTIONS, ClosingQuestion, QuizQuestion, Text
+from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 
-OWN_SYSTEMS = "systems"  # stands for all of the study's own, in `play_with`
+# In `play_with`, these stand for all of the study's own systems, and for the other participants.
+OWN_SYSTEMS, PEOPLE = "systems", "people"
 
 CONSENT = (
     "You are about to play a picture game. Your partner may be a computer program or another "
@@ -18,8 +20,31 @@ CONSENT = (
     "You may stop at any time."
 )
 
-# A code that is all digits is parsed as a number on the command line.
-_Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
+_Prose = Annotated[str, Field(max_length=100_000)]
+_Trials = Annotated[int, Field(ge=1, le=10_000)]
+_Repetitions = Annotated[int, Field(ge=0, le=MAX_REPETITIONS)]
+_Board = Annotated[int, Field(ge=0, le=MAX_BOARD)]
+_Items = Annotated[list[Text], LISTED]
+_Players = Annotated[list[str], LISTED, Field(min_length=1, max_length=20)]
+_Roles = Literal["swap-games", "swap-repetitions", "swap-trials", "fixed", "speaker", "listener"]
+_Feedback = Literal["auto", "target", "outcome"]
+_Quiz = Annotated[list[QuizQuestion], Field(max_length=MAX_QUESTIONS)]
+
+
+class Condition(Settings):
+    """How one group's sessions differ. Whatever is unset is as in the table `live`."""
+
+    share: float = Field(default=1.0, ge=0, le=1000)
+    """Its size relative to the other conditions; 0 closes it to newcomers."""
+    instructions: _Prose | None = None
+    quiz: _Quiz | None = None
+    trials: _Trials | None = None
+    repetitions: _Repetitions | None = None
+    items: _Items | None = None
+    board: _Board | None = None
+    roles: _Roles | None = None
+    feedback: _Feedback | None = None
+    play_with: _Players | None = None
 
 
 class LiveSettings(Settings):
@@ -29,14 +54,32 @@ class LiveSettings(Settings):
     """The title of the game page."""
     consent: str = Field(default=CONSENT, min_length=1, max_length=100_000)
     """Plain text that a player must agree to."""
-    trials: int = Field(default=40, ge=1, le=10_000)
-    """Trials in a session, not counting the practice trial and the attention checks."""
-    repetitions: int = Field(default=0, ge=0, le=MAX_REPETITIONS)
+    instructions: _Prose = ""
+    """Plain text that replaces the usual instructions."""
+    quiz: _Quiz = Field(default=[])
+    """Questions on the instructions, all of which a player must answer rightly."""
+    quiz_attempts: int = Field(default=2, ge=1, le=100)
+    """How often a player may take the quiz."""
+    practice: Literal["listener", "both"] = "listener"
+    """The roles that are practised. Practice is neither timed nor scored."""
+    trials: _Trials = 40
+    """Trials in a session, not counting practice and the attention checks."""
+    repetitions: _Repetitions = 0
     """How often a pair names each picture of its board; 0 for no repeated games."""
-    play_with: Annotated[list[str], LISTED] = Field(
-        default=[OWN_SYSTEMS], min_length=1, max_length=20
-    )
-    """Who people play with: the study's systems, hosted models, or other players."""
+    items: _Items = Field(default=[])
+    """Names or patterns of the pictures that boards are drawn from; all if empty."""
+    board: _Board = 0
+    """Pictures on a board; 0 for the study's own number."""
+    roles: _Roles = "swap-games"
+    """When speaker and listener change places, or the one role that a person has."""
+    feedback: _Feedback = "auto"
+    """Whether a trial ends by showing the target, or only its outcome."""
+    play_with: _Players = Field(default=[OWN_SYSTEMS])
+    """Who people play with: the study's systems, people, hosted models, or other players."""
+    conditions: dict[str, Condition] = Field(default={}, max_length=200)
+    """Groups of players whose sessions differ, by name. They are filled in balance."""
+    questions: list[ClosingQuestion] = Field(default=[], max_length=MAX_QUESTIONS)
+    """Questions that come before the completion code."""
     attention_checks: int = Field(default=1, ge=0)
     """Attention checks in a session. They come at random positions."""
     speaker_seconds: float = Field(default=45.0, gt=0, le=86_400)
@@ -49,14 +92,18 @@ class LiveSettings(Settings):
     """Share of players who play with each other."""
     lobby_seconds: float = Field(default=180.0, gt=0, le=3600)
     """How long a player waits for another."""
+    quota: int = Field(default=0, ge=0)
+    """The number of finished sessions at which the study is full; 0 for no limit."""
+    capacity: int = Field(default=300, ge=1)
+    """How many may play at once. Newcomers past it wait in a queue."""
     require_participant: bool = False
     """Refuse a player whose link has no participant id."""
     least_answered: float = Field(default=0.5, ge=0, le=1)
     """Share of their turns that a player must answer, rightly or not, to get a completion code."""
-    completion_code: _Code = Field(default="", max_length=200)
+    completion_code: Text = Field(default="", max_length=200)
     """One code for everyone; if empty, each player gets their own."""
     completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")
-    """A link that is shown with the code."""
+    """A link that is shown with the code. {code} and {participant} are filled in."""
     bonus: float = Field(default=0.0, ge=0, le=100)
     """What the pay sheet adds for each success, in whole units of your currency."""
     test_share: float = Field(default=0.1, ge=0, le=0.5)
@@ -70,14 +117,61 @@ class LiveSettings(Settings):
     def _is_possible(self) -> Self:
         if self.speaker_seconds >= self.trial_seconds:
             raise ValueError("live.speaker_seconds must be less than live.trial_seconds")
-        if self.attention_checks > self.trials:
-            raise ValueError("live.attention_checks must be at most live.trials")
+        if len({question.name for question in self.questions}) < len(self.questions):
+            raise ValueError("live.questions has one name twice; give each question its own")
+        if self.conditions and not any(one.share for one in self.conditions.values()):
+            raise ValueError("live.conditions: at least one needs a share above 0")
+        for name, own in self.by_condition().items():
+            if name is not None and not (name.isprintable() and 1 <= len(name.strip()) <= 60):
+                raise ValueError(f"live.conditions: {name!r:.60} should have 1 to 60 characters")
+            if fault := own._fault():
+                raise ValueError(f"in the condition {name!r}, {fault}" if name else fault)
         return self
+
+    def _fault(self) -> str | None:
+        if self.attention_checks > self.trials:
+            return "live.attention_checks must be at most live.trials"
+        if self.board == 1:
+            return "live.board must be at least 2"
+        if self.roles == "swap-repetitions" and not self.repetitions:
+            return "live.roles = 'swap-repetitions' needs live.repetitions"
+        if self.roles in ("speaker", "listener") and self.share_in_pairs:
+            return f"two people cannot both be the {self.roles}; use live.roles = 'fixed'"
+        return None
+
+    def of(self, condition: str | None) -> Self:
+        """The settings of a player in this condition, or in none."""
+        if condition is None or condition not in self.conditions:
+            return self
+        own = {key: value for key, value in self.conditions[condition] if value is not None}
+        del own["share"]
+        return self.model_copy(update=own)
+
+    def by_condition(self) -> dict[str | None, Self]:
+        """What newcomers may meet: each condition's settings, or else these."""
+        return {name: self.of(name) for name in self.conditions} or {None: self}
+
+    @property
+    def guests(self) -> list[str]:
+        """The players from outside the study, in any condition."""
+        names = (name for own in (self, *self.by_condition().values()) for name in own.play_with)
+        return [name for name in dict.fromkeys(names) if name not in (OWN_SYSTEMS, PEOPLE)]
+
+    @property
+    def share_in_pairs(self) -> float:
+        """Naming people sends everyone to the lobby, unless `pairs` says how many."""
+        return 1 if self.is_people_only else self.pairs or float(PEOPLE in self.play_with)
+
+    @property
+    def is_people_only(self) -> bool:
+        return set(self.play_with) == {PEOPLE}
 
 
 class LiveConfig(Settings):
     live: LiveSettings = LiveSettings()
 
+
+WITHOUT_SYSTEMS = {"play_with": [PEOPLE], "practice": "both"}
 
 # Working out an invented language takes longer than reading English.
 FOR_RUNS = {

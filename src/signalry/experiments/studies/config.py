@@ -72,8 +72,11 @@ class StudyConfig(ExperimentConfig):
     """How often a pair names each item of its board. If unset, each trial has a new pair."""
     agent: str = Field(default="compact", min_length=1)
     """The model: compact, or an Idefics-family model's hub name or folder."""
-    systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"], min_length=1)
-    """Systems to compare. With full and several rounds, a control joins the last round."""
+    systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"])
+    """Systems to compare. With full and several rounds, a control joins the last round.
+
+    A study that is served may have none, and then trains no model.
+    """
     rounds: int = Field(default=4, ge=0, le=100)
     """Number of rounds with simulated partners. In each, the systems play and are retrained."""
     seed_games: str | None = Field(default=None, min_length=1)
@@ -93,6 +96,8 @@ class StudyConfig(ExperimentConfig):
     def _is_possible(self) -> Self:
         if len(set(self.systems)) < len(self.systems):
             raise ValueError("systems names one system twice")
+        if self.rounds and not self.systems:
+            raise ValueError("systems is empty, which is only for a study that `serve` starts")
         if self.traits.drawn and (self.data or self.seed_games):
             raise ValueError("data and seed_games are not for ShapeWorld, whose images are drawn")
         if self.seed_games and self.game != "ref":
@@ -144,6 +149,11 @@ class StudyConfig(ExperimentConfig):
 
     def unused_settings(self) -> Unused:
         compact = self.agent == "compact"
+        if not self.systems:
+            models = "agent backbone compact joint learning lora memory sampling schedule vision"
+            others = "callbacks device partner precision recipe seed seed_from seed_games"
+            yield f"{models} {others}", "the study has no systems"
+            return
         if compact:
             yield "lora", "the compact agent has no adapters"
             yield "vision", "it is for vision-language agents"

@@ -65,6 +65,8 @@ class Study(Experiment[StudyFolder]):
         Both are also kept in the study's folder, where `results` and `report` find them.
         """
         results = self.results
+        if (games is not None or mauve) and not self._config.systems:
+            raise SignalryError(f"--games and --mauve test systems, and {self.path} has none")
         if games is not None:
             from signalry.experiments.studies.build import load_study
             from signalry.experiments.studies.real_games import listen_to_games

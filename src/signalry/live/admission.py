@@ -1,0 +1,115 @@
+"""Decides who may begin, and in which condition: the quota, the queue and the balance."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+
+from signalry.live.guards import RequestError
+from signalry.live.opening import ServedExperiment
+from signalry.live.registry import LOBBY, PlayerRegistry
+from signalry.live.sampling import TrialSampler
+from signalry.live.timekeeping import ABSENT_AFTER, Timekeeper
+from signalry.records.live import Person
+from signalry.store.live import Change
+
+# Seconds of silence after which a session stops counting toward the quota and the balance.
+PLACE_HELD = 120.0
+
+
+class Admission:
+    def __init__(
+        self,
+        served: ServedExperiment,
+        registry: PlayerRegistry,
+        timekeeper: Timekeeper,
+        samplers: Mapping[str | None, TrialSampler],
+        clock: Callable[[], float],
+    ) -> None:
+        self._settings, self._store, self._clock = served.settings, served.store, clock
+        self._registry, self._timekeeper, self._samplers = registry, timekeeper, samplers
+        shares = {name: one.share for name, one in self._settings.conditions.items() if one.share}
+        self._shares: dict[str | None, float] = dict(shares.items()) or {None: 1}
+        self._in_pairs = {n for n in self._shares if self._settings.of(n).share_in_pairs == 1}
+        self._excluded = self._store.player_ids(excluded=True)
+        self._saving: dict[str, Person] = {}  # they hold their places while the disk is busy
+        self._places: dict[str, int] = {}
+
+    @property
+    def is_full(self) -> bool:
+        if not self._settings.quota:
+            return False
+        players = self._counted(self._registry.players.values())
+        return sum(player.ending == "finished" for player in players) >= self._settings.quota
+
+    def place(self, player: Person) -> int | None:
+        """In the queue, from 1."""
+        if player.ending or not player.queued:
+            return None
+        return self._places.setdefault(player.id, len(self._places) + 1)
+
+    async def enter(self, player: Person) -> None:
+        """Saves a newcomer, who is admitted or else queued."""
+        if self.is_full:
+            raise RequestError(HTTPStatus.FORBIDDEN, "This study is full. Thank you for coming.")
+        admitted = None if self._queue() else self._admitted(player)
+        await self._save(admitted or player.but(queued=True), joining=True)
+
+    async def tick(self) -> None:
+        if self._settings.quota or self._settings.conditions:
+            self._excluded = await asyncio.to_thread(self._store.player_ids, excluded=True)
+        is_full = self.is_full
+        for name in self._queue():
+            with suppress(RequestError):  # they were deleted meanwhile
+                async with self._registry.locked(name) as player:
+                    if player.ending:
+                        continue
+                    if is_full:
+                        await self._save(player.but(queued=False, ending="full"))
+                    elif admitted := self._admitted(player):
+                        await self._save(admitted.but(queued=False, admitted=self._clock()))
+                    else:
+                        break
+        self._places = {name: place for place, name in enumerate(self._queue(), 1)}
+
+    async def _save(self, player: Person, *, joining: bool = False) -> None:
+        self._saving[player.id] = player
+        try:
+            await self._registry.commit(Change([player], joining=joining))
+        finally:
+            del self._saving[player.id]
+
+    def _queue(self) -> list[str]:
+        """In the order of joining. Whoever is away is passed over, and keeps their place."""
+        waiting = (one for one in self._registry.players.values() if one.queued and not one.ending)
+        return [one.id for one in waiting if self._silence(one) <= ABSENT_AFTER]
+
+    def _admitted(self, player: Person) -> Person | None:
+        """The player in a condition, or None if there is no room."""
+        everyone = (self._registry.players | self._saving).values()
+        under_way = [
+            (one, self._silence(one)) for one in everyone if not (one.ending or one.queued)
+        ]
+        present = [one for one, silence in under_way if silence <= ABSENT_AFTER]
+        holding = [one for one, silence in under_way if silence <= PLACE_HELD]
+        holding += [one for one in everyone if one.ending == "finished"]
+        filled = Counter(one.condition for one in self._counted(holding))
+        single = Counter(one.condition for one in present if one.may_pair or one.group == LOBBY)
+        # Nobody is left without a partner for the sake of a limit.
+        choices = [name for name in self._in_pairs if single[name] % 2]
+        if not choices:
+            quota = self._settings.quota
+            if len(present) >= self._settings.capacity or (quota and filled.total() >= quota):
+                return None
+            choices = list(self._shares)
+        secrets.SystemRandom().shuffle(choices)
+        condition = min(choices, key=lambda name: filled[name] / self._shares[name])
+        return self._samplers[condition].assigned(player.but(condition=condition))
+
+    def _counted(self, players: Iterable[Person]) -> Iterable[Person]:
+        return (player for player in players if player.id not in self._excluded)
+
+    def _silence(self, player: Person) -> float:
+        return min(self._timekeeper.silence(player.id), self._clock() - player.joined)

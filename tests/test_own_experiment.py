@@ -1,0 +1,251 @@
+"""A lab's own experiment: its pictures, its design and its conditions, with or without models."""
+
+import asyncio
+import base64
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from PIL import Image
+
+import signalry
+from crowd import Crowd, Server
+from live_support import Clock, Person, play_together, served_at, site_at
+from own_experiment import PEOPLE, Recorder, lab_at, record, tick, write_pictures
+from pages import tables
+from signalry import SignalryError, Study
+
+NO_TORCH = "import sys; sys.modules['torch'] = None; from signalry.cli.app import main; main()"
+
+
+def test_people_alone_are_served_reported_and_exported_without_torch(tmp_path):
+    write_pictures(tmp_path / "my pictures")
+    rows = "".join(f"{name};my pictures\\{name}.png\n" for name in ("ant", "bee", "cat"))
+    (tmp_path / "items.csv").write_text(f"Name;Image\n{rows}")
+    config, study = tmp_path / "lab.toml", tmp_path / "study"
+    live = "play_with = 'people'\nrepetitions = 20\nattention_checks = 0"
+    config.write_text(f"world = 'table'\ndata = 'items.csv'\n[live]\n{live}")
+
+    async def play(server):
+        async with Crowd(server.port, players=2, pause=0.01) as crowd:
+            await crowd.everyone_plays(3)
+        return crowd.errors
+
+    with Server(study, "--config", config, program=("-c", NO_TORCH)) as server:
+        assert (asyncio.run(play(server)), server.stop()) == ([], "")
+    then = """
+import sys; sys.modules['torch'] = None
+import signalry
+signalry.report('study', 'report.html'), signalry.export('study', 'trials.csv', format='csv')
+print(signalry.Study('study').results.people.trials, signalry.analyze('study').pooled)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", then], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "['people with each other']" in done.stdout, done.stderr
+    played = Study(study).trials(purpose="play")
+    assert {tuple(sorted(trial.listener_board)) for trial in played} == {("ant", "bee", "cat")}
+    assert not (study / "models").exists()
+
+
+@pytest.mark.parametrize(
+    ("roles", "speakers"),
+    [
+        ("fixed", "aaaaaaaa"),
+        ("swap-games", "aaaabbbb"),
+        ("swap-repetitions", "aabbbbaa"),
+        ("swap-trials", "ababbaba"),
+    ],
+)
+def test_roles_swap_when_they_should_and_each_player_keeps_their_board(tmp_path, roles, speakers):
+    with lab_at(tmp_path, board=2, repetitions=2, roles=roles) as site:
+        pair = site.pair()
+        names = dict(zip((one.name for one in pair), "ab", strict=True))
+        play_together(pair, 8)
+        games = site.games()
+    assert "".join(names[trial.speaker] for trial in games) == speakers
+    assert Counter(Counter((t.pair, t.target) for t in games).values()) == {2: 4}
+    assert {trial.outcome for trial in games} == {"success"}
+    seats = ("speaker", "listener")
+    boards = {(t.pair, getattr(t, s), *getattr(t, f"{s}_board")) for t in games for s in seats}
+    assert len(boards) == 4
+
+
+@pytest.mark.parametrize(
+    ("live", "is_shown"),
+    [
+        ({}, False),
+        ({"feedback": "target"}, True),
+        ({"repetitions": 2}, True),
+        ({"repetitions": 2, "feedback": "outcome"}, False),
+    ],
+)
+def test_feedback_shows_the_target_only_if_it_should(tmp_path, live, is_shown):
+    with lab_at(tmp_path, **live) as site:
+        speaker, listener = site.pair()
+        speaker.move()
+        assert "targets" not in listener.look()["trial"]
+        heard, said = listener.move(well=False)["trial"], speaker.look()["trial"]
+        layout = listener.truth.layout
+    assert heard.get("targets") == (layout.listener_targets if is_shown else None)
+    picked = layout.speaker_board.index(layout.listener_board[heard["picks"][0]])
+    assert said.get("picks") == ([picked] if is_shown else None)
+
+
+def test_a_model_is_told_no_more_than_the_feedback_shows(tmp_path):
+    live = {"play_with": Recorder, "roles": "listener", "repetitions": 1, "feedback": "outcome"}
+    with lab_at(tmp_path, **live) as site:
+        person = site.seated().play(2, well=False).play(3)
+        assert person.trial["message"] == "told of 3"
+        assert {trial.role for trial in person.finish().site.games()} == {"speaker"}
+
+
+def test_conditions_fill_in_balance_and_a_dropout_is_replaced(tmp_path):
+    conditions = {"a": {}, "b": {"share": 2}, "closed": {"share": 0}}
+    with lab_at(tmp_path, play_with=Recorder, conditions=conditions) as site:
+        people = [site.join() for _ in range(9)]
+        assert Counter(record(one).condition for one in people) == {"a": 3, "b": 6}
+        left, silent, excluded = (one for one in people if record(one).condition == "a")
+        left.do("leave", {})
+        site.store.exclude(excluded.name, True)
+        site.wait(130, *(one for one in people if one is not silent))
+        tick(site)
+        assert [record(site.join()).condition for _ in range(3)] == ["a"] * 3
+
+
+def test_each_condition_has_its_own_design_partners_and_figures(tmp_path, database, cli, capsys):
+    write_pictures(tmp_path / "pictures", ["near/a", "near/b", "far/c", "far/d", "far/e"])
+    conditions = {
+        "near": {"items": "NEAR/*", "repetitions": 2, "instructions": "Be brief."},
+        "far": {"items": ["far/c", "far\\d.png", "far/e.PNG"], "repetitions": 1},
+        "model": {"play_with": Recorder, "board": 4, "share": 0.5, "repetitions": 1},
+    }
+    with lab_at(tmp_path, database, trials=3, conditions=conditions) as site:
+        groups = {name: [] for name in conditions}
+        for person in [site.join() for _ in range(5)]:
+            groups[record(person).condition].append(person)
+        sessions = {name: own[0].look() for name, own in groups.items()}
+        assert [one["session"]["trials"] for one in sessions.values()] == [4, 3, 4]
+        assert [one["instructions"] for one in sessions.values()] == ["Be brief.", "", ""]
+        assert "near" not in json.dumps(sessions["near"])
+        (near, other), far, (alone,) = groups.values()
+        for person in (near, *far, alone, other):  # the first two in the lobby must not meet
+            person.next(), person.move(), person.next()
+        for pair, trials in (((near, other), 4), (far, 3)):
+            for person in pair:
+                person.next()
+            play_together(pair, trials)
+        alone.finish()
+        games = site.games()
+    boards = {(t.condition, t.system, len(t.listener_board)) for t in games}
+    assert boards == {("near", None, 2), ("far", None, 3), ("model", "Recorder", 4)}
+    assert all(t.target.startswith(t.condition) for t in games if not t.system)
+    study = tmp_path / "study"
+    assert "In the condition near, a repeated game has 4 trials" in capsys.readouterr().out
+    rows = json.loads(cli("eval", study, "--json")[1])["conditions"]
+    counts = [(row["condition"], row["partner"], row["trials"]["success"]) for row in rows]
+    assert counts == [("far", "people", 3), ("model", "Recorder", 4), ("near", "people", 4)]
+    assert "near" in cli("eval", study)[1]
+    signalry.export(study, tmp_path / "all.csv", format="csv")
+    for source in (study, tmp_path / "all.csv"):
+        found = signalry.analyze(source, by_repetition=True).conditions.values()
+        assert {one.label: len(one.by_repetition) for one in found} == {
+            "near": 2,
+            "far": 1,
+            "model": 1,
+        }
+    report = tables(signalry.report(study, tmp_path / "report.html"))
+    assert [row["Trials"] for row in report["accuracy-by-condition"]] == ["3", "4", "4"]
+
+
+def test_a_studys_systems_are_one_condition_among_others_and_still_learn(live_study):
+    conditions = {"small": {"board": 4, "roles": "swap-trials"}, "usual": {}}
+    live = {"conditions": conditions, "repetitions": 1, "test_share": 0.5, "tolerance": 1.0}
+    with site_at(live_study, live=live) as site:
+        for _ in range(4):
+            site.seated().finish()
+        assert {(t.condition, len(t.speaker_board)) for t in site.games()} == {
+            ("small", 4),
+            ("usual", 10),
+        }
+        assert "error" not in {trial.outcome for trial in site.games()}
+        held_out = min(site.served.host.dataset.held_out)
+        assert signalry.advance(live_study).number == 2
+    with pytest.raises(SignalryError, match="never learn"):
+        served_at(live_study, live={"items": [held_out, "*"]}).__enter__()
+
+
+def test_a_repeated_game_between_people_ends_with_a_code_when_one_goes(tmp_path):
+    with lab_at(tmp_path, repetitions=2) as site:
+        stays, goes = pair = site.pair()
+        play_together(pair, 2)
+        goes.do("leave", {})
+        stays.look()
+        view = stays.next()
+    assert (view["ending"], "code" in view) == ("no partner", True)
+
+
+def test_a_restart_keeps_conditions_and_refuses_to_lose_one(tmp_path):
+    clock, both = Clock(), {"a": {"board": 2}, "b": {"board": 3}}
+    with lab_at(tmp_path, None, clock, conditions=both) as site:
+        person = site.join()
+        own = record(person).condition
+    with pytest.raises(SignalryError, match=f"lacks '{own}'"):
+        lab_at(tmp_path, conditions={"c": {}}).__enter__()
+    with lab_at(tmp_path, None, clock, conditions={own: {"share": 0}, "c": {}}) as site:
+        assert site.served.settings.conditions[own].board is None
+        assert (record(Person(site, person.key)).condition, record(site.join()).condition) == (
+            own,
+            "c",
+        )
+    (tmp_path / "pictures/ant.png").unlink()
+    with pytest.raises(SignalryError, match="began with other items"):
+        lab_at(tmp_path).__enter__()
+
+
+def test_people_alone_can_play_any_world_and_game(tmp_path):
+    with site_at(tmp_path, game="setref", live=PEOPLE) as site:
+        play_together(site.pair(), 1)
+        assert [(trial.game, trial.accuracy) for trial in site.games()] == [("setref", 1)]
+    with pytest.raises(SignalryError, match="has no systems"):
+        signalry.advance(tmp_path)
+
+
+def test_photographs_are_sent_small_and_drawings_exactly(tmp_path):
+    folder = write_pictures(tmp_path / "pictures", ["drawing"])
+    noise = Image.merge("RGB", [Image.effect_noise((64, 48), 60) for _ in "RGB"])
+    noise.resize((2000, 1500)).save(folder / "photo.JPG")
+    with lab_at(tmp_path) as site:
+        drawing, photo = sorted(site.pair()[0].trial["pictures"], reverse=True)
+    assert (drawing[:14], photo[:15]) == ("data:image/png", "data:image/jpeg")
+    assert len(base64.b64decode(photo.partition(",")[2])) < 30_000
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ("board = 7", "a board needs 7 pictures"),
+        ("items = ['ant', 'yak']", "has no item 'yak'"),
+        ("items = 'ant'", "live.items has 1"),
+        ("roles = 'speaker'", "cannot both be the speaker"),
+        ("[live.conditions.a]\nroles = 'swap-repetitions'", "in the condition 'a', live.roles"),
+        ("[live.conditions.a]\nrepetition = 2", "did you mean 'live.conditions.a.repetitions'"),
+        ("[live.conditions.a]\nshare = 0", "share above 0"),
+        ("conditions = ['a', 'b']", "live.conditions"),
+        ("[[live.quiz]]\nquestion = 'Q'\nchoices = ['A', 'B']\nanswer = 'a'", "spelled exactly"),
+        ("[[live.questions]]\nquestion = 'Age?'", "live.questions.0.name is missing"),
+        ("[[live.questions]]\nname = 'a'\nquestion = 'Q'\n" * 2, "one name twice"),
+        ("# a damaged picture", "fox.png as an image"),
+    ],
+)
+def test_a_faulty_experiment_gets_one_message_and_starts_nothing(cli, tmp_path, lines, complaint):
+    write_pictures(tmp_path / "pictures")
+    if "damaged" in lines:
+        (tmp_path / "pictures/fox.png").write_text("?")
+    file = tmp_path / "lab.toml"
+    file.write_text(f"world = 'folder'\ndata = 'pictures'\n[live]\nplay_with = 'people'\n{lines}")
+    status, _, errors = cli("serve", tmp_path / "study", "--port", 0, "--config", file)
+    assert (status, errors.count("\n"), complaint in errors) == (2, 1, True), errors
+    assert not (tmp_path / "study").exists()

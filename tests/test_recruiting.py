@@ -1,0 +1,129 @@
+"""From the link to the code: the quota, the queue, the quiz, practice and closing questions."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import signalry
+from live_support import AWKWARD, Clock, Person, play_together
+from own_experiment import Recorder, lab_at, record, tick
+from signalry.formats.human_games import read_games
+
+QUIZ = [{"question": "How many?", "choices": [1, 2, "secret"], "answer": 2}]
+QUESTIONS = [
+    {"name": "hand", "question": "Which hand?", "choices": ["left", "right"], "required": True},
+    {"name": "comments", "question": "Anything else?"},
+]
+
+
+def stages(*people):
+    tick(people[0].site)
+    return [person.look().get("place") or person.view["stage"] for person in people]
+
+
+def test_newcomers_past_the_capacity_wait_their_turn_through_a_restart(tmp_path, database):
+    clock, live = Clock(), {"play_with": Recorder, "capacity": 2}
+    with lab_at(tmp_path, database, clock, **live) as site:
+        people = []
+        for _ in range(5):
+            people.append(site.join())
+            people[-1].look()
+        assert stages(*people) == ["new", "new", 1, 2, 3]
+        assert people[2].next()["stage"] == "queue"
+    with lab_at(tmp_path, None, clock, **live) as site:
+        first, second, away, fourth, fifth = (Person(site, one.key) for one in people)
+        site.wait(30, first, second, fourth, fifth)
+        first.do("leave", {})
+        assert stages(second, fourth, fifth) == ["new", "new", 1]
+        away.look()
+        assert stages(away, fifth) == [1, 2]
+        site.wait(30, away, fourth, fifth)  # the second has gone
+        assert stages(away, fifth, second) == ["new", 1, "new"]
+        assert record(away).admitted > record(away).joined + 60
+
+
+def test_a_crowd_that_joins_at_once_does_not_pass_the_quota(tmp_path):
+    live = {"play_with": Recorder, "quota": 4, "conditions": {"a": {}, "b": {}}}
+    with lab_at(tmp_path, **live) as site, ThreadPoolExecutor(12) as pool:
+        list(pool.map(site.join, map(str, range(12))))
+        admitted = [one.condition for one in site.store.players() if not one.queued]
+    assert sorted(admitted) == ["a", "a", "b", "b"]
+
+
+def test_the_quota_counts_finished_sessions_and_an_exclusion_frees_a_place(tmp_path):
+    with lab_at(tmp_path, play_with=Recorder, quota=1, trials=1) as site:
+        leaves, finishes, late = site.seated(), site.join("worker"), site.join()
+        assert stages(finishes, late) == [1, 2]
+        leaves.do("leave", {})
+        assert stages(finishes, late) == ["new", 1]
+        finishes.next(), finishes.finish()
+        assert (stages(late), late.view["ending"], "code" in late.view) == (["over"], "full", False)
+        assert site.client.get("/api/about").json()["full"]
+        refused = site.client.post("/api/join", json={"consent": True})
+        assert (refused.status_code, len(site.store.players())) == (403, 3)
+        back = site.join("worker")
+        assert back.look()["code"] == finishes.view["code"]
+        site.store.exclude(back.name, True)
+        tick(site)
+        assert stages(site.join()) == ["new"]
+
+
+def test_no_limit_leaves_a_player_without_a_partner(tmp_path):
+    with lab_at(tmp_path, quota=1, capacity=1) as site:
+        assert stages(site.join(), site.join(), site.join()) == ["new", "new", 1]
+
+
+def test_the_quiz_must_be_passed_within_its_attempts(tmp_path):
+    with lab_at(tmp_path, quiz=QUIZ) as site:
+        learns, fails = site.join(), site.join()
+        assert "answer" not in json.dumps(learns.next()["quiz"])
+        assert learns.view["stage"] == "new"
+        for answers in ([], ["3"], ["2", "2"]):
+            assert learns.ask("quiz", {"attempt": 1, "answers": answers}).status_code == 422
+        for _ in range(2):  # a request that is sent twice counts once
+            assert learns.do("quiz", {"attempt": 1, "answers": ["1"]})["quiz"]["attempt"] == 2
+        assert "quiz" not in learns.do("quiz", {"attempt": 2, "answers": ["2"]})
+        assert learns.next()["trial"]["kind"] == "practice"
+        for attempt, answer in enumerate(["1", "secret", "2"], 1):
+            fails.do("quiz", {"attempt": attempt, "answers": [answer]})
+        assert (fails.next()["ending"], "code" in fails.view) == ("failed quiz", False)
+
+
+def test_practice_in_both_roles_is_untimed_unscored_and_on_other_pictures(tmp_path):
+    with lab_at(tmp_path, practice="both", trials=2) as site:
+        pair, practised = [site.join(), site.join()], []
+        for person in pair:
+            for role in ("listener", "speaker"):
+                trial = person.next()["trial"]
+                assert (trial["kind"], trial["role"], "seconds" in trial) == (
+                    "practice",
+                    role,
+                    False,
+                )
+                practised += trial["pictures"]
+                site.wait(100, *pair)
+                assert person.move(message="a shape")["trial"]["outcome"] == "success"
+            assert (person.view["played"], person.view["score"]) == (0, 0)
+        for person in pair * 2:
+            person.next()
+        assert not set(pair[0].look()["trial"]["pictures"]) & set(practised)
+        play_together(pair, 2)
+    for format in ("jsonl", "refbank-strict"):
+        signalry.export(tmp_path / "study", tmp_path / format, format=format)
+        assert len(read_games(tmp_path / format)) == 2
+
+
+def test_closing_questions_come_before_the_code_and_are_answered_once(tmp_path, database):
+    back = {"completion_url": "http://127.0.0.1/done?cc={code}&id={participant}"}
+    with lab_at(tmp_path, database, trials=1, questions=QUESTIONS, **back) as site:
+        pair = site.pair("a&b=c", "other")
+        person = next(one for one in pair if record(one).participant != "other")
+        assert "questions" not in person.do("answers", {"answers": {"hand": "left"}})
+        play_together(pair, 1)
+        assert ("code" in person.look(), len(person.view["questions"])) == (False, 2)
+        for answers in ({}, {"hand": "both"}, {"hand": "left", "comments": "x" * 2001}):
+            assert person.ask("answers", {"answers": answers}).status_code == 422
+        answers = {"hand": "right", "comments": "\n".join(AWKWARD) + "\0."}
+        person.do("answers", {"answers": answers | {"unasked": "?"}})
+        view = person.do("answers", {"answers": {"hand": "left"}})
+        assert record(person).answers == answers
+    assert view["completion_url"] == f"http://127.0.0.1/done?cc={view['code']}&id=a%26b%3Dc"
