@@ -72,6 +72,14 @@ def browser():
 
 
 @pytest.fixture
+def visit(browser):
+    from browsing import visitors
+
+    with visitors(browser) as visit:
+        yield visit
+
+
+@pytest.fixture
 def postgres():
     """Makes empty databases on the server that SIGNALRY_TEST_POSTGRES names; returns their URLs."""
     if "SIGNALRY_TEST_POSTGRES" not in os.environ:

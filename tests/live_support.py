@@ -183,10 +183,11 @@ def site_of(served, clock=None):
 
 
 @contextmanager
-def listening(served):
+def listening(served, clock=time.time, port=0):
     """The link to a server in this process, for a browser."""
-    server = uvicorn.Server(uvicorn.Config(create_app(served, TOKEN), log_level="error", ws="none"))
-    with create_server(("127.0.0.1", 0)) as listener:
+    app = create_app(served, TOKEN, clock)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
+    with create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         link = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()

@@ -2,92 +2,15 @@
 
 import re
 import shutil
-from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
 import signalry
+from browsing import PHONE, UNHURRIED, begin, go_on, my_move, obey, play_by_keyboard
 from chat_server import chat_server, literal
 from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, served_at
 from stub_host import stub_served
-
-PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
-UNHURRIED = {"speaker_seconds": 600.0, "trial_seconds": 900.0}
-# Feedback moves on after 1.5 s, which a busy machine could miss. Here it waits for `moveOn()`.
-HOLD_FEEDBACK = """
-const later = setTimeout;
-window.setTimeout = (task, ms) => (ms === 1500 ? (window.moveOn = task) : later(task, ms));
-"""
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a link as a new person. No page may raise, or run a script of a player's."""
-    faults = []
-
-    def answer(dialog):
-        if dialog.type != "confirm":
-            faults.append(dialog.message)
-        dialog.accept()
-
-    def open_(link, **device):
-        page = stack.enter_context(browser.new_context(**device)).new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", answer)
-        page.on("console", lambda line: "Security" in line.text and faults.append(line.text))
-        page.add_init_script(HOLD_FEEDBACK)
-        page.goto(link)
-        return page
-
-    with ExitStack() as stack:
-        yield open_
-    assert not faults
-
-
-def begin(page, instruction="There are"):
-    """Consent, instructions and the practice trial."""
-    page.get_by_role("button", name="I agree").click()
-    expect(page.locator(".card ul")).to_contain_text(instruction)
-    page.get_by_role("button", name="Try a practice trial").click()
-    expect(page.locator(".prompt p")).to_contain_text("To practise")
-    obey(page)
-    page.get_by_role("button", name="Continue").click()
-
-
-def obey(page):
-    for key in filter(str.isdigit, page.locator(".prompt p").inner_text()):
-        page.keyboard.press(key)
-    page.keyboard.press("Enter")
-    expect(page.locator(".prompt.success")).to_be_visible()
-
-
-def my_move(page):
-    page.locator(".controls input, .tile:enabled").first.wait_for()
-    return page.locator(".prompt h1").inner_text()
-
-
-def go_on(page):
-    expect(page.get_by_role("button", name="Continue")).to_be_focused()
-    page.keyboard.press("Enter")
-    page.locator("text=Continue").wait_for(state="detached")
-
-
-def play_by_keyboard(page, text):
-    heading = my_move(page)
-    if heading == "Attention check":
-        obey(page)
-    elif heading == "Your turn to speak":
-        expect(page.locator(".tile.target")).to_have_count(1)
-        page.keyboard.type(text)
-        page.keyboard.press("Enter")
-    else:
-        expect(page.locator(".tile.target")).to_have_count(0)
-        for key in ("3", "ArrowDown", "ArrowLeft", "Enter"):
-            page.keyboard.press(key)
-    go_on(page)
-    return heading
 
 
 def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, database, visit):
@@ -151,7 +74,7 @@ def test_two_people_play_on_a_laptop_and_a_phone(live_study, visit):
             speaker.locator("input").fill(text)
             speaker.get_by_role("button", name="Send").click()
             expect(listener.locator(".prompt p")).to_have_text(text)
-            assert pages[1].evaluate("document.documentElement.scrollWidth") == 360
+            assert pages[1].evaluate("document.documentElement.scrollWidth") == 375
             listener.locator(f'.tile:has([src="{target}"])').click()
             listener.get_by_role("button", name="Confirm").click()
             for page in pages:
@@ -207,6 +130,7 @@ def test_a_person_plays_with_a_hosted_model_whose_replies_may_fail(live_study, v
         begin(page)
         expect(page.locator(".prompt h1")).to_contain_text(re.compile("to speak|technical"))
         if page.locator("input").count():
+            my_move(page)
             page.keyboard.type("the first")
             page.keyboard.press("Enter")
         expect(page.locator(".prompt h1")).to_contain_text("It was not your fault")
@@ -238,7 +162,7 @@ def test_a_person_takes_turns_with_emergent_agents(trained, tmp_path, visit):
         expect(page.locator("#notebook li")).to_have_count(1)
         page.reload()
         expect(page.locator("#score")).to_contain_text("% right")
-        expect(page.locator("#notebook li img")).to_have_count(5)
+        expect(page.locator("#notebook li img")).to_have_count(20)
         go_on(page)
         page.reload()
         expect(page.locator("#notebook")).to_be_visible()
@@ -300,7 +224,7 @@ def test_boards_of_any_size_fit_a_phone_and_can_be_played(tmp_path, visit, place
         assert len(boxes) == places
         assert all(box["height"] == pytest.approx(box["width"], abs=1) for box in boxes)
         assert min(box["width"] for box in boxes) > (95 if places < 4 else 55)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
         obey(page)
         practice, attention = served.store.trials()
     assert (practice.outcome, attention.outcome) == ("success", "success")

@@ -17,7 +17,8 @@ export function shown(message) {
   return message.flatMap((number) => [symbol("span", number), " "]);
 }
 
-export function composer({ symbols, characters }, send) {
+/** The controls of a speaker's screen, with that screen's `focus`, `update` and `press`. */
+export function composer({ symbols, characters }, { onwrite, onsend }) {
   const label = symbols
     ? `Up to ${symbols.length} symbols, from 1 to ${symbols.count}`
     : "Your description";
@@ -29,21 +30,38 @@ export function composer({ symbols, characters }, send) {
     dir: "auto",
     required: true,
     maxLength: characters,
+    oninput: () => onwrite(input.value),
   });
   const read = () => (symbols ? (input.value.match(/\d{1,6}/g) ?? []).map(Number) : input.value);
   const onsubmit = (event) => {
     event.preventDefault();
-    send(read());
+    onsend(read());
   };
   const form = element("form.row", { onsubmit }, input, element("button", {}, "Send"));
-  if (!symbols || symbols.count > LARGEST_PAD) return { nodes: [form], input };
+  const hasPad = symbols && symbols.count <= LARGEST_PAD;
+  if (hasPad) input.inputMode = "none"; // the pad takes the place of a phone's keyboard
+  const edit = (change) => {
+    onwrite(change(read()).slice(0, symbols.length).join(" "));
+    input.focus({ preventScroll: true });
+  };
+  return {
+    controls: hasPad ? [form, pad(symbols.count, edit)] : [form],
+    focus: input,
+    update(text = "") {
+      if (input.value !== text) input.value = text;
+    },
+    press(key) {
+      if (key === "Enter") form.requestSubmit();
+      return key === "Enter";
+    },
+  };
+}
 
-  const write = (numbers) => (input.value = numbers.slice(0, symbols.length).join(" "));
-  const keys = Array.from({ length: symbols.count }, (_, index) =>
-    symbol("button", index + 1, { tabIndex: -1, onclick: () => write([...read(), index + 1]) }),
+function pad(count, edit) {
+  const key = (change) => ({ tabIndex: -1, onclick: () => edit(change) });
+  const keys = Array.from({ length: count }, (_, index) =>
+    symbol("button", index + 1, key((numbers) => [...numbers, index + 1])),
   );
-  const onclick = () => write(read().slice(0, -1));
-  const erase = element("button.quiet", { tabIndex: -1, onclick }, "Erase");
-  input.inputMode = "none"; // the pad takes the place of a phone's keyboard
-  return { nodes: [form, element("div.pad", {}, keys, erase)], input };
+  const erase = element("button.quiet", key((numbers) => numbers.slice(0, -1)), "Erase");
+  return element("div.pad", {}, keys, erase);
 }

@@ -1,29 +1,30 @@
-// A learner's notebook: each message, with the pictures that it meant or was taken for.
+// A learner's notebook: each message, with the pictures that it did and did not stand for.
 
 import { picture } from "./board.js";
-import { $, element, paragraph, sessionValue } from "./dom.js";
+import { $, element, paragraph } from "./dom.js";
 import { shown } from "./messages.js";
 
-const MAX_PICTURES = 5; // in one entry
-const MAX_CHARACTERS = 2e6; // browsers limit what a page may store
+const rows = new WeakMap(); // by entry, so that pictures are decoded once
+let drawn = null;
 
-const stored = sessionValue(`signalry notebook ${location.pathname}`);
-let entries = JSON.parse(stored.get() ?? "[]");
-
-function row({ message, label, pictures }) {
-  const words = paragraph(shown(message), element("span.faint", {}, label));
-  return element("li", {}, words, pictures.map(picture));
-}
-
-export function note({ id, message, role, pictures, targets, picks }) {
-  if (entries[0]?.id === id) return;
+function row({ message, role, pictures, targets, picks }) {
   const [label, places] = role === "listener" ? ["meant", targets] : ["was taken for", picks];
-  const noted = places.slice(0, MAX_PICTURES).map((place) => pictures[place]);
-  entries.unshift({ id, message, label: noted.length ? label : `${label} nothing`, pictures: noted });
-  $("#notebook ul").prepend(row(entries[0]));
-  let size = 0;
-  entries = entries.filter((entry) => (size += JSON.stringify(entry).length) < MAX_CHARACTERS);
-  stored.set(JSON.stringify(entries));
+  const those = (chosen) => pictures.filter((_, place) => places.includes(place) === chosen).map(picture);
+  const faint = (text) => element("span.faint", {}, text);
+  return element(
+    "li",
+    {},
+    paragraph(shown(message), faint(places.length ? label : `${label} nothing`)),
+    element("div.examples", {}, those(true)),
+    places.length < pictures.length && [paragraph(faint("and not")), element("div.others", {}, those(false))],
+  );
 }
 
-$("#notebook ul").append(...entries.map(row));
+export function showNotebook(entries, about) {
+  if (entries === drawn) return;
+  drawn = entries;
+  for (const entry of entries) if (!rows.has(entry)) rows.set(entry, row(entry));
+  $("#notebook").hidden = !entries.length;
+  $("#notebook > p").textContent = `It keeps your latest ${about.notebook_entries} trials, with the newest first.`;
+  $("#notebook ul").replaceChildren(...entries.map((entry) => rows.get(entry)).reverse());
+}

@@ -1,15 +1,94 @@
 // One trial's screen: the prompt, the timer, the board, and what can be done next.
 
 import { Board } from "./board.js";
-import { element, paragraph, timer } from "./dom.js";
+import { element, paragraph } from "./dom.js";
 import { composer, shown } from "./messages.js";
-import { note } from "./notebook.js";
+import { button, fault, timer } from "./parts.js";
 
+const FEEDBACK = 1500; // milliseconds for which a plain result is shown
 const UNANSWERED = {
   timeout: "Time ran out",
   left: "This trial was cut short, because a player was away",
   error: "Your partner had a technical problem. It was not your fault",
 };
+
+export function trialScreen(session) {
+  const { about } = session;
+  const { trial } = session.view;
+  const picks = trial.your_move && trial.role === "listener";
+  const board = new Board({
+    pictures: trial.pictures,
+    targets: trial.targets,
+    // A speaker sees no numbers, which would mean nothing to the partner.
+    numbered: trial.role === "listener",
+    many: about.many_picks,
+    onpick: picks && ((places) => session.keep(places)),
+  });
+  board.show(trial.picks ?? []);
+  const turn = trial.outcome ? result : picks ? picking : trial.your_move ? speaking : null;
+  const { controls = [], ...behaviour } = turn?.(session, board) ?? {};
+
+  const [heading, line] = promptText(trial, about);
+  const prompt = element("div.prompt", {}, element("h1", {}, heading), paragraph(line));
+  // Most of a set can be right though the trial is not a success, so that gets no colour.
+  if (trial.outcome === "success" || (trial.outcome === "failure" && !about.many_picks)) {
+    prompt.classList.add(trial.outcome);
+  }
+  const repetition = trial.repetition && element("span.repetition", {}, repetitionText(trial));
+  const remark = remarkOn(trial, session.refusal?.move);
+  const node = element(
+    "div.trial",
+    {},
+    prompt,
+    element("div.row.status", {}, repetition, remark, trial.seconds && timer()),
+    board.node,
+    element("div.controls", {}, controls, fault()),
+  );
+  const said = [repetition, prompt.firstChild, prompt.lastChild, remark].map((part) => part?.textContent);
+  return { node, announcement: said.filter(Boolean).join(". "), ...behaviour };
+}
+
+function speaking(session) {
+  const onsend = (message) => session.answer("say", { message });
+  return composer(session.about, { onwrite: (text) => session.keep(text), onsend });
+}
+
+function picking(session, board) {
+  const confirm = button("Confirm", () => session.answer("pick", { picks: session.draft }));
+  const keys = session.about.many_picks
+    ? "Type numbers, or move with arrows and pick with Space."
+    : "Type a number, or pick with arrows.";
+  return {
+    controls: [element("p.row", {}, element("span.faint.keys", {}, `${keys} Enter confirms.`), confirm)],
+    update(picks = []) {
+      board.show(picks);
+      confirm.disabled = !picks.length;
+    },
+    press(key) {
+      if (key !== "Enter") return board.press(key);
+      confirm.click();
+      return true;
+    },
+  };
+}
+
+function result(session) {
+  const { about } = session;
+  const { id, outcome, kind, repetition, targets, picks } = session.view.trial;
+  const goOn = () => session.send("next", { after: id });
+  const next = button("Continue", goOn);
+  const legend = [targets && picks && "Orange frame: what was meant.", picks?.length && "Ticked: what was picked."];
+  // A player whose turn was taken away may still be typing, so no key but Tab leads to the button.
+  const interrupted = outcome === "timeout" || outcome === "left";
+  // An answer stays until it has been studied, and an unwatched page plays no further.
+  const showsAnswer = about.tutoring || about.many_picks || (repetition && outcome === "failure");
+  const stays = showsAnswer || kind === "practice" || outcome in UNANSWERED;
+  return {
+    controls: [element("p.row", {}, element("span.faint", {}, legend.filter(Boolean).join(" ")), next)],
+    focus: !interrupted && next,
+    ...(!stays && { goOn, goesOnAfter: FEEDBACK }),
+  };
+}
 
 function feedback({ outcome, role, accuracy, pictures }) {
   if (UNANSWERED[outcome]) return UNANSWERED[outcome];
@@ -36,67 +115,20 @@ function promptText(trial, about) {
   return [headings[trial.kind] ?? "Your partner says", said];
 }
 
-const showsAnswer = ({ targets, picks }) => Boolean(targets && picks);
+/** Explains a result that is not what the player would expect from their move. */
+function remarkOn(trial, refused) {
+  const remark = (...parts) => element("span.remark", {}, ...parts);
+  if (trial.outcome in UNANSWERED && refused?.body.trial === trial.id) {
+    const { message } = refused.body;
+    return message
+      ? remark("Your description arrived too late for your partner: ", shown(message))
+      : remark("Your pick arrived too late to count.");
+  }
+  if (trial.kind === "attention" && trial.outcome === "left") return remark("It does not count against you.");
+  if (trial.side !== trial.role) return remark("These are your partner's pictures, not the ones that you described.");
+  return null;
+}
 
 function repetitionText({ repetition, repetitions }) {
   return `${repetition === 1 ? "New game: repetition" : "Repetition"} ${repetition} of ${repetitions}`;
-}
-
-/** `act(path, body)` makes a move. */
-export function trialScreen(trial, about, act) {
-  const many = about.many_picks;
-  const picking = trial.your_move && trial.role === "listener";
-  const answered = showsAnswer(trial);
-  const confirm = element("button", { disabled: !many }, "Confirm");
-  confirm.onclick = () => act("pick", { trial: trial.id, picks: board.picks });
-  const board = new Board({
-    pictures: trial.pictures,
-    targets: trial.targets,
-    picks: trial.picks ?? [],
-    // A speaker sees no numbers, which would mean nothing to the partner.
-    numbered: trial.role === "listener",
-    many,
-    onchange: picking && (() => (confirm.disabled = false)),
-  });
-
-  const controls = element("div.controls");
-  let focus = null;
-  if (trial.outcome) {
-    focus = element("button", { onclick: () => act("next", { after: trial.id }) }, "Continue");
-    const ticks = many || trial.picks?.length ? " Ticked: what was picked." : "";
-    const legend = answered && `Orange frame: what was meant.${ticks}`;
-    controls.append(element("p.row", {}, element("span.faint", {}, legend), focus));
-    if (answered && trial.kind === "game" && about.tutoring) note(trial);
-  } else if (picking) {
-    const single = trial.pictures.length > 10 ? "Arrows pick" : "Number keys or arrows pick";
-    const keys = many ? "Arrows move, Space picks" : single;
-    const hint = element("span.faint.keys", {}, `${keys}, Enter confirms.`);
-    controls.append(element("p.row", {}, hint, confirm));
-  } else if (trial.your_move) {
-    const { nodes, input } = composer(about, (message) => act("say", { trial: trial.id, message }));
-    controls.append(...nodes);
-    focus = input;
-  }
-  controls.append(element("p.fault", { role: "alert" }));
-
-  const [heading, line] = promptText(trial, about);
-  const prompt = element("div.prompt", {}, element("h1", {}, heading), paragraph(line));
-  const repetition = trial.repetition && element("span.repetition", {}, repetitionText(trial));
-  // Most of a set can be right though the trial is not a success, so that gets no colour.
-  if (trial.outcome === "success" || (trial.outcome === "failure" && !many)) {
-    prompt.classList.add(trial.outcome);
-  }
-  const clock = timer(trial.seconds);
-  return {
-    node: element("div.trial", {}, prompt, element("div.row", {}, repetition, clock.node), board.node, controls),
-    focus,
-    announcement: [repetition?.textContent, heading, prompt.lastChild.textContent].filter(Boolean).join(". "),
-    tick: clock.tick,
-    press(key) {
-      if (!picking) return false;
-      if (key !== "Enter") return board.press(key);
-      confirm.click();
-      return true;
-    },
-  };
 }
