@@ -3,8 +3,13 @@
 import base64
 import csv
 import io
+import json
 import re
+from html import unescape
+from itertools import product
+from random import Random
 
+from signalry.experiments.sweeps.trends import trends
 from signalry.records.study_results import (
     HumanGames,
     PartnerResults,
@@ -12,6 +17,7 @@ from signalry.records.study_results import (
     StudyResults,
     SystemResults,
 )
+from signalry.records.sweep_results import SweepResults, SweepRow, write_sweep
 
 MARKUP = ["<img/src=x/onerror=alert(1)>", "</script><b>bold</b>", "=1+1", "\\input{x}&_%", "&lt;"]
 
@@ -29,6 +35,58 @@ def tables(page):
     links = re.findall(r'download="([^"]+)\.csv" href="[^,]+,([^"]+)"', page.read_text("utf-8"))
     texts = {name: base64.b64decode(data).decode("utf-8-sig") for name, data in links}
     return {name: list(csv.DictReader(io.StringIO(text))) for name, text in texts.items()}
+
+
+LONG = "participants who learned the language of a large group, and were tested after "
+GROUPS = [f"{LONG}{days} days" for days in range(1, 9)]
+
+
+def summary(page):
+    """The text that opens the page."""
+    found = page.read_text("utf-8").partition("<header>")[2].partition('<section id="section-1"')
+    return " ".join(unescape(re.sub("<[^>]+>", " ", found[0])).split())
+
+
+def plots(page):
+    """Each chart's data, by name."""
+    figure = r'<figure class="(?:figure|trees)" data-name="([^"]+)">.*?json">(.*?)</script>'
+    return {
+        name: json.loads(data) for name, data in re.findall(figure, page.read_text("utf-8"), re.S)
+    }
+
+
+def write_words(path):
+    """One-word messages in Greek, IPA and Chinese, in eight groups with long, similar names."""
+    words = {"κύκλος": "λέξη", "ʃəp": "ðəŋ", "三角形": "红色"}
+    rows = [[words[m] + "ab"[n % 3 == 0], m, g] for g in GROUPS for m in words for n in range(6)]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["message", "meaning", "part"], *rows])
+    return path
+
+
+def write_invented_sweep(path, command, grid, measures, seeds=3):
+    """Every measure rises with the grid's first setting, and holds some noise."""
+    rng, table = Random(0), []
+    for levels, measure in product(product(*grid.values()), measures):
+        rank = next(iter(grid.values())).index(levels[0])
+        values = [0.3 + 0.05 * rank + 0.04 * rng.random() for _ in range(seeds)]
+        row = {"n": seeds, "planned": seeds, "mean": sum(values) / seeds, "sd": None}
+        condition = dict(zip(grid, levels, strict=True))
+        table.append(
+            SweepRow(condition=condition, measure=measure, values=values, undefined=None, **row)
+        )
+    varied = [key for key in grid if key not in ("system", "round")]
+    partner = "simulated" if command == "learn" else None
+    about = {"name": "grid", "command": command, "settings": {}, "partner": partner, "runs": []}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_sweep(path, SweepResults(table=table, trends=trends(table, varied), **about))
+    return path
+
+
+def write_sweep_of_studies(path):
+    systems = ["full", "no-ji", "no-ds", "baseline"]
+    grid = {"board": [4, 8, 12], "system": systems, "round": [1, 2, 3, 4]}
+    return write_invented_sweep(path, "learn", grid, ["comprehension", "generation"])
 
 
 def invented_study():

@@ -14,6 +14,7 @@ from signalry.core import merge
 from signalry.experiments.studies import versions
 from signalry.live import advancing
 from signalry.metrics.intervals import accuracy_interval, clustered_interval
+from signalry.metrics.wording import vocabulary
 from support import TINY_STUDY
 
 LENIENT = {"tolerance": 1.0, "trials": 16}
@@ -183,9 +184,13 @@ def test_people_go_on_from_simulated_partners_and_are_kept_apart(
     before, after = Study(path).results.by_partner()
     assert before.systems == simulated.systems
     assert [sum(row.trials.values()) for row in after.systems["full"].rounds] == [16, 0]
+    said = Study(path).trials(system="full", role="speaker")
+    known, now = (vocabulary(t.message for t in said if (t.round == 3) == live) for live in (0, 1))
+    assert after.systems["full"].rounds[0].new_words == len(now - known) < len(now)
     output = cli("eval", path)[1]
     assert output.index("with a simulated partner") < output.index("with people")
     report, partners = signalry.report(path, tmp_path / "report.html"), []
+    assert "had learned with simulated partners. From round 4, they had also" in report.read_text()
     for table in report.read_text().split('<figure class="table"')[1:]:  # two share each name
         report.write_text(table)
         if rows := tables(report).get("accuracy-by-round"):

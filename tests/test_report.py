@@ -1,15 +1,33 @@
 import shutil
 import statistics
+from types import SimpleNamespace
 
 import pytest
 
 import signalry
-from pages import MARKUP, invented_study, tables, write_markup
+from pages import (
+    GROUPS,
+    MARKUP,
+    invented_study,
+    plots,
+    summary,
+    tables,
+    write_invented_sweep,
+    write_markup,
+    write_sweep_of_studies,
+    write_words,
+)
 from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
+from signalry.records.trial import Trial
+from signalry.report.about import run_games, study_game
 from signalry.report.groups import grouped
+from signalry.report.latex import latex
 from signalry.report.page import render
 from signalry.report.scores import training_figures
 from signalry.report.study import study_sections
+from signalry.report.study_games import _played
 from signalry.report.tables import Number, Table
 from support import TINY
 
@@ -20,14 +38,51 @@ def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
     assert cli("report", tmp_path, runs[0].path, "--out", tmp_path / "r.html")[0] == 0
     found = tables(tmp_path / "r.html")
     rows = {row["Game"]: row for row in found["accuracy-and-language"]}
-    both, seen = rows["concept, channel.length=5"], [100 * r.results.accuracy.seen for r in runs]
+    both, short = (rows[f"concept, channel.length={length}, with priors"] for length in (5, 2))
+    seen = [100 * run.results.accuracy.seen for run in runs]
     assert both["Runs"] == "2"
     assert float(both["Seen %"]) == pytest.approx(statistics.mean(seen))
     assert float(both["Seen % SD"]) == pytest.approx(statistics.stdev(seen))
-    assert float(rows["concept, channel.length=2"]["AMI"]) == pytest.approx(other.results.ami)
-    assert rows["concept, channel.length=2"]["Seen % SD"] == ""
+    assert float(short["AMI"]) == pytest.approx(other.results.ami)
+    assert short["Seen % SD"] == ""
     assert rows["concept, published"]["Unseen %"] == "78"
     assert str(tmp_path) not in (tmp_path / "r.html").read_text("utf-8")
+    opening = summary(tmp_path / "r.html")
+    assert "3 runs were trained for 6 steps" in opening
+    assert f"{statistics.mean(seen):.1f}% (SD {statistics.stdev(seen):.1f}) for concept" in opening
+    assert "chance is 50%. The agents have priors" in opening
+
+
+def test_a_copy_and_an_unfinished_run_are_left_out_and_named(tiny, tmp_path):
+    shutil.copytree(tiny.path, tmp_path / "tiny copy")
+    (shutil.copytree(tiny.path, tmp_path / "under way") / "results.json").unlink()
+    with pytest.warns(signalry.SignalryWarning, match="is left out"):
+        page = signalry.report(tmp_path, tmp_path / "r.html")
+    row = tables(page)["accuracy-and-language"][0]
+    assert (row["Runs"], row.get("Seen % SD", "")) == ("1", "")
+    assert "tiny copy is left out, as it has the settings and seeds of tiny " in summary(page)
+    assert "under way is left out, as it has not finished" in summary(page)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"game": "ref", "forced_choice": True, "set_size": 4}, "out of 5, and chance is 20%."),
+        ({"game": "reconstruction", "world": "attributes", "values": 8}, "chance is 12.5%."),
+        ({"game": "setref", "recipe": "plain"}, "picked or left, and chance is 50%."),
+    ],
+)
+def test_chance_follows_the_game_and_plain_agents_have_no_priors(settings, words):
+    said = run_games([RunConfig.resolve(None, settings)])
+    assert words in said
+    assert ("priors" in said) == (settings["game"] == "ref")
+
+
+def test_a_studys_chance_follows_the_boards_that_were_played():
+    assert "chance is 10%" in study_game(StudyConfig())
+    assert "one of 2 to 4 items" in (mixed := study_game(StudyConfig(), [2, 4]))
+    assert "chance is 37.5%" in mixed
+    assert "once in 64 trials" in study_game(StudyConfig(game="setref", set_size=3))
 
 
 def test_a_run_without_weights_still_has_its_report_with_acre(trained, tmp_path, monkeypatch):
@@ -53,8 +108,8 @@ def test_an_undefined_topsim_gets_no_panel(tiny):
     for row in history:
         row["validation"]["topsim"] = {"edit": 0.5, "hausdorff": None}
     RunFolder(tiny.path).write_history(history)
-    panels = training_figures(grouped([tiny]))[1].plot["layout"]["annotations"]
-    assert [panel["text"] for panel in panels] == ["<b>Edit distance</b>"]
+    panels = training_figures(grouped([tiny]))[1].plot["panels"]
+    assert panels == ["Edit distance"]
 
 
 def test_a_corpus_has_the_figures_of_analyze(real_data, tmp_path):
@@ -110,6 +165,81 @@ def test_a_studys_figures_say_that_partners_are_simulated(tmp_path):
     found = tables(tmp_path / "r.html")
     assert found["accuracy-by-round"][0]["Generation % low"] == "28"
     assert [row["All %"] for row in found["understanding-people"]] == ["35", "90"]
+    assert (
+        "As listener in round 3, full succeeded in 50.0% of 250 trials (95% interval 48.0 to 53.0),"
+        " against 30.0% in round 1; baseline reached 35.0% and control reached 29.0%."
+    ) in summary(tmp_path / "r.html")
+
+
+def test_every_stored_evaluation_of_a_study_is_shown(tmp_path):
+    results = invented_study().model_copy(update={"mauve_model": "a/judge"})
+    full = results.systems["full"]
+    full.rounds[0].set_mauve(0.25)
+    full.other_games = [full.human_games.model_copy(update={"games": "lab", "all": 0.7})]
+    (page := tmp_path / "r.html").write_text(render("", "", study_sections("", results)), "utf-8")
+    found = tables(page)
+    assert found["language-by-round"][0]["MAUVE"] == "0.25"
+    assert "by the model a/judge" in page.read_text("utf-8")
+    assert found["understanding-people-recorded-games"][0]["All %"] == "35"
+    assert found["understanding-people-lab"][0]["All %"] == "70"
+
+
+def test_an_abandoned_trial_is_no_example():
+    seats = {
+        f"{role}_{part}": [0] for role in ("speaker", "listener") for part in ("board", "targets")
+    }
+    trials = [
+        Trial(speaker="a", listener="b", message="", picks=[], outcome=outcome, **seats)
+        for outcome in ("left", "timeout", "error", "failure")
+    ]
+    played = _played(SimpleNamespace(trials=lambda **_: trials), invented_study())
+    assert list(played.values()) == [trials[-1:]] * 4
+
+
+def test_sweeps_are_found_in_folders_and_namesakes_told_apart(tmp_path):
+    for place in ("a", "b"):
+        path = tmp_path / place / "grid.sweep.json"
+        write_invented_sweep(path, "train", {"set_size": [1, 2, 3, 4, 5]}, ["ami"], seeds=9)
+    page = signalry.report(tmp_path, tmp_path / "r.html")
+    assert {"sweep-a-grid", "sweep-b-grid"} < tables(page).keys()
+    p = float(tables(page)["rank-correlation-with-set_size"][0]["p"])
+    assert 0 < p < 1e-20
+    assert f">{p:.2g}</td>" in page.read_text("utf-8")
+    assert f"It rises with set_size (rho = 0.98, p = {p:.2g})." in summary(page)
+
+
+def test_a_sweep_of_studies_has_a_line_for_each_system_in_each_panel(tmp_path):
+    page = signalry.report(write_sweep_of_studies(tmp_path / "a.sweep.json"), tmp_path / "r.html")
+    by_round, by_board = (plots(page)[f"generation-against-{x}"] for x in ("round", "board"))
+    assert by_round["panels"] == ["board=4", "board=8", "board=12"]
+    assert by_board["panels"] == [f"round {n}" for n in (1, 2, 3, 4)]
+    [line] = [t for t in by_round["data"] if (t["name"], t["xaxis"]) == ("no-ds", "x2")]
+    rows = [
+        row for row in tables(page)["sweep-a"] if (row["system"], row["board"]) == ("no-ds", "8")
+    ]
+    assert line["y"] == pytest.approx([float(row["Generation %"]) for row in rows])
+
+
+@pytest.mark.parametrize("levels", [[2, 4], [3, 4], [5, 3], [1, 30]])
+def test_every_line_of_a_sweep_is_drawn_with_its_settings_and_a_colour_of_its_own(tmp_path, levels):
+    kinds = {key: [f"v{n}" for n in range(count)] for key, count in zip("ab", levels, strict=True)}
+    path = tmp_path / "a.sweep.json"
+    write_invented_sweep(path, "train", {"set_size": [1, 2], **kinds}, ["ami"], seeds=1)
+    [plot] = plots(signalry.report(path, tmp_path / "r.html")).values()
+    lines = [(plot["panels"][int(t["xaxis"][1:] or 1) - 1], t) for t in plot["data"]]
+    assert len({(panel, t["line"]["color"]) for panel, t in lines}) == levels[0] * levels[1]
+    assert all("a=v" in panel + t["name"] and "b=v" in panel + t["name"] for panel, t in lines)
+
+
+def test_all_groups_are_shown_under_their_whole_names(tmp_path):
+    sources = [write_words(tmp_path / "words.csv")]
+    found = plots(signalry.report(sources, tmp_path / "r.html", group="part"))
+    assert found["messages-for-one-meaning"]["languages"] == GROUPS
+    assert found["spread-of-entropy-over-meanings"]["layout"]["yaxis"]["ticktext"] == GROUPS
+    assert all(
+        group in (tmp_path / "r.html").read_text("utf-8").partition(">Lexicon</h2>")[2]
+        for group in GROUPS
+    )
 
 
 def test_a_study_is_found_in_a_folder_and_shows_its_games(tmp_path):
@@ -121,7 +251,12 @@ def test_a_study_is_found_in_a_folder_and_shows_its_games(tmp_path):
     (row,), (figures,) = tables(page)["accuracy-by-round"], study.results.systems["baseline"].rounds
     assert (row["Partners"], float(row["Generation %"])) == ("simulated", 100 * figures.generation)
     heard = study.trials(round=1, role="listener", purpose="play")[0]
-    assert f"“{heard.message}”" in page.read_text("utf-8")
+    assert f"<bdi>{heard.message}</bdi>" in page.read_text("utf-8")
+    twins = [study.path, shutil.copytree(study.path, tmp_path / "again" / "study")]
+    text = signalry.report(twins, tmp_path / "r.html").read_text("utf-8")
+    for name in (f"{tmp_path.name}/study", "again/study"):
+        assert f"<h2>Learned language: {name}</h2>" in text
+        assert f"From {name}." in text
 
 
 def test_formulas_stay_text_in_exports(tmp_path):
@@ -131,8 +266,8 @@ def test_formulas_stay_text_in_exports(tmp_path):
     table = Table("50%", "", ["@a", "b"], [["[1] \\input{x}&_^", Number(-1, 1, 0.5)]])
     assert table.csv().splitlines() == ["'@a,b,b SD", "[1] \\input{x}&_^,-1,0.5"]
     escaped = r"{[}1{]} \textbackslash{}input\{x\}\&\_\textasciicircum{} & $-$1.0 (0.5) \\"
-    assert escaped in table.latex()
-    assert r"\caption{50\%.}" in table.latex()
+    assert escaped in latex(table)
+    assert r"\caption{50\%.}" in latex(table)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import signalry
-from pages import MARKUP, invented_study, write_markup
+from pages import GROUPS, MARKUP, invented_study, write_invented_sweep, write_markup, write_words
 from signalry.records.trial import ROLES, Trial, write_trials
 from signalry.report.page import render
 from signalry.report.study import study_sections
@@ -13,6 +13,13 @@ from signalry.report.study import study_sections
 SVG = "{http://www.w3.org/2000/svg}"
 DRAWN_AS_ASKED = """(plot) =>
     plot._fullData.every((trace) => trace.type === (plot.data[trace.index].type ?? "scatter"))"""
+LEFT_EDGES = """(all) =>
+    Object.fromEntries(all.map((one) => [one.textContent, one.getBoundingClientRect().left]))"""
+CUT_OFF = """(all) => all.flatMap((plot) => [...plot.querySelectorAll("text")].filter((text) => {
+    const [inner, outer] = [text, plot].map((one) => one.getBoundingClientRect());
+    return text.textContent.trim() && (inner.left < outer.left - 1 || inner.right > outer.right + 1
+        || inner.top < outer.top - 1 || inner.bottom > outer.bottom + 1);
+}).map((text) => text.textContent))"""
 
 
 @pytest.fixture
@@ -21,22 +28,29 @@ def opened(browser):
     faults = []
     with browser.new_context(offline=True) as context:
         page = context.new_page()
+        page.set_default_timeout(120_000)  # the charts' library is slow on a loaded machine
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
 
-        def open_(path):
+        def open_(path, width=1280, theme="light"):
+            page.set_viewport_size({"width": width, "height": 720})
+            page.emulate_media(color_scheme=theme)
             page.goto(path.as_uri())
-            for figure in page.locator("figure:has(.plot)").all():
-                figure.evaluate("(figure) => figure.scrollIntoView()")
-                expect(figure).to_have_attribute("data-drawn", "", timeout=60_000)
+            for figure in page.locator("section > figure:has(.plot)").all():
+                draw(figure)
                 # Plotly draws a kind of chart that it does not know as a scatter plot.
                 assert figure.locator(".plot").evaluate(DRAWN_AS_ASKED)
             return page
 
         yield open_
     assert not faults
+
+
+def draw(figure):
+    figure.evaluate("(figure) => figure.scrollIntoView()")
+    expect(figure).to_have_attribute("data-drawn", "", timeout=60_000)
 
 
 def download(figure, label):
@@ -59,7 +73,7 @@ def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
     table, seen = page.locator("figure.table").first, 100 * trained.results.accuracy.seen
     assert table.locator("td").nth(2).text_content() == f"{seen:.1f}"
     assert download(table, "CSV").startswith("Game,Runs,Seen %")
-    assert f"concept & 1 & {seen:.1f} &" in download(table, "LaTeX")
+    assert f"concept, with priors & 1 & {seen:.1f} &" in download(table, "LaTeX")
     assert "Unseen concepts" in words(exported(page.locator("figure.figure").first))
 
     games = exported(page.locator("figure.games"))
@@ -68,14 +82,60 @@ def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
     scores = [int(text[9:].partition("%")[0]) for text in words(games) if "% right" in text]
     assert len(wrong) * 5 == 200 - sum(scores)
 
-    bursts = page.locator("figure.sunbursts")
+    bursts = page.locator("figure.trees")
     bursts.get_by_label("Meaning").select_option("blue")
+    draw(bursts)
     assert "blue" in words(exported(bursts))
     rows = zip(trained.corpus.concepts, trained.corpus.messages, strict=True)
     firsts = Counter(str(message[0]) for concept, message in rows if concept == "blue" and message)
     drawn = bursts.locator(".plot").evaluate("(plot) => plot.data[0]")
     slices = zip(drawn["parents"], drawn["labels"], drawn["values"], strict=True)
     assert {label: value for parent, label, value in slices if parent == "root"} == firsts
+    rows = zip(trained.corpus.concepts, trained.corpus.messages, strict=True)
+    [(message, count)] = Counter(said for concept, said in rows if concept == "blue").most_common(1)
+    assert bursts.locator("td").all_text_contents()[:2] == [" ".join(map(str, message)), str(count)]
+
+
+def test_a_dark_phone_shows_whole_labels_and_exports_for_paper(opened, tmp_path):
+    report = signalry.report(write_words(tmp_path / "a.csv"), tmp_path / "r.html", group="part")
+    page = opened(report, width=360, theme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator(".plot").evaluate_all(CUT_OFF) == []
+    spread = page.locator("[data-name=spread-of-entropy-over-meanings]")
+    expect(spread.locator(".ytick text").first).to_have_css("fill", "rgb(230, 232, 235)")
+    saved = exported(spread)
+    letters = "".join("".join(words(saved)).split())
+    assert all(text.replace(" ", "") in letters for text in [*GROUPS, "Spread of entropy over"])
+    assert saved.get("width") == "900"
+    assert "fill: rgb(230, 232, 235)" not in ElementTree.tostring(saved, "unicode")
+
+    trees = page.locator("figure.trees")
+    trees.get_by_label(GROUPS[7]).check()
+    trees.get_by_label("Meaning").select_option("κύκλος")
+    last = trees.locator("table").last.locator("th, td").all_text_contents()
+    assert last == [GROUPS[7], "Count", "%", "λέξηa", "4", "66.7", "λέξηb", "2", "33.3"]
+    draw(trees)
+    places = trees.locator(".trace").last.locator("text").evaluate_all(LEFT_EDGES)
+    assert "".join(sorted("λέξη", key=places.get)) == "λέξη"
+
+    page.goto("about:blank")
+    page.go_back()
+    draw(trees)
+    shown = trees.locator(".annotation-text").first.text_content()
+    assert shown == trees.get_by_label("Meaning").input_value()
+
+
+def test_printing_draws_every_chart_and_loses_no_column(opened, tmp_path):
+    measures = [f"topsim.distance_{n}" for n in range(14)]
+    sweep = write_invented_sweep(tmp_path / "a.sweep.json", "train", {"set_size": [1, 2]}, measures)
+    page = opened(signalry.report(sweep, tmp_path / "r.html"), width=688, theme="dark")  # A4's text
+    page.emulate_media(media="print")
+    page.evaluate("scrollTo(0, 0), dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".xtick text").last).to_have_css("fill", "rgb(31, 35, 40)")
+    edges = "(all) => all.map((one) => one.getBoundingClientRect().right)"
+    assert max(page.locator("th, .main-svg").evaluate_all(edges)) <= 688
+    headings = page.locator("figure.table").first.locator("th").all_text_contents()
+    assert {f"Topsim Distance {n}" for n in range(14)} < set(headings)
 
 
 def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
@@ -87,7 +147,7 @@ def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):
     assert page.locator("main img").count() == 0
     for name in ("use-of-the-vocabulary", "which-symbols-go-with-what"):
         assert set(MARKUP) <= set(words(exported(page.locator(f"[data-name={name}]"))))
-    bursts = page.locator("figure.sunbursts")
+    bursts = page.locator("figure.trees")
     bursts.get_by_label("Meaning").select_option(MARKUP[1])
     assert words(exported(bursts)).count(MARKUP[1]) == 3  # the title, and a slice in each group
 

@@ -12,6 +12,7 @@ from signalry.cli.convention_tables import plain, show_games
 from signalry.cli.options import Json, without
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.records.analysis import Analysis
+from signalry.records.comparison import p_text
 from signalry.records.conventions import GamesAnalysis
 from signalry.report.tables import reasons
 
@@ -122,7 +123,8 @@ def _show_analysis(result: Analysis) -> None:
         cells = ["-"] * 3
         if details := result.topsim_details.get(name):
             interval = " to ".join(map(_number, details.interval or [None]))
-            cells = [interval, _number(details.p_value), f"{details.rows:,}"]
+            p = "-" if details.p_value is None else p_text(details.p_value)
+            cells = [interval, p, f"{details.rows:,}"]
         table.add_row(name, _number(value), *cells)
     show_table(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
 

@@ -14,7 +14,7 @@ def report(
         list[Path],
         typer.Argument(
             metavar="SOURCE...",
-            help="Runs, studies, folders of them, people's games, NAME.sweep.json or corpus files.",
+            help="Runs, studies, NAME.sweep.json, folders of them, people's games or corpus files.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],

@@ -17,6 +17,7 @@ from signalry.cli.options import Data, Json, Log, Set
 from signalry.cli.tables import UNLIMITED, difference_cell, formatted, new_table, show_table
 from signalry.experiments.sweeps.grid import shipped
 from signalry.records.analysis import Display
+from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
     SUFFIX,
     Contrast,
@@ -172,6 +173,6 @@ def _show_correlations(correlations: Sequence[Correlation], shown: dict[str, Dis
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:
     if isinstance(row, Trend):
-        return "-" if row.rho is None else f"{row.rho:z.2f} ({row.p:.2g})"
+        return "-" if row.p is None else f"{row.rho:z.2f} ({p_text(row.p)})"
     spread = "" if row.sd is None else f" ({formatted(row.sd, display)})"
     return formatted(row.mean, display) + spread

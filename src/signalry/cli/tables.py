@@ -9,7 +9,7 @@ from rich.table import Table
 from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
 from signalry.records.analysis import Display
-from signalry.records.comparison import Difference
+from signalry.records.comparison import Difference, p_text
 from signalry.records.evaluation import CrossPlay, Evaluation
 
 UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
@@ -107,10 +107,10 @@ def formatted(value: float | None, display: Display) -> str:
 
 
 def difference_cell(row: Difference, display: Display) -> str:
-    if row.difference is None or row.interval is None:
+    if row.difference is None or row.interval is None or row.p is None:
         return formatted(row.difference, display) + " [-]" * (row.difference is not None)
     low, high = (formatted(end, display) for end in row.interval)
-    return f"{formatted(row.difference, display)} [{low}, {high}] ({row.p:.2g})"
+    return f"{formatted(row.difference, display)} [{low}, {high}] ({p_text(row.p)})"
 
 
 def new_table(first: str, *others: str) -> Table:

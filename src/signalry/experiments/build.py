@@ -14,13 +14,11 @@ from signalry.games.game import Game
 from signalry.games.reconstruction import ReconstructionGame
 from signalry.games.reference import ReferenceGame
 from signalry.games.sets import SetGame
-from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION
+from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION, USUAL_BOARD
 from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.registry import FREQUENCIES
 from signalry.worlds.world import create_world
-
-_USUAL_BOARD = 10
 
 
 def on_this_machine(config: C, stored: ExperimentConfig) -> C:
@@ -47,7 +45,7 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
         share = share if config.new_images is None else config.new_images
         many_picks = not (config.forced_choice or board)
     elif isinstance(config, StudyConfig):
-        board = board or config.board or (_USUAL_BOARD if config.game == "ref" else None)
+        board = board or config.board or (USUAL_BOARD if config.game == "ref" else None)
     if config.game == "ref":
         return ReferenceGame(board - 1 if board else size, many_picks)
     targets = board // 2 if board else size

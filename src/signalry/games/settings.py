@@ -7,4 +7,5 @@ ONLY_FOR_RUNS = (
     "can play it, without repetitions; for studies, people and other players use game = 'ref'"
 )
 MAX_BOARD = 20  # places on a board of named items
+USUAL_BOARD = 10  # in a study of the ref game
 MAX_REPETITIONS = 100

@@ -8,6 +8,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
+def p_text(p: float) -> str:
+    """A p-value to two significant digits. None is truly 0: that is a float's underflow.
+
+    >>> p_text(0.0312), p_text(3e-18), p_text(0)
+    ('0.031', '3e-18', '<1e-300')
+    """
+    return f"{p:.2g}" if p >= 1e-300 else "<1e-300"
+
+
 class Difference(BaseModel):
     """One measure in the conditions A and B."""
 

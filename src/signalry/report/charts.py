@@ -5,17 +5,23 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, ClassVar
 
-from signalry.report.tables import Number
+from signalry.report.tables import Number, short
 
 Json = dict[str, Any]
+Points = Sequence[tuple[float | str, Number | None]]
 
-WIDTH = 900
-INK, GRID = "#1f2328", "#e6e8eb"
+SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")  # each has its place as its style
+INK, GRID = "#1f2328", "#e6e8eb"  # panels.js swaps these two for the dark theme
 FONT = {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK}
-# Okabe and Ito's, which people with any common colour blindness can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#555555", "#56b4e9", "#d55e00")
-_MARKERS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star", "cross")
-_LONGEST = 40  # characters in a label
+# The first seven are Okabe and Ito's, which people with any common colour blindness can tell
+# apart. Each colour also has a marker of its own.
+_STYLES = (
+    *(("#0072b2", "circle"), ("#e69f00", "square"), ("#009e73", "diamond")),
+    *(("#cc79a7", "triangle-up"), ("#555555", "x"), ("#56b4e9", "triangle-down")),
+    *(("#d55e00", "star"), ("#6a3d9a", "cross"), ("#999933", "pentagon")),
+    *(("#882255", "hourglass"), ("#7ac74f", "bowtie"), ("#8c5a2b", "triangle-left")),
+)
+MAX_LINES = len(_STYLES)  # in one panel
 _AXIS = {"showline": True, "linecolor": INK, "ticks": "outside", "ticklen": 4, "zeroline": False}
 
 
@@ -26,76 +32,55 @@ class Figure:
     caption: str
     plot: Json
     notes: list[str] = field(default_factory=list)
+    folded: bool = False  # shown only when the reader opens it
 
 
 @dataclass(frozen=True)
 class Series:
     name: str
     style: int  # the same in every figure, for the same game or system
-    points: Sequence[tuple[float | str, Number | None]]
+    points: Points
     dashed: bool = False
-    longest: int = _LONGEST
 
 
-def short(words: object, longest: int = _LONGEST) -> str:
-    return whole if len(whole := str(words)) <= longest else whole[: longest - 3] + "..."
-
-
-def label(words: object, longest: int = _LONGEST) -> str:
+def label(words: object) -> str:
     """Plotly reads tags in its labels, so users' text must be escaped."""
-    return escape(short(words, longest), quote=False)
+    return escape(short(words), quote=False)
 
 
 def colour(style: int, opacity: float = 1) -> str:
-    red, green, blue = bytes.fromhex(_COLOURS[style % len(_COLOURS)][1:])
+    red, green, blue = bytes.fromhex(_STYLES[style % MAX_LINES][0][1:])
     return f"rgba({red},{green},{blue},{opacity})"
 
 
 def panels(
     traces: dict[str, list[Json]], x: Json, y: Json, *, height: int = 300, shared: bool = True
 ) -> Json:
-    """Titled panels side by side under one legend. `shared` gives them one vertical axis."""
-    layout: Json = {
-        "width": WIDTH,
-        "height": height,
-        "font": FONT,
-        "margin": {"l": 56, "r": 12, "t": 30, "b": 48},
-        "legend": {"orientation": "h", "x": 0.5, "xanchor": "center", "yref": "container", "y": 0}
-        | {"tracegroupgap": 0},
-        "showlegend": True,
-        "dragmode": False,
-        "annotations": [],
-    }
+    """Titled panels over one legend. `shared` gives them one vertical axis.
+
+    The page arranges them to suit its width. `height` is that of one row of them.
+    """
+    layout: Json = {"font": FONT, "legend": {}}
     data, named = [], set()
-    gap = 0.03 if shared else 0.065
-    step = (1 + gap) / len(traces)
-    for place, (title, own) in enumerate(traces.items()):
+    for place, own in enumerate(traces.values()):
         suffix = str(place + 1) if place else ""
-        left, right = place * step, min(1, (place + 1) * step - gap)
-        follows = {"matches": "y", "showticklabels": False, "title": {}} if place and shared else {}
-        common = _AXIS | {"gridcolor": GRID, "automargin": True}
-        horizontal = {"domain": [left, right], "anchor": f"y{suffix}", "showgrid": False}
-        layout[f"xaxis{suffix}"] = common | horizontal | x
+        common = _AXIS | {"gridcolor": GRID, "tickcolor": INK}
+        follows = {"matches": "y"} if place and shared else {}
+        layout[f"xaxis{suffix}"] = common | {"anchor": f"y{suffix}", "showgrid": False} | x
         layout[f"yaxis{suffix}"] = common | {"anchor": f"x{suffix}"} | y | follows
-        layout["annotations"].append(
-            {"text": f"<b>{label(title)}</b>", "x": (left + right) / 2, "y": 1, "showarrow": False}
-            | {"xref": "paper", "yref": "paper", "xanchor": "center", "yanchor": "bottom"}
-        )
         for trace in own:
             placed = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": False}
             if name := trace.get("name"):
                 placed["showlegend"] = name not in named
                 named.add(name)
             data.append(trace | placed)
-    layout["height"] += sum(len(name) + 8 for name in named) // 110 * 20  # more lines of legend
-    return {"data": data, "layout": layout}
+    sizes = {"panels": list(map(label, traces)), "height": height, "shared": shared}
+    return {"data": data, "layout": layout} | sizes
 
 
 def name_partners(plot: Json, words: str) -> None:
-    """Above the legend, because an exported figure has no caption."""
-    title = {"text": escape(words, quote=False), "font": FONT, "side": "top center"}
-    plot["layout"]["legend"]["title"] = title
-    plot["layout"]["height"] += 20
+    """Above the legend, so that it stays with a figure that is exported without its caption."""
+    plot["layout"]["legend"]["title"] = {"text": label(words), "font": FONT, "side": "top center"}
 
 
 def axis(title: str, **others: Any) -> Json:
@@ -139,6 +124,7 @@ def row_axis(rows: Sequence[str]) -> Json:
         "tickvals": list(range(len(rows))),
         "ticktext": list(map(label, rows)),
         "range": [len(rows) - 0.5, -0.5],
+        "showgrid": False,
     }
 
 
@@ -153,7 +139,7 @@ def _points(series: Series, along: str, across: str) -> Json:
     ]
     bars = {"visible": any(reach), "symmetric": False, "thickness": 1.2, "width": 3}
     return {
-        "name": label(series.name, series.longest),
+        "name": label(series.name),
         "legendgroup": str(series.style),
         "legendrank": series.style,
         along: [place for place, _ in series.points],
@@ -164,7 +150,7 @@ def _points(series: Series, along: str, across: str) -> Json:
         | ({"dash": "dash"} if series.dashed else {}),
         "marker": {
             "color": colour(series.style),
-            "symbol": _MARKERS[series.style % len(_MARKERS)],
+            "symbol": _STYLES[series.style % MAX_LINES][1],
             "size": 8,
         },
     }

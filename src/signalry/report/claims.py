@@ -1,6 +1,7 @@
 """A sweep's curves and correlations, which are the main figures of the papers in its file."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from signalry.metrics.builtin import stored_display
 from signalry.metrics.differences import difference
@@ -15,10 +16,10 @@ from signalry.records.sweep_results import (
 )
 from signalry.report import charts
 from signalry.report.charts import Figure, Series
+from signalry.report.facets import Panels, capped, compared
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, number, reasons
 
-_MAX_LINES = 12
 _BANDS = " Means over seeds, with 95% t intervals as bands."
 _LENGTHS = ("message_length", "optimal_length", "length_saving", "length_rank_correlation")
 _REFERENCES = {"optimal_length": ("Optimal code", "dash"), "longest_length": ("Limit", "dot")}
@@ -27,10 +28,7 @@ _SHARE = {"range": [-3, 103]}
 
 def claim_blocks(results: SweepResults) -> list[Block]:
     """What is drawn depends on what the sweep holds, so a user's own sweep gets the same."""
-    lines = [condition for condition, _ in by_condition(results.curves)]
     blocks = list(_correlations(results.correlations))
-    if len(lines) > _MAX_LINES:
-        return [*blocks, f"Curves are not drawn: they would have over {_MAX_LINES} lines."]
     for along, draw in (("rank", _ranks), ("student step", _student), ("generation", _generations)):
         if curves := [curve for curve in results.curves if curve.along == along]:
             blocks += draw(results, curves)
@@ -38,7 +36,7 @@ def claim_blocks(results: SweepResults) -> list[Block]:
 
 
 def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
-    traces = _lines(results, "rank", "message_length")
+    traces: list[charts.Json] = []
     for measure, (name, dash) in _REFERENCES.items():
         own = (curve for curve in curves if curve.measure == measure)
         for ranks, lengths in dict.fromkeys((tuple(c.places), tuple(c.values[0])) for c in own):
@@ -51,8 +49,9 @@ def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
         "rank up to the next point's. The optimal code gives the shortest messages to the "
         "commonest items, and no message to two."
     )
-    plot = charts.panels({"Message length": traces}, x, y, height=400)
-    yield Figure("Message length against frequency rank", caption + _BANDS, plot)
+    for drawn, notes in _panels(results, "rank", {"Message length": "message_length"}).values():
+        plot = charts.panels({name: own + traces for name, own in drawn.items()}, x, y, height=400)
+        yield Figure("Message length against frequency rank", caption + _BANDS, plot, notes)
     caption = (
         "The saving is how much longer the mean message would be if items swapped their messages "
         "at random. Zipf's law of abbreviation makes it positive, and the correlation too."
@@ -61,27 +60,29 @@ def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
 
 
 def _student(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
-    traces = {"Fresh student": _lines(results, "student step", "accuracy.seen")}
     x = charts.axis("Steps with the frozen teacher", rangemode="tozero")
-    plot = charts.panels(traces, x, charts.axis("Accuracy (%)", **_SHARE), height=380)
     caption = "An untrained student's accuracy on its training games since the point before."
-    yield Figure("A fresh student learning each language", caption + _BANDS, plot)
+    found = _panels(results, "student step", {"Fresh student": "accuracy.seen"})
+    for drawn, notes in found.values():
+        plot = charts.panels(drawn, x, charts.axis("Accuracy (%)", **_SHARE), height=380)
+        yield Figure("A fresh student learning each language", caption + _BANDS, plot, notes)
     caption = "Speed is the area under that curve: the mean accuracy over all of the training."
     measures = ("accuracy.seen", "all_topsim", "fresh_student.speed", "fresh_student.accuracy")
     yield _means(results, "Ease of teaching", caption, measures)
 
 
 def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
-    measures = dict.fromkeys(curve.measure for curve in curves)
-    traces = {stored_display(m).heading: _lines(results, "generation", m) for m in measures}
+    measures = {stored_display(curve.measure).heading: curve.measure for curve in curves}
     last = max(curve.places[-1] for curve in curves)
     x = charts.axis("Generation", **{"dtick": 1} if last < 10 else {})
-    plot = charts.panels(traces, x, charts.axis(""), height=340, shared=False)
     caption = (
         "On validation games, just before each replacement. Runs that replace no agent are "
         "measured after as many steps."
     )
-    yield Figure("Language and accuracy over generations", caption + _BANDS, plot)
+    for name, (drawn, notes) in _panels(results, "generation", measures).items():
+        plot = charts.panels(drawn, x, charts.axis(name), height=340, shared=bool(name))
+        title = name.removesuffix(" %") or "Language and accuracy"
+        yield Figure(f"{title} over generations", caption + _BANDS, plot, notes)
     rows: list[list[Cell]] = []
     for curve in curves:
         ends = [(run[0], run[-1], run[-1] - run[0]) for run in curve.values]
@@ -136,16 +137,22 @@ def _scatter(one: Correlation, worlds: Sequence[str]) -> list[charts.Json]:
     return [trace | {"mode": "markers", "hoverinfo": "x+y+name"} for trace in charts.lines(series)]
 
 
-def _lines(results: SweepResults, along: Along, measure: str) -> list[charts.Json]:
-    conditions = [condition for condition, _ in by_condition(results.curves)]
-    series = []
-    for curve in results.curves:
-        if (curve.along, curve.measure) == (along, measure):
-            means = (_mean(measure, column) for column in zip(*curve.values, strict=True))
-            points = list(zip(curve.places, means, strict=True))
-            style = conditions.index(curve.condition)
-            series.append(Series(_name(curve.condition), style, points, longest=100))
-    return charts.lines(series, band=True)
+def _panels(
+    results: SweepResults, along: Along, measures: dict[str, str]
+) -> dict[str, tuple[Panels, list[str]]]:
+    """Each figure's panels and notes, by the names of `compared`. `measures` are by title."""
+    lines = by_condition(curve for curve in results.curves if curve.along == along)
+
+    def points(measure: str, place: int) -> charts.Points:
+        if not (curve := lines[place][1].get(measure)):
+            return []
+        means = (_mean(measure, column) for column in zip(*curve.values, strict=True))
+        return list(zip(curve.places, means, strict=True))
+
+    conditions = [_short_keys(condition) for condition, _ in lines]
+    curves = {title: partial(points, measure) for title, measure in measures.items()}
+    found = compared(conditions, curves, partial(charts.lines, band=True))
+    return {name: capped(panels) for name, panels in found.items()}
 
 
 def _means(results: SweepResults, title: str, caption: str, measures: Sequence[str]) -> Table:
@@ -166,5 +173,10 @@ def _mean(measure: str, values: Sequence[float | None]) -> Number | None:
     return number(found.a, shown.digits, found.interval, scale=100 if shown.percent else 1)
 
 
+def _short_keys(condition: Condition) -> Condition:
+    short = {key.rpartition(".")[2]: value for key, value in condition.items()}
+    return short if len(short) == len(condition) else condition
+
+
 def _name(condition: Condition) -> str:
-    return described({key.rpartition(".")[2]: v for key, v in condition.items()}) or "all runs"
+    return described(_short_keys(condition)) or "all runs"

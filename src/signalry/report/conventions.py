@@ -1,6 +1,6 @@
 """The section of a report on repeated games. All sources share its charts."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -16,15 +16,17 @@ from signalry.records.conventions import (
 from signalry.records.study_results import HUMAN
 from signalry.records.trial import Role
 from signalry.report import charts
-from signalry.report.charts import Figure, Series
+from signalry.report.charts import MAX_LINES, SYSTEMS, Figure, Series
 from signalry.report.page import Block, Section
-from signalry.report.study import SYSTEMS
+from signalry.report.sources import names
 from signalry.report.tables import Cell, Number, Table, number, reasons
 
-MAX_CURVES = 12
-
+_GAME = (
+    "In a repeated game, a pair names the same things again and again, and the listener picks each "
+    "from the board. Chance is one over the size of the board."
+)
 _ABOUT = (
-    "In a repeated game, a pair names the same things again and again. Accuracy is over the "
+    "Accuracy is over the "
     "choices that were answered, and words are counted in each utterance. Novelty is the number of "
     "words inserted or substituted since the pair last named the target, over that utterance's "
     "length. Likeness is the cosine between two utterances' sets of words: within pairs it "
@@ -41,7 +43,7 @@ _COUNTS = {
     _SUCCESS: {"trials": "Trials", "timed_out": "Timed out", "errors": "Errors"},
     _WORDING: {"pairs": "Pairs"},
 }
-_LONGEST = 100  # characters in a legend, which must not lose the word "simulated"
+_MOST_IN_WORDS = 3  # conditions of one source that get a sentence each
 _GREY = 4  # a style of `charts`
 
 
@@ -51,7 +53,8 @@ class _Curve(NamedTuple):
 
 
 def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
-    named = dict(zip(_names(analyses), analyses, strict=True))
+    sources = names([Path(one.source) for one in analyses])
+    named = {sources[Path(one.source)]: one for one in analyses}
     several = sum(any(c.role for c in one.conditions.values()) for one in analyses) > 1
     alone: list[_Curve] = []  # players without a system, who are drawn in every chart
     systems: dict[tuple[Role, str], list[_Curve]] = defaultdict(list)
@@ -65,33 +68,43 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
                 alone.append(_Curve(f"{name.removesuffix(' with each other')} in {source}", one))
             else:
                 alone.append(_Curve(name, one))
-    styles = _styles([curve.name for own in systems.values() for curve in own], alone)
     blocks: list[Block] = [_ABOUT] if alone or systems else []
     for (role, partner), own in systems.items():
         # What a listener hears is its partner's, and only people who are there adapt it.
         figures = _FIGURES if role == "speaker" or partner == HUMAN else {"Accuracy": ("accuracy",)}
         who = f"as {role}, with {PARTNERS[partner]}"
         for title, measures in figures.items():
-            blocks += _figure(title, measures, own + alone, styles, who)
+            blocks += _figure(title, measures, own + alone, who)
     for title, measures in () if systems else _FIGURES.items():
-        blocks += _figure(title, measures, alone, styles, "")
+        blocks += _figure(title, measures, alone, "")
     for source, analysis in named.items():
         if reason := analysis.undefined.get("by_repetition"):
             blocks.append(f"{source} has no figures by repetition: {reason}.")
         else:
             blocks += [_table(title, source * (len(named) > 1), analysis) for title in _FIGURES]
-    return Section("Conventions", blocks)
+    findings = [_findings(source, one) for source, one in named.items() if one.conditions]
+    return Section("Conventions", blocks, [_GAME, *findings] if findings else [])
 
 
-def _names(analyses: Sequence[GamesAnalysis]) -> list[str]:
-    """The sources' own names, with a number for those that share one."""
-    names = [Path(one.source).resolve().name for one in analyses]
-    counts = Counter(names)
-    return [name + f" ({n})" * (counts[name] > 1) for n, name in enumerate(names, 1)]
+def _findings(source: str, analysis: GamesAnalysis) -> str:
+    sentences = []
+    for name, rows in list(analysis.tables.items())[:_MOST_IN_WORDS]:
+        changes = []
+        for measure, words, unit in (("words", "words per utterance", ""), ("accuracy", "", "%")):
+            known = [(row.repetition, n.shown) for row in rows if (n := _number(row, measure))]
+            ends = dict(known[:1] + known[-1:])
+            steps = (f"{shown}{unit} at repetition {place}" for place, shown in ends.items())
+            changes += [f"{words or measure}, {' and '.join(steps)}"] * bool(ends)
+        sentences += [f"For {name} in {source}: {'; '.join(changes)}."] * bool(changes)
+    if (more := len(analysis.tables) - _MOST_IN_WORDS) > 0:
+        sentences.append(f"The tables have {more:,} more.")
+    return " ".join(sentences)
 
 
-def _styles(systems: Sequence[str], alone: Sequence[_Curve]) -> dict[str, int]:
+def _styles(curves: Sequence[_Curve]) -> dict[str, int]:
     """A system keeps the colour that it has in the study's other figures."""
+    systems = [curve.name for curve in curves if curve.condition.role]
+    alone = [curve for curve in curves if not curve.condition.role]
     styles = {name: SYSTEMS.index(name) for name in systems if name in SYSTEMS}
     if systems and alone and _GREY not in styles.values():
         styles[alone[0].name] = _GREY
@@ -108,19 +121,18 @@ def _number(row: RepetitionFigures, measure: str) -> Number | None:
     return number(getattr(row, measure), display.digits, row.intervals.get(measure), scale=scale)
 
 
-def _figure(
-    title: str, measures: Sequence[str], curves: list[_Curve], styles: dict[str, int], who: str
-) -> list[Block]:
+def _figure(title: str, measures: Sequence[str], curves: list[_Curve], who: str) -> list[Block]:
     """`who` is the systems' role and partner, if any system is drawn."""
-    notes = [f"Of {len(curves):,} curves, {MAX_CURVES} are drawn."] * (len(curves) > MAX_CURVES)
-    curves = curves[: MAX_CURVES // 2] + curves[MAX_CURVES // 2 :][-MAX_CURVES // 2 :]
+    notes = [f"Of {len(curves):,} curves, {MAX_LINES} are drawn."] * (len(curves) > MAX_LINES)
+    curves = curves[: MAX_LINES // 2] + curves[MAX_LINES // 2 :][-MAX_LINES // 2 :]
+    styles = _styles(curves)
 
     def series(measure: str) -> list[Series]:
         drawn = []
         for place, (name, one) in enumerate(curves):
             shift = 0.03 * (place - (len(curves) - 1) / 2)  # or error bars would hide each other
             points = [(row.repetition + shift, _number(row, measure)) for row in one.by_repetition]
-            drawn.append(Series(name, styles[name], points, bool(who) and not one.role, _LONGEST))
+            drawn.append(Series(name, styles[name], points, bool(who) and not one.role))
         return drawn
 
     traces = {MEASURES[key].heading: own for key in measures if (own := charts.lines(series(key)))}
@@ -155,4 +167,4 @@ def _table(title: str, source: str, analysis: GamesAnalysis) -> Table:
     caption = f"In brackets: {_INTERVALS}."
     caption += " Accuracy leaves out time-outs and errors." * (title == _SUCCESS)
     title += " by repetition" + f": {source}" * bool(source)
-    return Table(title, caption, columns, rows, analysis.notes + reasons(undefined))
+    return Table(title, caption, columns, rows, analysis.notes + reasons(undefined), keys=2)

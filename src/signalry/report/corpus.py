@@ -13,11 +13,13 @@ from signalry.formats.language import Language
 from signalry.metrics.builtin import BUILT_IN
 from signalry.metrics.metric import BOTH, Metric, displays
 from signalry.records.analysis import Analysis, Display, Figures
+from signalry.records.comparison import p_text
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts, language
+from signalry.report.about import counted
 from signalry.report.charts import Figure
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.report.tables import Cell, Number, Table, number, p_value, reasons
 
 _DRAWN_SYMBOLS = 40
 _MOST_FEATURES = 400
@@ -49,19 +51,49 @@ def corpus_sections(
         group: languages[group] | {_NO_MEANING: [rows.messages[row] for row in own]}
         for group, own in detailed.items()
     }
-    messages = [*preface, language.sunbursts(wholes, first=_NO_MEANING)]
+    trees = language.message_trees(wholes, first=_NO_MEANING, symbols=rows.reading.symbols)
+    messages = [*preface, trees]
     lexicons: list[Block] = []
     if rows.meanings:
         messages.append(language.entropy_spread(languages, range(len(languages))))
         found = {group: _lexicon(rows, own) for group, own in detailed.items()}
         lexicons = [*preface, *language.lexicon_blocks(found)]
     about = " ".join([f"{path.name} was read as {analysis.reading.summary}.", *analysis.notes])
-    suffix = f": {name}" if name else ""
     return [
-        Section(f"Measures{suffix}", [about, *_tables(analysis)]),
-        Section(f"Messages{suffix}", messages + _symbol_use(analysis)),
-        Section(f"Lexicon{suffix}", lexicons),
+        Section("Measures", [about, *_tables(analysis)], [_findings(path, analysis)], name),
+        Section("Messages", messages + _symbol_use(analysis), source=name),
+        Section("Lexicon", lexicons, source=name),
     ]
+
+
+def _findings(path: Path, found: Analysis) -> str:
+    meanings = (
+        f", for {counted(found.distinct_meanings, 'meaning')}" if found.distinct_meanings else ""
+    )
+    sentences = [
+        f"{path.name} holds {counted(found.rows, 'message')} ({found.distinct_messages:,} "
+        f"distinct){meanings}. Their mean length is {found.message_length:.1f}, and the vocabulary "
+        f"has {counted(found.vocabulary_size, 'symbol')}."
+    ]
+    if found.ami is not None:
+        sentences.append(
+            "How closely messages follow meanings (AMI, which is 0 by chance and 1 if each meaning "
+            f"has one message of its own) is {found.ami:z.2f}."
+        )
+    for distance, how in list(found.topsim_details.items())[:1]:
+        test = f", with a Mantel p of {p_text(how.p_value)}" if how.p_value is not None else ""
+        sentences.append(
+            f"How far like meanings get like messages (topsim by {distance} distance, which is 0 "
+            f"by chance) is {number(found.topsim[distance], 2, how.interval)}{test}."
+        )
+        own = [(one.topsim.get(distance), name) for name, one in found.groups.items()]
+        if len(known := sorted((value, name) for value, name in own if value is not None)) > 1:
+            low, high = (f"{value:z.2f} ({name})" for value, name in (known[0], known[-1]))
+            sentences.append(
+                f"Those figures pool the {len(own):,} groups of {found.reading.group}. Within a "
+                f"group, topsim is from {low} up to {high}."
+            )
+    return " ".join(sentences)
 
 
 def _name(meaning: Meaning, rows: Language) -> str:
@@ -104,7 +136,7 @@ def _tables(analysis: Analysis) -> Iterator[Table]:
             if how := one.topsim_details.get(distance):
                 cells = [
                     number(value, 3, how.interval),
-                    number(how.p_value, 3),
+                    p_value(how.p_value),
                     Number(how.rows, 0),
                 ]
             rows.append([name, distance, *cells])
@@ -123,12 +155,13 @@ def _symbol_use(analysis: Analysis) -> list[Block]:
     drawn = dict(islice(analysis.vocabulary.items(), _DRAWN_SYMBOLS))
     if not drawn:
         return []
-    total, places = sum(analysis.vocabulary.values()), list(range(len(drawn)))
-    bars = {"type": "bar", "x": places, "y": [100 * count / total for count in drawn.values()]}
+    total = sum(analysis.vocabulary.values())
+    bars = {"type": "bar", "orientation": "h", "x": [100 * n / total for n in drawn.values()]}
     plot = charts.panels(
-        {"": [bars | {"marker": {"color": charts.colour(0)}, "hoverinfo": "y"}]},
-        charts.axis("Symbol", tickvals=places, ticktext=list(map(charts.label, drawn))),
-        charts.axis("Share of all symbols (%)"),
+        {"": [bars | {"marker": {"color": charts.colour(0)}, "hoverinfo": "x"}]},
+        charts.axis("Share of all symbols (%)", showgrid=True),
+        charts.row_axis(list(drawn)),
+        height=100 + 16 * len(drawn),
     )
     caption = f"The commonest {len(drawn)} of {analysis.vocabulary_size:,} symbols, in all rows."
     return [Figure("Use of the vocabulary", caption, plot)]

@@ -1,8 +1,7 @@
-"""Example games, drawn as one SVG picture."""
+"""Example games, drawn as SVG pictures that wrap like words."""
 
 import base64
 import io
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -10,13 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from PIL import Image
 
 from signalry.records.trial import Trial, message_text
-from signalry.report.tables import Cell, Table
+from signalry.report.tables import Cell, Table, short
 
 if TYPE_CHECKING:
     from signalry.experiments.runs.probing import ExampleGame
 
 _MOST_IN_A_ROW = 10
-_ROW_WIDTH = 370
+_ROW_WIDTH = 430
 Drawer = Callable[[str], Image.Image]  # an item's picture, by its name
 
 _SIDE = 144  # pixels stored for each picture
@@ -27,9 +26,10 @@ class Games:
     kind: ClassVar[str] = "games"
     title: str
     caption: str
-    layout: str  # the macro of games.svg that draws them
+    layout: str  # the macro of games.html that draws them
     games: list[dict[str, Any]]
     notes: list[str] = field(default_factory=list)
+    folded: bool = False  # shown only when the reader opens it
 
 
 def example_games(name: str, examples: Sequence["ExampleGame"], *, cropped: bool) -> Games:
@@ -97,7 +97,7 @@ def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Dra
     games = [
         {
             "heading": heading,
-            "said": textwrap.shorten(message_text(trial.message), 90, placeholder=" ..."),
+            "said": short(message_text(trial.message)),
             "outcome": trial.outcome,
             "tiles": [
                 {"name": name, "png": _png(image(name)), "target": place in trial.listener_targets}

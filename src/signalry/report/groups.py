@@ -5,21 +5,33 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from signalry.core import flatten
+from signalry.experiments.folders import RunFolder
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import Run
+from signalry.experiments.sweeps.grid import SEEDS
 from signalry.games.settings import GAMES
 from signalry.records.evaluation import Evaluation
+from signalry.records.sweep_results import Condition
+from signalry.report.facets import named
 from signalry.report.tables import Number
 
-_FREE = ("seed", "split_seed", "device", "precision", "threads")
-_LONGEST_DETAIL = 24  # characters; more would not fit over a panel
+_FREE = (*SEEDS, "device", "precision", "threads")
+# A short run's tests shrink by themselves, so these follow from `steps`.
+_TEST_SIZES = ("evaluation.validation_games", "evaluation.test_games", "evaluation.messages")
 
 
 @dataclass
 class Group:
-    name: str
-    key: str  # what the name stands for, where it cannot say so itself
-    style: int
+    condition: Condition  # the settings that tell it from the others
     runs: list[Run]  # by seed
+
+    @property
+    def name(self) -> str:
+        return named(self.condition)
+
+    @cached_property
+    def config(self) -> RunConfig:
+        return RunFolder(self.runs[0].path).config()
 
     @cached_property
     def results(self) -> list[Evaluation]:
@@ -31,34 +43,48 @@ class Group:
         return Number.mean(list(map(figure, self.results)), percent=percent)
 
 
+def repeats(runs: Sequence[Run]) -> dict[Run, Run]:
+    """Each run whose settings and seeds an earlier one has, with that one. It is no new sample."""
+    first: dict[str, Run] = {}
+    found = {
+        run: first.setdefault(repr([_settings(run), *map(run.config.get, SEEDS)]), run)
+        for run in runs
+    }
+    return {run: original for run, original in found.items() if run is not original}
+
+
 def grouped(runs: Sequence[Run]) -> list[Group]:
     """Each is named for its game, and for the settings in which the groups differ."""
-    members: dict[tuple[tuple[str, str], ...], list[Run]] = {}
+    members: dict[str, list[Run]] = {}
     order = {game: place for place, game in enumerate(GAMES)}
     for run in sorted(
         runs, key=lambda run: (order.get(run.config["game"], len(order)), run.config["seed"])
     ):
-        settings = {k: str(value) for k, value in flatten(run.config).items() if k not in _FREE}
-        members.setdefault(tuple(settings.items()), []).append(run)
-    tables = [dict(settings) for settings in members]
+        members.setdefault(repr(_settings(run)), []).append(run)
+    tables = [_settings(own[0]) for own in members.values()]
     naming = []
     # The name of a recipe, or of a world, stands for all that it changes.
     for start in {(table["world"], table["recipe"]) for table in tables}:
         alike = [table for table in tables if (table["world"], table["recipe"]) == start]
         naming += _differing(alike, alike[0])
     naming += _differing(tables, ("world", "recipe"))
-    naming = [key for key in tables[0] if key in naming and key != "game"]
-    details = [", ".join(f"{key}={table[key]}" for key in naming) for table in tables]
-    variants = list(dict.fromkeys(details))
-    numbered = max(map(len, details)) > _LONGEST_DETAIL
-    groups: list[Group] = []
-    for table, detail, own in zip(tables, details, members.values(), strict=True):
-        variant = f"variant {variants.index(detail) + 1}" if numbered else detail
-        name = f"{table['game']}, {variant}" if variant else table["game"]
-        key = f"{variant.capitalize()}: {detail}." if numbered else ""
-        groups.append(Group(name, key, len(groups), own))
-    return groups
+    naming = ["game", *(key for key in tables[0] if key in naming and key != "game")]
+    fewer = [key for key in naming if key not in _TEST_SIZES]
+    if len({repr([table[key] for key in fewer]) for table in tables}) == len(tables):
+        naming = fewer
+    return [
+        Group({key: table[key] for key in naming}, own)
+        for table, own in zip(tables, members.values(), strict=True)
+    ]
 
 
-def _differing(tables: Sequence[dict[str, str]], keys: Iterable[str]) -> list[str]:
+def _settings(run: Run) -> Condition:
+    return {
+        key: str(value) if isinstance(value, list) else value
+        for key, value in flatten(run.config).items()
+        if key not in _FREE
+    }
+
+
+def _differing(tables: Sequence[Condition], keys: Iterable[str]) -> list[str]:
     return [key for key in keys if len({table[key] for table in tables}) > 1]

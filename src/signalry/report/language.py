@@ -1,33 +1,35 @@
-"""What a language looks like: sunbursts, entropy over meanings, and the lexicon."""
+"""What a language looks like: its messages, entropy over meanings, and the lexicon."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from math import log
+from math import ceil, log
 
 from signalry.formats.cells import Message
-from signalry.records.lexicon import Lexicon
+from signalry.records.lexicon import Association, Lexicon
 from signalry.report import charts
-from signalry.report.charts import Figure, Json, label, short
-from signalry.report.tables import Cell, Number, Table, reasons
+from signalry.report.charts import Figure, Json, label
+from signalry.report.tables import Cell, Number, Table, reasons, short
 
 ByMeaning = dict[str, list[Message]]
 
-MAX_LANGUAGES = 6  # whose messages are drawn; all have their figures in the tables
-SUNBURST_MESSAGES = 300  # as in Mu & Goodman's Figure 4
+MAX_LANGUAGES = 100  # whose messages are drawn; all have their figures in the tables
+SHOWN_LANGUAGES = 6  # until the reader asks for others
+TREE_MESSAGES = 300  # as in Mu & Goodman's Figure 4
 # These keep the page small and its figures legible.
-_SUNBURST_RINGS = 8
-_SUNBURST_MEANINGS = 400
-_SUNBURST_SYMBOLS = 600_000
+_TREE_DEPTH = {"numbers": 8, "words": 8, "letters": 16}
+_TREE_MEANINGS = 400
+_TREE_SYMBOLS = 800_000
+_LISTED_MESSAGES = 30
 _ENTROPY_DOTS = 400
-_LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 42, 3
+_LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 14, 3  # a panel must fit a phone
 _LISTED_SYMBOLS = 3
 
 
-class Sunbursts(Figure):
-    """A figure that the page draws for whichever meaning the reader chooses."""
+class Trees(Figure):
+    """A figure that the page draws for whichever meaning and languages the reader chooses."""
 
-    kind = "sunbursts"
+    kind = "trees"
 
 
 def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeaning:
@@ -37,51 +39,66 @@ def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeanin
     return dict(language)
 
 
-def sunbursts(languages: dict[str, ByMeaning], *, first: str | None = None) -> Sunbursts:
+def message_trees(
+    languages: dict[str, ByMeaning], *, first: str | None = None, symbols: str = "numbers"
+) -> Trees:
+    """`symbols` is what a message is made of: numbers, words or letters."""
     sizes: Counter[str] = Counter()
     for language in languages.values():
         sizes.update({meaning: len(said) for meaning, said in language.items()})
     chosen = [first] if first in sizes and first else []
-    chosen += [meaning for meaning, _ in sizes.most_common(_SUNBURST_MEANINGS) if meaning != first]
-    symbols: dict[int | str, int] = {}
-    meanings, room = {}, _SUNBURST_SYMBOLS
+    chosen += [meaning for meaning, _ in sizes.most_common(_TREE_MEANINGS) if meaning != first]
+    places: dict[int | str, int] = {}
+    meanings, room, depth = {}, _TREE_SYMBOLS, _TREE_DEPTH[symbols]
     for meaning in chosen:
         if room <= 0:
             break
-        meanings[meaning] = bursts = [
-            _burst(language.get(meaning, []), symbols) for language in languages.values()
+        meanings[meaning] = trees = [
+            _tree(language[meaning], places, depth) if meaning in language else None
+            for language in languages.values()
         ]
-        room -= sum(len(row) for burst in bursts for row in burst["rows"])
+        room -= sum(len(row) for tree in trees if tree for row in tree["rows"] + tree["listed"])
     names = sorted(meanings)
     plot = {
-        "languages": list(map(label, languages)),
-        "symbols": [label(symbol) for symbol in symbols],
+        # Text on the left of a sunburst would read backwards.
+        "type": "sunburst" if symbols == "numbers" else "icicle",
+        "space": "" if symbols == "letters" else " ",
+        "languages": list(map(short, languages)),
+        "shown": SHOWN_LANGUAGES,
+        "symbols": list(map(short, places)),
         # Numbers keep their own colours from one report to the next.
-        "colours": [s if isinstance(s, int) else place for s, place in symbols.items()],
-        "meanings": [{"name": n[:200], "title": label(n), "bursts": meanings[n]} for n in names],
+        "colours": [s if isinstance(s, int) else place for s, place in places.items()],
+        "meanings": [{"name": short(name), "trees": meanings[name]} for name in names],
         "chosen": names.index(chosen[0]),
-        "layout": {"width": charts.WIDTH, "height": 340 * -(-len(languages) // 3)}
-        | {"font": charts.FONT},
+        "font": charts.FONT,
     }
+    way, size = "the centre outwards", "an angle"
+    if plot["type"] == "icicle":
+        way, size = "left to right", "a height"
     caption = (
-        f"Up to {SUNBURST_MESSAGES} messages, read from the centre outwards to at most "
-        f"{_SUNBURST_RINGS} symbols. A colour is a symbol, and an angle a share of the messages. "
-        "H is the entropy of all the messages for it, in nats."
+        f"Up to {TREE_MESSAGES} messages, read from {way} to at most {depth} symbols. A colour is "
+        f"a symbol, and {size} a share of the messages. H is the entropy of all the messages for "
+        "the meaning, in nats."
     )
     left_out = len(sizes) - len(meanings)
-    notes = [f"The list leaves out the {left_out:,} rarest meanings."] if left_out else []
-    return Sunbursts("Messages for one meaning", caption, plot, notes)
+    notes = [f"The menu leaves out the {left_out:,} rarest meanings."] if left_out else []
+    return Trees("Messages for one meaning", caption, plot, notes)
 
 
-def _burst(said: list[Message], symbols: dict[int | str, int]) -> Json:
-    """Each row is a count, then the message as places in `symbols`."""
-    size = min(len(said), SUNBURST_MESSAGES)  # evenly spaced, since a file may be sorted
-    counts = Counter(said[n * len(said) // size][:_SUNBURST_RINGS] for n in range(size))
-    rows = [
-        [count, *(symbols.setdefault(symbol, len(symbols)) for symbol in message)]
-        for message, count in counts.items()
-    ]
-    return {"rows": rows, "entropy": round(_entropy(said), 4), "messages": len(said)}
+def _tree(said: list[Message], places: dict[int | str, int], depth: int) -> Json:
+    def rows(counts: Iterable[tuple[Message, int]]) -> list[list[int]]:
+        """Each is a count, then the message as places in the list of symbols."""
+        return [[n, *(places.setdefault(s, len(places)) for s in message)] for message, n in counts]
+
+    size = min(len(said), TREE_MESSAGES)  # evenly spaced, since a file may be sorted
+    drawn, counts = Counter(said[n * len(said) // size][:depth] for n in range(size)), Counter(said)
+    return {
+        "rows": rows(drawn.items()),
+        "listed": rows(counts.most_common(_LISTED_MESSAGES)),
+        "distinct": len(counts),
+        "messages": len(said),
+        "entropy": round(_entropy(said), 4),
+    }
 
 
 def _entropy(said: list[Message]) -> float:
@@ -118,8 +135,8 @@ def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Fi
     plot = charts.panels(
         {"": traces},
         charts.axis("Entropy of a meaning's messages (nats)", showgrid=True, rangemode="tozero"),
-        charts.row_axis(list(languages)) | {"showgrid": False},
-        height=90 + 55 * len(languages),
+        charts.row_axis(list(languages)),
+        height=100 + (55 if len(languages) <= SHOWN_LANGUAGES else 28) * len(languages),
     )
     caption = (
         f"Each dot is a meaning (drawn for up to {_ENTROPY_DOTS}). Boxes mark the quartiles, and "
@@ -153,9 +170,12 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
         notes,
     )
     remaining = iter(lexicons.items())
-    figures = []
-    while rows and (some := dict(islice(remaining, _LEXICON_PANELS))):
-        figures.append(_lexicon_figure(some))
+    figures: list[Figure] = []
+    while some := dict(islice(remaining, _LEXICON_PANELS)):
+        if any(entry.symbols for lexicon in some.values() for entry in lexicon.entries):
+            figures.append(figure := _lexicon_figure(some))
+            figure.title += f": {'; '.join(some)}" * (len(some) < len(lexicons))
+            figure.folded = len(figures) * _LEXICON_PANELS > SHOWN_LANGUAGES
     return [*figures, table]
 
 
@@ -175,31 +195,17 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
         ]
         cells.sort(key=lambda cell: -cell[1].strength)
         used = list(dict.fromkeys(one.symbol for _, one in cells))
-        symbols = used[: _LEXICON_COLUMNS // len(lexicons)]
-        symbols.sort(key=lambda symbol: (len(str(symbol)), str(symbol)))
-        cut |= len(used) > len(symbols)
-        cells = [cell for cell in cells if cell[1].symbol in symbols]
-        ticks.append(symbols)
-        traces[name] = [
-            {
-                "x": [symbols.index(one.symbol) for _, one in cells],
-                "y": [row for row, _ in cells],
-                "mode": "markers+text",
-                "text": [str(o.position or "") if o.strength >= 0.3 else "" for _, o in cells],
-                "textfont": {
-                    "size": 10,
-                    "color": ["#fff" if o.strength > 0.5 else charts.INK for _, o in cells],
-                },
-                "hovertext": [f"phi {one.strength:.2f}" for _, one in cells],
-                "hoverinfo": "text",
-                "marker": {"symbol": "square", "size": 16, "coloraxis": "coloraxis"}
-                | {"color": [round(one.strength, 3) for _, one in cells]},
-            }
-        ]
+        kept = used[: _LEXICON_COLUMNS * (_LEXICON_PANELS // len(lexicons))]
+        kept.sort(key=lambda symbol: (len(str(symbol)), str(symbol)))
+        cut |= len(used) > len(kept)
+        count = ceil(len(kept) / _LEXICON_COLUMNS)
+        for part in range(count):
+            ticks.append(kept[part * len(kept) // count : (part + 1) * len(kept) // count])
+            traces[name + f" ({part + 1} of {count})" * (count > 1)] = [_squares(cells, ticks[-1])]
     plot = charts.panels(
         traces,
         charts.axis("Symbol", tickfont={"size": 11}),
-        charts.row_axis(features) | {"showgrid": False},
+        charts.row_axis(features),
         height=100 + 18 * max(len(features), 5),
     )
     for place, symbols in enumerate(ticks, 1):
@@ -207,23 +213,37 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
             "tickvals": list(range(len(symbols))),
             "ticktext": [label(symbol) for symbol in symbols],
             "range": [-0.7, len(symbols) - 0.3],
-        } | ({"tickangle": 0} if all(len(str(symbol)) < 3 for symbol in symbols) else {})
+        }
+    plot["widest"] = 22 * _LEXICON_COLUMNS  # of a panel
     plot["layout"]["coloraxis"] = {
-        "colorscale": [[0, "#ffffff"], [0.5, "#5b9fd0"], [1, "#08306b"]],
+        # From clear, so that it reads the same on a dark page.
+        "colorscale": [[0, "rgba(10,100,210,0)"], [1, "rgba(10,100,210,1)"]],
         "cmin": 0,
         "cmax": 1,
-        "colorbar": {
-            "title": {"text": "Phi", "font": charts.FONT},
-            "thickness": 10,
-            "outlinewidth": 0,
-        },
+        "colorbar": {"title": {"text": "Phi", "side": "top", "font": charts.FONT}},
     }
-    if len(lexicons) == 1:  # no wider than its columns need
-        labels = 8 * max((len(short(feature)) for feature in features), default=0)
-        plot["layout"]["width"] = min(charts.WIDTH, 180 + labels + 19 * max(len(ticks[0]), 8))
     caption = (
-        "Darker cells are symbols that go more strongly with a feature. A digit is the position "
-        "at which the link is strongest; a dark cell without one is as strong at any position."
+        "Bluer cells are symbols that go more strongly with a feature. A digit is the position at "
+        "which the link is strongest; a strong cell without one is as strong at any position."
     )
     notes = [f"Only the strongest symbols of the first {len(features)} features are drawn."]
     return Figure("Which symbols go with what", caption, plot, notes if cut else [])
+
+
+def _squares(cells: Sequence[tuple[int, Association]], symbols: Sequence[int | str]) -> Json:
+    """`cells` holds each association with its feature's row."""
+    rows, found = zip(*(cell for cell in cells if cell[1].symbol in symbols), strict=True)
+    return {
+        "x": [symbols.index(one.symbol) for one in found],
+        "y": rows,
+        "mode": "markers+text",
+        "text": [str(one.position or "") if one.strength >= 0.3 else "" for one in found],
+        "textfont": {
+            "size": 10,
+            "color": ["#fff" if one.strength > 0.6 else charts.INK for one in found],
+        },
+        "hovertext": [f"phi {one.strength:.2f}" for one in found],
+        "hoverinfo": "text",
+        "marker": {"symbol": "square", "size": 15, "coloraxis": "coloraxis"}
+        | {"color": [round(one.strength, 3) for one in found]},
+    }

@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from importlib.resources import files
 
@@ -12,10 +12,14 @@ from plotly.offline import get_plotlyjs
 
 from signalry.report.charts import Figure
 from signalry.report.games import Games
+from signalry.report.latex import latex
 from signalry.report.tables import Table
+from signalry.report.widths import parts, pieces
 
 Block = Table | Figure | Games | str  # a string is a paragraph
 
+_TABLE_ROOM = 56  # ems across the page, on a desktop or on paper
+_SCRIPTS = ("text", "panels", "messages", "export", "page")
 _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
 
 
@@ -23,6 +27,18 @@ _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)"
 class Section:
     title: str
     blocks: Sequence[Block]
+    findings: Sequence[str] = ()  # paragraphs for the summary that opens the page
+    source: str = ""  # its name, where the report has others of its kind
+
+    @property
+    def heading(self) -> str:
+        return self.title + f": {self.source}" * bool(self.source)
+
+    @property
+    def credited(self) -> list[Block]:
+        """Its blocks, each of which names the source, since an export leaves the heading behind."""
+        note = [f"From {self.source}."] * bool(self.source)
+        return [b if isinstance(b, str) else replace(b, notes=b.notes + note) for b in self.blocks]
 
 
 def render(title: str, summary: str, sections: Sequence[Section]) -> str:
@@ -36,6 +52,8 @@ def render(title: str, summary: str, sections: Sequence[Section]) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters["base64"] = lambda text, codec: base64.b64encode(text.encode(codec)).decode()
     templates.filters["slug"] = lambda text: "-".join(re.findall(r"\w+", text.lower()))[:80]
+    templates.filters.update(latex=latex, pieces=pieces)
+    templates.filters["parts"] = lambda table: parts(table, _TABLE_ROOM)
     assets = files(__package__) / "assets"
     return templates.get_template("page.html").render(
         title=title,
@@ -43,7 +61,7 @@ def render(title: str, summary: str, sections: Sequence[Section]) -> str:
         sections=[section for section in sections if section.blocks],
         version=version("signalry"),
         style=(assets / "page.css").read_text("utf-8"),
-        script=(assets / "page.js").read_text("utf-8"),
+        script="\n".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         plotly=_chart_library(),
     )
 

@@ -6,6 +6,7 @@ from signalry.experiments.people.without_models import game_and_dataset, plain_s
 from signalry.experiments.studies.study import Study
 from signalry.records.study_results import StudyResults
 from signalry.records.trial import Trial
+from signalry.report.about import counted, study_game
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table, number
@@ -16,9 +17,23 @@ _MOST_GAMES = 6
 def people_section(study: Study, results: StudyResults, name: str) -> Section:
     """`name` is empty if the report has one study."""
     blocks: list[Block] = [_accuracy(results) if results.conditions else "Nobody has played yet."]
+    findings = [_findings(results)] if results.conditions else []
     if results.conditions and not study.config["systems"]:
-        blocks.append(_games(study))
-    return Section("People's games" + f": {name}" * bool(name), blocks)
+        trials = study.trials(purpose="play")
+        boards = (len(trial.listener_board) for trial in trials)
+        game = study_game(StudyFolder(study.path).config(), boards)
+        findings.insert(0, f"People played {counted(len(trials), 'trial')}. {game}")
+        blocks.append(_games(study, trials))
+    return Section("People's games", blocks, findings, name)
+
+
+def _findings(results: StudyResults) -> str:
+    return " ".join(
+        f"With {row.partner} as partner{f' in {row.condition}' * bool(row.condition)}, "
+        f"{found.shown}% of {counted(row.trials['success'], 'trial')} succeeded."
+        for row in results.conditions
+        if (found := number(row.success, 1, scale=100))
+    )
 
 
 def _accuracy(results: StudyResults) -> Table:
@@ -37,9 +52,9 @@ def _accuracy(results: StudyResults) -> Table:
     return Table("Accuracy by condition", caption, [*columns, "Time-outs", "Left", "Errors"], rows)
 
 
-def _games(study: Study) -> Block:
+def _games(study: Study, trials: list[Trial]) -> Block:
     first: dict[str, Trial] = {}
-    for trial in study.trials(purpose="play"):
+    for trial in trials:
         if trial.picks and len(first) < _MOST_GAMES:
             speaker = trial.system if trial.role == "speaker" else "a person"
             first.setdefault(f"{trial.condition or 'First game'}: {speaker} says", trial)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from signalry.experiments.folders import RunFolder
@@ -9,25 +10,30 @@ from signalry.experiments.runs.run import Run
 from signalry.games.settings import RECONSTRUCTION
 from signalry.metrics import Metric
 from signalry.report import language, scores
-from signalry.report.games import example_games, named_items
+from signalry.report.about import counted, listed, run_games
+from signalry.report.games import Games, example_games, named_items
 from signalry.report.groups import Group, grouped
 from signalry.report.page import Block, Section
 from signalry.report.tables import Cell, Number, Table
 from signalry.worlds.registry import traits
 
 _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
+_MOST_WITH_GAMES = 24  # each needs its agents loaded, and adds dozens of pictures
+_MOST_IN_WORDS = 4  # groups that get a sentence each
 _PAPERS_EXAMPLE = "red and triangle"
 
 
 def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Section]:
     groups = grouped(runs)
-    detailed = groups[: language.MAX_LANGUAGES]
-    preface: list[Block] = []
-    if len(detailed) < len(runs):
-        preface = [
-            "Each run invents its own language, so this shows the run with the lowest seed"
-            + (f", for the first {len(detailed)} rows of Table 1." if groups != detailed else ".")
-        ]
+    detailed, played = groups[: language.MAX_LANGUAGES], groups[:_MOST_WITH_GAMES]
+
+    def preface(shown: Sequence[Group]) -> list[Block]:
+        rows = f", for the first {len(shown)} rows of results" * (len(shown) < len(groups))
+        note = (
+            f"Each run invents its own language, so this shows the run with the lowest seed{rows}."
+        )
+        return [note] if len(shown) < len(runs) else []
+
     corpora = {group.name: group.runs[0].corpus for group in detailed}
     speaking = [group for group in detailed if len(corpora[group.name])]
     messages: list[Block] = ["These agents send no symbols."]
@@ -39,27 +45,76 @@ def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Se
             if len(corpus)
         }
         messages = [
-            *preface,
-            language.sunbursts(languages, first=_PAPERS_EXAMPLE),
-            language.entropy_spread(languages, [group.style for group in speaking]),
+            *preface(detailed),
+            language.message_trees(languages, first=_PAPERS_EXAMPLE),
+            language.entropy_spread(
+                languages, [n for n, g in enumerate(detailed) if g in speaking]
+            ),
         ]
         found = {group.name: group.runs[0].lexicon() for group in speaking}
-        lexicons = [*preface, *language.lexicon_blocks(found)]
+        lexicons = [*preface(detailed), *language.lexicon_blocks(found)]
     results = [
         scores.main_table(groups, metrics),
         *scores.naming_blocks(groups),
         *scores.cross_play_blocks(groups),
         *scores.acre_blocks(groups),
     ]
+    games = list(map(_examples, played))
+    for later in games[language.SHOWN_LANGUAGES :]:
+        if isinstance(later, Games):
+            later.folded = True
     return [
-        Section("Results", results),
+        Section("Results", results, _findings(groups)),
         Section("Training", scores.training_figures(groups)),
         Section("Concept types", scores.concept_types(groups)),
         Section("Messages", messages),
         Section("Lexicon", lexicons),
-        Section("Example games", [*preface, *map(_examples, detailed)]),
+        Section("Example games", [*preface(played), *games]),
         Section("Runs", [_run_table(groups)]),
     ]
+
+
+def _findings(groups: Sequence[Group]) -> list[str]:
+    configs, count = [group.config for group in groups], sum(len(g.runs) for g in groups)
+    steps = sorted({config.steps for config in configs})
+    found = [
+        f"{counted(count, 'run')} {'was' if count == 1 else 'were'} trained for "
+        f"{listed(f'{n:,}' for n in steps)} steps (world: {listed(c.world for c in configs)}; "
+        f"recipe: {listed(c.recipe for c in configs)}). {run_games(configs)}"
+    ]
+    sentences = []
+    for split, concepts in (("seen", "that it trained on"), ("unseen", "that were held out")):
+        means = {g.name: g.mean(attrgetter(f"accuracy.{split}"), percent=True) for g in groups}
+        if figures := _figures(means, "%"):
+            sentences.append(f"On concepts {concepts}, the student's accuracy is {figures}.")
+    if figures := _figures({group.name: group.mean(attrgetter("ami")) for group in groups}):
+        sentences.append(
+            "How closely messages follow concepts (AMI, which is 0 by chance and 1 if each concept "
+            f"has one message of its own) is {figures}."
+        )
+    if count > len(groups):
+        sentences.append("Figures of several seeds are means, with their standard deviation (SD).")
+    if len(groups) > 1 and any(len(group.runs) == 1 for group in groups):
+        sentences.append("Where there is one seed, a difference may not hold for another.")
+    return [*found, " ".join(sentences)]
+
+
+def _figures(means: dict[str, Number | None], unit: str = "") -> str:
+    """Each group's figure in words, or the lowest and highest of many."""
+    known = {name: mean for name, mean in means.items() if mean}
+    words = {
+        name: mean.shown
+        + unit
+        + mean.spread.replace("(", " (SD ")
+        + f" for {name}" * (len(means) > 1)
+        for name, mean in known.items()
+    }
+    if len(known) > _MOST_IN_WORDS:
+        low, *_, high = sorted(known, key=lambda name: known[name].value)
+        return f"from {words[low]} up to {words[high]}"
+    if any("," in name for name in known):
+        return "; ".join(words.values())
+    return listed(words.values()) if words else ""
 
 
 def _examples(group: Group) -> Block:
@@ -100,4 +155,4 @@ def _run_table(groups: Sequence[Group]) -> Table:
     ]
     columns = ["Folder", "Game", "Recipe", "Seed", "Split seed", "Steps", "Test games", "Messages"]
     caption = "Each folder's config.toml has every setting."
-    return Table("The runs in this report", caption, [*columns, "Unseen %"], rows)
+    return Table("The runs in this report", caption, [*columns, "Unseen %"], rows, keys=1)

@@ -1,7 +1,7 @@
 """The figures of runs, with their spread over seeds."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from signalry.experiments.runs.published import TABLE_1
@@ -10,7 +10,8 @@ from signalry.metrics.builtin import stored_display
 from signalry.metrics.metric import Metric, displays
 from signalry.records.acre import SPEAKERS, read_acre
 from signalry.report import charts
-from signalry.report.charts import Figure, Series
+from signalry.report.charts import Figure
+from signalry.report.facets import capped, compared
 from signalry.report.groups import Group
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, reasons
@@ -25,6 +26,8 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
     stored = {name: stored_display(name) for name in names}
     metrics = [metric for metric in metrics if metric.name not in stored]
     added = displays(metrics)
+    played = {(group.config.world, group.results[0].game) for group in groups}
+    beside = not played.isdisjoint(TABLE_1)
     rows: list[list[Cell]] = []
     undefined = []
     for group in groups:
@@ -33,7 +36,8 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
             *(Number.of(d, *map(_at(*n.split(".", 1)), group.results)) for n, d in stored.items()),
             *(Number.of(d, *(one.values[n] for one in measured)) for n, d in added.items()),
         ]
-        rows.append([group.name, Number(len(group.runs), 0), *means])
+        name = group.name + ", with priors" * (beside and bool(group.config.priors))
+        rows.append([name, Number(len(group.runs), 0), *means])
         undefined += [
             (f"{group.name} {key}", why)
             for result, extra in zip(group.results, measured, strict=True)
@@ -41,7 +45,6 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
             if not key.startswith(("accuracy_by_", "exact_accuracy."))
         ]
     columns = ["Game", "Runs", *(display.heading for display in (stored | added).values())]
-    played = {(group.runs[0].config["world"], group.results[0].game) for group in groups}
     for (world, game), published in TABLE_1.items():
         if (world, game) in played:
             figures = (
@@ -51,45 +54,52 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
             name = f"{game}, published" + f" on {world}" * (len(dict(played)) > 1)
             row: list[Cell] = [name, Number(5, 0), *figures]
             rows.append(row + [""] * (len(columns) - len(row)))
+    priors = dict.fromkeys(group.config.priors for group in groups if group.config.priors)
+    warning = (
+        f"Agents with priors start with more than the published ones ({'; or '.join(priors)}), "
+        "so their figures are no replication."
+    )
+    published_rows = " Published rows are from Table 1 of Mu & Goodman (2021), with their models."
     return Table(
         "Accuracy and language",
         "The student's accuracy on seen and unseen concepts, the entropy of messages given "
         "concepts in nats (lower is more consistent), adjusted mutual information, and topographic "
-        "similarity on unseen concepts. Means over runs, with the standard deviation in brackets. "
-        "Published rows are from Table 1 of Mu & Goodman (2021), with their own models.",
+        "similarity on unseen concepts. Means over runs, with the standard deviation in brackets."
+        + published_rows
+        * beside,
         columns,
         rows,
-        [*dict.fromkeys(group.key for group in groups if group.key), *reasons(undefined)],
+        [warning] * (beside and bool(priors)) + reasons(undefined),
     )
 
 
 def training_figures(groups: Sequence[Group]) -> list[Block]:
     histories = [[run.history for run in group.runs] for group in groups]
 
-    def curves(*path: str, percent: bool = False) -> list[charts.Json]:
-        series = []
-        for group, runs in zip(groups, histories, strict=True):
-            points = []
-            for rows in zip(*runs, strict=False):
-                values = [_at(*path)(row["validation"]) for row in rows]
-                points.append((rows[0]["games"], Number.mean(values, percent=percent)))
-            series.append(Series(group.name, group.style, points))
-        return charts.lines(series, band=True)
+    def curve(path: Sequence[str], place: int) -> charts.Points:
+        read, percent = _at("validation", *path), path[0] == "accuracy"
+        return [
+            (rows[0]["games"], Number.mean(list(map(read, rows)), percent=percent))
+            for rows in zip(*histories[place], strict=False)
+        ]
 
     games = charts.axis("Games trained on", rangemode="tozero")
     caption = "On validation games." + _spread(groups, "Bands")
-    accuracy = {title: curves("accuracy", split, percent=True) for split, title in _SPLITS.items()}
-    topsim = {f"{name.title()} distance": curves("topsim", name) for name in _distances(groups)}
+    accuracy = {title: ("accuracy", split) for split, title in _SPLITS.items()}
+    topsim = {f"{name.title()} distance": ("topsim", name) for name in _distances(groups)}
     blocks: list[Block] = []
-    for title, traces, measure in (
+    for title, paths, measure in (
         ("Accuracy over training", accuracy, "Accuracy (%)"),
         ("Topographic similarity over training", topsim, "Topsim, unseen concepts"),
     ):
-        if drawn := {panel: lines for panel, lines in traces.items() if lines}:
+        curves = {name: partial(curve, path) for name, path in paths.items()}
+        found = compared([g.condition for g in groups], curves, partial(charts.lines, band=True))
+        for name, panels in found.items():
+            drawn, notes = capped(panels)
             plot = charts.panels(drawn, games, charts.axis(measure), height=330)
-            blocks.append(Figure(title, caption, plot))
-        else:
-            blocks.append(f"{title} is undefined for these runs; Table 1 says why.")
+            blocks.append(Figure(title + f": {name}" * bool(name), caption, plot, notes))
+        if not found:
+            blocks.append(f"{title} is undefined for these runs; the first table says why.")
     return blocks
 
 
@@ -100,29 +110,31 @@ def concept_types(groups: Sequence[Group]) -> list[Block]:
     def accuracy(group: Group, kind: str, split: str) -> Number | None:
         return group.mean(_at("accuracy_by_type", kind, split), percent=True)
 
-    traces = {
-        title: charts.dots(
-            [Series(g.name, g.style, [(k, accuracy(g, k, split)) for k in kinds]) for g in groups],
-            kinds,
+    def dots(split: str, place: int) -> charts.Points:
+        return [(kind, accuracy(groups[place], kind, split)) for kind in kinds]
+
+    title, figures = "Accuracy by concept type", []
+    splits = {name: partial(dots, split) for split, name in _SPLITS.items()}
+    conditions = [group.condition for group in groups]
+    for name, panels in compared(conditions, splits, partial(charts.dots, rows=kinds)).items():
+        drawn, notes = capped(panels)
+        values = [x for own in drawn.values() for trace in own for x in trace["x"] if x is not None]
+        plot = charts.panels(
+            drawn,
+            charts.axis("Accuracy (%)", showgrid=True, range=[min([*values, 52]) - 2, 102]),
+            charts.row_axis(kinds),
+            height=100 + len(kinds) * (16 + 6 * max(map(len, drawn.values()))),
         )
-        for split, title in _SPLITS.items()
-    }
-    values = [x for own in traces.values() for trace in own for x in trace["x"] if x is not None]
-    plot = charts.panels(
-        traces,
-        charts.axis("Accuracy (%)", showgrid=True, range=[min([*values, 52]) - 2, 102]),
-        charts.row_axis(kinds) | {"showgrid": False},
-        height=130 + len(kinds) * min(16 + 7 * len(groups), 80),
-    )
+        caption = "On test games." + _spread(groups, "Bars")
+        figures.append(Figure(title + f": {name}" * bool(name), caption, plot, notes))
     rows: list[list[Cell]] = [
         [group.name, kind, *(accuracy(group, kind, split) for split in _PARTS)]
         for group in groups
         for kind in kinds
         if any(kind in result.accuracy_by_type for result in group.results)
     ]
-    title = "Accuracy by concept type"
     return [
-        Figure(title, "On test games." + _spread(groups, "Bars"), plot),
+        *figures,
         Table(
             title,
             "Means over runs, with the standard deviation in brackets.",

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from signalry.records.study_results import HUMAN, RECORDED, Rates, RoundResults, StudyResults
+from signalry.records.study_results import HUMAN, RECORDED, RoundResults, StudyResults
 from signalry.report import charts
-from signalry.report.charts import Figure, Series
+from signalry.report.charts import SYSTEMS, Figure, Series
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.report.study_words import SYSTEMS_IN_WORDS, findings, partners, rate, upbringing
+from signalry.report.tables import Cell, Number, Table, reasons
+from signalry.report.understanding import understanding
 
-SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")
 _PLAYED = {"comprehension": "Comprehension", "generation": "Generation"}
 _BY_PICTURE = {f"{key}_by_picture": f"{title} by picture" for key, title in _PLAYED.items()}
 _TESTED = {
@@ -38,23 +39,30 @@ _OUTCOMES = {
     "left": "Left",
     "error": "Model errors",
 }
-_DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
 _INTERVALS = "95% bootstrap intervals over"
 
 
 def study_sections(
-    name: str, results: StudyResults, games: Sequence[Block] = (), *, repeated: bool = False
+    name: str,
+    results: StudyResults,
+    games: Sequence[Block] = (),
+    *,
+    repeated: bool = False,
+    game: str = "",
+    before: StudyResults | None = None,
 ) -> list[Section]:
-    """`results` must have one kind of partner. `name` is empty if the report has one study."""
+    """`results` must have one kind of partner. `name` is empty if the report has one study.
+
+    `game` says what the game is, and `before` holds any rounds with other partners before these.
+    """
     with_people, recorded = results.partner == HUMAN, results.partner == RECORDED
     resampled = "players" if with_people else "pairs" if recorded or repeated else "trials"
     intervals = f"{_INTERVALS} {resampled}"
     who = f" ({results.partner_name})" if results.partner_name and not with_people else ""
-    partners = f"With {_partners(results)}{who}."
+    whom = f"With {partners(results)}{who}."
     about = (
-        f"The {results.agent} agent learns from success and failure in {results.world}, round "
-        f"after round, with {_partners(results)}. The full system couples comprehension and "
-        "generation; no-ds lacks data sharing, no-ji joint inference, and baseline both."
+        f"The {results.agent} agent plays with {partners(results)}, and is retrained on its "
+        f"successes and failures after each round. {SYSTEMS_IN_WORDS}"
     )
     played, tested = (_PLAYED_RECORDED, _TESTED_RECORDED) if recorded else (_PLAYED, _TESTED)
     if recorded:
@@ -63,14 +71,11 @@ def study_sections(
             "it, so it speaks to a simulated listener that was fitted to other pairs."
         )
     if results.many_picks:
-        about += (
-            f" In the {results.game} game a description refers to a set, and a trial succeeds only "
-            "if the listener picks all its targets and nothing else."
-        )
+        about += " A trial succeeds only if the listener picks all the targets and nothing else."
         tested = {key: title.replace("items", "concepts") for key, title in _TESTED.items()}
     if "control" in results.systems:
         about += " Control is the first round's full system, deployed again later."
-    if together := _figure(results.together, "success"):
+    if together := rate(results.together, "success"):
         counted = f"{results.together.trials['success']:,} trials" if with_people else "trials"
         alone = "held-out pairs of people" if recorded else f"{results.partner} partners"
         about += (
@@ -78,7 +83,7 @@ def study_sections(
             f"{together.shown}% of {counted} {together.spread}".rstrip()
             + "."
         )
-    bars, brackets = f"{partners} Bars are {intervals}.", f"{partners} In brackets: {intervals}."
+    bars, brackets = f"{whom} Bars are {intervals}.", f"{whom} In brackets: {intervals}."
 
     def chart_and_table(title: str, measures: dict[str, str], note: str = "") -> list[Block]:
         table = _table(results, title, note + brackets, _percent(measures))
@@ -95,7 +100,7 @@ def study_sections(
         note = (
             "The share of pictures that the listener rightly picked or left, in the same trials. "
         )
-        if together := _figure(results.together, "success_by_picture"):
+        if together := rate(results.together, "success_by_picture"):
             figure = f"{together.shown}% {together.spread}".rstrip()
             note += f"The partners score {figure} with each other. "
         learning += chart_and_table("Pictures judged rightly", _BY_PICTURE, note)
@@ -108,31 +113,28 @@ def study_sections(
         learning += chart_and_table("Accuracy on what was never trained on", tested, note)
     if not with_people and (errors := sum(row.count("error") for _, row in results.rows)):
         learning.append(f"The accuracies leave out {errors:,} trials with an unreadable reply.")
-    learning += [*_human_games(results), *games]
+    learned = upbringing(results, before)
+    tests, understood = understanding(results, learned)
+    learning += [*tests, *games]
     spoken = (
-        f"The systems learned with {_partners(results)}. Length is in words. New words are "
-        "those that the system used in no earlier round. SND is how much its descriptions of one "
-        "thing differ, and MAUVE is how much they resemble people's."
+        f"{learned} Length is in words. New words are those that the system used in no earlier "
+        "round. SND is how much its descriptions of one thing differ, and MAUVE is how much they "
+        "resemble people's"
     )
+    spoken += f", by the model {results.mauve_model}." if results.mauve_model else "."
     if with_people:
-        spoken += " All are measured on the round's own trials, whose number varies."
+        spoken += " All are measured on what it said to people in the round, whose amount varies."
     if any(key in one.intervals for _, one in results.rows for key in _LANGUAGE):
         spoken += " Intervals are 95% bootstraps."
     language: list[Block] = [
         *_chart(results, "Language by round", spoken, _LANGUAGE),
         _table(results, "Language by round", spoken, _LANGUAGE),
     ]
-    suffix = f": {name}" if name else ""
+    said = [*findings(results, before, game), *understood]
     return [
-        Section(f"Learning from feedback{suffix}", learning),
-        Section(f"Learned language{suffix}", language),
+        Section("Learning from feedback", learning, said, name),
+        Section("Learned language", language, source=name),
     ]
-
-
-def _partners(results: StudyResults) -> str:
-    if results.partner == RECORDED:
-        return "recorded speakers and a simulated listener"
-    return f"{results.partner} partners"
 
 
 def _percent(measures: dict[str, str]) -> dict[str, str]:
@@ -147,11 +149,6 @@ def _rounds(results: StudyResults) -> list[tuple[str, RoundResults]]:
     return sorted(results.rows, key=lambda row: _systems(results).index(row[0]))
 
 
-def _figure(rates: Rates, key: str) -> Number | None:
-    scale = 1 if key in _DIGITS else 100
-    return number(getattr(rates, key), _DIGITS.get(key, 1), rates.intervals.get(key), scale=scale)
-
-
 def _chart(
     results: StudyResults, title: str, caption: str, measures: dict[str, str], by_data: bool = False
 ) -> Sequence[Block]:
@@ -161,7 +158,7 @@ def _chart(
 
     def series(key: str) -> list[Series]:
         return [
-            Series(name, style, [(x_of(row, style), _figure(row, key)) for row in system.rounds])
+            Series(name, style, [(x_of(row, style), rate(row, key)) for row in system.rounds])
             for style, name in enumerate(_systems(results))
             # The control has learned from no more than the first round's system.
             if (system := results.systems.get(name)) and not (by_data and name == "control")
@@ -177,7 +174,7 @@ def _chart(
     accuracy = measures is not _LANGUAGE
     y = charts.axis("Accuracy (%)") if accuracy else {}
     plot = charts.panels(traces, x, y, height=330, shared=accuracy)
-    charts.name_partners(plot, f"With {_partners(results)}:")
+    charts.name_partners(plot, f"With {partners(results)}:")
     return [Figure(title, caption, plot)]
 
 
@@ -193,13 +190,17 @@ def _table(
     undefined = []
     for name, one in _rounds(results):
         sizes = [one.learned_from, sum(one.trials.get(key, 0) for key in measures)] * counts
-        figures = (_figure(one, key) for key in measures)
+        figures = (rate(one, key) for key in measures)
         rows.append(
             [name, results.partner, *(Number(size, 0) for size in [one.round, *sizes]), *figures]
         )
-        undefined += [(measures[key], why) for key, why in one.undefined.items() if key in measures]
+        undefined += [
+            (heading, why)
+            for key, heading in measures.items()
+            if not rate(one, key) and (why := one.undefined.get(key, one.undefined.get("length")))
+        ]
     columns = ["System", "Partners", "Round", *["Learned from", "Trials"] * counts]
-    return Table(title, caption, [*columns, *measures.values()], rows, reasons(undefined))
+    return Table(title, caption, [*columns, *measures.values()], rows, reasons(undefined), keys=3)
 
 
 def _outcomes(results: StudyResults) -> Table:
@@ -213,30 +214,4 @@ def _outcomes(results: StudyResults) -> Table:
         "Excluded players are not counted."
     )
     columns = ["System", "Model", "Role", "Round", "Players", *_OUTCOMES.values()]
-    return Table("How trials with people ended", caption, columns, rows)
-
-
-def _human_games(results: StudyResults) -> list[Block]:
-    tested = {name: one.human_games for name, one in results.systems.items() if one.human_games}
-    if not tested:
-        return []
-    people = next(iter(tested.values()))
-    rows: list[list[Cell]] = [
-        [name, _figure(games, "first_mention"), _figure(games, "all")]
-        + ([_figure(games.with_history, "all")] if games.with_history else [])
-        for name, games in tested.items()
-    ]
-    columns, resampled = ["Listener", "First mentions %", "All %"], "trials"
-    rows.append(["people", _figure(people, "people_first_mention"), _figure(people, "people_all")])
-    if people.with_history:
-        columns, resampled = [*columns[:2], "All, no history %", "All, with history %"], "pairs"
-        rows[-1].insert(2, "")
-    caption = (
-        f"Each system's last model, trained with {_partners(results)}, hears what people said to "
-        "each other in recorded games; the last row is the people who listened. In brackets: "
-        f"{_INTERVALS} {resampled}. Left out: {people.timeouts:,} trials that nobody answered, "
-        f"and {people.left_out:,} that were excluded, spoken by a model, or of pairs that the "
-        "study learned from or validated on."
-    )
-    notes = reasons([pair for games in tested.values() for pair in games.undefined.items()])
-    return [Table("Understanding people", caption, columns, rows, notes)]
+    return Table("How trials with people ended", caption, columns, rows, keys=4)

@@ -1,12 +1,14 @@
-"""Games from a study's first and last rounds, with their pictures."""
+"""A study's sections, with games from its first and last rounds."""
 
 from pathlib import Path
 
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
+from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.study import Study
 from signalry.records.study_results import RECORDED, StudyResults
 from signalry.records.trial import Role, Trial
+from signalry.report.about import study_game
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
 from signalry.report.people import people_section
@@ -16,39 +18,58 @@ _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
 
 
 def sections_with_games(path: Path, name: str) -> list[Section]:
-    study = Study(path)
+    study, config = Study(path), StudyFolder(path).config()
     results = study.results
-    if not study.config["systems"]:
+    if not config.systems:
         return [people_section(study, results, name)]
     parts, sections = results.by_partner(), []
-    repeated = bool(study.config["repetitions"])
-    for part in parts:
-        partners = f"with {part.partner} partners" * (len(parts) > 1)
-        heading = ", ".join(filter(None, (name, partners)))
-        sections += study_sections(heading, part, [_games(study, part)], repeated=repeated)
+    for before, part in zip([None, *parts], parts, strict=False):
+        partners = f"{name or 'the rounds'} with {part.partner} partners"
+        played = _played(study, part)
+        boards = [len(trial.listener_board) for own in played.values() for trial in own]
+        sections += study_sections(
+            partners if len(parts) > 1 else name,
+            part,
+            [_games(config, part, played)],
+            repeated=bool(config.repetitions),
+            game=study_game(config, boards),
+            before=before,
+        )
     return sections + ([people_section(study, results, name)] if results.conditions else [])
 
 
-def _games(study: Study, results: StudyResults) -> Block:
+def _played(study: Study, results: StudyResults) -> dict[tuple[str, int, Role], list[Trial]]:
+    """The first system's trials in its first and last rounds, if both players made their moves."""
+    rounds = [(name, row.round) for name, row in results.rows if any(row.trials.values())]
+    rounds = [one for one in rounds if one[0] == rounds[0][0]]
+    return {
+        (system, number, role): [
+            trial
+            for trial in study.trials(system=system, round=number, role=role, purpose="play")
+            if trial.outcome in ("success", "failure")
+        ]
+        for system, number in dict.fromkeys(rounds[:1] + rounds[-1:])
+        for role in _ROLES
+    }
+
+
+def _games(
+    config: StudyConfig, results: StudyResults, played: dict[tuple[str, int, Role], list[Trial]]
+) -> Block:
     from signalry.experiments.build import create_game, open_dataset
 
-    config = StudyFolder(study.path).config()
-    system = config.systems[0]
     trials: dict[str, Trial] = {}
-    rows = results.systems[system].rounds if system in results.systems else []
-    played = [row.round for row in rows if any(row.trials.values())]
-    for number in dict.fromkeys(played[:1] + played[-1:]):
-        for role, verb in _ROLES.items():
-            for trial in study.trials(system=system, round=number, role=role, purpose="play")[:1]:
-                about = f" (the concept is {trial.concept})" if trial.accuracy is not None else ""
-                trials[f"Round {number}{about}, {system} {verb}"] = trial
+    for (system, number, role), own in played.items():
+        for trial in own[:1]:
+            about = f" (the concept is {trial.concept})" if trial.accuracy is not None else ""
+            trials[f"Round {number}{about}, {system} {_ROLES[role]}"] = trial
     if not trials:
-        return f"No games are shown: {system} has played none yet."
+        return "No games are shown: no system has finished one yet."
     partner = f"{results.partner} partner"
     if results.partner == RECORDED:
         partner = "recorded speaker and a simulated listener"
     caption = (
-        f"The system's first game in each role, whatever its outcome, with a {partner}. The board "
+        f"The system's first finished game in each role, won or lost, with a {partner}. The board "
         "is the listener's."
     )
     if credit := config.traits.credit:

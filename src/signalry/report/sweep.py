@@ -1,14 +1,18 @@
 """The section of a report on a sweep: its table, its trends, and its runs' training."""
 
-from collections.abc import Sequence
-from math import floor, log10
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from signalry.experiments.folders import RunFolder
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
+from signalry.experiments.sweeps.grid import SEEDS
 from signalry.metrics.builtin import sweep_displays
+from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
+    Condition,
     SweepResults,
     SweepRow,
     Trend,
@@ -19,24 +23,94 @@ from signalry.records.sweep_results import (
     spelled,
 )
 from signalry.report import charts, scores
-from signalry.report.charts import Figure, Series
+from signalry.report.about import counted, listed, run_games, study_game
+from signalry.report.charts import Figure
 from signalry.report.claims import claim_blocks
-from signalry.report.groups import grouped
+from signalry.report.facets import capped, compared, named
+from signalry.report.groups import Group
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.report.study_words import SYSTEMS_IN_WORDS
+from signalry.report.tables import Cell, Number, Table, number, p_value, reasons
 
-MAX_LINES = 12  # in one panel; more could not be told apart
-_PANELS = 3  # in one figure
+_PANELS = 6  # of measures, in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
+_ROLES = ["comprehension", "generation"]
+_HEADLINES = {"train": ["accuracy.seen", "accuracy.unseen", "ami"], "learn": _ROLES}
+_SIGNIFICANT = 0.05
 
 
-def sweep_section(path: Path) -> Section:
-    results = read_sweep(path)
+def sweep_section(path: Path, name: str) -> Section:
+    results = read_sweep(path).model_copy(update={"name": name})
     blocks: list[Block] = [*claim_blocks(results), _table(results)]
+    if results.command == "learn" and len({row.condition["round"] for row in results.table}) > 1:
+        rounds = [_without(condition, "round") for condition, _ in by_condition(results.table)]
+        blocks += _figures(results, "round", list({repr(one): one for one in rounds}.values()))
     for along in dict.fromkeys(trend.along for trend in results.trends):
         tests = [trend for trend in results.trends if trend.along == along]
-        blocks += [*_figures(results, along, tests), _tests(results, along, tests)]
-    return Section(results.name, blocks + _contrasts(results) + _training(results, path.parent))
+        held = [condition for condition, _ in by_condition(tests)]
+        blocks += [*_figures(results, along, held), _tests(results, along, tests)]
+    folders = [path.parent / run.path for run in results.runs]
+    blocks += _contrasts(results) + _training(results, path.parent)
+    found = [_setting(results, folders), *_findings(results)]
+    return Section(f"Sweep {name}", blocks, found)
+
+
+def _setting(results: SweepResults, folders: Sequence[Path]) -> str:
+    """What was run. Its games are described if the runs are beside the table."""
+    noun = ("run", "runs") if results.command == "train" else ("study", "studies")
+    done = sum(run.status == "finished" for run in results.runs)
+    text = f"Of the sweep's {counted(len(results.runs), *noun)}, {done:,} finished."
+    varied = {
+        key: listed(spelled(row.condition[key]) for row in results.table)
+        for key in results.columns
+        if key not in ("system", "round")
+    }
+    if varied:
+        text += f" It varies {listed(f'{key} ({values})' for key, values in varied.items())}."
+    if runs := [own.config() for own in map(RunFolder, folders) if own.started]:
+        text += f" {run_games(runs)}"
+    studies = (study_game(own.config()) for own in map(StudyFolder, folders) if own.started)
+    sentences = [text, *dict.fromkeys(studies)]
+    if results.partner:
+        sentences += [f"The systems play with {results.partner} partners.", SYSTEMS_IN_WORDS]
+    return " ".join(sentences)
+
+
+def _findings(results: SweepResults) -> Iterator[str]:
+    """The range of each headline measure, and its trends. They are fixed, not picked by their p."""
+    shown = sweep_displays(results)
+    for measure in filter(shown.__contains__, _HEADLINES[results.command]):
+        display, rows = shown[measure], [row for row in results.table if row.measure == measure]
+        title = display.title + " accuracy" * measure.startswith("accuracy.")
+        if results.command == "learn":  # each study's last round
+            rows = list({repr(_without(row.condition, "round")): row for row in rows}.values())
+        means = [(Number.of(display, *row.values), named(row.condition)) for row in rows]
+        known = sorted((mean.value, mean.shown, name) for mean, name in means if mean)
+        ends = {f"{n}{'%' * display.percent} ({name})": 0 for _, n, name in known[:1] + known[-1:]}
+        if ends:
+            tests = [one for one in results.trends if one.measure == measure and one.p is not None]
+            settings = dict.fromkeys(one.along for one in tests)
+            trends = (_trend([one for one in tests if one.along == along]) for along in settings)
+            yield " ".join(
+                [f"{title} is {'from ' * (len(ends) > 1)}{' up to '.join(ends)}.", *trends]
+            )
+    if results.trends:
+        yield f"A trend counts if Spearman's p is under {_SIGNIFICANT}, without any correction."
+
+
+def _trend(tests: Sequence[Trend]) -> str:
+    """The tests of one measure against one setting, in words."""
+    first = tests[0]
+    ways = Counter(
+        "rises" if (one.rho or 0) > 0 else "falls" for one in tests if (one.p or 0) < _SIGNIFICANT
+    )
+    if len(tests) == 1:
+        figures = f"rho = {first.rho:z.2f}, p = {p_text(first.p or 0)}"
+        return f"It {next(iter(ways), 'has no trend')} with {first.along} ({figures})."
+    if not ways:
+        return f"It has no trend with {first.along} in any of {len(tests)} conditions."
+    counts = listed(f"{way} in {count}" for way, count in ways.items())
+    return f"With {first.along}, it {counts} of {len(tests)} conditions."
 
 
 def _table(results: SweepResults) -> Table:
@@ -59,25 +133,15 @@ def _table(results: SweepResults) -> Table:
     )
 
 
-def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[Block]:
+def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> list[Block]:
     """Measures against a setting. Topsim against set_size is Mu & Goodman's Figure 5."""
-    held = [condition for condition, _ in by_condition(tests)]
-    if len(held) > MAX_LINES:
-        return [f"No figure against {along} is drawn: it would have over {MAX_LINES} lines."]
+    shown, wide = sweep_displays(results), by_condition(results.table)
+    lines = [[own for found, own in wide if one.items() <= found.items()] for one in held]
 
-    shown = sweep_displays(results)
-
-    def lines(measure: str) -> list[charts.Json]:
-        series = []
-        for style, condition in enumerate(held):
-            means = {
-                _place(row, along): Number.of(shown[measure], *row.values)
-                for row in results.table
-                if row.measure == measure and condition.items() <= row.condition.items()
-            }
-            name = ", ".join(map(spelled, condition.values())) or "all runs"
-            series.append(Series(name, style, sorted(means.items())))
-        return charts.lines(series)
+    def points(measure: str, place: int) -> charts.Points:
+        rows = [own[measure] for own in lines[place] if measure in own]
+        means = {_place(row, along): Number.of(shown[measure], *row.values) for row in rows}
+        return sorted(means.items())
 
     topsim = [name for name in shown if name.startswith("topsim.")]
     layouts = {
@@ -85,7 +149,7 @@ def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[
             "Topographic similarity": topsim,
             "Accuracy and language": ["accuracy.unseen", "entropy", "ami"],
         },
-        "learn": {"Accuracy": ["comprehension", "generation"]},
+        "learn": {"Accuracy": _ROLES},
     }
     added = list(results.displays)
     panels = [*layouts[results.command].items()]
@@ -94,12 +158,18 @@ def _figures(results: SweepResults, along: str, tests: Sequence[Trend]) -> list[
     scale = "log" if places[0] > 0 and places[-1] / places[0] >= _WIDE_RANGE else "linear"
     x = charts.axis(charts.label(along), type=scale, tickvals=places)
     caption = "Bars reach one standard deviation over seeds either side of the mean."
-    caption += f" A line for each {' and '.join(held[0])}." * bool(held[0]) + _partner(results)
+    caption += _partner(results)
     figures: list[Block] = []
     for title, measures in panels:
-        if traces := {shown[name].heading: drawn for name in measures if (drawn := lines(name))}:
-            plot = charts.panels(traces, x, charts.axis(""), height=330, shared=False)
-            figures.append(Figure(f"{title} against {along}", caption, plot))
+        curves = {shown[name].heading: partial(points, name) for name in measures if name in shown}
+        for name, own in compared(held, curves, charts.lines).items():
+            drawn, notes = capped(own)
+            y = charts.axis(charts.label(name))
+            plot = charts.panels(drawn, x, y, height=330, shared=bool(name))
+            if results.partner:
+                charts.name_partners(plot, f"With {results.partner} partners:")
+            heading = name.removesuffix(" %") or title
+            figures.append(Figure(f"{heading} against {along}", caption, plot, notes))
     return figures
 
 
@@ -111,7 +181,7 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
             shown[test.measure].title,
             Number(test.n, 0),
             number(test.rho),
-            _p_value(test.p),
+            p_value(test.p),
         ]
         for test in tests
     ]
@@ -135,7 +205,7 @@ def _contrasts(results: SweepResults) -> list[Block]:
             size = number(
                 one.difference, display.digits, one.interval, scale=100 if display.percent else 1
             )
-            rows.append([one.title, display.heading, size, _p_value(one.p), one.sample])
+            rows.append([one.title, display.heading, size, p_value(one.p), one.sample])
     caption = (
         "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
         "paired by seed where the seeds match. p is not corrected for the number of tests."
@@ -147,20 +217,20 @@ def _contrasts(results: SweepResults) -> list[Block]:
 
 def _training(results: SweepResults, folder: Path) -> list[Block]:
     """Training curves. The one of topsim is Mu & Goodman's Figure 3."""
-    paths = [folder / run.path for run in results.runs if run.status == "finished"]
-    if results.command != "train" or not paths:
+    finished = [run for run in results.runs if run.status == "finished"]
+    if results.command != "train" or not finished:
         return []
-    if not all(RunFolder(path).exists for path in paths):
+    if not all(RunFolder(folder / run.path).exists for run in finished):
         return ["Training is not drawn: the sweep's runs are not beside its table."]
-    groups = grouped(list(map(Run, paths)))
-    if len(groups) > MAX_LINES:
-        return [f"Training is not drawn: it would have over {MAX_LINES} lines."]
-    return [*scores.training_figures(groups), *dict.fromkeys(g.key for g in groups if g.key)]
+    groups: dict[str, Group] = {}
+    for run in finished:
+        condition = _without(run.settings, *SEEDS)
+        groups.setdefault(repr(condition), Group(condition, [])).runs.append(Run(folder / run.path))
+    return scores.training_figures(list(groups.values()))
 
 
-def _p_value(p: float | None) -> Number | None:
-    """To two significant digits, as far as twelve decimals reach."""
-    return None if p is None else Number(p, max(2, 1 - floor(log10(max(p, 1e-11)))))
+def _without(condition: Condition, *keys: str) -> Condition:
+    return {key: value for key, value in condition.items() if key not in keys}
 
 
 def _place(row: SweepRow, along: str) -> float:

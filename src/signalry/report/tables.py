@@ -1,4 +1,4 @@
-"""Tables, and their exports to CSV and LaTeX."""
+"""Tables, and their export to CSV."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,9 @@ from typing import ClassVar
 
 from signalry.core.spreadsheet import csv_text
 from signalry.records.analysis import Display
+from signalry.records.comparison import p_text
+
+_LONGEST = 300  # characters in a label, which is wrapped
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class Number:
     def shown(self) -> str:
         return f"{self.value:z,.{self.digits}f}"
 
+    def __str__(self) -> str:
+        return f"{self.shown} {self.spread}".strip()
+
     @property
     def spread(self) -> str:
         if self.deviation is not None:
@@ -52,6 +58,12 @@ class Number:
         if self.interval:
             return "[{:z,.{n}f}, {:z,.{n}f}]".format(*self.interval, n=self.digits)
         return ""
+
+
+class PValue(Number):
+    @property
+    def shown(self) -> str:
+        return p_text(self.value)
 
 
 Cell = str | Number | None  # None is undefined; a note says why
@@ -70,6 +82,16 @@ def number(
     return Number(value * scale, digits, interval=bounds)
 
 
+def p_value(p: float | None) -> PValue | None:
+    return None if p is None else PValue(p)
+
+
+def short(words: object) -> str:
+    """A label. One that is too long even to wrap keeps both ends, where such names differ."""
+    whole, half = str(words), _LONGEST // 2
+    return whole if len(whole) <= _LONGEST else f"{whole[:half]} ... {whole[-half:]}"
+
+
 @dataclass
 class Table:
     kind: ClassVar[str] = "table"
@@ -78,19 +100,20 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
+    keys: int | None = None  # how many columns name a row, if not those before the first number
 
     @property
     def numeric(self) -> list[bool]:
-        return [not any(isinstance(cell, str) and cell for cell in cells) for cells in self._cells]
+        return [not any(isinstance(c, str) and c for c in cells) for cells in self.by_column]
 
     @property
-    def _cells(self) -> list[list[Cell]]:
+    def by_column(self) -> list[list[Cell]]:
         return [[row[place] for row in self.rows] for place in range(len(self.columns))]
 
     def csv(self) -> str:
         """Unrounded numbers, with deviations and intervals in columns of their own."""
         columns: list[Sequence[str | float | None]] = []
-        for name, cells in zip(self.columns, self._cells, strict=True):
+        for name, cells in zip(self.columns, self.by_column, strict=True):
             columns.append([name, *(c.value if isinstance(c, Number) else c for c in cells)])
             deviations = [getattr(cell, "deviation", None) for cell in cells]
             if any(deviation is not None for deviation in deviations):
@@ -101,28 +124,6 @@ class Table:
                     columns.append([f"{name} {word}", *(i[end] if i else None for i in intervals)])
         return csv_text(zip(*columns, strict=True))
 
-    def latex(self) -> str:
-        def line(cells: Sequence[Cell]) -> str:
-            return "    " + " & ".join(map(_latex_cell, cells)) + r" \\"
-
-        caption = _latex_text(" ".join([f"{self.title}.", self.caption, *self.notes]))
-        return "\n".join(
-            [
-                r"% Needs \usepackage{booktabs}",
-                r"\begin{table}",
-                r"  \centering",
-                rf"  \caption{{{caption}}}",
-                rf"  \begin{{tabular}}{{{''.join('lr'[right] for right in self.numeric)}}}",
-                r"    \toprule",
-                line(self.columns),
-                r"    \midrule",
-                *map(line, self.rows),
-                r"    \bottomrule",
-                r"  \end{tabular}",
-                "\\end{table}\n",
-            ]
-        )
-
 
 def reasons(undefined: Sequence[tuple[str, str]]) -> list[str]:
     """Notes from pairs of a figure's name and why it is undefined, one for each reason."""
@@ -130,27 +131,3 @@ def reasons(undefined: Sequence[tuple[str, str]]) -> list[str]:
     for name, reason in undefined:
         names.setdefault(reason, {})[name] = None
     return [f"Undefined ({', '.join(each)}): {reason}." for reason, each in names.items()]
-
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # or they would be options of `\\`
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
-
-
-def _latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX)
-
-
-def _latex_cell(cell: Cell) -> str:
-    if isinstance(cell, Number):
-        return f"{cell.shown} {cell.spread}".strip().replace("-", "$-$")
-    return "--" if cell is None else _latex_text(cell)

@@ -9,7 +9,9 @@ from typing import Any
 from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
 from signalry.experiments.people.settings import PEOPLE
+from signalry.experiments.studies.config import CONTROL
 from signalry.metrics.intervals import clustered_interval
+from signalry.metrics.wording import words
 from signalry.records.live import Deployment, OutcomeCount
 from signalry.records.study_results import (
     HUMAN,
@@ -20,7 +22,7 @@ from signalry.records.study_results import (
     StudyResults,
     SystemResults,
 )
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import Role, Trial, message_text
 from signalry.store import LiveStore
 
 Condition = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
@@ -35,8 +37,10 @@ _UNTESTED = dict.fromkeys(_ONLY_SIMULATED) | {
 _interval = lru_cache(1024)(clustered_interval)
 
 
-def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
-    """Adds the rounds that people played to a study's results."""
+def with_people(
+    results: StudyResults, store: LiveStore, earlier: Iterable[Trial] = ()
+) -> StudyResults:
+    """Adds the rounds that people played. `earlier` is what the systems said before them."""
     counts = store.outcome_counts()
     conditions = by_condition(counts)
     spoken: dict[tuple[str | None, int | None], list[Trial]] = defaultdict(list)
@@ -44,8 +48,10 @@ def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
         if trial.message:
             spoken[trial.system, trial.round].append(trial)
     partner = f"{results.partner}, then {HUMAN}" if results.systems else HUMAN
-    said_before: dict[str, set[str]] = defaultdict(set)
-    for round in store.rounds():
+    said_before: dict[str | None, set[str]] = defaultdict(set)
+    for trial in earlier:
+        said_before[trial.system].update(words(message_text(trial.message)))
+    for place, round in enumerate(store.rounds()):
         # Players from outside the study are known only by their trials.
         met = sorted({name for number, name, _ in conditions if name and number == round.number})
         guests = {name: Deployment(version=name) for name in met if name not in round.systems}
@@ -61,6 +67,8 @@ def with_people(results: StudyResults, store: LiveStore) -> StudyResults:
             )
             row = RoundResults(round=round.number, partner=HUMAN, model=deployed.version, **figures)
             results.systems.setdefault(system, SystemResults(rounds=[])).rounds.append(row)
+        if not place:  # the control is this round's full system, deployed again
+            said_before[CONTROL] = set(said_before["full"])
     pairs = _rates("success", [count for count in counts if count.system is None])
     found: dict[str, Any] = {"partner": partner, "people": PartnerResults(**pairs)}
     assigned = {player.id: player.condition for player in store.players()}

@@ -33,9 +33,14 @@ class Study(Experiment[StudyFolder]):
         results = self._folder.results()
         if self._live.served:
             from signalry.experiments.people.results import with_people
+            from signalry.store import TrialStore
 
+            earlier = []
+            if results.systems:
+                with TrialStore(self._folder.database) as simulated:
+                    earlier = simulated.trials(role="speaker")
             with self._live.open() as store:
-                results = with_people(results, store)
+                results = with_people(results, store, earlier)
         return with_evaluations(self._folder, results)
 
     def trials(

@@ -1,19 +1,8 @@
-"use strict";
-
-const SYMBOL_COLOURS = [
-  "#9aa0a6", "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948",
-  "#ff9da7", "#9c755f", "#a0cbe8", "#8cd17d", "#ffbe7d", "#d4a6c8", "#499894", "#b6992d",
-  "#d37295", "#d7b5a6", "#79706e", "#f1ce63", "#86bcb6",
-];
-const SUNBURSTS_IN_A_ROW = 3;
-
 // The browser compiles a script with an address on another thread, and the page stays usable.
-const library = new Promise((loaded) => {
+const library = new Promise((onload) => {
   const source = document.getElementById("chart-library").textContent;
-  const script = document.createElement("script");
-  script.src = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-  script.onload = loaded;
-  document.head.append(script);
+  const src = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+  document.head.append(element("script", { src, onload }));
 });
 
 // A module's type is known only once it has run. The ones we use come before the slow ones.
@@ -26,110 +15,68 @@ function register({ type = "scatter" }) {
   }
 }
 
-// One language's messages as a prefix tree.
-function sunburst(burst, plot, domain) {
-  const nodes = new Map([["", { parent: "", label: " ", colour: "#fff", value: 0, said: "all" }]]);
-  for (const [count, ...message] of burst.rows) {
-    nodes.get("").value += count;
-    let id = "";
-    message.forEach((symbol, place) => {
-      const parent = id;
-      id += `/${symbol}`;
-      if (!nodes.has(id)) {
-        const colour = SYMBOL_COLOURS.at(plot.colours[symbol] % SYMBOL_COLOURS.length);
-        const said = message.slice(0, place + 1).map((one) => plot.symbols[one]).join(" ");
-        nodes.set(id, { parent: `root${parent}`, label: plot.symbols[symbol], colour, value: 0, said });
-      }
-      nodes.get(id).value += count;
-    });
-  }
-  const column = (read) => [...nodes.values()].map(read);
-  const total = nodes.get("").value;
-  return {
-    type: "sunburst",
-    domain,
-    ids: [...nodes.keys()].map((id) => `root${id}`),
-    parents: column((node) => node.parent),
-    values: column((node) => node.value),
-    text: column((node) => (node.value >= 0.04 * total ? node.label : "")),
-    labels: column((node) => node.said),
-    branchvalues: "total",
-    textinfo: "text",
-    hoverinfo: "label+percent root",
-    insidetextorientation: "horizontal",
-    leaf: { opacity: 1 },
-    marker: { colors: column((node) => node.colour), line: { color: "#fff", width: 0.4 } },
-  };
-}
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+let printing = false;
 
-function sunbursts(plot, meaning) {
-  const columns = Math.min(SUNBURSTS_IN_A_ROW, plot.languages.length);
-  const rows = Math.ceil(plot.languages.length / columns);
-  const note = (text, x, y, yanchor) => (
-    { text, x, y, yanchor, xanchor: "center", xref: "paper", yref: "paper", showarrow: false }
-  );
-  const data = [];
-  const annotations = [{ ...note(`<i>${meaning.title}</i>`, 0.5, 1, "bottom"), font: { size: 15 } }];
-  meaning.bursts.forEach((burst, place) => {
-    const x = ((place % columns) + 0.5) / columns;
-    const top = 1 - Math.floor(place / columns) / rows;
-    const y = [top - 0.99 / rows, top - 0.1 / rows];
-    const entropy = burst.messages ? `: H = ${burst.entropy.toFixed(2)}` : "";
-    annotations.push(note(`<b>${plot.languages[place]}</b>${entropy}`, x, y[1], "bottom"));
-    if (burst.messages) {
-      data.push(sunburst(burst, plot, { x: [x - 0.48 / columns, x + 0.48 / columns], y }));
-    } else {
-      annotations.push(note("never spoken of", x, (y[0] + y[1]) / 2, "middle"));
+// A chart always has its right size, but is drawn only when it is near, or about to be printed.
+class Chart {
+  constructor(figure) {
+    const plot = JSON.parse(figure.querySelector("script").textContent);
+    this.figure = figure;
+    this.area = figure.querySelector(".plot");
+    this.layOut = plot.meanings
+      ? messageMenus(figure, plot, () => { this.state = null; this.update(); })
+      : (width) => arranged(plot, width);
+    offerExports(figure, () => this.exported());
+  }
+
+  update() {
+    const width = printing ? EXPORT_WIDTH : Math.max(240, document.querySelector("header").clientWidth);
+    const dark = darkness.matches && !printing;
+    if (this.state !== `${width} ${dark}`) {
+      this.state = `${width} ${dark}`;
+      this.waiting = themed(this.layOut(width), dark);
+      this.area.style.height = `${this.waiting.layout.height}px`;
+      delete this.figure.dataset.drawn;
     }
-  });
-  return { data, layout: { ...plot.layout, annotations, margin: { l: 0, r: 0, t: 26, b: 0 } } };
-}
-
-function save(name, svg) {
-  const link = document.createElement("a");
-  link.download = `${name}.svg`;
-  link.href = URL.createObjectURL(new Blob([svg], { type: "image/svg+xml" }));
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
-}
-
-// Returns a function that draws the figure, the first time that it is called.
-function chart(figure) {
-  const area = figure.querySelector(".plot");
-  const select = figure.querySelector("select");
-  const plot = JSON.parse(figure.querySelector("script").textContent);
-  const redraw = async () => {
-    const { data, layout } = select ? sunbursts(plot, plot.meanings[select.selectedIndex]) : plot;
-    await library;
-    data.forEach(register);
-    await Plotly.newPlot(area, data, layout, { displayModeBar: false });
-    figure.dataset.drawn = "";
-  };
-  let drawing;
-  if (select) {
-    select.append(...plot.meanings.map((meaning) => new Option(meaning.name)));
-    select.selectedIndex = plot.chosen;
-    select.onchange = () => { drawing = redraw(); };
+    if (this.near || (printing && !this.figure.closest("details:not([open])"))) this.draw();
   }
-  const draw = () => (drawing ??= redraw());
-  figure.querySelector("button").onclick = async () => {
-    await draw();
-    const { width, height } = plot.layout;
-    save(figure.dataset.name, await Plotly.toImage(area, { format: "svg", width, height, imageDataOnly: true }));
-  };
-  return draw;
+
+  async draw() {
+    await library;
+    if (!this.waiting) return;
+    const { data, layout } = this.waiting;
+    this.waiting = null;
+    data.forEach(register);
+    await Plotly.newPlot(this.area, data, layout, { displayModeBar: false });
+    if (!this.waiting) this.figure.dataset.drawn = "";
+  }
+
+  async exported() {
+    const chart = themed(this.layOut(EXPORT_WIDTH), false);
+    const { width, height } = chart.layout;
+    await library;
+    chart.data.forEach(register);
+    const text = await Plotly.toImage(chart, { format: "svg", width, height, imageDataOnly: true });
+    return [new DOMParser().parseFromString(text, "image/svg+xml").documentElement];
+  }
 }
 
 for (const figure of document.querySelectorAll("figure.games")) {
-  figure.querySelector("button").onclick = () =>
-    save(figure.dataset.name, new XMLSerializer().serializeToString(figure.querySelector("svg")));
+  const parts = [...figure.querySelectorAll(".game > *")];
+  offerExports(figure, () => parts.map((part) => (part instanceof SVGElement ? part : { text: part.textContent })));
 }
 
-// Charts are drawn as they come near, so that a long report opens as fast as a short one.
-const charts = new Map([...document.querySelectorAll("figure:has(.plot)")].map((f) => [f, chart(f)]));
-const watcher = new IntersectionObserver(
-  (seen) => seen.filter((one) => one.isIntersecting).forEach((one) => charts.get(one.target)()),
-  { rootMargin: "100px" },
-);
+const charts = new Map([...document.querySelectorAll("figure:has(.plot)")].map((f) => [f, new Chart(f)]));
+const updateAll = () => charts.forEach((chart) => chart.update());
+const watcher = new IntersectionObserver((seen) => {
+  for (const { target, isIntersecting } of seen) {
+    Object.assign(charts.get(target), { near: isIntersecting }).update();
+  }
+}, { rootMargin: "100px" });
+updateAll();
 charts.forEach((_, figure) => watcher.observe(figure));
-addEventListener("beforeprint", () => charts.forEach((draw) => draw()));
+addEventListener("resize", updateAll);
+darkness.addEventListener("change", updateAll);
+addEventListener("beforeprint", () => { printing = true; updateAll(); });
+addEventListener("afterprint", () => { printing = false; updateAll(); });

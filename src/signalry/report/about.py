@@ -1,0 +1,93 @@
+"""The sentences that tell a newcomer what was played, and what guessing would score."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
+from signalry.games.settings import GAMES, RECONSTRUCTION, USUAL_BOARD
+
+_RUN_GAMES = {
+    "ref": "both see one target among distractors",
+    "setref": "both see a set of targets that share a concept, among distractors",
+    "concept": "the two see different examples of a concept, so only the concept can be conveyed",
+    RECONSTRUCTION: "the teacher sees one item, and the student names its attributes",
+}
+_OWN = "The game {} is not one of Signalry's; its own code sets the rules and the level of chance."
+
+
+def listed(words: Iterable[object]) -> str:
+    """
+    >>> listed([1, 2, 2, 3]), listed(["a"])
+    ('1, 2 and 3', 'a')
+    """
+    *others, last = dict.fromkeys(map(str, words))
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def run_games(configs: Sequence[RunConfig]) -> str:
+    """What each game is, its chance, and any priors of the agents."""
+    games = dict.fromkeys(config.game for config in configs)
+    sentences = ["A teacher sends a student one message, and both learn from the student's answer."]
+    sentences += [
+        f"In the {game} game, {_RUN_GAMES[game]}." if game in _RUN_GAMES else _OWN.format(game)
+        for game in games
+    ]
+    chances: dict[str, list[str]] = {}
+    for config in configs:
+        if config.game in _RUN_GAMES:
+            name = config.game + " with forced choice" * config.forced_choice
+            chances.setdefault(_run_chance(config), []).append(name)
+    for chance, names in chances.items():
+        sentences.append(f"In {listed(names)}, accuracy is {chance}.")
+    if known := [config.priors for config in configs if config.priors]:
+        who = "The agents" if len(known) == len(configs) else "Some of the agents"
+        sentences.append(
+            f"{who} have priors ({'; or '.join(dict.fromkeys(known))}), so their language does not "
+            "come from the game alone."
+        )
+    return " ".join(sentences)
+
+
+def _run_chance(config: RunConfig) -> str:
+    if config.game == RECONSTRUCTION:
+        chance = "one over an attribute's number of values, if those are equally common"
+        if config.world == "attributes" and config.frequencies == "uniform":
+            sizes = config.values if isinstance(config.values, list) else [config.values]
+            chance = _percent(fmean(1 / size for size in sizes))
+        return f"the share of attributes named rightly, and chance is {chance}"
+    if config.forced_choice:
+        size = config.set_size + 1
+        return f"how often the target is picked out of {size}, and chance is {_percent(1 / size)}"
+    return "the share of pictures rightly picked or left, and chance is 50%"
+
+
+def study_game(config: StudyConfig, boards: Iterable[int] = ()) -> str:
+    """`boards` holds the sizes of those that were played, where that is known."""
+    if config.game not in GAMES:
+        return _OWN.format(config.game)
+    usual = USUAL_BOARD if config.game == "ref" else 2 * config.set_size
+    sizes = list(boards) or [config.board or usual] * (not config.recorded)
+    if not sizes:
+        return "In the ref game, a speaker describes one item of a board, and a listener picks it."
+    board = f"{min(sizes)} to {max(sizes)}" if len(set(sizes)) > 1 else sizes[0]
+    if config.game == "ref":
+        chance = fmean(1 / size for size in sizes)
+        return (
+            f"In the ref game, a speaker describes one of {board} items, and a listener picks one, "
+            f"so chance is {_percent(chance)}."
+        )
+    others = " The listener sees other examples than the speaker." * (config.game == "concept")
+    return (
+        f"In the {config.game} game, a speaker describes the targets among {board} items, and a "
+        f"listener must pick them all and nothing else.{others} Guessing each picture succeeds "
+        f"once in {2 ** sizes[0]:,} trials, and judges 50% of the pictures rightly."
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
