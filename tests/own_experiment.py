@@ -1,12 +1,14 @@
 """A lab's own pictures, and servers for experiments on them."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 from PIL import Image
 
 from live_support import site_at
 from signalry.custom import Player
 
+EXAMPLE = Path(__file__).parent.parent / "examples/repeated_tangrams.toml"
 PEOPLE = {"play_with": "people", "practice": "listener"}
 
 

@@ -230,7 +230,9 @@ def test_people_go_on_from_recorded_ones_on_their_boards_and_are_kept_apart(
 ):
     path, sizes = tmp_path / "study", {"board": 3, "repetitions": 2, "trials": 90}
     played = signalry.play("simulated", "simulated", world=Crockery, **sizes)
-    recorded = [replace(t, speaker=f"a{t.pair}", listener=f"b{t.pair}") for t in played]
+    recorded = [
+        replace(t, speaker=f"person-a{t.pair}", listener=f"person-b{t.pair}") for t in played
+    ]
     write_trials(tmp_path / "games.jsonl", recorded)
     settings = {key: STUDY[key] for key in ("rounds", "systems", "learning", "sampling")}
     settings |= {"schedule": {"seed_trials": 4, "validation_trials": 4}}

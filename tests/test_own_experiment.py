@@ -13,9 +13,20 @@ from PIL import Image
 import signalry
 from crowd import Crowd, Server
 from live_support import Clock, Person, play_together, served_at, site_at
-from own_experiment import PEOPLE, Recorder, lab_at, record, tick, write_pictures
+from own_experiment import (
+    EXAMPLE,
+    PEOPLE,
+    Recorder,
+    lab_at,
+    record,
+    tick,
+    write_pictures,
+    write_tangrams,
+)
 from pages import tables
 from signalry import SignalryError, Study
+from signalry.live.opening import opened
+from signalry.live.sampling import TrialSampler
 
 NO_TORCH = "import sys; sys.modules['torch'] = None; from signalry.cli.app import main; main()"
 
@@ -249,3 +260,16 @@ def test_a_faulty_experiment_gets_one_message_and_starts_nothing(cli, tmp_path, 
     status, _, errors = cli("serve", tmp_path / "study", "--port", 0, "--config", file)
     assert (status, errors.count("\n"), complaint in errors) == (2, 1, True), errors
     assert not (tmp_path / "study").exists()
+
+
+def test_the_tangram_example_names_the_twelve_tangrams_six_times_in_fixed_roles(tmp_path):
+    data = write_tangrams(tmp_path / "kilogram")
+    with opened(tmp_path / "study", None, EXAMPLE, {"data": data}) as served:
+        sampler, [round] = TrialSampler(served.host, served.settings), served.store.rounds()
+        pair, trials = [sampler.new_player(None, key, None, 0) for key in "ab"], []
+        for _ in range(served.settings.trials):
+            pair, [trial], _ = sampler.between_people(pair, round)
+            trials.append(trial)
+    named = sorted((trial.layout.concept, trial.repetition) for trial in trials)
+    assert named == [(f"page-{letter}", n) for letter in "ABCDEFGHIJKL" for n in range(1, 7)]
+    assert len({(trial.speaker, trial.pair) for trial in trials}) == 1

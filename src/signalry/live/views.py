@@ -76,7 +76,7 @@ async def view(
     if place:
         shown["place"] = place
     if shown["stage"] == "new":
-        shown["instructions"] = settings.instructions
+        shown |= {"instructions": settings.instructions, "quiz_passed": player.quiz_passed}
     if forms.quiz_is_due(player, settings):
         questions = [one.model_dump(include={"question", "choices"}) for one in settings.quiz]
         attempts = {"attempt": player.quiz_failures + 1, "attempts": settings.quiz_attempts}

@@ -91,7 +91,7 @@ export class Display {
 }
 
 function drawHeader(view, about) {
-  $("header").hidden = !view.stamp || ["new", "over"].includes(view.stage);
+  $("header").hidden = !view.stamp || ["queue", "new", "over"].includes(view.stage);
   if ($("header").hidden) return;
   write($("#count"), `${view.played} of ${about.trials}`);
   write($("#score"), about.many_picks && view.counted ? `${percentRight(view)} right` : `Score ${view.score}`);

@@ -2,6 +2,7 @@
 
 import { element } from "./dom.js";
 
+export const percent = (share) => `${Math.round(100 * share)}%`;
 export const button = (label, onclick) => element("button", { onclick }, label);
 export const quietButton = (label, onclick) => element("button.quiet", { onclick }, label);
 

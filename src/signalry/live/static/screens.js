@@ -10,7 +10,9 @@
 // of which only the first two are needed.
 
 import { element, paragraph } from "./dom.js";
-import { button, card, quietButton, timer } from "./parts.js";
+import { closingQuestions } from "./forms.js";
+import { codeRule, instructions } from "./instructions.js";
+import { button, card, percent, quietButton, timer } from "./parts.js";
 import { trialScreen } from "./trial.js";
 
 export const SCREENS = {
@@ -19,6 +21,7 @@ export const SCREENS = {
   loading: () => card("One moment…", []),
   returning,
   consent,
+  queue,
   new: instructions,
   ready,
   lobby: () =>
@@ -26,7 +29,7 @@ export const SCREENS = {
   waiting: () =>
     wait("Waiting for your partner…", "If they are not ready when the timer ends, you go on without them."),
   trial: trialScreen,
-  over: end,
+  over: (session) => (session.view.questions ? closingQuestions : end)(session),
 };
 
 const ROLES = {
@@ -35,8 +38,9 @@ const ROLES = {
   "": "Take turns",
 };
 
+const FULL = "This study is full, and needs no more players. Thank you for coming.";
+
 const wait = (title, text) => card(title, [paragraph(text), timer()]);
-const percent = (share) => `${Math.round(100 * share)}%`;
 
 /** Where several pictures are picked, the score is the sum of each trial's accuracy by picture. */
 export const percentRight = ({ score, counted }) => percent(score / counted);
@@ -56,6 +60,8 @@ function returning(session) {
 
 function consent(session) {
   const { about } = session;
+  if (about.full && !session.participant) return card(about.title, [paragraph(FULL)]);
+  const full = about.full && element("p.again", {}, `${FULL} Go on only if you have already begun.`);
   const role = () => session.draft ?? "listener";
   const radios = Object.keys(ROLES).map((value) =>
     element("input", { type: "radio", name: "role", value, onchange: () => session.keep(value) }),
@@ -68,49 +74,19 @@ function consent(session) {
   );
   const agree = button("I agree, and want to play", () => session.join((about.tutoring && role()) || null));
   const text = element("p.consent", { dir: "auto" }, about.consent);
-  return card(about.title, [text, about.tutoring && roles, paragraph(agree)], {
+  return card(about.title, [full, text, about.tutoring && roles, paragraph(agree)], {
     update: () => radios.forEach((radio) => (radio.checked = radio.value === role())),
   });
 }
 
-function repeated({ repetitions }) {
-  const times = ["once", "twice"][repetitions - 1] ?? `${repetitions} times`;
-  return [
-    "Then you both see which picture was meant, and which was picked.",
-    `Your partner, your role and the pictures stay the same for a whole game, in which each picture comes up ${times}. A new game has new pictures, and may have a new partner.`,
-  ];
-}
-
-const codeRule = ({ least_answered: share }) =>
-  `A completion code takes an answer, right or wrong, in at least ${percent(share)} of your turns.`;
-
-function instructions(session) {
-  const { about } = session;
-  const [framed, them] = about.many_picks
-    ? ["the framed pictures", "all that fit"]
-    : ["the framed picture", "it"];
-  const points = about.tutoring
-    ? [
-        "A message is a few numbered symbols. Nobody has told the program what they should mean.",
-        `The teacher sends a message about ${framed}, and the student picks ${them}.`,
-        "At first you can only guess. After each trial you see the answer, and your notebook keeps it.",
-      ]
-    : [
-        about.many_picks
-          ? "Your partner's pictures are in other places, and may be different ones that follow the same rule."
-          : "You and a partner see the same pictures, but in different places.",
-        `When you speak, describe ${framed} in English, within ${about.speaker_seconds} seconds. Say what you see, not where it is.`,
-        `When you listen, read the description and pick ${them}.`,
-        ...(about.repetitions ? repeated(about) : ["Then you both learn whether it worked. Your partner may change as you play."]),
-      ];
-  if (about.many_picks && !about.tutoring) {
-    points.unshift("A rule picks out some of the pictures. For shapes, it might be “green” or “red and not square”.");
-  }
-  points.push(`There are ${about.trials} trials, after one for practice.`);
-  if (about.least_answered) points.push(codeRule(about));
-  const focus = button("Try a practice trial", () => session.send("next"));
-  const list = element("ul", {}, points.map((point) => element("li", {}, point)));
-  return card("How to play", [list, paragraph(focus)], { focus });
+function queue(session) {
+  const place = element("p", { role: "status" });
+  const text = "Every place is taken just now. Keep this page open, and the game begins by itself if one becomes free.";
+  const update = () => {
+    const said = `You are number ${session.view.place} in the queue.`;
+    if (place.textContent !== said) place.textContent = said;
+  };
+  return card("Please wait", [paragraph(text), place], { update });
 }
 
 /** Its button is for when the move that it makes by itself is refused. */
@@ -138,10 +114,15 @@ function end(session) {
   const { ending, code, completion_url: href } = view;
   const endings = {
     finished: result(view, about),
-    "no partner": "No partner came in time. We are sorry to have kept you waiting.",
+    "no partner": view.played
+      ? `The game ended early, because you or your partner had gone. ${result(view, about)}`
+      : "No partner came in time. We are sorry to have kept you waiting.",
+    "failed quiz": "Not all of your answers were right, so you cannot take part, and there is no code. If you came from a recruiting site, please return the task.",
+    full: FULL,
     unanswered: `Too many of your turns went unanswered, so there is no code. ${codeRule(about)}`,
     left: "You have left the game. You can close this page.",
   };
+  const mayPlayAgain = !session.participant && !["failed quiz", "full"].includes(ending);
   const again = [
     quietButton("Play again", () => session.startOver({ keepNotebook: true })),
     about.tutoring && quietButton("Start as a new player", () => session.startOver()),
@@ -150,6 +131,6 @@ function end(session) {
     paragraph(endings[ending]),
     code && [paragraph("Your completion code:"), element("p.code", {}, code)],
     Boolean(href) && paragraph(element("a.button", { href, target: "_top" }, "Hand it in")),
-    !session.participant && element("p.row.choices", {}, again),
+    mayPlayAgain && element("p.row.choices", {}, again),
   ]);
 }

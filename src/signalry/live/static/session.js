@@ -25,13 +25,15 @@ const local = (stage) => ({ stage, screen: stage });
 const randomText = () => crypto.getRandomValues(new BigUint64Array(4)).join("-");
 
 export class Session {
+  #about;
   #state;
   #stored;
   #onchange;
   #talking = null;
 
   constructor(about, participant) {
-    Object.assign(this, { about, participant });
+    this.#about = about;
+    this.participant = participant;
     const name = `signalry ${location.pathname} ${participant}`;
     this.#stored = {
       key: sessionValue(name),
@@ -50,6 +52,11 @@ export class Session {
     this.#onchange = onchange;
     this.resume();
     onchange();
+  }
+
+  /** The rules, as the player's condition has them once that is known. */
+  get about() {
+    return { ...this.#about, ...this.#state.view?.session };
   }
 
   /** What to show: the server's view, or one of the stages that only the page has. */
@@ -183,7 +190,8 @@ export class Session {
   }
 
   #receive(view, changes = {}) {
-    if (this.#state.offered && view.ending && !view.code) this.startOver(); // nothing to go back to
+    const isSpent = view.ending && !view.code && !view.questions; // there is nothing to go back to
+    if (this.#state.offered && isSpent) this.startOver();
     else this.#set({ view, viewedAt: performance.now(), ...changes });
   }
 

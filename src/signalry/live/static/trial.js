@@ -74,14 +74,14 @@ function picking(session, board) {
 
 function result(session) {
   const { about } = session;
-  const { id, outcome, kind, repetition, targets, picks } = session.view.trial;
+  const { id, outcome, kind, targets, picks } = session.view.trial;
   const goOn = () => session.send("next", { after: id });
   const next = button("Continue", goOn);
   const legend = [targets && picks && "Orange frame: what was meant.", picks?.length && "Ticked: what was picked."];
   // A player whose turn was taken away may still be typing, so no key but Tab leads to the button.
   const interrupted = outcome === "timeout" || outcome === "left";
   // An answer stays until it has been studied, and an unwatched page plays no further.
-  const showsAnswer = about.tutoring || about.many_picks || (repetition && outcome === "failure");
+  const showsAnswer = about.tutoring || about.many_picks || (targets && picks && outcome === "failure");
   const stays = showsAnswer || kind === "practice" || outcome in UNANSWERED;
   return {
     controls: [element("p.row", {}, element("span.faint", {}, legend.filter(Boolean).join(" ")), next)],
@@ -90,8 +90,9 @@ function result(session) {
   };
 }
 
-function feedback({ outcome, role, accuracy, pictures }) {
+function feedback({ outcome, kind, role, accuracy, pictures }) {
   if (UNANSWERED[outcome]) return UNANSWERED[outcome];
+  if (kind === "practice" && role === "speaker") return "✓ In the game, your partner would now read:";
   const who = role === "speaker" ? "Your partner" : "You";
   if (accuracy != null) {
     return `${who} judged ${Math.round(accuracy * pictures.length)} of ${pictures.length} rightly`;
@@ -107,7 +108,7 @@ function promptText(trial, about) {
   if (trial.outcome) return [feedback(trial), said];
   if (trial.role === "speaker") {
     return trial.your_move
-      ? ["Your turn to speak", [`Describe ${framed}.`]]
+      ? [trial.kind === "practice" ? "Practice: your turn to speak" : "Your turn to speak", [`Describe ${framed}.`]]
       : ["Your partner is picking…", said];
   }
   if (!trial.your_move) return ["Your turn to listen", ["Your partner is writing…"]];
