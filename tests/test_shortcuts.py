@@ -1,5 +1,8 @@
 """The exact shortcuts under REINFORCE, and what the field's other experiments train with."""
 
+from pathlib import Path
+from runpy import run_path
+
 import pytest
 import torch
 
@@ -56,6 +59,27 @@ def gradients(*changes):
 def test_the_shortcuts_give_the_plain_loops_gradients(network, changes):
     plain = gradients(network, changes, {"agents": {"shortcuts": False}})
     torch.testing.assert_close(gradients(network, changes), plain, atol=2e-6, rtol=1e-3)
+
+
+def test_the_benchmarks_loop_in_eggs_manner_has_the_same_gradients(monkeypatch):
+    benchmark = run_path(str(Path(__file__).parent.parent / "benchmarks/classic_speed.py"))
+    changes = {"agents": {"hidden": 8}, "channel": {"baseline": "running"}}
+    ours, theirs = (built(benchmark["SETTINGS"], changes) for _ in range(2))
+    pair, ((boards, targets), (answers, right)) = ours.agent.pair, training_sides(ours, 300)
+    said = pair.teacher.speak(boards, targets, rng())
+    losses = ours.game.loss(pair.student.listen(answers, said, rng()), right)
+    (losses.mean() + pair.teacher.channel.surrogate_loss(said, losses)).backward()
+
+    plain = benchmark["PlainLoop"](theirs.agent.pair, [])
+    plain.loader, columns = [boards.pictures], iter(said.vectors.argmax(2).T - 1)
+    monkeypatch.setattr(torch.distributions.Categorical, "sample", lambda _: next(columns))
+    plain.step(0)
+    for cell, gru in zip(
+        plain.student.reader.cell.parameters(), plain.gru.parameters(), strict=True
+    ):
+        cell.grad = gru.grad
+    found = ([weight.grad for weight in one.agent.pair.parameters()] for one in (ours, theirs))
+    torch.testing.assert_close(*found, atol=2e-6, rtol=1e-3)
 
 
 @pytest.mark.parametrize("network", [{}, LSTMS], ids=["gru", "lstm"])
