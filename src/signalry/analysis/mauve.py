@@ -1,8 +1,6 @@
 """MAUVE (Pillutla et al., 2021): how close a system's utterances are to people's."""
 
 from collections.abc import Sequence
-from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -23,7 +21,6 @@ class Mauve:
 
     def __init__(self, people: Sequence[str], model: str) -> None:
         with needing("mauve", "MAUVE"):
-            import faiss
             from mauve import compute_mauve
             from transformers import AutoModel, AutoTokenizer
 
@@ -38,9 +35,6 @@ class Mauve:
                 f"cannot load {model} for MAUVE; check its name and the network: {cause}"
             ) from error
         self._compute = compute_mauve
-        # faiss prints a warning below 39 points a cluster, which is MAUVE's normal use,
-        # and mauve-text has no way to pass on the option that stops it.
-        self._quiet = patch("faiss.Kmeans", partial(faiss.Kmeans, min_points_per_centroid=1))
         self._people = [text for text in people if text.strip()]
         self._features: dict[str, NDArray[np.float32]] = {}
 
@@ -52,13 +46,12 @@ class Mauve:
         if len({*spoken, *self._people}) < 2:
             raise UndefinedError("MAUVE needs two utterances that differ")
         people, system = self._featurise(self._people), self._featurise(spoken)
-        with self._quiet:
-            result = self._compute(
-                p_features=people,
-                q_features=system,
-                num_buckets=min(CLUSTERS, max(2, round(fewest / UTTERANCES_PER_CLUSTER))),
-                seed=SEED,
-            )
+        result = self._compute(
+            p_features=people,
+            q_features=system,
+            num_buckets=min(CLUSTERS, max(2, round(fewest / UTTERANCES_PER_CLUSTER))),
+            seed=SEED,
+        )
         # Equal histograms shrink the curve to a point, whose area mauve-text can misjudge.
         return 1.0 if np.array_equal(result.p_hist, result.q_hist) else float(result.mauve)
 
