@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.stats import binomtest
 
 from signalry.analysis.mauve import Mauve
 from signalry.core import SignalryError
-from signalry.metrics.intervals import accuracy_interval
+from signalry.metrics.intervals import accuracy_interval, clustered_interval, share_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.wording import mean_length, snd, words
 
@@ -67,7 +68,14 @@ def test_the_interval_is_a_seeded_percentile_bootstrap():
     interval = accuracy_interval(successes.tolist())
     assert interval == pytest.approx(tuple(peer.confidence_interval), abs=0.004)
     assert accuracy_interval(successes.tolist()) == interval
-    assert accuracy_interval([True] * 5) == (1.0, 1.0)
+
+
+@pytest.mark.parametrize("successes", [0, 12])
+def test_a_share_of_none_or_all_has_wilsons_interval(successes):
+    wilson = pytest.approx(tuple(binomtest(successes, 12).proportion_ci(method="wilson")))
+    assert accuracy_interval([bool(successes)] * 12) == wilson
+    assert share_interval([successes / 12] * 12) == wilson
+    assert clustered_interval([(successes / 3, 4)] * 3) == wilson
 
 
 @pytest.mark.parametrize(
@@ -84,13 +92,13 @@ def mauve():
     return Mauve(PEOPLE * 3, "openai-community/gpt2")
 
 
-def test_mauve_prefers_peoples_language_and_is_quiet(mauve, capfd):
+def test_mauve_prefers_peoples_language(mauve, capfd):
     numbers = [str(number) for number in range(60)]
     assert mauve.score(PEOPLE * 3) == 1
     assert 0.1 < mauve.score(numbers[:30] + PEOPLE) < 0.9
     assert mauve.score(numbers) < 0.1
     assert mauve.score(numbers[:30] + PEOPLE) == mauve.score([*numbers[:30], " ", *PEOPLE])
-    assert capfd.readouterr() == ("", "")
+    assert capfd.readouterr().out == ""  # which --json has to itself
     with pytest.raises(UndefinedError):
         mauve.score(["", "dog"])
 

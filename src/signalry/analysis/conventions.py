@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import fsum
 from typing import Any
 
-from signalry.metrics.intervals import clustered_interval
+from signalry.metrics.intervals import clustered_interval, clustered_mean_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.reuse import LikenessBetween, likeness, novelty, spaced_words
 from signalry.records.conventions import RepetitionFigures
@@ -66,7 +66,10 @@ def _words(trial: Trial) -> list[str]:
 class _MeanOverPairs:
     """The mean of values, each given with its pair."""
 
-    def __init__(self, values: Iterable[tuple[str, float]], if_none: str) -> None:
+    def __init__(
+        self, values: Iterable[tuple[str, float]], if_none: str, *, is_share: bool = False
+    ) -> None:
+        self._interval = clustered_interval if is_share else clustered_mean_interval
         pairs = defaultdict(list)
         for pair, value in values:
             pairs[pair].append(value)
@@ -80,7 +83,7 @@ class _MeanOverPairs:
     def interval(self) -> tuple[float, float]:
         if len(self._sums) < 2:
             raise UndefinedError("resampling pairs needs two of them")
-        return clustered_interval(self._sums)
+        return self._interval(self._sums)
 
 
 def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
@@ -93,7 +96,7 @@ def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
         return _MeanOverPairs(values, "no pair had described its target before")
 
     measures: dict[str, Callable[[], _MeanOverPairs | LikenessBetween]] = {
-        "accuracy": lambda: _MeanOverPairs(scores, "no trial was answered"),
+        "accuracy": lambda: _MeanOverPairs(scores, "no trial was answered", is_share=True),
         "words": lambda: _MeanOverPairs(
             ((one.pair, len(one.words)) for one in spoken), "no word was said"
         ),

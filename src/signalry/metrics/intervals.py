@@ -1,6 +1,7 @@
-"""Bootstrap confidence intervals."""
+"""Confidence intervals: bootstraps, and Wilson's where a share of 0 or 1 has no spread."""
 
 from collections.abc import Collection, Iterator, Sequence
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,13 @@ from signalry.metrics.labels import Labels, UndefinedError, label
 RESAMPLES = 10_000
 _PLAYER_RESAMPLES, _AT_ONCE = 2000, 100
 _SLOW_RESAMPLES = 500  # where rows must really be drawn
+_Z = NormalDist().inv_cdf(0.975)
 
 
 def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[float, float]:
     """The 95% percentile bootstrap interval of the share of successes, resampling trials.
+
+    If all or none succeed, it is Wilson's score interval.
 
     >>> accuracy_interval([True, False] * 50)
     (0.4, 0.6)
@@ -23,7 +27,7 @@ def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[floa
     # The number of successes in a resample is exactly binomial, so no trial need be drawn.
     share = np.count_nonzero(successes) / trials
     resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
-    return central_95(resampled)
+    return _wilson_at_ends(share, trials) or central_95(resampled)
 
 
 def clustered_interval(
@@ -32,18 +36,28 @@ def clustered_interval(
     """The 95% percentile bootstrap interval of the share of successes, resampling players.
 
     One player's trials are not independent. Each player is a pair of successes, which may be
-    partial, and trials.
+    partial, and trials. If all or none succeed, it is Wilson's interval over all the trials.
 
     >>> clustered_interval([(50, 50), (0, 50)])
     (0.0, 1.0)
-    >>> clustered_interval([(25, 50), (25, 50)])
-    (0.5, 0.5)
+    """
+    bootstrap = clustered_mean_interval(players, seed=seed)
+    successes, trials = map(sum, zip(*players, strict=True))
+    return _wilson_at_ends(successes / trials, trials) or bootstrap
+
+
+def clustered_mean_interval(
+    players: Sequence[tuple[float, int]], *, seed: int = 0
+) -> tuple[float, float]:
+    """The same bootstrap for any mean. Each player is a pair of a sum and a count.
+
+    >>> clustered_mean_interval([(50, 50), (25, 25)])
+    (1.0, 1.0)
     """
     if len(players) < 2:
         raise UndefinedError("resampling players needs two of them")
-    (successes, trials), draws = np.array(players).T, cluster_draws(len(players), seed)
-    shares = [successes[drawn].sum(1) / trials[drawn].sum(1) for drawn in draws]
-    return central_95(shares)
+    (sums, counts), draws = np.array(players).T, cluster_draws(len(players), seed)
+    return central_95([sums[drawn].sum(1) / counts[drawn].sum(1) for drawn in draws])
 
 
 def cluster_draws(clusters: int, seed: int = 0) -> Iterator[Labels]:
@@ -62,6 +76,11 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float]:
     rng, column = np.random.default_rng(0), np.asarray(values)
     means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
     return central_95(means)
+
+
+def share_interval(shares: Sequence[float]) -> tuple[float, float]:
+    """`mean_interval` for trials' partial successes, or Wilson's if all are 0 or all are 1."""
+    return _wilson_at_ends(sum(shares) / len(shares), len(shares)) or mean_interval(shares)
 
 
 def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
@@ -86,3 +105,9 @@ def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
 def central_95(resampled: ArrayLike) -> tuple[float, float]:
     low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
     return float(low), float(high)
+
+
+def _wilson_at_ends(share: float, trials: int) -> tuple[float, float] | None:
+    """Wilson's 95% score interval of a share of 0 or 1, whose resamples would all be alike."""
+    width = _Z**2 / (trials + _Z**2)
+    return {0.0: (0.0, width), 1.0: (1 - width, 1.0)}.get(share)

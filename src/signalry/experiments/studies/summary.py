@@ -12,7 +12,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
 from signalry.experiments.studies.versions import read_version, version_name
-from signalry.metrics.intervals import accuracy_interval, clustered_interval, mean_interval
+from signalry.metrics.intervals import accuracy_interval, clustered_interval, share_interval
 from signalry.metrics.wording import vocabulary
 from signalry.records.study_results import (
     ONE_PICK,
@@ -68,7 +68,7 @@ def _interval(trials: Sequence[Trial]) -> tuple[float, float]:
 def _by_picture(name: str, trials: Sequence[Trial]) -> dict[str, Any]:
     key, shares = f"{name}_by_picture", [t.accuracy for t in trials if t.accuracy is not None]
     if shares:
-        return {key: fmean(shares), "intervals": {key: mean_interval(shares)}}
+        return {key: fmean(shares), "intervals": {key: share_interval(shares)}}
     return {key: None, "undefined": {key: ONE_PICK if trials else _NO_TRIAL}}
 
 
