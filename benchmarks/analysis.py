@@ -4,11 +4,15 @@ python benchmarks/analysis.py topsim     (needs: pip install emlangkit)
 python benchmarks/analysis.py run RUN
 python benchmarks/analysis.py limit
 python benchmarks/analysis.py coverage
+python benchmarks/analysis.py files CHECKOUT     (another version of Signalry, as the baseline)
 """
 
 import argparse
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -91,6 +95,40 @@ def coverage(_):
         print(f"{rows:,} rows: {held} of 100 intervals")
 
 
+def write_tables(folder, rows):
+    """Three attributes, and messages of four symbols that often repeat."""
+    import pandas as pd
+
+    messages, meanings = language(rows)
+    frame = pd.DataFrame(meanings[:, :3], columns=list("abc"))
+    frame["message"] = [" ".join(map(str, row)) for row in messages[:, :4].tolist()]
+    frame.to_csv(folder / "language.csv", index=False)
+    frame.to_json(folder / "language.jsonl", orient="records", lines=True)
+    frame[:20].to_csv(folder / "small.csv", index=False)
+
+
+def files(arguments):
+    """The whole command on a million rows, with so small a topsim that reading dominates."""
+    flags = "--meaning", "a,b,c", "--max-rows", "100", "--resamples", "0", "--json"
+    with tempfile.TemporaryDirectory() as folder:
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_tables, Path(folder), 1_000_000).result()
+        for path in sorted(Path(folder).iterdir()):
+            costs = []
+            for checkout in (arguments.run, Path(__file__).parents[1]):
+                command = sys.executable, "-m", "signalry", "analyze", path, *flags
+                where = os.environ | {"PYTHONPATH": str(checkout / "src")}
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                _, status, used = os.wait4(subprocess.Popen(command, env=where, **quiet).pid, 0)
+                assert status == 0
+                costs.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1000))
+            (was, held), (seconds, memory) = costs
+            print(
+                f"{path.name}: {seconds:.1f} CPU s ({seconds / was:.2f} of the baseline's), "
+                f"{memory:.0f} MB ({memory / held:.2f})"
+            )
+
+
 def report(source, *flags):
     result, seconds, memory = signalry("analyze", source, *flags)
     exact = all(details["exact"] for details in result["topsim_details"].values())
@@ -105,12 +143,13 @@ def main():
         "run": growth,
         "limit": at_the_limit,
         "coverage": coverage,
+        "files": files,
     }
     parser.add_argument("part", choices=parts)
     parser.add_argument("run", type=Path, nargs="?")
     arguments = parser.parse_args()
-    if arguments.part == "run" and not arguments.run:
-        parser.error("name a finished run")
+    if arguments.part in ("run", "files") and not arguments.run:
+        parser.error("name a finished run, or for files a checkout")
     parts[arguments.part](arguments)
 
 

@@ -239,12 +239,11 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.jsonl", "[1, 2]\n[1, 2", "", "line 2 is not JSON"),
         ("f.jsonl", "[1, 2]\n[1.5]", "", "line 2, message"),
         ("f.jsonl", "[1, 2]\n[1, " + "[" * 50 + "]" * 51, "", "line 2, message"),
-        ("f.jsonl", '{"format": "signalry.trial", "version": 99}', "", "upgrade"),
-        ("f.json", '[{"message": [1]}]', "", "one row a line"),
-        ("f.json", '[\n  {"message": [1]}\n]', "", "line 1 starts an array of rows"),
+        ("f.jsonl", '{"format": "signalry.trial", "version": 99, "message": [1]}', "", "upgrade"),
         ("f.msg", "Namespace(a=1)\n1.0 -> 2.0 -> 3,0", "", "line 2"),
         ("f.parquet", "PAR1", "", "as a Parquet file"),
-        ("f.xlsx", "PK", "", "give CSV"),
+        ("f.xlsx", "PK", "", "as an Excel workbook"),
+        ("f.npy", "", "", "give CSV"),
     ],
 )
 def test_bad_input_gets_one_message(cli, tmp_path, name, text, flags, complaint):

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from signalry.core import SignalryError
-from signalry.formats.delimited import Row, read_rows
 from signalry.formats.human_games import holds_games, read_games
+from signalry.formats.tables import Row, open_table
 from signalry.records.trial import Trial
 
 TABLES = {
@@ -62,7 +62,7 @@ def saved(path, content):
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, line):
-    rows = read_rows(saved(tmp_path / "t.csv", text), ["id", "The text"])
+    rows = open_table(saved(tmp_path / "t.csv", text), None, ["id", "The text"]).rows()
     assert list(rows) == [Row(line, {"id": "1", "the_text": "a, b"})]
 
 
@@ -80,11 +80,13 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, line):
 def test_a_bad_table_is_explained(tmp_path, content, cause):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(SignalryError, match=rf"t\.csv.*{cause}"):
-        list(read_rows(tmp_path / "t.csv", ["id", "text"]))
+        list(open_table(tmp_path / "t.csv", None, ["id", "text"]).rows())
 
 
 def test_a_fence_is_a_row_where_none_was_opened(tmp_path):
-    assert list(read_rows(saved(tmp_path / "t.csv", "m\n```\n"), ["m"])) == [Row(2, {"m": "```"})]
+    assert list(open_table(saved(tmp_path / "t.csv", "m\n```\n"), None, ["m"]).rows()) == [
+        Row(2, {"m": "```"})
+    ]
 
 
 def test_refbank_gives_every_matchers_trial(tmp_path, caplog):
@@ -267,7 +269,7 @@ def test_cogens_redo_and_human_target_are_read(tmp_path):
     ("content", "cause"),
     [
         ("{", "line 1"),
-        ("[" * 100_000, "recursion|Stack overflow"),
+        ("[" * 100_000, "nested too deeply"),
         ([], "should map each board"),
         ({}, "holds no trials"),
         ('{"b": {}, "b": {}}', "'b' occurs twice"),

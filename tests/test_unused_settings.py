@@ -18,6 +18,9 @@ from test_own_code import Teacher
 # A value that is not the usual one, for every setting but those that choose what is tried below.
 RUN_VALUES = {
     "backbone": "no/such-model",
+    "encoding": "cp1252",
+    "no_header": True,
+    "sheet": "items",
     "augment": True,
     "set_size": 3,
     "new_images": 0.5,
@@ -49,6 +52,9 @@ RUN_VALUES = {
 }
 STUDY_VALUES = {
     "backbone": "no/such-model",
+    "encoding": "cp1252",
+    "no_header": True,
+    "sheet": "items",
     "set_size": 3,
     "board": 6,
     "attributes": 3,

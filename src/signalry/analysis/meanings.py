@@ -23,7 +23,16 @@ class Meanings:
             return self.formulas, concepts.edit_distances()
         if self.formulas and distance == "hausdorff":
             return self.formulas, concepts.hausdorff_distances()
+        if isinstance(distance, str) and distance == "edit" and self.are_words:
+            words = [str(word) for (word,) in self.attributes.distinct]
+            return Coded(self.attributes.labels, words), distance
         return self.attributes, distance
+
+    @property
+    def are_words(self) -> bool:
+        """Whether each meaning is one piece of text, whose edit distance counts letters."""
+        rows = self.attributes.distinct
+        return all(len(row) == 1 for row in rows) and any(isinstance(r[0], str) for r in rows)
 
 
 def parse_meanings(meanings: list[Meaning]) -> Meanings:

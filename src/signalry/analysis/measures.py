@@ -102,6 +102,8 @@ def measure(
     notes = list(language.notes)
     if meanings and meanings.formulas:
         notes.append("The meanings are ShapeWorld concepts; attributes: colour, shape, operator.")
+    if meanings and "edit" in distances and meanings.are_words:
+        notes.append("Each meaning is one word, so the edit distance counts its letters.")
     if language.seen is not None:
         notes.append(f"Topsim uses the {len(held_out):,} rows with held-out concepts.")
     for of, part in {"": whole, **{f" of {name}": g for name, g in groups.items()}}.items():

@@ -9,14 +9,17 @@ from typer import Argument, Option
 
 import signalry
 from signalry.cli.convention_tables import plain, show_games
-from signalry.cli.options import Json, without
+from signalry.cli.options import Encoding, Json, NoHeader, Sheet, without
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
 from signalry.records.analysis import Analysis
 from signalry.records.comparison import p_text
 from signalry.records.conventions import GamesAnalysis
 from signalry.report.tables import reasons
 
-MessageColumn = Annotated[str | None, Option(metavar="COL", help="The column of messages.")]
+MessageColumn = Annotated[
+    str | None,
+    Option(metavar="COL[,COL...]", help="The column of messages, or one for each symbol."),
+]
 MeaningColumns = Annotated[
     list[str] | None, Option(metavar="COL[,COL...]", help="The column or columns of meanings.")
 ]
@@ -58,6 +61,9 @@ def analyze(
     keep_tail: Annotated[
         bool, Option("--keep-tail", help="Count the end mark and the symbols after it.")
     ] = False,
+    encoding: Encoding = None,
+    no_header: NoHeader = False,
+    sheet: Sheet = None,
     distance: Annotated[
         list[str] | None,
         Option(

@@ -23,7 +23,8 @@ def show_games(result: GamesAnalysis) -> None:
         print(plain(f"{result.source} has no figures by repetition: {reason}."))
     else:
         every_row = [row for rows in result.tables.values() for row in rows]
-        print("\n".join(result.notes + _notes(every_row)))
+        read = [plain(f"Read {name} as {how.layout}.") for name, how in result.reading.items()]
+        print("\n".join(read + result.notes + _notes(every_row)))
 
 
 def _show_table(title: str, rows: Sequence[RepetitionFigures]) -> None:

@@ -59,6 +59,9 @@ def serve(
         Text, typer.Option(help="Who plays the seed trials: simulated or people.")
     ] = None,
     seed_games: options.SeedGames = None,
+    encoding: options.Encoding = None,
+    no_header: options.NoHeader = None,
+    sheet: options.Sheet = None,
     config: Config = None,
     seed: Seed = None,
     assignments: Set = None,

@@ -56,6 +56,17 @@ Repetitions = Annotated[
 SeedGames = Annotated[
     Path | None, typer.Option(help="People's real games, to take the seed trials from.")
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The encoding of tables, such as cp1252; UTF-8 if unset."),
+]
+NoHeader = Annotated[
+    bool | None,
+    typer.Option("--no-header", help="The table's first row is data. Columns are numbered from 1."),
+]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The workbook's sheet to read, if not its first.")
+]
 
 
 # Arguments of the Python calls, which `--set` must not reach.

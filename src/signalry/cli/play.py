@@ -32,6 +32,9 @@ def play(
     ],
     world: options.World = None,
     data: options.Data = None,
+    encoding: options.Encoding = None,
+    no_header: options.NoHeader = None,
+    sheet: options.Sheet = None,
     game: options.Game = None,
     trials: Annotated[
         int | None, typer.Option(help="How many to play; if unset, 1,000 or all recorded ones.")

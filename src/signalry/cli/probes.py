@@ -8,6 +8,7 @@ from typer import Option
 from signalry import Run
 from signalry.cli.options import Device, Json, RunPath, TestGames
 from signalry.cli.tables import new_table, percent, show_table
+from signalry.core import SignalryError
 from signalry.records.acre import SPEAKERS
 from signalry.records.lexicon import Association, Interpretation, Lexicon
 from signalry.report.tables import reasons
@@ -51,6 +52,11 @@ def lexicon(
     json: Json = False,
 ) -> None:
     """Show which symbols go with which colour, shape or operator."""
+    if run.is_file():
+        raise SignalryError(
+            f"{run} is a file, and this command takes a run's folder; the lexicon of a file of "
+            "messages is in the page that `signalry report FILE --out report.html` writes"
+        )
     result = Run(run).lexicon() if message is None else Run(run).interpret(message, device=device)
     if json:
         print(result.model_dump_json(indent=2))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from signalry.cli import analyze
+from signalry.cli import analyze, options
 from signalry.report import build
 
 
@@ -25,6 +25,9 @@ def report(
     group: analyze.GroupColumn = None,
     symbols: analyze.Symbols = None,
     eos: analyze.EndMark = None,
+    encoding: options.Encoding = None,
+    no_header: options.NoHeader = None,
+    sheet: options.Sheet = None,
     by_repetition: analyze.ByRepetition = False,
     round: analyze.Round = None,
 ) -> None:

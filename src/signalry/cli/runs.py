@@ -66,6 +66,9 @@ def train(
         ),
     ] = None,
     data: Data = None,
+    encoding: options.Encoding = None,
+    no_header: options.NoHeader = None,
+    sheet: options.Sheet = None,
     config: Config = None,
     seed: Seed = None,
     split_seed: SplitSeed = None,
@@ -100,6 +103,9 @@ def evaluate(
     run: Annotated[Path, typer.Argument(metavar="RUN|STUDY", help="A run's or study's folder.")],
     game: OtherGame = None,
     data: Data = None,
+    encoding: options.Encoding = None,
+    no_header: options.NoHeader = None,
+    sheet: options.Sheet = None,
     test_games: TestGames = None,
     messages: Annotated[int | None, typer.Option(help="How many messages to measure.")] = None,
     greedy: Greedy = None,
@@ -113,11 +119,12 @@ def evaluate(
     """Test a run's agents and measure their language, or show a study's results."""
     for_runs = options.without(locals(), "run", "games", "mauve", "json")
     if StudyFolder(run).exists:
+        reading = {name: for_runs.pop(name) for name in ("encoding", "sheet") if games}
         if not set(for_runs.values()) <= {None, "best", "auto"}:
             raise signalry.SignalryError(
                 f"{run} is a study, which takes --games, --mauve and --json"
             )
-        show_study(signalry.Study(run).evaluate(games=games, mauve=mauve), json=json)
+        show_study(signalry.Study(run).evaluate(games=games, mauve=mauve, **reading), json=json)
         return
     opened = signalry.Run(run)
     if games or mauve:

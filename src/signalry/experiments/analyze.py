@@ -5,18 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, showing_progress, warn
+from signalry.core import Location, SignalryError, parse, showing_progress, warn
 from signalry.core.settings import python_number
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
 from signalry.formats.language import Language, group_name, read_language
+from signalry.formats.tables import TableOptions
 from signalry.records.analysis import Analysis, Conventions, Reading
 from signalry.records.conventions import GamesAnalysis
 
-READING_OPTIONS = ("message", "meaning", "group", "symbols", "eos", "keep_tail")
-_OF_GAMES = ("by_repetition", "round", "progress")
+TABLE_OPTIONS = tuple(TableOptions.model_fields)
+READING_OPTIONS = ("message", "meaning", "group", "symbols", "eos", "keep_tail", *TABLE_OPTIONS)
+_OF_GAMES = ("by_repetition", "round", "progress", *TABLE_OPTIONS)
 
 DistanceFunction = Callable[[Any, Any], float]
 DistanceChoice = str | DistanceFunction | Sequence[str] | Mapping[str, str | DistanceFunction]
@@ -25,12 +27,15 @@ DistanceChoice = str | DistanceFunction | Sequence[str] | Mapping[str, str | Dis
 def analyze(
     source: Location | Run | Study | Iterable[Any],
     *,
-    message: str | None = None,
+    message: str | Sequence[str] | None = None,
     meaning: str | Sequence[str] | None = None,
     group: str | None = None,
     symbols: str | None = None,
     eos: int | str | None = None,
     keep_tail: bool = False,
+    encoding: str | None = None,
+    no_header: bool = False,
+    sheet: str | None = None,
     distance: DistanceChoice | None = None,
     metrics: Iterable[Any] | None = None,
     unit: str = "nats",
@@ -49,17 +54,20 @@ def analyze(
 
     Parameters
     ----------
-    source : a run or its folder; a file (CSV, TSV, JSON Lines, Parquet, an EGG dump or plain
-        text); a pandas DataFrame; or rows, each a dict, a (message, meaning) pair or a Trial.
-        A study, a folder of refbank's tables and CoGen's JSON are measured by repetition
+    source : a run or its folder; a file (CSV, TSV, Excel, JSON, Parquet, what EGG prints, or
+        plain text); a pandas DataFrame; or rows, each a dict, a (message, meaning) pair or a
+        Trial. A study, a folder of refbank's tables and CoGen's JSON are measured by repetition
     by_repetition : measure an exported file of trials, or a list of them, in that way too
     round : the round of a study to measure; by default, each system's last
-    message, meaning : the columns, if they do not have the usual names. Several columns of
-        meanings are a list, or one string with commas
+    message, meaning : the columns, if they do not have the usual names. Several columns, of
+        symbols or of attributes, are a list or one string with commas
     group : a column; each of its values gets figures of its own
     symbols : "numbers", "words" or "letters"; found from the messages if unset
     eos : the symbol that ends a message, if the format has none of its own
     keep_tail : count the end mark and what follows it, as EGG and emlangkit do
+    encoding : that of a text file, such as "cp1252" or "utf-16"; UTF-8 if unset
+    no_header : the first row is data, and the columns are named by their numbers, from 1
+    sheet : the sheet of a workbook; the first that is not empty if unset
     distance : the distances between meanings for topsim: names, a function of two meanings
         (reported as "own"), or a dict of these. By default, those that suit the meanings
     metrics : further metrics, each a subclass of `signalry.metrics.Metric`, an instance of one,
@@ -68,11 +76,12 @@ def analyze(
     The others are the options of `signalry.metrics`.
     """
     arguments = dict(locals())
-    if by_repetition or holds_games(source):
+    options = table_options(arguments)
+    if by_repetition or holds_games(source, options):
         for name, default in (analyze.__kwdefaults__ or {}).items():
             if name not in _OF_GAMES and arguments[name] != default:
                 warn(f"{name} has no effect on the figures by repetition")
-        return analyze_games(source, python_number(round))
+        return analyze_games(source, python_number(round), options)
     if round is not None:
         raise SignalryError("--round is for a study; leave it out")
     from signalry.analysis import measures  # SciPy is slow to import
@@ -94,16 +103,19 @@ def analyze(
 def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Language:
     """Reads the rows that `analyze` measures. The options are those of `read_language`."""
     options = python_number(options)
-    for option, as_text in (("message", str), ("meaning", _names), ("group", str)):
+    for option, as_text in (("message", _columns), ("meaning", _names), ("group", str)):
         if options.get(option) is not None:  # a DataFrame's columns may be named by numbers
             options[option] = as_text(options[option])
     source = source.path if isinstance(source, Run) else source
+    of_rows = {name: value for name, value in options.items() if name not in TABLE_OPTIONS}
     if not isinstance(source, str | PathLike):
-        return read_language(source, **options)
+        for name in filter(options.get, TABLE_OPTIONS):
+            warn(f"{name} has no effect: it is for a file")
+        return read_language(source, **of_rows)
     if not (path := Path(source)).is_dir():
-        return read_language(path, **options)
+        return read_language(path, table_options(options), **of_rows)
     group = options.pop("group", None)
-    known = {"message": "message", "meaning": ["concept"], "keep_tail": False}
+    known = {"message": "message", "meaning": ["concept"], "keep_tail": False, "no_header": False}
     for name, value in options.items():
         if value not in (None, known.get(name)):
             raise SignalryError(
@@ -111,6 +123,11 @@ def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Lan
                 f"--{name.replace('_', '-')}"
             )
     return _of_run(RunFolder(path), group)
+
+
+def table_options(arguments: Mapping[str, Any]) -> TableOptions:
+    given = {name: arguments[name] for name in TABLE_OPTIONS if arguments.get(name) is not None}
+    return parse(TableOptions, given, "arguments")
 
 
 def _of_run(folder: RunFolder, group: str | None) -> Language:
@@ -142,6 +159,10 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
         groups=list(map(group_name, corpus.seen)) if group else None,
         seen=corpus.seen,
     )
+
+
+def _columns(given: Any) -> str:
+    return given if isinstance(given, str) else ",".join(_names(given))
 
 
 def _names(given: Any) -> list[str]:

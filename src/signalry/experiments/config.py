@@ -27,6 +27,7 @@ from signalry.core import (
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
 from signalry.core.source import source_file
+from signalry.formats.tables import TableOptions
 from signalry.games.settings import GAMES, RECONSTRUCTION
 from signalry.worlds.registry import MAX_ALL_VALUES, MAX_COMBINATIONS, WORLDS, Traits, traits
 
@@ -34,7 +35,16 @@ FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
 # These may differ when an experiment resumes: where it is carried out, and who watches it.
 _FREE = ("device", "precision", "threads", "callbacks")
-_MAY_MOVE = ("data", "seed_games", "recorded", "backbone", "partner", "init")
+_WORLD_OPTIONS = {"attributes": ("attributes", "values"), "table": tuple(TableOptions.model_fields)}
+_MAY_MOVE = (
+    *_WORLD_OPTIONS["table"],
+    "data",
+    "seed_games",
+    "recorded",
+    "backbone",
+    "partner",
+    "init",
+)
 _PATHS = ("data", "seed_games", "recorded", "init")
 _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless there is such a folder
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
@@ -76,6 +86,12 @@ class ExperimentConfig(Settings):
     """In the world of attributes: how many values each attribute has, or a list of such counts."""
     data: str | None = Field(default=None, min_length=1)
     """The world's files. If unset, ShapeWorld is drawn, and the others are fetched copies."""
+    encoding: str | None = Field(default=None, min_length=1)
+    """The encoding of a table of items and of recorded games, such as cp1252; UTF-8 if unset."""
+    no_header: bool = False
+    """A table of items has no header, so its attributes are named by their numbers, from 1."""
+    sheet: str | None = Field(default=None, min_length=1)
+    """The workbook's sheet that holds the items, or in other worlds the recorded games."""
     backbone: str = Field(default="microsoft/resnet-18", min_length=1)
     """A pretrained image model's hub name or folder, which turns images into features."""
     game: GameName = "concept"
@@ -129,10 +145,24 @@ class ExperimentConfig(Settings):
         return prod(self._sizes) if self.world == "attributes" else None
 
     @property
+    def world_options(self) -> dict[str, Any]:
+        """The settings that a built-in world takes beside its data."""
+        return {name: getattr(self, name) for name in _WORLD_OPTIONS.get(self.world, ())}
+
+    @property
     def world_with_options(self) -> str:
-        if self.world != "attributes":
-            return self.world
-        return f"{self.traits.code}(attributes={self.attributes}, values={self.values})"
+        options = ", ".join(f"{name}={value!r}" for name, value in self.world_options.items())
+        return f"{self.traits.code}({options})" if options else self.world
+
+    @property
+    def games_options(self) -> TableOptions:
+        """How recorded games are read."""
+        sheet = None if self.world == "table" else self.sheet
+        return TableOptions(encoding=self.encoding, sheet=sheet)
+
+    @property
+    def reads_games(self) -> bool:
+        return False
 
     @property
     def traits(self) -> Traits:
@@ -150,6 +180,10 @@ class ExperimentConfig(Settings):
     def _unused_by_world(self) -> Unused:
         if self.world != "attributes":
             yield "attributes values", "it is for world = 'attributes'"
+        if self.world != "table":
+            yield "no_header", "it is for world = 'table'"
+            if not self.reads_games:
+                yield "encoding sheet", "it is for world = 'table', and for recorded games"
 
     @classmethod
     def resolve(

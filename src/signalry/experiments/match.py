@@ -23,6 +23,7 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.leaks import testable
 from signalry.experiments.studies.pairs import by_pair, usable_trials
+from signalry.formats.tables import TableOptions
 from signalry.games.boards import Deal
 from signalry.games.play import play
 from signalry.games.player import Player, Turn
@@ -56,9 +57,12 @@ class Match:
             )
         )
         own = _board_settings([*studies, *runs])
+        given_options = {key: changes[key] for key in changes.keys() & TableOptions.model_fields}
         changes = {key: value for key, value in changes.items() if value != own.get(key)}
         if "world" in changes:
             changes.setdefault("data", None)
+        if "data" in changes:  # another file is not read as the last one was
+            changes = dict(TableOptions()) | given_options | changes
         config: ExperimentConfig
         if self._sampled:
             resets: dict[str, Any] = {}
@@ -69,6 +73,7 @@ class Match:
             config = RunConfig.resolve(None, changes | resets, runs[0].config())
         else:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
+        self._games_options = config.games_options
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = (
@@ -133,7 +138,7 @@ class Match:
             raise SignalryError(
                 "speaker = 'recorded' needs people's games; name them with --recorded"
             )
-        trials = usable_trials(Path(given), self._dataset)
+        trials = usable_trials(Path(given), self._dataset, self._games_options)
         for study in studies:
             trials = testable(trials, study, Path(given))
         in_order = [trial for own in by_pair(trials).values() for trial in own]
@@ -171,7 +176,7 @@ def _board_settings(folders: Sequence[RunFolder | StudyFolder]) -> dict[str, Any
     if not folders:
         return {}
     config = folders[0].config()
-    of_world = {"world", "data", "attributes", "values"}
+    of_world = {"world", "data", "attributes", "values", *TableOptions.model_fields}
     settings = config.model_dump(include={*of_world, "game", "board", "split_seed", "threads"})
     settings["data"] = None if config.traits.drawn else config.data
     return settings | {"set_size": min(config.set_size, MAX_BOARD // 2)}

@@ -45,6 +45,9 @@ def play(
     *,
     world: Any = None,
     data: Location | None = None,
+    encoding: str | None = None,
+    no_header: bool | None = None,
+    sheet: str | None = None,
     game: Any = None,
     trials: int | None = None,
     board: int | None = None,
@@ -63,6 +66,7 @@ def play(
     The world and the game are those of the first study among the two, or else of the first run, or
     else ShapeWorld's ref game. With `repetitions`, each pair names a board's items that many times.
     With `greedy`, a model that speaks sends its likeliest symbol or token at each position.
+    `encoding`, `no_header` and `sheet` are the settings that say how tables are read.
     With `out`, the trials and their means are also written into that folder.
     """
     sizes = {"trials": trials, "board": board, "repetitions": repetitions, "seed": seed}
@@ -79,9 +83,9 @@ def play(
         _check_out(Path(out), recorded)
     from signalry.experiments.match import Match
 
-    changes = {
-        k: v for k, v in {"world": world, "data": data, "game": game}.items() if v is not None
-    }
+    table = {"encoding": encoding, "no_header": no_header, "sheet": sheet}
+    given = {"world": world, "data": data, "game": game} | table
+    changes = {key: value for key, value in given.items() if value is not None}
     with showing_progress(progress):
         played = Match(names, changes, settings).play()
     if out is not None:

@@ -6,7 +6,8 @@ A cell that cannot be read raises `CellError`, and the caller says where it is.
 import json
 import re
 from ast import literal_eval
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import zip_longest
 from math import isfinite
 from typing import Any
 from unicodedata import normalize
@@ -16,6 +17,7 @@ Message = tuple[Symbol, ...]
 Meaning = tuple[Any, ...]
 
 MAX_DEPTH = 3  # a set of rows of attributes needs 2
+SPREADSHEET_ERROR = re.compile(r"#N/A|#(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL|CALC)[!?]")
 
 _QUOTED = r"""('[^']*'|"[^"]*")"""
 _BRACKETED = re.compile(
@@ -29,9 +31,11 @@ _ELLIPSIS = re.compile(r"\d[.,\s]*\s\.\.\.,?\s+-?\d")
 _SEPARATOR = re.compile(r"[\s,;|]+|(?<=\d)[-_](?=-?\d)")
 _SCALAR = re.compile(r"(?:np\.\w+|tensor)\(([^(),]*)[^()]*\)")
 _INTEGER = re.compile(r"([+-]?\d{1,30})(?:\.0*)?")
+_EXPONENTIAL = re.compile(r"[+-]?\d\.\d+[eE][+-]\d\d")  # as NumPy's `savetxt` writes a number
 _DECIMAL = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d+,\d+")  # 1,200 could be either
 _NOT_FINITE = ("nan", "NaN", "inf", "-inf")
+_NO_NUMBER = re.compile(r"(?i)n/?a|n\.a\.|<na>|nan|null|[+-]?inf(?:inity)?")
 _SPELLED_OUT = re.compile(r"\w(?:[-,]\w)*")
 _RUN_TOGETHER = re.compile(r"0\d+|\d{5,}")
 _SENTENCE_MARKS = ("<s>", "</s>")
@@ -61,8 +65,13 @@ def frozen(cell: Any, depth: int = 0) -> Any:
 
 
 def symbol(value: Symbol) -> Symbol:
-    found = _INTEGER.fullmatch(value) if isinstance(value, str) else None
-    return int(found[1]) if found else value
+    if not isinstance(value, str):
+        return value
+    if found := _INTEGER.fullmatch(value):
+        return int(found[1])
+    # Above 2**53, or with few digits as Excel shows it, a float may stand for several numbers.
+    exact = _EXPONENTIAL.fullmatch(value) and abs(float(value)) < min(2**53, 10 ** (len(value) - 5))
+    return int(float(value)) if exact and float(value).is_integer() else value
 
 
 def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
@@ -70,7 +79,7 @@ def guess_symbols(cells: Iterable[Any], eos: Symbol | None) -> str:
     filled = [cell for cell in cells if cell not in ("", (), "[]", None)]
     tokens = [_tokens(cell) if isinstance(cell, str) else cell for cell in filled]
     rows = [row if isinstance(row, list | tuple) else [row] for row in tokens]
-    numeric = sum(all(map(_is_number, row)) for row in rows)
+    numeric = sum(all(map(is_number, row)) for row in rows)
     if 2 * numeric >= len(rows) and not isinstance(eos, str):
         digits = [cell for cell in filled if isinstance(cell, str) and cell.isdecimal()]
         if digits and len(digits) == len(filled):
@@ -105,12 +114,10 @@ def _numbers(cell: Any) -> Message:
 
 
 def _words(cell: Any) -> Message:
-    def split(text: str) -> list[str]:
-        if _listed(text):
-            return _tokens(text)
-        return list(text[::2]) if _SPELLED_OUT.fullmatch(text) else text.split()
-
-    return _items(cell, split)
+    if not isinstance(cell, str) or _listed(cell):
+        return _items(cell, _tokens)
+    words = list(cell[::2]) if _SPELLED_OUT.fullmatch(cell) else cell.split()
+    return tuple(word if word.endswith(".") else symbol(word) for word in words)
 
 
 def _letters(cell: Any) -> Message:
@@ -139,6 +146,18 @@ def attribute(cell: Any) -> Any:
     return cell
 
 
+def missing_among_numbers(rows: Sequence[Meaning]) -> int | None:
+    """The first row with a mark such as n/a where the other rows have numbers."""
+    if not any(type(value) is str and _NO_NUMBER.fullmatch(value) for row in rows for value in row):
+        return None
+    for column in zip_longest(*rows):
+        texts = {row: value for row, value in enumerate(column) if isinstance(value, str)}
+        numbers = any(isinstance(value, int | float) for value in column)
+        if texts and numbers and all(map(_NO_NUMBER.fullmatch, texts.values())):
+            return min(texts)
+    return None
+
+
 def unpacked(cell: Any) -> Any:
     """An object or a list of lists, from the text that JSON or Python wrote for it."""
     if not (isinstance(cell, str) and _NESTED.match(cell)):
@@ -156,7 +175,7 @@ def attributes(cell: Any) -> Meaning:
         cell = tuple(value for _, value in sorted(cell))
     elif isinstance(cell, str) and cell:
         tokens = _tokens(cell)
-        if not (_listed(cell) or all(map(_is_number, tokens))):
+        if not (_listed(cell) or all(map(is_number, tokens))):
             parts = re.split(r"\s*(?:[,|]|;(?!$))\s*", cell)  # a final ; is punctuation
             words = parts if len(parts) > 1 else cell.split()
             tokens = [word for word in words if word not in _SENTENCE_MARKS]
@@ -175,7 +194,16 @@ def _items(cell: Any, split: Callable[[str], list[str]]) -> Message:
 
 
 def _listed(text: str) -> re.Match[str] | None:
-    return _BRACKETED.fullmatch(text)
+    found = _BRACKETED.fullmatch(text)
+    if not (found and found["round"]):
+        return found
+    # Round brackets may be a remark's. A tuple has commas, or else only numbers or quoted text.
+    bare = re.sub(_QUOTED, "0", _SCALAR.sub(r"\1", found["round"]))
+    if "(" in bare or ")" in bare:
+        return None
+    return (
+        found if "," in bare or all(map(is_number, filter(None, _SEPARATOR.split(bare)))) else None
+    )
 
 
 def _tokens(text: str) -> list[str]:
@@ -191,5 +219,5 @@ def _tokens(text: str) -> list[str]:
     return tokens
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return bool(_DECIMAL.fullmatch(value)) if isinstance(value, str) else True

@@ -1,6 +1,5 @@
 """The JSON in which CoGen's trials were released: board key, then trial index, then a trial."""
 
-import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -9,8 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from signalry.core import SignalryError, reading
+from signalry.core import SignalryError
 from signalry.formats.clicks import click_trial, one_message
+from signalry.formats.tables import TableOptions
+from signalry.formats.tables.keyed import whole_json
 from signalry.records.trial import Trial
 
 _BOARD_KEY = re.compile(r"r(?P<round>\d+)_(?P<system>.+)_(?P<role>speaker|listener)_\d+")
@@ -32,12 +33,14 @@ class _Released(BaseModel):
     speaker_logp: float | None = Field(None, le=0)
 
 
-def read_cogen(path: Path) -> list[Trial]:
+def read_cogen(path: Path, options: TableOptions) -> list[Trial]:
     """Boards in the file's order, and each board's trials by index. A board is a game."""
-    with reading(path, "CoGen's released trials"):
-        boards = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        if not (isinstance(boards, dict) and all(isinstance(b, dict) for b in boards.values())):
-            raise ValueError("it should map each board's key to its trials, by index")
+    boards = whole_json(path, options)
+    if not (isinstance(boards, dict) and all(isinstance(b, dict) for b in boards.values())):
+        raise SignalryError(
+            f"{path} is not CoGen's released trials; it should map each board's key to its "
+            "trials, by index"
+        )
     trials = []
     for number, (key, board) in enumerate(boards.items(), 1):
         # A key of another form may be a worker's id.
@@ -97,11 +100,3 @@ def _click(released: _Released, choice: str | None, reward: float | None) -> Tri
         f"reward is {reward:g}, but the target and selection make it a {trial.outcome}; "
         "correct one of them"
     )
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON's parser would keep only the last of two trials with one key."""
-    if len(mapping := dict(pairs)) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {key!r:.80} occurs twice in one object; rename one")
-    return mapping

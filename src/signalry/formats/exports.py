@@ -1,6 +1,5 @@
 """Reads back the trials that Signalry wrote as JSON Lines or CSV."""
 
-import json
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,17 +8,18 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from signalry.core import SignalryError, reading
+from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_text
 from signalry.formats.clicks import one_message
-from signalry.formats.delimited import read_rows
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import NOT_PLAYED_OUT
+from signalry.formats.tables import Table, TableOptions, read_rows
+from signalry.formats.tables.keyed import json_lines
 from signalry.records.live import is_game
 from signalry.records.trial import FORMAT, Trial
 
 _LISTS = ("speaker_board", "speaker_targets", "listener_board", "listener_targets", "picks")
-_COLUMNS = ("speaker", "listener", *_LISTS, "message", "outcome", *FORMAT.stamp)
+COLUMNS = ("speaker", "listener", *_LISTS, "message", "outcome", *FORMAT.stamp)
 _DECIMALS = ("_log_probability", "_seconds", "accuracy")
 _TRIAL = TypeAdapter(Trial)
 
@@ -27,24 +27,13 @@ _Records = Iterator[tuple[int, Any]]
 _log = logging.getLogger(__name__)
 
 
-def read_json_lines(path: Path) -> list[Trial]:
+def read_json_lines(path: Path, options: TableOptions) -> list[Trial]:
+    return _games(str(path), "line", json_lines(path, options))
+
+
+def read_table(table: Table) -> list[Trial]:
     def records() -> _Records:
-        with reading(path, "trials in UTF-8"), path.open(encoding="utf-8-sig") as file:
-            for line, text in enumerate(file, 1):
-                try:
-                    if text.strip():
-                        yield line, json.loads(text)
-                except ValueError:
-                    raise SignalryError(
-                        f"{path}, line {line} is not JSON; each line should be one whole trial"
-                    ) from None
-
-    return _games(path, records())
-
-
-def read_csv(path: Path) -> list[Trial]:
-    def records() -> _Records:
-        for line, cells in read_rows(path, _COLUMNS):
+        for line, cells, _ in read_rows(table):
             record: dict[str, Any] = {
                 key: cell.replace(",", ".") if key.endswith(_DECIMALS) else from_text(cell)
                 for key, cell in cells.items()
@@ -55,14 +44,14 @@ def read_csv(path: Path) -> list[Trial]:
                 record["version"] = int(version)
             yield line, record | {"message": from_text(cells["message"])}
 
-    return _games(path, records())
+    return _games(table.name, table.place, records())
 
 
-def _games(path: Path, records: _Records) -> list[Trial]:
+def _games(name: str, unit: str, records: _Records) -> list[Trial]:
     """As the refbank exports have them: no practice, and a trial that broke off is excluded."""
     trials = []
     for line, record in records:
-        place = f"{path}, line {line}"
+        place = f"{name}, {unit} {line}"
         try:
             trial = _TRIAL.validate_python(FORMAT.check(record, Path(place)))
         except ValidationError as error:
@@ -76,7 +65,7 @@ def _games(path: Path, records: _Records) -> list[Trial]:
         _log.warning(
             "%s: %d trials are of no repeated game, so all that the same two players played in a "
             "round counts as one game, and a target that comes again as a repetition",
-            path,
+            name,
             unpaired,
         )
     return [t.excluded() if t.outcome in NOT_PLAYED_OUT else t for t in with_pairs(trials)]

@@ -1,85 +1,139 @@
 """Reference games that people played, from the formats that they are published in."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from signalry.core import SignalryError, reading
+from signalry.formats import exports
 from signalry.formats.cogen import read_cogen
-from signalry.formats.delimited import column_key
-from signalry.formats.exports import read_csv, read_json_lines
-from signalry.formats.refbank import CONDITIONS, TABLES, read_refbank
+from signalry.formats.refbank import COLUMNS, TABLES, read_refbank
+from signalry.formats.tables import (
+    NoHeaderError,
+    Table,
+    TableOptions,
+    column_key,
+    open_table,
+    text,
+    workbook,
+)
+from signalry.formats.tables.keyed import is_json_lines
+from signalry.formats.tables.opening import is_text
+from signalry.records.analysis import FileReading
 from signalry.records.trial import Trial
 
 LARGEST_FILE = 500_000_000  # bytes
 
 _PLAYED = "trials.jsonl"  # as `play --out` names it
-_HEAD = 65_536  # bytes, in which a file shows its format
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")  # of several, the first is read
+_TELLING = {"choices", "messages"}  # the tables that only refbank has
 
 
-def read_games(path: Path, *, simulated: bool = False, as_written: bool = False) -> list[Trial]:
+class Games(NamedTuple):
+    trials: list[Trial]
+    reading: dict[str, FileReading]  # for each file or sheet
+
+
+def read_games(
+    path: Path,
+    options: TableOptions | None = None,
+    *,
+    simulated: bool = False,
+    as_written: bool = False,
+) -> list[Trial]:
+    """A simulated partner's trials have the purpose "excluded", unless `simulated` is set."""
+    trials = open_games(path, options, as_written=as_written).trials
+    return trials if simulated else [t.excluded() if t.simulated else t for t in trials]
+
+
+def open_games(
+    path: Path, options: TableOptions | None = None, *, as_written: bool = False
+) -> Games:
     """Every trial in refbank's tables, CoGen's JSON, an export, or what `play` wrote.
 
     A pair's trials come in the order played, and other pairs' may come between them. With
     `as_written`, refbank's rows keep their order. Items keep the ids they were written with.
-    A simulated partner's trials have the purpose "excluded", unless `simulated` asks for them.
     """
+    options = options or TableOptions()
+    if options.no_header:
+        raise SignalryError("games are read by their columns' names; leave out --no-header")
     with reading(path, "a folder of refbank's tables, CoGen's JSON, or a Signalry export"):
-        trials = _read_folder(path, as_written) if path.is_dir() else _read_file(path)
+        read = _read_folder if path.is_dir() else _read_file
+        trials, how = read(path, options, as_written)
     if not trials:
         raise SignalryError(f"{path} holds no trials")
     if any(trial.repetition == 0 for trial in trials):  # the file counts from 0
         trials = [
             t if t.repetition is None else replace(t, repetition=t.repetition + 1) for t in trials
         ]
-    if simulated:
-        return trials
-    return [t.excluded() if t.simulated else t for t in trials]
+    return Games(trials, how)
 
 
-def holds_games(path: Path) -> bool:
-    """Whether `path` looks like a folder for `read_games`, or like a file of CoGen's.
+def holds_games(path: Path, options: TableOptions | None = None) -> bool:
+    """Whether `path` looks like a folder for `read_games`, a workbook of refbank's, or CoGen's.
 
     Signalry's JSON Lines and CSV files do not count, because they are also corpora.
     """
     with reading(path, "a file or a folder"):
         if not path.is_dir():
-            return path.is_file() and _is_cogen(path)
+            return path.is_file() and (_is_cogen(path, options) or bool(_sheets(path, options)))
         files = _files(path)
-        if files.keys() & TABLES[1:] or {_PLAYED, "play.json"} <= files.keys():
+        if _tables(files).keys() & _TELLING or {_PLAYED, "play.json"} <= files.keys():
             return True
-        return any(map(_is_cogen, files.values()))
+        return any(_is_cogen(file, options) for file in files.values())
 
 
-def _read_folder(folder: Path, as_written: bool) -> list[Trial]:
+def _read_folder(folder: Path, options: TableOptions, as_written: bool) -> Games:
     files = _files(folder)
-    if _PLAYED in files and not files.keys() & TABLES[1:]:
-        return _read_file(files[_PLAYED])
-    if files.keys() & TABLES:
-        trials, choices, messages = (files.get(table, folder / table) for table in TABLES)
-        return read_refbank(trials, choices, messages, files.get(CONDITIONS), as_written)
-    if released := [file for file in files.values() if file.suffix.lower() == ".json"]:
-        return [trial for file in released for trial in _read_file(file)]
+    found = _tables(files)
+    if _PLAYED in files and not found.keys() & _TELLING:
+        return _read_file(files[_PLAYED], options, as_written)
+    if found.keys() - {"conditions"}:
+        paths = {Path(name).stem: folder / name for name in TABLES} | found
+        tables = {name: open_table(paths[name], options, COLUMNS[name]) for name in paths}
+        return _of_refbank(tables, as_written)
+    if released := [file for file in files.values() if text.suffix(file) == ".json"]:
+        parts = [_read_file(file, options, as_written) for file in released]
+        how = {name: one for part in parts for name, one in part.reading.items()}
+        return Games([trial for part in parts for trial in part.trials], how)
     raise SignalryError(
         f"{folder} holds neither refbank's tables ({', '.join(TABLES)}), CoGen's .json files "
         f"nor {_PLAYED}"
     )
 
 
-def _read_file(path: Path) -> list[Trial]:
+def _read_file(path: Path, options: TableOptions, as_written: bool) -> Games:
     if path.stat().st_size > LARGEST_FILE:
         raise SignalryError(f"{path} is larger than {LARGEST_FILE:,} bytes; split it into several")
-    head, suffix = _head(path), path.suffix.lower()
-    is_export = "speaker_board" in head
-    if suffix == ".jsonl" or (is_export and head.startswith("{")):
-        return read_json_lines(path)
-    if is_export:
-        return read_csv(path)
-    if suffix in (".csv", ".tsv"):
+    if sheets := _sheets(path, options):
+        tables = {
+            name: open_table(path, options.model_copy(update={"sheet": sheet}), COLUMNS[name])
+            for name, sheet in sheets.items()
+        }
+        return _of_refbank(tables, as_written)
+    if is_text(path) and not options.sheet:
+        start, suffix = text.start(path, options), text.suffix(path)
+        is_export, encoding = "speaker_board" in column_key(start), text.encoding(options)
+        if suffix == ".jsonl" or (is_export and start[0] == "{" and is_json_lines(path, options)):
+            how = FileReading(format="jsonl", encoding=encoding)
+            return Games(exports.read_json_lines(path, options), {str(path): how})
+        if not is_export and suffix not in _TABLE_SUFFIXES:
+            how = FileReading(format="cogen", encoding=encoding)
+            return Games(read_cogen(path, options), {str(path): how})
+    try:
+        table = open_table(path, options, exports.COLUMNS)
+    except NoHeaderError as error:
         raise SignalryError(
-            f"{path} is one table, and not a Signalry export in UTF-8; for refbank, name the "
-            f"folder of {', '.join(TABLES)}"
-        )
-    return read_cogen(path)
+            f"{error}. One table should be a Signalry export; for refbank, name the folder of "
+            f"{', '.join(TABLES)}, or a workbook with a sheet for each"
+        ) from None
+    return Games(exports.read_table(table), {table.name: table.reading})
+
+
+def _of_refbank(tables: dict[str, Table], as_written: bool) -> Games:
+    how = {table.name: table.reading for table in tables.values()}
+    return Games(read_refbank(tables, as_written), how)
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -87,10 +141,24 @@ def _files(folder: Path) -> dict[str, Path]:
     return {file.name.lower(): file for file in visible if file.is_file()}
 
 
-def _is_cogen(file: Path) -> bool:
-    return file.suffix.lower() == ".json" and '"speaker_context"' in _head(file)
+def _tables(files: dict[str, Path]) -> dict[str, Path]:
+    """refbank's tables among a folder's files."""
+    found: dict[str, Path] = {}
+    for name, suffix, packing in product(COLUMNS, _TABLE_SUFFIXES, ("", *text.COMPRESSIONS)):
+        if file := files.get(name + suffix + packing):
+            found.setdefault(name, file)
+    return found
 
 
-def _head(file: Path) -> str:
-    with file.open("rb") as content:
-        return column_key(content.read(_HEAD).decode("utf-8-sig", "replace"))
+def _sheets(path: Path, options: TableOptions | None) -> dict[str, str]:
+    """refbank's tables among a workbook's sheets, if it has them all and none is chosen."""
+    if text.suffix(path) not in workbook.SUFFIXES or (options and options.sheet):
+        return {}
+    sheets = {column_key(name).removesuffix(".csv"): name for name in workbook.sheet_names(path)}
+    complete = sheets.keys() >= {"trials", *_TELLING}
+    return {name: sheets[name] for name in COLUMNS if complete and name in sheets}
+
+
+def _is_cogen(file: Path, options: TableOptions | None) -> bool:
+    is_json = text.suffix(file) == ".json"
+    return is_json and '"speaker_context"' in text.start(file, options, "replace")

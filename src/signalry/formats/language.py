@@ -1,7 +1,7 @@
 """Reads a language, which is messages and their meanings, from a file or from rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,15 @@ from unicodedata import normalize
 from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
-from signalry.formats.delimited import column_key
+from signalry.formats.columns import Columns
 from signalry.formats.rows import open_rows
-from signalry.formats.sources import MESSAGE_COLUMNS, Source, open_source
+from signalry.formats.sources import MESSAGE_COLUMNS, open_source
+from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, column_key
 from signalry.records.analysis import Reading
 
 MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
-MAX_ROWS = 10_000_000
 
+_PADDING = ("", None, *Gap)
 _END_MARKS = {"egg": 0, "mu-goodman": 2}
 _MU_GOODMAN_START = 1
 
@@ -37,6 +38,7 @@ class Language:
 
 def read_language(
     data: Path | Iterable[Any],
+    options: TableOptions | None = None,
     *,
     message: str | None = None,
     meaning: Sequence[str] | None = None,
@@ -49,46 +51,56 @@ def read_language(
     if symbols not in (None, *cells.SPLITTERS):
         raise SignalryError(f"symbols = {symbols!r:.60}: it should be numbers, words or letters")
     others = [*(meaning or ()), *filter(None, [group])]
-    source = open_source(data, message, others) if isinstance(data, Path) else open_rows(data)
-    message = _column(source, message or _usual(source, MESSAGE_COLUMNS) or "message")
+    table, said_in = _open(data, options or TableOptions(), message, others)
     if meaning is None:
-        meaning = list(filter(None, [_usual(source, MEANING_COLUMNS)]))
-    meaning = [_column(source, name) for name in meaning]
-    group = _column(source, group) if group else None
-    table = _Columns(source, list(dict.fromkeys(filter(None, [message, *meaning, group]))))
+        usual = ["input"] * (table.reading.format == "egg")
+        meaning = _usual(table, [*MEANING_COLUMNS, *usual])
+    meaning = [_column(table, name) for name in meaning]
+    group = _column(table, group) if group else None
+    columns = Columns(table, list(dict.fromkeys(filter(None, [*said_in, *meaning, group]))))
+    for name in said_in:
+        columns.check(name, gaps=len(said_in) > 1)
+    for name in filter(None, [*meaning, group]):
+        columns.check(name, dates=name not in meaning)
+    source = said_in[0]
+    if len(said_in) > 1:
+        source = columns.join(said_in, columns.distinct)
+        columns.distinct[source] = columns.parse(source, _unpadded)
 
-    kind = "mu-goodman" if message == "lang" and "true_lang" in source.columns else source.format
+    is_theirs = said_in == ["lang"] and "true_lang" in table.columns
+    kind = "mu-goodman" if is_theirs else table.reading.format
     eos = _END_MARKS.get(kind) if eos is None else cells.symbol(eos)
-    with table.locating(message):
-        symbols = symbols or cells.guess_symbols(table.distinct[message], eos)
-    split = cells.SPLITTERS[symbols]
+    with columns.locating(source):
+        symbols = symbols or cells.guess_symbols(columns.distinct[source], eos)
+    whole = columns.parse(source, cells.SPLITTERS[symbols])
 
-    def read_message(cell: Any) -> Message:
-        said = split(cell)
-        if keep_tail:
-            return said
+    def ended(said: Message) -> Message:
         if kind == "mu-goodman" and said[:1] == (_MU_GOODMAN_START,):
             said = said[1:]
         return said[: said.index(eos)] if eos is not None and eos in said else said
 
     language = Language(
-        source.name,
-        table.read(message, read_message),
-        _meanings(table, meaning),
+        str(data) if isinstance(data, Path) else table.name,
+        columns.spread(source, whole if keep_tail else list(map(ended, whole))),
+        _meanings(columns, meaning) if meaning else None,
         Reading(
+            **table.reading.model_dump(exclude={"format"}),
             format=kind,
-            message=message,
+            message=",".join(said_in),
             meaning=meaning,
             group=group,
             symbols=symbols,
             eos=eos,
             keep_tail=keep_tail,
         ),
-        table.read(group, group_name) if group else None,
+        columns.spread(group, columns.parse(group, group_name)) if group else None,
+        notes=list(table.notes),
     )
-    if eos is not None and not any(eos in split(cell) for cell in table.distinct[message]):
+    if eos is not None and not any(eos in said for said in whole):
         language.notes.append(f"The end mark {eos!r} is in no message.")
-    language.notes += _notes(language, table, source)
+    if len(said_in) > 1 and any(len(said) < len(said_in) for said in whole):
+        language.notes.append("A message ends where its last columns are empty or NA.")
+    language.notes += _notes(language, columns, table)
     return language
 
 
@@ -97,77 +109,52 @@ def group_name(cell: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(cell)
 
 
-class _Columns:
-    """The wanted columns. Equal cells are stored and read once."""
-
-    def __init__(self, source: Source, wanted: list[str]) -> None:
-        self._source = source
-        self._lines: list[int] = []
-        self._columns: dict[str, list[Any]] = {name: [] for name in wanted}
-        self.distinct: dict[str, dict[Any, Any]] = {name: {} for name in wanted}
-        for line, record in source.records(wanted):
-            self._lines.append(line)
-            if len(self._lines) > MAX_ROWS:
-                raise SignalryError(
-                    f"{source.name} has over {MAX_ROWS:,} rows; analyse a sample of them"
-                )
-            for name in wanted:
-                try:
-                    cell = cells.frozen(record[name])
-                except CellError as error:
-                    raise SignalryError(
-                        f"{source.name}, {self.place(-1)}, {name}: {error}"
-                    ) from None
-                self._columns[name].append(self.distinct[name].setdefault(cell, cell))
-        if not self._lines:
-            raise SignalryError(f"{source.name} has no rows; it should hold a message in each")
-
-    def place(self, row: int) -> str:
-        return f"{self._source.place} {self._lines[row]}"
-
-    @property
-    def gaps(self) -> int:
-        """How many lines between the first row and the last start no row."""
-        return self._lines[-1] - self._lines[0] + 1 - len(self._lines)
-
-    @contextmanager
-    def locating(self, name: str) -> Iterator[None]:
+def _open(
+    data: Path | Iterable[Any], options: TableOptions, message: str | None, others: Sequence[str]
+) -> tuple[Table, list[str]]:
+    """The table, and its column of messages or its columns of symbols."""
+    whole = [message] if message else []
+    parts = [name for name in (message or "").split(",") if name.strip()]
+    if not isinstance(data, Path):
+        table = open_rows(data)
+    else:
         try:
-            yield
-        except CellError as error:
-            place = self.place(self._columns[name].index(error.cell))
-            raise SignalryError(f"{self._source.name}, {place}, {name}: {error}") from None
-
-    def read(self, name: str, parse: Callable[[Any], Any]) -> list[Any]:
-        parsed = {}
-        with self.locating(name):
-            for cell in self.distinct[name]:
-                try:
-                    parsed[cell] = parse(cell)
-                except CellError as error:
-                    error.cell = cell  # the fault may be in a part of it
-                    raise
-        return list(map(parsed.__getitem__, self._columns[name]))
+            table = open_source(data, options, parts, others)
+        except NoHeaderError as error:
+            try:  # one column's name may have a comma in it
+                table = open_source(data, options, whole, others)
+            except NoHeaderError:
+                raise error from None
+    names = whole if column_key(message or "") in table.columns else parts
+    names = (
+        names or _usual(table, MESSAGE_COLUMNS) or ["1" if table.columns == ["1"] else "message"]
+    )
+    return table, [_column(table, name) for name in names]
 
 
-def _usual(source: Source, names: Sequence[str]) -> str | None:
-    return next((name for name in names if name in source.columns), None)
+def _usual(table: Table, names: Sequence[str]) -> list[str]:
+    return [name for name in names if name in table.columns][:1]
 
 
-def _column(source: Source, name: str) -> str:
-    if column_key(name) not in source.columns:
+def _column(table: Table, name: str) -> str:
+    if column_key(name) not in table.columns:
         raise SignalryError(
-            f"{source.name} has no column {name!r}; its columns are "
-            f"{', '.join(source.columns)!r:.300}. Name them with --message and --meaning"
+            f"{table.name} has no column {name!r}; its columns are "
+            f"{', '.join(table.columns)!r:.300}. Name them with --message and --meaning"
         )
     return column_key(name)
 
 
-def _meanings(table: _Columns, names: list[str]) -> list[Meaning] | None:
-    if len(names) != 1:
-        return (
-            list(zip(*(table.read(name, cells.attribute) for name in names), strict=True)) or None
-        )
+def _unpadded(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A message of one symbol to a column, without the empty cells after its end."""
+    filled = [cell for cell in row if cell not in _PADDING and cell == cell]
+    if list(row[: len(filled)]) != filled:
+        shown = ", ".join(cell.value if isinstance(cell, Gap) else str(cell) for cell in row)
+        raise CellError(shown, "has a symbol after a missing one; fill it in, or remove the row")
+    return tuple(filled)
+
+
+def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
     keys: dict[str, set[str]] = {}
 
     def read_meaning(cell: Any) -> Meaning:
@@ -178,28 +165,47 @@ def _meanings(table: _Columns, names: list[str]) -> list[Meaning] | None:
                 raise CellError(dict(cell), f"should have the keys {sorted(keys['first'])}")
         return cells.attributes(cell)
 
-    return table.read(names[0], read_meaning)
+    parser = read_meaning if len(names) == 1 else cells.attribute
+    values = {name: columns.parse(name, parser) for name in names}
+    for name, parsed in values.items():
+        rows = parsed if len(names) == 1 else [(value,) for value in parsed]
+        if (odd := cells.missing_among_numbers(rows)) is not None:
+            with columns.locating(name):
+                fault = "marks a missing value among numbers; fill it in, or remove the row"
+                raise CellError(columns.distinct[name][odd], fault)
+    if len(names) == 1:
+        return columns.spread(names[0], values[names[0]])
+    joined = columns.join(names, values)
+    return columns.spread(joined, columns.distinct[joined])
 
 
-def _notes(language: Language, table: _Columns, source: Source) -> Iterator[str]:
+def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
     messages, meanings, reading = language.messages, language.meanings, language.reading
-    if meanings is None and len(source.columns) > 1:
-        others = ", ".join(name for name in source.columns if name != reading.message)
+    if len(messages) == 1 and reading.format in ("jsonl", "json"):
+        yield "The file was read as one row. An object of columns is read from a .json file."
+    used = (reading.message, *reading.message.split(","))
+    if meanings is None and (others := ", ".join(c for c in table.columns if c not in used)):
         yield f"No meanings were read; --meaning can name any of {others:.300}."
     if empty := messages.count(()):
-        first = table.place(messages.index(()))
+        first = columns.place(messages.index(()))
         yield f"Empty messages: {empty:,}, the first at {first}. They are counted like any other."
-    if table.gaps and len(source.columns) == 1 and source.format in ("text", "csv"):
+    if columns.gaps and len(table.columns) == 1 and reading.format in ("text", "csv"):
         yield "Blank lines between messages were skipped. Write [] for an empty message."
     if reading.eos is None and any(0 in message for message in messages):
         yield "Every symbol was counted. If 0 is an end mark or padding, add --eos 0."
+    for name in reading.meaning:
+        if padded := next((c for c in columns.distinct[name] if _is_padded_number(c)), None):
+            yield (
+                f"The meaning {padded!r:.60} was read as one number. If each digit is an "
+                "attribute, put spaces between them."
+            )
     distinct = dict.fromkeys(meanings or ())
     for index in range(min(map(len, distinct), default=0)):
         texts = [meaning for meaning in distinct if isinstance(meaning[index], str)]
         if meanings and 0 < len(texts) < len(distinct):
             yield (
                 f"Attribute {index + 1} mixes numbers with text, such as {texts[0][index]!r:.60} "
-                f"at {table.place(meanings.index(texts[0]))}, so its values count as categories."
+                f"at {columns.place(meanings.index(texts[0]))}, so its values count as categories."
             )
         spellings: dict[str, str] = {}
         for value in dict.fromkeys(meaning[index] for meaning in texts):
@@ -212,6 +218,10 @@ def _notes(language: Language, table: _Columns, source: Source) -> Iterator[str]
         if len(set(sizes)) > 1:
             odd = next(row for row, size in enumerate(sizes) if size != sizes[0])
             yield (
-                f"The meanings are ragged: {table.place(0)} has {sizes[0]} attributes, and "
-                f"{table.place(odd)} has {sizes[odd]}."
+                f"The meanings are ragged: {columns.place(0)} has {sizes[0]} attributes, and "
+                f"{columns.place(odd)} has {sizes[odd]}."
             )
+
+
+def _is_padded_number(cell: Any) -> bool:
+    return type(cell) is str and cell[:1] == "0" and bool(re.fullmatch(r"0\d\d+", cell))

@@ -3,17 +3,16 @@
 import logging
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
-from pathlib import Path
 from typing import NamedTuple
 
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_text
 from signalry.formats.clicks import click_trial, one_message
-from signalry.formats.delimited import Row, read_rows
+from signalry.formats.tables import Row, Table, read_rows
 from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
@@ -22,9 +21,12 @@ MODEL = "model"
 TIMED_OUT = "timed_out"
 NOT_PLAYED_OUT: dict[Outcome, str] = {"left": "a player left", "error": "the model failed"}
 
-_TRIAL_COLUMNS = ("trial_id", "option_set", "target", "rep_num", "describer", "matchers")
-_CHOICE_COLUMNS = ("trial_id", "player_id", "choice_id")
-_MESSAGE_COLUMNS = ("trial_id", "role", "message_number", "text")
+COLUMNS = {  # those that each table needs
+    "trials": ("trial_id", "option_set", "target", "rep_num", "describer", "matchers"),
+    "choices": ("trial_id", "player_id", "choice_id"),
+    "messages": ("trial_id", "role", "message_number", "text"),
+    "conditions": ("condition_id",),
+}
 _TELLING = ("language", "short_cite", "dataset_id")  # named in a label only where they differ
 _OWN_CITE = "Signalry's export, version 1; condition: "
 _OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
@@ -48,21 +50,22 @@ class Condition(NamedTuple):
         )
 
 
-def read_refbank(
-    trials: Path, choices: Path, messages: Path, conditions: Path | None, as_written: bool
-) -> list[Trial]:
-    """One trial for each row of `trials` and each of its matchers."""
+def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
+    """One trial for each row of the trials and each of its matchers."""
+    trials, choices = tables["trials"], tables["choices"]
     rows: dict[str, Row] = {}
     times: dict[str, tuple[int, int]] = {}
-    for row in read_rows(trials, _TRIAL_COLUMNS):
+    for row in read_rows(trials):
         with _at(trials, row):
             if (first := rows.setdefault(trial_id := _cell(row, "trial_id"), row)) is not row:
-                raise ValueError(f"line {first.line} has the same trial_id; keep one of them")
+                raise ValueError(
+                    f"{trials.place} {first.line} has the same trial_id; keep one of them"
+                )
             if (number := _whole_number(row, "trial_num")) is not None:
                 times[trial_id] = _whole_number(row, "stage_num") or 0, number
     chosen = _read_choices(choices, rows)
-    said = _read_messages(messages, rows)
-    described = _read_conditions(conditions) if conditions else {}
+    said = _read_messages(tables["messages"], rows)
+    described = _read_conditions(tables["conditions"]) if "conditions" in tables else {}
     in_order = _in_order_played(rows, times)
     pairs = _pairs({trial_id: rows[trial_id] for trial_id in in_order}, chosen)
     people: dict[str, str] = {}
@@ -98,7 +101,9 @@ def read_refbank(
             unrecorded += choice == "" and trial.outcome == "timeout"
             played.append(trial)
     if unrecorded:
-        _log.warning("%s: no choice in %d trials, which count as time-outs", choices, unrecorded)
+        _log.warning(
+            "%s: no choice in %d trials, which count as time-outs", choices.name, unrecorded
+        )
     return played
 
 
@@ -164,9 +169,9 @@ def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str,
     return pairs
 
 
-def _read_conditions(path: Path) -> dict[str, Condition]:
+def _read_conditions(table: Table) -> dict[str, Condition]:
     """By id. Empty if their descriptions do not tell them apart."""
-    rows = {_cell(row, "condition_id"): row for row in read_rows(path, ["condition_id"])}
+    rows = {_cell(row, "condition_id"): row for row in read_rows(table)}
     varying = [c for c in _TELLING if len({_cell(row, c) for row in rows.values()}) > 1]
     conditions = {}
     for condition_id, row in rows.items():
@@ -195,11 +200,11 @@ def _role(name: str) -> Role | None:
     return next((role for role in ROLES if role == name), None)
 
 
-def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str]]:
+def _read_choices(table: Table, trials: dict[str, Row]) -> dict[str, dict[str, str]]:
     """By trial and matcher; empty where none is recorded."""
     chosen: dict[str, dict[str, str]] = defaultdict(dict)
-    for row in read_rows(path, _CHOICE_COLUMNS):
-        with _at(path, row):
+    for row in read_rows(table):
+        with _at(table, row):
             trial_id, player = _trial_id(row, trials), _cell(row, "player_id")
             if (matchers := _matchers(trials[trial_id])) and player not in matchers:
                 raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
@@ -218,24 +223,26 @@ def _read_choices(path: Path, trials: dict[str, Row]) -> dict[str, dict[str, str
     return chosen
 
 
-def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
+def _read_messages(table: Table, trials: dict[str, Row]) -> dict[str, str]:
     """What each trial's describer said about the target."""
     numbered = defaultdict(list)
     left_out = 0
-    for row in read_rows(path, _MESSAGE_COLUMNS):
-        with _at(path, row):
-            trial_id, role = _trial_id(row, trials), row.cells["role"]
+    for row in read_rows(table):
+        with _at(table, row):
+            trial_id, role, text = _trial_id(row, trials), row.cells["role"], row.cells["text"]
             if role.casefold() not in ("describer", "matcher"):
                 raise ValueError(f"role is {role!r:.60}; it should be describer or matcher")
             if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
                 left_out += 1
             # The first release left NA unguarded, and wrote no row without a message.
-            elif (text := row.cells["text"]) not in _ABSENT or _is_own(trials[trial_id]):
+            elif (text and "text" not in row.missing) or _is_own(trials[trial_id]):
                 numbered[trial_id].append(
                     (_whole_number(row, "message_number"), row.line, from_text(text))
                 )
     if left_out:
-        _log.warning("%s: left out %d messages, matchers' or marked irrelevant", path, left_out)
+        _log.warning(
+            "%s: left out %d messages, matchers' or marked irrelevant", table.name, left_out
+        )
     for messages in numbered.values():
         if all(number is not None for number, _, _ in messages):
             messages.sort()
@@ -243,11 +250,11 @@ def _read_messages(path: Path, trials: dict[str, Row]) -> dict[str, str]:
 
 
 @contextmanager
-def _at(path: Path, row: Row) -> Iterator[None]:
+def _at(table: Table, row: Row) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise SignalryError(f"{path}, line {row.line}: {error}") from error
+        raise SignalryError(f"{table.at(row.line)}: {error}") from error
 
 
 def _is_no_pick(choice: str) -> bool:

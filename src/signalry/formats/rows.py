@@ -6,35 +6,28 @@ from math import isnan
 from typing import Any
 
 from signalry.core import SignalryError
-from signalry.formats.sources import Source, keyed_source
+from signalry.formats.tables import Table
+from signalry.formats.tables.keyed import frame_table, keyed_table
+from signalry.records.analysis import FileReading
 from signalry.records.trial import Trial
 
 _ROW_KINDS = "a dict, a (message, meaning) pair or a Trial"
 
 
-def open_rows(data: Any) -> Source:
+def open_rows(data: Any) -> Table:
     """Iterates over `data` only once, so it may be a generator."""
     if hasattr(data, "itertuples"):  # a DataFrame, recognised without importing pandas
-        name, kind, rows = "the DataFrame", "dataframe", _frame_rows(data)
-    elif isinstance(data, Iterable):
-        name, kind, rows = "the data", "rows", data
-    else:
+        return frame_table("the DataFrame", FileReading(format="dataframe"), data, "")
+    if not isinstance(data, Iterable):
         raise SignalryError(
             f"cannot analyze {data!r:.60}; give a file, a run, a DataFrame, or rows that are "
             f"each {_ROW_KINDS}"
         )
-    numbered = ((number, _cells(row, number)) for number, row in enumerate(rows, 1))
+    numbered = ((number, _cells(row, number)) for number, row in enumerate(data, 1))
     if (first := next(numbered, None)) is None:
-        raise SignalryError(f"{name} has no rows; it should hold a message in each")
-    return keyed_source(name, kind, first[1], lambda _: chain([first], numbered), place="row")
-
-
-def _frame_rows(frame: Any) -> Iterable[Any]:
-    if twice := list(frame.columns[frame.columns.duplicated()]):
-        raise SignalryError(f"the DataFrame has two columns named {twice[0]!r}; rename one")
-    names = list(frame.columns)
-    for row in frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None):
-        yield dict(zip(names, row, strict=True))
+        raise SignalryError("the data has no rows; it should hold a message in each")
+    how = FileReading(format="rows")
+    return keyed_table("the data", how, first[1], lambda: chain([first], numbered), "row")
 
 
 def _cells(row: Any, number: int) -> Mapping[Any, Any]:

@@ -32,6 +32,10 @@ MAX_LENGTH = 2048
 _MOST_TABLED = 2048  # meanings whose distances are computed once and looked up
 _MOST_SQUARES = 2**14  # on a grid this small, squared distances serve as levels
 _MOST_SYMBOLS = 0x110000
+THREE_AXES = (
+    "the meanings have three axes, as each is a list of lists; flatten each, as with "
+    "meanings.reshape(len(meanings), -1), or compare them as sets with distance 'hausdorff'"
+)
 
 # From two lengths, the whole number that an edit count is divided by, and a factor.
 EDIT_SCALES: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
@@ -196,6 +200,8 @@ def _from_matrix(meanings: Sequence[Any], matrix: Floats) -> Distance:
 def _numbers(meanings: Sequence[Any]) -> Floats:
     rows = vectors(meanings)
     for value in chain.from_iterable(rows):
+        if isinstance(value, tuple):
+            raise UndefinedError(THREE_AXES)
         if not isinstance(value, int | float) or abs(value) > 1e150:
             raise UndefinedError(f"it needs finite numbers, and a meaning holds {value!r:.60}")
     return np.array(rows, float)

@@ -103,6 +103,11 @@ def adjusted_mutual_information(
     best = float(mean([_entropy(counts) for counts in margins]))
     expected = _expected_mutual_information(*margins)
     if np.isclose(best, expected, rtol=1e-8):
+        if all(len(counts) == len(message) for counts in margins):
+            raise UndefinedError(
+                "no message and no meaning repeats, so any shuffle of the messages matches as "
+                "well; collect several messages for each meaning. scikit-learn gives 1 here"
+            )
         raise UndefinedError("every shuffle of the messages matches the meanings equally well")
     return (information - expected) / (best - expected)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from signalry.core import SignalryError
-from signalry.metrics.distances import MeaningDistance, edit_distance, meaning_distance
+from signalry.metrics.distances import THREE_AXES, MeaningDistance, edit_distance, meaning_distance
 from signalry.metrics.histogram import DistinctRows, correlation
 from signalry.metrics.labels import (
     Coded,
@@ -134,7 +134,15 @@ def topsim_summary(
         message, meaning, weight = count_pairs(said.labels[chosen], meant.labels[chosen])
         rows = replace(rows, message=message, meaning=meaning, weight=weight)
     used = int(rows.weight.sum())
-    value = correlation(rows.histogram(), rows.message_levels, ranked=ranked)
+    try:
+        value = correlation(rows.histogram(), rows.message_levels, ranked=ranked)
+    except UndefinedError as reason:
+        first = meant.distinct[0]
+        nested = isinstance(first, tuple) and any(isinstance(part, tuple) for part in first)
+        by_parts = isinstance(distance, str) and distance in ("hamming", "edit")
+        if nested and by_parts and "meanings" in str(reason):
+            raise UndefinedError(f"{reason}: {THREE_AXES}") from None
+        raise
     summary = TopsimSummary(value, used, exact=used == given)
     try:
         return _with_uncertainty(summary, rows, ranked, resamples, rng)

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 NUMBER_FORMAT = r"^\.\d[f%]$"
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 class Display(BaseModel):
@@ -24,12 +25,36 @@ class Display(BaseModel):
         return self.title + " %" * self.percent
 
 
-class Reading(BaseModel):
-    """How the source was read."""
+class FileReading(BaseModel):
+    """How a file became rows and columns. What does not apply to its format is None."""
 
     format: str
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header: int | None = None
+    """The line or row that names the columns, from 1."""
+    row_names: bool = False
+    """Whether each row starts with a name that has no column in the header, as R writes it."""
+
+    @property
+    def layout(self) -> str:
+        parts = [self.encoding, self.sheet and f"sheet {self.sheet!r}"]
+        if self.separator:
+            parts.append(f"separated by {_SEPARATORS[self.separator]}")
+        if self.separator or self.sheet:
+            place = "row" if self.sheet else "line"
+            parts.append(f"header on {place} {self.header}" if self.header else "no header")
+        parts.append("R's row names skipped" * self.row_names)
+        details = ", ".join(filter(None, parts))
+        return f"{self.format} ({details})" if details else self.format
+
+
+class Reading(FileReading):
+    """How the source was read."""
+
     message: str
-    """The column of messages."""
+    """The column of messages, or the columns of their symbols with commas between."""
     meaning: list[str]
     group: str | None = None
     symbols: str
@@ -41,7 +66,7 @@ class Reading(BaseModel):
     def summary(self) -> str:
         ending = "no end mark" if self.eos is None else f"the end mark {self.eos!r}"
         return (
-            f"{self.format}: {self.symbols} in {self.message!r}, with {ending}"
+            f"{self.layout}: {self.symbols} in {self.message!r}, with {ending}"
             f"{' and its tail kept' if self.keep_tail else ''}; meanings in "
             f"{', '.join(map(repr, self.meaning)) or 'no column'}"
         )

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from signalry.records.analysis import Display
+from signalry.records.analysis import Display, FileReading
 from signalry.records.trial import Role
 
 MEASURES = {
@@ -60,6 +60,8 @@ class GamesAnalysis(BaseModel):
     """What a reader of the figures should know."""
     undefined: dict[str, str]
     """Why `by_repetition` is empty, if it is."""
+    reading: dict[str, FileReading] = {}
+    """How each file or sheet was read."""
 
     @property
     def tables(self) -> dict[str, list[RepetitionFigures]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, warn, write
-from signalry.experiments.analyze import READING_OPTIONS
+from signalry.experiments.analyze import READING_OPTIONS, TABLE_OPTIONS, table_options
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
@@ -28,6 +28,9 @@ def report(
     group: str | None = None,
     symbols: str | None = None,
     eos: int | str | None = None,
+    encoding: str | None = None,
+    no_header: bool | None = None,
+    sheet: str | None = None,
     by_repetition: bool = False,
     round: int | None = None,
 ) -> Path:
@@ -49,15 +52,17 @@ def report(
     studies = [path for path in paths if StudyFolder(path).exists]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
     files = [path for path in paths if not (path.is_dir() or path in sweeps)]
-    games = [path for path in paths if holds_games(path) and path not in studies]
+    tables = table_options(options)
+    games = [path for path in paths if holds_games(path, tables) and path not in studies]
     games += [path for path in files if by_repetition and path not in games]
     files = [path for path in files if path not in games]
     if round is not None and not studies:
         raise SignalryError("--round is for a study, and no source is one; leave it out")
     for option, value in options.items():
-        if value is not None and not files:
+        if value is not None and not (files or (games and option in TABLE_OPTIONS)):
+            flag = option.replace("_", "-")
             raise SignalryError(
-                f"--{option} is for a corpus file, and no source is one; leave it out"
+                f"--{flag} is for a corpus file, and no source is one; leave it out"
             )
     from signalry.metrics.loading import load_metrics
     from signalry.report.conventions import conventions_section
@@ -89,7 +94,9 @@ def report(
         sections += sections_with_games(path, name[path] * (len(studies) > 1))
     analyses = [analyze_games(path, round) for path in studies]
     repeated = [one for one in analyses if one.conditions or games]
-    sections.append(conventions_section(repeated + [analyze_games(path) for path in games]))
+    sections.append(
+        conventions_section(repeated + [analyze_games(path, None, tables) for path in games])
+    )
     for path in files:
         sections += corpus_sections(path, name[path] * (len(paths) > 1), options, added)
     kinds: list[tuple[Sized, str, str]] = [

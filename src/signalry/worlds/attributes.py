@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from signalry.core import SignalryError
 from signalry.formats import cells
-from signalry.formats.delimited import column_key
+from signalry.formats.tables import column_key
 from signalry.worlds.item import MAX_ITEMS, Item
 from signalry.worlds.registry import MAX_ALL_VALUES
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError, reading
 from signalry.core.shuffling import hashed_order
-from signalry.formats.delimited import read_rows
+from signalry.formats.tables import open_table, read_rows
 from signalry.worlds.inputs.images import SUFFIXES
 from signalry.worlds.item import CLASS, MAX_ITEMS, Item
 from signalry.worlds.stimuli import ItemStimuli
@@ -101,7 +101,7 @@ def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, lis
         for spelling in (item.name, item.name.rpartition("/")[2], f"{folder.name}/{item.name}"):
             spellings[spelling.casefold()].add(item.name)
     found = defaultdict(list)
-    for row in read_rows(path, ["image", "description"]) if path else ():
+    for row in read_rows(open_table(path, None, ["image", "description"])) if path else ():
         written = _name(row.cells["image"].replace("\\", "/")).removeprefix("./")
         names = spellings[written.casefold()]
         if len(names := names & {written} or names) != 1:

@@ -1,27 +1,18 @@
 """A table of items: a row for each, and a column for each attribute."""
 
-import csv
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.core import SignalryError, reading
+from signalry.core import SignalryError, reading, warn
 from signalry.formats import cells
-from signalry.formats.delimited import (
-    A_TABLE,
-    HEADER_WITHIN,
-    SEPARATORS,
-    Row,
-    column_key,
-    read_rows,
-)
+from signalry.formats.tables import Row, Table, TableOptions, column_key, open_table, read_rows
 from signalry.worlds.attributes import MAX_VALUES
 from signalry.worlds.item import MAX_ITEMS, Item
 from signalry.worlds.stimuli import ItemStimuli
@@ -35,8 +26,10 @@ NAME_COLUMNS = ("name", "item", "id")
 IMAGE_COLUMNS = ("image", "image_path", "image_file", "path", "file", "filename", "file_name")
 _KNOWN = (*NAME_COLUMNS, *IMAGE_COLUMNS, "features")
 _FEATURE = re.compile(r"features?_?(\d+)")
-# What R, pandas and spreadsheets write in place of a value. Each would be misread as a category.
-_NO_VALUE = re.compile(r"NA|NaN|nan|#N/A|#[A-Z/0]+[!?]")
+# What pandas and spreadsheets write in place of a value. Each would be misread as a category.
+_NO_VALUE = re.compile(r"NaN|nan|#N/A|#[A-Z/0]+[!?]")
+_NEARLY_ALL = 0.8  # of the items; an attribute with as many values is probably their names
+_FEW_ITEMS, _MANY_ITEMS = 5, 10  # from which that is worth a warning, and beyond which an error
 _NUMBER = re.compile(r"[^\s,;|\[\]()]+")
 # As in "0,5 1,25": if something else separates the numbers, their commas are decimal commas.
 _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
@@ -45,92 +38,107 @@ _DECIMAL_COMMAS = re.compile(r"(?=.*\d,\d)(?=.*\d[\s;|]+[-+\d])", re.DOTALL)
 class ItemTable(World):
     data: Path
 
+    def __init__(self, data: Path | None = None, **options: Any) -> None:
+        super().__init__(data)
+        self._options = TableOptions(**options)
+
     def items(self) -> Iterator[Item]:
-        return read_items(self.data)
+        return read_items(self.data, self._options)
 
     def open_dataset(self, split: "Split") -> "Dataset":
-        items = list(islice(read_items(self.data, descriptions=split.descriptions), MAX_ITEMS + 1))
+        found = read_items(self.data, self._options, first_release=not split.descriptions)
+        items = list(islice(found, MAX_ITEMS + 1))
         kinds = {item.description for item in items}
         if 1 < len(kinds) <= min(MAX_VALUES, len(items) // 2) and not items[0].attributes:
             # With nothing else to make concepts of, items that share a description are one kind.
             items = [
                 replace(item, attributes={"description": str(item.description)}) for item in items
             ]
-        return dataset_of(items, None, split, str(self.data))
+        dataset = dataset_of(items, None, split, str(self.data))
+        if split.descriptions:  # a run of the first release opens as it was trained
+            _check_attributes(items, str(self.data), split.frequencies)
+        return dataset
 
 
-def open_stimuli(data: Path) -> ItemStimuli:
-    return ItemStimuli(data, read_items(data))
+def open_stimuli(data: Path, **options: Any) -> ItemStimuli:
+    return ItemStimuli(data, ItemTable(data, **options).items())
 
 
-def read_items(path: Path, *, descriptions: bool = True) -> Iterator[Item]:
+def read_items(
+    path: Path, options: TableOptions | None = None, *, first_release: bool = False
+) -> Iterator[Item]:
     """Every column is an attribute but the known ones, and those whose names begin with #."""
-    for number, row in enumerate(read_rows(path, [_header_column(path)])):
-        if not number:
-            used = [column for column in row.cells if not column.startswith("#")]
-            described = descriptions and "description" in used
-            if described:
-                used.remove("description")  # its cells may be empty
-            numbered = [column for column in used if _FEATURE.fullmatch(column)]
-            attributes = [column for column in used if column not in (*_KNOWN, *numbered)]
-            numbered.sort(key=lambda column: int(re.sub(r"\D", "", column)))
-            image = next((key for key in IMAGE_COLUMNS if key in used), None)
-            naming = next((key for key in NAME_COLUMNS if key in used), image)
+    table = open_table(path, options or TableOptions(), usual=_KNOWN)
+    if table.doubt and set(table.columns).isdisjoint(_KNOWN) and not first_release:
+        raise SignalryError(f"{table.name}: {table.doubt}, or else add a column called name")
+    if table.doubt:
+        table.notes.append(table.doubt)
+    used = [column for column in table.columns if not column.startswith("#")]
+    if described := not first_release and "description" in used:
+        used.remove("description")  # its cells may be empty
+    numbered = [column for column in used if _FEATURE.fullmatch(column)]
+    attributes = [column for column in used if column not in (*_KNOWN, *numbered)]
+    numbered.sort(key=lambda column: int(re.sub(r"\D", "", column)))
+    image = next((key for key in IMAGE_COLUMNS if key in used), None)
+    naming = next((key for key in NAME_COLUMNS if key in used), image)
+    for number, row in enumerate(read_rows(table)):
         if empty := [column for column in used if not row.cells[column]]:
             raise SignalryError(
-                f"{path}, line {row.line}: {empty[0]} is empty; fill it in, remove the row, or "
+                f"{table.at(row.line)}: {empty[0]} is empty; fill it in, remove the row, or "
                 "begin the column's name with # to leave it out"
             )
-        if marked := [column for column in attributes if _NO_VALUE.fullmatch(row.cells[column])]:
+        marked = [c for c in attributes if c in row.missing or _NO_VALUE.fullmatch(row.cells[c])]
+        if marked:
             raise SignalryError(
-                f"{path}, line {row.line}: {marked[0]} is {row.cells[marked[0]]!r:.60}, which "
+                f"{table.at(row.line)}: {marked[0]} is {row.cells[marked[0]]!r:.60}, which "
                 "marks a missing value; fill it in, remove the row, or spell out the category"
             )
+        has_words = described and "description" not in row.missing
         yield Item(
             row.cells[naming] if naming else f"item {number + 1}",
             {column: row.cells[column] for column in attributes},
-            _image(row, image, path) if image else None,
-            _features(row, numbered, path) if numbered or "features" in used else None,
-            row.cells["description"] or None if described else None,
+            _image(row, image, path, table) if image else None,
+            _features(row, numbered, table) if numbered or "features" in used else None,
+            row.cells["description"] or None if has_words else None,
         )
 
 
-def _header_column(path: Path) -> str:
-    """The name of one column, by which `read_rows` can find the header below any title lines."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet") or path.is_dir():
-        raise SignalryError(f"data: {path} is not a CSV or TSV file; save the table as CSV UTF-8")
-    with reading(path, A_TABLE, csv.Error), path.open(encoding="utf-8-sig") as file:
-        lines = [
-            (separator, list(map(column_key, next(csv.reader([line], delimiter=separator)))))
-            for line in islice(file, HEADER_WITHIN)
-            for separator in SEPARATORS
-        ]
-    if known := next((key for _, keys in lines for key in keys if key in _KNOWN), None):
-        return known
-    # Otherwise the header is the first line of the usual width. An index column has no name.
-    widths = [(separator, sum(map(bool, keys[1:]))) for separator, keys in lines]
-    counts = Counter(width for width in widths if width[1])
-    if not counts:
-        raise SignalryError(f"{path} needs a header with two columns or more, such as name,colour")
-    usual, least = max(counts, key=lambda width: (counts[width], width[0] != ","))
-    wide = (separator == usual and width >= least for separator, width in widths)
-    _, header = next(compress(lines, wide))
-    return next(filter(None, reversed(header)))
+def _check_attributes(items: list[Item], source: str, counts: str) -> None:
+    """Finds a column of labels, and gaps among numbers. `counts` may name one of frequencies."""
+    names = [name for name in items[0].attributes if name != column_key(counts)]
+    unnamed = items[0].name == "item 1"
+    for name in names:
+        values = list({str(item.attributes[name]) for item in items})
+        rows = [(0 if cells.is_number(value) else value,) for value in values]
+        if (odd := cells.missing_among_numbers(rows)) is not None:
+            warn(f"{source}: {name} has {values[odd]!r} among numbers, which counts as a category")
+        if len(names) == 1 or len(items) < _FEW_ITEMS or len(values) < _NEARLY_ALL * len(items):
+            continue
+        message = (
+            f"{source}: {name!r} has {len(values)} values for {len(items)} items, so it seems to "
+            "name them and not to be an attribute; begin its name with # to leave it out"
+        )
+        if unnamed and len(items) > _MANY_ITEMS:
+            raise SignalryError(
+                f"{message}, or call it name and make its values unique. If it is an attribute, "
+                "add a column called name"
+            )
+        warn(message)
 
 
-def _image(row: Row, column: str, table: Path) -> Path:
+def _image(row: Row, column: str, file: Path, table: Table) -> Path:
     # A table that was made on Windows has backslashes.
-    path = table.parent / row.cells[column].replace("\\", "/")
-    with reading(table, f"a table of items (line {row.line})"):
+    path = file.parent / row.cells[column].replace("\\", "/")
+    with reading(file, f"a table of items (line {row.line})"):
         if not path.is_file():
             raise SignalryError(
-                f"{table}, line {row.line}: there is no image {path}; a path starts from the "
+                f"{table.at(row.line)}: there is no image {path}; a path starts from the "
                 "table's folder"
             )
     return path
 
 
-def _features(row: Row, numbered: list[str], table: Path) -> NDArray[np.float64]:
+def _features(row: Row, numbered: list[str], table: Table) -> NDArray[np.float64]:
     try:
         if numbered:
             texts = [row.cells[column] for column in numbered]
@@ -140,5 +148,5 @@ def _features(row: Row, numbered: list[str], table: Path) -> NDArray[np.float64]
         return np.array(_NUMBER.findall(text), np.float64)
     except ValueError as error:
         raise SignalryError(
-            f"{table}, line {row.line}: {str(error)[:100]}; write features as numbers like 1234.5"
+            f"{table.at(row.line)}: {str(error)[:100]}; write features as numbers like 1234.5"
         ) from None

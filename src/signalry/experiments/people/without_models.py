@@ -23,7 +23,9 @@ def plain_stimuli(config: StudyConfig) -> Stimuli | None:
     if config.systems or config.game != "ref" or not config.traits.stimuli:
         return None
     open_stimuli = import_module(config.traits.stimuli).open_stimuli
-    stimuli: Stimuli = open_stimuli(Path(config.data) if config.data else None)
+    stimuli: Stimuli = open_stimuli(
+        Path(config.data) if config.data else None, **config.world_options
+    )
     return stimuli
 
 

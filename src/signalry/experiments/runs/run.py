@@ -9,6 +9,7 @@ from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
 from signalry.experiments.folders import RunFolder, check_not_stored
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
+from signalry.formats.tables import TableOptions
 from signalry.games.settings import RECONSTRUCTION
 from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
@@ -58,6 +59,9 @@ class Run(Experiment[RunFolder]):
         *,
         game: Any = None,
         data: Location | None = None,
+        encoding: str | None = None,
+        no_header: bool | None = None,
+        sheet: str | None = None,
         test_games: int | None = None,
         messages: int | None = None,
         greedy: bool | None = None,
@@ -68,8 +72,9 @@ class Run(Experiment[RunFolder]):
     ) -> Evaluation:
         """Tests the agents: by default as the run did, or on another game or other data."""
         sizes = _given(test_games=test_games, messages=messages, greedy=greedy)
+        table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
         config = config_for_test(
-            self._config, game=game, data=data, seed=seed, device=device, **sizes
+            self._config, game=game, data=data, seed=seed, device=device, **sizes, **table
         )
         from signalry.core.device import using_threads
         from signalry.experiments.runs.build import load_run
@@ -156,6 +161,8 @@ def config_for_test(
     whole = EvaluationSettings().model_dump(exclude={"greedy"}) if data else {}
     sizes = whole | _given(test_games=test_games, messages=messages, greedy=greedy)
     changes = _given(data=data, evaluation=sizes, **others)
+    if data:  # another file is not read as the last one was
+        changes = dict(TableOptions()) | changes
     if game not in (None, trained.game):
         if RECONSTRUCTION in (game, trained.game):
             raise SignalryError(

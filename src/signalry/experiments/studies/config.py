@@ -194,6 +194,10 @@ class StudyConfig(ExperimentConfig):
             yield "partner", "people play the seed trials"
 
     @property
+    def reads_games(self) -> bool:
+        return bool(self.recorded or self.seed_games)
+
+    @property
     def partner_label(self) -> str:
         """For tables that give both roles: recorded people only speak."""
         return "recorded or simulated" if self.recorded else "simulated"

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from signalry.core import SignalryError
 from signalry.core.shuffling import hashed_order
 from signalry.formats.human_games import read_games
+from signalry.formats.tables import TableOptions
 from signalry.records.trial import PERSON, Trial, is_person
 from signalry.worlds.dataset import Dataset, digest
 
@@ -27,10 +28,12 @@ class PairSplit(NamedTuple):
     test: Pairs
 
 
-def read_in_world(path: Path, dataset: Dataset, *, as_written: bool = False) -> list[Trial]:
+def read_in_world(
+    path: Path, dataset: Dataset, options: TableOptions | None = None, *, as_written: bool = False
+) -> list[Trial]:
     """Every trial, with items under the dataset's names. One of no known pair has no history."""
     trials = []
-    for number, trial in enumerate(read_games(path, as_written=as_written), 1):
+    for number, trial in enumerate(read_games(path, options, as_written=as_written), 1):
         try:
             speaker_board = list(map(dataset.resolve, trial.speaker_board))
             listener_board = list(map(dataset.resolve, trial.listener_board))
@@ -72,8 +75,8 @@ def by_pair(trials: Iterable[Trial]) -> Pairs:
     return {pair: list(own.values()) for pair, own in pairs.items()}
 
 
-def usable_trials(path: Path, dataset: Dataset) -> list[Trial]:
-    if not (trials := list(filter(is_usable, read_in_world(path, dataset)))):
+def usable_trials(path: Path, dataset: Dataset, options: TableOptions | None = None) -> list[Trial]:
+    if not (trials := list(filter(is_usable, read_in_world(path, dataset, options)))):
         raise SignalryError(
             f"{path} has no answered trial in which a person described one target; simulated, "
             "excluded and models' descriptions do not count"

@@ -14,6 +14,7 @@ from signalry.experiments.studies.leaks import testable
 from signalry.experiments.studies.pairs import by_pair, is_usable, read_in_world
 from signalry.experiments.studies.summary import rates
 from signalry.experiments.studies.versions import load_agent
+from signalry.formats.tables import TableOptions
 from signalry.games.play import replay
 from signalry.games.player import Turn
 from signalry.games.repeated import play_games
@@ -28,7 +29,7 @@ def seed_trials(parts: StudyParts) -> list[Trial]:
     path = Path(str(config.seed_games))
     usable = [
         replace(trial, purpose="seed", system=None, round=None)
-        for trial in read_in_world(path, dataset, as_written=True)
+        for trial in read_in_world(path, dataset, config.games_options, as_written=True)
         if trial.outcome == "success"
         and is_person(trial.speaker)
         and is_person(trial.listener)
@@ -48,12 +49,16 @@ def seed_trials(parts: StudyParts) -> list[Trial]:
 
 
 def listen_to_games(
-    folder: StudyFolder, parts: StudyParts, versions: Mapping[str, str], path: Path
+    folder: StudyFolder,
+    parts: StudyParts,
+    versions: Mapping[str, str],
+    path: Path,
+    options: TableOptions,
 ) -> dict[str, HumanGames]:
     """Each system's model listens to every description that a person also answered."""
     if parts.game.many_picks:
         raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
-    trials = read_in_world(path, parts.dataset)
+    trials = read_in_world(path, parts.dataset, options)
     answered = list(filter(is_usable, trials))
     usable = testable(answered, folder, path)
     learned = {trial.pair for trial in answered} - {trial.pair for trial in usable}

@@ -29,7 +29,7 @@ class RecordedPartners:
     def __init__(self, parts: StudyParts) -> None:
         self._parts, self._config = parts, parts.config
         config, self._path = parts.config, Path(str(parts.config.recorded))
-        trials = usable_trials(self._path, parts.dataset)
+        trials = usable_trials(self._path, parts.dataset, config.games_options)
         self._split = split = split_pairs(trials, config.split_seed, self._path)
         if len(split.learning) < config.rounds:
             raise SignalryError(

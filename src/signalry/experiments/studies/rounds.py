@@ -88,7 +88,9 @@ class Rounds:
             results.partner_name = partners.name if partners else None
             if config.recorded:
                 last = {system: version_name(system, state.done) for system in results.systems}
-                tests = listen_to_games(folder, self._parts, last, Path(config.recorded))
+                tests = listen_to_games(
+                    folder, self._parts, last, Path(config.recorded), config.games_options
+                )
                 for system, figures in tests.items():
                     results.systems[system].human_games = figures
             folder.write_results(results)

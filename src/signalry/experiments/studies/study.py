@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, showing_progress
+from signalry.core import Location, SignalryError, parse, showing_progress
 from signalry.core.settings import python_number
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
@@ -12,6 +12,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.evaluations import keep_games, keep_mauve, with_evaluations
+from signalry.formats.tables import TableOptions
 from signalry.records.study_results import HUMAN, SIMULATED, Rates, StudyResults
 from signalry.records.trial import Role, Trials
 
@@ -63,11 +64,18 @@ class Study(Experiment[StudyFolder]):
         return trials
 
     def evaluate(
-        self, *, games: Location | None = None, mauve: bool = False, mauve_model: str = MAUVE_MODEL
+        self,
+        *,
+        games: Location | None = None,
+        mauve: bool = False,
+        mauve_model: str = MAUVE_MODEL,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> StudyResults:
         """The results, and on request comprehension of people's real `games`, and MAUVE.
 
         Both are also kept in the study's folder, where `results` and `report` find them.
+        `encoding` and `sheet` say how to read the games.
         """
         results = self.results
         if (games is not None or mauve) and not self._config.systems:
@@ -79,7 +87,10 @@ class Study(Experiment[StudyFolder]):
 
             folder = self._folder
             parts, versions = load_study(folder, folder.config()), last_versions(folder)
-            tests = listen_to_games(folder, parts, versions, Path(games))
+            options = parse(TableOptions, {"encoding": encoding, "sheet": sheet}, "arguments")
+            if not (encoding or sheet) and str(Path(games).resolve()) == parts.config.recorded:
+                options = parts.config.games_options
+            tests = listen_to_games(folder, parts, versions, Path(games), options)
             keep_games(folder, Path(games), tests)
             results = self.results
             for name, test in tests.items():

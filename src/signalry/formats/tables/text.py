@@ -1,0 +1,90 @@
+"""A file's text, through its compression and encoding."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from signalry.core import SignalryError, reading
+from signalry.formats.tables.table import TableOptions
+
+MAX_TEXT = 4 * 10**9  # characters
+MAX_LINE = 10**7
+COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+_START = 65_536  # characters, in which a file shows its format
+
+
+def suffix(path: Path) -> str:
+    """The suffix that tells the format.
+
+    >>> suffix(Path("a.CSV.gz"))
+    '.csv'
+    """
+    return (Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def encoding(options: TableOptions | None) -> str:
+    return (options and options.encoding) or "utf-8"
+
+
+@contextmanager
+def opened(path: Path, options: TableOptions | None, errors: str = "strict") -> Iterator[TextIO]:
+    """`options` is None where the user has no way to give any."""
+    name, opener = encoding(options), COMPRESSIONS.get(path.suffix.lower(), open)
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise SignalryError(
+            f"encoding = {name!r:.60}: there is no such encoding; try cp1252 or utf-16"
+        ) from None
+    with reading(path, "a file of text", zlib.error, lzma.LZMAError):
+        if path.stat().st_size > MAX_TEXT:
+            raise _too_large(path)
+        try:
+            with opener(path, "rt", encoding=name, errors=errors) as file:
+                if file.read(1) != "\ufeff":  # a byte-order mark
+                    file.seek(0)
+                yield file
+        except UnicodeError:
+            mend = (
+                ", or name its encoding with --encoding (Excel on Windows writes cp1252, or "
+                "utf-16 for Unicode Text)"
+            )
+            raise SignalryError(
+                f"{path} is not {name.upper()} text; save it as UTF-8{mend * bool(options)}"
+            ) from None
+
+
+def start(path: Path, options: TableOptions | None, errors: str = "strict") -> str:
+    with opened(path, options, errors) as file:
+        if "\0" in (text := file.read(_START)) and errors == "strict":
+            raise UnicodeError  # UTF-16 without its mark, or no text at all
+    return text.lstrip()
+
+
+def lines(path: Path, options: TableOptions | None) -> Generator[str]:
+    with opened(path, options) as file:
+        size = 0
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise SignalryError(
+                    f"{path}, line {number} has over {MAX_LINE:,} characters; write one row a line"
+                )
+            if (size := size + len(line)) > MAX_TEXT:
+                raise _too_large(path)
+            yield line
+
+
+def filled_lines(path: Path, options: TableOptions | None) -> Generator[tuple[int, str]]:
+    """The lines that are not blank, stripped, with their numbers."""
+    return ((n, text) for n, line in enumerate(lines(path, options), 1) if (text := line.strip()))
+
+
+def _too_large(path: Path) -> SignalryError:
+    return SignalryError(f"{path} is over 4 GB; keep only the columns needed, or split it")

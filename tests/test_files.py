@@ -1,0 +1,346 @@
+"""Files as pandas, Excel, R, NumPy and EGG write them."""
+
+import csv
+import gzip
+import json
+import subprocess
+import sys
+from datetime import datetime
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import signalry
+from signalry import SignalryError, SignalryWarning, metrics
+from signalry.formats.human_games import read_games
+from signalry.formats.language import read_language
+from signalry.formats.tables import TableOptions, delimited, open_table
+from signalry.formats.trial_tables import write_csv
+from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.table import ItemTable
+from support import TINY
+from test_human_games import RELEASED, refbank
+
+MEANINGS = [(c, s) for c in ("red", "blé", "green") for s in ("cup", "jug") for _ in range(2)]
+MESSAGES = [(n // 4 + 1, n // 2 % 2 + 1, n % 3 + 10) for n in range(12)]
+FRAME = pd.DataFrame(MEANINGS, columns=["colour", "shape"]).assign(
+    message=[" ".join(map(str, message)) for message in MESSAGES]
+)
+SYMBOLS = FRAME[["colour", "shape"]].join(pd.DataFrame(MESSAGES, columns=["s0", "s1", "s2"]))
+NAMED, NUMBERED = "--meaning colour,shape", "--no-header --meaning 1,2 --message 3"
+
+
+def saved(path, text):
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def as_r(frame, separator, quote='"'):
+    """As `write.table` does, with no name for the column of row names."""
+    rows = [frame.columns, *([n + 1, *row] for n, row in enumerate(frame.to_numpy()))]
+    return "".join(separator.join(f"{quote}{cell}{quote}" for cell in row) + "\n" for row in rows)
+
+
+def workbook(path, **sheets):
+    with pd.ExcelWriter(path) as book:
+        for name, frame in sheets.items():
+            frame.to_excel(book, sheet_name=name, index=False)
+    return path
+
+
+def as_json(orient, **options):
+    return lambda path: FRAME.to_json(path, orient=orient, **options)
+
+
+def as_csv(frame=FRAME, **options):
+    return lambda path: frame.to_csv(path, **{"index": False} | options)
+
+
+FLOATS = FRAME.assign(message=[" ".join(f"{s:.18e}" for s in m) for m in MESSAGES])
+WAYS = {
+    "lists.json": (lambda path: saved(path, json.dumps(FRAME.to_dict("list"))), NAMED, "json"),
+    "wrapped.json": (
+        lambda path: saved(path, json.dumps({"seed": 1, "rows": FRAME.to_dict("records")})),
+        NAMED,
+        "json",
+    ),
+    **{
+        f"{orient}.json": (as_json(orient), NAMED, "json (utf-8)")
+        for orient in ("columns", "index", "split", "table", "records")
+    },
+    "indented.json": (as_json("records", indent=2), NAMED, "json"),
+    "values.json": (as_json("values"), NUMBERED, "json"),
+    "lines.jsonl.gz": (as_json("records", lines=True), NAMED, "jsonl"),
+    "f.csv.gz": (as_csv(index=True), NAMED, "commas, header on line 1"),
+    "f.tsv.xz": (as_csv(sep="\t"), NAMED, "tabs"),
+    "spaces.txt": (as_csv(sep=" "), NAMED, "spaces"),
+    "title.xlsx": (lambda path: FRAME.to_excel(path, startrow=2), NAMED, "header on row 3"),
+    "first.xlsx": (
+        lambda path: workbook(path, a=pd.DataFrame(), b=FRAME, c=FRAME[:2]),
+        NAMED,
+        "Only the sheet 'b'",
+    ),
+    "second.xlsx": (
+        lambda path: workbook(path, a=FRAME[:2], B=FRAME),
+        NAMED + " --sheet b",
+        "sheet 'B'",
+    ),
+    "bare.xlsx": (
+        lambda path: FRAME.to_excel(path, header=False, index=False),
+        NUMBERED,
+        "no header",
+    ),
+    "r.tsv": (lambda path: saved(path, as_r(FRAME, "\t")), NAMED, "R's row names"),
+    "r-default.txt": (lambda path: saved(path, as_r(FRAME, " ")), NAMED, "R's row names"),
+    "r-unquoted.tsv": (lambda path: saved(path, as_r(FRAME, "\t", "")), NAMED, "R's row names"),
+    "r-last-empty.tsv": (
+        lambda path: saved(path, as_r(FRAME.assign(note=""), "\t").replace('""', "")),
+        NAMED,
+        "R's row names",
+    ),
+    "floats.csv": (as_csv(FLOATS), NAMED, "numbers"),
+    "symbols.csv": (as_csv(SYMBOLS), NAMED + " --message s0,s1,s2", "'s0,s1,s2'"),
+    "padded.csv": (as_csv(SYMBOLS.assign(s3=None)), NAMED + " --message s0,s1,s2,s3", "ends where"),
+    "bare.tsv": (as_csv(sep="\t", header=False), NUMBERED, "tabs, no header"),
+    "bare.csv": (as_csv(sep=";", header=False), NUMBERED, "semicolons, no header"),
+    "twice.csv": (
+        lambda path: saved(path, "".join(f.to_csv(index=False) for f in (FRAME[:5], FRAME[5:]))),
+        NAMED,
+        "The header comes again",
+    ),
+    "windows.csv": (as_csv(encoding="cp1252"), NAMED + " --encoding cp1252", "(cp1252,"),
+    "unicode.txt": (as_csv(sep="\t", encoding="utf-16"), NAMED + " --encoding utf-16", "utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
+    write, flags, told = WAYS[name]
+    write(tmp_path / name)
+    command = "analyze", tmp_path / name, *flags.split(), "--resamples", 0
+    status, output, errors = cli(*command, "--json")
+    assert status == 0, errors
+    plain = signalry.analyze(list(zip(MESSAGES, MEANINGS, strict=True)), resamples=0)
+    figures = json.loads(plain.model_dump_json(exclude={"source", "reading", "notes"}))
+    assert json.loads(output).items() >= figures.items()
+    assert told in cli(*command)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "complaint"),
+    [
+        ("f.csv", "message\nblé".encode("cp1252"), "", "not UTF-8 text; save it as UTF-8, or name"),
+        ("f.txt", "1 2".encode("utf-16-le"), "", "--encoding"),
+        ("f.csv", "message\n1", "--encoding rot13", "no such encoding"),
+        ("f.csv", "message\n1", "--sheet a", "not a workbook"),
+        ("f.csv.gz", gzip.compress(b"message\n1 2\n" * 99)[:-9], "", "cannot read"),
+        ("f.csv", '"","word"\n"1","ki"\n"2",NA', "", "line 3, word: NA marks a missing value"),
+        ("f.csv", 'word,c\n"a\nb",x\nko,NA', "--meaning c", "line 4, c: NA marks a missing"),
+        ("f.csv", "word,c\nki,1\nko,n/a", "--meaning c", "line 3, c: 'n/a' marks a missing"),
+        ("f.csv", "word,a,b\nki,1,x\nko,-Inf,y", "--meaning a,b", "line 3, a: '-Inf' marks"),
+        ("f.csv", "word,meaning\nki,1 2\nko,1 NA", "", "line 3, meaning: '1 NA' marks"),
+        ("f.csv", "word\nki\n#NAME?", "", "line 3, word: '#NAME?' is a spreadsheet's error"),
+        ("f.csv", "a,b,c\n1,2,3\n1,,3", "--message a,b,c", "line 3, a, b, c: '1, , 3' has a"),
+        ("f.csv", "meaning,message\n1,1,2\n2,1,3", "", "line 2: 3 cells under 2 columns"),
+        ("f.csv", 'message\n1\n"a"b\n2', "", "line 3: ',' expected after"),
+        ("f.tsv", "a\tmessage\n1\tx\t\n2\ty\t", "", "one cell more than the header"),
+        ("f.tsv", "red\tcup\t1 2\nred\tjug\t1 3", "", "--no-header"),
+        ("f.csv", "1,2,3\n1,3,2\n", "--no-header", "Name them with --message"),
+        ("f.csv", "0,0,7\n2,1,3\n1,1,5", "--meaning 1,2 --message 3", "line 2 looks like data"),
+        ("f.csv", "a;b;1,2,3\nc;d;1,2,4", NUMBERED, "separated by ',' or by ';'"),
+        ("f.json", '{"message": ["1", "2"], "meaning": [1]}', "", "a value for every row"),
+        ("f.json", '{"message": {"0": "1", "1": null}}', "", "row 2, message"),
+        ("f.json", '[\n{"message": "1"},\n{"message" "2"}]', "", "line 3 is not valid JSON"),
+        ("f.txt", "input: 0 -> message: 1,0 -> output: 0\ninput: 1 -> mess", "", "line 2"),
+    ],
+)
+def test_what_would_be_misread_is_refused(cli, tmp_path, name, text, flags, complaint):
+    status, output, errors = cli("analyze", saved(tmp_path / name, text), *flags.split())
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert complaint in errors
+
+
+@pytest.mark.parametrize(
+    ("cell", "sheet", "complaint"),
+    [
+        (datetime(2004, 9, 2), None, "sheet 'a', row 3, message: .* is a date"),
+        ("#N/A", None, "row 3, message: NA or an error value"),
+        ("1 3", "b", "no sheet 'b' with cells in it; it has 'a'"),
+    ],
+)
+def test_what_excel_has_changed_is_refused(tmp_path, cell, sheet, complaint):
+    path = workbook(tmp_path / "f.xlsx", a=pd.DataFrame({"message": ["1 2", cell]}))
+    with pytest.raises(SignalryError, match=complaint):
+        signalry.analyze(path, sheet=sheet)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "messages"),
+    [
+        ("f.csv", 'id,word\n1,"NA"\n2,"a,""NA"",b"', [tuple("NA"), tuple('a,"NA",b')]),
+        ("f.csv", "message\n(laughs) no\n(a b)", [("(laughs)", "no"), ("(a", "b)")]),
+        ("f.csv", "message\nit is 7.\nit is 7", [("it", "is", "7."), ("it", "is", 7)]),
+        ("f.csv", "id,message\n1,ab,\n2,c,", [("a", "b"), ("c",)]),
+        ("f.md", "| id | word |\n|---|---|\n| 1 | ab |", [("a", "b")]),
+        ("f.json", "[[1, 2], [3]]", [(1, 2), (3,)]),
+        ("f.json", '["1 2", "3"]', [(1, 2), (3,)]),
+        ("f.jsonl", '{"message": [1, 2], "meaning": [0, 1]}', [(1, 2)]),
+    ],
+)
+def test_text_is_not_taken_for_something_else(tmp_path, name, text, messages):
+    options = {"message": "word"} if name == "f.md" else {}
+    assert read_language(saved(tmp_path / name, text), **options).messages == messages
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "note"),
+    [
+        ("f.txt", "red\tcup\t1 2\nred\tjug\t1 3", "--no-header"),
+        ("f.csv", "red,word\nred,ki\nblue,ko", "Line 1 looks like data"),
+        ("f.csv", "a,ki\nb,word\nc,ko", "1 of those lines could be rows"),
+        ("f.csv", "meaning,word\n010,ki\n110,ko", "'010' was read as one number"),
+        ("f.jsonl", '{"message": ["1 2", "3"]}', "read as one row"),
+    ],
+)
+def test_a_doubtful_reading_is_noted(tmp_path, name, text, note):
+    assert note in " ".join(read_language(saved(tmp_path / name, text)).notes)
+
+
+CELLS = st.text('a,;"\n NA', max_size=4) | st.just("NA")
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_rows_and_their_lines_are_those_that_were_written(tmp_path_factory, rows, separator):
+    path, expected = tmp_path_factory.getbasetemp() / "written.csv", []
+    with path.open("w", newline="") as file:
+        writer, line = csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL), 2
+        writer.writerow(["id", "x", "y"])
+        for x, y in rows:
+            writer.writerow([7, x, y])
+            expected.append((line, {"id": "7", "x": x.strip(), "y": y.strip()}, ()))
+            line += 1 + (x + y).count("\n")
+    assert list(open_table(path, None, ["x"]).rows()) == expected
+
+
+@pytest.mark.parametrize("fault", ["7", "7,1,2", "7,1" + ",2" * 9, '7,"1', "7,NA"])
+@pytest.mark.parametrize("before", [298, 299, 300, 350])
+def test_a_fault_has_its_line_in_any_chunk(tmp_path, monkeypatch, fault, before):
+    monkeypatch.setattr(delimited, "CHUNK_CELLS", 1)
+    rows = ["id,message", '7,"1\n2"', "", *["7,1"] * (before - 2), fault, "7,1"]
+    with pytest.raises(SignalryError, match=rf"line {before + 3}\b"):
+        read_language(saved(tmp_path / "f.csv", "\n".join(rows)))
+
+
+def test_what_numpy_and_egg_write(tmp_path):
+    np.savetxt(tmp_path / "f.txt", MESSAGES, header="run 1")
+    assert read_language(tmp_path / "f.txt").messages == MESSAGES
+    columns = read_language(tmp_path / "f.txt", TableOptions(no_header=True), message="3,1")
+    assert columns.messages == [(c, a) for a, _, c in MESSAGES]
+    log = [json.dumps({"loss": 0.1, "epoch": n}) for n in range(99)]
+    rows = [f"input: {n} -> message: {n + 1},2,0 -> output: {n}" for n in range(2)]
+    language = read_language(saved(tmp_path / "egg.log", "\n".join([*log, *rows, "Done"])))
+    assert (language.messages, language.meanings) == ([(1, 2), (2, 2)], [(0,), (1,)])
+    assert "the first at line 102" in language.notes[0]
+
+
+def test_text_and_json_lines_are_read_without_pandas(tmp_path):
+    files = saved(tmp_path / "f.txt", "1 2\n3"), saved(tmp_path / "f.jsonl", "[1]\n[2]")
+    script = "import sys, signalry; list(map(signalry.analyze, sys.argv[1:])); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *files], capture_output=True, check=True)
+    assert {b"pandas", b"torch"}.isdisjoint(done.stdout.split())
+
+
+def test_the_edit_distance_between_words_counts_letters():
+    words, messages = ["abc", "abd", "bcd", "dd"], [(1, 2, 3), (1, 2, 4), (2, 3, 4), (4, 4)]
+    result = signalry.analyze(zip(messages, words, strict=True), distance="edit", resamples=0)
+    assert result.topsim == {"edit": 1}
+
+
+def test_undefined_figures_say_what_to_do():
+    with pytest.raises(metrics.UndefinedError, match=r"no meaning repeats.*scikit-learn gives 1"):
+        metrics.adjusted_mutual_information("abc", "xyz")
+    for distance in ("hamming", "euclidean"):
+        with pytest.raises(metrics.UndefinedError, match="three axes"):
+            metrics.topsim(["a", "ab", "bb"], np.arange(12).reshape(3, 2, 2), distance=distance)
+
+
+def test_the_lexicon_of_a_file_is_in_its_report(cli, tmp_path):
+    status, _, errors = cli("lexicon", saved(tmp_path / "f.csv", "message\n1"))
+    assert status == 2
+    assert "signalry report" in errors
+
+
+ITEMS = pd.DataFrame(product(("red", "blé", "grey"), ("cup", "jug", "box", "pan")))
+ITEMS.columns = ["colour", "shape"]
+
+
+def items(path, split=None, **options):
+    return ItemTable(path, **options).open_dataset(split or Split()).vectors.tolist()
+
+
+def test_a_table_of_items_is_the_same_however_it_was_saved(tmp_path):
+    plain = items(saved(tmp_path / "a.csv", ITEMS.to_csv(index=False)))
+    ITEMS.to_json(tmp_path / "a.json")
+    bare = ITEMS.to_csv(index=False, header=False).encode("cp1252")
+    assert plain == items(tmp_path / "a.json")
+    assert plain == items(workbook(tmp_path / "a.xlsx", notes=FRAME, items=ITEMS), sheet="items")
+    assert plain == items(saved(tmp_path / "b.csv", bare), no_header=True, encoding="cp1252")
+    for separator in "\t ":
+        assert plain == items(saved(tmp_path / "r.txt", as_r(ITEMS, separator)))
+    assert plain == items(saved(tmp_path / "na.csv", as_r(ITEMS.replace("pan", "NA"), ",")))
+
+
+def test_labels_and_a_first_row_are_not_taken_for_attributes(tmp_path):
+    labelled = ITEMS.assign(thing=[*"abcdefghijk", "k"])
+    for text, cause in [
+        (labelled.to_csv(index=False), "'thing' has 11 values for 12 items"),
+        (ITEMS.to_csv(index=False, header=False), "line 1 looks like data.*--no-header"),
+    ]:
+        with pytest.raises(SignalryError, match=cause):
+            items(saved(tmp_path / "a.csv", text))
+        assert items(tmp_path / "a.csv", Split(descriptions=False))  # as a released run reads it
+    with pytest.warns(SignalryWarning, match="'thing' has 11 values"):
+        items(saved(tmp_path / "a.csv", labelled.to_csv(index_label="name")))
+    with pytest.warns(SignalryWarning, match="legs has 'n/a' among numbers"):
+        items(saved(tmp_path / "a.csv", ITEMS.assign(legs=[2, 4, "n/a"] * 4).to_csv()))
+
+
+def test_a_run_keeps_how_its_table_is_read(cli, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", notes=FRAME[:1], items=ITEMS)
+    run = signalry.train(tmp_path / "run", **TINY, world="table", data=path, sheet="items")
+    assert run.evaluate() == run.results
+    assert len(signalry.play(run, run, trials=2)) == 2
+    other = saved(tmp_path / "b.csv", ITEMS.to_csv().encode("cp1252"))
+    assert "--encoding" in cli("eval", run.path, "--data", other)[2]
+    players = "--speaker", run.path, "--listener", run.path, "--trials", 2
+    assert cli("play", *players, "--data", other, "--encoding", "cp1252")[0] == 0
+
+
+def test_recorded_games_are_the_same_however_they_were_saved(cli, tmp_path):
+    plain = read_games(refbank(tmp_path))
+    tables = {p.stem: pd.read_csv(p, dtype=str, na_filter=False) for p in tmp_path.glob("*.csv")}
+    book = workbook(tmp_path / "games.xlsx", **tables)
+    assert read_games(book) == plain
+    assert signalry.analyze(book).reading[f"{book}, sheet 'trials'"].header == 1
+    (folder := tmp_path / "others").mkdir()
+    tables["trials"].to_csv(folder / "Trials.csv.gz", encoding="utf-16")
+    tables["choices"].to_excel(folder / "choices.xlsx")
+    saved(folder / "messages.tsv", as_r(tables["messages"], "\t").encode("utf-16"))
+    assert read_games(folder, TableOptions(encoding="utf-16")) == plain
+    assert "--encoding" in cli("analyze", folder)[2]
+    assert "R's row names skipped" in cli("analyze", folder, "--encoding", "utf-16")[1]
+
+    write_csv(export := tmp_path / "others" / "export.csv", plain)
+    pd.read_csv(export).to_excel(folder / "export.xlsx")
+    assert read_games(folder / "export.xlsx") == read_games(export)
+    cogen = json.dumps({"b": {"0": RELEASED}}).encode()
+    assert signalry.analyze(saved(folder / "c.json.gz", gzip.compress(cogen))).by_repetition
+
+
+def test_a_recorded_message_na_is_text_only_in_quotes(tmp_path):
+    assert read_games(refbank(tmp_path, "messages.csv", "小狗", '"NA"'))[2].message == "NA"
+    assert read_games(refbank(tmp_path, "messages.csv", "小狗", "NA"))[2].message == ""
