@@ -11,6 +11,14 @@ class SignalryError(Exception):
     """Bad input or a failed run, with a message that names the cause and how to fix it."""
 
 
+class DivergedError(SignalryError):
+    """Numbers turned NaN or infinite. `updated` says whether any learning came before."""
+
+    def __init__(self, message: str, *, updated: bool = True) -> None:
+        super().__init__(message)
+        self.updated = updated
+
+
 class SignalryWarning(UserWarning):
     """The work goes on, but part of what was asked for has no effect or is out of date."""
 

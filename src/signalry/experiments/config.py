@@ -223,9 +223,13 @@ class ExperimentConfig(Settings):
 
     def _changed(self) -> dict[str, Any]:
         """The settings that differ from the recipe's."""
-        values = self.model_dump()
-        usual = flatten(merge(self.model_construct().model_dump(), self.recipe_for(values)))
-        return {key: value for key, value in flatten(values).items() if value != usual[key]}
+        values, usual = flatten(self.model_dump()), self.usual_values()
+        return {key: value for key, value in values.items() if value != usual[key]}
+
+    def usual_values(self) -> dict[str, Any]:
+        """The recipe's value of every setting, by its dotted name."""
+        defaults = self.model_construct().model_dump()
+        return flatten(merge(defaults, self.recipe_for(self.model_dump())))
 
     def warn_if_changed(self, key: str, reason: str) -> None:
         """For a setting that only the data or a user's code shows to have no effect."""

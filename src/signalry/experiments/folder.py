@@ -18,6 +18,7 @@ from signalry.core.files import LEFTOVER, PARTIAL, locked
 from signalry.core.source import source_hash
 from signalry.experiments import config, tracking
 from signalry.experiments.config import ExperimentConfig, advice_for_change
+from signalry.experiments.divergence import explaining_divergence
 from signalry.experiments.people.folder import LiveFolder
 
 C = TypeVar("C", bound=ExperimentConfig)
@@ -95,9 +96,10 @@ class ExperimentFolder(Generic[C, R]):
         else:
             self.check_free(overwrite=overwrite)
             self._check_replaceable(settings)
-        loaded = work()
-        facts = {} if resume else loaded.begin()
-        with self.locked():
+        with explaining_divergence(settings, updated=False):
+            loaded = work()
+            facts = {} if resume else loaded.begin()
+        with self.locked(), explaining_divergence(settings):
             # Again, because another process may have started here while this one loaded.
             if resume:
                 self._check_unchanged(settings)

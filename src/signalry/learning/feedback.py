@@ -11,6 +11,7 @@ from torch import Tensor
 from signalry.agents.language.agent import log_listening
 from signalry.agents.language.model import Model
 from signalry.core import SignalryError
+from signalry.core.errors import DivergedError
 from signalry.core.random import seeded
 from signalry.games.boards import as_sets
 from signalry.learning.batches import (
@@ -21,8 +22,6 @@ from signalry.learning.batches import (
 )
 from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
-
-_DIVERGED = "the loss turned NaN; lower learning.learning_rate"
 
 
 def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
@@ -99,7 +98,8 @@ def fit(
                 optimiser.zero_grad()
                 accumulate_gradient(model, next(batches), settings)
                 if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
-                    raise SignalryError(_DIVERGED)
+                    updated = bool(epoch) or update > 1
+                    raise DivergedError("the gradient turned NaN or infinite", updated=updated)
                 optimiser.step()
                 schedule.step()
                 for kept_mean, weight in zip(mean, weights, strict=True):
@@ -113,7 +113,7 @@ def fit(
     with torch.no_grad():  # validation only listens, so it can miss a speaker that has diverged
         some = next(parts_by_role(Examples(speaking=roles[1]), model.boards_at_once))
         if _log_speaking(model, some.speaking).isnan().any():
-            raise SignalryError(_DIVERGED)
+            raise DivergedError("the speaker's log-probabilities turned NaN")
 
 
 def _cosine(length: int, done: int) -> float:

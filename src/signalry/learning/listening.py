@@ -83,7 +83,7 @@ def listen_and_guess(
     """The student samples one pick. A miss is a loss of 1, whose gradient is REINFORCE's."""
     log_p = student.listen(boards, messages, rng).float().log_softmax(1)
     chances = log_p.exp()
-    picked = choose(rng, cumulative(chances.detach()), 1)
+    picked = choose(rng, _table(chances), 1)
     accuracy = game.accuracy(torch.zeros_like(targets).scatter_(1, picked, True), targets)
     advantage = accuracy - mean_of_others(accuracy)
     surrogate = bonus * (chances * log_p).sum(1) - advantage * log_p.gather(1, picked)[:, 0]
@@ -114,7 +114,7 @@ def listen_to_every_length(
     lengths = torch.arange(count, device=rng.device)
     truncated = whole.repeated(count).cut(lengths[:, None].expand(-1, games).flatten())
     heard = listen(game, student, boards.repeated(count), targets.repeat(count, 1), truncated, rng)
-    drawn = choose(rng, cumulative(probabilities.detach()), 1)[:, 0]
+    drawn = choose(rng, _table(probabilities), 1)[:, 0]
     rows = drawn * games + torch.arange(games, device=rng.device)
     return Listening(
         truncated.rows(rows),
@@ -122,3 +122,8 @@ def listen_to_every_length(
         (probabilities * heard.losses.view(count, games).T).sum(1),
         (probabilities * lengths).sum(1) - _ENTROPY_BONUS * entropy,
     )
+
+
+def _table(probabilities: Tensor) -> Tensor:
+    """NaN would be drawn as an index out of range. It stays in the loss, which reports it."""
+    return cumulative(probabilities.detach().nan_to_num(1.0))

@@ -11,6 +11,7 @@ from signalry.agents.emergent.channel import Channel
 from signalry.agents.emergent.pair import Pair
 from signalry.core import SignalryError
 from signalry.core.device import Machine
+from signalry.core.errors import DivergedError
 from signalry.core.random import integers, stream
 from signalry.games.boards import Boards
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
@@ -61,7 +62,9 @@ class EmergentAgent(Player):
             heard = self.channel.encode(messages, self.spec.device)
             scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))
         if scores.isnan().any():
-            raise SignalryError("the student's scores turned NaN; lower training.learning_rate")
+            raise DivergedError(
+                "the student's scores turned NaN, so its weights or inputs overflow"
+            )
         return Picks(turn.game.picks(scores))
 
     @contextmanager

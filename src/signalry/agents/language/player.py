@@ -13,7 +13,7 @@ from signalry.agents.language.memory import (
     shortest_understood,
 )
 from signalry.agents.language.settings import MemorySettings
-from signalry.core import SignalryError
+from signalry.core.errors import DivergedError
 from signalry.games.boards import Boards
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
 from signalry.records.trial import message_text
@@ -49,7 +49,7 @@ class TextPlayer(Player):
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
         scores = self._with_memory(boards.names, list(map(message_text, messages)), turn)
         if scores.isnan().any():
-            raise SignalryError("the model's scores turned NaN; lower learning.learning_rate")
+            raise DivergedError("the model's scores turned NaN, so its weights or inputs overflow")
         picks = turn.game.picks(scores)
         if turn.game.many_picks:
             return Picks(picks, set_log_probability(scores, picks).tolist())

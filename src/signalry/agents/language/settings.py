@@ -10,7 +10,7 @@ from signalry.core import Settings
 class SamplingSettings(Settings):
     candidates: int = Field(default=10, ge=1, le=256)
     """Number of utterances to sample. The one with the best score is sent."""
-    temperature: float = Field(default=0.7, ge=0.01)
+    temperature: float = Field(default=0.7, ge=0.01, le=1e30)
     """Sampling temperature. Candidates are always scored at temperature 1."""
     top_k: int = Field(default=50, ge=1)
     """Sample only from this many of the likeliest tokens."""

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from signalry.analysis.evaluation import evaluate
-from signalry.core import SignalryError, progress_bar
+from signalry.core import progress_bar
 from signalry.core.device import using_threads
+from signalry.core.errors import DivergedError
 from signalry.core.random import seeded, stream
 from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import RunFolder, figures_of
@@ -81,6 +82,8 @@ class Training:
                 self._pending_losses.append(self._learner.step(progress.step))
                 progress.step += 1
                 bar.reach(progress.step)
+                if progress.step == 1:  # a fault that is there from the start has other causes
+                    self._read_losses()
                 if progress.step == 1 and not getattr(self._pair.teacher, "gives_scores", True):
                     config.warn_if_changed("training.teacher_loss", "the teacher returns no scores")
                 due = progress.step % config.evaluation.validate_every == 0
@@ -123,10 +126,11 @@ class Training:
         weights = self._pair.state_dict().values()
         finite = torch.stack([weight.isfinite().all() for weight in weights]).all()
         if not (isfinite(progress.loss_sum) and finite):
-            raise SignalryError(
-                f"the loss or the weights turned NaN or infinite by step {progress.step}; start "
-                "again with a lower training.learning_rate. The last good checkpoint is "
-                f"{self._folder.checkpoint('last')}"
+            what = "weights" if isfinite(progress.loss_sum) else "loss"
+            raise DivergedError(
+                f"the {what} turned NaN or infinite by step {progress.step}, and the last good "
+                f"checkpoint is {self._folder.checkpoint('last')}",
+                updated=progress.step > 1,
             )
 
     def _validate(self) -> str:

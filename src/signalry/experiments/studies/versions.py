@@ -12,6 +12,7 @@ from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.model import Model
 from signalry.core import Format, reading
 from signalry.core.tensors import load_tensors, save_tensors
+from signalry.experiments.divergence import explaining_divergence
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.build import StudyParts
@@ -63,7 +64,8 @@ def fit_version(
     def validate() -> float:
         return fmean(replay(parts.game, parts.dataset, agent, validation))
 
-    fit(agent.model, examples, validate, config.learning, config.seed)
+    with explaining_divergence(config):
+        fit(agent.model, examples, validate, config.learning, config.seed)
     lambdas = config.joint.listening, config.joint.speaking
     if config.joint.choose and (SYSTEMS[system].joint or first):
         lambdas = choose_lambdas(agent, validation)

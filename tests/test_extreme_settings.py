@@ -1,0 +1,156 @@
+"""Any number that a setting accepts gives figures or a clear error, and never a traceback."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from dataclasses import asdict, is_dataclass
+from typing import get_args
+
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import signalry
+from signalry import SignalryError
+from signalry.core import merge, nested
+from signalry.core.settings import keys
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
+from test_mixes import STUDY
+
+RUN = {
+    "world": "attributes",
+    "steps": 3,
+    "set_size": 2,
+    "device": "cpu",
+    "agents": {"hidden": 4},
+    "channel": {"length": 2, "vocabulary": 3},
+    "training": {"batch": 4, "passes": 1},
+    "evaluation": {"validation_games": 2, "test_games": 4, "messages": 4},
+}
+REINFORCE = {"agents": {"teacher": "gru", "student": "gru"}, "channel": {"kind": "reinforce"}}
+RESETS = {"training": {"new_student_every": 2, "new_teacher_every": 2, "imitation_steps": 1}}
+PICKING = {"game": "ref", "forced_choice": True, "training": {"student_loss": "reinforce"}}
+# Each setting is tried in the first of these in which it has an effect.
+CONTEXTS = {
+    signalry.train: [
+        merge(RUN, *changes)
+        for changes in (
+            [{"channel": {"length_cost": 0.1}}],
+            [REINFORCE, RESETS, {"evaluation": {"validate_every": 2}}],
+            [REINFORCE, PICKING],
+            [{"coupling": {"system": "full"}}],
+            [{"agents": {"teacher": "transformer", "heads": 1}}],
+            [{"world": "shapeworld"}],
+        )
+    ],
+    signalry.learn: [
+        merge(STUDY, {"world": "attributes", "learning": {"least_updates": 2}}, changes)
+        for changes in (
+            {},
+            {"game": "setref", "board": None, "set_size": 2},
+            {"repetitions": 2, "rounds": 2, "learning": {"epochs": 2}, "schedule": {"growth": 1}},
+        )
+    ],
+}
+CONFIGS = {signalry.train: RunConfig, signalry.learn: StudyConfig}
+
+
+def extremes(kind, key):
+    """Its lowest value and huge ones. A count's stated maximum is only slow, so it is left out."""
+    *tables, name = key.split(".")
+    for table in tables:
+        kind = kind.model_fields[table].annotation
+    field = kind.model_fields[name]
+    types = get_args(field.annotation) or [field.annotation]
+    bounds = merge(*map(asdict, filter(is_dataclass, field.metadata)))
+    if float in types and bounds.keys() & {"ge", "gt"}:
+        low = bounds.get("ge") or math.nextafter(bounds.get("gt", 0), 1)
+        high = bounds.get("le", math.nextafter(bounds.get("lt", math.inf), 0))
+        return sorted({float(low), float(min(high, 1e30)), float(high)})
+    if int in types and "ge" in bounds:
+        huge = [] if "le" in bounds else [bounds["lt"] - 1] if "lt" in bounds else [10**400]
+        return [bounds["ge"], *huge]
+    return []
+
+
+CASES = {
+    start: [(key, value) for key in keys(kind) for value in extremes(kind, key)]
+    for start, kind in CONFIGS.items()
+}
+
+
+def context_for(start, changes):
+    for context in CONTEXTS[start]:
+        unused, wanted = set(), merge(context, nested(changes))
+        try:
+            CONFIGS[start].resolve(None, wanted, tell_unused=lambda key, _, s=unused: s.add(key))
+        except SignalryError:
+            continue
+        if unused.isdisjoint(changes):
+            return wanted
+    return None
+
+
+def finishes(start, folder, changes):
+    """Whether it gives finite figures. If not, its error must name one of the settings."""
+    if (wanted := context_for(start, changes)) is None:
+        return False
+    try:
+        made = start(folder, overwrite=True, **wanted)
+    except SignalryError as error:
+        assert any(key.rpartition(".")[2] in str(error) for key in changes)  # noqa: PT017
+        return False
+    json.dumps([made.results.model_dump(), getattr(made, "history", [])], allow_nan=False)
+    return True
+
+
+@pytest.mark.parametrize("start", CONFIGS, ids=["run", "study"])
+def test_every_numeric_setting_at_its_extremes(start, tmp_path):
+    """Settings are tried in groups, for speed. A group that is refused is tried in halves."""
+    cases = [case for case in CASES[start] if context_for(start, dict([case]))]
+    untried = {key for key, _ in CASES[start]} - {key for key, _ in cases}
+    assert {key.partition(".")[0] for key in untried} <= {"lora", "vision"}
+    groups, places = defaultdict(list), Counter()
+    for key, value in cases:
+        places[key] += 1
+        groups[key.rpartition(".")[0], type(value), places[key]].append((key, value))
+    waiting = list(groups.values())
+    for group in waiting:
+        if not finishes(start, tmp_path, dict(group)) and len(group) > 1:
+            waiting += [group[::2], group[1::2]]
+
+
+@pytest.mark.parametrize("start", CONFIGS, ids=["run", "study"])
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_extreme_settings_together(start, tmp_path, data):
+    real = [case for case in CASES[start] if isinstance(case[1], float)]
+    changes = data.draw(st.lists(st.sampled_from(real), min_size=2, max_size=4))
+    finishes(start, tmp_path, dict(changes))
+
+
+@pytest.mark.parametrize(
+    ("start", "key", "value"),
+    [
+        (signalry.train, "training.learning_rate", 1e30),
+        (signalry.train, "channel.length_cost", 1e300),
+        (signalry.train, "channel.temperature", 1e-300),
+        (signalry.learn, "learning.learning_rate", 1e30),
+        (signalry.learn, "learning.weight_decay", 1e30),
+    ],
+)
+def test_nan_is_blamed_on_the_setting_that_is_unusual(start, key, value, tmp_path):
+    with pytest.raises(SignalryError, match=f"NaN.* cause is {key} = [^ ]+, which"):
+        start(tmp_path, **context_for(start, {key: value}))
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_nan_from_a_users_code_is_blamed_on_it_first(step, tmp_path):
+    def broken(batch):
+        return batch.entropy.mean() * (torch.nan if batch.step == step else 0)
+
+    with pytest.raises(SignalryError, match=r"No setting is unusual.* check \S+broken") as error:
+        signalry.train(tmp_path, **RUN, objectives=[broken])
+    assert ("lower training.learning_rate" in str(error.value)) == bool(step)
