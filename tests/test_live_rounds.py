@@ -164,7 +164,9 @@ def test_results_with_people_count_what_was_stored(live_study, database, cli, tm
     assert row["vocabulary"] == len({word for trial in said for word in trial.message.split()})
     [shown] = [r for r in overview["accuracy"] if (r["system"], r["role"]) == ("full", "speaker")]
     assert (shown["value"], shown["trials"], shown["interval"]) == (share, len(said), [0, 1])
-    assert "simulated" not in cli("eval", live_study)[1]
+    printed = cli("eval", live_study)[1]
+    assert "simulated" not in printed
+    assert ["full", "1", "seed"] in [line.split()[:3] for line in printed.splitlines()]
     report = signalry.report(live_study, tmp_path / "report.html")
     assert "simulated" not in report.read_text()
     [ended] = [rows for name, rows in tables(report).items() if "ended" in name]

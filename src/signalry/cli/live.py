@@ -11,6 +11,7 @@ import signalry
 from signalry.cli import options
 from signalry.cli.options import Config, Json, Seed, Set
 from signalry.cli.study_tables import show_round
+from signalry.experiments.people import players
 
 Source = Annotated[Path, typer.Argument(metavar="STUDY|RUN", help="A study's or run's folder.")]
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's folder.")]
@@ -99,13 +100,22 @@ def export(
     format: Annotated[
         str,
         typer.Option(
-            help="jsonl, csv, refbank, or refbank-strict, which keeps refbank's own rules."
+            help="For trials: jsonl, csv, refbank, or refbank-strict, which keeps refbank's own "
+            "rules. For players: players (conditions and closing answers), pay (the pay sheet), "
+            "or prolific (its bulk bonus payments)."
         ),
     ] = "jsonl",
+    bonus: Annotated[
+        float | None,
+        typer.Option(
+            metavar="AMOUNT", help="What to pay for each success, in place of live.bonus."
+        ),
+    ] = None,
 ) -> None:
-    """Write the trials, without platform ids."""
-    count = signalry.export(source, out, format=format)
-    print(f"Wrote {count:,} trials to {out}.", file=sys.stderr)
+    """Write the trials or the players. Only the formats pay and prolific hold platform ids."""
+    count = signalry.export(source, out, format=format, bonus=bonus)
+    rows = "players" if format in players.FORMATS else "trials"
+    print(f"Wrote {count:,} {rows} to {out}.", file=sys.stderr)
 
 
 def forget(

@@ -84,10 +84,10 @@ def _show_with_people(results: StudyResults) -> None:
     def unanswered(rates: Rates) -> str:
         return "/".join(str(rates.count(outcome)) for outcome in ("timeout", "left", "error"))
 
-    table = new_table("System", "Round", "Comprehension", "Generation", "T/L/E")
+    table = new_table("System", "Round", "Model", "Comprehension", "Generation", "T/L/E")
     for name, row in results.rows:
         figures = (counted(row, role) for role in _ROLES)
-        table.add_row(name, str(row.round), *figures, unanswered(row))
+        table.add_row(name, str(row.round), row.model, *figures, unanswered(row))
     title = f"Accuracy in % (95% interval over players) on {results.world}, with people"
     if results.rows or not results.conditions:
         show_table(title, table)

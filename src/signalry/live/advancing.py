@@ -36,6 +36,10 @@ _MOST_CHECKED = 2000  # a new model is checked on at most this many of the lates
 _BOARDS_DESCRIBED = 20
 
 
+class TooFewTrialsError(SignalryError):
+    """Training cannot start yet, and more play may change that."""
+
+
 def deployment(
     folder: StudyFolder, system: str, version: str, check: Check | None = None
 ) -> Deployment:
@@ -130,7 +134,7 @@ class _Trainer:
         if len(self._test_trials) < len(self._validation):
             self._test_trials += self._validation
         if closing.systems and not any(map(self._has_new_trials, config.systems)):
-            raise SignalryError(f"round {closing.number} has no new trials to learn from yet")
+            raise TooFewTrialsError(f"round {closing.number} has no new trials to learn from yet")
         self._parts = load_study(folder, config)
         self._seed_check: Check | None = None
 
@@ -191,7 +195,7 @@ def _split(
     found = [t for t in people if t.purpose == "seed" and t.outcome == "success"]
     # Once there is a model, deleting or excluding a player must not stop the study.
     if len(found) < (needed := seed + validation if whole else 2):
-        raise SignalryError(
+        raise TooFewTrialsError(
             f"pairs of people have succeeded in {len(found):,} seed trials, and training needs "
             f"{needed:,} (schedule.seed_trials and schedule.validation_trials)"
         )
@@ -201,7 +205,7 @@ def _split(
             games.setdefault(trial.pair or trial.id, []).append(trial)
     *starts, total = accumulate(map(len, games.values()))
     if not starts:
-        raise SignalryError(
+        raise TooFewTrialsError(
             "all seed trials are from one repeated game, and validation needs a game of its own"
         )
     wanted = total * seed // (seed + validation)

@@ -1,16 +1,11 @@
 """The Python API for live studies. Each call is safe while a server runs."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import chain, count
 from pathlib import Path
 
 from signalry.core import Location, SignalryError, showing_progress, warn
-from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
+from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.studies.study import Study
-from signalry.records.live import Round, is_game
-from signalry.records.trial import Trial, write_trials
+from signalry.records.live import Round
 
 
 def advance(study: Location, *, progress: bool = False) -> Round:
@@ -34,31 +29,21 @@ def deploy(study: Location, system: str, version: str) -> Round:
         return advancing.deploy(folder, store, system, version)
 
 
-def export(source: Location, out: Location, *, format: str = "jsonl") -> int:
-    """Writes a study's trials, or people's with a run, and returns how many.
+def export(
+    source: Location, out: Location, *, format: str = "jsonl", bonus: float | None = None
+) -> int:
+    """Writes a study's trials or players, or those of a served run, and returns how many.
 
-    `format` is jsonl, csv, refbank or refbank-strict, which keeps refbank's rules. For the
-    last two, `out` is a folder. No platform id is written.
+    Parameters
+    ----------
+    format : for trials, jsonl, csv, refbank or refbank-strict; for the last two, `out` is a
+        folder. For players: players, with their conditions and closing answers; pay, the pay
+        sheet; or prolific, for its bulk bonus payments. Only the last two hold platform ids
+    bonus : what to pay for each success, in place of `live.bonus`
     """
-    from signalry.formats import refbank, trial_tables
+    from signalry.live import exporting
 
-    writers = {
-        "jsonl": write_trials,
-        "csv": trial_tables.write_csv,
-        "refbank": trial_tables.write_refbank,
-        "refbank-strict": trial_tables.write_strict_refbank,
-    }
-    if format not in writers:
-        raise SignalryError(f"format = {format!r:.60}: it should be one of {', '.join(writers)}")
-    path, out = Path(source), Path(out)
-    tables = {"refbank": refbank.TABLES, "refbank-strict": trial_tables.STRICT_TABLES}.get(format)
-    for file in [out / table for table in tables] if tables else [out]:
-        check_not_stored(file, path)
-    counter = count()
-    with _trials(path) as trials:
-        wanted = filter(is_game, trials) if tables else trials
-        writers[format](out, (trial for trial, _ in zip(wanted, counter, strict=False)))
-    return next(counter)
+    return exporting.export(Path(source), Path(out), format, bonus)
 
 
 def forget(source: Location, participant: str) -> int:
@@ -91,19 +76,3 @@ def _study_folder(location: Location) -> StudyFolder:
     if not folder.config().systems:
         raise SignalryError(f"the study at {location} has no systems, so no model learns in it")
     return folder
-
-
-@contextmanager
-def _trials(path: Path) -> Iterator[Iterator[Trial]]:
-    """A study's own trials and then people's, read as they are needed."""
-    from signalry.store import TrialStore
-
-    live, is_run = LiveFolder(path), RunFolder(path).exists
-    with ExitStack() as stack:
-        streams = []
-        if not is_run:
-            database = StudyFolder(Study(path).path).database
-            streams.append(stack.enter_context(TrialStore(database)).stream())
-        if is_run or live.served:
-            streams.append(stack.enter_context(live.open()).stream())
-        yield chain(*streams)

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -11,17 +10,12 @@ from pydantic import Field
 
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.people.results import accuracy, by_condition
+from signalry.experiments.people.players import FORMATS, player_file
 from signalry.live.guards import Body, RequestError, bearer, read
 from signalry.live.opening import ServedExperiment
+from signalry.live.overview import answered_trials, overview
 from signalry.live.sessions import Sessions
 from signalry.live.training import TrainingProcess
-
-RECENT_TRIALS = 30
-_TRIAL_KEYS = {"round", "purpose", "speaker", "listener", "system", "message", "outcome", "concept"}
-_TRIAL_KEYS |= {"repetition"}
-_PLAYER_KEYS = {"id", "participant", "joined", "code", "played", "score", "ending"}
-_PLAYER_KEYS |= {"checks_passed", "checks_failed", "errors"}
 
 
 class Exclude(Body):
@@ -54,11 +48,25 @@ def add_researcher_routes(
 
     @routes.get("/overview")
     async def show() -> Response:
-        status = dict(training.status)  # read first, so that "done" never comes with the old round
-        present = sum(map(sessions.timekeeper.is_present, sessions.registry.players))
-        now = {"training": status, "present": present, "serving": sessions.models.round.number}
-        now |= {"play_with": sessions.opponents()}
-        return JSONResponse(await asyncio.to_thread(_overview, served) | now)
+        status = training.status  # read first, so that "done" never comes with the old round
+        players = sessions.registry.players
+        present = [players[name] for name in filter(sessions.timekeeper.is_present, players)]
+        now = {
+            "present": len(present),
+            "queue": sum(player.queued and not player.ending for player in present),
+            "serving": sessions.models.round.number,
+            "play_with": sessions.opponents(),
+        }
+        return JSONResponse(await asyncio.to_thread(overview, served, status) | now)
+
+    @routes.get("/files/{format}")
+    async def download(format: str) -> Response:
+        if format not in FORMATS:
+            raise RequestError(HTTPStatus.NOT_FOUND, f"The files are {', '.join(FORMATS)}.")
+        if format == "prolific" and not served.settings.bonus:
+            raise RequestError(HTTPStatus.CONFLICT, "There is no bonus to pay; set live.bonus.")
+        file = await asyncio.to_thread(player_file, served.store, format, served.settings.bonus)
+        return JSONResponse(file._asdict())
 
     @routes.post("/exclude", status_code=HTTPStatus.NO_CONTENT)
     async def exclude(request: Request) -> None:
@@ -67,14 +75,19 @@ def add_researcher_routes(
             raise RequestError(HTTPStatus.NOT_FOUND, "There is no such player.")
 
     @routes.post("/advance", status_code=HTTPStatus.NO_CONTENT)
-    async def advance() -> None:
+    async def advance(request: Request) -> None:
         study()
-        training.start()
+        counts = await asyncio.to_thread(served.store.outcome_counts)
+        round = (await asyncio.to_thread(served.store.rounds))[-1].number
+        # So that a request which is sent again, or from an old page, closes no second round.
+        if request.query_params.get("round", str(round)) != str(round):
+            raise RequestError(HTTPStatus.CONFLICT, "That round is no longer open.")
+        training.start(round, answered_trials(counts))
 
     @routes.post("/deploy", status_code=HTTPStatus.NO_CONTENT)
     async def deploy(request: Request) -> None:
         body, folder = await read(request, Deploy), study()
-        from signalry.live import advancing
+        from signalry.live import advancing  # it loads torch
 
         try:
             await asyncio.to_thread(
@@ -84,32 +97,3 @@ def add_researcher_routes(
             raise RequestError(HTTPStatus.CONFLICT, str(error)) from error
 
     app.include_router(routes)
-
-
-def _overview(served: ServedExperiment) -> dict[str, Any]:
-    store, config, study = served.store, served.study, None
-    rounds, excluded = store.rounds(), store.player_ids(excluded=True)
-    if config:
-        from signalry.live import advancing  # it loads torch
-
-        study = {
-            "versions": {name: advancing.versions(config, rounds, name) for name in config.systems},
-            "successes_needed": config.schedule.seed_trials + config.schedule.validation_trials,
-        }
-    rows: list[dict[str, Any]] = [
-        {"system": system, "round": round, "role": role} | accuracy(counts)
-        for (round, system, role), counts in by_condition(store.outcome_counts()).items()
-    ]
-    rows.sort(key=lambda row: (-row["round"], row["system"] or "~", row["role"] or ""))
-    recent = reversed(store.trials(last=RECENT_TRIALS))
-    return {
-        "name": served.path.resolve().name,
-        "rounds": [round.model_dump() for round in rounds],
-        "study": study,
-        "accuracy": rows,
-        "recent": [{name: getattr(trial, name) for name in _TRIAL_KEYS} for trial in recent],
-        "players": [
-            player.model_dump(include=_PLAYER_KEYS) | {"excluded": player.id in excluded}
-            for player in reversed(store.players())
-        ],
-    }

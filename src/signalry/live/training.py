@@ -8,6 +8,7 @@ import os
 import sys
 from contextlib import suppress
 from http import HTTPStatus
+from typing import Literal, NamedTuple
 
 from signalry.core import SignalryError
 from signalry.core.processes import import_paths, pack
@@ -15,45 +16,65 @@ from signalry.live.guards import RequestError
 from signalry.live.opening import ServedExperiment
 
 _NICENESS = 10
-_PROGRAM = """
-import sys, signalry.cli.app, signalry.core.processes
+_TOO_FEW_TRIALS = 3  # as an exit status
+_PROGRAM = f"""
+import sys, signalry.core.processes, signalry.live.advancing
 signalry.core.processes.unpack(sys.stdin.buffer.read())
-signalry.cli.app.main()
+try:
+    signalry.advance(sys.argv[1], progress=True)
+except (signalry.SignalryError, OSError) as error:
+    print(error, file=sys.stderr)
+    too_few = isinstance(error, signalry.live.advancing.TooFewTrialsError)
+    sys.exit({_TOO_FEW_TRIALS} if too_few else 2)
 """
+
+
+class TrainingStatus(NamedTuple):
+    state: Literal["idle", "running", "done", "failed"] = "idle"
+    note: str = ""
+    round: int = 0  # the open round, of which this is true
+    trials: int | None = None  # the number that was too few, if that is why it failed
+
+    def shown(self, round: int, trials: int) -> dict[str, str]:
+        """How training ended is shown only for as long as it is true."""
+        holds = self.state == "running" or (self.round == round and self.trials in (None, trials))
+        status = self if holds else TrainingStatus()
+        return {"state": status.state, "note": status.note}
 
 
 class TrainingProcess:
     def __init__(self, served: ServedExperiment) -> None:
         self._served, self._study = served, served.path.resolve()
         self._task: asyncio.Task[None] | None = None
-        self.status = {"state": "idle", "note": ""}
+        self.status = TrainingStatus()
 
-    def start(self) -> None:
+    def start(self, round: int, trials: int) -> None:
+        """Closes `round`, at a time when people have played so many `trials` in all."""
         if self._task and not self._task.done():
             raise RequestError(HTTPStatus.CONFLICT, "Training is already under way.")
-        self.status = {"state": "running", "note": ""}
-        self._task = asyncio.create_task(self._run())
+        self.status = TrainingStatus("running")
+        self._task = asyncio.create_task(self._run(round, trials))
 
     async def stop(self) -> None:
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    async def _run(self) -> None:
+    async def _run(self, round: int, trials: int) -> None:
         try:
             objects = pack(
                 self._served.study and [self._served.study.world, self._served.study.game]
             )
             process = await asyncio.create_subprocess_exec(
                 # -P keeps files in the working folder from standing in for libraries.
-                *(sys.executable, "-P", "-c", _PROGRAM, "advance", self._study),
+                *(sys.executable, "-P", "-c", _PROGRAM, self._study),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.PIPE,
                 env=os.environ | self._served.environment | import_paths(),
             )
         except (OSError, SignalryError) as error:
-            self.status = {"state": "failed", "note": str(error)}
+            self.status = TrainingStatus("failed", str(error), round)
             return
         with suppress(AttributeError, OSError):  # Windows has no such call
             os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
@@ -64,12 +85,17 @@ class TrainingProcess:
             process.stdin.close()
             while output := await process.stderr.read(2**16):
                 if lines := output.decode(errors="replace").strip().splitlines():
-                    self.status["note"] = lines[-1].removeprefix("signalry: ")
+                    self.status = TrainingStatus("running", lines[-1])
             code = await process.wait()
         finally:
             if process.returncode is None:
                 process.kill()
                 await process.wait()
+        note = self.status.note
         if code < 0:
-            self.status["note"] = f"it was killed by signal {-code}; memory may have run out"
-        self.status["state"] = "failed" if code else "done"
+            note = f"it was killed by signal {-code}; memory may have run out"
+        if code:
+            too_few = trials if code == _TOO_FEW_TRIALS else None
+            self.status = TrainingStatus("failed", note, round, too_few)
+        else:
+            self.status = TrainingStatus("done", note, round + 1)

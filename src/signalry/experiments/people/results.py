@@ -12,7 +12,7 @@ from signalry.experiments.people.settings import PEOPLE
 from signalry.experiments.studies.config import CONTROL
 from signalry.metrics.intervals import clustered_interval
 from signalry.metrics.wording import words
-from signalry.records.live import Deployment, OutcomeCount
+from signalry.records.live import Deployment, OutcomeCount, Person
 from signalry.records.study_results import (
     HUMAN,
     ONE_PICK,
@@ -71,15 +71,16 @@ def with_people(
             said_before[CONTROL] = set(said_before["full"])
     pairs = _rates("success", [count for count in counts if count.system is None])
     found: dict[str, Any] = {"partner": partner, "people": PartnerResults(**pairs)}
-    assigned = {player.id: player.condition for player in store.players()}
-    if any(assigned.values()) or results.partner == HUMAN:
-        found["conditions"] = _by_assignment(counts, assigned)
+    players = store.players()
+    if any(player.condition for player in players) or results.partner == HUMAN:
+        found["conditions"] = by_assignment(counts, players)
     return results.model_copy(update=found)
 
 
-def _by_assignment(
-    counts: Iterable[OutcomeCount], assigned: dict[str, str | None]
+def by_assignment(
+    counts: Iterable[OutcomeCount], players: Iterable[Person]
 ) -> list[ConditionResults]:
+    assigned = {player.id: player.condition for player in players}
     groups = defaultdict(list)
     for count in counts:
         condition = assigned.get(str(count.speaker or count.listener))
