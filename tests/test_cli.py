@@ -90,7 +90,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
         ("--set device=cuda:99", "no such GPU"),
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
-        ("--game chess", "'ref', 'setref', 'concept' or a class of your own"),
+        ("--game chess", "'ref', 'setref', 'concept', 'reconstruction' or a class of your own"),
         ("--recipe slow", "'fast', 'best', 'plain'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),

@@ -229,7 +229,7 @@ def test_shipped_sweeps_share_their_runs_with_table_1(tmp_path, world):
         ("seeds = [1]\n[settings]\nsplit_seed = 2", "", "split_seed is given twice"),
         ("[grid]\n" + "".join(f"a{n} = [1, 2]\n" for n in range(40)), "", "limit is 10,000"),
         ("[settings]\n" + "a." * 2000 + "a = 1", "", "nested too deeply"),
-        ("[[evaluations]]\ngame = 'chess'", "", "'ref', 'setref', 'concept' or"),
+        ("[[evaluations]]\ngame = 'chess'", "", "'ref', 'setref', 'concept', 'reconstruction' or"),
         ("[[evaluations]]\ngaem = 'ref'", "", "did you mean 'game'"),
         ("command = 'learn'\n[[evaluations]]", "", "need command = 'train'"),
         ("[grid", "", "as TOML settings"),
