@@ -29,7 +29,8 @@ def student_config(run: RunConfig, given: dict[str, Any]) -> RunConfig:
         "seed": run.seed ^ _SEED_OFFSET,
         "training": {"new_student_every": 0, "new_teacher_every": 0},
         # The run has measured this language already.
-        "evaluation": {"validate_every": every, "validation_games": 200, "messages": 1},
+        "evaluation": {"validate_every": every, "validation_games": 200, "messages": 1}
+        | {"stop_at": None},
     }
     try:
         return RunConfig.resolve(None, merge(start, given), run)
