@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from statistics import fmean
 
 from signalry.metrics.builtin import stored_display
 from signalry.metrics.differences import difference
@@ -20,19 +21,22 @@ from signalry.report.facets import Panels, capped, compared
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, number, reasons
 
-_BANDS = " Means over seeds, with 95% t intervals as bands."
+_BANDS = " Bands reach one standard deviation over seeds either side of the mean."
 _LENGTHS = ("message_length", "optimal_length", "length_saving", "length_rank_correlation")
 _REFERENCES = {"optimal_length": ("Optimal code", "dash"), "longest_length": ("Limit", "dot")}
 _SHARE = {"range": [-3, 103]}
+_LOG = {"type": "log", "tickvals": [n * 10**power for power in range(7) for n in (1, 3)]}
 
 
 def claim_blocks(results: SweepResults) -> list[Block]:
     """What is drawn depends on what the sweep holds, so a user's own sweep gets the same."""
-    blocks = list(_correlations(results.correlations))
+    found = results.correlations
+    blocks = list(_scatters([one for one in found if not one.within_worlds]))
     for along, draw in (("rank", _ranks), ("student step", _student), ("generation", _generations)):
         if curves := [curve for curve in results.curves if curve.along == along]:
             blocks += draw(results, curves)
-    return blocks
+    blocks += _scatters([one for one in found if one.within_worlds])
+    return [*blocks, _correlations(found)] if found else blocks
 
 
 def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
@@ -42,7 +46,7 @@ def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
         for ranks, lengths in dict.fromkeys((tuple(c.places), tuple(c.values[0])) for c in own):
             line = {"color": charts.INK, "width": 1.2, "dash": dash}
             traces.append({"name": name, "x": ranks, "y": lengths, "mode": "lines", "line": line})
-    x = charts.axis("Frequency rank", type="log", dtick="D2")
+    x = charts.axis("Frequency rank", **_LOG)
     y = charts.axis("Symbols, without the end mark", rangemode="tozero")
     caption = (
         "The commonest item has rank 1, by its count in the test. Each point is the mean from its "
@@ -93,17 +97,21 @@ def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Blo
     yield Table("Change over generations", caption, columns, rows)
 
 
-def _correlations(found: Sequence[Correlation]) -> Iterator[Block]:
+def _scatters(found: Sequence[Correlation]) -> Iterator[Block]:
     worlds = list(dict.fromkeys(_name(point.world) for one in found for point in one.points))
     for y, within in dict.fromkeys((one.y, one.within_worlds) for one in found):
         own = [one for one in found if (one.y, one.within_worlds) == (y, within)]
         shown, traces = stored_display(y), {_panel(one): _scatter(one, worlds) for one in own}
         title, x = "the structure of the language", charts.axis("")
         if not within:
-            sizes = sorted({point.x for point in own[0].points})
-            title, x = "the size of the world", charts.axis("Kinds", type="log", tickvals=sizes)
+            title, x = "the size of the world", charts.axis("Kinds", **_LOG)
         plot = charts.panels(traces, x, charts.axis(shown.heading), height=360)
-        yield Figure(f"{shown.title} against {title}", "Each mark is one run.", plot)
+        of = shown.title + " accuracy" * y.endswith("unseen")
+        caption = "Each mark is one run" + ", and the line joins their means" * (not within)
+        yield Figure(f"{of} against {title}", f"{caption}.", plot)
+
+
+def _correlations(found: Sequence[Correlation]) -> Table:
     rows: list[list[Cell]] = [
         [
             *(stored_display(name).title for name in (one.x, one.y)),
@@ -117,8 +125,7 @@ def _correlations(found: Sequence[Correlation]) -> Iterator[Block]:
         "number of kinds, runs are ranked within their own world, whose size moves every figure."
     )
     notes = reasons([(one.x, one.undefined) for one in found if one.undefined])
-    if rows:
-        yield Table("Correlations", caption, ["Of", "With", "Runs", "Spearman"], rows, notes)
+    return Table("Correlations", caption, ["Of", "With", "Runs", "Spearman"], rows, notes)
 
 
 def _panel(one: Correlation) -> str:
@@ -134,7 +141,13 @@ def _scatter(one: Correlation, worlds: Sequence[str]) -> list[charts.Json]:
         )
         for style, world in enumerate(worlds)
     ]
-    return [trace | {"mode": "markers", "hoverinfo": "x+y+name"} for trace in charts.lines(series)]
+    marks = [trace | {"mode": "markers", "hoverinfo": "x+y+name"} for trace in charts.lines(series)]
+    if one.within_worlds:
+        return marks
+    sizes = sorted({point.x for point in one.points})
+    means = [100 * fmean(p.y for p in one.points if p.x == size) for size in sizes]
+    line = {"color": charts.INK, "width": 1.2}
+    return [{"x": sizes, "y": means, "mode": "lines", "line": line, "hoverinfo": "x+y"}, *marks]
 
 
 def _panels(
@@ -146,10 +159,11 @@ def _panels(
     def points(measure: str, place: int) -> charts.Points:
         if not (curve := lines[place][1].get(measure)):
             return []
-        means = (_mean(measure, column) for column in zip(*curve.values, strict=True))
+        shown = stored_display(measure)
+        means = (Number.of(shown, *column) for column in zip(*curve.values, strict=True))
         return list(zip(curve.places, means, strict=True))
 
-    conditions = [_short_keys(condition) for condition, _ in lines]
+    conditions = _told_apart([_short_keys(condition) for condition, _ in lines])
     curves = {title: partial(points, measure) for title, measure in measures.items()}
     found = compared(conditions, curves, partial(charts.lines, band=True))
     return {name: capped(panels) for name, panels in found.items()}
@@ -171,6 +185,15 @@ def _mean(measure: str, values: Sequence[float | None]) -> Number | None:
     shown, zeros = stored_display(measure), dict.fromkeys(range(len(values)), 0.0)
     found = difference(measure, dict(enumerate(values)), dict(zeros.items()))
     return number(found.a, shown.digits, found.interval, scale=100 if shown.percent else 1)
+
+
+def _told_apart(conditions: list[Condition]) -> list[Condition]:
+    """Without the settings that only change with earlier ones, which would crowd a legend."""
+    for key in reversed(list(conditions[0])):
+        fewer = [{k: v for k, v in one.items() if k != key} for one in conditions]
+        if fewer[0] and len(set(map(repr, fewer))) == len(conditions):
+            conditions = fewer
+    return conditions
 
 
 def _short_keys(condition: Condition) -> Condition:
