@@ -12,7 +12,7 @@ from PIL import Image
 
 import signalry
 from crowd import Crowd, Server
-from live_support import Clock, Person, play_together, served_at, site_at
+from live_support import SMALL_STUDY, Clock, Person, play_together, served_at, site_at
 from own_experiment import (
     EXAMPLE,
     PEOPLE,
@@ -27,6 +27,7 @@ from pages import tables
 from signalry import SignalryError, Study
 from signalry.live.opening import opened
 from signalry.live.sampling import TrialSampler
+from stocks import write_backbone
 
 NO_TORCH = "import sys; sys.modules['torch'] = None; from signalry.cli.app import main; main()"
 
@@ -273,3 +274,14 @@ def test_the_tangram_example_names_the_twelve_tangrams_six_times_in_fixed_roles(
     named = sorted((trial.layout.concept, trial.repetition) for trial in trials)
     assert named == [(f"page-{letter}", n) for letter in "ABCDEFGHIJKL" for n in range(1, 7)]
     assert len({(trial.speaker, trial.pair) for trial in trials}) == 1
+
+
+def test_a_studys_systems_learn_on_a_folder_with_no_subfolders(tmp_path, monkeypatch):
+    monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path / "cache"))
+    data, backbone = write_pictures(tmp_path / "pictures"), write_backbone(tmp_path / "backbone")
+    settings = SMALL_STUDY | {"world": "folder", "data": data, "backbone": backbone, "board": 3}
+    with site_at(tmp_path / "study", **settings) as site:
+        site.seated().finish()
+        games = site.games()
+    assert len(games) == 8
+    assert all(t.outcome != "error" and t.target == f"{t.concept}.png" for t in games)

@@ -118,6 +118,10 @@ class Host:
     def load(self, opponent: Opponent) -> Player:
         raise NotImplementedError
 
+    def preparation(self, message: Message) -> Callable[[], object] | None:
+        """Slow work that its models need to hear this message, and that any thread may do."""
+        return None
+
     def batches(self, layouts: Sequence[Layout]) -> list[Deal]:
         """The same trials in the form that players take, in order."""
         raise NotImplementedError

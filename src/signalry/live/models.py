@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from math import isfinite
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,8 @@ class DeployedModels:
         self._load(round)
         self.round = round
         self._batcher = Batcher(self._answer, patience=0.02, largest=64)
+        # A new word takes as long as a whole batch, so only its own player waits for it.
+        self._preparing = ThreadPoolExecutor(1)
         # Each guest has its own threads, so that a slow one holds up nobody else's partner.
         self._guests = {
             name: Batcher(self._answer, patience=0, largest=1, threads=guest.threads)
@@ -36,6 +39,7 @@ class DeployedModels:
 
     def close(self) -> None:
         self._batcher.close()
+        self._preparing.shutdown(cancel_futures=True)
         for batcher in self._guests.values():
             batcher.close(wait=False)  # an endpoint may hang
 
@@ -48,7 +52,12 @@ class DeployedModels:
         """Returns None if the model fails or takes too long. No move is invented for it."""
         batcher = self._guests.get(str(trial.system), self._batcher)
         try:
-            return await asyncio.wait_for(batcher((trial, history)), self._seconds)
+            async with asyncio.timeout(self._seconds):
+                if batcher is self._batcher and (
+                    work := self._host.preparation(trial.message or "")
+                ):
+                    await asyncio.wrap_future(self._preparing.submit(work))
+                return await batcher((trial, history))
         except Exception as error:
             _log.error("The model %s failed in trial %s: %r", trial.version, trial.id, error)
             return None

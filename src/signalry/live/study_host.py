@@ -1,12 +1,13 @@
 """A study's systems as partners for people."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from statistics import mode
 
 import numpy as np
 
 from signalry.agents.emergent.settings import SYSTEMS
+from signalry.agents.language.compact_family import CompactFamily
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import StudyConfig
@@ -17,7 +18,7 @@ from signalry.games.player import Player
 from signalry.live.advancing import deployment
 from signalry.live.host import Dealer, Opponent
 from signalry.live.item_host import ItemHost
-from signalry.records.live import Deployment, Layout, Round
+from signalry.records.live import Deployment, Layout, Message, Round
 from signalry.store import TrialStore
 
 
@@ -37,6 +38,10 @@ class StudyHost(ItemHost):
         # The first word that is in no cache loads a tangram study's text encoder.
         self._parts.family.fresh(self._parts.config.seed, ["qzxv"])
         super().warm_up(items, everything=everything)
+
+    def preparation(self, message: Message) -> Callable[[], object] | None:
+        family = self._parts.family
+        return family.preparation(str(message)) if isinstance(family, CompactFamily) else None
 
     def load(self, opponent: Opponent) -> Player:
         return super().load(opponent) if opponent.system in self.guests else self._agent(*opponent)

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from contextlib import nullcontext
+from functools import lru_cache, partial
+from threading import Lock
 
 import numpy as np
 import torch
@@ -10,13 +12,13 @@ from scipy.fft import dct
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from signalry.agents.language.compact import Compact, Vectors
+from signalry.agents.language.compact import MAX_WORDS, Compact, Vectors
 from signalry.agents.language.compact_sets import CompactForSets
 from signalry.agents.language.settings import CompactSettings
 from signalry.agents.partners.recalling import split_descriptions
 from signalry.core import SignalryError
 from signalry.core.random import seeded
-from signalry.metrics.wording import vocabulary
+from signalry.metrics import wording
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pretrained import TextEncoder
 
@@ -25,6 +27,7 @@ _INPUT_NORM = 4.0  # of every input vector
 _IMAGE_AXES, _WORD_AXES = 256, 192
 _IMAGE_AXES_FOR_SETS = 32  # its image network has a hidden layer, and would memorise with more
 _SPELLING_SIZE = 128
+_CACHED_WORDS = 2**16
 
 
 class CompactFamily:
@@ -54,24 +57,47 @@ class CompactFamily:
         self._vectors: Vectors = spelling_vectors
         if dataset.crowd_descriptions:
             # These words only fill a cache and fit the PCA. A model says only what it has learned.
-            usual = sorted(vocabulary(split_descriptions(dataset.crowd_descriptions).texts()))
-            self._vectors = _projected_vectors(TextEncoder(WORD_MODEL, usual), usual)
+            usual = sorted(
+                wording.vocabulary(split_descriptions(dataset.crowd_descriptions).texts())
+            )
+            self._vectors = _ProjectedVectors(TextEncoder(WORD_MODEL, usual), usual)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):
             model = self._kind(self._items, self._features, self._vectors, words, self._settings)
         return model.eval()
 
+    def preparation(self, message: str) -> Callable[[], object] | None:
+        """Encodes the message's new words ahead of time, if it has any that are slow to encode."""
+        if not isinstance(vectors := self._vectors, _ProjectedVectors):
+            return None
+        new = [word for word in wording.words(message)[:MAX_WORDS] if not vectors.is_ready(word)]
+        return partial(vectors, new) if new else None
 
-def _projected_vectors(encode: Vectors, usual: Sequence[str]) -> Vectors:
+
+class _ProjectedVectors:
     """A pretrained encoder's word vectors, on the principal axes of the `usual` words."""
-    project = _pca(encode(usual), _WORD_AXES, 0)
 
-    @lru_cache(maxsize=2**16)
-    def vector(word: str) -> Tensor:
-        return project(encode([word]))[0]
+    def __init__(self, encode: Vectors, usual: Sequence[str]) -> None:
+        self._encode, self._usual = encode, frozenset(usual)
+        self._project = _pca(encode(usual), _WORD_AXES, 0)
+        self._cache: dict[str, Tensor] = {}
+        self._encoding = Lock()  # a tokenizer must not be used by two threads at once
 
-    return lambda words: torch.stack([vector(word) for word in words])
+    def __call__(self, words: Sequence[str]) -> Tensor:
+        return torch.stack([self._vector(word) for word in words])
+
+    def is_ready(self, word: str) -> bool:
+        return word in self._usual or word in self._cache
+
+    def _vector(self, word: str) -> Tensor:
+        if (vector := self._cache.get(word)) is None:
+            with nullcontext() if word in self._usual else self._encoding:
+                vector = self._project(self._encode([word]))[0]
+            if len(self._cache) >= _CACHED_WORDS:
+                self._cache.clear()
+            self._cache[word] = vector
+        return vector
 
 
 def spelling_vectors(words: Sequence[str]) -> Tensor:

@@ -91,6 +91,9 @@ class TextEncoder:
         with loading(self._name) as transformers, torch.random.fork_rng(devices=[]):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self._name)
             model = transformers.AutoModel.from_pretrained(self._name, use_safetensors=True)
+        for layer in model.modules():
+            if _CPU.bfloat16 and isinstance(layer, torch.nn.Linear):
+                layer.bfloat16()  # as autocast would in every call, at most of a short text's cost
         return tokenizer, model
 
     def _encode(self, texts: Sequence[str]) -> Tensor:

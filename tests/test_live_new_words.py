@@ -1,0 +1,38 @@
+"""A word that is slow to encode delays only the player who used it."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from live_support import site_at
+from signalry.agents.language import compact_family
+from signalry.agents.language.compact_family import spelling_vectors
+
+
+def test_a_new_word_is_encoded_once_and_holds_up_nobody_else(live_study):
+    reached, freed, encoded = threading.Event(), threading.Event(), []
+
+    def encode(words):
+        if words == ["slowword"]:
+            encoded.append(words)
+            reached.set()
+            freed.wait(120)
+        return spelling_vectors(words)
+
+    with site_at(live_study, live={"roles": "speaker"}) as site, ThreadPoolExecutor(1) as pool:
+        host, [round] = site.served.host, site.store.rounds()
+        vectors = compact_family._ProjectedVectors(encode, ["the", "red", "circle"])
+        host._parts.family._vectors = vectors
+        for system, deployed in round.systems.items():
+            host._agent(system, deployed.version).model._vectors = vectors
+        slow, other = site.seated(), site.seated()
+        waiting = pool.submit(slow.move, message="the SlowWord")
+        try:
+            assert reached.wait(120)
+            other.play(4, message="the red circle")
+            assert not waiting.done()
+        finally:
+            freed.set()
+        waiting.result()
+        other.play(1, message="slowword")
+        assert [t.outcome in ("success", "failure") for t in site.games()] == [True] * 6
+    assert encoded == [["slowword"]]
