@@ -68,6 +68,13 @@ def test_an_extended_run_starts_where_the_first_ended_and_meets_new_games(first,
     assert games != first_games("third", init=second)[1]
 
 
+def test_a_run_that_stopped_at_its_goal_can_be_extended(first, tmp_path):
+    goal = merge(SHORT, {"evaluation": {"stop_at": 0.5}})
+    stopped = signalry.train(tmp_path / "stopped", init=first, **goal)
+    longer = signalry.train(tmp_path / "longer", init=stopped)
+    assert [run.history[-1]["step"] for run in (stopped, longer)] == [2, 6]
+
+
 def test_it_resumes_without_the_run_that_it_started_from(first, tmp_path):
     settings = SHORT | {"init": shutil.copytree(first.path, tmp_path / "copy"), "freeze": "teacher"}
     whole = signalry.train(tmp_path / "whole", **settings)

@@ -225,6 +225,8 @@ class RunConfig(ExperimentConfig):
             raise SignalryError(f"init: there is no run at {run}; name a finished run's folder")
         path = run / "config.toml"
         settings = parse(cls, read_settings(path), str(path)).model_dump(exclude=_NOT_INHERITED)
+        # A goal that the run has reached would end this one at once, and no flag can unset it.
+        settings["evaluation"]["stop_at"] = None
         stay = {"training": {"new_student_every": 0, "new_teacher_every": 0}}
         return merge(settings, stay) if frozen else settings
 
