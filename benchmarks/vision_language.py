@@ -63,12 +63,12 @@ def noise(item):
 
 
 def examples(places, boards, targets):
-    """`targets` examples on each board. Boards are orders of the same images."""
+    """`targets` examples on each board. Boards have no image in common, or they would share it."""
     rng = np.random.default_rng(0)
-    orders = [tuple(map(str, rng.permutation(places))) for _ in range(boards)]
+    own = [tuple(map(str, range(n * places, (n + 1) * places))) for n in range(boards)]
     return [
         Example(board, (place,), f"a {rng.choice(WHO)} {rng.choice(HOW)}")
-        for board in orders
+        for board in own
         for place in rng.permutation(places)[:targets].tolist()
     ]
 
@@ -109,7 +109,8 @@ def measure(name, machine, boards, places, vision, lora):
         for weight in ours.weights().values():  # a fresh adapter would change no score
             weight.add_(0.01 * torch.randn(weight.shape, generator=rng).to(device))
     family.shared_features("0")
-    _, seeing = timed(device, lambda: [family.shared_features(str(n)) for n in range(1, places)])
+    others = range(1, places * vision.boards_at_once)
+    _, seeing = timed(device, lambda: [family.shared_features(str(n)) for n in others])
     gradient(ours, [Example(("0", "1"), (0,), "warming up")], by_board=True)
 
     once, repeated = (examples(places, vision.boards_at_once, n) for n in (1, places))
@@ -120,7 +121,7 @@ def measure(name, machine, boards, places, vision, lora):
     plain_scores, plain_joint = timed(device, listen_jointly, plain, once)
     scores, joint = timed(device, listen_jointly, ours, once)
     seconds = [
-        seeing / (places - 1),
+        seeing / len(others),
         *(total / (2 * len(once)) for total in (plain_time, apart_time, shared_time)),
         repeated_time / (2 * len(repeated)),
         *(total / len(once) for total in (plain_joint, joint)),

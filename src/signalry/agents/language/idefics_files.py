@@ -72,7 +72,7 @@ def load(name: str, machine: Machine) -> Pretrained:
             source,
             dtype=torch.bfloat16 if machine.bfloat16 else torch.float32,
             device_map=machine.device,
-            attn_implementation="sdpa",  # takes the boolean masks of `Branches`
+            attn_implementation="sdpa",  # takes the boolean masks of `PromptTree`
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
