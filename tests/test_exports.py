@@ -260,3 +260,9 @@ def test_a_bad_line_is_named(tmp_path, changes, cause):
     path.write_text(path.read_text() + json.dumps(json.loads(path.read_text()) | changes))
     with pytest.raises(SignalryError, match=rf"t\.jsonl, line 2.*{cause}"):
         read_games(path)
+
+
+def test_a_pick_has_no_time_stamp_if_the_description_before_it_was_untimed(tmp_path):
+    between_people = [replace(TRIALS[3], message_seconds=s, pick_seconds=2) for s in (3, None)]
+    write_refbank(tmp_path / "out", [*between_people, replace(TRIALS[4], pick_seconds=2)])
+    assert [row[-1] for row in table(tmp_path / "out/choices.csv")[1:]] == ["5", "NA", "2"]

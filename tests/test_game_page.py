@@ -352,7 +352,7 @@ def test_a_student_comes_back_as_the_teacher_and_writes_on_the_pad(server, visit
     for key in ("7", "12", "Erase", "3"):
         page.get_by_role("button", name=key, exact=True).click()
     page.keyboard.press("Enter")
-    expect(page.locator(".remark")).to_contain_text("These are your partner's pictures")
+    expect(page.locator(".remark")).to_contain_text("You now see your partner's pictures")
     assert server.games()[-1].message == [7, 3]
     expect(student.get_by_role("alert").last).to_contain_text("another window")
 

@@ -42,3 +42,17 @@ def test_released_players_get_their_counts_for_pay(database, tmp_path):
         assert player.answered == own.count("success") + own.count("failure") > 0
         assert player.joined < player.last_active < player.joined + 60
     assert any(player.successes for player in players)
+
+
+def test_a_released_players_score_leaves_out_a_trial_that_was_left(tmp_path):
+    address = released.unpack(tmp_path) / "served-study/live/people.sqlite"
+    with closing(sqlite3.connect(address)) as connection, connection:
+        [(name,)] = connection.execute(
+            """UPDATE live_trials SET outcome = 'left',
+            details = json_set(json_remove(details, '$.picks'), '$.outcome', 'left')
+            WHERE number = (SELECT min(number) FROM live_trials WHERE role = 'speaker')
+            RETURNING listener"""
+        )
+    with LiveStore(address) as store:
+        counts = {one.id: (one.missed, one.played - one.counted) for one in store.players()}
+    assert (counts.pop(name), set(counts.values())) == ((1, 1), {(0, 0)})

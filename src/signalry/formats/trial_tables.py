@@ -15,7 +15,7 @@ from signalry.core.files import locked
 from signalry.core.spreadsheet import as_text
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
-from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial
+from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial, is_person
 
 _TRIALS = (
     *("trial_id", "game_id", "condition_id", "room_num", "stage_num", "trial_num", "rep_num"),
@@ -130,6 +130,8 @@ def _choice(t: Trial) -> str | None:
 
 
 def _seconds(t: Trial) -> float | None:
+    if is_person(t.speaker) and t.message_seconds is None:  # a restart left their turn untimed
+        return None
     return t.pick_seconds and round(t.pick_seconds + (t.message_seconds or 0), 3)
 
 

@@ -11,7 +11,7 @@ const ROLES = {
 };
 
 export const codeRule = ({ least_answered: share }) =>
-  `A completion code takes an answer, right or wrong, in at least ${percent(share)} of your turns.`;
+  `To get a completion code, answer in at least ${percent(share)} of your turns. Wrong answers count too.`;
 
 export function instructions(session) {
   const { about, view } = session;

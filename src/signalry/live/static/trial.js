@@ -126,7 +126,7 @@ function remarkOn(trial, refused) {
       : remark("Your pick arrived too late to count.");
   }
   if (trial.kind === "attention" && trial.outcome === "left") return remark("It does not count against you.");
-  if (trial.side !== trial.role) return remark("These are your partner's pictures, not the ones that you described.");
+  if (trial.side !== trial.role) return remark("You now see your partner's pictures, in place of your own.");
   return null;
 }
 
