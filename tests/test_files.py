@@ -186,6 +186,7 @@ def test_what_excel_has_changed_is_refused(tmp_path, cell, sheet, complaint):
         ("f.csv", "message\nit is 7.\nit is 7", [("it", "is", "7."), ("it", "is", 7)]),
         ("f.csv", "id,message\n1,ab,\n2,c,", [("a", "b"), ("c",)]),
         ("f.md", "| id | word |\n|---|---|\n| 1 | ab |", [("a", "b")]),
+        ("f.csv", "message\na\0b c", [("a\0b", "c")]),
         ("f.json", "[[1, 2], [3]]", [(1, 2), (3,)]),
         ("f.json", '["1 2", "3"]', [(1, 2), (3,)]),
         ("f.jsonl", '{"message": [1, 2], "meaning": [0, 1]}', [(1, 2)]),
@@ -316,6 +317,7 @@ def test_a_run_keeps_how_its_table_is_read(cli, tmp_path):
     assert len(signalry.play(run, run, trials=2)) == 2
     other = saved(tmp_path / "b.csv", ITEMS.to_csv().encode("cp1252"))
     assert "--encoding" in cli("eval", run.path, "--data", other)[2]
+    run.sample(1, tmp_path / "s.jsonl", data=other, encoding="cp1252")
     players = "--speaker", run.path, "--listener", run.path, "--trials", 2
     assert cli("play", *players, "--data", other, "--encoding", "cp1252")[0] == 0
 
@@ -339,6 +341,10 @@ def test_recorded_games_are_the_same_however_they_were_saved(cli, tmp_path):
     assert read_games(folder / "export.xlsx") == read_games(export)
     cogen = json.dumps({"b": {"0": RELEASED}}).encode()
     assert signalry.analyze(saved(folder / "c.json.gz", gzip.compress(cogen))).by_repetition
+
+
+def test_a_recorded_number_may_have_an_exponent(tmp_path):
+    assert read_games(refbank(tmp_path, "trials.csv", ",F,1", ",F,1e+05"))[0].repetition == 100_000
 
 
 def test_a_recorded_message_na_is_text_only_in_quotes(tmp_path):

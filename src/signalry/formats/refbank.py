@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from math import inf
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ _TELLING = ("language", "short_cite", "dataset_id")  # named in a label only whe
 _OWN_CITE = "Signalry's export, version 1; condition: "
 _OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
 _ABSENT = ("", "NA")  # as R writes it
+_EXPONENTIAL = re.compile(r"\d(\.\d+)?[eE]\+?\d\d?")
 _TRUE, _FALSE = ("true", "t", "yes", "1", "1.0"), ("false", "f", "no", "0", "0.0", "na", "")
 
 _log = logging.getLogger(__name__)
@@ -291,7 +293,9 @@ def _trial_id(row: Row, trials: dict[str, Row]) -> str:
 def _whole_number(row: Row, column: str) -> int | None:
     if (cell := row.cells.get(column, "")) in _ABSENT:
         return None
-    whole, _, fraction = cell.partition(".")
+    # R writes 100000 as 1e+05.
+    spelled = format(Decimal(cell), "f") if _EXPONENTIAL.fullmatch(cell) else cell
+    whole, _, fraction = spelled.partition(".")
     if not whole.isdecimal() or fraction.strip("0"):
         raise ValueError(f"{column} is {cell!r:.60}; it should be a whole number, or NA")
     return int(whole)

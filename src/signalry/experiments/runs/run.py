@@ -93,6 +93,9 @@ class Run(Experiment[RunFolder]):
         greedy: bool | None = None,
         game: Any = None,
         data: Location | None = None,
+        encoding: str | None = None,
+        no_header: bool | None = None,
+        sheet: str | None = None,
         seed: int | None = None,
         checkpoint: str = "best",
         device: str = "auto",
@@ -102,8 +105,9 @@ class Run(Experiment[RunFolder]):
 
         With `format="xferbench"`, each line is a message alone, as an array of integers.
         """
+        table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
         config = config_for_test(
-            self._config, game=game, data=data, seed=seed, device=device, greedy=greedy
+            self._config, game=game, data=data, seed=seed, device=device, greedy=greedy, **table
         )
         check_not_stored(Path(out), self.path, config.inputs())
         from signalry.experiments.runs.build import load_run

@@ -63,7 +63,8 @@ def opened(path: Path, options: TableOptions | None, errors: str = "strict") -> 
 
 def start(path: Path, options: TableOptions | None, errors: str = "strict") -> str:
     with opened(path, options, errors) as file:
-        if "\0" in (text := file.read(_START)) and errors == "strict":
+        text = file.read(_START)
+        if text.count("\0") > max(1, len(text) / 10) and errors == "strict":
             raise UnicodeError  # UTF-16 without its mark, or no text at all
     return text.lstrip()
 
