@@ -13,7 +13,7 @@ import signalry
 from live_support import site_at
 from refbank_rules import broken_rules
 from signalry import SignalryError
-from signalry.core.spreadsheet import as_text, from_text
+from signalry.core.spreadsheet import as_list, as_text, from_list, from_text
 from signalry.experiments.analyze import open_language
 from signalry.formats.clicks import click_trial
 from signalry.formats.human_games import holds_games, read_games
@@ -106,6 +106,19 @@ def test_what_a_spreadsheet_or_r_would_misread_comes_back_as_it_was(write, tmp_p
 def test_the_guard_is_undone_exactly(text):
     assert from_text(as_text(text)) == text
     assert not as_text(text).lstrip().startswith(("=", "-"))
+
+
+@given(st.lists(st.text('";a\n', min_size=1)))
+def test_a_list_in_a_cell_is_undone_exactly(names):
+    assert from_list(as_list(names)) == names
+
+
+def test_names_with_semicolons_and_quotes_come_back_from_the_csv_export(tmp_path):
+    board = ["=cup; red", '"big" dog', '12" dish', "b"]
+    write_csv(path := tmp_path / "t.csv", [click_trial(board, board, "b", board[0])])
+    [again] = read_games(path)
+    assert (again.speaker_board, again.listener_board, again.target) == (board, board, "b")
+    assert from_list('"big" dog;12" dish') == board[1:3]  # as the first release wrote them
 
 
 def test_a_csv_export_is_the_same_language_as_the_other(tmp_path):

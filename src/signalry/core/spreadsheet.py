@@ -8,6 +8,7 @@ from collections.abc import Iterable
 # Japanese and Chinese spreadsheets also start a formula at the full-width signs. Text that only
 # looks guarded is guarded too, so that `from_text` never takes off a user's own apostrophe.
 _MISREAD = re.compile(r"[\s']*(?:[-=+@\uff1d\uff0b\uff0d\uff20]|NA\s*\Z)")
+_LISTED = re.compile(r'"((?:[^"]|"")*)"(?=;|\Z)|([^;]+)')
 
 
 def as_text(cell: str) -> str:
@@ -26,6 +27,23 @@ def from_text(cell: str) -> str:
     ('-ish', "'tis a dog")
     """
     return cell.removeprefix("'") if _MISREAD.match(cell) else cell
+
+
+def as_list(items: Iterable[object]) -> str:
+    """Joins them by semicolons, with CSV's quotes around only those that would be misread.
+
+    >>> print(as_list(["a", "b;c", '12" dish']))
+    a;"b;c";12" dish
+    """
+    return ";".join(
+        '"' + text.replace('"', '""') + '"' if ";" in text or text.startswith('"') else text
+        for text in map(str, items)
+    )
+
+
+def from_list(cell: str) -> list[str]:
+    """Undoes `as_list`."""
+    return [plain or quoted.replace('""', '"') for quoted, plain in _LISTED.findall(cell)]
 
 
 def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from signalry.core import SignalryError
-from signalry.core.spreadsheet import from_text
+from signalry.core.spreadsheet import from_list, from_text
 from signalry.formats.clicks import one_message
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import NOT_PLAYED_OUT
@@ -39,7 +39,7 @@ def read_table(table: Table) -> list[Trial]:
                 for key, cell in cells.items()
                 if cell not in ("", "NA")  # R saves an empty cell as NA
             }
-            record |= {key: list(filter(None, record.get(key, "").split(";"))) for key in _LISTS}
+            record |= {key: from_list(record.get(key, "")) for key in _LISTS}
             if (version := cells["version"].removesuffix(".0")).isdecimal():
                 record["version"] = int(version)
             yield line, record | {"message": from_text(cells["message"])}

@@ -12,7 +12,7 @@ from typing import Any
 from signalry.core import SignalryError, replacing
 from signalry.core.cache import cache_folder
 from signalry.core.files import locked
-from signalry.core.spreadsheet import as_text
+from signalry.core.spreadsheet import as_list, as_text
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
 from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial, is_person
@@ -105,7 +105,7 @@ def _fit_for_refbank(trial: Trial) -> Trial:
     for name in trial.listener_board:
         if ";" in name or name.casefold() == TIMED_OUT:
             raise SignalryError(
-                f"refbank's tables cannot hold an item named {name!r:.60}; use jsonl"
+                f"refbank's tables cannot hold an item named {name!r:.60}; use csv or jsonl"
             )
     return trial
 
@@ -138,7 +138,7 @@ def _seconds(t: Trial) -> float | None:
 def _field(trial: Trial, name: str) -> Any:
     value = getattr(trial, name)
     if isinstance(value, list):
-        return (" " if name == "message" else ";").join(map(str, value))
+        return " ".join(map(str, value)) if name == "message" else as_list(value)
     return value
 
 
