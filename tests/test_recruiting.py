@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import signalry
 from live_support import AWKWARD, Clock, Person, play_together
 from own_experiment import Recorder, lab_at, record, tick
@@ -39,6 +41,18 @@ def test_newcomers_past_the_capacity_wait_their_turn_through_a_restart(tmp_path,
         site.wait(30, away, fourth, fifth)  # the second has gone
         assert stages(away, fifth, second) == ["new", 1, "new"]
         assert record(away).admitted > record(away).joined + 60
+
+
+def test_a_restart_admits_nobody_who_has_gone_from_the_queue(tmp_path):
+    clock, live = Clock(), {"play_with": Recorder}
+    with lab_at(tmp_path, None, clock, capacity=1, **live) as site:
+        *_, stays = site.join(), site.join(), site.join()
+    with lab_at(tmp_path, None, clock, capacity=5, **live) as site:
+        stays = Person(site, stays.key)
+        tick(site)
+        site.wait(30, stays)
+        assert stages(stays) == ["new"]
+        assert sum(one.queued for one in site.store.players()) == 1
 
 
 def test_a_crowd_that_joins_at_once_does_not_pass_the_quota(tmp_path):
@@ -122,8 +136,38 @@ def test_closing_questions_come_before_the_code_and_are_answered_once(tmp_path, 
         assert ("code" in person.look(), len(person.view["questions"])) == (False, 2)
         for answers in ({}, {"hand": "both"}, {"hand": "left", "comments": "x" * 2001}):
             assert person.ask("answers", {"answers": answers}).status_code == 422
+        site.wait(120, person)
         answers = {"hand": "right", "comments": "\n".join(AWKWARD) + "\0."}
         person.do("answers", {"answers": answers | {"unasked": "?"}})
         view = person.do("answers", {"answers": {"hand": "left"}})
         assert record(person).answers == answers
+        assert record(person).last_active > record(person).joined + 120  # they are paid for it
     assert view["completion_url"] == f"http://127.0.0.1/done?cc={view['code']}&id=a%26b%3Dc"
+
+
+def test_a_player_who_is_paired_anew_at_once_gets_a_new_screen_which_goes_on(tmp_path):
+    with lab_at(tmp_path) as site:
+        leaves, stays = site.seated(), site.seated()
+        assert stays.next()["stage"] == "waiting"
+        leaves.do("leave", {})
+        assert site.seated().view["stage"] == "lobby"
+        alone, paired = stays.look(), stays.next()
+    assert [(view["stage"], view["paired"]) for view in (alone, paired)] == [
+        ("ready", False),
+        ("ready", True),
+    ]
+    assert alone["screen"] != paired["screen"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "complaint"),
+    [
+        ("trials = 12\n[live]", "call it live.trials, or in a config file put it below"),
+        ("[[quiz]]\nquestion = 'Q'\n[live]", "call it live.quiz"),
+        ("[live]\nquota = -1", "lab.toml and arguments: live.quota"),
+    ],
+)
+def test_a_live_setting_that_is_misplaced_or_wrong_can_be_found(cli, tmp_path, lines, complaint):
+    (file := tmp_path / "lab.toml").write_text(f"{lines}\nplay_with = 'people'")
+    status, _, errors = cli("serve", tmp_path / "study", "--port", 0, "--config", file)
+    assert (status, complaint in errors) == (2, True), errors

@@ -68,7 +68,8 @@ class Admission:
                         continue
                     if is_full:
                         await self._save(player.but(queued=False, ending="full"))
-                    elif admitted := self._admitted(player):
+                    # After a restart, whoever is first may have gone long ago, or be about to call.
+                    elif self._timekeeper.is_present(name) and (admitted := self._admitted(player)):
                         await self._save(admitted.but(queued=False, admitted=self._clock()))
                     else:
                         break

@@ -63,11 +63,12 @@ def opened(
     ]
     config = None
     if not run.exists:
+        _check_under_live(merge(*layers))
         asked = folder.started or _OF_MODELS & merge(*layers).keys()
         start = {"live": {"repetitions": merge(*layers).get("repetitions", 0)}}
-        needs_none = not (asked or _meets_systems(live.settings(*changes, start=start)))
+        needs_none = not (asked or _meets_systems(live.settings(*changes, start=start, file=file)))
         config = _study_config(folder, file, layers[1] | ({"systems": []} if needs_none else {}))
-    settings = live.settings(*changes, start={"live": _defaults(config)})
+    settings = live.settings(*changes, start={"live": _defaults(config)}, file=file)
     if run.exists:
         for key in layers[0] | layers[1]:
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
@@ -122,6 +123,15 @@ def _threads(count: int | None) -> AbstractContextManager[None]:
     from signalry.core.device import using_threads
 
     return using_threads(count)
+
+
+def _check_under_live(given: dict[str, Any]) -> None:
+    for key in given:
+        if key in LiveSettings.model_fields and key not in StudyConfig.model_fields:
+            raise SignalryError(
+                f"{key} is a setting of live play; call it live.{key}, or in a config file put it "
+                "below the line [live]"
+            )
 
 
 def _check_conditions(settings: LiveSettings, store: LiveStore) -> None:

@@ -82,9 +82,11 @@ class PlayerRegistry:
             self._drop(deleted)
 
     def _stamped(self, player: Person) -> Person:
-        """Coming back to a session that has ended, to see its code, adds no time to it."""
+        """Once a session has ended, its closing answers add time to it, and nothing else does."""
         before = self.players.get(player.id)
-        return player if before and before.ending else player.but(last_active=self._clock())
+        if before and before.ending and before.answers == player.answers:
+            return player
+        return player.but(last_active=self._clock())
 
     def _cache(self, change: Change) -> None:
         trials = {trial.id: trial for trial in change.trials}

@@ -48,7 +48,9 @@ def stamp(player: Person, trial: LiveTrial | None, place: int | None = None) -> 
 def _screen(player: Person, trial: LiveTrial | None) -> str:
     """Names what the page shows. What a player has typed or picked lasts as long as this does."""
     filled_in = [player.quiz_failures, player.quiz_passed, player.answers is not None]
-    parts = [trial.id, trial.message is not None, trial.outcome] if trial else filled_in
+    parts: list[Any] = [trial.id, trial.message is not None, trial.outcome] if trial else filled_in
+    if _stage(player) == "ready":  # it goes on by itself once, and can lead straight to another
+        parts = [player.last_active]
     return "-".join(map(str, [_stage(player), *parts]))
 
 

@@ -133,7 +133,7 @@ class Person(Record):
     key_digest: str
     consent_digest: str  # of the text that was agreed to
     joined: float
-    last_active: float | None = None  # when their session last changed, up to its end
+    last_active: float | None = None  # when their session last changed, up to its closing answers
     code: str
     roles: list[Role]
     group: str  # their own id, their pair's, or the lobby; a group shares one lock

@@ -33,9 +33,15 @@ class LiveFolder:
         return self._link.exists()
 
     def settings(
-        self, *changes: dict[str, Any], start: dict[str, Any] | None = None
+        self,
+        *changes: dict[str, Any],
+        start: dict[str, Any] | None = None,
+        file: Path | None = None,
     ) -> LiveSettings:
-        """Applies `changes` to the saved settings, or else to `start`. Each has the key live."""
+        """Applies `changes` to the saved settings, or else to `start`. Each has the key live.
+
+        An error names `file` as where the changes came from.
+        """
         if self._settings.exists():
             start = read_settings(self._settings)
             parse(LiveConfig, start, str(self._settings))
@@ -44,7 +50,7 @@ class LiveFolder:
             # Given whole, since merging could never remove a condition or one of its settings.
             if isinstance(live, dict) and isinstance(values["live"], dict) and "conditions" in live:
                 values["live"] = values["live"] | {"conditions": live["conditions"]}
-        return parse(LiveConfig, values, "settings").live
+        return parse(LiveConfig, values, f"{file} and arguments" if file else "settings").live
 
     def keep(self, settings: LiveSettings) -> None:
         stored = CONFIG_FORMAT.stamp | {"live": settings.model_dump(exclude_none=True)}
