@@ -104,7 +104,8 @@ async def ramp(server, crowd, seconds, step):
             figures[players] = await measure(f"{players} players", server, crowd, seconds)
     kept_up = [players for players, p95 in figures.items() if p95 <= KEEPING_UP]
     ratios = ", ".join(f"{p95 / figures[min(figures)]:.1f}" for p95 in figures.values())
-    print(f"it keeps up with {max(kept_up, default='fewer')} players; p95 grows as {ratios}")
+    most = f"{max(kept_up)} players" if kept_up else "none of these crowds"
+    print(f"it keeps up with {most}; p95, as a ratio to the first crowd's, is {ratios}")
 
 
 async def whole_day(server, crowd, seconds, *, training):
