@@ -1,7 +1,9 @@
 from collections import Counter
+from io import BytesIO
 from xml.etree import ElementTree
 
 import pytest
+from PIL import Image, ImageStat
 from playwright.sync_api import expect
 
 import signalry
@@ -15,6 +17,11 @@ DRAWN_AS_ASKED = """(plot) =>
     plot._fullData.every((trace) => trace.type === (plot.data[trace.index].type ?? "scatter"))"""
 LEFT_EDGES = """(all) =>
     Object.fromEntries(all.map((one) => [one.textContent, one.getBoundingClientRect().left]))"""
+# Read at once, since Firefox prints without waiting for any promise.
+INK_AS_PRINTING_STARTS = """() => {
+    dispatchEvent(new Event("beforeprint"));
+    return [...document.querySelectorAll(".xtick text")].at(-1).style.fill;
+}"""
 CUT_OFF = """(all) => all.flatMap((plot) => [...plot.querySelectorAll("text")].filter((text) => {
     const [inner, outer] = [text, plot].map((one) => one.getBoundingClientRect());
     return text.textContent.trim() && (inner.left < outer.left - 1 || inner.right > outer.right + 1
@@ -95,6 +102,12 @@ def test_a_runs_report_draws_and_exports(opened, trained, tmp_path):
     [(message, count)] = Counter(said for concept, said in rows if concept == "blue").most_common(1)
     assert bursts.locator("td").all_text_contents()[:2] == [" ".join(map(str, message)), str(count)]
 
+    board = page.locator("figure.games svg").first
+    page.context.new_cdp_session(page).send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+    expect(board).to_have_css("fill", "rgb(230, 232, 235)")
+    darkened = Image.open(BytesIO(board.screenshot())).convert("L")
+    assert ImageStat.Stat(darkened).median[0] < 40  # the pictures' black is not inverted
+
 
 def test_a_dark_phone_shows_whole_labels_and_exports_for_paper(opened, tmp_path):
     report = signalry.report(write_words(tmp_path / "a.csv"), tmp_path / "r.html", group="part")
@@ -130,8 +143,7 @@ def test_printing_draws_every_chart_and_loses_no_column(opened, tmp_path):
     sweep = write_invented_sweep(tmp_path / "a.sweep.json", "train", {"set_size": [1, 2]}, measures)
     page = opened(signalry.report(sweep, tmp_path / "r.html"), width=688, theme="dark")  # A4's text
     page.emulate_media(media="print")
-    page.evaluate("scrollTo(0, 0), dispatchEvent(new Event('beforeprint'))")
-    expect(page.locator(".xtick text").last).to_have_css("fill", "rgb(31, 35, 40)")
+    assert page.evaluate(INK_AS_PRINTING_STARTS) == "rgb(31, 35, 40)"
     edges = "(all) => all.map((one) => one.getBoundingClientRect().right)"
     assert max(page.locator("th, .main-svg").evaluate_all(edges)) <= 688
     headings = page.locator("figure.table").first.locator("th").all_text_contents()

@@ -39,6 +39,7 @@ WORDS = ["λόγος", "ʃəðŋθ", "红色三角形", "слово"]
 FOREIGN = [
     Table("Λέξεις", "红色。" * 60, ["词", "n"], [[word, Number(1)] for word in WORDS]),
     numbered(lambda row: ["红色三角形" * 9, "Ω" * 40], 3, 12),
+    Table("Λ", "Each number is on two lines.", ["n"] * 9, [[Number(0.5, 2, 0.03)] * 9]),
 ]
 
 

@@ -44,6 +44,7 @@ _COUNTS = {
     _WORDING: {"pairs": "Pairs"},
 }
 _MOST_IN_WORDS = 3  # conditions of one source that get a sentence each
+_IN_WORDS = (("accuracy", "accuracy", "%"), ("words", "the mean number of words", ""))
 _GREY = 4  # a style of `charts`
 
 
@@ -89,15 +90,17 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
 def _findings(source: str, analysis: GamesAnalysis) -> str:
     sentences = []
     for name, rows in list(analysis.tables.items())[:_MOST_IN_WORDS]:
-        changes = []
-        for measure, words, unit in (("words", "words per utterance", ""), ("accuracy", "", "%")):
+        one, changes = analysis.conditions.get(name), []
+        for measure, words, unit in _IN_WORDS:
             known = [(row.repetition, n.shown) for row in rows if (n := _number(row, measure))]
-            ends = dict(known[:1] + known[-1:])
-            steps = (f"{shown}{unit} at repetition {place}" for place, shown in ends.items())
-            changes += [f"{words or measure}, {' and '.join(steps)}"] * bool(ends)
-        sentences += [f"For {name} in {source}: {'; '.join(changes)}."] * bool(changes)
-    if (more := len(analysis.tables) - _MOST_IN_WORDS) > 0:
-        sentences.append(f"The tables have {more:,} more.")
+            # What a listener hears is its partner's.
+            if known and not (measure == "words" and one and one.role == "listener"):
+                ends = dict([known[0], known[-1]]).items()
+                steps = " and ".join(f"{shown}{unit} at repetition {n}" for n, shown in ends)
+                changes.append(f"{words} is {steps}")
+        sentences += [f"In {source}, for {name}, {'; '.join(changes)}."] * bool(changes)
+    if len(analysis.tables) > _MOST_IN_WORDS:
+        sentences.append("The tables have the other conditions.")
     return " ".join(sentences)
 
 

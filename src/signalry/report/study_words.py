@@ -57,7 +57,8 @@ def findings(results: StudyResults, before: StudyResults | None, game: str) -> l
     if len(names) > 1:
         setting += f" {SYSTEMS_IN_WORDS}"
     sentences = []
-    for key, role in (("comprehension", "listener"), ("generation", "speaker")):
+    speaker = "speaker" + " to the simulated listener" * (results.partner == RECORDED)
+    for key, role in (("comprehension", "listener"), ("generation", speaker)):
         known = [(name, row, found) for name, row in played if (found := rate(row, key))]
         if not known:
             continue

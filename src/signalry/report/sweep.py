@@ -106,9 +106,9 @@ def _trend(tests: Sequence[Trend]) -> str:
     )
     if len(tests) == 1:
         figures = f"rho = {first.rho:z.2f}, p = {p_text(first.p or 0)}"
-        return f"It {next(iter(ways), 'has no trend')} with {first.along} ({figures})."
+        return f"It {next(iter(ways), 'shows no clear trend')} with {first.along} ({figures})."
     if not ways:
-        return f"It has no trend with {first.along} in any of {len(tests)} conditions."
+        return f"It shows no clear trend with {first.along} in any of {len(tests)} conditions."
     counts = listed(f"{way} in {count}" for way, count in ways.items())
     return f"With {first.along}, it {counts} of {len(tests)} conditions."
 

@@ -10,7 +10,7 @@ from signalry.report.tables import Number, Table
 # All widths are in ems. They are estimates that err on the wide side of Computer Modern.
 GAP = 1.0  # between columns
 LONGEST_PIECE = 9.0  # a longer word may be broken
-_WIDTHS = {"., :;'()[]|!il": 0.34, "fjrt-": 0.42, "mw%&#@+=<>": 0.85, "MW": 1.05}
+_WIDTHS = {"., :;'[]|!il": 0.34, "fjrt-()": 0.42, "mw%&#@+=<>": 0.85, "MW": 1.05}
 _BY_CHARACTER = {character: em for some, em in _WIDTHS.items() for character in some}
 
 

@@ -15,7 +15,7 @@ function register({ type = "scatter" }) {
   }
 }
 
-const darkness = matchMedia("(prefers-color-scheme: dark)");
+const isDark = () => getComputedStyle(document.body).color === "rgb(230, 232, 235)";
 let printing = false;
 
 // A chart always has its right size, but is drawn only when it is near, or about to be printed.
@@ -32,7 +32,7 @@ class Chart {
 
   update() {
     const width = printing ? EXPORT_WIDTH : Math.max(240, document.querySelector("header").clientWidth);
-    const dark = darkness.matches && !printing;
+    const dark = !printing && isDark();
     if (this.state !== `${width} ${dark}`) {
       this.state = `${width} ${dark}`;
       this.waiting = themed(this.layOut(width), dark);
@@ -43,7 +43,7 @@ class Chart {
   }
 
   async draw() {
-    await library;
+    if (!window.Plotly) await library; // Firefox prints the page before anything that is awaited
     if (!this.waiting) return;
     const { data, layout } = this.waiting;
     this.waiting = null;
@@ -77,6 +77,6 @@ const watcher = new IntersectionObserver((seen) => {
 updateAll();
 charts.forEach((_, figure) => watcher.observe(figure));
 addEventListener("resize", updateAll);
-darkness.addEventListener("change", updateAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", updateAll);
 addEventListener("beforeprint", () => { printing = true; updateAll(); });
 addEventListener("afterprint", () => { printing = false; updateAll(); });
