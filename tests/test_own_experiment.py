@@ -128,10 +128,10 @@ def test_conditions_fill_in_balance_and_a_dropout_is_replaced(tmp_path):
 
 
 def test_each_condition_has_its_own_design_partners_and_figures(tmp_path, database, cli, capsys):
-    write_pictures(tmp_path / "pictures", ["near/a", "near/b", "far/c", "far/d", "far/e"])
+    write_pictures(tmp_path / "pictures", ["near/a", "near/b", "far/c\xa0c", "far/d", "far/e"])
     conditions = {
         "near": {"items": "NEAR/*", "repetitions": 2, "instructions": "Be brief."},
-        "far": {"items": ["far/c", "far\\d.png", "far/e.PNG"], "repetitions": 1},
+        "far": {"items": ["far/c c", "far\\d.png", "far/e.PNG"], "repetitions": 1},
         "model": {"play_with": Recorder, "board": 4, "share": 0.5, "repetitions": 1},
     }
     with lab_at(tmp_path, database, trials=3, conditions=conditions) as site:

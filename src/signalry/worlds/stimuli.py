@@ -58,18 +58,22 @@ class ItemStimuli:
         return images.letterbox(image, _SIDE)
 
 
+def _spelling(name: str) -> str:
+    return " ".join(name.casefold().replace("\\", "/").split())
+
+
 def choose(stimuli: Stimuli, wanted: Sequence[str], setting: str) -> list[str]:
     """The items with these names or patterns. Letter case and a file's suffix do not matter."""
     spellings = defaultdict(list)
     for name in stimuli.names:
-        key = name.casefold()
+        key = _spelling(name)
         for spelling in {key, key.removesuffix(PurePosixPath(key).suffix)}:
             spellings[spelling].append(name)
 
     def find(written: str) -> list[str]:
         with suppress(SignalryError):
             return [stimuli.resolve(written)]
-        key = written.strip().casefold().replace("\\", "/")
+        key = _spelling(written)
         if keys := [key] if key in spellings else matching(spellings, key):
             return [name for one in keys for name in spellings[one]]
         raise SignalryError(
