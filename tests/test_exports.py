@@ -15,9 +15,11 @@ from refbank_rules import broken_rules
 from signalry import SignalryError
 from signalry.core.spreadsheet import as_list, as_text, from_list, from_text
 from signalry.experiments.analyze import open_language
+from signalry.formats import refbank
 from signalry.formats.clicks import click_trial
 from signalry.formats.human_games import holds_games, read_games
 from signalry.formats.pairs import with_pairs
+from signalry.formats.tables import open_table
 from signalry.formats.trial_tables import write_csv, write_refbank, write_strict_refbank
 from signalry.records.trial import write_trials
 from signalry.store import database as databases
@@ -119,6 +121,14 @@ def test_names_with_semicolons_and_quotes_come_back_from_the_csv_export(tmp_path
     [again] = read_games(path)
     assert (again.speaker_board, again.listener_board, again.target) == (board, board, "b")
     assert from_list('"big" dog;12" dish') == board[1:3]  # as the first release wrote them
+
+
+@pytest.mark.parametrize("name", ["a;b", '"a"', '"a" b'])
+def test_a_list_that_is_stored_as_one_keeps_its_items(tmp_path, name):
+    (path := tmp_path / "t.json").write_text(json.dumps([{"board": [name, "c"], "n": 1}] * 2))
+    row, _ = open_table(path, None, ["board"]).rows()
+    assert from_list(row.cells["board"]) == refbank._items(row.cells["board"]) == [name, "c"]
+    assert refbank._items('"a";c') == ['"a"', "c"]  # as refbank's own tables have it
 
 
 def test_a_csv_export_is_the_same_language_as_the_other(tmp_path):

@@ -3,7 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsWrite
+
+WriteRow = Callable[[Iterable[object]], object]
 
 # Japanese and Chinese spreadsheets also start a formula at the full-width signs. Text that only
 # looks guarded is guarded too, so that `from_text` never takes off a user's own apostrophe.
@@ -46,15 +52,34 @@ def from_list(cell: str) -> list[str]:
     return [plain or quoted.replace('""', '"') for quoted, plain in _LISTED.findall(cell)]
 
 
+def row_writer(
+    file: "SupportsWrite[str]",
+    *,
+    absent: str = "",
+    truths: tuple[str, str] = ("FALSE", "TRUE"),
+    decimals: str = "",
+) -> WriteRow:
+    """`absent` stands for None, and `decimals` is a format, without which no digit is lost."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, str):
+            return as_text(value)
+        if isinstance(value, bool):
+            return truths[value]
+        if isinstance(value, list):  # as refbank has them, with no quotes
+            return ";".join(map(as_text, value))
+        if value is None:
+            return absent
+        return value if isinstance(value, int) else format(value, decimals)
+
+    writer = csv.writer(file)
+    return lambda row: writer.writerow(map(cell, row))
+
+
 def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:
+    """A table of figures."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    write = row_writer(text, truths=("false", "true"), decimals=".10g")
+    for row in rows:
+        write(row)
     return text.getvalue()
-
-
-def _cell(value: str | float | None) -> str:
-    if isinstance(value, int):
-        return str(value).lower()
-    if not isinstance(value, str):
-        return "" if value is None else f"{value:.10g}"
-    return as_text(value)

@@ -11,7 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from signalry.core import SignalryError
-from signalry.core.spreadsheet import from_text
+from signalry.core.spreadsheet import as_list, from_list, from_text
 from signalry.formats.clicks import click_trial, one_message
 from signalry.formats.tables import Row, Table, read_rows
 from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
@@ -274,7 +274,10 @@ def _cell(row: Row, column: str) -> str:
 
 
 def _items(cell: str) -> list[str]:
-    items = [] if cell in _ABSENT else map(str.strip, cell.split(";"))
+    """refbank's lists have no quoting, so only the quotes that `as_list` would add are undone."""
+    is_quoted = '"' in cell and as_list(from_list(cell)) == cell
+    listed = from_list(cell) if is_quoted else cell.split(";")
+    items = [] if cell in _ABSENT else map(str.strip, listed)
     return [from_text(item) for item in items if item]
 
 

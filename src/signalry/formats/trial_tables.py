@@ -1,9 +1,8 @@
 """Trials as tables: one CSV file, or refbank's tables in two forms. Each is written row by row."""
 
 import codecs
-import csv
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from signalry.core import SignalryError, replacing
 from signalry.core.cache import cache_folder
 from signalry.core.files import locked
-from signalry.core.spreadsheet import as_list, as_text
+from signalry.core.spreadsheet import WriteRow, as_list, row_writer
 from signalry.formats.pairs import with_pairs
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
 from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial, is_person
@@ -35,8 +34,6 @@ _CONDITIONS = (
 _PLAYERS = ("player_id", "age", "gender")
 STRICT_TABLES = (*TABLES, CONDITIONS, "players.csv")
 _LEFT_OUT = {"excluded": "excluded player", "redacted": "words were removed"}
-
-_WriteRow = Callable[[Iterable[Any]], object]
 
 
 def write_csv(path: Path, trials: Iterable[Trial]) -> None:
@@ -145,7 +142,7 @@ def _field(trial: Trial, name: str) -> Any:
 @contextmanager
 def _tables(
     folder: Path, names: Sequence[str], *headers: Sequence[str]
-) -> Iterator[list[_WriteRow]]:
+) -> Iterator[list[WriteRow]]:
     """Writes them side by side. If a trial is refused, the folder stays as it was."""
     is_new = not folder.exists()
     try:
@@ -166,16 +163,8 @@ def _tables(
 
 
 @contextmanager
-def _table(path: Path, header: Sequence[str], encoding: str, *, absent: str) -> Iterator[_WriteRow]:
+def _table(path: Path, header: Sequence[str], encoding: str, *, absent: str) -> Iterator[WriteRow]:
     with replacing(path) as file:
-        writer = csv.writer(codecs.getwriter(encoding)(file, "backslashreplace"))
-        writer.writerow(header)
-        yield lambda row: writer.writerow([absent if v is None else _cell(v) for v in row])
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, list):
-        return ";".join(map(as_text, value))
-    return as_text(value) if isinstance(value, str) else value
+        write = row_writer(codecs.getwriter(encoding)(file, "backslashreplace"), absent=absent)
+        write(header)
+        yield write

@@ -3,7 +3,7 @@
 from typing import Any
 
 from signalry.experiments.people.players import player_row
-from signalry.experiments.people.results import accuracy, by_assignment, by_condition
+from signalry.experiments.people.results import accuracy, by_condition, by_matchup
 from signalry.live.opening import ServedExperiment
 from signalry.live.training import TrainingStatus
 from signalry.records.live import OutcomeCount, Round
@@ -18,7 +18,7 @@ def overview(served: ServedExperiment, training: TrainingStatus) -> dict[str, An
     store, settings = served.store, served.settings
     rounds, counts, players = store.rounds(), store.outcome_counts(), store.players()
     excluded, recent = store.player_ids(excluded=True), reversed(store.trials(last=RECENT_TRIALS))
-    conditions = by_assignment(counts, players) if any(one.condition for one in players) else []
+    conditions = by_condition(counts, players) if any(one.condition for one in players) else []
     return {
         "name": served.path.resolve().name,
         "rounds": [round.model_dump() for round in rounds],
@@ -61,6 +61,6 @@ def _accuracy(rounds: list[Round], counts: list[OutcomeCount]) -> list[dict[str,
     rows: list[dict[str, Any]] = [
         {"system": system, "round": round, "role": role, "model": models.get((round, system))}
         | accuracy(own)
-        for (round, system, role), own in by_condition(counts).items()
+        for (round, system, role), own in by_matchup(counts).items()
     ]
     return sorted(rows, key=lambda row: (-row["round"], row["system"] or "~", row["role"] or ""))

@@ -25,7 +25,7 @@ from signalry.records.study_results import (
 from signalry.records.trial import Role, Trial, message_text
 from signalry.store import LiveStore
 
-Condition = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
+Matchup = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
 
 # A time-out is a failure to communicate. A player who has gone, or a broken model, is not.
 _COUNTED = ("success", "failure", "timeout")
@@ -42,7 +42,7 @@ def with_people(
 ) -> StudyResults:
     """Adds the rounds that people played. `earlier` is what the systems said before them."""
     counts = store.outcome_counts()
-    conditions = by_condition(counts)
+    matchups = by_matchup(counts)
     spoken: dict[tuple[str | None, int | None], list[Trial]] = defaultdict(list)
     for trial in store.trials(role="speaker", purpose="play"):
         if trial.message:
@@ -53,14 +53,14 @@ def with_people(
         said_before[trial.system].update(words(message_text(trial.message)))
     for place, round in enumerate(store.rounds()):
         # Players from outside the study are known only by their trials.
-        met = sorted({name for number, name, _ in conditions if name and number == round.number})
+        met = sorted({name for number, name, _ in matchups if name and number == round.number})
         guests = {name: Deployment(version=name) for name in met if name not in round.systems}
         for system, deployed in (round.systems | guests).items():
             said = spoken[system, round.number]
             texts, meanings = [str(t.message) for t in said], [str(t.concept) for t in said]
             figures = merge(
-                _rates("comprehension", conditions[round.number, system, "listener"]),
-                _rates("generation", conditions[round.number, system, "speaker"]),
+                _rates("comprehension", matchups[round.number, system, "listener"]),
+                _rates("generation", matchups[round.number, system, "speaker"]),
                 _UNTESTED,
                 language_figures(texts, meanings, said_before[system]),
                 model_figures(deployed.learned_from, deployed.lambdas),
@@ -73,11 +73,11 @@ def with_people(
     found: dict[str, Any] = {"partner": partner, "people": PartnerResults(**pairs)}
     players = store.players()
     if any(player.condition for player in players) or results.partner == HUMAN:
-        found["conditions"] = by_assignment(counts, players)
+        found["conditions"] = by_condition(counts, players)
     return results.model_copy(update=found)
 
 
-def by_assignment(
+def by_condition(
     counts: Iterable[OutcomeCount], players: Iterable[Person]
 ) -> list[ConditionResults]:
     assigned = {player.id: player.condition for player in players}
@@ -91,11 +91,11 @@ def by_assignment(
     ]
 
 
-def by_condition(counts: Iterable[OutcomeCount]) -> dict[Condition, list[OutcomeCount]]:
-    conditions = defaultdict(list)
+def by_matchup(counts: Iterable[OutcomeCount]) -> dict[Matchup, list[OutcomeCount]]:
+    matchups = defaultdict(list)
     for count in counts:
-        conditions[count.round, count.system, count.role].append(count)
-    return conditions
+        matchups[count.round, count.system, count.role].append(count)
+    return matchups
 
 
 def accuracy(counts: Sequence[OutcomeCount]) -> dict[str, Any]:

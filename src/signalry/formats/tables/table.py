@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from signalry.core import Settings
+from signalry.core.spreadsheet import as_list
 from signalry.records.analysis import FileReading
 
 CHUNK_CELLS = 50_000  # about as many are held at once
@@ -78,5 +79,5 @@ def _text(cell: Any) -> str:
     if isinstance(cell, Gap):
         return cell.value
     if isinstance(cell, list):
-        return ";".join(map(str, cell))
+        return as_list(cell)
     return "" if cell is None else str(cell)
