@@ -24,6 +24,8 @@ class Settings(BaseModel):
 
 S = TypeVar("S", bound=Settings)
 
+_SPELLINGS = {"string_type": ", in quotes", "list_type": ", in square brackets"}
+
 
 def parse(kind: type[S], values: dict[str, Any], source: str) -> S:
     """Validates `values`, which came from `source`."""
@@ -101,18 +103,32 @@ def _keys_of_entry(kind: Any, place: tuple[int | str, ...]) -> list[str]:
     return []
 
 
+def _other_brackets(key: str, fault: ErrorDetails) -> str | None:
+    """The mend for a table that was written as a list, or a list of tables as one table."""
+    given, wanted = fault["input"], fault["type"]
+    if wanted == "list_type" and isinstance(given, dict):
+        return f"{key} is a list: in a config file, begin each entry with [[{key}]]"
+    if wanted in ("model_type", "dict_type") and isinstance(given, list):
+        inner = f", or each table in it with [{key}.NAME]" * (wanted == "dict_type")
+        return f"{key} is a table, not a list: in a config file, begin it with [{key}]{inner}"
+    return None
+
+
 def _explain(kind: type[Settings], fault: ErrorDetails) -> str:
     key = ".".join(map(str, fault["loc"]))
     if fault["type"] == "value_error":
         return str(fault["ctx"]["error"])
     if fault["type"] == "missing":
         return f"{key} is missing"
+    if mend := _other_brackets(key, fault):
+        return mend
     every = keys(kind) + _keys_of_entry(kind, fault["loc"])
     if fault["type"] == "model_type":
         inside = ", ".join(name for name in every if name.startswith(f"{key}."))
         return f"{key} is a table of settings, not one value: set {inside}"
     if fault["type"] != "extra_forbidden":
-        return f"{key} = {fault['input']!r:.60}: {fault['msg'].replace('Input', 'it', 1)}"
+        rule = fault["msg"].replace("Input", "it", 1) + _SPELLINGS.get(fault["type"], "")
+        return f"{key} = {fault['input']!r:.60}: {rule}"
     if (inner := fault["input"]) and isinstance(inner, dict):
         key = f"{key}.{next(iter(flatten(inner)))}"
     known = [name for name in (*every, *kind.model_fields) if name != key]

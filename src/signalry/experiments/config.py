@@ -282,7 +282,13 @@ def read_settings(path: Path) -> dict[str, Any]:
         content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
             raise SignalryError(f"{path} is over 1 MB, too large for a file of settings")
-        values = tomllib.loads(content.decode("utf-8-sig"))
+        try:
+            values = tomllib.loads(content.decode("utf-8-sig"))
+        except tomllib.TOMLDecodeError as error:
+            if not str(error).startswith("Cannot declare"):
+                raise
+            mend = "join the two, or begin each entry of a list in double brackets"
+            raise ValueError(f"{error}; {mend}") from None
     return FORMAT.check(values, path) if values.keys() >= FORMAT.stamp.keys() else values
 
 

@@ -40,5 +40,14 @@ class QuizQuestion(_Question):
 class ClosingQuestion(_Question):
     """Without choices, it takes free text."""
 
-    name: str = Field(pattern=r"^\w[\w -]{0,59}$")
+    name: Text
     required: bool = False
+
+    @model_validator(mode="after")
+    def _can_name_a_column(self) -> Self:
+        if not (self.name.isprintable() and self.name.strip() and len(self.name) <= 60):
+            raise ValueError(
+                f"live.questions: the name {self.name!r:.70} heads a column, so give one of 1 to "
+                "60 characters on one line"
+            )
+        return self

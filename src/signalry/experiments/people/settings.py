@@ -1,5 +1,6 @@
 """The settings of participants' sessions. Unlike a study's, they can change at each start."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -102,7 +103,7 @@ class LiveSettings(Settings):
     """Share of their turns that a player must answer, rightly or not, to get a completion code."""
     completion_code: Text = Field(default="", max_length=200)
     """One code for everyone; if empty, each player gets their own."""
-    completion_url: str = Field(default="", pattern=r"^(https?://\S{1,2000})?$")
+    completion_url: str = Field(default="", max_length=2008)
     """A link that is shown with the code. {code} and {participant} are filled in."""
     bonus: float = Field(default=0.0, ge=0, le=100)
     """What the pay sheet adds for each success, in whole units of your currency."""
@@ -117,6 +118,11 @@ class LiveSettings(Settings):
     def _is_possible(self) -> Self:
         if self.speaker_seconds >= self.trial_seconds:
             raise ValueError("live.speaker_seconds must be less than live.trial_seconds")
+        if self.completion_url and not re.fullmatch(r"https?://\S+", self.completion_url):
+            raise ValueError(
+                f"live.completion_url = {self.completion_url!r:.60}: give the whole link, which "
+                "begins with https:// and has no spaces"
+            )
         if len({question.name for question in self.questions}) < len(self.questions):
             raise ValueError("live.questions has one name twice; give each question its own")
         if self.conditions and not any(one.share for one in self.conditions.values()):
