@@ -83,8 +83,8 @@ class Site:
     def wait(self, seconds, *present):
         """Time passes while the pages of those who are `present` keep calling."""
         while seconds > 0:
-            self.clock.now += min(seconds, 10)
-            seconds -= 10
+            self.clock.now += min(seconds, 5)
+            seconds -= 5
             for person in present:
                 person.look()
 

@@ -84,7 +84,8 @@ def server(tmp_path, monkeypatch, visit):
 @pytest.fixture
 def idle(monkeypatch):
     """However far the server's clock jumps, it takes the pages to have been open."""
-    monkeypatch.setattr("signalry.live.timekeeping.ABSENT_AFTER", 1e9)
+    for limit in ("CUT_OFF_AFTER", "ABSENT_AFTER"):
+        monkeypatch.setattr(f"signalry.live.timekeeping.{limit}", 1e9)
 
 
 def heading(page):

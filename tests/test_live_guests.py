@@ -118,7 +118,7 @@ def test_a_reply_that_cannot_be_read_counts_against_nobody(live_study, endpoint,
         (role, "error", 0) for role in ("speaker", "listener")
     }
     assert [(row["value"], row["trials"]) for row in rows] == [(None, 0)] * 2
-    assert (person.view["errors"], person.view["ending"]) == (8, "finished")
+    assert (person.view["errors"], person.view["ending"]) == (8, "model failed")
     assert "mock failed" in caplog.text
     assert KEY not in caplog.text
 

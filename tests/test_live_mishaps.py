@@ -97,6 +97,36 @@ def test_an_attention_check_that_an_outage_spoils_is_asked_again(serve, silent):
         assert (stored(person).checks_failed, stored(person).checks_passed) == (1, 0)
 
 
+@pytest.mark.parametrize("offline", [9, 17], ids=["for a while", "to its end"])
+def test_a_short_outage_fails_no_attention_check(serve, offline):
+    with serve(trials=1, attention_checks=1, speaker_seconds=10, trial_seconds=15) as site:
+        person = site.seated()
+        site.wait(offline)
+        person.look()
+        site.wait(10, person)
+        assert (person.trial["outcome"], stored(person).checks_failed) == ("left", 0)
+
+
+@pytest.mark.parametrize(("seconds", "failed"), [(59, 0), (60, 1)])
+def test_a_pick_that_was_held_up_fails_no_attention_check(serve, seconds, failed):
+    with serve(trials=1, attention_checks=1) as site:
+        person = site.seated()
+        site.wait(62, person)
+        body = {"trial": person.trial["id"], "picks": [0], "seconds": seconds}
+        assert [person.ask("pick", body).status_code for _ in range(2)] == [410, 410]
+        assert (stored(person).checks_failed, stored(person).checks_passed) == (failed, 0)
+        assert person.next()["trial"]["kind"] == ("game" if failed else "attention")
+
+
+@pytest.mark.parametrize("seconds", [12, 30], ids=["cut off", "gone"])
+def test_a_trial_that_an_absence_ends_is_missed_by_that_player_alone(serve, seconds):
+    with serve(trials=1, pairs=1, speaker_seconds=10 if seconds < 20 else 45) as site:
+        speaker, listener = pair = site.pair()
+        site.wait(seconds, listener)
+        assert speaker.look()["trial"]["outcome"] == "left"
+        assert [person.next()["ending"] for person in pair] == ["unanswered", "finished"]
+
+
 def test_a_restart_resets_the_timer_and_leaves_that_turn_untimed(serve):
     with serve(pairs=1) as site:
         before = site.pair()

@@ -34,7 +34,7 @@ def exported(study, format, **more):
 def test_the_pay_sheet_says_what_each_player_did_and_is_owed(live_study, database, tmp_path, cli):
     with site_at(live_study, database, live=LIVE) as site:
         worker = site.join(WORKER)
-        site.wait(90, worker)
+        site.wait(89, worker)
         worker.next()
         worker.finish()
         site.store.exclude(worker.name, True)
@@ -57,6 +57,7 @@ def test_the_pay_sheet_says_what_each_player_did_and_is_owed(live_study, databas
         **{"participant": WORKER, "code": code, "finished": "true", "ending": "finished"},
         **{"played": "4", "answered": "4", "successes": "4", "minutes": "1.5"},
         **{"checks_passed": "1", "checks_failed": "0", "excluded": "true", "bonus": "1.50"},
+        "dropped_out": "false",
         "pseudonym": first["pseudonym"],
     }
     columns = ("participant", "finished", "ending", "answered", "bonus")

@@ -199,6 +199,47 @@ def test_a_repeated_game_between_people_ends_with_a_code_when_one_goes(tmp_path)
     assert (view["ending"], "code" in view) == ("no partner", True)
 
 
+@pytest.mark.parametrize("how", ["silent", "idle"])
+@pytest.mark.parametrize(("played", "ending"), [(1, "unanswered"), (3, "dropped out")])
+def test_whoever_drops_out_is_named_and_needs_enough_answers(tmp_path, how, played, ending):
+    with lab_at(tmp_path, board=2, repetitions=3, trials=6) as site:
+        goes, stays = pair = site.pair()
+        play_together(pair, played - 1)
+        goes.move(), stays.look(), stays.move(), stays.next()
+        site.wait(*((30, stays) if how == "silent" else (125, *pair)))
+        assert [record(one).dropped_out for one in pair] == [True, False]
+        goes.next(), stays.do("leave", {})
+        rows = {row["id"]: row for row in site.researcher("overview").json()["players"]}
+        told = [[rows[one.name][key] for key in ("ending", "dropped_out")] for one in pair]
+    assert told == [[ending, True], ["no partner", False]]
+    assert ["code" in one.view for one in pair] == [ending == "dropped out", True]
+
+
+def test_a_wait_in_the_lobby_earns_its_code_only_with_the_page_open(tmp_path):
+    with lab_at(tmp_path, lobby_seconds=30) as site:
+        person = site.seated()
+        site.wait(40)
+        assert (person.look()["stage"], person.next()["stage"]) == ("ready", "lobby")
+        site.wait(35, person)
+    assert (person.view["ending"], "code" in person.view) == ("no partner", True)
+
+
+def test_two_fixed_speakers_wait_for_listeners_whom_no_limit_keeps_out(tmp_path):
+    with lab_at(tmp_path, roles="fixed") as site:
+        pairs = [site.pair(), site.pair()]
+        for speaker, listener in pairs:
+            listener.do("leave", {})
+            assert speaker.next()["stage"] == "lobby"
+    with lab_at(tmp_path, None, site.clock, roles="fixed", capacity=1) as site:
+        speakers = [Person(site, speaker.key) for speaker, _ in pairs]
+        assert [one.look()["stage"] for one in speakers] == ["lobby"] * 2
+        everyone = [*speakers, site.seated(), site.seated()]
+        for person in everyone:
+            person.next()
+        roles = [one.look()["trial"]["role"] for one in everyone]
+    assert roles == ["speaker", "speaker", "listener", "listener"]
+
+
 def test_a_restart_keeps_conditions_and_refuses_to_lose_one(tmp_path):
     clock, both = Clock(), {"a": {"board": 2}, "b": {"board": 3}}
     with lab_at(tmp_path, None, clock, conditions=both) as site:
@@ -249,6 +290,12 @@ def test_photographs_are_sent_small_and_drawings_exactly(tmp_path):
         ("[[live.quiz]]\nquestion = 'Q'\nchoices = ['A', 'B']\nanswer = 'a'", "spelled exactly"),
         ("[[live.questions]]\nquestion = 'Age?'", "live.questions.0.name is missing"),
         ("[[live.questions]]\nname = 'a'\nquestion = 'Q'\n" * 2, "one name twice"),
+        ("[[live.questions]]\nname = ' '\nquestion = 'Q'", "give one of 1 to 60 characters"),
+        ("[[live.questions]]\nname = 'a'\nquestion = 'Q'\nchoices = [0.5]", "in quotes"),
+        ("completion_url = 'example.org/done'", "begins with https://"),
+        ("[live.quiz]\nquestion = 'Q'", "begin each entry with [[live.quiz]]"),
+        ("[live.quiz]\nquestion = 'Q'\n" * 2, "in double brackets"),
+        ("[[live.conditions.a]]\nshare = 1", "begin it with [live.conditions.a]"),
         ("# a damaged picture", "fox.png as an image"),
     ],
 )

@@ -13,7 +13,7 @@ from signalry.formats.human_games import read_games
 QUIZ = [{"question": "How many?", "choices": [1, 2, "secret"], "answer": 2}]
 QUESTIONS = [
     {"name": "hand", "question": "Which hand?", "choices": ["left", "right"], "required": True},
-    {"name": "comments", "question": "Anything else?"},
+    {"name": "comments (any)", "question": "Anything else?"},
 ]
 
 
@@ -86,6 +86,56 @@ def test_no_limit_leaves_a_player_without_a_partner(tmp_path):
         assert stages(site.join(), site.join(), site.join()) == ["new", "new", 1]
 
 
+def test_a_full_study_still_finds_a_partner_for_whoever_lacks_one(tmp_path):
+    with lab_at(tmp_path, quota=3, trials=1) as site:
+        first, (lonely, leaves) = site.pair(), (site.seated(), site.seated())
+        leaves.do("leave", {})
+        lonely.look(), lonely.next()
+        play_together(first, 1)
+    with lab_at(tmp_path, None, site.clock, quota=2, trials=1) as site:
+        assert Person(site, lonely.key).look()["stage"] == "lobby"
+        assert not site.client.get("/api/about").json()["full"]
+        assert site.seated().view["paired"]
+        assert site.client.post("/api/join", json={"consent": True}).status_code == 403
+
+
+def test_whoever_was_turned_away_can_play_once_a_place_opens(tmp_path):
+    with lab_at(tmp_path, play_with=Recorder, quota=1, trials=1) as site:
+        first, late = site.seated(), site.join("late")
+        first.finish()
+        assert stages(late) == ["over"]
+        assert (late := site.join("late")).look()["ending"] == "full"
+        site.store.exclude(first.name, True)
+        tick(site)
+        (late := site.join("late")).look()
+        assert stages(late) == ["new"]
+        late.next()
+        assert late.finish().view["ending"] == "finished"
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_an_open_page_holds_its_place_only_while_its_session_goes_on(tmp_path, timed):
+    live = {"play_with": Recorder, "quota": 1, "speaker_seconds": 900, "trial_seconds": 901}
+    with lab_at(tmp_path, **live) as site:
+        first, second = site.seated() if timed else site.join(), site.join()
+        site.wait(280, first, second)
+        assert stages(second) == [1]
+        site.wait(20, first, second)
+        assert stages(second) == [1 if timed else "new"]
+        under_way = site.researcher("overview").json()["under_way"]
+        assert under_way == [(first if timed else second).name]
+
+
+def test_a_session_that_a_model_spoiled_is_paid_and_fills_no_place(tmp_path, monkeypatch):
+    with lab_at(tmp_path, play_with=Recorder, roles="speaker", quota=1, trials=3) as site:
+        spoiled = site.seated().play(1)
+        monkeypatch.setattr(Recorder, "listen", lambda *_: 1 / 0)
+        assert (spoiled.finish().view["ending"], "code" in spoiled.view) == ("model failed", True)
+        mostly_well = site.seated().play(1)
+        monkeypatch.undo()
+        assert mostly_well.finish().view["ending"] == "finished"
+
+
 def test_the_quiz_must_be_passed_within_its_attempts(tmp_path):
     with lab_at(tmp_path, quiz=QUIZ) as site:
         learns, fails = site.join(), site.join()
@@ -134,10 +184,10 @@ def test_closing_questions_come_before_the_code_and_are_answered_once(tmp_path, 
         assert "questions" not in person.do("answers", {"answers": {"hand": "left"}})
         play_together(pair, 1)
         assert ("code" in person.look(), len(person.view["questions"])) == (False, 2)
-        for answers in ({}, {"hand": "both"}, {"hand": "left", "comments": "x" * 2001}):
+        for answers in ({}, {"hand": "both"}, {"hand": "left", "comments (any)": "x" * 2001}):
             assert person.ask("answers", {"answers": answers}).status_code == 422
         site.wait(120, person)
-        answers = {"hand": "right", "comments": "\n".join(AWKWARD) + "\0."}
+        answers = {"hand": "right", "comments (any)": "\n".join(AWKWARD) + "\0."}
         person.do("answers", {"answers": answers | {"unasked": "?"}})
         view = person.do("answers", {"answers": {"hand": "left"}})
         assert record(person).answers == answers

@@ -183,6 +183,12 @@ def test_a_labs_conditions_quota_queue_and_answers_are_shown_and_exported(tmp_pa
         assert cells(page.locator("#by-condition tbody tr"), "Condition") == [condition]
         with page.expect_download() as download:
             button(page, "closing answers").click()
+        site.clock.now += 200
+        until(page, "#recruiting", "In the queue: 0.")
+        assert sorted(cells(row, "Under way", "Abandoned") for row in rows) == [
+            ["0", "0"],
+            ["0", "1"],
+        ]
     signalry.export(study, tmp_path / "players.csv", format="players")
     assert download.value.path().read_bytes() == (tmp_path / "players.csv").read_bytes()
     text = (tmp_path / "players.csv").read_text("utf-8-sig")

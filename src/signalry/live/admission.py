@@ -13,10 +13,13 @@ from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.live.sampling import TrialSampler
 from signalry.live.timekeeping import ABSENT_AFTER, Timekeeper
 from signalry.records.live import Person
+from signalry.records.trial import ROLES
 from signalry.store.live import Change
 
 # Seconds of silence after which a session stops counting toward the quota and the balance.
 PLACE_HELD = 120.0
+# The same for a page that is open, but stays on a screen that has no time limit.
+IDLE_AFTER = 300.0
 
 
 class Admission:
@@ -36,13 +39,22 @@ class Admission:
         self._excluded = self._store.player_ids(excluded=True)
         self._saving: dict[str, Person] = {}  # they hold their places while the disk is busy
         self._places: dict[str, int] = {}
+        self._started = clock()
 
     @property
     def is_full(self) -> bool:
+        """Whether the quota is met, and nobody who is still playing lacks a partner."""
         if not self._settings.quota:
             return False
         players = self._counted(self._registry.players.values())
-        return sum(player.ending == "finished" for player in players) >= self._settings.quota
+        finished = sum(player.ending == "finished" for player in players)
+        return finished >= self._settings.quota and not self._lacking(self.under_way(ABSENT_AFTER))
+
+    def under_way(self, longest_silence: float = PLACE_HELD) -> list[Person]:
+        """The unfinished sessions that have not been abandoned."""
+        everyone = (self._registry.players | self._saving).values()
+        begun = (one for one in everyone if not (one.ending or one.queued or self._is_idle(one)))
+        return [one for one in begun if self._silence(one) <= longest_silence]
 
     def place(self, player: Person) -> int | None:
         """In the queue, from 1."""
@@ -56,6 +68,13 @@ class Admission:
             raise RequestError(HTTPStatus.FORBIDDEN, "This study is full. Thank you for coming.")
         admitted = None if self._queue() else self._admitted(player)
         await self._save(admitted or player.but(queued=True), joining=True)
+
+    async def reconsider(self, name: str) -> None:
+        """Puts someone who was turned away back in the queue, if the study is no longer full."""
+        if self._registry[name].ending == "full" and not self.is_full:
+            async with self._registry.locked(name) as player:
+                if player.ending == "full":
+                    await self._save(player.but(queued=True, ending=None))
 
     async def tick(self) -> None:
         if self._settings.quota or self._settings.conditions:
@@ -89,17 +108,12 @@ class Admission:
 
     def _admitted(self, player: Person) -> Person | None:
         """The player in a condition, or None if there is no room."""
-        everyone = (self._registry.players | self._saving).values()
-        under_way = [
-            (one, self._silence(one)) for one in everyone if not (one.ending or one.queued)
-        ]
-        present = [one for one, silence in under_way if silence <= ABSENT_AFTER]
-        holding = [one for one, silence in under_way if silence <= PLACE_HELD]
-        holding += [one for one in everyone if one.ending == "finished"]
+        holding = self.under_way()
+        present = [one for one in holding if self._silence(one) <= ABSENT_AFTER]
+        holding += [one for one in self._registry.players.values() if one.ending == "finished"]
         filled = Counter(one.condition for one in self._counted(holding))
-        single = Counter(one.condition for one in present if one.may_pair or one.group == LOBBY)
         # Nobody is left without a partner for the sake of a limit.
-        choices = [name for name in self._in_pairs if single[name] % 2]
+        choices = self._lacking(present)
         if not choices:
             quota = self._settings.quota
             if len(present) >= self._settings.capacity or (quota and filled.total() >= quota):
@@ -108,6 +122,24 @@ class Admission:
         secrets.SystemRandom().shuffle(choices)
         condition = min(choices, key=lambda name: filled[name] / self._shares[name])
         return self._samplers[condition].assigned(player.but(condition=condition))
+
+    def _lacking(self, present: Iterable[Person]) -> list[str | None]:
+        """The conditions in which not everyone who seeks a partner can have one."""
+        single = [one for one in present if one.may_pair or one.group == LOBBY]
+
+        def lacks(condition: str | None) -> bool:
+            roles = [one.roles for one in single if one.condition == condition]
+            most_alike = max(roles.count([role]) for role in ROLES)  # fixed in one role
+            return len(roles) % 2 == 1 or most_alike > len(roles) / 2
+
+        return list(filter(lacks, self._in_pairs))
+
+    def _is_idle(self, player: Person) -> bool:
+        trial = self._registry.trial(player)
+        if player.waiting_since is not None or (trial and trial.allowed and not trial.outcome):
+            return False
+        steps = (self._started, player.joined, player.admitted or 0, player.last_active or 0)
+        return self._clock() - max(steps) > IDLE_AFTER
 
     def _counted(self, players: Iterable[Person]) -> Iterable[Person]:
         return (player for player in players if player.id not in self._excluded)

@@ -70,6 +70,12 @@ def was_held_up(trial: LiveTrial, name: str, seconds: float | None) -> bool:
     return bool(awaited) and seconds is not None and seconds <= (trial.allowed or 0)
 
 
+def check_was_held_up(trial: LiveTrial, seconds: float | None) -> bool:
+    """Whether an attention check timed out only because its pick was delayed on the way."""
+    timed_out = trial.purpose == "attention" and trial.outcome == "timeout"
+    return timed_out and seconds is not None and seconds < (trial.allowed or 0)
+
+
 def time_taken(trial: LiveTrial, now: float, by_page: float | None) -> float | None:
     """The page's own measure leaves out a delay on the way. After a restart, neither is right."""
     if trial.restarted:
@@ -97,11 +103,12 @@ def counting(player: Person, trial: LiveTrial, times: Literal[1, -1]) -> Person:
     speaks = trial.speaker == player.id
     answered = bool(trial.message if speaks else trial.picks)
     had_turn = speaks or trial.message is not None
-    parted = trial.outcome == "left" and not trial.system  # perhaps it was the partner who went
+    parted = trial.outcome == "left" and not trial.system
+    owed = player.id in trial.gone if parted else had_turn
     counts = {
         "played": 1,
         "answered": answered,
-        "missed": had_turn and not (answered or parted),
+        "missed": owed and not answered,
         "cut_short": trial.outcome == "left",
         "errors": trial.outcome == "error",
         "successes": trial.outcome == "success",
@@ -114,8 +121,12 @@ def ended(player: Person, ending: Ending, settings: LiveSettings) -> Person:
     """The player at the end of their session. Whoever answered too little earns no code."""
     player = unpaired(player).but(ending=ending, trial=None, block=None)
     turns = player.answered + player.missed
+    if ending == "dropped out":  # the trials that were never played would have been their turns
+        turns += settings.of(player.condition).trials - player.played
     if player.earned_code and turns and player.answered / turns < settings.least_answered:
         return player.but(ending="unanswered")
+    if ending == "finished" and player.errors > player.played / 2:
+        return player.but(ending="model failed")
     return player
 
 

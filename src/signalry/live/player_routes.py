@@ -72,6 +72,7 @@ def add_player_routes(
         name = sessions.registry.with_key(digest(bearer(request))).id
         requests.spend(name)
         await sessions.timekeeper.heartbeat(name)
+        await sessions.admission.reconsider(name)
         return name
 
     async def view_reply(name: str, unless: str | None = None) -> Response:

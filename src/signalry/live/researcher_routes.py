@@ -54,6 +54,7 @@ def add_researcher_routes(
         now = {
             "present": len(present),
             "queue": sum(player.queued and not player.ending for player in present),
+            "under_way": [player.id for player in sessions.admission.under_way()],
             "serving": sessions.models.round.number,
             "play_with": sessions.opponents(),
         }

@@ -15,7 +15,14 @@ from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.live.sampling import TrialSampler, digest
 from signalry.live.timekeeping import Timekeeper, disconnect
-from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Message, Person, unpaired
+from signalry.records.live import (
+    PRACTICE_AND_ATTENTION,
+    Ending,
+    LiveTrial,
+    Message,
+    Person,
+    unpaired,
+)
 from signalry.records.trial import ROLES, Role
 from signalry.store.live import Change
 
@@ -110,7 +117,10 @@ class Sessions:
             if not moves.was_held_up(trial, name, seconds):
                 self._check_turn(trial, "speaker", name)
             elif trial.outcome:
-                people, trial = [moves.counting(player, trial, -1)], trial.but(outcome=None)
+                people, trial = (
+                    [moves.counting(player, trial, -1)],
+                    trial.but(outcome=None, gone=[]),
+                )
             took = moves.time_taken(trial, now, seconds)
             trial = trial.but(message=message, message_seconds=took)
             if trial.system:
@@ -129,18 +139,21 @@ class Sessions:
             picks = moves.legal_picks(picks, trial, self._rules)
             if trial.listener == name and trial.picks == picks:
                 return
+            if moves.check_was_held_up(trial, seconds):
+                cleared = player.but(checks_failed=player.checks_failed - 1)
+                await self.registry.commit(Change([cleared], [trial.but(outcome="left")]))
             self._check_turn(trial, "listener", name)
             took = moves.time_taken(trial, self._clock(), seconds)
             trial = moves.after_pick(trial, picks, self._rules).but(pick_seconds=took)
             await self._save_move(self.registry.people_in(trial), trial)
 
     async def leave(self, name: str) -> None:
-        """After the last trial there is nothing left to forfeit, and this finishes the session."""
+        """With no trial left to play there is nothing to forfeit, and this is like going on."""
         async with self.registry.locked(name) as player:
             if not player.ending:
+                ending = self._due_ending(player) or "left"
                 (player, *others), trials, _ = disconnect(self.registry, player)
-                is_done = player.played >= self._own_settings(player).trials
-                player = moves.ended(player, "finished" if is_done else "left", self._settings)
+                player = moves.ended(player, ending, self._settings)
                 await self.registry.commit(Change([player, *others], trials))
 
     async def _save_move(self, people: list[Person], trial: LiveTrial) -> None:
@@ -167,12 +180,9 @@ class Sessions:
         will_speak = settings.practice == "both" and "speaker" in player.roles
         if will_speak and player.may_pair and not player.practised_speaking:
             return await self._begin(lambda: sampler.speaking_practice(player, round))
-        if player.played >= settings.trials:
-            ended = moves.ended(player, "finished", self._settings)
+        if ending := self._due_ending(player):
+            ended = moves.ended(player, ending, self._settings)
             return Change([ended, unpaired(partner)] if partner else [ended])
-        if settings.repetitions and settings.is_people_only and player.played and not partner:
-            # With a newcomer they would name the same pictures again, and stop halfway.
-            return Change([moves.ended(player, "no partner", settings)])
         if player.checks_due and player.checks_due[0] <= player.played:
             return await self._begin(lambda: sampler.instructed_trial(player, "attention", round))
         if partner:
@@ -185,6 +195,17 @@ class Sessions:
         if pairs or not self.opponents(player):
             return Change([decided.but(group=LOBBY, waiting_since=now)])
         return await self._begin(lambda: sampler.against_model(decided, round))
+
+    def _due_ending(self, player: Person) -> Ending | None:
+        """How the session ends, if no trial is left to play."""
+        settings = self._own_settings(player)
+        if player.played >= settings.trials:
+            return "finished"
+        is_alone = settings.is_people_only and not player.partner
+        if is_alone and settings.repetitions and player.played:
+            # With a newcomer they would name the same pictures again, and stop halfway.
+            return "dropped out" if player.dropped_out else "no partner"
+        return None
 
     async def _begin(self, sample: Callable[[], Change]) -> Change:
         players, (trial,), _ = await asyncio.to_thread(sample)

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from signalry.experiments.people.settings import LiveSettings
@@ -10,10 +10,13 @@ from signalry.live.guards import RequestError
 from signalry.live.moves import ended
 from signalry.live.registry import LOBBY, PlayerRegistry
 from signalry.records.live import LiveTrial, Person, unpaired
+from signalry.records.trial import ROLES
 from signalry.store.live import Change
 
 GRACE = 1.0  # seconds, for a move that was sent in time to arrive
-ABSENT_AFTER = 20.0  # seconds of silence; a page calls at least every 5
+# Seconds of silence after which a page has lost its connection, and its player has gone.
+CUT_OFF_AFTER = 8.0  # a page calls at least every 5
+ABSENT_AFTER = 20.0
 
 
 class Timekeeper:
@@ -33,7 +36,7 @@ class Timekeeper:
     async def heartbeat(self, name: str) -> None:
         """Marks the player as present. Deadlines apply first, so a late return cannot undo them."""
         await self.apply_deadlines(name)
-        if self._is_absent(name):
+        if self.silence(name) > CUT_OFF_AFTER:
             self._came_back[name] = self._clock()
         self.note_presence(name)
 
@@ -74,32 +77,38 @@ class Timekeeper:
         if player.group == LOBBY:
             return self._in_lobby(player)
         if player.partner:
-            if gone := next(filter(self._is_absent, (player.id, player.partner)), None):
-                return disconnect(self._registry, self._registry[gone])
-            if self._waited(player) > longest_wait(player, self._settings):
-                return disconnect(self._registry, player)
+            gone = list(filter(self._is_absent, (player.id, player.partner)))
+            if gone or self._waited(player) > longest_wait(player, self._settings):
+                first = self._registry[gone[0]] if gone else player
+                is_done = first.played >= self._settings.of(first.condition).trials
+                dropped = [] if is_done else gone or [player.partner]
+                return disconnect(self._registry, first, dropped)
         trial = self._registry.trial(player)
         if trial and self.is_overdue(trial):
             # Whoever was cut off for part of their turn did not have its whole time.
-            came_back = self._came_back.get(str(trial.mover), 0)
-            was_away = came_back > trial.since or self._is_absent(player.id)
-            trial = trial.but(outcome="left" if was_away else "timeout")
+            mover = str(trial.mover)
+            if self._came_back.get(mover, 0) > trial.since or self.silence(mover) > CUT_OFF_AFTER:
+                trial = trial.but(outcome="left", gone=[mover])
+            else:
+                trial = trial.but(outcome="timeout")
             return Change(self._registry.people_in(trial), [trial])
         return None
 
     def _in_lobby(self, player: Person) -> Change | None:
         present = self.in_lobby(player.condition)
-        if player.id in present and len(present) > 1:
-            others = (self._registry[name] for name in present if name != player.id)
-            partner = max(others, key=self._waited)
+        others = (self._registry[name] for name in present if name != player.id)
+        suitable = [one for one in others if {*one.roles, *player.roles} == set(ROLES)]
+        if player.id in present and suitable:
+            partner = max(suitable, key=self._waited)
             shared = {"group": secrets.token_hex(8), "waiting_since": None, "block": None}
-            first = player.but(partner=partner.id, **shared)
-            return Change([first, partner.but(partner=player.id, **shared)])
-        if self._waited(player) > longest_wait(player, self._settings):
-            if self._opponents(player):
-                return Change([unpaired(player)])
-            return Change([ended(player, "no partner", self._settings)])
-        return None
+            pair = player.but(partner=partner.id), partner.but(partner=player.id)
+            return Change([one.but(dropped_out=False, **shared) for one in pair])
+        is_over = self._waited(player) > longest_wait(player, self._settings)
+        if self._opponents(player):
+            return Change([unpaired(player)]) if is_over else None
+        if self._is_absent(player.id):  # the wait earns a code, so it begins anew if they return
+            return Change([unpaired(player)])
+        return Change([ended(player, "no partner", self._settings)]) if is_over else None
 
     def _is_absent(self, name: str) -> bool:
         return self.silence(name) > ABSENT_AFTER
@@ -113,9 +122,13 @@ def longest_wait(player: Person, settings: LiveSettings) -> float:
     return settings.lobby_seconds if player.group == LOBBY else 2 * settings.trial_seconds
 
 
-def disconnect(registry: PlayerRegistry, player: Person) -> Change:
-    """Unpairs the player, who comes first in the change, and ends their open trial as "left"."""
+def disconnect(registry: PlayerRegistry, player: Person, gone: Sequence[str] = ()) -> Change:
+    """Unpairs the player, who comes first in the change, and ends their open trial as "left".
+
+    `gone` names those of the pair who dropped out.
+    """
     pair = [player, registry[player.partner]] if player.partner else [player]
     trial = registry.trial(player)
-    trials = [trial.but(outcome="left")] if trial and not trial.outcome else []
-    return Change([unpaired(one) for one in pair], trials)
+    trials = [trial.but(outcome="left", gone=list(gone))] if trial and not trial.outcome else []
+    pair = [one.but(dropped_out=True) if one.id in gone else one for one in pair]
+    return Change(list(map(unpaired, pair)), trials)

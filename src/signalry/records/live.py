@@ -1,6 +1,6 @@
 """The records of live play: players, their current trials, and the deployed models."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -10,7 +10,8 @@ Message = str | list[int]
 # "test" trials are never trained on. "seed" trials are played by two people before any model.
 # A "redacted" trial has lost words that a model had from a person who was then deleted.
 Purpose = Literal["play", "test", "seed", "practice", "attention", "redacted"]
-Ending = Literal["finished", "left", "no partner", "unanswered", "failed quiz", "full"]
+EndingWithCode = Literal["finished", "model failed", "no partner", "dropped out"]
+Ending = Literal[EndingWithCode, "left", "unanswered", "failed quiz", "full"]
 PRACTICE_AND_ATTENTION: tuple[Purpose, ...] = ("practice", "attention")
 INSTRUCTIONS = "instructions"  # the partner's name in practice trials and attention checks
 # Existing databases hold these fields under older names.
@@ -61,6 +62,7 @@ class LiveTrial(Record):
     message_seconds: float | None = None
     pick_seconds: float | None = None
     outcome: Outcome | None = None  # None while it is open
+    gone: list[str] = []  # the players whose absence ended it as "left"
     accuracy: float | None = None  # the share of pictures judged rightly; None with one pick
     since: float = 0  # when the current turn began
     allowed: float | None = None  # the time limit of that turn, in seconds
@@ -139,13 +141,14 @@ class Person(Record):
     group: str  # their own id, their pair's, or the lobby; a group shares one lock
     partner: str | None = None
     may_pair: bool = True
+    dropped_out: bool = False  # whether their latest pair broke up because they were silent or idle
     trial: str | None = None  # the current one, which stays until they continue from its feedback
     waiting_since: float | None = None
     practised: bool = False
     practised_speaking: bool = False
     played: int = 0
     answered: int = 0  # the played trials in which they made their move
-    missed: int = 0  # those in which it was their move, and they made none
+    missed: int = 0  # those in which they made no move, though it was their turn or they had gone
     cut_short: int = 0  # those that ended as "left"
     successes: int = 0
     score: float = 0  # the sum of their trials' credit
@@ -171,7 +174,7 @@ class Person(Record):
 
     @property
     def earned_code(self) -> bool:
-        return self.ending in ("finished", "no partner")
+        return self.ending in get_args(EndingWithCode)
 
 
 def unpaired(player: Person) -> Person:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 
-_SESSION = ("finished", "ending", "played", "answered", "successes", "minutes")
+_SESSION = ("finished", "ending", "dropped_out", "played", "answered", "successes", "minutes")
 _SESSION_AND_CHECKS = (*_SESSION, "checks_passed", "checks_failed", "excluded")
 _PAY = ("participant", "code", *_SESSION_AND_CHECKS, "bonus", "pseudonym")
 _PLAYERS = ("pseudonym", "condition", *_SESSION_AND_CHECKS, "quiz_failures")

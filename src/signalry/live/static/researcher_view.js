@@ -67,11 +67,13 @@ function summary({ rounds, serving, present, players, play_with: partners }) {
 }
 
 /** Only those who finished, and are not excluded, fill the quota and a condition. */
-function recruiting({ players, conditions, quota, capacity, queue }) {
+function recruiting({ players, conditions, quota, capacity, queue, under_way: underWay }) {
   const included = players.filter((one) => !one.excluded);
   const finished = included.filter((one) => one.ending === "finished");
   const names = [...new Set([...Object.keys(conditions), ...players.map((one) => one.condition).filter(Boolean)])];
   if (!(quota || queue || names.length)) return null;
+  const holdsPlace = new Set(underWay);
+  const unfinished = included.filter((one) => !one.ending);
   const among = (heading, group) => numbers(heading, (name) => group.filter((one) => one.condition === name).length);
   const filled = quota ? `${finished.length} of a quota of ${quota}` : finished.length;
   const full = quota && finished.length >= quota ? " The study is full." : "";
@@ -84,7 +86,8 @@ function recruiting({ players, conditions, quota, capacity, queue }) {
         column("Condition", (name) => name),
         numbers("Share", (name) => conditions[name] ?? 0),
         among("Finished", finished),
-        among("Under way", included.filter((one) => !one.ending)),
+        among("Under way", unfinished.filter((one) => holdsPlace.has(one.id))),
+        among("Abandoned", unfinished.filter((one) => !holdsPlace.has(one.id))),
         among("Ended early", included.filter((one) => one.ending && one.ending !== "finished")),
         among("Excluded", players.filter((one) => one.excluded)),
       ]),
@@ -153,9 +156,11 @@ function models(overview, actions) {
   );
 }
 
-function finished({ finished, ending, queued }) {
-  if (!ending) return queued ? "not yet (queued)" : "not yet";
-  return ending === "finished" ? "yes" : `${finished ? "yes" : "no"} (${ENDINGS[ending] ?? ending})`;
+function finished({ finished, ending, queued, dropped_out: droppedOut }) {
+  const how = ending !== "finished" && (ENDINGS[ending] ?? ending);
+  const notes = new Set([queued && !ending && "queued", droppedOut && "dropped out", how].filter(Boolean));
+  const answer = finished ? "yes" : ending ? "no" : "not yet";
+  return notes.size ? `${answer} (${[...notes].join(", ")})` : answer;
 }
 
 function attention({ checks_passed: passed, checks_failed: failed }) {

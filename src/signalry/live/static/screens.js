@@ -114,12 +114,14 @@ function end(session) {
   const { ending, code, completion_url: href } = view;
   const endings = {
     finished: result(view, about),
+    "model failed": result(view, about),
+    "dropped out": `The game ended early, because you were away for too long. ${result(view, about)}`,
     "no partner": view.played
-      ? `The game ended early, because you or your partner had gone. ${result(view, about)}`
+      ? `The game ended early, because you were left without a partner. ${result(view, about)}`
       : "No partner came in time. We are sorry to have kept you waiting.",
     "failed quiz": "Not all of your answers were right, so you cannot take part, and there is no code. If you came from a recruiting site, please return the task.",
     full: FULL,
-    unanswered: `Too many of your turns went unanswered, so there is no code. ${codeRule(about)}`,
+    unanswered: `Too many of your turns went unanswered, or were lost because you were away, so there is no code. ${codeRule(about)}`,
     left: "You have left the game. You can close this page.",
   };
   const mayPlayAgain = !session.participant && !["failed quiz", "full"].includes(ending);
