@@ -15,7 +15,7 @@ from signalry.core import merge, replacing, write
 from signalry.core.files import locked
 from signalry.experiments import playing
 from signalry.experiments.demo import Demo
-from signalry.experiments.folders import RunFolder
+from signalry.experiments.folders import RunFolder, check_not_stored
 from support import TINY, TINY_STUDY, contents, stopped_at_step_3
 
 SHORT_STUDY = TINY_STUDY | {"rounds": 1, "systems": "full"}
@@ -70,6 +70,7 @@ def test_overwriting_a_released_run_removes_only_its_own_files(old, tmp_path):
     shutil.copytree(old / "shapes", path / "students" / HASH)
     mine = {f"evaluations/{name}.json" for name in (f"old-{test}", f"{test} copy", "mine")}
     others = {"best-so-far.safetensors", "metrics.jsonl.bak", f"students/{HASH}/notes.txt"}
+    others.add("best-20250101.safetensors")
     others |= {"students/mine/run.json", "tensorboard/events.out.tfevents.1.my.own.2.0"}
     for name in (*others, "last.safetensors.partial", "best.safetensors.0a1b2c3d.partial"):
         write(path / name, "text")
@@ -166,8 +167,17 @@ def test_a_sample_replaces_no_input_and_no_experiments_file(table, tmp_path, mon
     write(tmp_path / "copy/live/people.sqlite", "people")
     (tmp_path / "run/best.safetensors").rename("moved")
     (tmp_path / "run/best.safetensors").symlink_to(tmp_path / "moved")
+    write(tmp_path / "pictures/cup.PNG", "a picture")
     before = {name: (tmp_path / name).read_bytes() for name in names(tmp_path)}
-    refused = ["items.csv", "run/../items.csv", "link.csv", other, code, "moved"]
+    refused = [
+        "items.csv",
+        "run/../items.csv",
+        "link.csv",
+        other,
+        code,
+        "moved",
+        "pictures/cup.PNG",
+    ]
     refused += ["run/best.safetensors", "copy/acre.json", "copy/live/people.sqlite"]
     for out in refused:
         with pytest.raises(SignalryError, match="name another"):
@@ -185,6 +195,16 @@ def test_outputs_may_lie_in_a_folder_of_data_but_replace_none_of_it(old):
         run.sample(2, picture)
     for form in ("jsonl", "xferbench", "jsonl"):
         run.sample(2, data / "games.jsonl", format=form)
+
+
+def test_a_report_replaces_no_input(old, tmp_path):
+    write(messages := tmp_path / "messages.html", "1 2\n2 1\n")
+    run = signalry.Run(old / "images")
+    write(page := old / run.config["data"] / "credits.html", "<!doctype html><p>Mine")
+    for source, out in ((messages, messages), (run, page)):
+        with pytest.raises(SignalryError, match="replace an input"):
+            signalry.report(source, out)
+    check_not_stored(signalry.report(messages, page), run.path)  # an earlier report may go
 
 
 def test_an_export_replaces_no_input(table, tmp_path):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
+from mimetypes import guess_type
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,10 @@ from signalry.records.study_results import StudyResults
 _METRICS = Format("metrics", 1)
 _COUNTS = ("games", "messages", "round", "trials")  # not worth charting
 _HASH = "[0-9a-f]{12}"
-# The first line of a sample, a JSON Lines export or a report.
-_OUTPUT = re.compile(rb'.*"format": "signalry\.|\[[\d, ]*\]\n|<!doctype html>', re.IGNORECASE)
+# The start of a sample, a JSON Lines export or a report.
+_OUTPUT = re.compile(
+    rb'.*"format": "signalry\.|\[[\d, ]*\]\n|(?s:.{,999})"generator" content="Signalry '
+)
 
 
 class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
@@ -62,7 +65,7 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
     def served_version(self) -> str:
         """Names its best weights for people's trials, and copies them if training may go on."""
         finished, weights = self.finished, self.checkpoint("best").read_bytes()
-        name = f"best-{sha256(weights).hexdigest()[:8]}"
+        name = _served_name(weights)
         if not finished:
             write(self.checkpoint(name), weights)
         return name
@@ -116,6 +119,9 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
             with suppress(SignalryError):
                 game = self._read_results(path).game
                 return game not in (*GAMES, RECONSTRUCTION) or path.name.startswith(f"{game}-")
+        elif path.name.startswith("best-"):  # and so is best-20250101.safetensors
+            with reading(path, "a checkpoint"):
+                return path.stem == _served_name(path.read_bytes())
         return super()._wrote(path)
 
     def _track_history(self, history: list[dict[str, Any]]) -> None:
@@ -205,6 +211,10 @@ def figures_of(row: dict[str, Any]) -> dict[str, float]:
     return merge(*(_charted(section, row.get(section, {})) for section in sections))
 
 
+def _served_name(weights: bytes) -> str:
+    return f"best-{sha256(weights).hexdigest()[:8]}"
+
+
 def _charted(section: str, figures: dict[str, Any]) -> dict[str, float]:
     return scalars(section, {key: value for key, value in figures.items() if key not in _COUNTS})
 
@@ -229,6 +239,8 @@ def check_not_stored(
             raise SignalryError(
                 f"writing {out} would replace an input ({setting}: {path}); name another file"
             )
+    if out.is_file() and (guess_type(out.resolve())[0] or "").startswith("image/"):
+        raise SignalryError(f"{out} is an image, which a table of items may need; name another")
 
 
 def _is_read(file: Path, setting: str, path: Path) -> bool:

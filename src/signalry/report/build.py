@@ -6,7 +6,7 @@ from typing import Any
 
 from signalry.core import Location, SignalryError, warn, write
 from signalry.experiments.analyze import READING_OPTIONS, TABLE_OPTIONS, table_options
-from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
@@ -48,6 +48,8 @@ def report(
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
     paths, unfinished = find(sources)
+    for path in paths:
+        check_not_stored(out, path, [("source", path)] * path.is_file())
     runs = [Run(path) for path in paths if RunFolder(path).exists]
     studies = [path for path in paths if StudyFolder(path).exists]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
