@@ -112,6 +112,17 @@ WAYS = {
         NAMED,
         "The header comes again",
     ),
+    "joined.csv": (
+        lambda path: saved(
+            path,
+            "\ufeff"
+            + FRAME[:5].to_csv(index=False)
+            + "\ufeff"
+            + FRAME[5:].rename(columns=str.title).to_csv(index=False, quoting=csv.QUOTE_ALL),
+        ),
+        NAMED,
+        "was skipped there",
+    ),
     "windows.csv": (as_csv(encoding="cp1252"), NAMED + " --encoding cp1252", "(cp1252,"),
     "unicode.txt": (as_csv(sep="\t", encoding="utf-16"), NAMED + " --encoding utf-16", "utf-16"),
 }
@@ -145,6 +156,8 @@ def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
         ("f.csv", "word,meaning\nki,1 2\nko,1 NA", "", "line 3, meaning: '1 NA' marks"),
         ("f.csv", "word\nki\n#NAME?", "", "line 3, word: '#NAME?' is a spreadsheet's error"),
         ("f.csv", "a,b,c\n1,2,3\n1,,3", "--message a,b,c", "line 3, a, b, c: '1, , 3' has a"),
+        ("f.csv", "id,word\n1,ki\nword,id\nko,2", "", "line 3: the header comes again with its"),
+        ("f.json", '[{"message": {"a": 1}}]', "", "row 1, message: {'a': 1} is not a message"),
         ("f.csv", "meaning,message\n1,1,2\n2,1,3", "", "line 2: 3 cells under 2 columns"),
         ("f.csv", 'message\n1\n"a"b\n2', "", "line 3: ',' expected after"),
         ("f.tsv", "a\tmessage\n1\tx\t\n2\ty\t", "", "one cell more than the header"),
@@ -187,6 +200,8 @@ def test_what_excel_has_changed_is_refused(tmp_path, cell, sheet, complaint):
         ("f.csv", "id,message\n1,ab,\n2,c,", [("a", "b"), ("c",)]),
         ("f.md", "| id | word |\n|---|---|\n| 1 | ab |", [("a", "b")]),
         ("f.csv", "message\na\0b c", [("a\0b", "c")]),
+        ("f.csv", "Messages,\n,\nid,message\n1,ab", [("a", "b")]),
+        ("f.json", '{"messages": [{"id": 1, "message": "1 2"}]}', [(1, 2)]),
         ("f.json", "[[1, 2], [3]]", [(1, 2), (3,)]),
         ("f.json", '["1 2", "3"]', [(1, 2), (3,)]),
         ("f.jsonl", '{"message": [1, 2], "meaning": [0, 1]}', [(1, 2)]),
@@ -204,6 +219,10 @@ def test_text_is_not_taken_for_something_else(tmp_path, name, text, messages):
         ("f.csv", "red,word\nred,ki\nblue,ko", "Line 1 looks like data"),
         ("f.csv", "a,ki\nb,word\nc,ko", "1 of those lines could be rows"),
         ("f.csv", "meaning,word\n010,ki\n110,ko", "'010' was read as one number"),
+        ("f.csv", "meaning,word\n1.1,ki\n1.10,ko", "'1.1' and '1.10' were read as the same"),
+        ("f.csv", "meaning;word\n0,5;ki\n1,5;ko", "'0,5' was read as two numbers"),
+        ("f.csv", "word\nki\nword\nko", "comes again among the rows, and was read as a row"),
+        ("f.txt", "meaning message\n1 red ki", "If it is a header"),
         ("f.jsonl", '{"message": ["1 2", "3"]}', "read as one row"),
     ],
 )
@@ -292,6 +311,9 @@ def test_a_table_of_items_is_the_same_however_it_was_saved(tmp_path):
     assert plain == items(saved(tmp_path / "b.csv", bare), no_header=True, encoding="cp1252")
     for separator in "\t ":
         assert plain == items(saved(tmp_path / "r.txt", as_r(ITEMS, separator)))
+    assert plain == items(
+        saved(tmp_path / "c.csv", ITEMS.replace("pan", "path").to_csv(index=False))
+    )
     assert plain == items(saved(tmp_path / "na.csv", as_r(ITEMS.replace("pan", "NA"), ",")))
 
 

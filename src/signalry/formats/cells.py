@@ -41,6 +41,13 @@ _RUN_TOGETHER = re.compile(r"0\d+|\d{5,}")
 _SENTENCE_MARKS = ("<s>", "</s>")
 
 
+class _Pairs(frozenset[tuple[str, Any]]):
+    """A dict that can be hashed."""
+
+    def __repr__(self) -> str:
+        return repr(dict(sorted(self)))
+
+
 class CellError(ValueError):
     def __init__(self, cell: Any, fault: str) -> None:
         super().__init__(f"{cell!r:.60} {fault}")
@@ -60,7 +67,7 @@ def frozen(cell: Any, depth: int = 0) -> Any:
     if depth == MAX_DEPTH:
         raise CellError("...", f"is nested over {MAX_DEPTH} deep; flatten it")
     if isinstance(cell, dict):
-        return frozenset((str(key), frozen(value, depth + 1)) for key, value in cell.items())
+        return _Pairs((str(key), frozen(value, depth + 1)) for key, value in cell.items())
     return tuple(item if type(item) is int else frozen(item, depth + 1) for item in cell)
 
 

@@ -21,6 +21,8 @@ MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
 _PADDING = ("", None, *Gap)
 _END_MARKS = {"egg": 0, "mu-goodman": 2}
 _MU_GOODMAN_START = 1
+_PADDED, _TWO_NUMBERS = re.compile(r"0\d\d+"), re.compile(r"-?\d+,\d+")
+_FRACTION = re.compile(r"\d+(\.0*[1-9]\d*|[eE]\d+)")  # or a label: item 1.10, the colour 00e000
 
 
 @dataclass
@@ -182,7 +184,8 @@ def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
 def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
     messages, meanings, reading = language.messages, language.meanings, language.reading
     if len(messages) == 1 and reading.format in ("jsonl", "json"):
-        yield "The file was read as one row. An object of columns is read from a .json file."
+        advice = " An object of columns is read from a .json file." * (reading.format == "jsonl")
+        yield f"The file was read as one row.{advice}"
     used = (reading.message, *reading.message.split(","))
     if meanings is None and (others := ", ".join(c for c in table.columns if c not in used)):
         yield f"No meanings were read; --meaning can name any of {others:.300}."
@@ -194,11 +197,7 @@ def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
     if reading.eos is None and any(0 in message for message in messages):
         yield "Every symbol was counted. If 0 is an end mark or padding, add --eos 0."
     for name in reading.meaning:
-        if padded := next((c for c in columns.distinct[name] if _is_padded_number(c)), None):
-            yield (
-                f"The meaning {padded!r:.60} was read as one number. If each digit is an "
-                "attribute, put spaces between them."
-            )
+        yield from _doubtful_numbers([c for c in columns.distinct[name] if type(c) is str], reading)
     distinct = dict.fromkeys(meanings or ())
     for index in range(min(map(len, distinct), default=0)):
         texts = [meaning for meaning in distinct if isinstance(meaning[index], str)]
@@ -223,5 +222,22 @@ def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
             )
 
 
-def _is_padded_number(cell: Any) -> bool:
-    return type(cell) is str and cell[:1] == "0" and bool(re.fullmatch(r"0\d\d+", cell))
+def _doubtful_numbers(texts: list[str], reading: Reading) -> Iterator[str]:
+    """Notes on the distinct cells of a column of meanings."""
+    if padded := next(filter(_PADDED.fullmatch, texts), None):
+        yield (
+            f"The meaning {padded!r:.60} was read as one number. If each digit is an attribute, "
+            "put spaces between them."
+        )
+    spellings: dict[Any, str] = {}
+    for text in filter(_FRACTION.fullmatch, texts):
+        if (first := spellings.setdefault(float(text), text)) != text:
+            yield (
+                f"The meanings {first!r:.60} and {text!r:.60} were read as the same number. If "
+                "they are labels, begin each with a letter."
+            )
+            break
+    # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+    ambiguous = reading.separator == ";" and len(reading.meaning) == 1
+    if ambiguous and (pair := next(filter(_TWO_NUMBERS.fullmatch, texts), None)):
+        yield f"The meaning {pair!r:.60} was read as two numbers. If it is one, write a point."

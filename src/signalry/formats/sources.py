@@ -110,6 +110,11 @@ def _open_plain(path: Path, options: TableOptions, start: str) -> Table:
             "Each whole line was read as a message. If its tabs separate columns, name them with "
             "--message and --meaning, or number them after --no-header."
         )
+    elif len(words := lines[0].split()) > 1 and set(map(column_key, words)) & {*MESSAGE_COLUMNS}:
+        table.notes.append(
+            "The first line was read as a message. If it is a header, name its columns with "
+            "--message and --meaning."
+        )
     return table
 
 

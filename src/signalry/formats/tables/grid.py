@@ -35,6 +35,8 @@ def grid_table(
     # Only a header that is surely one can be told from the data where it comes again.
     repeatable = bool(reading.header) and len(keys) > 1 and not header[0].isdecimal()
     repeatable &= bool(wanted.found(header))
+    names = {cell.casefold() for cell in header} if reading.header else set()
+    fate = "skipped" if repeatable else "read as a row"
 
     def is_row(cells: list[Any], place: int) -> bool:
         texts = [str(cell).strip() for cell in cells if cell is not None]
@@ -43,10 +45,16 @@ def grid_table(
         if not any(texts):
             # In a table of one column, "" is how an empty cell is told from a blank line.
             return len(texts) == len(keys) == 1
-        if repeatable and list(map(column_key, texts[: len(keys)])) == keys:
-            note = "The header comes again among the rows, and was skipped there."
+        again = list(map(column_key, texts[: len(keys)]))
+        if reading.header and again == keys:
+            note = f"The header comes again among the rows, and was {fate} there."
             table.notes += [note] * (note not in table.notes)
-            return False
+            return not repeatable
+        if repeatable and sorted(again) == sorted(keys):
+            raise SignalryError(
+                f"{table.at(place)}: the header comes again with its columns in another order; "
+                "give all rows the same order"
+            )
         if len(keys) > 1 and place - 1 == reading.header:
             return not all(map(_RULE.fullmatch, filter(None, texts)))
         return not (fenced and len(texts) == 1 and _FENCE.fullmatch(texts[0]))
@@ -60,7 +68,7 @@ def grid_table(
             kept = [
                 row
                 for row, first in enumerate(firsts)
-                if not (odd[row] or first[:1] in "`~-:" or first == header[0])
+                if not (odd[row] or first[:1] in "`~-:" or first.casefold() in names)
                 or is_row(cells[row].tolist(), places[row])
             ]
             if len(kept) < len(cells):

@@ -48,10 +48,21 @@ def find_header(name: str, grids: Mapping[str, Grid], wanted: Wanted) -> tuple[s
     def fit(cells: Sequence[str]) -> tuple[int, int]:
         return wanted.found(cells), sum(map(bool, cells))
 
+    def names_all(cells: Sequence[str]) -> bool:
+        return bool(wanted.found(cells)) and not wanted.missing(cells)
+
+    def is_header(cells: Sequence[str], index: int, grid: Grid) -> bool:
+        below = grid[index + 1 : HEADER_WITHIN]
+        if cells[1:] and not any(cells[1:]):  # a title like Messages, which Excel pads with commas
+            return not any(names_all(row) and any(row[1:]) for row in below)
+        # Where any header will do, a usual name such as "file" may be a value in a later row.
+        return bool(wanted.missing(())) or not (index and data_like(cells, grid))
+
     for index, splits in zip(range(HEADER_WITHIN), zip(*grids.values(), strict=True), strict=False):
         cells = max(splits, key=fit)
-        if wanted.found(cells) and not wanted.missing(cells):
-            return list(grids)[splits.index(cells)], index
+        separator = list(grids)[splits.index(cells)]
+        if names_all(cells) and is_header(cells, index, grids[separator]):
+            return separator, index
         closest = max(closest, cells, key=fit)
     if not any(closest):
         raise SignalryError(f"{name} is empty; it should hold a table")

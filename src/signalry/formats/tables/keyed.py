@@ -141,7 +141,9 @@ def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header
         nested = [key for key, one in value.items() if isinstance(one, list | dict)]
         if isinstance(value.get("columns"), list) and "data" in value:
             value, columns = value["data"], value["columns"]
-        elif not wanted.found(list(value)) and len(records) == 1:
+        elif len(records) == 1 and (
+            not wanted.found(list(value)) or (records == lists and wanted.found(records[0][0]))
+        ):
             value = records[0]
         elif not nested or wanted.found(list(value)) > wanted.found(nested):
             value = [value]

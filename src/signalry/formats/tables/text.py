@@ -79,7 +79,7 @@ def lines(path: Path, options: TableOptions | None) -> Generator[str]:
                 )
             if (size := size + len(line)) > MAX_TEXT:
                 raise _too_large(path)
-            yield line
+            yield line.removeprefix("\ufeff")  # files that were joined each bring their mark
 
 
 def filled_lines(path: Path, options: TableOptions | None) -> Generator[tuple[int, str]]:
