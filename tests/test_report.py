@@ -17,6 +17,7 @@ from pages import (
     write_sweep_of_studies,
     write_words,
 )
+from signalry.core import merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
@@ -51,6 +52,14 @@ def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
     assert "3 runs were trained for 6 steps" in opening
     assert f"{statistics.mean(seen):.1f}% (SD {statistics.stdev(seen):.1f}) for concept" in opening
     assert "chance is 50%. The agents have priors" in opening
+
+
+def test_a_run_that_stopped_early_is_given_the_steps_that_it_took(tmp_path):
+    run = signalry.train(tmp_path / "run", **merge(TINY, {"evaluation": {"stop_at": 0.01}}))
+    steps, page = run.history[-1]["step"], signalry.report(run, tmp_path / "r.html")
+    assert steps < TINY["steps"]
+    assert f"was trained for {steps} steps" in summary(page)
+    assert tables(page)["the-runs-in-this-report"][0]["Steps"] == str(steps)
 
 
 def test_a_copy_and_an_unfinished_run_are_left_out_and_named(tiny, tmp_path):

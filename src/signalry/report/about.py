@@ -32,7 +32,7 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 def run_games(configs: Sequence[RunConfig]) -> str:
     """What each game is, its chance, and any priors of the agents."""
     games = dict.fromkeys(config.game for config in configs)
-    sentences = ["A teacher sends a student one message, and both learn from the student's answer."]
+    sentences = ["A teacher sends a student one message, and learning depends on the answer."]
     sentences += [
         f"In the {game} game, {_RUN_GAMES[game]}." if game in _RUN_GAMES else _OWN.format(game)
         for game in games

@@ -47,7 +47,7 @@ def _accuracy(results: StudyResults) -> Table:
     caption = (
         "Accuracy is the number of successes divided by successes, failures and time-outs, over "
         "both roles and all repetitions. In brackets: 95% bootstrap intervals over players or "
-        "pairs. Excluded players are not counted."
+        "pairs, or Wilson's at 0% and 100%. Excluded players are not counted."
     )
     return Table("Accuracy by condition", caption, [*columns, "Time-outs", "Left", "Errors"], rows)
 

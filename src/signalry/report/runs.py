@@ -76,10 +76,13 @@ def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Se
 
 def _findings(groups: Sequence[Group]) -> list[str]:
     configs, count = [group.config for group in groups], sum(len(g.runs) for g in groups)
-    steps = sorted({config.steps for config in configs})
+    steps = sorted({_steps(run) for group in groups for run in group.runs})
+    length = [f"{n:,}" for n in steps]
+    if len(steps) > _MOST_IN_WORDS:
+        length = [f"{length[0]} to {length[-1]}"]
     found = [
         f"{counted(count, 'run')} {'was' if count == 1 else 'were'} trained for "
-        f"{listed(f'{n:,}' for n in steps)} steps (world: {listed(c.world for c in configs)}; "
+        f"{listed(length)} steps (world: {listed(c.world for c in configs)}; "
         f"recipe: {listed(c.recipe for c in configs)}). {run_games(configs)}"
     ]
     sentences = []
@@ -97,6 +100,11 @@ def _findings(groups: Sequence[Group]) -> list[str]:
     if len(groups) > 1 and any(len(group.runs) == 1 for group in groups):
         sentences.append("Where there is one seed, a difference may not hold for another.")
     return [*found, " ".join(sentences)]
+
+
+def _steps(run: Run) -> int:
+    """Fewer than its setting, if it reached its goal or a callback stopped it."""
+    return int(max((row["step"] for row in run.history), default=run.config["steps"]))
 
 
 def _figures(means: dict[str, Number | None], unit: str = "") -> str:
@@ -147,7 +155,7 @@ def _run_table(groups: Sequence[Group]) -> Table:
             str(run.path.resolve().relative_to(root)),
             group.name,
             *(str(run.config[key]) for key in ("recipe", "seed", "split_seed")),
-            *(Number(count, 0) for count in (run.config["steps"], result.games, result.messages)),
+            *(Number(count, 0) for count in (_steps(run), result.games, result.messages)),
             Number.mean([result.accuracy.unseen], percent=True),
         ]
         for group in groups

@@ -39,7 +39,6 @@ _OUTCOMES = {
     "left": "Left",
     "error": "Model errors",
 }
-_INTERVALS = "95% bootstrap intervals over"
 
 
 def study_sections(
@@ -57,7 +56,7 @@ def study_sections(
     """
     with_people, recorded = results.partner == HUMAN, results.partner == RECORDED
     resampled = "players" if with_people else "pairs" if recorded or repeated else "trials"
-    intervals = f"{_INTERVALS} {resampled}"
+    intervals = f"95% bootstrap intervals over {resampled}, or Wilson's at 0% and 100%"
     who = f" ({results.partner_name})" if results.partner_name and not with_people else ""
     whom = f"With {partners(results)}{who}."
     about = (
