@@ -33,7 +33,7 @@ def visitors(browser):
             context.clock.install()
             context.add_init_script(f"({_HOLD_FEEDBACK})()")
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda fault: faults.append(fault))
         page.on("dialog", answer)
         page.on("console", lambda line: "Security" in line.text and faults.append(line.text))
         if script:

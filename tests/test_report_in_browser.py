@@ -36,8 +36,8 @@ def opened(browser):
     with browser.new_context(offline=True) as context:
         page = context.new_page()
         page.set_default_timeout(120_000)  # the charts' library is slow on a loaded machine
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", lambda fault: faults.append(fault))
+        page.on("dialog", lambda fault: faults.append(fault))
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("request", lambda r: r.url.startswith(("file:", "blob:")) or faults.append(r.url))
 

@@ -111,6 +111,9 @@ def test_lengths_are_ranked_by_the_seen_items_frequency(swept):
     assert row(results, "length_saving", **FIRST).values[0] == pytest.approx(saving)
     optimal = 1 - counts[0][1] / len(seen)  # all but the commonest need one symbol
     assert row(results, "optimal_length", **FIRST).values[0] == pytest.approx(optimal)
+    said = dict(zip(run.corpus.concepts, map(tuple, run.corpus.messages), strict=True))  # greedy
+    apart = len({said[name] for name, _ in counts}) / len(counts)
+    assert row(results, "told_apart", **FIRST).values[0] == pytest.approx(apart)
 
 
 def test_abbreviation_has_the_sign_of_zipfs_law():

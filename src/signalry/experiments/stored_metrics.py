@@ -20,7 +20,7 @@ RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
 # A run also has a topsim for each distance between its world's concepts.
 RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami", *_OF_MESSAGES)
 _STORED = {"accuracy", "entropy", "ami", "topsim", "all_topsim", "exact_accuracy"}
-_ABBREVIATION = ("optimal_length", "length_saving", "length_rank_correlation")
+_ABBREVIATION = ("told_apart", "optimal_length", "length_saving", "length_rank_correlation")
 # Of some runs only: those that name items, use every kind, or have frequencies.
 FURTHER_MEASURES = ("exact_accuracy", "all_topsim", *_ABBREVIATION)
 STUDY_MEASURES = (
@@ -56,6 +56,7 @@ def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) 
         found.values.update(dict.fromkeys(_ABBREVIATION))
         try:
             ranked = ranked_lengths(folder)
+            found.values["told_apart"] = ranked.told_apart
             found.values["optimal_length"] = ranked.optimal(config.channel.vocabulary).mean_length
             found.values["length_saving"] = ranked.saving
             found.values["length_rank_correlation"] = ranked.correlation

@@ -1,5 +1,6 @@
 """Zipf's law of abbreviation: do commoner meanings get shorter messages?"""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ class Ranked(NamedTuple):
 
     counts: Labels
     lengths: Floats
+    told_apart: float = 1.0  # distinct messages for each meaning, counting only its commonest
 
     @property
     def mean_length(self) -> float:
@@ -49,11 +51,18 @@ class Ranked(NamedTuple):
 
 
 def by_rank(messages: Column, meanings: Column) -> Ranked:
-    """How often each meaning occurs, and the mean length of its messages."""
+    """How often each meaning occurs, and the mean length of its messages.
+
+    >>> by_rank([[1], [1], [2], [1], [3], [3]], "aaabcd").told_apart
+    0.5
+    """
     said, meant = code(messages), code(meanings).labels
     if not len(meant):
         raise UndefinedError("there are no rows")
     counts = np.bincount(meant)
     lengths = np.array(list(map(len, sequences(said.distinct))))[said.labels]
     order = np.argsort(-counts, kind="stable")
-    return Ranked(counts[order], (np.bincount(meant, lengths) / counts)[order])
+    pairs = Counter(zip(meant.tolist(), said.labels.tolist(), strict=True))
+    commonest = dict(pair for pair, _ in reversed(pairs.most_common()))
+    told_apart = len(set(commonest.values())) / len(counts)
+    return Ranked(counts[order], (np.bincount(meant, lengths) / counts)[order], told_apart)

@@ -58,9 +58,10 @@ def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
         yield Figure("Message length against frequency rank", caption + _BANDS, plot, notes)
     caption = (
         "The saving is how much longer the mean message would be if items swapped their messages "
-        "at random. Zipf's law of abbreviation makes it positive, and the correlation too."
+        "at random. Zipf's law of abbreviation makes it positive, and the correlation too. Told "
+        "apart is the number of distinct messages for each item: below 1, some items share one."
     )
-    yield _means(results, "Abbreviation", caption, ("accuracy.seen", *_LENGTHS))
+    yield _means(results, "Abbreviation", caption, ("accuracy.seen", "told_apart", *_LENGTHS))
 
 
 def _student(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
