@@ -148,7 +148,7 @@ def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
         ("f.txt", "1 2".encode("utf-16-le"), "", "--encoding"),
         ("f.csv", "message\n1", "--encoding rot13", "no such encoding"),
         ("f.csv", "message\n1", "--sheet a", "not a workbook"),
-        ("f.csv.gz", gzip.compress(b"message\n1 2\n" * 99)[:-9], "", "cannot read"),
+        ("f.csv.gz", gzip.compress(b"message\n1 2\n" * 99, mtime=0)[:-9], "", "cannot read"),
         ("f.csv", '"","word"\n"1","ki"\n"2",NA', "", "line 3, word: NA marks a missing value"),
         ("f.csv", 'word,c\n"a\nb",x\nko,NA', "--meaning c", "line 4, c: NA marks a missing"),
         ("f.csv", "word,c\nki,1\nko,n/a", "--meaning c", "line 3, c: 'n/a' marks a missing"),
