@@ -21,7 +21,7 @@ from signalry.formats.language import read_language
 from signalry.formats.tables import TableOptions, delimited, open_table
 from signalry.formats.trial_tables import write_csv
 from signalry.worlds.concepts.scheme import Split
-from signalry.worlds.table import ItemTable
+from signalry.worlds.table import ItemTable, read_items
 from support import TINY
 from test_human_games import RELEASED, refbank
 
@@ -60,6 +60,13 @@ def as_csv(frame=FRAME, **options):
     return lambda path: frame.to_csv(path, **{"index": False} | options)
 
 
+def from_qualtrics(*rows):
+    frame = FRAME.assign(StartDate="2024-01-01")
+    return pd.concat([pd.DataFrame(rows, columns=frame.columns), frame])
+
+
+QUESTIONS = ["Which colour?", "Which\nshape?", "Name it, please", "Start Date"]
+CONFIG = {"config": {"lr": 0.1}}
 FLOATS = FRAME.assign(message=[" ".join(f"{s:.18e}" for s in m) for m in MESSAGES])
 WAYS = {
     "lists.json": (lambda path: saved(path, json.dumps(FRAME.to_dict("list"))), NAMED, "json"),
@@ -72,6 +79,21 @@ WAYS = {
         f"{orient}.json": (as_json(orient), NAMED, "json (utf-8)")
         for orient in ("columns", "index", "split", "table", "records")
     },
+    **{
+        f"config-{orient}.json": (
+            lambda path, orient=orient: saved(path, json.dumps(CONFIG | FRAME.to_dict(orient))),
+            NAMED,
+            "not columns were skipped: config",
+        )
+        for orient in ("list", "dict")
+    },
+    "values.jsonl": (
+        lambda path: saved(path, "\n".join(map(json.dumps, FRAME.to_numpy().tolist()))),
+        NUMBERED,
+        "jsonl",
+    ),
+    "survey.csv": (as_csv(from_qualtrics(QUESTIONS, ['{"ImportId":"Q"}'] * 4)), NAMED, "Qualtrics"),
+    "survey.xlsx": (lambda path: workbook(path, a=from_qualtrics(QUESTIONS)), NAMED, "Qualtrics"),
     "indented.json": (as_json("records", indent=2), NAMED, "json"),
     "values.json": (as_json("values"), NUMBERED, "json"),
     "lines.jsonl.gz": (as_json("records", lines=True), NAMED, "jsonl"),
@@ -147,6 +169,14 @@ def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
         ("f.csv", "message\nblé".encode("cp1252"), "", "not UTF-8 text; save it as UTF-8, or name"),
         ("f.txt", "1 2".encode("utf-16-le"), "", "--encoding"),
         ("f.csv", "message\n1", "--encoding rot13", "no such encoding"),
+        (
+            "f.csv",
+            gzip.compress(b"message\n1", mtime=0),
+            "--encoding latin1",
+            "add .gz to its name",
+        ),
+        ("f.csv", b"PK\x03\x04\x14\0\xff", "", "end its name with .xlsx"),
+        ("f.json", "[[[0, 1], [1, 2]], [[1, 1], [3]]]", "", "--meaning 1 --message 2"),
         ("f.csv", "message\n1", "--sheet a", "not a workbook"),
         ("f.csv.gz", gzip.compress(b"message\n1 2\n" * 99, mtime=0)[:-9], "", "cannot read"),
         ("f.csv", '"","word"\n"1","ki"\n"2",NA', "", "line 3, word: NA marks a missing value"),
@@ -219,6 +249,11 @@ def test_text_is_not_taken_for_something_else(tmp_path, name, text, messages):
         ("f.csv", "red,word\nred,ki\nblue,ko", "Line 1 looks like data"),
         ("f.csv", "a,ki\nb,word\nc,ko", "1 of those lines could be rows"),
         ("f.csv", "meaning,word\n010,ki\n110,ko", "'010' was read as one number"),
+        ("f.csv", "meaning,word\n01,ki\n10,ko", "'01' was read as one number"),
+        ("f.tsv", 'id\tword\n1\t"a b\n2\tc d"\n3\te f', "Lines 2 to 3 were read as one row"),
+        ("f.csv", 'id,word\n0,a b\n1,"a b\n2,c\n3,d"', "Lines 3 to 5 were read as one row"),
+        ("f.json", '[["red", "ki"], ["blue", "ko"]]', "such as [meaning, message]"),
+        ("f.jsonl", '[1, "ki"]\n[2, "ko"]', "such as [meaning, message]"),
         ("f.csv", "meaning,word\n1.1,ki\n1.10,ko", "'1.1' and '1.10' were read as the same"),
         ("f.csv", "meaning;word\n0,5;ki\n1,5;ko", "'0,5' was read as two numbers"),
         ("f.csv", "word\nki\nword\nko", "comes again among the rows, and was read as a row"),
@@ -330,6 +365,13 @@ def test_labels_and_a_first_row_are_not_taken_for_attributes(tmp_path):
         items(saved(tmp_path / "a.csv", labelled.to_csv(index_label="name")))
     with pytest.warns(SignalryWarning, match="legs has 'n/a' among numbers"):
         items(saved(tmp_path / "a.csv", ITEMS.assign(legs=[2, 4, "n/a"] * 4).to_csv()))
+
+
+@pytest.mark.parametrize("more", ["", "ball,red,long\n"])
+def test_a_header_that_could_be_an_item_is_noted(tmp_path, more):
+    path = saved(tmp_path / "a.csv", "apple,red,round\nsky,blue,flat\ngrass,green,long\n" + more)
+    with pytest.warns(SignalryWarning, match="Line 1 was read as the header.*--no-header"):
+        list(read_items(path))
 
 
 def test_a_run_keeps_how_its_table_is_read(cli, tmp_path):

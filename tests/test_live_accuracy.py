@@ -64,7 +64,7 @@ def test_ten_trials_with_one_picture_of_ten_wrong_are_ten_failures(tmp_path, cap
     assert row.trials == {"comprehension": 10, "generation": 10}
     for name in row.trials:
         assert getattr(row, name) == 0
-        assert row.intervals[name] == pytest.approx((0, 0.2775), abs=5e-5)
+        assert row.intervals[name] == pytest.approx((0, 0.6576), abs=5e-5)  # two players
         assert getattr(row, f"{name}_by_picture") == pytest.approx(0.9)
         assert row.intervals[f"{name}_by_picture"] == pytest.approx((0.9, 0.9))
     assert [(one["value"], one["value_by_picture"]) for one in shown] == [
@@ -72,7 +72,7 @@ def test_ten_trials_with_one_picture_of_ten_wrong_are_ten_failures(tmp_path, cap
     ] * 2
     show_study(results)
     exact, _, by_picture = capsys.readouterr().out.partition("Pictures judged rightly")
-    assert (exact.count(" 0.0 (0-28) of 10"), by_picture.count("90.0 (90-90)")) == (2, 2)
+    assert (exact.count(" 0.0 (0-66) of 10"), by_picture.count("90.0 (90-90)")) == (2, 2)
     tables = report_tables(results)
     for title, share in (("Accuracy by round", "0.0"), ("Pictures judged rightly", "90.0")):
         assert [cell.shown for cell in tables[title].rows[0][-2:]] == [share] * 2

@@ -69,8 +69,28 @@ def test_a_copy_and_an_unfinished_run_are_left_out_and_named(tiny, tmp_path):
         page = signalry.report(tmp_path, tmp_path / "r.html")
     row = tables(page)["accuracy-and-language"][0]
     assert (row["Runs"], row.get("Seen % SD", "")) == ("1", "")
-    assert "tiny copy is left out, as it has the settings and seeds of tiny " in summary(page)
+    assert "tiny copy is left out, as it has the settings, seeds and figures of tiny " in summary(
+        page
+    )
     assert "under way is left out, as it has not finished" in summary(page)
+
+
+def test_a_run_with_the_same_seed_and_other_figures_is_kept(tiny, tmp_path):
+    edited = RunFolder(shutil.copytree(tiny.path, tmp_path / "edited"))
+    edited.write_results(tiny.results.model_copy(update={"entropy": 9.0}))
+    with pytest.warns(signalry.SignalryWarning, match="but other figures, and is averaged"):
+        page = signalry.report([tiny.path, edited.path], tmp_path / "r.html")
+    assert tables(page)["accuracy-and-language"][0]["Runs"] == "2"
+
+
+def test_a_mean_curve_that_ends_before_some_runs_says_so(tiny):
+    (group,), last = grouped([tiny]), tiny.history[-1]
+    assert not training_figures([group])[0].notes
+    longer = [*tiny.history, last | {"games": 99_000}]
+    group.runs.append(SimpleNamespace(history=longer))
+    (note,) = training_figures([group])[0].notes
+    assert f"shortest run, at {last['games']:,} games" in note
+    assert "went on to 99,000" in note
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,11 @@ def test_a_share_of_none_or_all_has_wilsons_interval(successes):
     wilson = pytest.approx(tuple(binomtest(successes, 12).proportion_ci(method="wilson")))
     assert accuracy_interval([bool(successes)] * 12) == wilson
     assert share_interval([successes / 12] * 12) == wilson
-    assert clustered_interval([(successes / 3, 4)] * 3) == wilson
+    assert clustered_interval([(successes / 3, 4)] * 12) == wilson
+    # Beside 12 players with many trials, one with a single trial adds next to nothing.
+    assert (
+        clustered_interval([(successes * 10**8, 12 * 10**8)] * 12 + [(successes / 12, 1)]) == wilson
+    )
 
 
 @pytest.mark.parametrize(

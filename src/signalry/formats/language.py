@@ -21,7 +21,7 @@ MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
 _PADDING = ("", None, *Gap)
 _END_MARKS = {"egg": 0, "mu-goodman": 2}
 _MU_GOODMAN_START = 1
-_PADDED, _TWO_NUMBERS = re.compile(r"0\d\d+"), re.compile(r"-?\d+,\d+")
+_PADDED, _TWO_NUMBERS = re.compile(r"0\d+"), re.compile(r"-?\d+,\d+")
 _FRACTION = re.compile(r"\d+(\.0*[1-9]\d*|[eE]\d+)")  # or a label: item 1.10, the colour 00e000
 
 

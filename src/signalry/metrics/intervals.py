@@ -36,14 +36,17 @@ def clustered_interval(
     """The 95% percentile bootstrap interval of the share of successes, resampling players.
 
     One player's trials are not independent. Each player is a pair of successes, which may be
-    partial, and trials. If all or none succeed, it is Wilson's interval over all the trials.
+    partial, and trials. If all or none succeed, it is Wilson's interval over the players.
 
     >>> clustered_interval([(50, 50), (0, 50)])
     (0.0, 1.0)
     """
     bootstrap = clustered_mean_interval(players, seed=seed)
     successes, trials = map(sum, zip(*players, strict=True))
-    return _wilson_at_ends(successes / trials, trials) or bootstrap
+    # Such data cannot show how alike one player's trials are, so they count as one observation.
+    # Kish's effective number allows for players who weigh more in the share than others.
+    effective = trials**2 / sum(count**2 for _, count in players)
+    return _wilson_at_ends(successes / trials, effective) or bootstrap
 
 
 def clustered_mean_interval(
@@ -107,7 +110,7 @@ def central_95(resampled: ArrayLike) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _wilson_at_ends(share: float, trials: int) -> tuple[float, float] | None:
+def _wilson_at_ends(share: float, observations: float) -> tuple[float, float] | None:
     """Wilson's 95% score interval of a share of 0 or 1, whose resamples would all be alike."""
-    width = _Z**2 / (trials + _Z**2)
+    width = _Z**2 / (observations + _Z**2)
     return {0.0: (0.0, width), 1.0: (1 - width, 1.0)}.get(share)

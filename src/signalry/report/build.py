@@ -69,7 +69,7 @@ def report(
     from signalry.metrics.loading import load_metrics
     from signalry.report.conventions import conventions_section
     from signalry.report.corpus import corpus_sections
-    from signalry.report.groups import repeats
+    from signalry.report.groups import copies_among, repeats
     from signalry.report.page import render
     from signalry.report.runs import run_sections
     from signalry.report.study_games import sections_with_games
@@ -81,14 +81,19 @@ def report(
             "--metric is for runs and corpus files, and no source is one; to add a metric to a "
             "sweep's report, give it to `signalry sweep`"
         )
-    copies = repeats(runs)
+    copies = copies_among(runs)
     runs = [run for run in runs if run not in copies]
     name = names([*paths, *unfinished])
-    left_out = [f"{name[path]} is left out, as it has not finished" for path in unfinished]
-    left_out += [
-        f"{name[copy.path]} is left out, as it has the settings and seeds of {name[first.path]} "
-        "and would count one result twice"
+    notes = [f"{name[path]} is left out, as it has not finished" for path in unfinished]
+    notes += [
+        f"{name[copy.path]} is left out, as it has the settings, seeds and figures of "
+        f"{name[first.path]} and would count one result twice"
         for copy, first in copies.items()
+    ]
+    notes += [
+        f"{name[run.path]} has the settings and seeds of {name[first.path]} but other figures, and "
+        "is averaged with it; if their code or data differ, report them apart"
+        for run, first in repeats(runs).items()
     ]
     sections = [sweep_section(path, name[path]) for path in sweeps]
     sections += run_sections(runs, added) if runs else []
@@ -106,7 +111,7 @@ def report(
         *((files, "file", ""), (games, "set of games", "sets of games")),
     ]
     summary = f"From {listed(counted(len(own), *nouns) for own, *nouns in kinds if own)}."
-    for note in left_out:
+    for note in notes:
         warn(note)
         summary += f" {note}."
     write(out, render(title or "Signalry report", summary, sections))

@@ -83,6 +83,13 @@ def training_figures(groups: Sequence[Group]) -> list[Block]:
             for rows in zip(*histories[place], strict=False)
         ]
 
+    ends = [[history[-1]["games"] for history in own if history] for own in histories]
+    cut = [
+        f"The curve of {group.name} ends with its shortest run, at {min(own):,} games, so that "
+        f"each point is a mean of all its runs. The longest went on to {max(own):,}."
+        for group, own in zip(groups, ends, strict=True)
+        if len(set(own)) > 1
+    ]
     games = charts.axis("Games trained on", rangemode="tozero")
     caption = "On validation games." + _spread(groups, "Bands")
     accuracy = {title: ("accuracy", split) for split, title in _SPLITS.items()}
@@ -97,7 +104,7 @@ def training_figures(groups: Sequence[Group]) -> list[Block]:
         for name, panels in found.items():
             drawn, notes = capped(panels)
             plot = charts.panels(drawn, games, charts.axis(measure), height=330)
-            blocks.append(Figure(title + f": {name}" * bool(name), caption, plot, notes))
+            blocks.append(Figure(title + f": {name}" * bool(name), caption, plot, notes + cut))
         if not found:
             blocks.append(f"{title} is undefined for these runs; the first table says why.")
     return blocks

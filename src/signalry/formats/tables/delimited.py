@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,10 @@ SEPARATORS = ",;\t|"
 
 _SPARE = 4  # empty cells that a row may have beyond the widest of the first rows
 _ALL_QUOTED = re.compile(r'"[^"]*"(?:([,;\t| ])"[^"]*")+\s*')  # as R writes a header
+_JOINED = (
+    "were read as one row, since a quote opens on the first and closes on the last. If they are "
+    "separate rows, remove such quotes, or double them and put their cells in quotes."
+)
 _NUMBERING = re.compile(r"(?i)(.*[ _])?(id|index|row|n|no|num|number|item|trial|game)")
 
 
@@ -57,6 +61,15 @@ def open_delimited(path: Path, options: TableOptions | None, wanted: Wanted) -> 
             header, reading.row_names = ["", *header], True
     width = max(map(len, [header, *sample])) + _SPARE
 
+    def note_joined(places: Sequence[int], lines: list[str]) -> None:
+        """Two stray quotes are valid CSV, but the lines from one to the other look like rows."""
+        for start, end in pairwise([*places, places[0] + len(lines)]):
+            own = filter(str.strip, lines[start - places[0] : end - places[0]])
+            if end - start > 1 and all(line.count(separator) >= len(header) - 1 for line in own):
+                if not any(_JOINED in note for note in table.notes):
+                    table.notes.append(f"Lines {start} to {end - 1} {_JOINED}")
+                return
+
     def frames() -> Iterator[tuple[Sequence[int], "DataFrame"]]:
         import pandas as pd
 
@@ -77,7 +90,10 @@ def open_delimited(path: Path, options: TableOptions | None, wanted: Wanted) -> 
                     skip_blank_lines=False,
                     chunksize=max(CHUNK_CELLS // width, 100),
                 ):
-                    yield _places(frame, first, len(source.taken)), frame
+                    places = _places(frame, first, len(source.taken))
+                    if len(places) < len(source.taken):
+                        note_joined(places, source.taken)
+                    yield places, frame
                     first += len(source.taken)
                     source.taken.clear()
             except (pd.errors.ParserError, csv.Error) as error:

@@ -1,12 +1,13 @@
 """Turns rows of cells, as pandas reads them from text or a workbook, into named columns."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from signalry.core import SignalryError
-from signalry.formats.tables.header import Grid, Wanted, data_like
+from signalry.formats.tables.header import Grid, Wanted, could_be_row, data_like, qualtrics_rows
 from signalry.formats.tables.table import Chunk, Gap, Table, column_key
 from signalry.records.analysis import FileReading
 
@@ -37,6 +38,8 @@ def grid_table(
     repeatable &= bool(wanted.found(header))
     names = {cell.casefold() for cell in header} if reading.header else set()
     fate = "skipped" if repeatable else "read as a row"
+    extra = qualtrics_rows(header, sample) if reading.header else 0
+    sample = sample[extra:]
 
     def is_row(cells: list[Any], place: int) -> bool:
         texts = [str(cell).strip() for cell in cells if cell is not None]
@@ -60,7 +63,10 @@ def grid_table(
         return not (fenced and len(texts) == 1 and _FENCE.fullmatch(texts[0]))
 
     def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
-        for places, frame in frames():
+        for number, (places, frame) in enumerate(frames()):
+            if extra and not number:
+                start = bisect(places, reading.header or 0) + extra
+                places, frame = places[start:], frame.iloc[start:]
             cells = frame.to_numpy()
             # Nearly every row is seen to be a plain one by its first cell and its width.
             odd = frame.iloc[:, len(keys) :].notna().any(axis=1).tolist()
@@ -84,6 +90,13 @@ def grid_table(
             f"{place} {reading.header} looks like data and not a header, since it holds "
             f"{', '.join(map(repr, like[:3])):.100}; if the file has no header, add --no-header"
         )
+    elif not wanted.found(header) and could_be_row(header, sample):
+        table.notes.append(
+            f"{place.title()} {reading.header} was read as the header, though it could be a row. "
+            "If it is one, add --no-header; if not, a column called name ends this doubt."
+        )
+    if extra:
+        table.notes.append(f"Rows that Qualtrics adds below the header were skipped: {extra}.")
     if twice := [key for key, count in Counter(table.columns).items() if count > 1]:
         cause = table.doubt or f"two columns are named {twice[0]!r}; rename one"
         raise SignalryError(f"{table.at(reading.header)}: {cause}")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from math import prod
 from typing import NamedTuple
 
 from signalry.core import SignalryError
@@ -14,6 +15,7 @@ SAMPLE = 250  # rows
 
 Grid = Sequence[Sequence[str]]  # the first rows' stripped cells
 
+_PLAUSIBLE = 0.1  # the chance of a row like the header, above which it may be one
 _NUMBERS = re.compile(r"[\[(]?[-+.]?\d[-+.,\d\seE]*[\])]?")
 
 
@@ -120,3 +122,27 @@ def data_like(header: Sequence[str], rows: Grid) -> list[str]:
 
     found = list(like())
     return found if 2 * len(found) >= len(named) else []
+
+
+def could_be_row(header: Sequence[str], rows: Grid) -> bool:
+    """Whether a header that `data_like` lets pass would still be no surprise among the rows."""
+    rows = [row for row in rows if len(row) >= len(header) and any(row) and row != header]
+    if not (rows and all(header)) or all(map(str.isdecimal, header)):
+        return False
+    chances = []
+    for cell, column in zip(header, zip(*rows, strict=False), strict=False):
+        if cell in column:
+            return True
+        is_name = all(map(_NUMBERS.fullmatch, column)) and not _NUMBERS.fullmatch(cell)
+        # Good and Turing: a new value is as likely as those that occur once are common.
+        chances.append(0 if is_name else list(Counter(column).values()).count(1) / len(column))
+    return prod(chances) > _PLAUSIBLE
+
+
+def qualtrics_rows(header: Sequence[str], rows: Grid) -> int:
+    """How many rows below the header are Qualtrics' questions, and in text its import ids."""
+    for count, row in enumerate(rows[:2], 1):
+        if any(cell.startswith('{"ImportId":') for cell in row):
+            return count
+    pairs = set(zip(header, rows[0] if rows else (), strict=False))
+    return int(not pairs.isdisjoint({("StartDate", "Start Date"), ("ResponseId", "Response ID")}))

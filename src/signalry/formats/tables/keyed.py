@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from signalry.core import SignalryError, reading
 from signalry.formats.tables import text
-from signalry.formats.tables.header import Wanted
+from signalry.formats.tables.header import HEADER_WITHIN, Wanted
 from signalry.formats.tables.table import Chunk, Table, TableOptions, column_key
 from signalry.records.analysis import FileReading
 
@@ -118,22 +118,42 @@ def is_json_lines(path: Path, options: TableOptions | None) -> bool:
 
 def open_json(path: Path, options: TableOptions | None, wanted: Wanted) -> Table:
     name, encoding = str(path), text.encoding(options)
+    no_header = bool(options and options.no_header)
     if not is_json_lines(path, options):
         how = FileReading(format="json", encoding=encoding)
-        no_header = bool(options and options.no_header)
         return _of_value(name, how, whole_json(path, options), wanted, no_header)
     with closing(json_lines(path, options)) as values:
         first = next(values)[1]
     if isinstance(first, dict):
         how = FileReading(format="jsonl", encoding=encoding)
         return keyed_table(name, how, first, lambda: json_lines(path, options))
+    if no_header and isinstance(first, list):
+        how = FileReading(format="jsonl", encoding=encoding)
+        return _of_value(name, how, [row for _, row in json_lines(path, options)], wanted, True)
     how = FileReading(format="xferbench", encoding=encoding)
-    return messages_only(name, how, lambda: json_lines(path, options))
+    return _listed_messages(name, how, lambda: json_lines(path, options), "line")
+
+
+def _listed_messages(name: str, how: FileReading, rows: Numbered, place: str) -> Table:
+    """Lists of one length that hold text or lists may be rows, such as [meaning, message]."""
+    table = messages_only(name, how, rows, place)
+    head = [row for _, row in islice(rows(), HEADER_WITHIN)]
+    sizes = {len(row) if isinstance(row, list) else 0 for row in head}
+    if len(sizes) == 1 and min(sizes) > 1:
+        mend = (
+            "If each is a row, such as [meaning, message], add --no-header and number its parts, "
+            "as in --meaning 1 --message 2"
+        )
+        if all(any(isinstance(cell, list | dict) for cell in row) for row in head):
+            raise SignalryError(f"{name}: a list that holds lists is not a message. {mend}")
+        if any(isinstance(cell, str) for row in head for cell in row):
+            table.notes.append(f"Each list was read as one message. {mend}.")
+    return table
 
 
 def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header: bool) -> Table:
     """Any layout of pandas' `to_json`. Its `read_json` would guess at types and dates."""
-    columns = None
+    columns, aside = None, []
     if isinstance(value, dict):
         inner = list(value.values())
         lists = [one for one in inner if isinstance(one, list) and one]
@@ -151,6 +171,16 @@ def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header
             all(map(str.isdecimal, value)) or wanted.found(inner[0]) > wanted.found(nested)
         ):
             value = inner
+        else:
+            aside = _beside_columns(value, nested, wanted)
+            value = {key: one for key, one in value.items() if key not in aside}
+            sizes = {len(one): key for key, one in value.items() if isinstance(one, list)}
+            if len(sizes) > 1:
+                found = ", ".join(f"{key!r} has {size:,}" for size, key in sizes.items())
+                raise SignalryError(
+                    f"{name}: its lists differ in length ({found:.300}); give each column a value "
+                    "for every row, and remove lists that are not columns"
+                )
     if not isinstance(value, dict | list) or not value:
         raise SignalryError(f"{name} has no rows; it should hold a list of them, or of columns")
     if isinstance(value, list) and columns is None:
@@ -158,7 +188,7 @@ def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header
             return keyed_table(name, how, value[0], lambda: enumerate(value, 1), "row")
         if not no_header:
             rows = value if isinstance(value[0], list | str) else [value]
-            return messages_only(name, how, lambda: enumerate(rows, 1), "row")
+            return _listed_messages(name, how, lambda: enumerate(rows, 1), "row")
     import pandas as pd
 
     try:
@@ -169,7 +199,17 @@ def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header
         ) from None
     if isinstance(value, list) and columns is None:
         frame.columns = pd.RangeIndex(1, frame.shape[1] + 1)
-    return frame_table(name, how, frame, None)
+    table = frame_table(name, how, frame, None)
+    if aside:
+        table.notes.append(f"Objects that are not columns were skipped: {', '.join(aside):.300}.")
+    return table
+
+
+def _beside_columns(value: dict[str, Any], nested: list[str], wanted: Wanted) -> list[str]:
+    """The keys of objects, such as a config, that name no row of the surest column."""
+    surest = max(nested, key=lambda k: (wanted.found([k]), type(value[k]) is list, len(value[k])))
+    rows = set(value[surest] if isinstance(value[surest], dict) else ())
+    return [key for key in nested if isinstance(value[key], dict) and rows.isdisjoint(value[key])]
 
 
 def _spelling(name: str, keys: Iterable[Any]) -> dict[str, Any]:

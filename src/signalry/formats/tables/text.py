@@ -18,6 +18,15 @@ MAX_LINE = 10**7
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _START = 65_536  # characters, in which a file shows its format
+# How files begin that no encoding would make readable, with the mend.
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive; end its name with .xlsx, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook; save it as .xlsx",
+    b"\x1f\x8b": "compressed by gzip; add .gz to its name",
+    b"BZh91AY&SY": "compressed by bzip2; add .bz2 to its name",
+    b"\xfd7zXZ": "compressed by xz; add .xz to its name",
+    b"PAR1\x15": "a Parquet file; end its name with .parquet",
+}
 
 
 def suffix(path: Path) -> str:
@@ -46,6 +55,10 @@ def opened(path: Path, options: TableOptions | None, errors: str = "strict") -> 
     with reading(path, "a file of text", zlib.error, lzma.LZMAError):
         if path.stat().st_size > MAX_TEXT:
             raise _too_large(path)
+        with opener(path, "rb") as raw:
+            first = raw.read(16)
+        if kind := next(filter(first.startswith, _NOT_TEXT), None):
+            raise SignalryError(f"{path} is not text but {_NOT_TEXT[kind]}")
         try:
             with opener(path, "rt", encoding=name, errors=errors) as file:
                 if file.read(1) != "\ufeff":  # a byte-order mark
