@@ -107,7 +107,7 @@ def test_the_reference_lists_every_live_setting_and_route(live_study):
     with served_at(live_study) as served:
         paths = create_app(served, TOKEN).openapi()["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert set(re.findall(r"^\| `(\w+ /api/[\w/]+)", reference, re.M)) == routes
+    assert set(re.findall(r"^\| `(\w+ /api/[\w/{}]+)", reference, re.M)) == routes
 
 
 def test_a_missing_extra_is_named_and_is_not_needed_to_import():

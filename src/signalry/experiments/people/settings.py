@@ -95,7 +95,7 @@ class LiveSettings(Settings):
     """How long a player waits for another."""
     quota: int = Field(default=0, ge=0)
     """The number of finished sessions at which the study is full; 0 for no limit."""
-    capacity: int = Field(default=300, ge=1)
+    capacity: int = Field(default=200, ge=1)
     """How many may play at once. Newcomers past it wait in a queue."""
     require_participant: bool = False
     """Refuse a player whose link has no participant id."""
