@@ -16,6 +16,7 @@ from signalry.core import SignalryError
 from signalry.core.code import Configurable, function
 from signalry.games.boards import Inputs
 from signalry.games.game import Game
+from signalry.games.layouts import OneTarget
 from signalry.learning.listening import Listening, listen
 from signalry.learning.settings import TrainingSettings
 
@@ -98,7 +99,7 @@ def built_in_objectives(pair: Pair, settings: TrainingSettings) -> list[Term]:
         return batch.ramp * settings.simplicity * complexity.mean()
 
     def neighbours(batch: Batch) -> Tensor | None:
-        if not settings.neighbour_loss or pair.answers:
+        if not settings.neighbour_loss or pair.answers or isinstance(batch.game, OneTarget):
             return None
         total = batch.losses.new_zeros(())
         for agent, (boards, targets) in (

@@ -50,7 +50,7 @@ class _OfTensors(nn.Module):
 
     def forward(self, views: Pictures | Tensor) -> Tensor:
         if isinstance(views, Pictures):
-            views = views.patches if views.side == views.canvas else views.whole()
+            views = views.whole()
         features: Tensor = self.network(views)
         return features
 

@@ -41,7 +41,7 @@ def feature_maps(network: nn.Module, pictures: Pictures, *, maximum: bool = Fals
         while maximum and sparse.layer.side > 1:  # small windows hold less background
             sparse = sparse.pooled(min(4, sparse.layer.side))
         return sparse.dense()
-    maps = pictures.whole()
+    maps = pictures.whole().contiguous(memory_format=torch.channels_last)
     for block in blocks:
         maps = block(maps)
     return max_pool2d(maps, maps.shape[-1]) if maximum else maps

@@ -46,6 +46,8 @@ class Pictures:
 
     def whole(self) -> Tensor:
         """The full images: (images, 3, canvas, canvas)."""
+        if self.side == self.canvas:
+            return self.patches
         return paste(self.patches, self.corners, self.canvas)
 
     def image(self, number: int, *, margins: bool = True) -> Image.Image:
