@@ -45,7 +45,8 @@ def test_a_run_records_itself(tiny):
     assert [row["step"] for row in tiny.history] == [2, 4, 6]
     assert tiny.config["training"]["learning_rate"] == 7e-3
     manifest = json.loads((tiny.path / "run.json").read_text())
-    assert manifest["versions"]["torch"] == torch.__version__
+    # PyPI's builds have a suffix like +cu130 that their package's version lacks.
+    assert manifest["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     corpus = tiny.corpus
     assert len(corpus) == 90
     assert corpus.seen == [name not in manifest["held_out"] for name in corpus.concepts]
