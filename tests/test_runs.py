@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -45,8 +46,7 @@ def test_a_run_records_itself(tiny):
     assert [row["step"] for row in tiny.history] == [2, 4, 6]
     assert tiny.config["training"]["learning_rate"] == 7e-3
     manifest = json.loads((tiny.path / "run.json").read_text())
-    # PyPI's builds have a suffix like +cu130 that their package's version lacks.
-    assert manifest["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
+    assert manifest["versions"]["torch"] == version("torch")
     corpus = tiny.corpus
     assert len(corpus) == 90
     assert corpus.seen == [name not in manifest["held_out"] for name in corpus.concepts]
