@@ -24,7 +24,7 @@ def test_train_and_eval_print_json_alone(cli, tmp_path):
     assert "6/6" in errors
     result = json.loads(output)
     assert set(result["accuracy"]) == {"seen", "unseen", "all"}
-    assert set(result["topsim"]) == {"edit", "hausdorff"}
+    assert set(result["topsim_between"]) == set(result["topsim"]) == {"edit", "hausdorff"}
     assert result["entropy"] >= 0
     assert json.loads(cli("eval", tmp_path, "--json")[1]) == result
 

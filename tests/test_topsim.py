@@ -7,9 +7,15 @@ from scipy import stats
 from scipy.spatial import distance as spatial
 
 from signalry import SignalryError
-from signalry.metrics import distances, histogram, topography, topsim, topsim_summary
-from signalry.metrics.labels import code
-from signalry.metrics.resampling import Sample
+from signalry.metrics import (
+    distances,
+    histogram,
+    resampling,
+    topsim,
+    topsim_between,
+    topsim_summary,
+)
+from signalry.metrics.labels import UndefinedError, code, count_pairs
 
 SCALES = {"mean": lambda a, b: (a + b) / 2, "longer": max, "none": lambda a, b: 1}
 CORRELATIONS = {"spearman": stats.spearmanr, "pearson": stats.pearsonr}
@@ -36,6 +42,32 @@ def slow_topsim(rows, between=hamming, scale="mean", method="spearman", pairs=No
     pairs = combinations(rows, 2) if pairs is None else pairs
     both = [(edit(a, b, scale), round(between(x, y), 11)) for (a, x), (b, y) in pairs]
     return CORRELATIONS[method](*zip(*both, strict=True)).statistic
+
+
+def of_different_meanings(rows):
+    return [(a, b) for a, b in combinations(rows, 2) if not np.array_equal(a[1], b[1])]
+
+
+def spoken_language(rng, times, noise):
+    """Drawn meanings, each with a word that names its attributes or is noise, and said `times`.
+
+    Returns the words, the meanings' numbers and their distances. A repeated word may slip.
+    """
+    attributes = rng.integers(4, size=(len(times), 4))
+
+    def garbled(words, share):
+        return np.where(rng.random(words.shape) < share, rng.integers(4, size=words.shape), words)
+
+    meanings = np.repeat(np.arange(len(times)), times)
+    words = garbled(garbled(attributes, noise)[meanings], 0.1 * (max(times) > 1))
+    return words, meanings, (attributes[:, None] != attributes).sum(2)
+
+
+def simulated(count, times, noise, resamples):
+    rng = np.random.default_rng(len(times))
+    for seed in range(count):
+        words, meanings, distance = spoken_language(rng, times, noise)
+        yield topsim_summary(words, meanings, distance=distance, resamples=resamples, seed=seed)
 
 
 def noisy_language(size, seed=0, noise=0.4):
@@ -77,9 +109,12 @@ def test_topsim_equals_the_correlation_over_every_pair(monkeypatch, kind, path, 
     ours, plain, draw = KINDS[kind]
     rng = np.random.default_rng(len(kind + path + scale))
     rows = [(rng.integers(3, size=rng.integers(5)).tolist(), draw(rng)) for _ in range(26)]
-    rows += rows[:4] * 2
-    value = topsim(*zip(*rows, strict=True), distance=ours, edit_scale=scale, method=method)
-    assert value == pytest.approx(slow_topsim(rows, plain, scale, method), abs=1e-8)
+    rows += rows[:4] * 2 + [(rows[n + 9][0], rows[n][1]) for n in range(6)]
+    options = {"distance": ours, "edit_scale": scale, "method": method, "resamples": 0}
+    found = topsim_summary(*zip(*rows, strict=True), **options)
+    assert found.value == pytest.approx(slow_topsim(rows, plain, scale, method), abs=1e-8)
+    between = slow_topsim(None, plain, scale, method, of_different_meanings(rows))
+    assert found.between == pytest.approx(between, abs=1e-8)
 
 
 @pytest.mark.parametrize("longest", [10, 11, 130, 300])
@@ -106,43 +141,98 @@ def test_repeated_rows_do_not_count_towards_the_limit():
     assert (summary.rows, summary.exact) == (100_000, True)
 
 
+@pytest.mark.parametrize("between", [False, True])
 @pytest.mark.parametrize("method", CORRELATIONS)
-def test_a_bootstrap_draw_is_the_topsim_of_its_rows(method):
-    messages, meanings = noisy_language(15)
-    said, meant = code(messages), code(meanings)
-    between = (
+def test_the_jackknife_leaves_out_each_meaning_with_all_its_rows(method, between):
+    rng = np.random.default_rng(0)
+    words, meanings, matrix = spoken_language(rng, [1, 2, 3, 4, 4, 5, 1], 0.3)
+    said = code(words)
+    rows = histogram.DistinctRows(
+        *count_pairs(said.labels, meanings),
         distances.edit_distance(said.distinct),
-        distances.meaning_distance(meant.distinct, "hamming"),
+        distances.meaning_distance(list(range(7)), matrix),
     )
-    rows = histogram.DistinctRows(said.labels, meant.labels, np.ones(15, int), *between)
-    sample = Sample(rows, np.arange(15), ranked=method == "spearman")
-    both = list(zip(messages, meanings, strict=True))
+    measure = topsim_between if between else topsim
     expected = [
-        slow_topsim(
-            None,
-            method=method,
-            pairs=[(both[i], both[j]) for i, j in combinations(draw, 2) if i != j],
-        )
-        for draw in np.random.default_rng(3).integers(15, size=(5, 15))
+        measure(words[meanings != m], meanings[meanings != m], distance=matrix, method=method)
+        for m in range(7)
     ]
-    assert sample.bootstrap(5, np.random.default_rng(3)) == pytest.approx(expected)
+    found = resampling.Sample(rows, rng, ranked=method == "spearman").jackknife(between=between)
+    assert sorted(found) == pytest.approx(sorted(expected))
 
 
-def test_the_interval_is_as_wide_as_topsim_varies_even_from_a_subsample(monkeypatch):
-    spread = np.std([topsim(*noisy_language(400, seed)) for seed in range(60)])
-    for most in (400, 200):
-        monkeypatch.setattr(topography, "MAX_RESAMPLED_ROWS", most)
-        summary = topsim_summary(*noisy_language(400), resamples=300)
-        low, high = summary.interval
-        assert summary.resampled_rows == most
-        assert low < summary.value < high
-        assert high - low == pytest.approx(2 * 1.96 * spread, rel=0.25)
+TIMES = {
+    "once": [1] * 30,
+    "repeated": [6] * 20,
+    "fewest": [3] * 5,
+    "uneven": [-(-20 // rank) for rank in range(1, 26)],
+}
+
+
+@pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
+@pytest.mark.parametrize("noise", [0.03, 0.3, 1])
+def test_the_intervals_cover_at_least_what_they_claim(times, noise):
+    words, meanings, distance = spoken_language(np.random.default_rng(0), times[:2] * 300, noise)
+    truth = topsim_between(words, meanings, distance=distance)
+    found = [one for one in simulated(120, times, noise, 1) if one.between_interval]
+    assert len(found) > 90
+    usual = np.mean([one.value for one in found])  # topsim depends on how often meanings repeat
+    for interval, value in (("between_interval", truth), ("interval", usual)):
+        low, high = np.array([getattr(one, interval) for one in found]).T
+        assert np.mean((low <= value) & (value <= high)) >= 0.92
+        if noise == 0.3 and len(times) > 5:  # and not by being far too wide
+            assert np.mean(high - low) < 1.6 * 3.92 * np.std([one.between for one in found])
+
+
+@pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
+def test_random_words_are_significant_one_time_in_twenty(times):
+    p = np.array([one.p_value for one in simulated(500, times, 1, 19)])
+    assert np.mean(p <= 0.05) <= 0.08
+    assert np.mean(p <= 0.5) == pytest.approx(0.5, abs=0.07)
+
+
+def test_structure_is_found_where_meanings_repeat():
+    assert all(one.p_value <= 0.05 for one in simulated(20, TIMES["repeated"], 0.2, 39))
+
+
+def test_an_interval_from_some_of_the_meanings_is_scaled_to_all(monkeypatch):
+    monkeypatch.setattr(resampling, "MAX_MEANINGS", 100)
+    found = list(simulated(40, [1] * 300, 0.3, 1))
+    assert found[0].resampled_rows == 100
+    width = np.mean([np.diff(one.interval) for one in found])
+    assert width == pytest.approx(3.92 * np.std([one.value for one in found]), rel=0.35)
+
+
+@pytest.mark.parametrize("limits", [False, True])
+def test_repeating_every_row_changes_neither_topsim_between_nor_its_test(monkeypatch, limits):
+    words, meanings, distance = spoken_language(np.random.default_rng(1), [9, 2, 1] * 5, 0.9)
+    options = {"distance": distance, "resamples": 199, "max_rows": 25 if limits else None}
+    if limits:
+        monkeypatch.setattr(resampling, "MAX_ROWS", 20)
+    once = topsim_summary(words, meanings, **options)
+    often = topsim_summary(words.repeat(30, 0), meanings.repeat(30), **options)
+    assert (often.between, often.p_value) == (pytest.approx(once.between), once.p_value)
+    assert often.between_interval == pytest.approx(once.between_interval)
+    assert often.meanings == once.meanings
+    assert limits or (often.value > once.value and once.meanings == 15)
+
+
+def test_without_repeats_topsim_between_is_topsim():
+    found = next(simulated(1, TIMES["once"], 0.3, 1))
+    assert (found.between, found.between_interval) == (found.value, found.interval)
+
+
+def test_a_flawless_sample_leaves_room_for_exceptions():
+    meanings = [(a, b) for a in range(3) for b in range(3)]
+    low, high = topsim_summary([(a, 3 + b) for a, b in meanings], meanings).interval
+    assert 0 < low < 0.7 < high == 1
 
 
 @pytest.mark.parametrize("method", CORRELATIONS)
 def test_the_mantel_test_equals_a_count_over_every_order(monkeypatch, method):
     monkeypatch.setattr("signalry.metrics.resampling._STRIP", 2)
-    messages, meanings = noisy_language(5, seed=4, noise=0.8)
+    messages, meanings = noisy_language(5, seed=1, noise=0.8)
+    assert len(np.unique(meanings, axis=0)) == 5
     values = [
         slow_topsim(list(zip(order, meanings, strict=True)), method=method)
         for order in permutations(messages)
@@ -153,10 +243,26 @@ def test_the_mantel_test_equals_a_count_over_every_order(monkeypatch, method):
     assert summary.p_value == pytest.approx(expected, abs=0.03)
 
 
-def test_too_few_rows_have_no_interval():
-    summary = topsim_summary(["ac", "ad", "bc", "bd"], [(0, 0), (0, 1), (1, 0), (1, 1)])
-    assert (summary.value, summary.interval) == (1, None)
-    assert "too few" in summary.undefined["interval"]
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_few_meanings_have_no_interval_or_test_however_many_rows(count):
+    words, meanings = ["ac", "ad", "bc", "bd"], [(0, 0), (0, 1), (1, 0), (1, 1)]
+    found = topsim_summary(words[:count] * 500, meanings[:count] * 500)
+    assert (found.between, found.meanings) == (1, count)
+    assert found.interval is found.between_interval is found.p_value is None
+    assert all(f"there are {count}" in why for why in found.undefined.values())
+
+
+def test_meanings_that_are_nearly_all_one_have_no_interval():
+    found = next(simulated(1, [200] + [1] * 11, 0.3, 19))
+    assert found.interval is None
+    assert "count as 1" in found.undefined["interval"]
+
+
+def test_two_meanings_have_a_topsim_but_none_between():
+    columns = ["a", "b"] * 3, [0, 1] * 3
+    assert topsim(*columns) == 1
+    with pytest.raises(UndefinedError, match="where the meanings differ"):
+        topsim_between(*columns)
 
 
 @pytest.mark.parametrize(

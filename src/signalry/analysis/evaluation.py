@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,12 @@ from signalry.games.boards import Deal
 from signalry.games.player import Said
 from signalry.games.reconstruction import ReconstructionGame
 from signalry.metrics import (
+    TopsimSummary,
     UndefinedError,
     adjusted_mutual_information,
     conditional_entropy,
     topsim,
+    topsim_summary,
 )
 from signalry.metrics.labels import Coded, label
 from signalry.records.corpus import Corpus
@@ -26,6 +28,7 @@ from signalry.worlds.concepts.scheme import Distances
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
 _MAX_KINDS_FOR_TOPSIM = 2000  # the first that are played, so that validation stays quick
+T = TypeVar("T")
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
 )
@@ -83,7 +86,7 @@ def evaluate(
         undefined.update({f"{name}.{key}": "no such game was played" for key in empty})
         return found
 
-    def language(name: str, metric: Callable[[], float]) -> float | None:
+    def language(name: str, metric: Callable[[], T]) -> T | None:
         try:
             if not channel.discrete:
                 raise UndefinedError(f"channel.kind = {channel.kind!r} sends no symbols")
@@ -105,7 +108,7 @@ def evaluate(
         places = Coded(items.labels, list(range(len(items.distinct))))
         measures |= {n: (places, d) for n, d in dataset.item_distances(items.distinct).items()}
 
-    def topsim_on_unseen(meanings: Coded, distances: Distances | None) -> float:
+    def topsim_on_unseen(meanings: Coded, distances: Distances | None) -> TopsimSummary:
         if isinstance(distances, str):
             raise UndefinedError(distances)
         if kinds and not len(unseen):
@@ -113,7 +116,9 @@ def evaluate(
         distance: NDArray[np.float64] | Literal["hamming"]
         distance = "hamming" if distances is None else distances
         rows = columns[0].take(unseen)
-        return topsim(rows, meanings, distance=distance, max_rows=MAX_TOPSIM_ROWS)
+        return topsim_summary(
+            rows, meanings, distance=distance, max_rows=MAX_TOPSIM_ROWS, resamples=0
+        )
 
     def topsim_on_all() -> float:
         rows = np.unique(columns[1].labels, return_index=True)[1][:_MAX_KINDS_FOR_TOPSIM]
@@ -129,6 +134,14 @@ def evaluate(
             for name, own in zip(dataset.attributes.names, np.array(named).T, strict=True)
         }
 
+    topsims = {
+        name: language(f"topsim.{name}", partial(topsim_on_unseen, *measure))
+        for name, measure in measures.items()
+    }
+    for name, one in topsims.items():
+        if why := one.undefined.get("between") if one else undefined[f"topsim.{name}"]:
+            undefined[f"topsim_between.{name}"] = why
+
     evaluation = Evaluation(
         game=evaluator.game.title,
         accuracy=accuracy("accuracy", right),
@@ -138,10 +151,9 @@ def evaluate(
         },
         entropy=language("entropy", partial(conditional_entropy, *columns)),
         ami=language("ami", partial(adjusted_mutual_information, *columns)),
-        topsim={
-            name: language(f"topsim.{name}", partial(topsim_on_unseen, *measure))
-            for name, measure in measures.items()
-        },
+        topsim_between={name: one.between if one else None for name, one in topsims.items()},
+        topsim={name: one.value if one else None for name, one in topsims.items()},
+        topsim_meanings={name: one.meanings for name, one in topsims.items() if one},
         games=games,
         messages=messages,
         undefined=undefined,

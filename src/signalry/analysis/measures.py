@@ -82,11 +82,14 @@ def measure(
         for name, distance in distances.items():
             try:
                 details[name] = asdict(summary := topsim(topsim_rows, distance))
-                undefined |= {f"topsim_details.{name}.{k}": v for k, v in summary.undefined.items()}
+                for key, why in summary.undefined.items():
+                    detail = f"topsim_details.{name}.{key}"
+                    undefined[f"topsim_between.{name}" if key == "between" else detail] = why
             except UndefinedError as reason:
-                undefined[f"topsim.{name}"] = str(reason)
+                undefined[f"topsim_between.{name}"] = undefined[f"topsim.{name}"] = str(reason)
             bar.reach(next(steps))
         others = {
+            "topsim_between": {name: details.get(name, {}).get("between") for name in distances},
             "topsim": {name: details.get(name, {}).get("value") for name in distances},
             "topsim_details": details,
             "vocabulary": {str(symbol): times for symbol, times in vocabulary_use(said).items()},

@@ -11,7 +11,7 @@ import signalry
 from signalry.cli.convention_tables import plain, show_games
 from signalry.cli.options import Encoding, Json, NoHeader, Sheet, without
 from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
-from signalry.records.analysis import Analysis
+from signalry.records.analysis import BETWEEN, Analysis
 from signalry.records.comparison import p_text
 from signalry.records.conventions import GamesAnalysis
 from signalry.report.tables import reasons
@@ -86,9 +86,9 @@ def analyze(
         int | None, Option(help="Estimate topsim from a sample above this many distinct rows.")
     ] = None,
     resamples: Annotated[
-        int, Option(help="How many resamples give topsim's interval and p-value; 0 skips both.")
+        int, Option(help="How many shuffles give topsim's p-value; 0 skips it and the intervals.")
     ] = 999,
-    seed: Annotated[int, Option(help="The random seed for topsim's sample and resamples.")] = 0,
+    seed: Annotated[int, Option(help="The random seed for topsim's samples and shuffles.")] = 0,
     by_repetition: ByRepetition = False,
     round: Round = None,
     json: Json = False,
@@ -124,27 +124,38 @@ def _show_analysis(result: Analysis) -> None:
         table.add_row(display.heading + unit, formatted(result.value(name), display))
     show_table(plain(result.source), table)
 
-    table = new_table("Meaning distance", "Topsim", "95% interval", "Mantel p", "Rows")
-    for name, value in result.topsim.items():
-        cells = ["-"] * 3
-        if details := result.topsim_details.get(name):
-            interval = " to ".join(map(_number, details.interval or [None]))
-            p = "-" if details.p_value is None else p_text(details.p_value)
-            cells = [interval, p, f"{details.rows:,}"]
-        table.add_row(name, _number(value), *cells)
+    repeat = result.meanings_repeat
+    first, *rest = ["Topsim\nbetween"] * repeat + ["Topsim"]
+    table = new_table("Distance", first, "95% interval", "Mantel p", *rest, "Meanings", "Rows")
+    for name in result.topsim:
+        (value, interval), *others = result.topsims(name, both=repeat)
+        how = result.topsim_details.get(name)
+        table.add_row(
+            name,
+            _number(value),
+            " to ".join(map(_number, interval or [None])),
+            "-" if how is None or how.p_value is None else p_text(how.p_value),
+            *(_number(other) for other, _ in others),
+            *((f"{how.meanings:,}", f"{how.rows:,}") if how else ("-", "-")),
+        )
     show_table(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
 
     if result.groups:
         keys = ["rows", "entropy", "ami", "posdis", "bosdis", *result.displays]
-        headings = (shown[key].heading.replace(" ", "\n", 1) for key in keys)
-        table = new_table(plain(result.reading.group), *headings, *result.topsim)
+        headings = [shown[key].heading.replace(" ", "\n", 1) for key in keys]
+        # A meaning may repeat across groups and not within any.
+        both = any(group.meanings_repeat for group in result.groups.values())
+        headings += [n + end for n in result.topsim for end in ["\nbetween"] * both + [""]]
+        table = new_table(plain(result.reading.group), *headings)
         for name, group in result.groups.items():
             cells = [formatted(group.value(key), shown[key]) for key in keys]
-            table.add_row(plain(name), *cells, *map(_number, group.topsim.values()))
+            cells += [_number(v) for n in group.topsim for v, _ in group.topsims(n, both=both)]
+            table.add_row(plain(name), *cells)
         show_table("Groups, with topsim for each distance", table, width=UNLIMITED)
 
     undefined = [p for one in (result, *result.groups.values()) for p in one.undefined.items()]
-    lines = [f"Read as {result.reading.summary}.", conventions.summary, *result.notes]
+    lines = [f"Read as {result.reading.summary}.", conventions.summary]
+    lines += [BETWEEN] * repeat + result.notes
     print("\n".join(map(plain, lines + reasons(undefined))))
 
 

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
-from signalry.records.analysis import Display
+from signalry.records.analysis import BETWEEN, Display
 from signalry.records.comparison import Difference, p_text
 from signalry.records.evaluation import CrossPlay, Evaluation
 
@@ -34,12 +34,16 @@ def show_evaluation(result: Evaluation, *, json: bool) -> None:
     language = new_table("Measure", "Value")
     language.add_row("H(M|C), nats", figure(result.entropy))
     language.add_row("AMI", figure(result.ami))
-    for name, value in result.topsim.items():
-        language.add_row(f"Topsim on unseen, {name}", figure(value))
+    for title, values in (("Topsim between", result.topsim_between), ("Topsim on", result.topsim)):
+        for name, value in values.items():
+            count = f"{result.topsim_meanings[name]:,} " if name in result.topsim_meanings else ""
+            language.add_row(f"{title} {count}unseen, {name}", figure(value))
     show_table(f"Accuracy in {result.games:,} {result.game} games", accuracy)
     if result.cross_play:
         _show_cross_play(result.cross_play)
     show_table(f"Language in {result.messages:,} messages", language)
+    if any(value is not None for value in result.topsim_between.values()):
+        print(BETWEEN)
     for reason in dict.fromkeys(result.undefined.values()):
         print(f"- is undefined: {reason}.")
 
@@ -55,18 +59,18 @@ def _show_cross_play(played: CrossPlay) -> None:
 
 
 def show_demo(runs: dict[str, Run]) -> None:
-    table = new_table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim")
+    table = new_table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim between")
     for game, run in runs.items():
         result = run.results
         ours = [percent(result.accuracy.seen), percent(result.accuracy.unseen)]
         ours += [figure(result.entropy), figure(result.ami)]
         theirs = TABLE_1[run.config["world"], game]
         cells = (f"{one} ({mean:g})" for one, (mean, _) in zip(ours, theirs, strict=True))
-        table.add_row(game, *cells, " / ".join(map(figure, result.topsim.values())))
+        table.add_row(game, *cells, " / ".join(map(figure, result.topsim_between.values())))
     show_table("ShapeWorld, one seed. In brackets: Mu & Goodman 2021, Table 1", table)
     print(
         "Lower H(M|C) and higher AMI mean that a concept is named more consistently.\n"
-        "Topsim (edit / Hausdorff) says whether similar unseen concepts sound alike.\n"
+        "Topsim between (edit / Hausdorff) says whether similar unseen concepts sound alike.\n"
     )
     show_table("What each teacher says most often", _examples(runs))
 

@@ -1,25 +1,32 @@
 """The figures that runs and studies have stored, and metrics of their stored messages."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import compress
+from math import isclose
 from pathlib import Path
 
+import numpy as np
+
+from signalry.analysis.meanings import parse_meanings
 from signalry.analysis.measures import measure_only
 from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.analyze import open_language
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.studies.study import Study
+from signalry.metrics import topsim_summary
 from signalry.metrics.abbreviation import Ranked, by_rank
 from signalry.metrics.builtin import BUILT_IN
-from signalry.metrics.labels import UndefinedError
+from signalry.metrics.labels import UndefinedError, label
 from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
+from signalry.records.evaluation import Evaluation
 
 _OF_MESSAGES = ("message_length", "posdis", "bosdis")
 RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
-# A run also has a topsim for each distance between its world's concepts.
+# A run also has topsim_between and topsim for each distance between its world's concepts.
 RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami", *_OF_MESSAGES)
-_STORED = {"accuracy", "entropy", "ami", "topsim", "all_topsim", "exact_accuracy"}
+_STORED = {"accuracy", "entropy", "ami", "topsim_between", "topsim", "all_topsim", "exact_accuracy"}
 _ABBREVIATION = ("told_apart", "optimal_length", "length_saving", "length_rank_correlation")
 # Of some runs only: those that name items, use every kind, or have frequencies.
 FURTHER_MEASURES = ("exact_accuracy", "all_topsim", *_ABBREVIATION)
@@ -37,9 +44,33 @@ STUDY_MEASURES = (
 _BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games of sets
 
 
+def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
+    """Stored results, with `topsim_between` from the stored messages if they lack it."""
+    result = folder.read_evaluation(test)
+    for name in [name for name in result.topsim if name not in result.topsim_between]:
+        result.topsim_between[name] = None
+        result.undefined[f"topsim_between.{name}"] = result.undefined.get(
+            f"topsim.{name}", "these results were stored without it; `signalry eval` gives it"
+        )
+        if test or (stored := result.topsim[name]) is None:
+            continue
+        with suppress(SignalryError):  # the messages are gone, or only the world has this distance
+            language = open_language(folder.path)
+            unseen = np.flatnonzero(np.logical_not(language.seen or []))
+            meant, distance = parse_meanings(language.meanings or []).for_topsim(name)
+            columns = label(language.messages).take(unseen), meant.take(unseen)
+            found = topsim_summary(*columns, distance=distance, resamples=0)
+            # The same topsim shows that these are the rows and the distance that the test used.
+            if found.between is not None and isclose(found.value, stored, abs_tol=1e-7):
+                result.topsim_between[name] = found.between
+                result.topsim_meanings[name] = found.meanings
+                del result.undefined[f"topsim_between.{name}"]
+    return result
+
+
 def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) -> Measured:
     """Those of a named evaluation or, for None, of the test that ended the run."""
-    result, config = folder.read_evaluation(test), folder.config()
+    result, config = complete_results(folder, test), folder.config()
     if config.traits.drawn and config.data and not folder.lists_all_unseen:
         warn(
             f"{folder.path} is from a release that counted concepts as seen although its training "

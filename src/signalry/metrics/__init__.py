@@ -17,7 +17,7 @@ from signalry.metrics.information import (
 )
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.metric import Metric
-from signalry.metrics.topography import TopsimSummary, topsim, topsim_summary
+from signalry.metrics.topography import TopsimSummary, topsim, topsim_between, topsim_summary
 from signalry.metrics.usage import message_length, vocabulary_use
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "mutual_information",
     "posdis",
     "topsim",
+    "topsim_between",
     "topsim_summary",
     "vocabulary_use",
 ]

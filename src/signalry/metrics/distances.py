@@ -25,9 +25,9 @@ from signalry.metrics.labels import (
 MeaningDistance = str | Callable[[Any, Any], float] | ArrayLike
 Tile = Callable[[Labels, Labels], NDArray[Any]]
 
-# Distances are rounded to 30 binary digits, so that 0.1 + 0.2 ties with 0.3. The bits that this
-# frees can hold any level of edit distance between messages up to MAX_LENGTH.
-SPARE_BITS = 22
+# Distances are rounded to 29 binary digits, so that 0.1 + 0.2 ties with 0.3. The bits that this
+# frees can hold any level of edit distance between messages up to MAX_LENGTH, and one flag.
+SPARE_BITS = 23
 MAX_LENGTH = 2048
 _MOST_TABLED = 2048  # meanings whose distances are computed once and looked up
 _MOST_SQUARES = 2**14  # on a grid this small, squared distances serve as levels

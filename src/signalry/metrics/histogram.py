@@ -4,7 +4,7 @@ The histogram comes as bands of cells in rising order of meaning distance, so th
 given as the bands pass and no more than one band is in memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from tempfile import SpooledTemporaryFile, gettempdir
@@ -21,7 +21,8 @@ _TILE = 512  # rows a side: a tile's arrays stay in the cache
 _MOST_DENSE_CELLS = 2**19
 _CELLS_PER_BAND = 2**21
 _INDEX_STEP = 256
-_LEVEL = (1 << SPARE_BITS) - 1
+_SPARE = (1 << SPARE_BITS) - 1
+_SAME = 1 << (SPARE_BITS - 1)  # in a key: both rows have the same meaning
 
 
 class Cells(NamedTuple):
@@ -29,11 +30,12 @@ class Cells(NamedTuple):
 
     meaning: Floats
     message: Labels  # an index into the levels of message distance
+    same: NDArray[np.bool_]  # whether these are pairs of rows that share their meaning
     pairs: Floats
 
     @classmethod
     def of(cls, keys: Labels, pairs: Floats) -> "Cells":
-        return cls((keys & ~_LEVEL).view(float), keys & _LEVEL, pairs)
+        return cls((keys & ~_SPARE).view(float), keys & (_SAME - 1), keys & _SAME > 0, pairs)
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,18 @@ class DistinctRows:
             np.int64
         )
         keys |= self.between_messages.tile(self.message[rows], self.message[columns])
+        self._mark_same(keys, rows, columns, _SAME)
         return keys
+
+    def _mark_same(self, tile: NDArray[Any], rows: Labels, columns: Labels, mark: int) -> None:
+        """Adds `mark` where two rows share their meaning. In most tiles, none do."""
+        first, second = self.meaning[rows], self.meaning[columns]
+        if first.min() <= second.max() and second.min() <= first.max():
+            np.add(tile, mark, out=tile, where=first[:, None] == second)
 
     def _tiles(self) -> Iterator[tuple[Labels, Labels, Floats | None]]:
         """Rows, other rows, and how many pairs each two stand for, or None if always one."""
-        order = np.argsort(self.weight, kind="stable")
+        order = np.lexsort((self.meaning, self.weight))
         blocks = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
         for first, rows in enumerate(blocks):
             weight = self.weight[rows].astype(float)
@@ -83,15 +92,18 @@ class DistinctRows:
     def _counted(self) -> Iterator[Cells]:
         levels, width = self.between_meanings.levels, len(self.message_levels)
         assert levels is not None
-        counts = np.zeros(len(levels) * width)
+        size = len(levels) * width
+        counts = np.zeros(2 * size)  # pairs of different meanings, then those of one
         cell_type = np.min_scalar_type(len(counts))
         for rows, columns, pairs in self._tiles():
             cell = self.between_meanings.tile(self.meaning[rows], self.meaning[columns])
             cell = cell.astype(cell_type, copy=False) * width
             cell += self.between_messages.tile(self.message[rows], self.message[columns])
-            counts += np.bincount(cell.ravel(), pairs, len(counts))
-        filled = np.flatnonzero(counts)
-        yield Cells(levels[filled // width], filled % width, counts[filled])
+            self._mark_same(cell, rows, columns, size)
+            found = np.bincount(cell.ravel(), pairs)
+            counts[: len(found)] += found
+        filled, same = np.nonzero(counts.reshape(2, size).T)
+        yield Cells(levels[filled // width], filled % width, same > 0, counts[filled + same * size])
 
     def _sorted(self) -> Iterator[Cells]:
         """An external merge sort, for distances such as Euclidean that may all differ."""
@@ -102,7 +114,7 @@ class DistinctRows:
                     for rows, columns, pairs in self._tiles()
                 ]
                 marks = np.sort(np.concatenate([chunk.index for chunk in chunks]))
-                edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_LEVEL)
+                edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_SPARE)
                 for low, high in pairwise([*edges, np.iinfo(np.int64).max]):
                     parts = zip(*(chunk.between(low, high) for chunk in chunks), strict=True)
                     yield Cells.of(*_summed(*map(np.concatenate, parts)))
@@ -146,29 +158,53 @@ def _summed(keys: Labels, counts: NDArray[Any] | None) -> tuple[Labels, Floats]:
     return distinct, totals
 
 
-def correlation(bands: Iterable[Cells], message_levels: Floats, *, ranked: bool) -> float:
-    """Pearson's r between the two distances, or between their average ranks."""
-    pairs, sums = np.zeros((2, len(message_levels)))  # for each level of message distance
-    squares, levels_seen, origin = 0.0, 0, None
-    for band in bands:
+class Correlation:
+    """Pearson's r between the two distances, or between their average ranks, a band at a time.
+
+    With `between`, pairs of rows that share their meaning are left out.
+    """
+
+    def __init__(self, message_levels: Floats, *, ranked: bool, between: bool) -> None:
+        self._levels, self._ranked, self._between = message_levels, ranked, between
+        self._pairs, self._sums = np.zeros((2, len(message_levels)))  # for each of those levels
+        self._squares, self._meaning_levels = 0.0, 0
+        self._origin: float | None = None
+
+    def add(self, band: Cells) -> None:
+        pairs = np.where(band.same, 0, band.pairs) if self._between else band.pairs
+        if not pairs.any():
+            return
         level = np.cumsum(np.diff(band.meaning, prepend=band.meaning[:1]) != 0)
-        ties = np.bincount(level, band.pairs)
-        levels_seen += int(np.count_nonzero(ties))
-        score = (pairs.sum() + midranks(ties))[level] if ranked else band.meaning
-        if origin is None:  # sums of squares lose precision far from the mean
-            origin = np.average(score, weights=band.pairs) if ties.any() else 0
-        score = score - origin
-        weighted = score * band.pairs
-        squares += dot(weighted, score)
-        sums += np.bincount(band.message, weighted, len(sums))
-        pairs += np.bincount(band.message, band.pairs, len(pairs))
-    for count, of in ((np.count_nonzero(pairs), "messages"), (levels_seen, "meanings")):
-        if count < 2:
-            raise UndefinedError(f"all pairs of {of} are equally far apart")
-    other = midranks(pairs) if ranked else message_levels
-    other = other - np.average(other, weights=pairs)
-    spread = (squares - sums.sum() ** 2 / pairs.sum()) * dot(pairs, other**2)
-    return round(float(np.clip(dot(sums, other) / np.sqrt(spread), -1, 1)), 12) + 0.0
+        ties = np.bincount(level, pairs)
+        self._meaning_levels += int(np.count_nonzero(ties))
+        score = (self._pairs.sum() + midranks(ties))[level] if self._ranked else band.meaning
+        if self._origin is None:  # sums of squares lose precision far from the mean
+            self._origin = dot(score, pairs) / pairs.sum()
+        score = score - self._origin
+        weighted = score * pairs
+        self._squares += dot(weighted, score)
+        self._sums += np.bincount(band.message, weighted, len(self._levels))
+        self._pairs += np.bincount(band.message, pairs, len(self._levels))
+
+    def value(self) -> float:
+        pairs, sums = self._pairs, self._sums
+        spreads = {"messages": np.count_nonzero(pairs), "meanings": self._meaning_levels}
+        for of, count in spreads.items():
+            if count < 2:
+                which = ", where the meanings differ" * self._between
+                raise UndefinedError(f"all pairs of {of} are equally far apart{which}")
+        other = midranks(pairs) if self._ranked else self._levels
+        other = other - np.average(other, weights=pairs)
+        spread = (self._squares - sums.sum() ** 2 / pairs.sum()) * dot(pairs, other**2)
+        return round(float(np.clip(dot(sums, other) / np.sqrt(spread), -1, 1)), 12) + 0.0
+
+
+def thinned(weight: Labels, size: int, rng: np.random.Generator) -> Labels:
+    """How often each distinct row is in a sample of `size`. Scaling all weights changes nothing."""
+    order = rng.permutation(len(weight))
+    ends = weight[order].cumsum() / weight.sum()
+    drawn = ends.searchsorted((np.arange(size) + rng.random()) / size)
+    return np.bincount(order[drawn], minlength=len(weight))
 
 
 def midranks(ties: NDArray[Any]) -> Floats:

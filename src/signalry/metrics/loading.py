@@ -21,7 +21,7 @@ def load_metrics(*lists: Any, shown: Collection[str]) -> list[Metric]:
     found: list[Metric] = []
     for metric in loaded.values():
         if not isinstance(metric, BuiltIn):
-            _check(metric, [*BUILT_IN, "topsim", "accuracy", *shown], found)
+            _check(metric, [*BUILT_IN, "topsim", "topsim_between", "accuracy", *shown], found)
         elif metric.name in shown or metric in found:
             continue
         found.append(metric)

@@ -1,47 +1,88 @@
-"""Topsim's bootstrap and Mantel test. They resample rows, since pairs are not independent."""
+"""Topsim's interval and Mantel test. Both take a meaning whole, with all its rows.
 
-from collections.abc import Iterator
-from contextlib import suppress
+Neither the pairs that share a row nor the rows that share a meaning are independent.
+"""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.special import stdtrit
 
-from signalry.metrics.histogram import Cells, DistinctRows, correlation, midranks
+from signalry.metrics.histogram import Cells, Correlation, DistinctRows, midranks, thinned
 from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
-_NUMBERS_PER_BATCH = 2**21
+MAX_MEANINGS = 1_000
+MAX_ROWS = 2_000
+FEWEST_MEANINGS = 5  # four have 24 orders, and any symmetry among them rules out p < .05
+_MOST_LEFT_OUT = 100  # more meanings than this are left out in as many groups
 _STRIP = 64  # rows of a shuffled matrix that stay in the cache
 
 
 class Sample:
-    """A sample of rows, small enough to keep the histogram cell of every pair in memory."""
+    """Few enough meanings, and rows of each, to keep the histogram cell of every pair in memory."""
 
-    def __init__(self, rows: DistinctRows, chosen: Labels, *, ranked: bool) -> None:
-        self._size, self._ranked, self._levels = len(chosen), ranked, rows.message_levels
-        self._pairs = np.triu_indices(self._size, 1)
-        keys = rows.keys(chosen, chosen)[self._pairs]
-        cells, self._cell, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        self._cells = Cells.of(cells, counts.astype(float))
-        self.value = correlation([self._cells], self._levels, ranked=ranked)
+    def __init__(self, rows: DistinctRows, rng: np.random.Generator, *, ranked: bool) -> None:
+        totals = np.bincount(rows.meaning, rows.weight)
+        if (count := np.count_nonzero(totals)) < FEWEST_MEANINGS:
+            raise UndefinedError(
+                f"too few meanings: an interval or a test needs {FEWEST_MEANINGS}, and there are "
+                f"{count}"
+            )
+        self._effective = _effective_count(totals)
+        kept, self._meaning, weight = _choose(rows, totals, rng)
+        self.rows, self.meanings = len(kept), int(self._meaning.max()) + 1
+        sizes = np.bincount(self._meaning, weight)
+        self._scale = np.sqrt(_effective_count(sizes) / self._effective)
+        self._ranked, self._levels = ranked, rows.message_levels
+        first, second = np.triu_indices(self.rows)
+        keys = rows.keys(kept, kept)[first, second]
+        self._pairs = weight[first] * weight[second]
+        self._pairs[first == second] = weight * np.maximum(weight - 1, 0) / 2
+        self._first, self._second = self._meaning[first], self._meaning[second]
+        share = weight / sizes[self._meaning]  # in the test, every meaning counts the same
+        self._share = share[first] * share[second] * (self._first != self._second)
+        cells, self._cell = np.unique(keys, return_inverse=True)
+        self._cells = Cells.of(cells, np.bincount(self._cell, self._pairs))
 
-    def bootstrap(self, resamples: int, rng: np.random.Generator) -> list[float]:
-        """The topsims of rows drawn with replacement, from those draws that have one.
+    def interval(self, value: float, *, between: bool) -> tuple[float, float]:
+        """The 95% jackknife interval around `value`: Student's t, on Fisher's z scale."""
+        if round(self._effective) < FEWEST_MEANINGS:
+            raise UndefinedError(
+                f"too few meanings: an interval needs {FEWEST_MEANINGS}, and these are so unevenly "
+                f"common that they count as {self._effective:.0f}"
+            )
+        if abs(value) == 1:
+            # No spread to measure. Unsampled exceptions might still spoil their share of pairs.
+            low, high = sorted((value, value * 0.025 ** (2 / self._effective)))
+            return float(low), float(high)
+        values = self.jackknife(between=between)
+        error = np.std(values) * np.sqrt(len(values) - 1) * self._scale / (1 - value**2)
+        # A symmetric language looks the same whichever meaning is left out.
+        error = max(error, np.sqrt(2 / (self._effective * (self._effective - 1))))
+        reach = stdtrit(min(self._effective, len(values)) - 1, 0.975) * error
+        low, high = np.tanh(np.arctanh(value) + np.array([-reach, reach])).tolist()
+        return low, high
 
-        A row is never paired with its own copy, which would pass for a perfect pair.
-        """
+    def jackknife(self, *, between: bool) -> list[float]:
+        """The topsims that result from leaving out each meaning in turn."""
+        groups = min(self.meanings, _MOST_LEFT_OUT)
+        first, second = (np.asarray(of % groups, np.uint8) for of in (self._first, self._second))
         values = []
-        for counts in self._resampled_counts(resamples, rng):
-            with suppress(UndefinedError):
-                cells = self._cells._replace(pairs=counts)
-                values.append(correlation([cells], self._levels, ranked=self._ranked))
+        for group in range(groups):
+            gone = np.flatnonzero((first == group) | (second == group))
+            lost = np.bincount(self._cell[gone], self._pairs[gone], len(self._cells.pairs))
+            left = Correlation(self._levels, ranked=self._ranked, between=between)
+            left.add(self._cells._replace(pairs=(self._cells.pairs - lost).round(6)))
+            try:
+                values.append(left.value())
+            except UndefinedError as reason:
+                raise UndefinedError(f"without one of the meanings, {reason}") from None
         return values
 
     def mantel(self, permutations: int, rng: np.random.Generator) -> float:
-        """The share of shuffles, the actual order among them, with as high a topsim."""
+        """The share of shuffles of the meanings, the actual order among them, that fit as well."""
         meaning = self._scores(self._cells.meaning)
         message = self._scores(self._levels[self._cells.message])
         message += message.T
-        starts = range(0, self._size, _STRIP)
+        starts = range(0, self.meanings, _STRIP)
         strips = [meaning[start : start + _STRIP, start:].copy() for start in starts]
 
         def product(order: Labels) -> float:
@@ -49,41 +90,43 @@ class Sample:
             shuffled = (message[order[s : s + _STRIP]].take(order[s:], axis=1) for s in starts)
             return sum(map(dot, strips, shuffled))
 
-        slack = 1e-10 * np.sqrt(dot(meaning, meaning) * dot(message, message))
-        actual = product(np.arange(self._size)) - float(slack)
-        as_high = sum(product(rng.permutation(self._size)) >= actual for _ in range(permutations))
-        return (1 + as_high) / (1 + permutations)
+        slack = 1e-10 * np.sqrt(dot(meaning, meaning) * dot(message, message)) + 1e-20
+        actual = product(np.arange(self.meanings)) - float(slack)
+        orders = (rng.permutation(self.meanings) for _ in range(permutations))
+        return (1 + sum(product(order) >= actual for order in orders)) / (1 + permutations)
 
     def _scores(self, of_cells: Floats) -> Floats:
-        """What is correlated, centred, for each pair above the diagonal."""
+        """Above the diagonal, the centred mean score of each two meanings' pairs of rows."""
+        shares = np.bincount(self._cell, self._share)
         if self._ranked:
             level = np.unique(of_cells, return_inverse=True)[1]
-            of_cells = midranks(np.bincount(level, self._cells.pairs))[level]
-        matrix = np.zeros((self._size, self._size))
-        matrix[self._pairs] = of_cells[self._cell] - of_cells[self._cell].mean()
-        return matrix
-
-    def _resampled_counts(self, resamples: int, rng: np.random.Generator) -> Iterator[Floats]:
-        """A cell's count is the sum of times[i] * times[j] over its pairs.
-
-        Grouping the pairs by cell and i makes that two sparse products for many draws at once.
-        """
-        first, second = self._pairs
-        groups, group = np.unique(self._cell * self._size + first, return_inverse=True)
-        cell, row = np.divmod(groups, self._size)
-        partners, members = (
-            _ones(group, second, self._size),
-            _ones(cell, np.arange(len(row)), len(row)),
-        )
-        batch = max(1, _NUMBERS_PER_BATCH // len(groups))
-        for start in range(0, resamples, batch):
-            draws = rng.integers(self._size, size=(min(batch, resamples - start), self._size))
-            times = np.stack([np.bincount(d, minlength=self._size) for d in draws], axis=1)
-            times = times.astype(np.float32)  # exact, since no count reaches 2**24
-            for counts in (members @ (partners @ times * times[row])).T:
-                yield counts.astype(float)
+            of_cells = midranks(np.bincount(level, shares))[level]
+        scores = (of_cells - np.average(of_cells, weights=shares))[self._cell] * self._share
+        size = self.meanings
+        return np.bincount(self._first * size + self._second, scores, size**2).reshape(size, size)
 
 
-def _ones(rows: Labels, columns: Labels, width: int) -> csr_array:
-    ones = np.ones(len(rows), np.float32)
-    return csr_array((ones, (rows, columns)), shape=(rows.max() + 1, width))
+def _effective_count(sizes: Floats) -> float:
+    """How many equally common meanings would say as much as these (Kish's formula)."""
+    return float(sizes.sum() ** 2 / dot(sizes, sizes))
+
+
+def _choose(
+    rows: DistinctRows, totals: Floats, rng: np.random.Generator
+) -> tuple[Labels, Labels, Floats]:
+    """Distinct rows, their meanings renumbered at random, and how many rows each stands for."""
+    chosen = rng.permutation(np.flatnonzero(totals))[:MAX_MEANINGS]
+    order = np.argsort(rows.meaning, kind="stable")
+    members = np.split(order, np.bincount(rows.meaning).cumsum())
+    fits = sum(len(members[meaning]) for meaning in chosen) <= MAX_ROWS
+    most = MAX_ROWS if fits else MAX_ROWS // len(chosen)
+    kept, weights = [], []
+    for meaning in chosen:
+        own = members[meaning]
+        weight = rows.weight[own]
+        if len(own) > most:
+            weight = thinned(weight, most, rng) * totals[meaning] / most
+        kept.append(own[weight > 0])
+        weights.append(weight[weight > 0].astype(float))
+    meanings = np.repeat(np.arange(len(chosen)), list(map(len, kept)))
+    return np.concatenate(kept), meanings, np.concatenate(weights)

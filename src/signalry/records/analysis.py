@@ -2,7 +2,13 @@
 
 from pydantic import BaseModel, Field
 
+Interval = tuple[float, float]
+
 NUMBER_FORMAT = r"^\.\d[f%]$"
+BETWEEN = (
+    "Topsim between leaves out pairs of messages for one meaning. Topsim counts them, as is usual, "
+    "so it rises whenever meanings keep their words, even random ones."
+)
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
@@ -94,12 +100,16 @@ class TopsimDetails(BaseModel):
     """How many rows the topsim was computed from."""
     exact: bool
     """False if those are a random sample."""
-    interval: tuple[float, float] | None
-    """The 95% bootstrap interval."""
+    meanings: int
+    """How many distinct meanings those have. The intervals and the test rest on these."""
+    interval: Interval | None
+    """The 95% interval of `topsim`."""
+    between_interval: Interval | None
+    """That of `topsim_between`."""
     p_value: float | None
     """The p-value of the one-sided Mantel test."""
     resampled_rows: int
-    """How many rows the bootstrap and the test used."""
+    """How many distinct rows the intervals and the test used."""
 
 
 class Figures(BaseModel):
@@ -112,8 +122,10 @@ class Figures(BaseModel):
     """H(M|C)."""
     mutual_information: float | None
     ami: float | None
+    topsim_between: dict[str, float | None]
+    """For each distance between meanings: topsim over the pairs of rows whose meanings differ."""
     topsim: dict[str, float | None]
-    """For each distance between meanings."""
+    """The same over all pairs of rows, as the field defines it."""
     topsim_details: dict[str, TopsimDetails]
     """For each topsim that is defined."""
     posdis: float | None
@@ -126,6 +138,18 @@ class Figures(BaseModel):
     """The value of each metric that the user added, by name."""
     undefined: dict[str, str]
     """The reason for each figure that is None, by its dotted name."""
+
+    @property
+    def meanings_repeat(self) -> bool:
+        """If not, `topsim_between` is `topsim`."""
+        return any(how.meanings < how.rows for how in self.topsim_details.values())
+
+    def topsims(self, distance: str, *, both: bool) -> list[tuple[float | None, Interval | None]]:
+        """Values with their intervals: `topsim`, after `topsim_between` if `both`."""
+        how = self.topsim_details.get(distance)
+        between = self.topsim_between[distance], how.between_interval if how else None
+        usual = self.topsim[distance], how.interval if how else None
+        return [between, usual] if both else [usual]
 
     def value(self, name: str) -> float | None:
         """The value of a built-in or added metric."""

@@ -27,8 +27,12 @@ class Evaluation(BaseModel):
     entropy: float | None
     """H(M|C), in nats."""
     ami: float | None
+    topsim_between: dict[str, float | None] = {}
+    """On held-out concepts, for each distance, over pairs of messages whose concepts differ."""
     topsim: dict[str, float | None]
-    """On held-out concepts, for each distance between concepts."""
+    """The same over all pairs, as the field defines it. Consistent naming alone raises this."""
+    topsim_meanings: dict[str, int] = {}
+    """How many distinct concepts, or items, each of those rests on."""
     games: int
     """How many games the accuracies rest on."""
     messages: int

@@ -12,7 +12,7 @@ from signalry.formats.cells import Meaning
 from signalry.formats.language import Language
 from signalry.metrics.builtin import BUILT_IN
 from signalry.metrics.metric import BOTH, Metric, displays
-from signalry.records.analysis import Analysis, Display, Figures
+from signalry.records.analysis import BETWEEN, Analysis, Display, Figures
 from signalry.records.comparison import p_text
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts, language
@@ -82,16 +82,21 @@ def _findings(path: Path, found: Analysis) -> str:
         )
     for distance, how in list(found.topsim_details.items())[:1]:
         test = f", with a Mantel p of {p_text(how.p_value)}" if how.p_value is not None else ""
+        value, interval = found.topsims(distance, both=True)[0]
+        if value is None:
+            continue
+        name = "topsim between different meanings" if found.meanings_repeat else "topsim"
         sentences.append(
-            f"How far like meanings get like messages (topsim by {distance} distance, which is 0 "
-            f"by chance) is {number(found.topsim[distance], 2, how.interval)}{test}."
+            f"How far like meanings get like messages ({name}, by {distance} distance, which is 0 "
+            f"by chance) is {number(value, 2, interval)}{test}, over "
+            f"{counted(how.meanings, 'meaning')}."
         )
-        own = [(one.topsim.get(distance), name) for name, one in found.groups.items()]
+        own = [(one.topsim_between.get(distance), name) for name, one in found.groups.items()]
         if len(known := sorted((value, name) for value, name in own if value is not None)) > 1:
             low, high = (f"{value:z.2f} ({name})" for value, name in (known[0], known[-1]))
             sentences.append(
                 f"Those figures pool the {len(own):,} groups of {found.reading.group}. Within a "
-                f"group, topsim is from {low} up to {high}."
+                f"group, it is from {low} up to {high}."
             )
     return " ".join(sentences)
 
@@ -130,22 +135,21 @@ def _tables(analysis: Analysis) -> Iterator[Table]:
         caption = "Each is computed from all the messages of its row."
         yield table("Added metrics", caption, analysis.displays, "metrics.")
     rows: list[list[Cell]] = []
+    repeat = analysis.meanings_repeat
     for name, one in parts:
-        for distance, value in one.topsim.items():
+        for distance in one.topsim:
+            values = [number(v, 3, ends) for v, ends in one.topsims(distance, both=repeat)]
             cells: list[Cell] = [None] * 3
             if how := one.topsim_details.get(distance):
-                cells = [
-                    number(value, 3, how.interval),
-                    p_value(how.p_value),
-                    Number(how.rows, 0),
-                ]
-            rows.append([name, distance, *cells])
+                cells = [p_value(how.p_value), Number(how.meanings, 0), Number(how.rows, 0)]
+            rows.append([name, distance, values[0], cells[0], *values[1:], *cells[1:]])
+    first, *rest = ["Topsim between"] * repeat + ["Topsim"]
     yield Table(
         "Topographic similarity",
         f"{conventions.method.title()}'s correlation between the distances of meanings and the "
-        "edit distances of their messages, with a 95% bootstrap interval and a one-sided "
-        "Mantel test.",
-        [label, "Meaning distance", "Topsim", "Mantel p", "Rows"],
+        "edit distances of their messages, with a 95% jackknife interval and a one-sided "
+        "Mantel test, both over whole meanings." + f" {BETWEEN}" * repeat,
+        [label, "Meaning distance", first, "Mantel p", *rest, "Meanings", "Rows"],
         rows,
         notes("topsim"),
     )

@@ -8,6 +8,7 @@ from signalry.core import flatten
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import Run
+from signalry.experiments.stored_metrics import complete_results
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.games.settings import GAMES
 from signalry.records.evaluation import Evaluation
@@ -35,7 +36,7 @@ class Group:
 
     @cached_property
     def results(self) -> list[Evaluation]:
-        return [run.results for run in self.runs]
+        return [complete_results(RunFolder(run.path)) for run in self.runs]
 
     def mean(
         self, figure: Callable[[Evaluation], float | None], *, percent: bool = False

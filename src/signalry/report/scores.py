@@ -9,6 +9,7 @@ from signalry.experiments.stored_metrics import of_run
 from signalry.metrics.builtin import stored_display
 from signalry.metrics.metric import Metric, displays
 from signalry.records.acre import SPEAKERS, read_acre
+from signalry.records.analysis import BETWEEN
 from signalry.report import charts
 from signalry.report.charts import Figure
 from signalry.report.facets import capped, compared
@@ -17,12 +18,13 @@ from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, reasons
 
 _PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1
+_TOPSIMS = {"topsim_between": "Topsim between unseen concepts", "topsim": "Topsim, unseen concepts"}
 _PARTS = ("seen", "unseen", "all")
 _SPLITS = {"seen": "Seen concepts", "unseen": "Unseen concepts"}
 
 
 def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
-    names = [*_PUBLISHED, *(f"topsim.{name}" for name in _distances(groups))]
+    names = [*_PUBLISHED, *(f"{kind}.{name}" for kind in _TOPSIMS for name in _distances(groups))]
     stored = {name: stored_display(name) for name in names}
     metrics = [metric for metric in metrics if metric.name not in stored]
     added = displays(metrics)
@@ -64,9 +66,8 @@ def main_table(groups: Sequence[Group], metrics: Sequence[Metric]) -> Table:
         "Accuracy and language",
         "The student's accuracy on seen and unseen concepts, the entropy of messages given "
         "concepts in nats (lower is more consistent), adjusted mutual information, and topographic "
-        "similarity on unseen concepts. Means over runs, with the standard deviation in brackets."
-        + published_rows
-        * beside,
+        f"similarity on unseen concepts. {BETWEEN} Means over runs, with the standard deviation in "
+        "brackets." + published_rows * beside,
         columns,
         rows,
         [warning] * (beside and bool(priors)) + reasons(undefined),
@@ -93,11 +94,13 @@ def training_figures(groups: Sequence[Group]) -> list[Block]:
     games = charts.axis("Games trained on", rangemode="tozero")
     caption = "On validation games." + _spread(groups, "Bands")
     accuracy = {title: ("accuracy", split) for split, title in _SPLITS.items()}
-    topsim = {f"{name.title()} distance": ("topsim", name) for name in _distances(groups)}
+    stored = (row["validation"] for own in histories for history in own for row in history)
+    kind = "topsim_between" if all("topsim_between" in one for one in stored) else "topsim"
+    topsim = {f"{name.title()} distance": (kind, name) for name in _distances(groups)}
     blocks: list[Block] = []
     for title, paths, measure in (
         ("Accuracy over training", accuracy, "Accuracy (%)"),
-        ("Topographic similarity over training", topsim, "Topsim, unseen concepts"),
+        ("Topographic similarity over training", topsim, _TOPSIMS[kind]),
     ):
         curves = {name: partial(curve, path) for name, path in paths.items()}
         found = compared([g.condition for g in groups], curves, partial(charts.lines, band=True))
