@@ -231,8 +231,8 @@ def test_a_flawless_sample_leaves_room_for_exceptions():
 @pytest.mark.parametrize("method", CORRELATIONS)
 def test_the_mantel_test_equals_a_count_over_every_order(monkeypatch, method):
     monkeypatch.setattr("signalry.metrics.resampling._STRIP", 2)
-    messages, meanings = noisy_language(5, seed=1, noise=0.8)
-    assert len(np.unique(meanings, axis=0)) == 5
+    messages = ["ab", "abc", "cb", "b", "cca"]
+    meanings = [(0, 0, 0), (0, 1, 2), (0, 1, 1), (1, 0, 0), (2, 1, 0)]
     values = [
         slow_topsim(list(zip(order, meanings, strict=True)), method=method)
         for order in permutations(messages)

@@ -188,7 +188,7 @@ class Correlation:
 
     def value(self) -> float:
         pairs, sums = self._pairs, self._sums
-        spreads = {"messages": np.count_nonzero(pairs), "meanings": self._meaning_levels}
+        spreads = {"messages": int(np.count_nonzero(pairs)), "meanings": self._meaning_levels}
         for of, count in spreads.items():
             if count < 2:
                 which = ", where the meanings differ" * self._between

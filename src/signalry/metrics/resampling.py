@@ -20,7 +20,7 @@ class Sample:
     """Few enough meanings, and rows of each, to keep the histogram cell of every pair in memory."""
 
     def __init__(self, rows: DistinctRows, rng: np.random.Generator, *, ranked: bool) -> None:
-        totals = np.bincount(rows.meaning, rows.weight)
+        totals = _sums(rows.meaning, rows.weight)
         if (count := np.count_nonzero(totals)) < FEWEST_MEANINGS:
             raise UndefinedError(
                 f"too few meanings: an interval or a test needs {FEWEST_MEANINGS}, and there are "
@@ -29,7 +29,7 @@ class Sample:
         self._effective = _effective_count(totals)
         kept, self._meaning, weight = _choose(rows, totals, rng)
         self.rows, self.meanings = len(kept), int(self._meaning.max()) + 1
-        sizes = np.bincount(self._meaning, weight)
+        sizes = _sums(self._meaning, weight)
         self._scale = np.sqrt(_effective_count(sizes) / self._effective)
         self._ranked, self._levels = ranked, rows.message_levels
         first, second = np.triu_indices(self.rows)
@@ -40,7 +40,7 @@ class Sample:
         share = weight / sizes[self._meaning]  # in the test, every meaning counts the same
         self._share = share[first] * share[second] * (self._first != self._second)
         cells, self._cell = np.unique(keys, return_inverse=True)
-        self._cells = Cells.of(cells, np.bincount(self._cell, self._pairs))
+        self._cells = Cells.of(cells, _sums(self._cell, self._pairs))
 
     def interval(self, value: float, *, between: bool) -> tuple[float, float]:
         """The 95% jackknife interval around `value`: Student's t, on Fisher's z scale."""
@@ -103,7 +103,11 @@ class Sample:
             of_cells = midranks(np.bincount(level, shares))[level]
         scores = (of_cells - np.average(of_cells, weights=shares))[self._cell] * self._share
         size = self.meanings
-        return np.bincount(self._first * size + self._second, scores, size**2).reshape(size, size)
+        return _sums(self._first * size + self._second, scores, size**2).reshape(size, size)
+
+
+def _sums(labels: Labels, values: Labels | Floats, size: int = 0) -> Floats:
+    return np.asarray(np.bincount(labels, values, size), float)
 
 
 def _effective_count(sizes: Floats) -> float:
@@ -123,10 +127,10 @@ def _choose(
     kept, weights = [], []
     for meaning in chosen:
         own = members[meaning]
-        weight = rows.weight[own]
+        weight = rows.weight[own].astype(float)
         if len(own) > most:
-            weight = thinned(weight, most, rng) * totals[meaning] / most
+            weight = thinned(rows.weight[own], most, rng) * totals[meaning] / most
         kept.append(own[weight > 0])
-        weights.append(weight[weight > 0].astype(float))
+        weights.append(weight[weight > 0])
     meanings = np.repeat(np.arange(len(chosen)), list(map(len, kept)))
     return np.concatenate(kept), meanings, np.concatenate(weights)
