@@ -74,9 +74,10 @@ def literal(request):
     return ", ".join(picks if "Which items" in request.text else picks[:1])
 
 
-def completion(content, finish_reason="stop"):
+def completion(content, finish_reason="stop", prompt_tokens=0):
     message = {"role": "assistant", "content": content}
-    return Raw(200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]})
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    return Raw(200, {"choices": [choice], "usage": {"prompt_tokens": prompt_tokens}})
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,6 +1,7 @@
 """Any speaker with any listener."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import signalry
 from signalry import SignalryError, SignalryWarning
 from signalry.custom import Player
-from support import TINY, TINY_STUDY
+from support import TINY, TINY_STUDY, contents
 
 
 class Literal(Player):
@@ -119,7 +120,34 @@ def test_the_command_prints_and_keeps_the_trials(cli, tmp_path):
     assert (status, result["trials"], result["accuracy"]) == (0, 7, 1)
     assert len((tmp_path / "trials.jsonl").read_text().splitlines()) == 7
     (tmp_path / "play.json").unlink()
-    assert "did not write" in cli("play", *players, "--out", tmp_path)[2]
+    assert "did not write" in cli("play", *players, "--out", tmp_path, "--overwrite")[2]
+
+
+@pytest.mark.parametrize("says_who", [True, False], ids=["today's file", "an older file"])
+def test_only_the_same_players_results_are_replaced_unasked(cli, tmp_path, says_who):
+    def play(listener, *flags):
+        return cli("play", "--speaker=simulated", "--listener", listener, "--out", tmp_path, *flags)
+
+    assert play("simulated", "--trials=2")[0] == 0
+    if not says_who:
+        stored = json.loads((tmp_path / "play.json").read_text())
+        del stored["players"]
+        (tmp_path / "play.json").write_text(json.dumps(stored))
+    before = contents(tmp_path)
+    status, _, errors = play("test_play:Literal", "--trials=3")
+    assert (status, "--overwrite" in errors, contents(tmp_path)) == (2, True, before)
+    assert play("simulated", "--trials=3", "--seed=1")[0] == 0
+    assert play("test_play:Literal", "--trials=4", "--overwrite")[0] == 0
+    assert len((tmp_path / "trials.jsonl").read_text().splitlines()) == 4
+
+
+def test_runs_are_told_apart_by_their_folders_and_not_by_their_names(tiny, tmp_path, monkeypatch):
+    namesake = shutil.copytree(tiny.path, tmp_path / "other" / tiny.path.name)
+    signalry.play(tiny, tiny, trials=1, out=tmp_path / "out")
+    monkeypatch.chdir(tiny.path.parent)
+    signalry.play(tiny.path.name, tiny, trials=1, out=tmp_path / "out")
+    with pytest.raises(SignalryError, match="other players"):
+        signalry.play(namesake, tiny, trials=1, out=tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -179,6 +207,7 @@ def test_a_forced_choice_run_keeps_its_game_and_is_reported(tmp_path):
     assert "% right" in signalry.report(run, tmp_path / "report.html").read_text()
 
 
-def test_a_player_from_another_split_is_warned_of(trained, tiny):
+def test_with_a_player_from_another_split_nothing_is_called_seen_or_unseen(trained, tiny):
+    assert {trial.seen for trial in signalry.play(tiny, tiny, trials=20)} == {True, False}
     with pytest.warns(SignalryWarning, match="tiny was trained with another split_seed"):
-        signalry.play(trained, tiny, trials=1)
+        assert {trial.seen for trial in signalry.play(trained, tiny, trials=20)} == {None}

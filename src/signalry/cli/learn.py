@@ -8,6 +8,7 @@ import typer
 import signalry
 from signalry.cli import options
 from signalry.cli.options import Config, Json, Log, Overwrite, Resume, Seed, Set
+from signalry.cli.play import SendWordsTo
 from signalry.cli.study_tables import show_study
 
 
@@ -30,6 +31,7 @@ def learn(
         int | None, typer.Option(help="Rounds of play and training; 4 if unset.")
     ] = None,
     seed_games: options.SeedGames = None,
+    send_words_to: SendWordsTo = None,
     config: Config = None,
     seed: Seed = None,
     assignments: Set = None,
@@ -38,9 +40,9 @@ def learn(
     log: Log = None,
     json: Json = False,
 ) -> None:
-    """Have systems play in words with simulated or recorded partners, and learn from the outcomes.
+    """Train English-speaking models from game feedback.
 
-    By default they play the ref game on ShapeWorld.
+    By default they play the ref game on ShapeWorld, with simulated partners.
     """
     with options.resumable():
         study = signalry.learn(**options.settings(**locals()), progress=True)

@@ -10,7 +10,6 @@ import signalry
 from signalry.cli import options
 from signalry.cli.convention_tables import show_repetitions
 from signalry.cli.tables import new_table, percent, show_table
-from signalry.experiments.playing import summary
 from signalry.games.settings import RECONSTRUCTION
 from signalry.records.conventions import RepetitionFigures
 
@@ -23,6 +22,11 @@ _OF_PICKING = (
     "and equals success where one picture is picked."
 )
 _OF_NAMING = "A success names every attribute rightly. Accuracy is the share of right attributes."
+
+SendWordsTo = Annotated[
+    str | None,
+    typer.Option(metavar="HOST", help="Confirm that a model at this host may hear people's words."),
+]
 
 
 def play(
@@ -42,16 +46,20 @@ def play(
     board: options.Board = None,
     repetitions: options.Repetitions = None,
     recorded: options.Recorded = None,
+    send_words_to: SendWordsTo = None,
     greedy: Annotated[
         bool, typer.Option("--greedy", help="The speaker sends its likeliest symbols or words.")
     ] = False,
     seed: Annotated[int, typer.Option(help="Decides the boards and every other draw.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A folder to write the trials into.")] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace other players' results in that folder.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Play any speaker with any listener, by default in the world and game that they learned."""
     played = signalry.play(**options.without(locals(), "json"), progress=True)
-    result = summary(played)
+    result = played.summary()
     if json:
         print(dumps(result, indent=2))
         return
@@ -61,7 +69,9 @@ def play(
     show_table(f"The {result['game']} game", table)
     print(_OF_NAMING if result["game"] == RECONSTRUCTION else _OF_PICKING)
     if played.errors:
-        print(f"Both leave out {played.errors:,} trials in which a reply could not be read.")
+        print(f"Both leave out {played.errors:,} trials in which a reply could not be read:")
+        for reason, count in result["error_reasons"].items():
+            print(f"{count:>7,}  {reason}")
     show_repetitions(
         "By repetition", list(map(RepetitionFigures.model_validate, result["by_repetition"]))
     )

@@ -8,6 +8,7 @@ from signalry.core.code import literal_options
 from signalry.core.errors import SignalryError
 
 _LONGEST = 4000  # characters
+_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 _PARTS = re.compile(
     r"(?P<url>https?://(?:[\w-]+(?:\.[\w-]+)*|\[[\da-f:]+\])(?::\d+)?(?:/[\w.~%:@/-]*)?)"
     r"#(?P<model>[^\s#?&=()]+) ?(?P<call>\(.*\))?",
@@ -23,6 +24,14 @@ class Address(NamedTuple):
     url: str  # what the server's routes, such as /chat/completions, are added to
     model: str
     options: dict[str, Any]
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
+    @property
+    def is_local(self) -> bool:
+        return bool(_THIS_MACHINE.fullmatch(self.host))
 
     @classmethod
     def of(cls, setting: str, name: str) -> Self:

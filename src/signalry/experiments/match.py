@@ -17,7 +17,9 @@ from signalry.core.random import numpy_stream, stream
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.players import open_player
+from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.peoples_words import check_may_hear
+from signalry.experiments.players import identity, open_player, other_split
 from signalry.experiments.playing import USUAL_TRIALS, MatchSettings
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
@@ -48,6 +50,9 @@ class Match:
         folders = [stored_player(name)[0] for name in names.values()]
         runs = [folder for folder in folders if isinstance(folder, RunFolder)]
         studies = [folder for folder in folders if isinstance(folder, StudyFolder)]
+        if source := _peoples_words(names["speaker"], folders[0]):
+            check_may_hear(names["listener"], source, settings.send_words_to)
+        self.players = {role: identity(role, name) for role, name in names.items()}
         self._sampled = (
             bool(runs)
             and not settings.repetitions
@@ -73,7 +78,8 @@ class Match:
             config = RunConfig.resolve(None, changes | resets, runs[0].config())
         else:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
-        self._games_options = config.games_options
+        self._config = config
+        self._one_split = not any(other_split(f.config(), config) for f in folders if f)
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = (
@@ -101,13 +107,28 @@ class Match:
         if settings.greedy:
             self._speaker = _greedy(self._speaker)
 
+    @property
+    def titles(self) -> dict[str, str]:
+        speaker = RECORDED if self._speaker is None else self._speaker.title
+        return {"speaker": speaker, "listener": self._listener.title}
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """What is played, and by whom."""
+        return (
+            self._config.model_dump(include={"world", "data", "split_seed"})
+            | self._settings.model_dump(include={"seed", "repetitions", "greedy"})
+            | {"players": self.players}
+        )
+
     def play(self) -> Trials:
         trials, count = Trials(), self._settings.trials or USUAL_TRIALS
         if self._speaker is None:
             count = sum(map(len, self._recorded.values()))
         with using_threads(self._threads), progress_bar("play", count) as bar:
             for trial in self._trials(count, trials):
-                trials.append(trial)
+                # Nothing is simply seen or unseen if a player was trained on another split.
+                trials.append(trial if self._one_split else replace(trial, seen=None))
                 bar.reach(len(trials))
         return trials
 
@@ -138,7 +159,8 @@ class Match:
             raise SignalryError(
                 "speaker = 'recorded' needs people's games; name them with --recorded"
             )
-        trials = usable_trials(Path(given), self._dataset, self._games_options)
+        self.players["speaker"]["path"] = str(Path(given).resolve())
+        trials = usable_trials(Path(given), self._dataset, self._config.games_options)
         for study in studies:
             trials = testable(trials, study, Path(given))
         in_order = [trial for own in by_pair(trials).values() for trial in own]
@@ -159,6 +181,17 @@ class Match:
         if (available := evaluator.available(count)) < count:
             raise SignalryError(f"trials = {count}, but the data has {available} test games")
         yield from evaluator.deals(range(count), most=size)
+
+
+def _peoples_words(speaker: str, folder: RunFolder | StudyFolder | None) -> str | None:
+    """How this speaker comes to say what people have said, if it does."""
+    if speaker == RECORDED:
+        return "the speakers are recorded people"
+    if isinstance(folder, StudyFolder) and (
+        folder.config().reads_games or LiveFolder(folder.path).served
+    ):
+        return f"the study at {folder.path} can repeat what people said to it"
+    return None
 
 
 def _greedy(speaker: Player) -> Player:

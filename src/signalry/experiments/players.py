@@ -3,14 +3,16 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from signalry.agents.hosted.player import HostedPlayer
+from signalry.agents.hosted.settings import ModelOptions
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.settings import LoraSettings, SamplingSettings
 from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError, code, warn
-from signalry.core.address import is_url
+from signalry.core.address import Address, is_url
 from signalry.core.code import is_own
 from signalry.core.device import Machine
 from signalry.experiments.config import ExperimentConfig
@@ -67,19 +69,51 @@ def open_player(
     return LanguageAgent(family.fresh(0, []), SamplingSettings(), name=Path(name).name)
 
 
-def _own_config(own: C, played: ExperimentConfig, path: Path) -> C:
-    """A stored player's config. If its data has moved, the data that is played is tried."""
-    if own.world == played.world and own.data and not Path(own.data).exists():
-        own = own.model_copy(update={"data": played.data})
+def identity(setting: str, name: str) -> dict[str, Any]:
+    """What tells this player from others, however its name was spelled."""
+    if is_url(name):
+        address = Address.of(setting, name)
+        options = ModelOptions.of(setting, address)
+        return {
+            "model": address.model,
+            "server": address.url,
+            "instructions": options.instructions,
+            "history": options.history,
+            "sampling": options.sampling,
+        }
+    folder, system = stored_player(name)
+    if isinstance(folder, StudyFolder):
+        return {"path": str(folder.path.resolve()), "system": _system(folder, system)}
+    if folder or (Path(name) / "config.json").exists():
+        return {"path": str(Path(name).expanduser().resolve())}
+    return {"name": name}
+
+
+def other_split(own: ExperimentConfig, played: ExperimentConfig) -> str | None:
+    """The setting, if any, by which a stored player was trained on other items than are played."""
     keys = ("world", "split_seed") if own.traits.drawn else ("world", "data", "split_seed")
-    for key in keys:
-        if getattr(own, key) != getattr(played, key):
-            warn(
-                f"{path} was trained with another {key} than is played, so it may not know these "
-                "items, and `seen` does not say what it was trained on"
-            )
-            break
+    own = _with_its_data(own, played)
+    return next((key for key in keys if getattr(own, key) != getattr(played, key)), None)
+
+
+def _with_its_data(own: C, played: ExperimentConfig) -> C:
+    """If a stored player's data has moved, the data that is played is tried."""
+    if own.world == played.world and own.data and not Path(own.data).exists():
+        return own.model_copy(update={"data": played.data})
     return own
+
+
+def _own_config(own: C, played: ExperimentConfig, path: Path) -> C:
+    if key := other_split(own, played):
+        warn(
+            f"{path} was trained with another {key} than is played, so it may not know these items"
+        )
+    return _with_its_data(own, played)
+
+
+def _system(folder: StudyFolder, named: str) -> str:
+    versions = last_versions(folder)
+    return named or ("full" if "full" in versions else next(iter(versions), "full"))
 
 
 def _run_player(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Player:
@@ -96,8 +130,7 @@ def _run_player(folder: RunFolder, config: RunConfig, dataset: Dataset) -> Playe
 def _study_player(
     folder: StudyFolder, config: StudyConfig, system: str, dataset: Dataset, game: Game
 ) -> Player:
-    versions = last_versions(folder)
-    system = system or ("full" if "full" in versions else next(iter(versions), "full"))
+    versions, system = last_versions(folder), _system(folder, system)
     if system not in versions:
         raise SignalryError(
             f"the study at {folder.path} has no model for {system!r:.60}; it has "

@@ -23,7 +23,7 @@ from signalry.core.files import locked
 from signalry.experiments.folders import check_not_stored
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 from signalry.records.study_results import RECORDED
-from signalry.records.trial import Trials, is_person, write_trials
+from signalry.records.trial import Trials, write_trials
 
 FORMAT = Format("play", 1)
 MAX_PLAYED = 1_000_000
@@ -37,6 +37,34 @@ class MatchSettings(Settings):
     board: int | None = Field(ge=2, le=MAX_BOARD)
     seed: int = Field(ge=0, lt=2**63)
     greedy: bool = False
+    send_words_to: str | None = None
+
+
+class MatchTrials(Trials):
+    """The trials of one `play`."""
+
+    setup: dict[str, Any]
+
+    def summary(self) -> dict[str, Any]:
+        """What was played and how it went, as `play.json` holds it and `--json` prints it."""
+        from signalry.analysis.conventions import by_repetition
+
+        sizes = {len(trial.listener_board) for trial in self}
+        figures = {"accuracy": self.accuracy, "success": self.success}
+        undefined = {k: "every trial was an error" for k, v in figures.items() if v is None}
+        if len(sizes) > 1:
+            undefined["board"] = "the boards differ in size"
+        return {
+            **self.setup,
+            "game": self[0].game,
+            "board": None if len(sizes) > 1 else sizes.pop(),
+            "trials": len(self),
+            "errors": self.errors,
+            "error_reasons": self.error_reasons,
+            **figures,
+            "by_repetition": [row.model_dump() for row in by_repetition(self)],
+            "undefined": undefined,
+        }
 
 
 def play(
@@ -53,11 +81,13 @@ def play(
     board: int | None = None,
     repetitions: int | None = None,
     recorded: Location | None = None,
+    send_words_to: str | None = None,
     greedy: bool = False,
     seed: int = 0,
     out: Location | None = None,
+    overwrite: bool = False,
     progress: bool = False,
-) -> Trials:
+) -> MatchTrials:
     """Plays `trials` games between two players, 1,000 if unset, and returns their records.
 
     A player is a Run, a Study, the path of either, "STUDY:SYSTEM", "simulated", a vision-language
@@ -67,10 +97,16 @@ def play(
     else ShapeWorld's ref game. With `repetitions`, each pair names a board's items that many times.
     With `greedy`, a model that speaks sends its likeliest symbol or token at each position.
     `encoding`, `no_header` and `sheet` are the settings that say how tables are read.
-    With `out`, the trials and their means are also written into that folder.
+    A hosted listener on another machine hears people's words only if `send_words_to` is its host.
+    With `out`, the trials and their summary are also written into that folder. They replace the
+    same players' results there, and other players' only with `overwrite`.
     """
     sizes = {"trials": trials, "board": board, "repetitions": repetitions, "seed": seed}
-    others = {"recorded": recorded and fspath(recorded), "greedy": greedy}
+    others = {
+        "recorded": recorded and fspath(recorded),
+        "greedy": greedy,
+        "send_words_to": send_words_to,
+    }
     settings = parse(MatchSettings, sizes | others, "play")
     names = dict(zip(("speaker", "listener"), named([speaker, listener]), strict=True))
     for role, name in names.items():
@@ -80,34 +116,50 @@ def play(
             )
     _check_recorded(names, settings)
     if out is not None:
-        _check_out(Path(out), recorded)
+        check_not_stored(
+            Path(out) / "trials.jsonl", inputs=[("recorded", Path(recorded))] if recorded else []
+        )
     from signalry.experiments.match import Match
 
     table = {"encoding": encoding, "no_header": no_header, "sheet": sheet}
     given = {"world": world, "data": data, "game": game} | table
     changes = {key: value for key, value in given.items() if value is not None}
     with showing_progress(progress):
-        played = Match(names, changes, settings).play()
+        match = Match(names, changes, settings)
+        setup = match.titles | match.setup
+        if out is not None:
+            _check_replaceable(Path(out), setup, overwrite=overwrite)
+        played = MatchTrials(match.play())
+    played.setup = setup
     if out is not None:
         # Both files are written before either is replaced, so that they are from one game.
         with locked(Path(out)), replacing(Path(out) / "play.json") as file:
-            file.write(json.dumps(FORMAT.stamp | summary(played), indent=2).encode() + b"\n")
+            _check_replaceable(Path(out), setup, overwrite=overwrite)  # others may have come first
+            file.write(json.dumps(FORMAT.stamp | played.summary(), indent=2).encode() + b"\n")
             file.flush()
             write_trials(Path(out) / "trials.jsonl", played)
     return played
 
 
-def _check_out(out: Path, recorded: Location | None) -> None:
-    """Only what an earlier `play` wrote there may be replaced."""
+def _check_replaceable(out: Path, setup: dict[str, Any], *, overwrite: bool) -> None:
+    """Only what `play` wrote may be replaced, and unasked only if the same players played it."""
     trials, figures = out / "trials.jsonl", out / "play.json"
     if out.exists() and not out.is_dir():
         raise SignalryError(f"--out {out} is a file; name a folder")
-    check_not_stored(trials, inputs=[("recorded", Path(recorded))] if recorded else [])
+    earlier = {}
     with suppress(OSError, ValueError, SignalryError):
-        FORMAT.check(json.loads(figures.read_bytes()), figures)
-        return
-    for path in filter(Path.exists, (trials, figures)):
-        raise SignalryError(f"{out} holds a {path.name} that `play` did not write; name another")
+        earlier = FORMAT.check(json.loads(figures.read_bytes()), figures)
+    if not earlier:
+        for path in filter(Path.exists, (trials, figures)):
+            raise SignalryError(
+                f"{out} holds a {path.name} that `play` did not write; name another"
+            )
+    keys = earlier.keys() & {"speaker", "listener", "players"}  # older files have only the titles
+    if not overwrite and any(earlier[key] != setup[key] for key in keys):
+        raise SignalryError(
+            f"{figures} holds the results of other players, or of these with other options; name "
+            "another folder, or add --overwrite to replace them"
+        )
 
 
 def _check_recorded(names: dict[str, Any], settings: MatchSettings) -> None:
@@ -118,21 +170,3 @@ def _check_recorded(names: dict[str, Any], settings: MatchSettings) -> None:
             raise SignalryError("--recorded holds what its people said; add --speaker recorded")
     elif settings.board or settings.repetitions:
         warn("board and repetitions have no effect: the recorded games decide the trials")
-
-
-def summary(trials: Trials) -> dict[str, Any]:
-    """What `signalry play --json` prints."""
-    from signalry.analysis.conventions import by_repetition
-
-    first = trials[0]
-    figures = {"accuracy": trials.accuracy, "success": trials.success}
-    return {
-        "speaker": RECORDED if is_person(first.speaker) else first.speaker,
-        "listener": first.listener,
-        "game": first.game,
-        "trials": len(trials),
-        "errors": trials.errors,
-        **figures,
-        "by_repetition": [row.model_dump() for row in by_repetition(trials)],
-        "undefined": {k: "every trial was an error" for k, v in figures.items() if v is None},
-    }

@@ -40,8 +40,18 @@ class Played:
         chances: Sequence[float | None] = self.picks.log_probabilities or []
         outcomes = self.game.outcomes(self.picks.places, self.deal.listener.targets)
         picked = as_places(self.picks.places)
-        for row in self.picks.errors.union(n for n, said in enumerate(self.said) if said.error):
-            outcomes[row], picked[row] = {"outcome": "error"}, []
+        for role, errors in (
+            ("speaker", {row: said.error for row, said in enumerate(self.said) if said.error}),
+            ("listener", self.picks.errors),
+        ):
+            for row, (reason, reply) in errors.items():
+                why = f"{role}: {reason or 'it gave no move that could be read'}"
+                picked[row] = []
+                outcomes[row] = {
+                    "outcome": "error",
+                    "error_reason": why,
+                    "error_reply": reply or None,
+                }
         rows = zip(
             self.deal.layouts(),
             self.said,
@@ -90,7 +100,7 @@ def _listen_where_spoken(listener: Player, boards: Boards, said: list[Said], tur
     )
     places[rows] = picks.places.cpu()
     chances = dict(zip(rows, picks.log_probabilities or (), strict=False))
-    errors = frozenset(rows[row] for row in picks.errors)
+    errors = {rows[row]: error for row, error in picks.errors.items()}
     return Picks(places, list(map(chances.get, range(len(said)))), errors)
 
 

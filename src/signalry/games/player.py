@@ -1,7 +1,6 @@
 """The base of everyone who speaks or listens: a rule, a recording or a network."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from operator import index
 from typing import Any, ClassVar, NamedTuple
@@ -25,19 +24,26 @@ History = Sequence[Trial]  # the trials that a pair has finished, oldest first
 
 
 class UnreadableMoveError(Exception):
-    """Raised by `speak` or `listen`. The trial counts as an error, and play goes on."""
+    """Raised by `speak` or `listen`. The trial is an error with this reason, and play goes on."""
+
+
+class Unreadable(NamedTuple):
+    """Stands in the place of a move."""
+
+    reason: str
+    reply: str = ""  # what a model wrote
 
 
 class Said(NamedTuple):
     message: AnyMessage
     log_probability: float | None = None
-    error: bool = False
+    error: Unreadable | None = None
 
 
 class Picks(NamedTuple):
     places: Tensor  # (games, places), boolean
     log_probabilities: Sequence[float | None] | None = None
-    errors: frozenset[int] = frozenset()  # the rows in which it gave no pick that could be read
+    errors: Mapping[int, Unreadable] = {}  # by row
 
 
 class Turn(NamedTuple):
@@ -85,22 +91,23 @@ class Player(Configurable):
             try:
                 message = self.speak(boards.items(row), places, turn.history(row))
                 said.append(Said(self._legal_message(message)))
-            except UnreadableMoveError:
-                said.append(Said("", error=True))
+            except UnreadableMoveError as error:
+                said.append(Said("", error=Unreadable(str(error))))
         return said
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
         self._begin(turn)
         size = boards.numbers.shape[1]
-        picks: dict[int, set[int]] = {}
+        picks, errors = {}, {}
         for row, message in enumerate(messages):
             heard = message if isinstance(message, str) else list(message)
-            with suppress(UnreadableMoveError):
+            try:
                 move = self.listen(boards.items(row), heard, turn.history(row))
                 picks[row] = self._legal_picks(move, size)
-        rows = range(len(messages))
-        places = as_sets([picks.get(row, ()) for row in rows], size)
-        return Picks(places, errors=frozenset(rows - picks.keys()))
+            except UnreadableMoveError as error:
+                errors[row] = Unreadable(str(error))
+        places = as_sets([picks.get(row, ()) for row in range(len(messages))], size)
+        return Picks(places, errors=errors)
 
     def _begin(self, turn: Turn) -> None:
         own = vars(self)  # which works for a frozen dataclass too

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -63,6 +64,10 @@ class Trial:
 
     original_purpose: str | None = None  # where `purpose` has become "excluded"
 
+    # Of errors outside live play:
+    error_reason: str | None = None  # whose move could not be read, and why
+    error_reply: str | None = None  # what a hosted model wrote
+
     def excluded(self) -> "Trial":
         """The same trial, under the purpose that every figure and all training leave out."""
         if self.purpose == "excluded":
@@ -102,6 +107,11 @@ class Trials(list[Trial]):
     def errors(self) -> int:
         """The number of trials in which a player gave no move that could be read."""
         return sum(trial.outcome == "error" for trial in self)
+
+    @property
+    def error_reasons(self) -> dict[str, int]:
+        """The number of errors with each reason, the commonest first."""
+        return dict(Counter(filter(None, (trial.error_reason for trial in self))).most_common())
 
     @property
     def success(self) -> float | None:

@@ -1,4 +1,4 @@
-"""Replies on disk, so that none is paid for twice. Of a prompt, only a hash is kept."""
+"""Whole replies on disk, so that none is paid for twice. Of a prompt, only a hash is kept."""
 
 import hashlib
 import json
@@ -6,19 +6,21 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from signalry.agents.hosted.endpoint import Reply
+from signalry.agents.hosted.moves import Reply, is_whole
 from signalry.core import Format, reading, write
 from signalry.core.address import Address
 from signalry.core.cache import cache_folder, filling
 
-FORMAT = Format("reply", 1)
+# The version is part of each file's hash. A file of version 1 is never found, because it may hold
+# half of a reply that the provider broke off, and does not say so.
+FORMAT = Format("reply", 2)
 
 
 class ReplyCache:
     """A file for each reply, in a folder for each model."""
 
     def __init__(self, address: Address) -> None:
-        self._model = address.url, address.model
+        self._model = FORMAT.version, address.url, address.model
         self._folder = cache_folder() / "replies" / re.sub(r"[^\w-]+", "_", address.model)[-100:]
 
     def reply(self, request: object, ask: Callable[[], Reply]) -> Reply:
@@ -28,9 +30,10 @@ class ReplyCache:
         if not path.exists():
             with filling(path):  # another process that wants this reply waits for it
                 if not path.exists():
-                    write(path, json.dumps(FORMAT.stamp | ask()._asdict()))
+                    if not is_whole(reply := ask()):
+                        return reply
+                    write(path, json.dumps(FORMAT.stamp | {"text": reply.text}))
             with suppress(OSError):  # nobody needs the lock once the reply is there
                 path.with_name(f"{path.name}.lock").unlink()
         with reading(path, "a cached reply (delete it to ask again)"):
-            stored = FORMAT.check(json.loads(path.read_bytes()), path)
-            return Reply(str(stored["text"]), bool(stored["cut_short"]))
+            return Reply(str(FORMAT.check(json.loads(path.read_bytes()), path)["text"]))

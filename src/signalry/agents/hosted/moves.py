@@ -1,11 +1,20 @@
 """Reads a move out of a model's reply. In doubt it is unreadable, since a guess would be scored."""
 
 import re
+from typing import NamedTuple
 
-from signalry.agents.hosted.endpoint import Reply
 from signalry.agents.hosted.prompts import MAX_MESSAGE
 from signalry.games.player import UnreadableMoveError
 
+_THOUGHTS = r"[<\[]{}(?:think|thinking|thought|reasoning)[>\]]"
+_OPENING, _CLOSING = (re.compile(_THOUGHTS.format(slash), re.IGNORECASE) for slash in ("", "/"))
+# The ways in which models are trained to mark their final answer.
+_MARKED = re.compile(
+    r"<answer>([^<]*)</answer>|\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"
+    r"|<\|begin_of_box\|>([^<]*)<\|end_of_box\|>",
+    re.IGNORECASE,
+)
+_LATEX = re.compile(r"\\(?:text\w*|math\w+)\{([^{}]*)\}")
 _LABEL = r"(?:item|image|picture|option|number)s? ?#?"
 _NUMBER = rf"(?:{_LABEL}|#)?\d{{1,3}}"
 _ANSWER = re.compile(
@@ -17,13 +26,29 @@ _DOUBT = re.compile(
 )
 
 
+class Reply(NamedTuple):
+    text: str
+    fault: str = ""  # why the server gave less than the whole of it
+
+
+def is_whole(reply: Reply) -> bool:
+    """Whether the model got to the end of an answer, be it a good one or not."""
+    try:
+        return bool(_spoken(reply))
+    except UnreadableMoveError:
+        return False
+
+
 def read_message(reply: Reply) -> str:
-    text = "".join(c if c.isprintable() else " " for c in _spoken(reply)[:MAX_MESSAGE])
+    marked = _marked(spoken := _spoken(reply))
+    text = "".join(c if c.isprintable() else " " for c in (marked[-1] if marked else spoken))
     text = " ".join(text.split())
     if quoted := re.fullmatch(r'["“]([^"“”]*)["”]', text):
         text = quoted[1].strip()
     if not text:
-        raise UnreadableMoveError
+        raise UnreadableMoveError("the message is empty")
+    if len(text) > MAX_MESSAGE:
+        raise UnreadableMoveError(f"the message has over {MAX_MESSAGE:,} characters")
     return text
 
 
@@ -33,15 +58,15 @@ def read_picks(reply: Reply, size: int, *, many: bool) -> set[int]:
     >>> read_picks(Reply("Items 1 and 3."), 4, many=True)
     {0, 2}
     """
-    if reply.cut_short:
-        raise UnreadableMoveError
-    text = re.sub(r"""[*`"“”\[\]{}()]""", "", _spoken(reply).lower())
-    found = _answers(text, many=many)
+    text = "\n".join(_marked(spoken := _spoken(reply))) or spoken
+    found = _answers(re.sub(r"""[*`"“”$\\\[\]{}()]""", "", text.lower()), many=many)
     if len(found) != 1:
-        raise UnreadableMoveError
+        raise UnreadableMoveError("the reply gives no clear answer")
     [numbers] = found
-    if not all(1 <= number <= size for number in numbers) or not (many or len(numbers) == 1):
-        raise UnreadableMoveError
+    if not all(1 <= number <= size for number in numbers):
+        raise UnreadableMoveError("the reply names an item that is not on the board")
+    if not many and len(numbers) != 1:
+        raise UnreadableMoveError("the reply does not name exactly one item")
     return {number - 1 for number in numbers}
 
 
@@ -67,5 +92,18 @@ def _numbers(text: str) -> frozenset[int]:
 
 
 def _spoken(reply: Reply) -> str:
-    """Without the thoughts that reasoning models put first, finished or not."""
-    return reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+    """What follows the thoughts that reasoning models put first."""
+    if reply.fault:
+        raise UnreadableMoveError(reply.fault)
+    text = _CLOSING.split(reply.text)[-1].strip()
+    if _OPENING.search(text):
+        raise UnreadableMoveError("the model did not finish its reasoning")
+    if not text:
+        raise UnreadableMoveError("the reply has no answer")
+    return text
+
+
+def _marked(text: str) -> list[str]:
+    """What the text marks as its answer, without the marks, which may be nested."""
+    inner = ("".join(groups) for groups in _MARKED.findall(text))
+    return [answer for one in inner for answer in _marked(one) or [_LATEX.sub(r"\1", one)]]

@@ -9,18 +9,28 @@ from typing import TypeVar
 from torch import Tensor
 
 from signalry.agents.hosted.cache import ReplyCache
-from signalry.agents.hosted.endpoint import Content, Endpoint, Reply
-from signalry.agents.hosted.moves import read_message, read_picks
-from signalry.agents.hosted.prompts import Prompts
+from signalry.agents.hosted.endpoint import Endpoint
+from signalry.agents.hosted.moves import Reply, read_message, read_picks
+from signalry.agents.hosted.prompts import Content, Prompts
 from signalry.agents.hosted.settings import Limits, ModelOptions
 from signalry.core import progress_bar
 from signalry.core.address import Address
 from signalry.games.boards import Boards, as_places, as_sets
 from signalry.games.game import Game
-from signalry.games.player import AnyMessage, Picks, Player, Said, Turn, UnreadableMoveError
+from signalry.games.player import (
+    AnyMessage,
+    Picks,
+    Player,
+    Said,
+    Turn,
+    Unreadable,
+    UnreadableMoveError,
+)
 from signalry.worlds.dataset import Dataset
 
 Move = TypeVar("Move")
+
+_KEPT = 30_000  # characters of an unreadable reply, which a spreadsheet's cell still holds
 
 
 class HostedPlayer(Player):
@@ -44,46 +54,47 @@ class HostedPlayer(Player):
             limits = limits.model_copy(update=shorter)
         options = ModelOptions.of(setting, address)
         self.name, self._concurrency = address.model, limits.concurrency
-        self._sampling = options.model_dump(exclude={"history", "instructions"}, exclude_none=True)
+        self._sampling = options.sampling
         self._prompts = Prompts(dataset, options, many_picks=game.many_picks)
-        self._endpoint = Endpoint(address, limits)
+        self._endpoint = Endpoint(address, limits, options.sampling)
         self._cache = ReplyCache(address) if cache else None
 
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
         rows = enumerate(zip(boards.names, as_places(targets), strict=True))
         prompts = [partial(self._prompts.speaker, *row, turn.history(n)) for n, row in rows]
         messages = self._moves(prompts, read_message, turn)
-        return [Said(message or "", error=message is None) for message in messages]
+        return [Said("", error=m) if isinstance(m, Unreadable) else Said(m) for m in messages]
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
         rows, size = enumerate(zip(boards.names, messages, strict=True)), boards.numbers.shape[1]
         prompts = [partial(self._prompts.listener, *row, turn.history(n)) for n, row in rows]
         read = partial(read_picks, size=size, many=turn.game.many_picks)
         picks = self._moves(prompts, read, turn)
-        errors = frozenset(row for row, places in enumerate(picks) if places is None)
-        return Picks(as_sets([places or () for places in picks], size), errors=errors)
+        errors = {row: one for row, one in enumerate(picks) if isinstance(one, Unreadable)}
+        places = [() if isinstance(one, Unreadable) else one for one in picks]
+        return Picks(as_sets(places, size), errors=errors)
 
     def _moves(
         self, prompts: Sequence[Callable[[], Content]], read: Callable[[Reply], Move], turn: Turn
-    ) -> list[Move | None]:
-        """A move for each prompt, or None where the reply is unreadable."""
+    ) -> list[Move | Unreadable]:
         stopped = Event()
 
-        def move(row: int) -> Move | None:
+        def move(row: int) -> Move | Unreadable:
             if stopped.is_set():
-                return None
+                return Unreadable("the job was stopped")
             # Trials that look alike are still separate draws. Naming each by its stream, with no
             # draw from it, lets a longer job reuse the replies of a shorter one.
             trial = turn.rng.initial_seed(), row, len(turn.history(row))
             try:
-                return read(self._reply(prompts[row](), trial))
-            except UnreadableMoveError:
-                return None
+                reply = self._reply(prompts[row](), trial, stopped)
+                return read(reply)
+            except UnreadableMoveError as error:
+                return Unreadable(str(error), reply.text[-_KEPT:])
             except BaseException:
                 stopped.set()
                 raise
 
-        moves: list[Move | None] = []
+        moves: list[Move | Unreadable] = []
         with (
             ThreadPoolExecutor(self._concurrency) as pool,
             progress_bar(self.title, len(prompts), transient=True) as bar,
@@ -96,6 +107,6 @@ class HostedPlayer(Player):
                 stopped.set()  # open requests still finish, and their replies are kept
         return moves
 
-    def _reply(self, content: Content, trial: tuple[int, ...]) -> Reply:
-        ask = partial(self._endpoint.ask, content, self._sampling)
+    def _reply(self, content: Content, trial: tuple[int, ...], stopped: Event) -> Reply:
+        ask = partial(self._endpoint.ask, content, stopped)
         return self._cache.reply([content, self._sampling, trial], ask) if self._cache else ask()

@@ -10,13 +10,14 @@ from typing import Any
 
 from PIL.Image import Image, Resampling
 
-from signalry.agents.hosted.endpoint import Content
 from signalry.agents.hosted.settings import ModelOptions
 from signalry.games.player import AnyMessage, History
 from signalry.records.trial import Trial, message_text
 from signalry.worlds.dataset import Dataset
 
-MAX_MESSAGE = 1000  # characters
+Content = str | list[dict[str, Any]]  # of one chat message: text, or parts with images among them
+
+MAX_MESSAGE = 4000  # characters
 _SMALLEST_SIDE = 224
 _CACHED_ITEMS = 2000
 
@@ -58,14 +59,17 @@ class Prompts:
 
     def _content(self, role: str, board: Sequence[str], history: History, question: str) -> Content:
         rules = _RULES.format(role=role, game=_MANY if self._many else _ONE)
-        parts = [_text(f"{rules} {self._options.instructions}".rstrip() + "\n\nYour board:")]
-        for number, name in enumerate(board, 1):
-            with self._drawing:
-                parts += [_text(f"\nItem {number}: "), self._part(name)]
+        rules = f"{rules} {self._options.instructions}".rstrip()
+        with self._drawing:
+            items = list(map(self._part, board))
+        images = [place for place, item in enumerate(items) if item["type"] != "text"]
+        # vLLM may move the images ahead of all the text, which parts them from their labels.
+        order = f"The images, in the order given, show {_numbered(images)}. " if images else ""
+        parts = [_text(f"{rules}\n\n{order}Your board:")]
+        for number, item in enumerate(items, 1):
+            parts += [_text(f"\nItem {number}: "), item]
         parts.append(_text(f"\n\n{self._history(board, history)}{question}"))
-        if all(part["type"] == "text" for part in parts):
-            return "".join(part["text"] for part in parts)  # which models without vision take too
-        return parts
+        return parts if images else _all_text(parts)  # which models without vision take too
 
     def _history(self, board: Sequence[str], history: History) -> str:
         """In words only, so that a prompt never has more images than one board."""
@@ -80,6 +84,21 @@ class Prompts:
         if dataset.vectors is not None and dataset.items[dataset.numbers[name]].image is None:
             return _text(dataset.kind(name))
         return {"type": "image_url", "image_url": {"url": _data_url(dataset.image(name))}}
+
+
+def count_words(content: Content) -> int:
+    """No model reads the prompt in fewer tokens than this."""
+    return len(_all_text(content).split())
+
+
+def padded(content: Content) -> Content:
+    """The same prompt, some tokens longer."""
+    padding = "\nTake your time, and look closely at every item before you answer."
+    return content + padding if isinstance(content, str) else [*content, _text(padding)]
+
+
+def _all_text(content: Content) -> str:
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
 
 def _recalled(trial: Trial, board: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """What may be set for a hosted model."""
 
 import os
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field
 
@@ -22,6 +22,10 @@ class ModelOptions(Settings):
     max_tokens: int | None = Field(default=None, ge=1)
     max_completion_tokens: int | None = Field(default=None, ge=1)
     reasoning_effort: str | None = None
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"history", "instructions"}, exclude_none=True)
 
     @classmethod
     def of(cls, setting: str, address: Address) -> Self:

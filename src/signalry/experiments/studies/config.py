@@ -14,6 +14,7 @@ from signalry.agents.language.settings import (
     VisionSettings,
 )
 from signalry.core import Settings, merge
+from signalry.core.address import is_url
 from signalry.core.code import is_own
 from signalry.experiments.config import ExperimentConfig, GameName, Unused
 from signalry.experiments.recipes import (
@@ -66,6 +67,8 @@ class StudyConfig(ExperimentConfig):
     """Items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
     partner: str = Field(default="simulated", min_length=1)
     """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
+    send_words_to: str | None = Field(default=None, min_length=1)
+    """The host of a hosted partner, to confirm that it may hear words learned from seed_games."""
     recorded: str | None = Field(default=None, min_length=1)
     """People's recorded games. The systems listen to those people, in place of a partner."""
     repetitions: int | None = Field(default=None, ge=1, le=MAX_REPETITIONS)
@@ -149,6 +152,8 @@ class StudyConfig(ExperimentConfig):
 
     def unused_settings(self) -> Unused:
         compact = self.agent == "compact"
+        if not (self.seed_games and is_url(self.partner)):
+            yield "send_words_to", "it is for seed_games with a hosted partner"
         if not self.systems:
             models = "agent backbone compact joint learning lora memory sampling schedule vision"
             others = "callbacks device partner precision recipe seed seed_from seed_games"
@@ -192,6 +197,11 @@ class StudyConfig(ExperimentConfig):
             yield f"{sizes} board repetitions", "the recorded games decide the trials"
         if self.seed_from == "people":
             yield "partner", "people play the seed trials"
+
+    def differences(self, other: ExperimentConfig) -> dict[str, tuple[Any, Any]]:
+        differences = super().differences(other)
+        differences.pop("send_words_to", None)  # a permission, which changes no result
+        return differences
 
     @property
     def reads_games(self) -> bool:

@@ -7,6 +7,7 @@ from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import numpy_stream, stream
+from signalry.experiments.peoples_words import check_may_hear
 from signalry.experiments.players import open_player
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.real_games import seed_trials
@@ -31,6 +32,9 @@ class SimulatedPartners:
         if config.partner == "simulated":
             self._partner, self._reserved = simulated_partners(dataset, game)
         else:
+            if config.seed_games and config.rounds:
+                source = "the systems learn to say what the people in seed_games said"
+                check_may_hear(config.partner, source, config.send_words_to)
             self._partner = self._reserved = open_player(
                 "partner", config.partner, config, dataset, game
             )
@@ -58,9 +62,9 @@ class SimulatedPartners:
                 trials.append(replace(trial, purpose=wanted.pop() if used else "spare"))
         if wanted:
             successes = sum(trial.outcome == "success" for trial in trials)
-            unread = f" ({trials.errors:,} had a reply that could not be read)" * (
-                trials.errors > 0
-            )
+            unread = ""
+            if reason := next(iter(trials.error_reasons), None):
+                unread = f" ({trials.errors:,} were errors, most often from the {reason})"
             raise SignalryError(
                 f"the partner seldom understands itself: {successes} successes in "
                 f"{count:,} trials{unread} are too few for schedule.seed_trials and "
