@@ -292,7 +292,9 @@ def test_so_do_the_words_that_a_study_learned_from_people(server, elsewhere, gam
     study = signalry.learn(tmp_path / "study", send_words_to="127.0.0.1", **settings)
     signalry.learn(study.path, resume=True, send_words_to=None)  # it is no change of settings
     server.requests.clear()
-    with pytest.raises(SignalryError, match=r"repeat what people said.*--send-words-to"):
-        signalry.play(study, server.player, trials=1)
+    pupil = signalry.learn(tmp_path / "pupil", **small_study(server) | {"partner": study})
+    for speaker in (study, pupil):
+        with pytest.raises(SignalryError, match=r"repeat what people said.*--send-words-to"):
+            signalry.play(speaker, server.player, trials=1)
     assert server.requests == []
     assert signalry.play(server.player, study, trials=1).errors == 0  # it hears nobody

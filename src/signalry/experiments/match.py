@@ -50,7 +50,7 @@ class Match:
         folders = [stored_player(name)[0] for name in names.values()]
         runs = [folder for folder in folders if isinstance(folder, RunFolder)]
         studies = [folder for folder in folders if isinstance(folder, StudyFolder)]
-        if source := _peoples_words(names["speaker"], folders[0]):
+        if source := _peoples_words(names["speaker"]):
             check_may_hear(names["listener"], source, settings.send_words_to)
         self.players = {role: identity(role, name) for role, name in names.items()}
         self._sampled = (
@@ -183,14 +183,16 @@ class Match:
         yield from evaluator.deals(range(count), most=size)
 
 
-def _peoples_words(speaker: str, folder: RunFolder | StudyFolder | None) -> str | None:
+def _peoples_words(speaker: str) -> str | None:
     """How this speaker comes to say what people have said, if it does."""
     if speaker == RECORDED:
         return "the speakers are recorded people"
-    if isinstance(folder, StudyFolder) and (
-        folder.config().reads_games or LiveFolder(folder.path).served
-    ):
-        return f"the study at {folder.path} can repeat what people said to it"
+    name, met = speaker, set()
+    while name not in met and isinstance(study := stored_player(name)[0], StudyFolder):
+        if study.config().reads_games or LiveFolder(study.path).served:
+            return f"the study {speaker} can repeat what people said"
+        met.add(name)
+        name = study.config().partner  # whose words it learned
     return None
 
 
