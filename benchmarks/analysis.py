@@ -85,14 +85,15 @@ def at_the_limit(_):
 
 
 def coverage(_):
-    """How often the 95% interval holds the topsim of 40,000 rows of the same language."""
-    truth = metrics.topsim(*language(40_000, seed=10**6))
-    for rows in (50, 300, 3000):
-        summaries = [
-            metrics.topsim_summary(*language(rows, s), seed=s, resamples=199) for s in range(100)
-        ]
-        held = sum(s.interval[0] <= truth <= s.interval[1] for s in summaries)
-        print(f"{rows:,} rows: {held} of 100 intervals")
+    """How often the 95% interval holds the topsim between 40,000 meanings of the same language."""
+    truth = metrics.topsim_between(*language(40_000, seed=10**6))
+    for meanings, times in ((10, 1), (50, 1), (50, 20), (300, 1), (1500, 1)):
+        held = 0
+        for seed in range(100):
+            columns = (column.repeat(times, 0) for column in language(meanings, seed))
+            low, high = metrics.topsim_summary(*columns, seed=seed, resamples=1).between_interval
+            held += low <= truth <= high
+        print(f"{meanings:,} meanings with {times} rows each: {held} of 100 intervals")
 
 
 def write_tables(folder, rows):

@@ -256,7 +256,7 @@ def test_doubtful_rows_are_kept_and_named(tmp_path):
     path = saved(tmp_path, "a;b;message\n0,5;1;2 0\n1,200;2;\n0.5;1;3")
     language = read_language(path, **TWO)
     assert language.meanings == [(0.5, 1), ("1,200", 2), (0.5, 1)]
-    empty, zero, mixed = language.notes
+    zero, empty, mixed = language.notes
     assert "line 3" in empty
     assert "--eos 0" in zero
     assert "'1,200' at line 3" in mixed

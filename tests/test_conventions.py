@@ -214,7 +214,9 @@ def test_people_and_simulated_partners_are_never_pooled(tmp_path):
             "full as speaker, with people, round 2": 5,
         }
         assert column(result.by_repetition, "words") == [5, 5]
-    assert signalry.analyze(tmp_path / "export.jsonl", resamples=0).rows == len(trials)
+    assert signalry.analyze(tmp_path / "export.jsonl", resamples=0).rows == sum(
+        trial.purpose != "practice" for trial in trials
+    )
 
 
 def test_a_study_without_repeated_games_says_so(cli, seeded_study):

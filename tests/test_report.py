@@ -135,7 +135,7 @@ def test_a_channel_without_symbols_gives_reasons(tmp_path):
 def test_an_undefined_topsim_gets_no_panel(tiny):
     history = tiny.history
     for row in history:
-        row["validation"]["topsim"] = {"edit": 0.5, "hausdorff": None}
+        row["validation"]["topsim_between"] = {"edit": 0.5, "hausdorff": None}
     RunFolder(tiny.path).write_history(history)
     panels = training_figures(grouped([tiny]))[1].plot["panels"]
     assert panels == ["Edit distance"]

@@ -49,7 +49,9 @@ def parse_meanings(meanings: list[Meaning]) -> Meanings:
     elif len(set(map(len, coded.distinct))) > 1:
         distances.append("edit")
     elif kinds <= {int, float}:
-        distances.append("euclidean")
+        # Measurements seldom agree exactly, so Hamming distance says little about them.
+        measured = any(value % 1 for value in chain.from_iterable(coded.distinct))
+        distances.insert(0 if measured else 1, "euclidean")
     return Meanings(coded, distances)
 
 

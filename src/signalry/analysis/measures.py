@@ -86,7 +86,7 @@ def measure(
                     detail = f"topsim_details.{name}.{key}"
                     undefined[f"topsim_between.{name}" if key == "between" else detail] = why
             except UndefinedError as reason:
-                undefined[f"topsim_between.{name}"] = undefined[f"topsim.{name}"] = str(reason)
+                undefined[f"topsim.{name}"] = undefined[f"topsim_between.{name}"] = str(reason)
             bar.reach(next(steps))
         others = {
             "topsim_between": {name: details.get(name, {}).get("between") for name in distances},

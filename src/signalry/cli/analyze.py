@@ -27,7 +27,10 @@ GroupColumn = Annotated[
     str | None, Option(metavar="COL", help="Also measure each value of this column separately.")
 ]
 Symbols = Annotated[str | None, Option(help="Split messages into numbers, words or letters.")]
-EndMark = Annotated[str | None, Option(metavar="SYMBOL", help="The symbol that ends a message.")]
+EndMark = Annotated[
+    str | None,
+    Option(metavar="SYMBOL", help="The symbol that ends a message, or none to count every symbol."),
+]
 Metrics = Annotated[
     list[str] | None,
     Option(

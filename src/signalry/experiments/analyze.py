@@ -11,7 +11,7 @@ from signalry.experiments.folders import RunFolder
 from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
-from signalry.formats.language import Language, group_name, read_language
+from signalry.formats.language import NO_END_MARK, Language, group_name, read_language
 from signalry.formats.tables import TableOptions
 from signalry.records.analysis import Analysis, Conventions, Reading
 from signalry.records.conventions import GamesAnalysis
@@ -63,7 +63,8 @@ def analyze(
         symbols or of attributes, are a list or one string with commas
     group : a column; each of its values gets figures of its own
     symbols : "numbers", "words" or "letters"; found from the messages if unset
-    eos : the symbol that ends a message, if the format has none of its own
+    eos : the symbol that ends a message, if the format has none of its own, or "none" to count
+        every symbol. Messages that plainly go on after an end mark are refused without it
     keep_tail : count the end mark and what follows it, as EGG and emlangkit do
     encoding : that of a text file, such as "cp1252" or "utf-16"; UTF-8 if unset
     no_header : the first row is data, and the columns are named by their numbers, from 1
@@ -116,6 +117,7 @@ def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Lan
         return read_language(path, table_options(options), **of_rows)
     group = options.pop("group", None)
     known = {"message": "message", "meaning": ["concept"], "keep_tail": False, "no_header": False}
+    known["eos"] = NO_END_MARK
     for name, value in options.items():
         if value not in (None, known.get(name)):
             raise SignalryError(

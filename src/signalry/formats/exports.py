@@ -12,7 +12,6 @@ from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_list, from_text
 from signalry.formats.clicks import one_message
 from signalry.formats.pairs import with_pairs
-from signalry.formats.refbank import NOT_PLAYED_OUT
 from signalry.formats.tables import Table, TableOptions, read_rows
 from signalry.formats.tables.keyed import json_lines
 from signalry.records.live import is_game
@@ -48,7 +47,7 @@ def read_table(table: Table) -> list[Trial]:
 
 
 def _games(name: str, unit: str, records: _Records) -> list[Trial]:
-    """As the refbank exports have them: no practice, and a trial that broke off is excluded."""
+    """Without practice and attention checks, and each with its pair and repetition."""
     trials = []
     for line, record in records:
         place = f"{name}, {unit} {line}"
@@ -68,7 +67,7 @@ def _games(name: str, unit: str, records: _Records) -> list[Trial]:
             name,
             unpaired,
         )
-    return [t.excluded() if t.outcome in NOT_PLAYED_OUT else t for t in with_pairs(trials)]
+    return list(with_pairs(trials))
 
 
 def _fault(t: Trial) -> str | None:

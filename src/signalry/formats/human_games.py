@@ -8,7 +8,7 @@ from typing import NamedTuple
 from signalry.core import SignalryError, reading
 from signalry.formats import exports
 from signalry.formats.cogen import read_cogen
-from signalry.formats.refbank import COLUMNS, TABLES, read_refbank
+from signalry.formats.refbank import COLUMNS, NOT_PLAYED_OUT, TABLES, read_refbank
 from signalry.formats.tables import (
     NoHeaderError,
     Table,
@@ -42,9 +42,12 @@ def read_games(
     simulated: bool = False,
     as_written: bool = False,
 ) -> list[Trial]:
-    """A simulated partner's trials have the purpose "excluded", unless `simulated` is set."""
+    """Trials that broke off are "excluded". So are a simulated partner's, unless `simulated`."""
     trials = open_games(path, options, as_written=as_written).trials
-    return trials if simulated else [t.excluded() if t.simulated else t for t in trials]
+    return [
+        t.excluded() if t.outcome in NOT_PLAYED_OUT or (t.simulated and not simulated) else t
+        for t in trials
+    ]
 
 
 def open_games(

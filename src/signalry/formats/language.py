@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from shlex import quote
 from typing import Any
 from unicodedata import normalize
 
@@ -11,12 +12,15 @@ from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
 from signalry.formats.columns import Columns
+from signalry.formats.end_marks import likely_end_mark
+from signalry.formats.played import holds_trials, played
 from signalry.formats.rows import open_rows
 from signalry.formats.sources import MESSAGE_COLUMNS, open_source
 from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, column_key
 from signalry.records.analysis import Reading
 
 MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
+NO_END_MARK = "none"  # as `eos`: every symbol counts, whatever the messages look like
 
 _PADDING = ("", None, *Gap)
 _END_MARKS = {"egg": 0, "mu-goodman": 2}
@@ -54,6 +58,8 @@ def read_language(
         raise SignalryError(f"symbols = {symbols!r:.60}: it should be numbers, words or letters")
     others = [*(meaning or ()), *filter(None, [group])]
     table, said_in = _open(data, options or TableOptions(), message, others)
+    if is_ours := holds_trials(table):
+        table = played(table)
     if meaning is None:
         usual = ["input"] * (table.reading.format == "egg")
         meaning = _usual(table, [*MEANING_COLUMNS, *usual])
@@ -71,13 +77,26 @@ def read_language(
 
     is_theirs = said_in == ["lang"] and "true_lang" in table.columns
     kind = "mu-goodman" if is_theirs else table.reading.format
-    eos = _END_MARKS.get(kind) if eos is None else cells.symbol(eos)
+    unsaid = eos is None and not (keep_tail or is_ours or kind in _END_MARKS)
+    if eos is None:
+        eos = _END_MARKS.get(kind)
+    else:
+        eos = None if str(eos).lower() == NO_END_MARK else cells.symbol(eos)
     with columns.locating(source):
         symbols = symbols or cells.guess_symbols(columns.distinct[source], eos)
     whole = columns.parse(source, cells.SPLITTERS[symbols])
+    if unsaid and (found := likely_end_mark(whole)):
+        mark, said = found
+        with columns.locating(source):
+            raise CellError(
+                columns.distinct[source][whole.index(said)],
+                f"goes on after {mark!r}, which looks like an end mark or padding; add --eos "
+                f"{quote(str(mark))} to end each message there, or --eos none to count every "
+                "symbol",
+            )
 
     def ended(said: Message) -> Message:
-        if kind == "mu-goodman" and said[:1] == (_MU_GOODMAN_START,):
+        if kind == "mu-goodman" and eos is not None and said[:1] == (_MU_GOODMAN_START,):
             said = said[1:]
         return said[: said.index(eos)] if eos is not None and eos in said else said
 
@@ -100,6 +119,8 @@ def read_language(
     )
     if eos is not None and not any(eos in said for said in whole):
         language.notes.append(f"The end mark {eos!r} is in no message.")
+    if unsaid and any(0 in said for said in whole):
+        language.notes.append("Every symbol was counted. If 0 is an end mark, add --eos 0.")
     if len(said_in) > 1 and any(len(said) < len(said_in) for said in whole):
         language.notes.append("A message ends where its last columns are empty or NA.")
     language.notes += _notes(language, columns, table)
@@ -194,8 +215,6 @@ def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
         yield f"Empty messages: {empty:,}, the first at {first}. They are counted like any other."
     if columns.gaps and len(table.columns) == 1 and reading.format in ("text", "csv"):
         yield "Blank lines between messages were skipped. Write [] for an empty message."
-    if reading.eos is None and any(0 in message for message in messages):
-        yield "Every symbol was counted. If 0 is an end mark or padding, add --eos 0."
     for name in reading.meaning:
         yield from _doubtful_numbers([c for c in columns.distinct[name] if type(c) is str], reading)
     distinct = dict.fromkeys(meanings or ())

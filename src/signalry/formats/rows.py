@@ -27,12 +27,15 @@ def open_rows(data: Any) -> Table:
     if (first := next(numbered, None)) is None:
         raise SignalryError("the data has no rows; it should hold a message in each")
     how = FileReading(format="rows")
-    return keyed_table("the data", how, first[1], lambda: chain([first], numbered), "row")
+    rows: Iterable[tuple[int, Any]] = chain([first], numbered)
+    if "speaker_board" in first[1]:  # trials are looked at before they are read
+        rows = list(rows)
+    return keyed_table("the data", how, first[1], lambda: rows, "row")
 
 
 def _cells(row: Any, number: int) -> Mapping[Any, Any]:
     if isinstance(row, Trial):
-        row = {name: value for name, value in vars(row).items() if value is not None}
+        row = {name: "" if value is None else value for name, value in vars(row).items()}
     elif hasattr(row, "_asdict"):
         row = row._asdict()
     elif isinstance(row, tuple | list) and len(row) == 2:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, col
 from signalry.formats.tables import text as texts
 from signalry.formats.tables.delimited import SEPARATORS
 from signalry.formats.tables.header import HEADER_WITHIN
-from signalry.formats.tables.keyed import JSON_SUFFIXES, keyed_table, messages_only
+from signalry.formats.tables.keyed import JSON_SUFFIXES, json_lines, keyed_table, messages_only
 from signalry.formats.tables.opening import is_text
 from signalry.formats.tables.table import Chunk
 from signalry.records import trial
@@ -47,6 +47,8 @@ def open_source(
         tabular = kind in (".csv", ".tsv", *JSON_SUFFIXES) or start.startswith('{"')
         if not (tabular or message or others or (_has_header(start) and not options.no_header)):
             return _open_plain(path, options, start)
+        if start.startswith('{"') and '"speaker_board"' in start:
+            others = ()  # the first trial need not have every field
     usual = not (message or options.no_header)
     try:
         table = open_table(path, options, [*message, *others], MESSAGE_COLUMNS, needs_usual=usual)
@@ -61,10 +63,10 @@ def open_source(
         if set(table.columns).isdisjoint(MESSAGE_COLUMNS):
             raise SignalryError(f"{table.name}: {table.doubt}, or else name a column 'message'")
         table.notes.append(f"{table.doubt[0].upper()}{table.doubt[1:]}.")
-    return _if_ours(table) if "format" in table.columns else table
+    return _if_ours(table, path, options) if "format" in table.columns else table
 
 
-def _if_ours(table: Table) -> Table:
+def _if_ours(table: Table, path: Path, options: TableOptions) -> Table:
     """Checks the version of Signalry's own trials, and undoes what guards their CSV."""
     keys = [key for key in trial.FORMAT.stamp if key in table.columns]
     first = next((chunk for chunk in table.chunks(keys) if chunk.places), None)
@@ -74,6 +76,15 @@ def _if_ours(table: Table) -> Table:
         stamp = {key: column[0] for key, column in zip(keys, first.columns, strict=True)}
         trial.FORMAT.check(stamp, Path(table.name))
         table.reading.format = "sample"
+
+        def rows() -> Iterator[tuple[int, object]]:
+            """A trial is written without the fields that it does not have."""
+            for line, row in json_lines(path, options):
+                yield line, absent | row if isinstance(row, dict) else row
+
+        absent = {field.name: "" for field in fields(trial.Trial) if field.default is None}
+        columns = dict.fromkeys([*next(json_lines(path, options))[1], *absent])
+        return keyed_table(table.name, table.reading, columns, rows)
     if not table.reading.header:
         return table
 

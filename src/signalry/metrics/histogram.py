@@ -74,7 +74,8 @@ class DistinctRows:
         """Adds `mark` where two rows share their meaning. In most tiles, none do."""
         first, second = self.meaning[rows], self.meaning[columns]
         if first.min() <= second.max() and second.min() <= first.max():
-            np.add(tile, mark, out=tile, where=first[:, None] == second)
+            narrow = np.min_scalar_type(max(first.max(), second.max()))
+            tile += (first.astype(narrow)[:, None] == second.astype(narrow)) * tile.dtype.type(mark)
 
     def _tiles(self) -> Iterator[tuple[Labels, Labels, Floats | None]]:
         """Rows, other rows, and how many pairs each two stand for, or None if always one."""

@@ -1,0 +1,74 @@
+"""The rows of a table of Signalry's trials that count as messages of a language."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+from signalry.core import SignalryError
+from signalry.formats.refbank import NOT_PLAYED_OUT
+from signalry.formats.tables import Gap, Table
+from signalry.formats.tables.table import Chunk
+from signalry.records.trial import SIMULATED_PLAYER
+
+_DECIDING = ("purpose", "outcome", "message", "speaker")
+_PURPOSES = {
+    "excluded": "excluded players",
+    "practice": "practice",
+    "attention": "attention checks",
+    "redacted": "words were removed",
+}
+
+
+def holds_trials(table: Table) -> bool:
+    return {"speaker_board", "outcome", "message", "speaker"} <= set(table.columns)
+
+
+def played(table: Table) -> Table:
+    """Without the trials that a study's own figures leave out. Its notes count those."""
+    deciding = [name for name in _DECIDING if name in table.columns]
+
+    def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
+        wanted = list(dict.fromkeys([*columns, *deciding]))
+        reasons: Counter[str | None] = Counter()
+        simulated = 0
+        for places, cells in table.chunks(wanted):
+            own = {name: cells[wanted.index(name)] for name in deciding}
+            purposes = own.get("purpose", [""] * len(places))
+            why = list(map(_left_out, purposes, own["outcome"], own["message"]))
+            reasons.update(why)
+            kept = [reason is None for reason in why]
+            speakers = compress(own["speaker"], kept)
+            simulated += sum(str(name).startswith(SIMULATED_PLAYER) for name in speakers)
+            chosen = (cells[wanted.index(name)] for name in columns)
+            yield Chunk(list(compress(places, kept)), [list(compress(c, kept)) for c in chosen])
+        counted = reasons.pop(None, 0)
+        counts = ", ".join(f"{count:,} ({reason})" for reason, count in reasons.items())
+        if reasons and not counted:
+            raise SignalryError(f"{table.name} has no trial that counts; left out: {counts}")
+        if reasons:
+            table.notes.append(f"Trials left out: {counts}.")
+        if simulated:
+            table.notes.append(
+                f"Simulated partners sent {simulated:,} of the {counted:,} messages; --group "
+                "speaker measures each speaker alone."
+            )
+
+    columns = table.columns
+    if "concept" in columns:  # a column that only games about concepts fill
+        first = next((chunk for chunk in table.chunks(["concept"]) if chunk.places), None)
+        if not first or all(map(_is_blank, first.columns[0])):
+            columns = [name for name in columns if name != "concept"]
+    return replace(table, columns=columns, chunks=chunks)
+
+
+def _left_out(purpose: Any, outcome: Any, message: Any) -> str | None:
+    broken = next((why for name, why in NOT_PLAYED_OUT.items() if name == outcome), None)
+    if outcome == "timeout" and _is_blank(message):
+        broken = "the speaker timed out"
+    return _PURPOSES.get(str(purpose), broken)
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or isinstance(cell, Gap) or str(cell) in ("", "NA", "[]")
