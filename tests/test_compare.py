@@ -42,7 +42,7 @@ def test_differences_equal_scipys(count, other, paired, seed):
     [
         ({0: 0.3, 1: 0.4}, {0: 0.1, 1: 0.2}, 0.2, "the same for every seed"),
         ({0: 2e-13, 1: 4e-13}, {0: 0.0, 1: 0.0}, 0, "the same for every seed"),
-        ({0: 0.3}, {0: 0.1}, 0.2, "needs two seeds"),
+        ({0: 0.3}, {0: 0.1}, 0.2, "need two seeds"),
         ({0: 0.3, 1: None}, {0: 0.1, 1: 0.5}, None, "missing"),
         ({}, {0: 0.1, 1: 0.5}, None, "missing"),
     ],
@@ -121,27 +121,30 @@ def test_a_sweeps_table_has_the_figures_of_analyze(swept):
         assert row(swept[1], measure, game="concept").values[0] == getattr(figures, measure)
 
 
-def test_two_runs_are_paired_by_board_if_they_play_the_same_ones(trained, tmp_path):
-    untrained = signalry.train(tmp_path / "same", **TINY, seed=1, split_seed=100)
-    found = signalry.compare(trained, untrained, test_games=300)
-    gain = found["accuracy.all"]
-    assert (gain.over, gain.paired, gain.n, found["accuracy.unseen"].n[0]) == (
-        "board",
-        True,
-        (300, 300),
-        50,
-    )
-    assert gain.a == pytest.approx(
-        trained.evaluate(test_games=300, messages=1, seed=0).accuracy.all
-    )
-    assert gain.interval[0] > 0.2
-    assert found["ami"].difference == pytest.approx(trained.results.ami - untrained.results.ami)
-    assert found["ami"].interval is None
-    other_split = signalry.train(tmp_path / "other", **TINY)
-    assert not signalry.compare(trained, other_split, test_games=60)["accuracy.all"].paired
+def test_one_run_a_side_gives_the_difference_and_no_test(swept, cli):
+    (first, second, _), others = runs_of(*swept, "concept"), runs_of(*swept, "setref")
+    for other in (second, others[0], others):
+        found = signalry.compare(first, other).differences
+        assert all(one.p is None and one.interval is None for one in found)
+    gain = signalry.compare(first, second)["accuracy.all"]
+    assert gain.difference == first.results.accuracy.all - second.results.accuracy.all
+    again = signalry.compare(first, second, test_games=60)["accuracy.all"]
+    assert again.a == first.evaluate(test_games=60, messages=1, seed=0).accuracy.all
+    assert "need two seeds on each side" in cli("compare", first.path, others[0].path)[1]
 
 
-def test_a_studys_systems_are_paired_by_board(tiny, tmp_path, cli):
+def test_two_reconstruction_runs_are_compared(tmp_path):
+    world = {"world": "attributes", "game": "reconstruction", "steps": 2}
+    a, b = (
+        signalry.train(tmp_path / str(seed), **world, evaluation=TINY["evaluation"], seed=seed)
+        for seed in (0, 1)
+    )
+    found = signalry.compare(a, b)["exact_accuracy.seen"]
+    assert (found.a, found.b) == (a.results.exact_accuracy.seen, b.results.exact_accuracy.seen)
+    assert signalry.compare(a, b, test_games=60)["exact_accuracy.seen"].difference is not None
+
+
+def test_a_studys_systems_have_a_difference_and_no_test(tiny, tmp_path, cli):
     study = signalry.learn(
         tmp_path / "study", **TINY_STUDY | {"rounds": 1, "systems": ["full", "baseline"]}
     )
@@ -149,7 +152,7 @@ def test_a_studys_systems_are_paired_by_board(tiny, tmp_path, cli):
     full, baseline = (study.results.systems[name].rounds[-1] for name in ("full", "baseline"))
     for name in ("comprehension", "generation", "held_out_generation"):
         assert (found[name].a, found[name].b) == (getattr(full, name), getattr(baseline, name))
-        assert (found[name].paired, found[name].n[0]) == (True, full.trials[name])
+        assert found[name].p is None
     assert "simulated partner" in cli("compare", study.path, f"{study.path}:baseline")[1]
     assert "no measure in common" in cli("compare", study.path, tiny.path)[2]
     assert "it has full, baseline" in cli("compare", study.path, f"{study.path}:no-ji")[2]

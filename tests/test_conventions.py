@@ -15,7 +15,7 @@ import signalry
 from pages import MARKUP, tables
 from signalry import SignalryError, SignalryWarning
 from signalry.analysis.conventions import by_repetition
-from signalry.metrics.intervals import cluster_draws
+from signalry.metrics.intervals import jackknife_interval
 from signalry.metrics.reuse import LikenessBetween, likeness, novelty
 from signalry.records.trial import SIMULATED_PLAYER, Trial, write_trials
 from signalry.report.conventions import conventions_section
@@ -158,18 +158,17 @@ def test_likeness_between_pairs_and_its_interval_equal_those_from_every_couple()
     pairs, targets, utterances = zip(*said, strict=True)
     measure = LikenessBetween(utterances, targets, pairs)
     assert measure.mean() == pytest.approx(mean([1] * 4))
-    means = [mean(np.bincount(draw, minlength=4)) for some in cluster_draws(4) for draw in some]
-    assert measure.interval() == pytest.approx(np.nanquantile(means, [0.025, 0.975]))
+    without = np.array([mean(times) for times in 1 - np.eye(4)])
+    plain = jackknife_interval(mean([1] * 4), without, is_share=True)
+    assert measure.interval() == pytest.approx(plain)
 
 
-def test_intervals_resample_pairs_and_one_pair_has_none():
+def test_two_pairs_have_figures_and_no_intervals():
     trials = [trial("a", 1, "x")] * 50 + [trial("b", 1, "x y z", "failure")] * 50
     (row,) = by_repetition(trials)
-    assert (row.intervals["accuracy"], row.intervals["words"]) == ((0, 1), (1, 3))
-    assert "three" in row.undefined["intervals.likeness_between"]
-    (row,) = by_repetition(trials[:50])
-    assert (row.accuracy, row.intervals, row.likeness_between) == (1, {}, None)
-    assert row.undefined["intervals.accuracy"] == "resampling pairs needs two of them"
+    assert (row.accuracy, row.words, row.intervals) == (0.5, 2, {})
+    for name in ("accuracy", "words", "likeness_between"):
+        assert "needs 3" in row.undefined[f"intervals.{name}"]
 
 
 def test_errors_are_no_wrong_picks_and_symbols_are_words():

@@ -64,9 +64,8 @@ def test_ten_trials_with_one_picture_of_ten_wrong_are_ten_failures(tmp_path, cap
     assert row.trials == {"comprehension": 10, "generation": 10}
     for name in row.trials:
         assert getattr(row, name) == 0
-        assert row.intervals[name] == pytest.approx((0, 0.6576), abs=5e-5)  # two players
         assert getattr(row, f"{name}_by_picture") == pytest.approx(0.9)
-        assert row.intervals[f"{name}_by_picture"] == pytest.approx((0.9, 0.9))
+        assert row.intervals.keys().isdisjoint({name, f"{name}_by_picture"})  # two players
     assert [(one["value"], one["value_by_picture"]) for one in shown] == [
         (0, pytest.approx(0.9))
     ] * 2

@@ -1,7 +1,6 @@
 """The loop with people: seeding, training, checking, deploying, and the results."""
 
 import json
-from itertools import product
 
 import pytest
 import torch
@@ -13,7 +12,6 @@ from signalry import SignalryError, Study
 from signalry.core import merge
 from signalry.experiments.studies import versions
 from signalry.live import advancing
-from signalry.metrics.intervals import accuracy_interval, clustered_interval
 from signalry.metrics.wording import vocabulary
 from support import TINY_STUDY
 
@@ -160,10 +158,10 @@ def test_results_with_people_count_what_was_stored(live_study, database, cli, tm
     share = sum(trial.outcome == "success" for trial in said) / len(said)
     assert (results["partner"], row["partner"], row["model"]) == ("human", "human", "seed")
     assert (row["generation"], row["trials"]["generation"]) == (share, len(said))
-    assert (row["intervals"]["generation"], row["players"]["generation"]) == ([0, 1], 2)
+    assert (row["intervals"].get("generation"), row["players"]["generation"]) == (None, 2)
     assert row["vocabulary"] == len({word for trial in said for word in trial.message.split()})
     [shown] = [r for r in overview["accuracy"] if (r["system"], r["role"]) == ("full", "speaker")]
-    assert (shown["value"], shown["trials"], shown["interval"]) == (share, len(said), [0, 1])
+    assert (shown["value"], shown["trials"], shown["interval"]) == (share, len(said), None)
     printed = cli("eval", live_study)[1]
     assert "simulated" not in printed
     assert ["full", "1", "seed"] in [line.split()[:3] for line in printed.splitlines()]
@@ -200,12 +198,3 @@ def test_people_go_on_from_simulated_partners_and_are_kept_apart(
     assert partners == [{("simulated", "1"), ("simulated", "2")}, {("human", "3"), ("human", "4")}]
     with pytest.raises(SignalryError, match="people have played"):
         signalry.learn(path, **TINY_STUDY, overwrite=True)
-
-
-def test_resampling_players_sees_that_they_differ():
-    players = [(40, 40), (0, 40)] * 10
-    low, high = clustered_interval(players)
-    trial_low, trial_high = accuracy_interval([True, False] * 400)
-    # Of twenty coins, at most 5 come up heads in 2.1% of throws, and at most 6 in 5.8%.
-    assert (round(low, 2), round(high, 2)) in product((0.25, 0.3), (0.7, 0.75))
-    assert high - low > 4 * (trial_high - trial_low)

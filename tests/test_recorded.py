@@ -1,6 +1,7 @@
 """Recorded people as a study's partners. These people are made up, and so is what they say."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 import signalry
 from signalry import SignalryError
 from signalry.core import merge
-from signalry.experiments.studies import rounds
+from signalry.experiments.folders import StudyFolder
+from signalry.experiments.studies import leaks, rounds
 from signalry.experiments.studies.pairs import by_pair, split_pairs
 from signalry.formats.clicks import click_trial
 from signalry.records.trial import write_trials
@@ -122,6 +124,46 @@ def test_eval_and_play_use_only_the_pairs_that_were_held_out(study, settings, cl
     assert len(signalry.play(study, study, trials=12, board=6, repetitions=2)) == 12
 
 
+@pytest.mark.parametrize("edit", ["{} please", "other words"])
+@pytest.mark.parametrize("has_marks", [True, False])
+def test_its_own_games_are_known_with_other_words(study, edit, has_marks, tmp_path):
+    games = [
+        replace(t, message=edit.format(t.message), pair=f"other {t.pair}")
+        for t in recorded_games(PAIRS + 2)
+    ]
+    folder = StudyFolder(shutil.copytree(study.path, tmp_path / "study"))
+    new = {f"other game {PAIRS + n}" for n in range(2)}
+    new |= {f"other {t.pair}" for t in study.trials(purpose="people")}
+    if not has_marks:  # an earlier release's study, which has only a little of its validation pairs
+        manifest = folder.manifest()
+        del manifest["own_marks"]
+        (folder.path / "manifest.json").write_text(json.dumps(manifest))
+        validated = {f"other {t.pair}" for t in study.trials(purpose="validation")}
+        games = [t for t in games if t.pair not in validated]
+    assert {t.pair for t in leaks.testable(games, folder, tmp_path)} == new
+
+
+def test_pairs_who_all_play_in_one_order_are_told_apart_by_their_words(settings, tmp_path):
+    games = [
+        replace(t, message=f"{t.message} {t.message[::-1]}")
+        for t in sorted(recorded_games(PAIRS + 2), key=lambda t: (t.repetition, t.target))
+    ]
+    new = {f"game {PAIRS + n}" for n in range(2)}
+    write_trials(file := tmp_path / "games.jsonl", [t for t in games if t.pair not in new])
+    quick = {"recorded": file, "rounds": 1, "learning": TINY_STUDY["learning"]}
+    study = signalry.learn(tmp_path / "study", **settings | quick)
+    edited = [replace(t, message=f"{t.message} please") for t in games]
+    kept = {t.pair for t in leaks.testable(edited, StudyFolder(study.path), tmp_path)}
+    assert kept == new | {t.pair for t in study.trials(purpose="people")}
+
+
+def test_own_trials_are_known_by_their_ids_unless_other_games_only_share_those():
+    games = [replace(t, id=str(n % 18)) for n, t in enumerate(recorded_games(2))]
+    own, others = games[:18], games[18:]
+    assert leaks._holds([replace(t, message="other words") for t in own], own)
+    assert not leaks._holds(others, own)
+
+
 def test_its_own_export_and_models_games_do_not_pass_for_new_people(study, tmp_path):
     signalry.export(study.path, tmp_path / "own.jsonl")
     tested = {t.speaker for t in study.trials(purpose="people")}
@@ -155,8 +197,10 @@ def test_games_that_seeded_a_study_do_not_test_it(settings, tmp_path):
     study = signalry.learn(
         tmp_path / "s", seed_games=tmp_path / "games.jsonl", board=2, **table, **sizes
     )
-    with pytest.raises(SignalryError, match="seed trials are from"):
-        signalry.play("recorded", study, recorded=tmp_path / "games.jsonl")
+    write_trials(tmp_path / "more.jsonl", [replace(t, message=f"{t.message} too") for t in pair])
+    for name in ("games.jsonl", "more.jsonl"):
+        with pytest.raises(SignalryError, match="seed trials are from"):
+            signalry.play("recorded", study, recorded=tmp_path / name)
 
 
 @pytest.mark.parametrize("numbers", [["NA"] * 3, [0, 1, 2], [1, 2, 3]])

@@ -9,10 +9,12 @@ from scipy.stats import spearmanr
 import signalry
 from pages import tables
 from signalry import Run, Study
+from signalry.cli.sweep import _show
 from signalry.experiments.sweeps.grid import shipped
 from signalry.experiments.sweeps.plan import make_plan
 from signalry.experiments.sweeps.trends import trends
-from signalry.records.sweep_results import SweepRow
+from signalry.records.sweep_results import SweepResults, SweepRow, write_sweep
+from signalry.report.sweep import sweep_section
 from support import TINY, TINY_STUDY, contents
 from sweeping import InThisProcess, break_off, folders, row, sweep_file
 
@@ -71,13 +73,29 @@ def rows(*points):
     [
         ([1, 2, 3], 2 / 6),
         ([2, 1, 3, 4], 8 / 24),
-        (range(8), 2 / 40320),
-        (MIXED := [3, 1, 4, 1, 5, 9, 2, 6, 5], spearmanr(range(9), MIXED).pvalue),
+        (range(7), 2 / 5040),
+        (range(20), 1 / 10_000),
     ],
 )
 def test_a_few_runs_in_order_prove_little(values, p):
     [test] = trends(rows(*(({"a": a}, [value]) for a, value in enumerate(values))), ["a"])
     assert test.p == pytest.approx(p)
+
+
+@pytest.mark.parametrize(
+    ("levels", "seeds", "too_few"), [(3, 1, True), (4, 1, True), (2, 3, True), (2, 4, False)]
+)
+def test_runs_that_could_show_no_trend_say_so(levels, seeds, too_few, tmp_path, capsys):
+    table = rows(*(({"a": a}, [9 * a + n for n in range(seeds)]) for a in range(levels)))
+    table = [one.model_copy(update={"measure": "ami"}) for one in table]
+    about = {"name": "few", "command": "train", "settings": {}, "partner": None, "runs": []}
+    results = SweepResults(table=table, trends=trends(table, ["a"]), **about)
+    write_sweep(path := tmp_path / "few.sweep.json", results)
+    said = " ".join(sweep_section(path, "few").findings)
+    assert ("too few to test" in said, "It rises" in said) == (too_few, not too_few)
+    assert "no clear trend" not in said
+    _show(results)
+    assert ("too few" in capsys.readouterr().out) == too_few
 
 
 def test_settings_that_change_together_are_one_trend_and_flags_are_none():

@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
-from scipy.stats import binomtest
 
 from signalry.analysis.mauve import Mauve
 from signalry.core import SignalryError
-from signalry.metrics.intervals import accuracy_interval, clustered_interval, share_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.wording import mean_length, snd, words
 
@@ -60,31 +57,9 @@ def test_snd_agrees_with_kilogram(real_data):
     assert fmean(ours) == pytest.approx(fmean(theirs), abs=0.02)
 
 
-def test_the_interval_is_a_seeded_percentile_bootstrap():
-    successes = np.random.default_rng(0).random(300) < 0.8
-    peer = stats.bootstrap(
-        [successes], np.mean, method="percentile", random_state=np.random.default_rng(0)
-    )
-    interval = accuracy_interval(successes.tolist())
-    assert interval == pytest.approx(tuple(peer.confidence_interval), abs=0.004)
-    assert accuracy_interval(successes.tolist()) == interval
-
-
-@pytest.mark.parametrize("successes", [0, 12])
-def test_a_share_of_none_or_all_has_wilsons_interval(successes):
-    wilson = pytest.approx(tuple(binomtest(successes, 12).proportion_ci(method="wilson")))
-    assert accuracy_interval([bool(successes)] * 12) == wilson
-    assert share_interval([successes / 12] * 12) == wilson
-    assert clustered_interval([(successes / 3, 4)] * 12) == wilson
-    # Beside 12 players with many trials, one with a single trial adds next to nothing.
-    assert (
-        clustered_interval([(successes * 10**8, 12 * 10**8)] * 12 + [(successes / 12, 1)]) == wilson
-    )
-
-
 @pytest.mark.parametrize(
     "measure",
-    [lambda: mean_length([]), lambda: snd(["a", "b"], "AB"), lambda: accuracy_interval([])],
+    [lambda: mean_length([]), lambda: snd(["a", "b"], "AB")],
 )
 def test_too_little_is_undefined(measure):
     with pytest.raises(UndefinedError):

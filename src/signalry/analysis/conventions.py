@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from math import fsum
 from typing import Any
 
-from signalry.metrics.intervals import clustered_interval, clustered_mean_interval
+from signalry.metrics.intervals import Interval, grouped, mean_interval, share_interval
 from signalry.metrics.labels import UndefinedError
-from signalry.metrics.reuse import LikenessBetween, likeness, novelty, spaced_words
+from signalry.metrics.reuse import LikenessBetween, Words, likeness, novelty, spaced_words
 from signalry.records.conventions import RepetitionFigures
 from signalry.records.trial import Trial, message_text
 
@@ -52,7 +52,7 @@ def mentions(trials: Iterable[Trial]) -> list[Mention]:
 def figures_of(some: Iterable[Mention]) -> list[RepetitionFigures]:
     """`some` may be any choice from what `mentions` gave, such as one condition's."""
     repetitions = defaultdict(list)
-    # Sorted, so that the order in which pairs played does not move an interval.
+    # Sorted, so that the order in which pairs played does not move even the last digit.
     for one in sorted(some, key=lambda one: one.pair):
         repetitions[one.repetition].append(one)
     return [_figures(repetition, own) for repetition, own in sorted(repetitions.items())]
@@ -69,20 +69,15 @@ class _MeanOverPairs:
     def __init__(
         self, values: Iterable[tuple[str, float]], if_none: str, *, is_share: bool = False
     ) -> None:
-        self._interval = clustered_interval if is_share else clustered_mean_interval
-        pairs = defaultdict(list)
-        for pair, value in values:
-            pairs[pair].append(value)
-        if not pairs:
+        self._interval = share_interval if is_share else mean_interval
+        self._sums = grouped(values)
+        if not self._sums:
             raise UndefinedError(if_none)
-        self._sums = [(fsum(own), len(own)) for own in pairs.values()]
 
     def mean(self) -> float:
         return fsum(total for total, _ in self._sums) / sum(count for _, count in self._sums)
 
-    def interval(self) -> tuple[float, float]:
-        if len(self._sums) < 2:
-            raise UndefinedError("resampling pairs needs two of them")
+    def interval(self) -> Interval:
         return self._interval(self._sums)
 
 
@@ -91,17 +86,19 @@ def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
     scores = [(pair, t.score) for pair, t in choices if t.outcome in ("success", "failure")]
     spoken = [one for one in own if one.words]
 
-    def against_previous(measure: Callable[[Sequence[str], list[str]], float]) -> _MeanOverPairs:
+    def against_previous(
+        measure: Callable[[Words, Words], float], *, is_share: bool
+    ) -> _MeanOverPairs:
         values = ((one.pair, measure(one.previous, one.words)) for one in spoken if one.previous)
-        return _MeanOverPairs(values, "no pair had described its target before")
+        return _MeanOverPairs(values, "no pair had described its target before", is_share=is_share)
 
     measures: dict[str, Callable[[], _MeanOverPairs | LikenessBetween]] = {
         "accuracy": lambda: _MeanOverPairs(scores, "no trial was answered", is_share=True),
         "words": lambda: _MeanOverPairs(
             ((one.pair, len(one.words)) for one in spoken), "no word was said"
         ),
-        "novelty": lambda: against_previous(novelty),
-        "likeness_within": lambda: against_previous(likeness),
+        "novelty": lambda: against_previous(novelty, is_share=False),
+        "likeness_within": lambda: against_previous(likeness, is_share=True),
         "likeness_between": lambda: LikenessBetween(
             [one.words for one in spoken],
             [one.target for one in spoken],

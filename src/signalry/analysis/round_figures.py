@@ -1,11 +1,26 @@
 """The figures of a round that describe its model and what that model said."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
-from signalry.metrics.intervals import distinct_interval, mean_interval
-from signalry.metrics.labels import UndefinedError
+import numpy as np
+
+from signalry.metrics.intervals import (
+    Interval,
+    distinct_interval,
+    grouped,
+    jackknife_interval,
+    mean_interval,
+    share_interval,
+)
+from signalry.metrics.labels import UndefinedError, label
 from signalry.metrics.wording import mean_length, snd, snd_by_item, vocabulary, words
+from signalry.records.trial import Trial, message_text
+
+_MOST_GROUPS = 20  # into which pairs are put for SND, which is computed again without each
 
 
 def model_figures(learned_from: int, lambdas: tuple[float, float] | None) -> dict[str, Any]:
@@ -16,26 +31,50 @@ def model_figures(learned_from: int, lambdas: tuple[float, float] | None) -> dic
 
 
 def language_figures(
-    texts: Sequence[str], meanings: Sequence[str], earlier: set[str]
+    trials: Sequence[Trial], meanings: Sequence[str], earlier: set[str]
 ) -> dict[str, Any]:
     """`earlier` holds the system's words so far, and gains these."""
-    said, used = [words(text) for text in texts], vocabulary(texts)
+    texts = [message_text(trial.message) for trial in trials]
+    used = vocabulary(texts)
     figures: dict[str, Any] = {"length": None, "snd": None, "mauve": None}
     figures |= {"vocabulary": len(used), "new_words": len(used - earlier)}
     intervals, undefined = {}, {"mauve": "it is computed by `eval --mauve`"}
     if texts:
         figures["length"] = mean_length(texts)
-        intervals = {
-            "length": mean_interval([len(row) for row in said]),
-            "vocabulary": distinct_interval(said),
-            "new_words": distinct_interval([set(row) - earlier for row in said]),
-        }
+        with suppress(UndefinedError):
+            intervals = _intervals(trials, earlier)
         try:
-            intervals["snd"] = mean_interval(snd_by_item(texts, meanings))
             figures["snd"] = snd(texts, meanings)
+            with suppress(UndefinedError):
+                intervals["snd"] = _snd_interval(texts, meanings, [t.pair for t in trials])
         except UndefinedError as reason:
             undefined["snd"] = str(reason)
     else:
         undefined |= dict.fromkeys(("length", "snd"), "the system has said nothing")
     earlier |= used
     return figures | {"intervals": intervals, "undefined": undefined}
+
+
+def _intervals(trials: Sequence[Trial], earlier: set[str]) -> dict[str, Interval]:
+    """Over pairs where there are any, since what is said to one partner is not independent."""
+    said = [(t.pair or n, words(message_text(t.message))) for n, t in enumerate(trials)]
+    used = defaultdict(set)
+    for pair, own in said:
+        used[pair].update(own)
+    return {
+        "length": mean_interval(grouped((pair, len(own)) for pair, own in said)),
+        "vocabulary": distinct_interval(list(used.values())),
+        "new_words": distinct_interval([own - earlier for own in used.values()]),
+    }
+
+
+def _snd_interval(
+    texts: Sequence[str], meanings: Sequence[str], pairs: Sequence[str | None]
+) -> Interval:
+    """Over items, unless there are pairs, whose habits move every item's figure at once."""
+    if not any(pairs):
+        return share_interval([(one, 1) for one in snd_by_item(texts, meanings)])
+    groups = label(pair or number for number, pair in enumerate(pairs))[0] % _MOST_GROUPS
+    kept = (groups != group for group in np.unique(groups))
+    without = [snd(list(compress(texts, rows)), list(compress(meanings, rows))) for rows in kept]
+    return jackknife_interval(snd(texts, meanings), np.array(without), is_share=True)

@@ -14,10 +14,12 @@ _SIDE = "A run, STUDY[:SYSTEM], a folder of seeds, or NAME.sweep.json:KEY=VALUE[
 def compare(
     a: Annotated[str, Argument(metavar="A", help=_SIDE)],
     b: Annotated[str, Argument(metavar="B", help="The same, to subtract from A.")],
-    test_games: Annotated[int, Option(help="How many games two single runs play.")] = 6000,
+    test_games: Annotated[
+        int | None, Option(help="Measure each run's accuracy again, on this many games.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Show the difference between two conditions, with its interval and test."""
+    """Show the difference between two conditions, and test it over their seeds."""
     found = signalry.compare(a, b, test_games=test_games, progress=True)
     if json:
         print(found.model_dump_json(indent=2))

@@ -46,7 +46,7 @@ def _cell(row: RepetitionFigures, name: str) -> str:
 
 def _notes(rows: Iterable[RepetitionFigures]) -> list[str]:
     return [
-        "Under each figure is its 95% interval, which resamples pairs.",
+        "Under each figure is its 95% interval over pairs.",
         "T/E: choices that timed out or ended in an error. Accuracy leaves both out.",
         "Novelty: words added since the pair last named the target, over that length.",
         "Likeness: words shared with that last name, and between different pairs' names.",

@@ -20,6 +20,7 @@ from signalry.records.analysis import Display
 from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
     SUFFIX,
+    TOO_FEW,
     Contrast,
     Correlation,
     RowOrTrend,
@@ -130,6 +131,8 @@ def _show(results: SweepResults) -> None:
     entries: list[SweepRow | Trend] = [*results.table, *results.trends]
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
+    if any(trend.too_few for trend in results.trends):
+        print(f"Too few: {TOO_FEW}.")
     finished = sum(run.status == "finished" for run in results.runs)
     failed = f", and {len(results.failed):,} failed" if results.failed else ""
     print(f"{finished:,} of {len(results.runs):,} have finished{failed}.")
@@ -173,6 +176,8 @@ def _show_correlations(correlations: Sequence[Correlation], shown: dict[str, Dis
 
 def _cell(row: SweepRow | Trend, display: Display) -> str:
     if isinstance(row, Trend):
-        return "-" if row.p is None else f"{row.rho:z.2f} ({p_text(row.p)})"
+        if row.p is None:
+            return "-"
+        return f"{row.rho:z.2f} ({'too few' if row.too_few else p_text(row.p)})"
     spread = "" if row.sd is None else f" ({formatted(row.sd, display)})"
     return formatted(row.mean, display) + spread

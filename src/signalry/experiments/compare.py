@@ -1,15 +1,16 @@
 """Compares two conditions, each made of runs, studies or a sweep's cell."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from signalry.core import Location, SignalryError, flatten, showing_progress
+from signalry.core import Location, SignalryError, flatten
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Side = Location | Iterable[Location]
 _Member = tuple[RunFolder | StudyFolder, str]  # a folder, and a study's system
+_Retest = Callable[[RunFolder], dict[str, Any]] | None
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,23 @@ class _Condition:
     name: str
     partner: str | None  # None for runs
     measures: dict[str, "Sample"]  # by seed and split seed
-    only: _Member | None = None
 
 
-def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False) -> Comparison:
+def compare(
+    a: Side, b: Side, *, test_games: int | None = None, progress: bool = False
+) -> Comparison:
     """The difference A minus B in each measure, with its 95% interval and t test.
 
     Each side is a run; a study or "STUDY:SYSTEM"; several of these that differ in their seeds, as
     a list or in one folder; or a sweep's cell, as "NAME.sweep.json:game=ref,set_size=3".
 
-    Several seeds are paired by seed. Two single runs play `test_games` games, and are paired by
-    board, as two single studies are in their last round.
+    The test is over seeds, and paired by seed. With one seed on a side there is only the
+    difference. `test_games` measures each run's accuracy again, on that many games.
     """
     from signalry.metrics.differences import difference  # SciPy is slow to import
 
-    first, second = _open(a), _open(b)
+    retest = None if test_games is None else partial(_accuracies, test_games, progress)
+    first, second = _open(a, retest), _open(b, retest)
     if bool(first.partner) != bool(second.partner):
         raise SignalryError(
             "runs and studies have no measure in common; compare two of a kind, or let them play "
@@ -60,20 +64,9 @@ def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False)
         if name in second.measures
     }
     notes = []
-    if first.only and second.only:
-        from signalry.experiments.board_scores import board_scores
-
-        with showing_progress(progress):
-            ours, theirs = (board_scores(*only, test_games) for only in (first.only, second.only))
-        shared = filter(theirs.__contains__, ours)
-        rows |= {name: difference(name, ours[name], theirs[name], "board") for name in shared}
-        notes.append(
-            "Intervals over boards are about these two trained models. To learn whether another "
-            "seed would agree, compare several seeds of each."
-        )
     for side in (first, second):
         seeds = max(map(len, side.measures.values()))
-        if any(r.over == "seed" and r.paired and r.n[0] < seeds for r in rows.values()):
+        if any(r.paired and r.n[0] < seeds for r in rows.values()):
             notes.append(f"Seeds that only {side.name} has are left out.")
     return Comparison(
         a=first.name,
@@ -84,23 +77,23 @@ def compare(a: Side, b: Side, *, test_games: int = 6000, progress: bool = False)
     )
 
 
-def _open(side: Side) -> _Condition:
+def _open(side: Side, retest: _Retest) -> _Condition:
     if not isinstance(side, str | PathLike):
         names = [fspath(one) for one in side]
-        return _of_folders(", ".join(names), names)
+        return _of_folders(", ".join(names), names, retest)
     name = fspath(side)
     if stored_player(name)[0]:
-        return _of_folders(name, [name])
+        return _of_folders(name, [name], retest)
     table, suffix, cell = name.partition(SUFFIX)
     if suffix:
         return _of_sweep(name, Path(table + SUFFIX), cell.removeprefix(":"))
     parent, _, system = (name, "", "") if Path(name).is_dir() else name.rpartition(":")
     inside = sorted(map(str, Path(parent).glob("*/"))) if parent else []
     found = [f"{one}:{system}" if system else one for one in inside if stored_player(one)[0]]
-    return _of_folders(name, found or [name])
+    return _of_folders(name, found or [name], retest)
 
 
-def _of_folders(name: str, members: list[str]) -> _Condition:
+def _of_folders(name: str, members: list[str], retest: _Retest) -> _Condition:
     from signalry.experiments.stored_metrics import RUN_METRICS, run_figures, study_figures
 
     measures: dict[str, dict[Any, float | None]] = {}
@@ -124,6 +117,8 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
         if isinstance(folder, RunFolder):
             folder.results()  # refuses an unfinished run
             figures = run_figures(folder, None, RUN_METRICS)
+            if retest:
+                figures.values.update(retest(folder))
         else:
             rounds = study_figures(folder, []).items()
             figures = [own for (which, _), own in rounds if which == system][-1]
@@ -132,9 +127,18 @@ def _of_folders(name: str, members: list[str]) -> _Condition:
             measures.setdefault(measure, {})[seeds] = value
     if not found:
         raise SignalryError("one side has no runs or studies; name at least one")
-    first, *others = found.values()
+    first, *_ = found.values()
     partner = first[0].config().partner_label if isinstance(first[0], StudyFolder) else None
-    return _Condition(name, partner, dict(measures), None if others else first)
+    return _Condition(name, partner, dict(measures))
+
+
+def _accuracies(games: int, progress: bool, folder: RunFolder) -> dict[str, Any]:
+    """With one seed for all runs, so that those of one game and split meet the same boards."""
+    from signalry.experiments.runs.run import Run
+
+    result = Run(folder.path).evaluate(test_games=games, messages=1, seed=0, progress=progress)
+    found = flatten(result.model_dump(include={"accuracy", "exact_accuracy"}))
+    return {name: value for name, value in found.items() if name != "exact_accuracy.all"}
 
 
 def _check_alike(name: str, one: _Member, other: _Member) -> None:

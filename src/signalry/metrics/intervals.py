@@ -1,116 +1,115 @@
-"""Confidence intervals: bootstraps, and Wilson's where a share of 0 or 1 has no spread."""
+"""95% confidence intervals: Wilson's over independent trials, and the jackknife's over groups.
 
-from collections.abc import Collection, Iterator, Sequence
-from statistics import NormalDist
+A group is a player or a pair, whose trials are not independent. It is given as its sum and its
+number of trials.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from math import fsum
 
 import numpy as np
-from numpy.typing import ArrayLike
+from scipy.special import expit, logit, ndtr, stdtrit
 
-from signalry.metrics.labels import Labels, UndefinedError, label
+from signalry.metrics.labels import Floats, UndefinedError
 
-RESAMPLES = 10_000
-_PLAYER_RESAMPLES, _AT_ONCE = 2000, 100
-_SLOW_RESAMPLES = 500  # where rows must really be drawn
-_Z = NormalDist().inv_cdf(0.975)
+FEWEST_GROUPS = 3
+Interval = tuple[float, float]
+Groups = Sequence[tuple[float, int]]
 
 
-def accuracy_interval(successes: Sequence[bool], *, seed: int = 0) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of the share of successes, resampling trials.
+def grouped(values: Iterable[tuple[Hashable, float]]) -> list[tuple[float, int]]:
+    """Each group's sum and count. A value whose group is None is a group of its own.
 
-    If all or none succeed, it is Wilson's score interval.
-
-    >>> accuracy_interval([True, False] * 50)
-    (0.4, 0.6)
+    >>> grouped([("a", 1), (None, 5), ("a", 2), (None, 7)])
+    [(3.0, 2), (5.0, 1), (7.0, 1)]
     """
-    if not (trials := len(successes)):
-        raise UndefinedError("there are no trials")
-    # The number of successes in a resample is exactly binomial, so no trial need be drawn.
-    share = np.count_nonzero(successes) / trials
-    resampled = np.random.default_rng(seed).binomial(trials, share, RESAMPLES) / trials
-    return _wilson_at_ends(share, trials) or central_95(resampled)
+    groups = defaultdict(list)
+    for group, value in values:
+        groups[object() if group is None else group].append(value)
+    return [(fsum(own), len(own)) for own in groups.values()]
 
 
-def clustered_interval(
-    players: Sequence[tuple[float, int]], *, seed: int = 0
-) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of the share of successes, resampling players.
+def share_interval(groups: Groups) -> Interval:
+    """Of a share from 0 to 1. It is Wilson's if each group is one success or failure.
 
-    One player's trials are not independent. Each player is a pair of successes, which may be
-    partial, and trials. If all or none succeed, it is Wilson's interval over the players.
-
-    >>> clustered_interval([(50, 50), (0, 50)])
-    (0.0, 1.0)
+    >>> np.round(share_interval([(1, 1)] * 19 + [(0, 1)]), 3).tolist()
+    [0.764, 0.991]
+    >>> np.round(share_interval([(18, 20), (15, 20), (24, 40)]), 3).tolist()
+    [0.218, 0.957]
     """
-    bootstrap = clustered_mean_interval(players, seed=seed)
-    successes, trials = map(sum, zip(*players, strict=True))
-    # Such data cannot show how alike one player's trials are, so they count as one observation.
-    # Kish's effective number allows for players who weigh more in the share than others.
-    effective = trials**2 / sum(count**2 for _, count in players)
-    return _wilson_at_ends(successes / trials, effective) or bootstrap
+    share, without = _means(groups)
+    trials = sum(count for _, count in groups)
+    if set(groups) <= {(0, 1), (1, 1)}:
+        return _wilson(share, trials, 0.95)
+    if _error(without):
+        return jackknife_interval(share, without, is_share=True)
+    # Groups that are all alike are taken as trials, at the level that their number calls for.
+    return _wilson(share, trials, 2 * ndtr(_t(len(groups))) - 1)
 
 
-def clustered_mean_interval(
-    players: Sequence[tuple[float, int]], *, seed: int = 0
-) -> tuple[float, float]:
-    """The same bootstrap for any mean. Each player is a pair of a sum and a count.
+def mean_interval(groups: Groups) -> Interval:
+    """Of a mean that cannot be negative, such as a length.
 
-    >>> clustered_mean_interval([(50, 50), (25, 25)])
-    (1.0, 1.0)
+    >>> np.round(mean_interval([(30, 10), (40, 10), (50, 10)]), 2).tolist()
+    [2.15, 7.44]
     """
-    if len(players) < 2:
-        raise UndefinedError("resampling players needs two of them")
-    (sums, counts), draws = np.array(players).T, cluster_draws(len(players), seed)
-    return central_95([sums[drawn].sum(1) / counts[drawn].sum(1) for drawn in draws])
+    return jackknife_interval(*_means(groups), is_share=False)
 
 
-def cluster_draws(clusters: int, seed: int = 0) -> Iterator[Labels]:
-    """Batches of resamples. Each row draws the numbers of as many clusters as there are."""
-    rng = np.random.default_rng(seed)
-    for _ in range(_PLAYER_RESAMPLES // _AT_ONCE):
-        yield rng.integers(clusters, size=(_AT_ONCE, clusters))
+def distinct_interval(groups: Sequence[Collection[str]]) -> Interval:
+    """Of the number of distinct words that as many groups hold on average.
 
-
-def mean_interval(values: Sequence[float]) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of a mean.
-
-    >>> mean_interval([2, 2, 2])
-    (2.0, 2.0)
+    >>> np.round(distinct_interval([{"a", "b"}] * 99), 1).tolist()
+    [0.0, 4.0]
     """
-    rng, column = np.random.default_rng(0), np.asarray(values)
-    means = [rng.choice(column, len(column)).mean() for _ in range(_SLOW_RESAMPLES)]
-    return central_95(means)
+    _check(len(groups))
+    using = Counter(word for group in groups for word in set(group))
+    lost = np.array([sum(using[word] == 1 for word in set(group)) for group in groups], float)
+    # One word more, since a sample with no rare word does not show that there is none.
+    margin = _t(len(groups)) * float(np.hypot(_error(lost), 1))
+    return max(0.0, len(using) - margin), len(using) + margin
 
 
-def share_interval(shares: Sequence[float]) -> tuple[float, float]:
-    """`mean_interval` for trials' partial successes, or Wilson's if all are 0 or all are 1."""
-    return _wilson_at_ends(sum(shares) / len(shares), len(shares)) or mean_interval(shares)
+def jackknife_interval(value: float, without: Floats, *, is_share: bool) -> Interval:
+    """Student's t interval, from the figure's values `without` each group in turn.
 
-
-def distinct_interval(rows: Sequence[Collection[str]]) -> tuple[float, float]:
-    """A 95% bootstrap interval of how many distinct words the rows hold.
-
-    A resample repeats rows and so always has fewer words. Its spread is kept, and centred on
-    the true count.
-
-    >>> distinct_interval([{"a", "b"}] * 9)
-    (2.0, 2.0)
+    It is symmetric in a share's log-odds, and otherwise in the logarithm, so that it stays in
+    range and reaches further on the side where the skew is.
     """
-    word, distinct = label(one for row in rows for one in row)
-    row_of_word = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    rng, counts = np.random.default_rng(0), []
-    for _ in range(_SLOW_RESAMPLES):
-        drawn = np.bincount(rng.integers(len(rows), size=len(rows)), minlength=len(rows)) > 0
-        counts.append(np.count_nonzero(np.bincount(word[drawn[row_of_word]])))
-    margin = 1.96 * float(np.std(counts))
-    return max(0.0, len(distinct) - margin), len(distinct) + margin
-
-
-def central_95(resampled: ArrayLike) -> tuple[float, float]:
-    low, high = np.quantile(np.asarray(resampled), [0.025, 0.975])
+    _check(len(without))
+    if not (error := _error(without)):
+        return value, value
+    reach = _t(len(without)) * error / value * np.array([-1, 1])
+    low, high = expit(logit(value) + reach / (1 - value)) if is_share else value * np.exp(reach)
     return float(low), float(high)
 
 
-def _wilson_at_ends(share: float, observations: float) -> tuple[float, float] | None:
-    """Wilson's 95% score interval of a share of 0 or 1, whose resamples would all be alike."""
-    width = _Z**2 / (observations + _Z**2)
-    return {0.0: (0.0, width), 1.0: (1 - width, 1.0)}.get(share)
+def _means(groups: Groups) -> tuple[float, Floats]:
+    """The mean over all trials, and the means without each group."""
+    _check(len(groups))
+    sums, counts = np.array(groups, float).T
+    total, trials = fsum(sums), counts.sum()
+    return float(total / trials), np.sort((total - sums) / (trials - counts))
+
+
+def _check(groups: int) -> None:
+    if groups < FEWEST_GROUPS:
+        raise UndefinedError(f"an interval needs {FEWEST_GROUPS} players or pairs")
+
+
+def _error(without: Floats) -> float:
+    """The jackknife's standard error, or 0 where it is only rounding."""
+    error = float(np.sqrt((len(without) - 1) * without.var()))
+    return error if error > 1e-9 else 0.0
+
+
+def _t(groups: int) -> float:
+    return float(stdtrit(groups - 1, 0.975))
+
+
+def _wilson(share: float, trials: int, level: float) -> Interval:
+    from scipy.stats import binomtest  # slow to import
+
+    low, high = binomtest(round(share * trials), trials).proportion_ci(level, method="wilson")
+    return float(low), float(high)

@@ -9,7 +9,7 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 from scipy.sparse import csr_array
 
-from signalry.metrics.intervals import central_95, cluster_draws
+from signalry.metrics.intervals import Interval, jackknife_interval
 from signalry.metrics.labels import Floats, Labels, UndefinedError, label
 
 Words = Sequence[str]
@@ -62,37 +62,30 @@ class LikenessBetween:
         sets = [sorted(set(words)) for words in utterances]
         sizes = np.array(list(map(len, sets)))
         word = label((t, w) for t, own in zip(target.tolist(), sets, strict=True) for w in own)[0]
-        self._vectors = _shared(np.repeat(sizes**-0.5, sizes), word, np.repeat(pair, sizes))
-        self._counts = _shared(np.ones(len(pair)), target, pair)
+        vectors = _shared(
+            np.repeat(sizes**-0.5, sizes), word, np.repeat(pair, sizes), max(pair) + 1
+        )
+        counts = _shared(np.ones(len(pair)), target, pair, max(pair) + 1)
+        # For each pair that shares a target: its likenesses to the others' utterances.
+        self._sums, self._counts = vectors[counts > 0], counts[counts > 0]
 
     def mean(self) -> float:
-        return float(self._means(np.ones((self._counts.shape[1], 1)))[0])
-
-    def interval(self) -> tuple[float, float]:
-        """Resamples pairs. A pair is never compared with its own copy."""
-        if len(np.unique(self._counts.indices)) < 3:
-            raise UndefinedError("resampling what pairs share needs three of them")
-        pairs, means = self._counts.shape[1], []
-        for draws in cluster_draws(pairs):
-            times = np.stack([np.bincount(draw, minlength=pairs) for draw in draws], axis=1)
-            means.append(self._means(times.astype(float)))
-        return central_95(np.concatenate(means))
-
-    def _means(self, times: Floats) -> Floats:
-        """For each column of `times`, which says how often each pair is counted."""
-        sums, counts = (
-            np.square(matrix @ times).sum(0) - matrix.power(2).sum(0) @ np.square(times)
-            for matrix in (self._vectors, self._counts)
-        )
         # Rounding removes what the subtraction leaves of a likeness of exactly 0 or 1.
-        means: Floats = np.round(sums[counts > 0] / counts[counts > 0], 10) + 0.0
-        return means
+        return round(float(self._sums.sum() / self._counts.sum()), 10) + 0.0
+
+    def interval(self) -> Interval:
+        """Leaves out each pair in turn. Every couple of utterances is in two pairs' sums."""
+        sums, counts = (own.sum() - 2 * own for own in (self._sums, self._counts))
+        if not counts.all():
+            raise UndefinedError("an interval needs 3 pairs that share targets with each other")
+        return jackknife_interval(self.mean(), sums / counts, is_share=True)
 
 
-def _shared(values: Floats, rows: Labels, pairs: Labels) -> csr_array:
-    """Sums with a column for each pair, without the rows that only one pair has."""
-    sums = csr_array((values, (rows, pairs)))
-    return sums[np.diff(sums.indptr) > 1]
+def _shared(values: Floats, rows: Labels, pairs: Labels, count: int) -> Floats:
+    """For each of `count` pairs, the products of its values with other pairs' in the same row."""
+    sums = csr_array((values, (rows, pairs)), shape=(max(rows) + 1, count))
+    products: Floats = sums.T @ sums.sum(1) - sums.power(2).sum(0)
+    return products
 
 
 @lru_cache(2**16)

@@ -29,11 +29,11 @@ class Difference(BaseModel):
     interval: tuple[float, float] | None = None
     p: float | None = None
     """The 95% interval and two-sided p of a paired t test or, if not `paired`, of Welch's."""
-    over: Literal["seed", "board"] = "seed"
+    over: Literal["seed"] = "seed"
     """What the interval counts as a sample."""
     paired: bool = False
     n: tuple[int, int] = (0, 0)
-    """How many seeds or boards of A, and of B."""
+    """How many seeds of A, and of B."""
     undefined: str | None = None
 
     @property

@@ -33,7 +33,7 @@ class RepetitionFigures(BaseModel):
     likeness_between: float | None
     """Of different pairs' utterances for the same target, at this repetition."""
     intervals: dict[str, tuple[float, float]]
-    """95% bootstrap intervals, which resample pairs."""
+    """95% intervals over pairs."""
     undefined: dict[str, str]
     """Why a figure is None, or under "intervals.NAME" why it has no interval."""
 

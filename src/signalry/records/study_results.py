@@ -18,7 +18,7 @@ class Rates(BaseModel):
     """
 
     intervals: dict[str, tuple[float, float]] = {}
-    """95% bootstrap intervals. They resample trials, or else pairs or players; for SND, items."""
+    """95% intervals over three or more pairs or players, or else over trials; for SND, items."""
     trials: dict[str, int] = {}
     """The denominators, which count successes, failures and time-outs."""
     players: dict[str, int] = {}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from math import factorial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 FORMAT = Format("sweep", 1)
 SUFFIX = ".sweep.json"
 MOST_RUNS_FOR_EXACT_P = 7
+SIGNIFICANT = 0.05
+TOO_FEW = f"the runs are too few for any p under {SIGNIFICANT}; add seeds to test a trend"
 
 Command = Literal["train", "learn"]
 Value = bool | int | float | str | None
@@ -58,8 +61,15 @@ class Trend(BaseModel):
     n: int
     rho: float | None
     p: float | None
-    """Two-sided. An exact permutation test for a few runs, and the t approximation for more."""
+    """Of a two-sided permutation test, which is exact for a few runs."""
+    smallest_p: float | None = None
+    """The p that these runs would have in perfect order. Older tables have none."""
     undefined: str | None
+
+    @property
+    def too_few(self) -> bool:
+        """Whether no order of these runs could be significant, so that p says nothing."""
+        return self.p is not None and (self.smallest_p or 2 / factorial(self.n)) >= SIGNIFICANT
 
 
 class Contrast(Difference):

@@ -33,7 +33,7 @@ _ABOUT = (
     "compares an utterance with that last one, and between pairs it compares different pairs' "
     "utterances for one target. As conventions form, the first rises and the second falls."
 )
-_INTERVALS = "95% bootstrap intervals over pairs, or Wilson's for an accuracy of 0% or 100%"
+_INTERVALS = "95% jackknife intervals over pairs"
 _SUCCESS, _WORDING = "Accuracy and words", "Novelty and likeness"
 _FIGURES = {
     _SUCCESS: ("accuracy", "words"),

@@ -46,8 +46,8 @@ def _accuracy(results: StudyResults) -> Table:
     columns = ["Condition", "Partner", "Accuracy %", "Players or pairs", "Trials"]
     caption = (
         "Accuracy is the number of successes divided by successes, failures and time-outs, over "
-        "both roles and all repetitions. In brackets: 95% bootstrap intervals over players or "
-        "pairs, or Wilson's at 0% and 100%. Excluded players are not counted."
+        "both roles and all repetitions. In brackets: 95% jackknife intervals over players or "
+        "pairs, where there are three or more. Excluded players are not counted."
     )
     return Table("Accuracy by condition", caption, [*columns, "Time-outs", "Left", "Errors"], rows)
 

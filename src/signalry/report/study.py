@@ -55,8 +55,10 @@ def study_sections(
     `game` says what the game is, and `before` holds any rounds with other partners before these.
     """
     with_people, recorded = results.partner == HUMAN, results.partner == RECORDED
-    resampled = "players" if with_people else "pairs" if recorded or repeated else "trials"
-    intervals = f"95% bootstrap intervals over {resampled}, or Wilson's at 0% and 100%"
+    intervals = "95% intervals over trials"
+    if with_people or recorded or repeated:
+        groups = "players" if with_people else "pairs"
+        intervals = f"95% intervals over {groups}, where there are three or more"
     who = f" ({results.partner_name})" if results.partner_name and not with_people else ""
     whom = f"With {partners(results)}{who}."
     about = (
@@ -108,7 +110,7 @@ def study_sections(
     elif recorded:
         learning += chart_and_table("Accuracy on held-out pairs", tested)
     else:
-        note = "Fresh descriptions are heard with no history, and resampled by trial. " * repeated
+        note = "Fresh descriptions are heard with no history, and counted by trial. " * repeated
         learning += chart_and_table("Accuracy on what was never trained on", tested, note)
     if not with_people and (errors := sum(row.count("error") for _, row in results.rows)):
         learning.append(f"The accuracies leave out {errors:,} trials with an unreadable reply.")
@@ -124,7 +126,7 @@ def study_sections(
     if with_people:
         spoken += " All are measured on what it said to people in the round, whose amount varies."
     if any(key in one.intervals for _, one in results.rows for key in _LANGUAGE):
-        spoken += " Intervals are 95% bootstraps."
+        spoken += " Bars and brackets are 95% intervals."
     language: list[Block] = [
         *_chart(results, "Language by round", spoken, _LANGUAGE),
         _table(results, "Language by round", spoken, _LANGUAGE),

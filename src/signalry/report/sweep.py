@@ -12,6 +12,8 @@ from signalry.metrics.builtin import sweep_displays
 from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
+    SIGNIFICANT,
+    TOO_FEW,
     Condition,
     SweepResults,
     SweepRow,
@@ -36,7 +38,6 @@ _PANELS = 6  # of measures, in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
 _ROLES = ["comprehension", "generation"]
 _HEADLINES = {"train": ["accuracy.seen", "accuracy.unseen", "ami"], "learn": _ROLES}
-_SIGNIFICANT = 0.05
 
 
 def sweep_section(path: Path, name: str) -> Section:
@@ -94,15 +95,23 @@ def _findings(results: SweepResults) -> Iterator[str]:
             yield " ".join(
                 [f"{title} is {'from ' * (len(ends) > 1)}{' up to '.join(ends)}.", *trends]
             )
-    if results.trends:
-        yield f"A trend counts if Spearman's p is under {_SIGNIFICANT}, without any correction."
+    if any(one.p is not None and not one.too_few for one in results.trends):
+        yield f"A trend counts if Spearman's p is under {SIGNIFICANT}, without any correction."
 
 
 def _trend(tests: Sequence[Trend]) -> str:
     """The tests of one measure against one setting, in words."""
-    first = tests[0]
+    first, untested = tests[0], sum(one.too_few for one in tests)
+    if untested == len(tests):
+        return (
+            f"The runs are too few to test a trend with {first.along}: no order of them could "
+            f"give a p under {SIGNIFICANT}."
+        )
+    if untested:
+        others = counted(untested, "other condition has", "other conditions have")
+        return f"{_trend([one for one in tests if not one.too_few])} {others} too few runs to test."
     ways = Counter(
-        "rises" if (one.rho or 0) > 0 else "falls" for one in tests if (one.p or 0) < _SIGNIFICANT
+        "rises" if (one.rho or 0) > 0 else "falls" for one in tests if (one.p or 0) < SIGNIFICANT
     )
     if len(tests) == 1:
         figures = f"rho = {first.rho:z.2f}, p = {p_text(first.p or 0)}"
@@ -181,18 +190,18 @@ def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
             shown[test.measure].title,
             Number(test.n, 0),
             number(test.rho),
-            p_value(test.p),
+            None if test.too_few else p_value(test.p),
         ]
         for test in tests
     ]
     return Table(
         f"Rank correlation with {along}",
-        f"Spearman's test over single runs. p is two-sided: exact up to {MOST_RUNS_FOR_EXACT_P} "
-        "runs, and then by the t approximation. It is not corrected for the number of tests."
+        "Spearman's rho over single runs, with the two-sided p of a permutation test, which is "
+        f"exact up to {MOST_RUNS_FOR_EXACT_P} runs. p is not corrected for the number of tests."
         + _partner(results),
         [*tests[0].condition, "Measure", "Runs", "Spearman", "p"],
         rows,
-        _undefined(tests),
+        _undefined(tests) + reasons([("p", TOO_FEW) for test in tests if test.too_few]),
     )
 
 

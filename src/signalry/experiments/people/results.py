@@ -10,7 +10,7 @@ from signalry.analysis.round_figures import language_figures, model_figures
 from signalry.core import merge
 from signalry.experiments.people.settings import PEOPLE
 from signalry.experiments.studies.config import CONTROL
-from signalry.metrics.intervals import clustered_interval
+from signalry.metrics.intervals import FEWEST_GROUPS, share_interval
 from signalry.metrics.wording import words
 from signalry.records.live import Deployment, OutcomeCount, Person
 from signalry.records.study_results import (
@@ -34,7 +34,7 @@ _UNTESTED = dict.fromkeys(_ONLY_SIMULATED) | {
     "undefined": dict.fromkeys(_ONLY_SIMULATED, "it is measured with simulated partners only")
 }
 # Cached because the researcher's page polls, and past rounds do not change.
-_interval = lru_cache(1024)(clustered_interval)
+_interval = lru_cache(1024)(share_interval)
 
 
 def with_people(
@@ -57,12 +57,11 @@ def with_people(
         guests = {name: Deployment(version=name) for name in met if name not in round.systems}
         for system, deployed in (round.systems | guests).items():
             said = spoken[system, round.number]
-            texts, meanings = [str(t.message) for t in said], [str(t.concept) for t in said]
             figures = merge(
                 _rates("comprehension", matchups[round.number, system, "listener"]),
                 _rates("generation", matchups[round.number, system, "speaker"]),
                 _UNTESTED,
-                language_figures(texts, meanings, said_before[system]),
+                language_figures(said, [str(t.concept) for t in said], said_before[system]),
                 model_figures(deployed.learned_from, deployed.lambdas),
             )
             row = RoundResults(round=round.number, partner=HUMAN, model=deployed.version, **figures)
@@ -129,7 +128,7 @@ def accuracy(counts: Sequence[OutcomeCount]) -> dict[str, Any]:
 def _mean(sums: Sequence[float], trials: Sequence[int]) -> tuple[float, tuple[float, float] | None]:
     """The mean over all trials and its interval, from each player's sum and number of trials."""
     players = tuple(sorted(zip(sums, trials, strict=True)))
-    return fsum(sums) / sum(trials), _interval(players) if len(players) > 1 else None
+    return fsum(sums) / sum(trials), _interval(players) if len(players) >= FEWEST_GROUPS else None
 
 
 def _rates(name: str, counts: Sequence[OutcomeCount]) -> dict[str, Any]:

@@ -1,41 +1,44 @@
 """Keeps what a study has learned from out of the recorded games that it is tested on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
-from signalry.experiments.studies.pairs import PairSplit, by_pair, fingerprint
+from signalry.experiments.studies.pairs import Pairs, PairSplit, by_pair, fingerprint
 from signalry.metrics.wording import words
 from signalry.records.trial import Trial, message_text
 from signalry.store import TrialStore
 from signalry.worlds.dataset import digest
 
+_RUN = 6  # trials in a row that make one mark
+_FEWEST_MARKS = (1, 8, 8)  # of each kind in `_marks`, below which a match could be chance
+_MOST_MARKS = 32  # that are stored of one kind, for one pair
+
 
 def pair_hashes(split: PairSplit) -> dict[str, object]:
     """What a study of recorded people stores, to know its pairs again in any file."""
-    used = chain(split.learning.values(), split.validation.values())
+    used = split.learning | split.validation
     return {
-        "used_pairs": [" ".join(sorted(_descriptions(own))) for own in used],
+        "used_pairs": [" ".join(sorted(_descriptions(own))) for own in used.values()],
         "tested_pairs": {pair: fingerprint(own) for pair, own in split.test.items()},
+        "own_marks": _own_marks(used, split.test),
     }
 
 
 def testable(trials: Sequence[Trial], study: StudyFolder, source: Path) -> list[Trial]:
     """Leaves out the pairs that it learned from, and refuses its seed games or its live ones."""
-    keys = set(map(_key, trials))
+    config = study.config()
     if (live := LiveFolder(study.path)).served:
         with live.open() as people:
-            if any(_key(t) in keys for t in people.trials() if t.message and t.role != "speaker"):
-                raise SignalryError(
-                    f"{source} holds the study's own trials; test it on other games"
-                )
-    if not study.config().recorded:
+            own = [t for t in people.trials() if t.message and t.role != "speaker"]
+        if _holds(trials, own):
+            raise SignalryError(f"{source} holds the study's own trials; test it on other games")
+    if not config.recorded:
         with TrialStore(study.database) as store:
-            if not keys.isdisjoint(map(_key, store.trials(purpose="seed"))):
+            if _holds(trials, store.trials(purpose="seed")):
                 raise SignalryError(
                     f"the study's seed trials are from {source}; test it on other games"
                 )
@@ -45,26 +48,95 @@ def testable(trials: Sequence[Trial], study: StudyFolder, source: Path) -> list[
     return [trial for trial in trials if trial.pair in pairs]
 
 
+def _holds(trials: Sequence[Trial], own: Sequence[Trial]) -> bool:
+    """Whether one of the `own` trials is there word for word, or many are under their ids.
+
+    Without ids, all of them must be there in their pairs, with any words added.
+    """
+    said = {(_move(t), str(t.message)) for t in trials}
+    if any((_move(t), str(t.message)) in said for t in own):
+        return True
+    # Other games may use the same ids, but then for other boards and targets.
+    moves = {trial.id: _move(trial) for trial in trials if trial.id}
+    same = [moves[trial.id] == _move(trial) for trial in own if trial.id in moves]
+    if len(same) >= _RUN and all(same):
+        return True
+    heard = defaultdict(list)
+    for trial in trials:
+        heard[trial.pair, _move(trial)].append(_words(trial))
+    return bool(own) and all(any(_words(t) <= w for w in heard[t.pair, _move(t)]) for t in own)
+
+
 def _unused_pairs(trials: Sequence[Trial], study: StudyFolder) -> set[str]:
-    """A pair is one that was used if that one said most of what it says. Ids may have changed."""
-    manifest, said_by = study.manifest(), defaultdict(list)
-    for number, hashes in enumerate(manifest["used_pairs"]):
-        for one in hashes.split():
-            said_by[one].append(number)
+    """Ids and words may have changed, and trials may be missing.
+
+    A pair is one that was used if that one said most of what it says, or if it has most of the
+    marks that only that one had.
+    """
+    manifest = study.manifest()
+    # Studies of earlier releases stored no marks, but have most of the trials that they used.
+    marks = manifest["own_marks"] if "own_marks" in manifest else _own_marks(*_heard(study))
+    said_by, marked = _index(manifest["used_pairs"]), _index(marks)
     unused = set()
     for pair, own in by_pair(trials).items():
         said = _descriptions(own)
         shared = Counter(number for one in said for number in said_by[one])
+        found = Counter(number for kind in _marks(own) for one in kind for number in marked[one])
+        is_marked = any(2 * count > len(marks[number].split()) for number, count in found.items())
         # Two pairs may truly say the same, and then only the id tells them apart.
         tested = manifest["tested_pairs"].get(pair) == fingerprint(own)
-        if tested or 2 * max(shared.values(), default=0) <= len(said):
+        if tested or not (is_marked or 2 * max(shared.values(), default=0) > len(said)):
             unused.add(pair)
     return unused
+
+
+def _own_marks(used: Pairs, others: Pairs) -> list[str]:
+    """For each used pair and each kind of mark, some of those that no other pair has."""
+    marks = {pair: _marks(own) for pair, own in (used | others).items()}
+    pairs_with = Counter(one for kinds in marks.values() for kind in kinds for one in kind)
+    return [
+        " ".join(own[:_MOST_MARKS])
+        for pair in used
+        for kind, fewest in zip(marks[pair], _FEWEST_MARKS, strict=True)
+        if len(own := sorted(one for one in kind if pairs_with[one] == 1)) >= fewest
+    ]
+
+
+def _marks(trials: Sequence[Trial]) -> list[set[str]]:
+    """Hashes of the whole order of boards and targets, of runs in it, and of each target's words.
+
+    The words tell pairs apart where all of them played in one order.
+    """
+    moves = list(map(_move, trials))
+    runs = [moves[start : start + _RUN] for start in range(len(moves) - _RUN + 1)]
+    named = {(trial.target, word) for trial in trials for word in _words(trial)}
+    return [{digest(one)[:10] for one in kind} for kind in ([["all", moves]], runs, named)]
+
+
+def _heard(study: StudyFolder) -> tuple[Pairs, Pairs]:
+    """What a study has stored of the pairs that it used, and of those that it tested on."""
+    with TrialStore(study.database) as store:
+        played = store.trials(system=study.config().systems[0], role="listener", purpose="play")
+        used = played + store.trials(purpose="seed") + store.trials(purpose="validation")
+        return by_pair(used), by_pair(store.trials(purpose="people"))
+
+
+def _index(entries: Iterable[str]) -> dict[str, list[int]]:
+    """For each hash, the numbers of the entries that hold it."""
+    index = defaultdict(list)
+    for number, hashes in enumerate(entries):
+        for one in hashes.split():
+            index[one].append(number)
+    return index
 
 
 def _descriptions(trials: Sequence[Trial]) -> set[str]:
     return {digest([t.target, words(message_text(t.message))])[:10] for t in trials}
 
 
-def _key(trial: Trial) -> tuple[frozenset[str], str, str]:
-    return frozenset(trial.listener_board), trial.target, str(trial.message)
+def _move(trial: Trial) -> tuple[str, ...]:
+    return trial.target, *sorted(trial.listener_board)
+
+
+def _words(trial: Trial) -> set[str]:
+    return set(words(message_text(trial.message)))

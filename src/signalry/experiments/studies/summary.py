@@ -1,7 +1,7 @@
 """A study's metrics, computed from its stored trials."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -12,7 +12,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
 from signalry.experiments.studies.versions import read_version, version_name
-from signalry.metrics.intervals import accuracy_interval, clustered_interval, share_interval
+from signalry.metrics.intervals import FEWEST_GROUPS, Interval, grouped, share_interval
 from signalry.metrics.wording import vocabulary
 from signalry.records.study_results import (
     ONE_PICK,
@@ -48,27 +48,22 @@ def rates(groups: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
         fields[name], fields["trials"][name] = Trials(counted).success, len(counted)
         if len(counted) < len(trials):
             fields["outcomes"][name] = dict(Counter(trial.outcome for trial in trials))
-        if counted:
-            fields["intervals"][name] = _interval(counted)
-        else:
+        fields["intervals"] |= _interval(name, ((t.pair, t.outcome == "success") for t in counted))
+        if not counted:
             fields["undefined"][name] = "every trial was an error" if trials else _NO_TRIAL
     return fields
 
 
-def _interval(trials: Sequence[Trial]) -> tuple[float, float]:
-    """Resamples pairs where there are several, since one pair's trials are not independent."""
-    pairs = defaultdict(list)
-    for trial in trials:
-        pairs[trial.pair].append(trial.outcome == "success")
-    if len(pairs) == 1:
-        return accuracy_interval(*pairs.values())
-    return clustered_interval([(sum(own), len(own)) for own in pairs.values()])
+def _interval(name: str, scores: Iterable[tuple[str | None, float]]) -> dict[str, Interval]:
+    """Over the scores' pairs, if they have any, since one pair's trials are not independent."""
+    groups = grouped(scores)
+    return {name: share_interval(groups)} if len(groups) >= FEWEST_GROUPS else {}
 
 
 def _by_picture(name: str, trials: Sequence[Trial]) -> dict[str, Any]:
-    key, shares = f"{name}_by_picture", [t.accuracy for t in trials if t.accuracy is not None]
-    if shares:
-        return {key: fmean(shares), "intervals": {key: share_interval(shares)}}
+    key = f"{name}_by_picture"
+    if shares := [(t.pair, t.accuracy) for t in trials if t.accuracy is not None]:
+        return {key: fmean(share for _, share in shares), "intervals": _interval(key, shares)}
     return {key: None, "undefined": {key: ONE_PICK if trials else _NO_TRIAL}}
 
 
@@ -94,7 +89,7 @@ def summarise(
                 said_before[system] = vocabulary(message_text(trial.message) for trial in first)
             probes = find(role="speaker", purpose="probe")
             language = language_figures(
-                [message_text(trial.message) for trial in probes],
+                probes,
                 [
                     t.concept or parts.dataset.kind(t.speaker_board[t.speaker_targets[0]])
                     for t in probes

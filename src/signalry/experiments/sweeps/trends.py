@@ -1,12 +1,17 @@
 """Spearman's test of each measure against each numeric setting that a sweep varies."""
 
 from collections.abc import Sequence
-from math import factorial
+from functools import lru_cache
+from itertools import permutations
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, SweepRow, Trend, lines_along
 
 _FEWEST_RUNS = 3
+_ORDERS = 10_000  # that are drawn where there are too many to try
 
 
 def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
@@ -35,16 +40,32 @@ def _trend(rows: Sequence[SweepRow], along: str, tied: Sequence[str]) -> Trend:
     elif len(set(values)) < 2:
         result["undefined"] = "the measure is the same in every run"
     else:
-        result["rho"], result["p"] = _spearman(settings, values)
+        result |= _spearman(settings, values)
     held = {key: value for key, value in rows[0].condition.items() if key not in tied}
     return Trend(along=along, condition=held, measure=rows[0].measure, n=len(values), **result)
 
 
-def _spearman(settings: Sequence[Any], values: Sequence[Any]) -> tuple[float, float]:
-    """Exact for a few runs, because the t approximation gives p = 0 to any three in order."""
-    from scipy.stats import PermutationMethod, pearsonr, rankdata
+def _spearman(settings: Sequence[Any], values: Sequence[Any]) -> dict[str, float]:
+    """A permutation test, because the t approximation's p is too small where settings repeat."""
+    from scipy.stats import rankdata, zscore
 
-    orders = factorial(len(values))
-    exact = PermutationMethod(n_resamples=orders) if len(values) <= MOST_RUNS_FOR_EXACT_P else None
-    rho, p = pearsonr(rankdata(settings), rankdata(values), method=exact)
-    return float(rho), max(float(p), 2 / orders)
+    x, y = zscore(rankdata([settings, values], axis=1), axis=1)
+    # The first order is the observed one, so p is never 0.
+    rhos = y[_orders(len(y))] @ x / len(y)
+    in_order = np.sort(x) @ np.stack([np.sort(y), np.sort(y)[::-1]], axis=1) / len(y)
+    p, smallest = (np.mean(abs(rhos) > rho - 1e-9) for rho in (abs(rhos[0]), max(abs(in_order))))
+    return {
+        "rho": float(np.clip(rhos[0], -1, 1)),
+        "p": float(p),
+        "smallest_p": max(float(smallest), 1 / len(rhos)),
+    }
+
+
+@lru_cache(4)
+def _orders(count: int) -> NDArray[np.int64]:
+    """Shared by a sweep's hundreds of tests, for each of which SciPy would draw its own."""
+    if count <= MOST_RUNS_FOR_EXACT_P:
+        return np.array(list(permutations(range(count))))
+    orders = np.tile(np.arange(count), (_ORDERS, 1))
+    orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
+    return orders
