@@ -128,6 +128,8 @@ def test_one_run_a_side_gives_the_difference_and_no_test(swept, cli):
         assert all(one.p is None and one.interval is None for one in found)
     gain = signalry.compare(first, second)["accuracy.all"]
     assert gain.difference == first.results.accuracy.all - second.results.accuracy.all
+    topsims = [one.measure for one in found if "topsim" in one.measure]
+    assert topsims[0].startswith("topsim_between.")
     again = signalry.compare(first, second, test_games=60)["accuracy.all"]
     assert again.a == first.evaluate(test_games=60, messages=1, seed=0).accuracy.all
     assert "need two seeds on each side" in cli("compare", first.path, others[0].path)[1]

@@ -292,7 +292,7 @@ def test_a_report_has_the_figures_of_analyze(cli, tmp_path):
         (f"people ({MARKUP[1]})", "4"),
         (f"people ({MARKUP[2]})", "1"),
     ]
-    assert (rows[0]["Accuracy % low"], rows[0]["Accuracy % high"]) == ("50", "100")
+    assert "Accuracy % low" not in rows[0]  # two pairs
     assert MARKUP[1] not in (tmp_path / "r.html").read_text("utf-8")
 
 

@@ -185,8 +185,8 @@ def test_a_trend_is_seldom_found_where_there_is_none(rng, levels, seeds, seed_ef
     assert np.mean(np.array(ps) < 0.05) <= 0.085  # 5%, and two standard errors
 
 
-@pytest.mark.parametrize(("worlds", "runs"), [(1, 8), (5, 3), (5, 5)])
-@pytest.mark.parametrize("pearson", [0, 0.6])
+@pytest.mark.parametrize(("worlds", "runs"), [(1, 10), (5, 3), (10, 5)])
+@pytest.mark.parametrize("pearson", [0, 0.8])
 def test_a_correlations_interval_covers_spearmans_rho(rng, worlds, runs, pearson):
     found = []
     for _ in range(200):
@@ -197,4 +197,6 @@ def test_a_correlations_interval_covers_spearmans_rho(rng, worlds, runs, pearson
             for x, y in own
         ]
         found.append(correlation("x", "y", points, within_worlds=True).interval)
-    assert_covers(list(filter(None, found)), 6 / np.pi * np.arcsin(pearson / 2))
+    # The mean of rho over worlds of so many runs (Moran, 1948).
+    truth = 6 / np.pi / (runs + 1) * (np.arcsin(pearson) + (runs - 2) * np.arcsin(pearson / 2))
+    assert_covers(list(filter(None, found)), truth)

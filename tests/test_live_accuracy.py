@@ -71,7 +71,7 @@ def test_ten_trials_with_one_picture_of_ten_wrong_are_ten_failures(tmp_path, cap
     ] * 2
     show_study(results)
     exact, _, by_picture = capsys.readouterr().out.partition("Pictures judged rightly")
-    assert (exact.count(" 0.0 (0-66) of 10"), by_picture.count("90.0 (90-90)")) == (2, 2)
+    assert (exact.count(" 0.0 of 10"), by_picture.count(" 90.0 ")) == (2, 2)
     tables = report_tables(results)
     for title, share in (("Accuracy by round", "0.0"), ("Pictures judged rightly", "90.0")):
         assert [cell.shown for cell in tables[title].rows[0][-2:]] == [share] * 2

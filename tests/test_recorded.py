@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from signalry import SignalryError
 from signalry.core import merge
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies import leaks, rounds
-from signalry.experiments.studies.pairs import by_pair, split_pairs
+from signalry.experiments.studies.pairs import PairSplit, by_pair, split_pairs
 from signalry.formats.clicks import click_trial
 from signalry.records.trial import write_trials
 from support import TINY_STUDY, as_flags, contents
@@ -155,6 +156,19 @@ def test_pairs_who_all_play_in_one_order_are_told_apart_by_their_words(settings,
     edited = [replace(t, message=f"{t.message} please") for t in games]
     kept = {t.pair for t in leaks.testable(edited, StudyFolder(study.path), tmp_path)}
     assert kept == new | {t.pair for t in study.trials(purpose="people")}
+
+
+def test_a_new_pair_who_is_dealt_a_used_pairs_order_is_told_apart_by_its_mistakes():
+    def played(order, name, wrong):
+        own = [replace(t, pair=name, message="it") for t in recorded_games(2)[18 * order :][:18]]
+        pick = (own[wrong].listener_targets[0] + 1) % len(THINGS)
+        own[wrong] = replace(own[wrong], picks=[pick], outcome="failure")
+        return own
+
+    used = {"a": played(0, "a", 0), "b": played(0, "b", 1), "c": played(1, "c", 0)}
+    manifest = leaks.pair_hashes(PairSplit(used, {}, {}))
+    games = [replace(t, message="that") for t in played(1, "c", 0) + played(1, "new", 1)]
+    assert leaks._unused_pairs(games, SimpleNamespace(manifest=lambda: manifest)) == {"new"}
 
 
 def test_own_trials_are_known_by_their_ids_unless_other_games_only_share_those():

@@ -100,6 +100,7 @@ def _show_with_people(results: StudyResults) -> None:
     print(
         "T/L/E: trials that timed out, that a player left, and in which the model failed.\n"
         "Time-outs count as failures. The other two are left out of the accuracy.\n"
+        "An interval needs three players, or three pairs.\n"
         f"People with each other: {counted(results.together, 'success')}.\n"
     )
 

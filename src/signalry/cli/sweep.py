@@ -132,7 +132,7 @@ def _show(results: SweepResults) -> None:
     for reason in dict.fromkeys(entry.undefined for entry in entries if entry.undefined):
         print(f"- is undefined: {reason}.")
     if any(trend.too_few for trend in results.trends):
-        print(f"Too few: {TOO_FEW}.")
+        print(f"Where no p is given, {TOO_FEW}.")
     finished = sum(run.status == "finished" for run in results.runs)
     failed = f", and {len(results.failed):,} failed" if results.failed else ""
     print(f"{finished:,} of {len(results.runs):,} have finished{failed}.")

@@ -152,7 +152,7 @@ def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> li
         means = {_place(row, along): Number.of(shown[measure], *row.values) for row in rows}
         return sorted(means.items())
 
-    topsim = [name for name in shown if name.startswith("topsim.")]
+    topsim = [m for kind in ("topsim_between.", "topsim.") for m in shown if m.startswith(kind)]
     layouts = {
         "train": {
             "Topographic similarity": topsim,

@@ -15,6 +15,7 @@ from signalry.worlds.dataset import digest
 
 _RUN = 6  # trials in a row that make one mark
 _FEWEST_MARKS = (1, 8, 8)  # of each kind in `_marks`, below which a match could be chance
+_ENOUGH = 2 / 3  # of a pair's own marks, to know it by
 _MOST_MARKS = 32  # that are stored of one kind, for one pair
 
 
@@ -81,8 +82,9 @@ def _unused_pairs(trials: Sequence[Trial], study: StudyFolder) -> set[str]:
     for pair, own in by_pair(trials).items():
         said = _descriptions(own)
         shared = Counter(number for one in said for number in said_by[one])
-        found = Counter(number for kind in _marks(own) for one in kind for number in marked[one])
-        is_marked = any(2 * count > len(marks[number].split()) for number, count in found.items())
+        has = set().union(*_marks(own, with_mistakes=False), *_marks(own, with_mistakes=True))
+        found = Counter(number for one in has for number in marked[one])
+        is_marked = any(count > _ENOUGH * len(marks[n].split()) for n, count in found.items())
         # Two pairs may truly say the same, and then only the id tells them apart.
         tested = manifest["tested_pairs"].get(pair) == fingerprint(own)
         if tested or not (is_marked or 2 * max(shared.values(), default=0) > len(said)):
@@ -92,7 +94,11 @@ def _unused_pairs(trials: Sequence[Trial], study: StudyFolder) -> set[str]:
 
 def _own_marks(used: Pairs, others: Pairs) -> list[str]:
     """For each used pair and each kind of mark, some of those that no other pair has."""
-    marks = {pair: _marks(own) for pair, own in (used | others).items()}
+    pairs = used | others
+    # If some pairs were dealt one order, a new pair may be dealt any of them too.
+    openings = [tuple(map(_move, own[:_RUN])) for own in pairs.values()]
+    is_shared = len(set(openings)) < len(openings)
+    marks = {pair: _marks(own, with_mistakes=is_shared) for pair, own in pairs.items()}
     pairs_with = Counter(one for kinds in marks.values() for kind in kinds for one in kind)
     return [
         " ".join(own[:_MOST_MARKS])
@@ -102,15 +108,21 @@ def _own_marks(used: Pairs, others: Pairs) -> list[str]:
     ]
 
 
-def _marks(trials: Sequence[Trial]) -> list[set[str]]:
+def _marks(trials: Sequence[Trial], *, with_mistakes: bool) -> list[set[str]]:
     """Hashes of the whole order of boards and targets, of runs in it, and of each target's words.
 
-    The words tell pairs apart where all of them played in one order.
+    The wrong picks and the words tell pairs apart who played in one order.
     """
     moves = list(map(_move, trials))
-    runs = [moves[start : start + _RUN] for start in range(len(moves) - _RUN + 1)]
+    wrong = [
+        (t.target, t.listener_board[p]) for t in trials for p in t.picks if t.outcome == "failure"
+    ]
+    mistakes = wrong if with_mistakes else None
+    runs = [[mistakes, moves[start : start + _RUN]] for start in range(len(moves) - _RUN + 1)]
     named = {(trial.target, word) for trial in trials for word in _words(trial)}
-    return [{digest(one)[:10] for one in kind} for kind in ([["all", moves]], runs, named)]
+    return [
+        {digest(one)[:10] for one in kind} for kind in ([["all", mistakes, moves]], runs, named)
+    ]
 
 
 def _heard(study: StudyFolder) -> tuple[Pairs, Pairs]:
