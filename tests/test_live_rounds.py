@@ -147,6 +147,15 @@ def test_pairs_of_people_seed_a_study(tmp_path, quick_start, database, learned, 
     assert Study(tmp_path).results.people.success == 0.75
 
 
+def test_a_studys_own_live_games_do_not_test_it_with_other_words(live_study, cli, tmp_path):
+    with site_at(live_study, None, live={"trials": 16}) as site:
+        site.seated().finish()
+    signalry.export(live_study, games := tmp_path / "games.jsonl")
+    rows = (json.loads(line) for line in games.read_text().splitlines())
+    games.write_text("".join(json.dumps(row | {"message": "other words"}) + "\n" for row in rows))
+    assert "own trials" in cli("eval", live_study, "--games", games)[2]
+
+
 def test_results_with_people_count_what_was_stored(live_study, database, cli, tmp_path):
     with site_at(live_study, database, live={"trials": 16}) as site:
         site.seated().finish()
