@@ -1,7 +1,9 @@
 """Deleting a person: what is left of them in partners' rows, in models' trials and in exports."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import sqlalchemy as sa
 
 import signalry
@@ -10,6 +12,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.versions import read_version
 from signalry.games.player import Said
 from signalry.live.host import Picked
+from signalry.store.address import parse_address
 from signalry.store.schema import LIVE
 
 NAME = "zebulon"
@@ -130,3 +133,67 @@ def test_it_waits_for_a_round_that_is_being_trained(live_study):
             assert site.store.players()
         eventually(lambda: not site.store.players())
         forgetting.join()
+
+
+@pytest.fixture
+def inspector(postgres):
+    """A database that an ordinary role owns: its URL for that role, and a superuser's engine."""
+    url = parse_address(postgres())
+    engine = sa.create_engine(url.set(drivername="postgresql+psycopg"), poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        connection.exec_driver_sql(f"CREATE ROLE {url.database}")
+        connection.exec_driver_sql(f"ALTER DATABASE {url.database} OWNER TO {url.database}")
+    owners = url.update_query_dict({"options": f"-c role={url.database}"})
+    yield owners.render_as_string(hide_password=False), engine
+    with engine.begin() as connection:
+        connection.exec_driver_sql(f"REASSIGN OWNED BY {url.database} TO CURRENT_USER")
+        connection.exec_driver_sql(f"DROP ROLE {url.database}")
+
+
+def copies_in_postgresql(engine, texts):
+    """Those of `texts` that are in its statistics, and those in its tables' and indexes' files."""
+    files = """SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class
+        WHERE relnamespace IN ('public'::regnamespace, 'pg_toast'::regnamespace)
+        OR relname = 'pg_statistic'"""
+    with engine.connect() as connection:
+        connection.exec_driver_sql("CHECKPOINT")
+        statistics = str(connection.exec_driver_sql("SELECT pg_stats::text FROM pg_stats").all())
+        stored = b"".join(connection.exec_driver_sql(files).scalars())
+    return {t for t in texts if t in statistics}, {t for t in texts if t.encode() in stored}
+
+
+def test_postgresql_keeps_nothing_in_its_statistics_or_dead_rows(live_study, inspector):
+    (url, engine), traces = inspector, {}
+    with site_at(live_study, url) as site:
+        for name in ("worker-ann", "worker-bob"):
+            person = site.seated(name).reach("speaker")
+            person.move(message=f"{name[-3:]} of {NAME}")
+            traces[name] = {name, person.name, f"{name[-3:]} of {NAME}"}
+        with engine.begin() as connection:
+            connection.exec_driver_sql("ANALYZE")
+        for name, own in traces.items():  # the second leaves both tables empty
+            statistics, stored = copies_in_postgresql(engine, own)
+            assert statistics
+            assert stored == own
+            signalry.forget(live_study, name)
+            assert copies_in_postgresql(engine, own) == (set(), set())
+        site.seated("worker-cat").finish()
+
+
+def test_play_and_reading_go_on_while_people_are_forgotten(live_study, postgres):
+    with (
+        site_at(live_study, postgres(), live={"trials": 2000}) as site,
+        ThreadPoolExecutor() as pool,
+    ):
+        names, person = [site.seated().name for _ in range(5)], site.seated()
+        forgetting = pool.submit(lambda: [site.store.forget(name) for name in names])
+
+        def read():
+            while not forgetting.done():
+                assert person.name in {trial.listener for trial in site.store.trials()}
+
+        reading = pool.submit(read)
+        while not forgetting.done():
+            person.play(1)
+        assert (forgetting.result(), reading.result()) == ([2] * 5, None)
+        assert site.store.player_ids() == {person.name}

@@ -89,15 +89,20 @@ class Database:
                 connection.exec_driver_sql(f"PRAGMA {pragma}").all()
 
     @contextmanager
-    def _connection(self) -> Iterator[sa.Connection]:
+    def _connection(self, **options: Any) -> Iterator[sa.Connection]:
         try:
-            with self._engine.begin() as connection:
+            with (
+                self._engine.connect() as connection,
+                connection.execution_options(**options).begin(),
+            ):
                 yield connection
         except sa.exc.DBAPIError as error:
             code = getattr(error.orig, "sqlite_errorname", "")
             cause = _EXPLANATIONS.get(code) or str(error.orig).partition("\n")[0]
             if "password" in cause:
                 cause += "; give the password in PGPASSWORD or ~/.pgpass"
+            if "used by a view" in cause:
+                cause += "; drop your view, run this again, and then create the view anew"
             raise self._error(cause) from error
 
     def _open(self, create: bool) -> None:

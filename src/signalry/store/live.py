@@ -19,7 +19,7 @@ from signalry.records.live import (
 from signalry.records.trial import Trial
 from signalry.store.address import Address
 from signalry.store.database import Database
-from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS, WITHHELD
+from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS, WITHHELD, AnyText
 
 _SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role")
 _CHANGING = ("purpose", "outcome", "credit")
@@ -143,7 +143,10 @@ class LiveStore(Database):
         return found
 
     def forget(self, player: str) -> int:
-        """Deletes a player and every trial that they were in, and returns how many that was."""
+        """Deletes a player and every trial that they were in, and returns how many that was.
+
+        The database's files and statistics keep no copy, apart from PostgreSQL's write-ahead log.
+        """
         theirs = sa.or_(_trials.speaker == player, _trials.listener == player)
         with self._between_saves() as connection:
             count = connection.execute(sa.select(sa.func.count()).where(theirs)).scalar_one()
@@ -152,7 +155,14 @@ class LiveStore(Database):
             for partner in map(Person.model_validate_json, connection.scalars(naming).all()):
                 if partner.partner == player:
                     connection.execute(self._save_players, _player_row(unpaired(partner)))
-        self._sqlite_pragma("wal_checkpoint(TRUNCATE)")  # the log still holds the deleted rows
+            if not self._file:
+                for table in (LIVE_TRIALS, PLAYERS):  # the order in which readers lock them
+                    _rewrite(connection, table)
+        if self._file:
+            self._sqlite_pragma("wal_checkpoint(TRUNCATE)")  # the log still holds the deleted rows
+        else:
+            with self._connection(isolation_level="AUTOCOMMIT") as connection:
+                connection.exec_driver_sql("VACUUM FULL pg_statistic")  # which has dead rows too
         return count
 
     def withhold(self, hashes: Collection[str], redact: Redact, *, apart_from: str) -> int:
@@ -245,6 +255,18 @@ class LiveStore(Database):
             yield
         except ValidationError as error:
             raise self._error("a record is damaged; restore it from a copy") from error
+
+
+def _rewrite(connection: sa.Connection, table: sa.Table) -> None:
+    """Has PostgreSQL copy the live rows to new files, and drop its samples of their text.
+
+    Changing a column's type does both, even to the type that it has. ANALYZE would keep the samples
+    of a table that is now empty, and VACUUM FULL any row that an open transaction might still see.
+    """
+    texts = [column.name for column in table.c if isinstance(column.type, sa.Text | AnyText)]
+    changes = ", ".join(f"ALTER {name} TYPE text USING {name} || ''" for name in texts)
+    connection.exec_driver_sql(f"ALTER TABLE {table.name} {changes}")
+    connection.exec_driver_sql(f"ANALYZE {table.name}")
 
 
 def _as_trial(row: Sequence[Any]) -> Trial:
