@@ -75,12 +75,12 @@ def test_a_copy_and_an_unfinished_run_are_left_out_and_named(tiny, tmp_path):
     assert "under way is left out, as it has not finished" in summary(page)
 
 
-def test_a_run_with_the_same_seed_and_other_figures_is_kept(tiny, tmp_path):
+def test_a_run_with_the_same_seed_and_other_figures_replaces_the_earlier(tiny, tmp_path):
     edited = RunFolder(shutil.copytree(tiny.path, tmp_path / "edited"))
     edited.write_results(tiny.results.model_copy(update={"entropy": 9.0}))
-    with pytest.warns(signalry.SignalryWarning, match="but other figures, and is averaged"):
+    with pytest.warns(signalry.SignalryWarning, match="tiny is left out, as edited is a later"):
         page = signalry.report([tiny.path, edited.path], tmp_path / "r.html")
-    assert tables(page)["accuracy-and-language"][0]["Runs"] == "2"
+    assert tables(page)["accuracy-and-language"][0]["Runs"] == "1"
 
 
 def test_a_mean_curve_that_ends_before_some_runs_says_so(tiny):

@@ -111,9 +111,10 @@ def export(
             metavar="AMOUNT", help="What to pay for each success, in place of live.bonus."
         ),
     ] = None,
+    overwrite: options.OverwriteFile = False,
 ) -> None:
     """Write the trials or the players. Only the formats pay and prolific hold platform ids."""
-    count = signalry.export(source, out, format=format, bonus=bonus)
+    count = signalry.export(source, out, format=format, bonus=bonus, overwrite=overwrite)
     rows = "players" if format in players.FORMATS else "trials"
     print(f"Wrote {count:,} {rows} to {out}.", file=sys.stderr)
 
@@ -131,7 +132,7 @@ def forget(
     count = signalry.forget(source, participant)
     print(
         f"Deleted the participant and {count:,} trials. This does not reach words that another "
-        "person also typed, models' files, earlier exports, pay sheets and reports, backups, or "
-        "what was sent to a hosted model.",
+        "person also typed, models' files, earlier exports, pay sheets and reports, backups, "
+        "PostgreSQL's write-ahead log, or what was sent to a hosted model.",
         file=sys.stderr,
     )

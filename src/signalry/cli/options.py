@@ -24,6 +24,10 @@ Resume = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace what was trained in the folder.")
 ]
+OverwriteFile = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace --out even if it is no earlier output of this kind."),
+]
 Log = Annotated[str | None, typer.Option(help="Also log figures to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,

@@ -30,6 +30,7 @@ def report(
     sheet: options.Sheet = None,
     by_repetition: analyze.ByRepetition = False,
     round: analyze.Round = None,
+    overwrite: options.OverwriteFile = False,
 ) -> None:
     """Write tables and figures into one HTML file that works offline."""
     arguments: dict[str, Any] = locals() | {"meaning": analyze.joined(meaning)}

@@ -1,6 +1,7 @@
 """Atomic writes, locks, and the version stamp that every stored format carries."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,11 +19,12 @@ PARTIAL = ".partial"
 # What a killed writer leaves after a file's name. The first release added no digits.
 LEFTOVER = r"(\.[0-9a-f]{8})?\.partial"
 _LONGEST_STEM = 59  # characters of up to 4 bytes, so that the whole name fits in 255
+_BEGINNING = 2**20  # bytes, by which a file's kind is known
 _READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, *, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Opens a temporary file, which replaces `path` once it is complete and on the disk.
 
     Each writer has its own, so of several at once, the last to finish leaves its whole file.
@@ -32,7 +34,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(f"{path.name[:_LONGEST_STEM]}.{token_hex(4)}{PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -46,9 +48,25 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             partial.unlink()
 
 
-def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as file:
+def write(path: Path, content: bytes | str, *, mode: int = 0o666) -> None:
+    with replacing(path, mode=mode) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def check_replaceable(path: Path, what: str, beginning: str) -> None:
+    """Refuses to replace a file that a user named, unless it is empty or an earlier `what`.
+
+    `beginning` is a pattern for how each such output begins.
+    """
+    with reading(path, what):
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            found = file.read(_BEGINNING).decode(errors="replace")
+    if found and not re.match(beginning, found):
+        raise SignalryError(
+            f"{path} exists, and is not {what}; name another place, or replace it with --overwrite"
+        )
 
 
 @contextmanager

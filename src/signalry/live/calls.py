@@ -30,7 +30,12 @@ def deploy(study: Location, system: str, version: str) -> Round:
 
 
 def export(
-    source: Location, out: Location, *, format: str = "jsonl", bonus: float | None = None
+    source: Location,
+    out: Location,
+    *,
+    format: str = "jsonl",
+    bonus: float | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Writes a study's trials or players, or those of a served run, and returns how many.
 
@@ -40,10 +45,11 @@ def export(
         folder. For players: players, with their conditions and closing answers; pay, the pay
         sheet; or prolific, for its bulk bonus payments. Only the last two hold platform ids
     bonus : what to pay for each success, in place of `live.bonus`
+    overwrite : replace `out` even if it is not an earlier export in this format
     """
     from signalry.live import exporting
 
-    return exporting.export(Path(source), Path(out), format, bonus)
+    return exporting.export(Path(source), Path(out), format, bonus, overwrite=overwrite)
 
 
 def forget(source: Location, participant: str) -> int:

@@ -1,11 +1,14 @@
 """Writes a study's or a served run's trials, or its players, to files."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain, count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from signalry.core import SignalryError, warn, write
+from signalry.core.files import check_replaceable
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.people import players
 from signalry.experiments.people.folder import LiveFolder
@@ -21,9 +24,13 @@ _WRITERS = {
     "refbank-strict": trial_tables.write_strict_refbank,
 }
 _TABLES = {"refbank": refbank.TABLES, "refbank-strict": trial_tables.STRICT_TABLES}
+# Only a study gives its trials a purpose, so what `play` and `sample` wrote does not match.
+_JSON_LINES = r'\{.*"purpose": .*"format": "signalry\.trial"'
+# Anybody's refbank tables have the headers of the strict format, and only this tells ours apart.
+_OUR_CONDITIONS = r"(\Z|1,signalry,.*,Signalry,)"
 
 
-def export(path: Path, out: Path, format: str, bonus: float | None) -> int:
+def export(path: Path, out: Path, format: str, bonus: float | None, *, overwrite: bool) -> int:
     if format not in (formats := [*_WRITERS, *players.FORMATS]):
         raise SignalryError(f"format = {format!r:.60}: it should be one of {', '.join(formats)}")
     if bonus is not None and format not in ("pay", "prolific"):
@@ -32,7 +39,10 @@ def export(path: Path, out: Path, format: str, bonus: float | None) -> int:
     for file in [out / table for table in tables] if tables else [out]:
         check_not_stored(file, path)
     if format in players.FORMATS:
-        return _export_players(LiveFolder(path), out, format, bonus)
+        return _export_players(LiveFolder(path), out, format, bonus, overwrite=overwrite)
+    if not overwrite and out.exists():
+        for file, beginning in _earlier_export(out, format).items():
+            check_replaceable(file, f"an export in the format {format}", beginning)
     counter = count()
     with _trials(path) as trials:
         wanted = filter(is_game, trials) if tables else trials
@@ -40,13 +50,33 @@ def export(path: Path, out: Path, format: str, bonus: float | None) -> int:
     return next(counter)
 
 
-def _export_players(live: LiveFolder, out: Path, format: str, bonus: float | None) -> int:
+def _earlier_export(out: Path, format: str) -> dict[Path, str]:
+    """A pattern for how each of its files begins. An export of no trials gives the headers."""
+    if format == "jsonl":
+        return {out: _JSON_LINES}
+    with TemporaryDirectory() as folder:
+        _WRITERS[format](empty := Path(folder, "empty"), [])
+        names = _TABLES.get(format, [""])
+        found = {out / name: re.escape((empty / name).read_bytes().decode()) for name in names}
+    if format == "refbank-strict":
+        found[out / refbank.CONDITIONS] += _OUR_CONDITIONS
+        if not (out / refbank.CONDITIONS).exists():
+            return dict.fromkeys(found, r"\Z")
+    return found
+
+
+def _export_players(
+    live: LiveFolder, out: Path, format: str, bonus: float | None, *, overwrite: bool
+) -> int:
     with live.open() as store:
         settings = live.settings({"live": {} if bonus is None else {"bonus": bonus}})
         if format == "prolific" and not settings.bonus:
             raise SignalryError("there is no bonus to pay; give one for a success, as --bonus 0.05")
         file = players.player_file(store, format, settings.bonus)
-    write(out, file.text)
+        if not overwrite:
+            beginning = players.beginning(store, format)
+            check_replaceable(out, f"an export in the format {format}", beginning)
+    write(out, file.text, mode=0o666 if format == "players" else 0o600)  # for the platform's ids
     if file.warning:
         warn(file.warning)
     return file.players

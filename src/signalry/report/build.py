@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import Location, SignalryError, warn, write
+from signalry.core.files import check_replaceable
 from signalry.experiments.analyze import READING_OPTIONS, TABLE_OPTIONS, table_options
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
 from signalry.experiments.repeated_games import analyze_games, holds_games
@@ -15,6 +16,8 @@ from signalry.report.about import counted, listed
 from signalry.report.sources import find, names
 
 ReportSource = Location | Run | Study
+
+_REPORT = r'(?s:.{,999})<meta name="generator" content="Signalry '
 
 
 def report(
@@ -33,13 +36,15 @@ def report(
     sheet: str | None = None,
     by_repetition: bool = False,
     round: int | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Writes one self-contained HTML file, and returns its path.
 
     A source is a run, a study, a sweep's NAME.sweep.json, a folder of these, people's games, or a
     corpus file. Runs that differ only in their seeds are averaged, and all repeated games share
     their charts. `metrics` are added to the tables of runs and corpus files. It and the options
-    after it are those of `analyze`.
+    after it, up to `round`, are those of `analyze`. An earlier report at `out` is replaced, and any
+    other file only with `overwrite`.
     """
     options = {name: value for name, value in dict(locals()).items() if name in READING_OPTIONS}
     out = Path(out)
@@ -50,6 +55,8 @@ def report(
     paths, unfinished = find(sources)
     for path in paths:
         check_not_stored(out, path, [("source", path)] * path.is_file())
+    if not overwrite:
+        check_replaceable(out, "a Signalry report", _REPORT)
     runs = [Run(path) for path in paths if RunFolder(path).exists]
     studies = [path for path in paths if StudyFolder(path).exists]
     sweeps = [path for path in paths if path.name.endswith(SUFFIX)]
@@ -69,7 +76,7 @@ def report(
     from signalry.metrics.loading import load_metrics
     from signalry.report.conventions import conventions_section
     from signalry.report.corpus import corpus_sections
-    from signalry.report.groups import copies_among, repeats
+    from signalry.report.groups import repeats
     from signalry.report.page import render
     from signalry.report.runs import run_sections
     from signalry.report.study_games import sections_with_games
@@ -81,19 +88,18 @@ def report(
             "--metric is for runs and corpus files, and no source is one; to add a metric to a "
             "sweep's report, give it to `signalry sweep`"
         )
-    copies = copies_among(runs)
-    runs = [run for run in runs if run not in copies]
+    # One seed is one sample. If its runs differ, so did their code or data, and the latest counts.
+    repeated_runs = repeats(sorted(runs, key=_finished_at, reverse=True))
+    runs = [run for run in runs if run not in repeated_runs]
     name = names([*paths, *unfinished])
     notes = [f"{name[path]} is left out, as it has not finished" for path in unfinished]
     notes += [
-        f"{name[copy.path]} is left out, as it has the settings, seeds and figures of "
-        f"{name[first.path]} and would count one result twice"
-        for copy, first in copies.items()
-    ]
-    notes += [
-        f"{name[run.path]} has the settings and seeds of {name[first.path]} but other figures, and "
-        "is averaged with it; if their code or data differ, report them apart"
-        for run, first in repeats(runs).items()
+        f"{name[run.path]} is left out, as it has the settings, seeds and figures of "
+        f"{name[kept.path]} and would count one result twice"
+        if run.results == kept.results
+        else f"{name[run.path]} is left out, as {name[kept.path]} is a later run with the same "
+        "settings and seeds. Their figures differ, so their code or data may too; report them apart"
+        for run, kept in repeated_runs.items()
     ]
     sections = [sweep_section(path, name[path]) for path in sweeps]
     sections += run_sections(runs, added) if runs else []
@@ -116,3 +122,7 @@ def report(
         summary += f" {note}."
     write(out, render(title or "Signalry report", summary, sections))
     return out
+
+
+def _finished_at(run: Run) -> float:
+    return RunFolder(run.path).evaluation(None).stat().st_mtime
