@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from signalry.core import SignalryError, merge, nested
-from signalry.core.address import Address as Endpoint
 from signalry.core.address import is_url
 from signalry.experiments.config import read_settings, warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder
@@ -22,6 +21,7 @@ from signalry.experiments.people.settings import (
     LiveSettings,
 )
 from signalry.experiments.studies.config import StudyConfig
+from signalry.live import consent
 from signalry.live.host import Host
 from signalry.live.preparing import prepare_run, prepare_study
 from signalry.live.sampling import repetition_length
@@ -73,6 +73,7 @@ def opened(
         for key in layers[0] | layers[1]:
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
         _check_for_run(settings, merge(*changes).get("live", {}))
+    consent.check_covers_hosts(settings)
     if address:
         live.check_usable(address)
     if config and not config.systems and _meets_systems(settings):
@@ -85,9 +86,8 @@ def opened(
     else:
         host, begin = prepare_run(run)
     played = _in_whole_games(settings, host, tell)
-    for name in filter(is_url, settings.guests):
-        url = Endpoint.of("live.play_with", name).url
-        tell(f"What players type is sent to {url}. Your consent text should say so.")
+    for name in consent.hosts(settings.guests):
+        tell(f"What players type is sent to {name}.")
     if config and not folder.started:
         tell(f"Starting a new study in {path}" + ("." if config.systems else ", with no models."))
     first = begin()

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -13,7 +13,7 @@ from signalry.live import notebook, views
 from signalry.live.guards import Body, RateLimit, bearer, read
 from signalry.live.opening import ServedExperiment
 from signalry.live.sampling import digest
-from signalry.live.sessions import Sessions
+from signalry.live.sessions import PLACEHOLDER, Sessions
 from signalry.records.live import Message
 from signalry.records.trial import ROLES, Role
 
@@ -22,8 +22,16 @@ FORM_BYTES = 2**20  # the most questions, with the longest answers in any script
 JOINS = {"rate": 1, "burst": 500}  # for each address, which a whole lecture hall may share
 
 
+_Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Agree(Body):
+    consent_digest: _Digest
+
+
 class Join(Body):
     consent: Literal[True]
+    consent_digest: _Digest | None = None
     participant: str | None = Field(default=None, pattern=r"^[^\p{C}]{1,200}$")
     role: Role | None = None
     ticket: str | None = Field(default=None, min_length=32)
@@ -78,6 +86,8 @@ def add_player_routes(
     async def view_reply(name: str, unless: str | None = None) -> Response:
         sessions.timekeeper.note_presence(name)  # waiting for a slow model is not silence
         player = sessions.registry[name]
+        if sessions.consent_is_due(player):
+            return JSONResponse(views.new_consent(served, player))
         trial = sessions.registry.trial(player)
         place = sessions.admission.place(player)
         if unless == views.stamp(player, trial, place):
@@ -86,14 +96,23 @@ def add_player_routes(
 
     @app.get("/api/about")
     async def about() -> Response:
-        return JSONResponse(views.about(served) | {"full": sessions.admission.is_full})
+        joining = {"full": sessions.admission.is_full, "placeholder": PLACEHOLDER}
+        return JSONResponse(views.about(served) | joining)
 
     @app.post("/api/join")
     async def join(request: Request) -> Response:
         joins.spend(request.client.host if request.client else "")
         body = await read(request, Join)
-        key = await sessions.join(body.participant, body.roles, body.ticket, body.previous)
+        key = await sessions.join(
+            body.participant, body.roles, body.ticket, body.previous, body.consent_digest
+        )
         return JSONResponse({"key": key})
+
+    @app.post("/api/agree")
+    async def agree(request: Request) -> Response:
+        name = await authenticate(request)
+        await sessions.agree(name, (await read(request, Agree)).consent_digest)
+        return await view_reply(name)
 
     @app.get("/api/view")
     async def view(request: Request) -> Response:

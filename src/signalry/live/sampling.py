@@ -8,6 +8,7 @@ import numpy as np
 
 from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
 from signalry.experiments.studies.config import CONTROL
+from signalry.live import consent
 from signalry.live.host import Dealer, Host
 from signalry.records.live import (
     Layout,
@@ -71,7 +72,7 @@ class TrialSampler:
             id=name,
             participant=participant,
             key_digest=digest(key),
-            consent_digest=digest(settings.consent),
+            consent_digest=digest(consent.text(settings)),
             joined=now,
             code=settings.completion_code or code,
             roles=roles or list(ROLES),

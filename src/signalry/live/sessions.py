@@ -1,13 +1,14 @@
 """Takes each participant through a session. A request that is sent twice takes effect once."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import Callable
 from http import HTTPStatus
 from itertools import chain
 
 from signalry.experiments.people.settings import LiveSettings
-from signalry.live import forms, moves, notebook
+from signalry.live import consent, forms, moves, notebook
 from signalry.live.admission import Admission
 from signalry.live.guards import RequestError
 from signalry.live.models import DeployedModels
@@ -26,11 +27,23 @@ from signalry.records.live import (
 from signalry.records.trial import ROLES, Role
 from signalry.store.live import Change
 
+# What stands in a link where a platform failed to fill in an id. All who follow the link have it.
+# The game page uses this pattern too, so it is written to mean the same in JavaScript.
+PLACEHOLDER = "|".join(
+    [
+        r"[{}]|%(25)*7[bd]",  # {{%PROLIFIC_PID%}}, ${e://Field/id}, ${workerId}
+        r"^[%$]|%$",  # %SURVEY_CODE%, $ID, and whatever was encoded once too often
+        r"^(\[.*\]|<[^<>]*>|…|\.\.\.)$",
+        r"^(undefined|null|id|participant(_?id)?|prolific_pid|worker_?id|\w+_not_available)$",
+    ]
+)
+
 
 class Sessions:
     def __init__(self, served: ServedExperiment, clock: Callable[[], float]) -> None:
         self._settings, self._rules, self._clock = served.settings, served.host.rules, clock
         self._store = served.store
+        self._consent_digest = digest(consent.text(served.settings))
         # None is also for those who joined before the study had conditions.
         self._samplers = {
             name: TrialSampler(served.host, served.settings.of(name))
@@ -58,11 +71,17 @@ class Sessions:
         roles: list[Role] | None,
         ticket: str | None = None,
         previous: str | None = None,
+        agreed: str | None = None,
     ) -> str:
         """Returns the player's key. A returning participant gets a new key to the same session.
 
         The same `ticket` gives the same key. `previous` is the key whose notebook is taken over.
+        `agreed` is the digest of the consent text on their page, which may be out of date.
         """
+        agreed = agreed or self._consent_digest
+        participant = (participant or "").strip() or None
+        if participant and re.search(PLACEHOLDER, participant, re.IGNORECASE):
+            participant = None
         if self._settings.require_participant and not participant:
             raise RequestError(HTTPStatus.FORBIDDEN, "Please use the link that you were given.")
         if roles and not self._rules.person_learns:
@@ -76,13 +95,24 @@ class Sessions:
             if known := known or registry.by_key.get(digest(key)):
                 async with registry.locked(known) as player:
                     player = player.but(key_digest=digest(key), roles=roles or player.roles)
+                    if self.consent_is_due(player):
+                        player = player.but(consent_digest=agreed)
                     await registry.commit(self._in_own_role(player))
             else:
                 player = self._samplers[None].new_player(participant, key, roles, self._clock())
                 if earlier := registry.by_key.get(digest(previous or "")):
                     player = player.but(notebook=registry[earlier].notebook)
-                await self.admission.enter(player)
+                await self.admission.enter(player.but(consent_digest=agreed))
         return key
+
+    def consent_is_due(self, player: Person) -> bool:
+        return consent.is_due(player, self._settings, self._consent_digest)
+
+    async def agree(self, name: str, agreed: str) -> None:
+        """To a consent text that has changed since they joined."""
+        async with self.registry.locked(name) as player:
+            if self.consent_is_due(player):
+                await self.registry.commit(Change([player.but(consent_digest=agreed)]))
 
     async def next_trial(self, name: str, after: str | None) -> None:
         """Moves on from the finished trial `after` to whatever comes next."""
@@ -90,6 +120,7 @@ class Sessions:
             trial = self.registry.trial(player)
             is_busy = player.waiting_since is not None or (trial and not trial.outcome)
             is_held = player.queued or forms.quiz_is_due(player, self._own_settings(player))
+            is_held = is_held or self.consent_is_due(player)
             if not (player.ending or is_busy or is_held or player.trial != after):
                 await self.registry.commit(await self._next(player.but(trial=None)))
         await self.timekeeper.apply_deadlines(name)
@@ -225,6 +256,8 @@ class Sessions:
         return self._settings.of(player.condition)
 
     def _own_trial(self, player: Person, trial_id: str) -> LiveTrial:
+        if self.consent_is_due(player):
+            raise RequestError(HTTPStatus.CONFLICT, "Please read the new consent text first.")
         trial = self.registry.trial(player)
         if trial is None or trial.id != trial_id:
             raise RequestError(HTTPStatus.NOT_FOUND, "That is not the trial you are playing.")

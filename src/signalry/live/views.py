@@ -10,11 +10,12 @@ from urllib.parse import quote
 
 from signalry.experiments.people.forms import MAX_ANSWER
 from signalry.experiments.people.settings import LiveSettings
-from signalry.live import forms
+from signalry.live import consent, forms
 from signalry.live.moves import MAX_CHARACTERS
 from signalry.live.notebook import MAX_ENTRIES
 from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY
+from signalry.live.sampling import digest
 from signalry.live.timekeeping import longest_wait
 from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person
 from signalry.records.trial import Role
@@ -24,7 +25,7 @@ def about(served: ServedExperiment) -> dict[str, Any]:
     settings, rules = served.settings, served.host.rules
     return {
         "title": settings.title,
-        "consent": settings.consent,
+        **_consent(settings),
         "trials": settings.trials,
         "repetitions": settings.repetitions,
         "speaker_seconds": settings.speaker_seconds,
@@ -38,6 +39,22 @@ def about(served: ServedExperiment) -> dict[str, Any]:
         "answer_characters": MAX_ANSWER,
         "notebook_entries": MAX_ENTRIES,
     }
+
+
+def new_consent(served: ServedExperiment, player: Person) -> dict[str, Any]:
+    """The view of a player who must agree to a changed text before they go on."""
+    shown = _consent(served.settings)
+    screen = f"consent-{shown['consent_digest']}"
+    return {
+        **{"stage": "new_consent", "screen": screen, "stamp": screen},
+        **{"played": player.played, "score": player.score, "counted": player.counted},
+        "session": _session(served.settings.of(player.condition)) | shown,
+    }
+
+
+def _consent(settings: LiveSettings) -> dict[str, str]:
+    text = consent.text(settings)
+    return {"consent": text, "consent_digest": digest(text)}
 
 
 def stamp(player: Person, trial: LiveTrial | None, place: int | None = None) -> str:

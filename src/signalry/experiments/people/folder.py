@@ -50,6 +50,10 @@ class LiveFolder:
             # Given whole, since merging could never remove a condition or one of its settings.
             if isinstance(live, dict) and isinstance(values["live"], dict) and "conditions" in live:
                 values["live"] = values["live"] | {"conditions": live["conditions"]}
+        given, saved = merge(*changes).get("live"), (start or {}).get("live", {})
+        if isinstance(given, dict) and given.get("consent") not in (None, saved.get("consent")):
+            # What was confirmed of one text says nothing of another.
+            values["live"] = values["live"] | {"consent_covers": given.get("consent_covers", [])}
         return parse(LiveConfig, values, f"{file} and arguments" if file else "settings").live
 
     def keep(self, settings: LiveSettings) -> None:

@@ -13,6 +13,7 @@ from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 # In `play_with`, these stand for all of the study's own systems, and for the other participants.
 OWN_SYSTEMS, PEOPLE = "systems", "people"
 
+# Stored settings hold this text, and are known by it to have none of their own.
 CONSENT = (
     "You are about to play a picture game. Your partner may be a computer program or another "
     "person.\n\n"
@@ -55,6 +56,8 @@ class LiveSettings(Settings):
     """The title of the game page."""
     consent: str = Field(default=CONSENT, min_length=1, max_length=100_000)
     """Plain text that a player must agree to."""
+    consent_covers: Annotated[list[Text], LISTED] = Field(default=[])
+    """The hosts of the models to which your own consent text says that players' words go."""
     instructions: _Prose = ""
     """Plain text that replaces the usual instructions."""
     quiz: _Quiz = Field(default=[])

@@ -7,11 +7,15 @@ import { Session } from "./session.js";
 
 const ID_PARAMETERS = ["prolific_pid", "workerid", "participant"];
 
+const about = await call("about");
+const placeholder = new RegExp(about.placeholder, "i");
 const parameters = new Map(
-  [...new URLSearchParams(location.search)].map(([name, id]) => [name.toLowerCase(), id.trim()]),
+  [...new URLSearchParams(location.search)]
+    .map(([name, id]) => [name.toLowerCase(), id.trim()])
+    .filter(([, id]) => id && !placeholder.test(id)),
 );
 const participant = ID_PARAMETERS.map((name) => parameters.get(name)).find(Boolean) ?? null;
-const session = new Session(await call("about"), participant);
+const session = new Session(about, participant);
 const display = new Display(session);
 
 document.title = session.about.title;

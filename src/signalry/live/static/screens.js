@@ -21,6 +21,7 @@ export const SCREENS = {
   loading: () => card("One moment…", []),
   returning,
   consent,
+  new_consent: newConsent,
   queue,
   new: instructions,
   ready,
@@ -58,6 +59,8 @@ function returning(session) {
   ]);
 }
 
+const consentText = (about) => element("p.consent", { dir: "auto" }, about.consent);
+
 function consent(session) {
   const { about } = session;
   if (about.full && !session.participant) return card(about.title, [paragraph(FULL)]);
@@ -73,10 +76,19 @@ function consent(session) {
     radios.map((radio) => element("label", {}, radio, ROLES[radio.value])),
   );
   const agree = button("I agree, and want to play", () => session.join((about.tutoring && role()) || null));
-  const text = element("p.consent", { dir: "auto" }, about.consent);
-  return card(about.title, [full, text, about.tutoring && roles, paragraph(agree)], {
+  return card(about.title, [full, consentText(about), about.tutoring && roles, paragraph(agree)], {
     update: () => radios.forEach((radio) => (radio.checked = radio.value === role())),
   });
+}
+
+function newConsent(session) {
+  const { about } = session;
+  const agree = () => session.send("agree", { consent_digest: about.consent_digest });
+  return card("Please read this again", [
+    element("p.again", {}, "This text has changed since you agreed to it. If you no longer agree, press Leave."),
+    consentText(about),
+    paragraph(button("I agree, and want to go on", agree)),
+  ]);
 }
 
 function queue(session) {

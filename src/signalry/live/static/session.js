@@ -112,8 +112,9 @@ export class Session {
 
   /** The ticket lets the server tell a repeated request from a second player. */
   join(role) {
-    const { participant } = this;
-    this.send("join", { consent: true, participant, role, previous: this.#state.previous, ticket: randomText() });
+    const { participant, about } = this;
+    const agreed = { consent: true, consent_digest: about.consent_digest };
+    this.send("join", { ...agreed, participant, role, previous: this.#state.previous, ticket: randomText() });
   }
 
   /** Takes up the session that this browser had in another tab. */
