@@ -164,9 +164,9 @@ def copies_in_postgresql(engine, texts):
 
 def test_postgresql_keeps_nothing_in_its_statistics_or_dead_rows(live_study, inspector):
     (url, engine), traces = inspector, {}
-    with site_at(live_study, url) as site:
+    with site_at(live_study, url, live={"trials": 20}) as site:
         for name in ("worker-ann", "worker-bob"):
-            person = site.seated(name).reach("speaker")
+            person = site.seated(name).play(4).reach("speaker")  # one row would not be sampled
             person.move(message=f"{name[-3:]} of {NAME}")
             traces[name] = {name, person.name, f"{name[-3:]} of {NAME}"}
         with engine.begin() as connection:

@@ -203,8 +203,9 @@ def test_a_report_replaces_no_input(old, tmp_path):
     write(page := old / run.config["data"] / "credits.html", "<!doctype html><p>Mine")
     for source, out in ((messages, messages), (run, page)):
         with pytest.raises(SignalryError, match="replace an input"):
-            signalry.report(source, out)
-    check_not_stored(signalry.report(messages, page), run.path)  # an earlier report may go
+            signalry.report(source, out, overwrite=True)
+    signalry.report(messages, page, overwrite=True)
+    check_not_stored(page, run.path)  # an earlier report may go
 
 
 def test_an_export_replaces_no_input(table, tmp_path):

@@ -4,7 +4,6 @@ An address on this machine is no exception, since a tunnel or a proxy may stand 
 """
 
 import json
-from urllib.parse import urlsplit
 
 from signalry.core import SignalryError
 from signalry.core.address import Address, is_url
@@ -20,8 +19,7 @@ _HOSTED = (
 
 def hosts(players: list[str]) -> list[str]:
     """Where the hosted models among these players are."""
-    urls = (Address.of("live.play_with", name).url for name in filter(is_url, players))
-    return sorted({str(urlsplit(url).hostname) for url in urls})
+    return sorted({Address.of("live.play_with", name).host for name in filter(is_url, players)})
 
 
 def text(settings: LiveSettings) -> str:

@@ -125,4 +125,6 @@ def report(
 
 
 def _finished_at(run: Run) -> float:
-    return RunFolder(run.path).evaluation(None).stat().st_mtime
+    folder = RunFolder(run.path)
+    folder.check_finished()
+    return folder.evaluation(None).stat().st_mtime
