@@ -39,7 +39,7 @@ def trial(message, **changes):
 
 PLAYED = [
     trial("a big dog"),
-    trial("big dog", repetition=2, outcome="failure", picks=[1]),
+    trial("big dog", repetition=2, outcome="failure", picks=[1], concept="dog"),
     trial("the dog", repetition=3, outcome="timeout", picks=[]),
     trial("=dog 0 again", repetition=4),
 ]
@@ -50,6 +50,7 @@ OTHERS = [
     trial("the", purpose="redacted", pair="three"),
     trial("", repetition=5, outcome="timeout", picks=[]),
     trial("", repetition=6, outcome="left", picks=[]),
+    trial("Total", outcome="", repetition=None),
     trial("let me think", repetition=7, outcome="error", picks=[]),
 ]
 
@@ -72,7 +73,7 @@ def test_only_played_trials_count_in_any_form_of_export(tmp_path, form):
 
 @pytest.mark.parametrize("form", ["jsonl", "csv"])
 def test_an_export_has_its_studys_figures_by_repetition(tmp_path, form):
-    trials = PLAYED + OTHERS
+    trials = [one for one in PLAYED + OTHERS if one.outcome]
     own = signalry.analyze(trials, by_repetition=True)
     found = signalry.analyze(exported(trials, form, tmp_path), by_repetition=True)
     assert found.by_repetition == own.by_repetition

@@ -21,7 +21,7 @@ def likely_end_mark(messages: Iterable[Message]) -> tuple[Symbol, Message] | Non
     """
     distinct = list(dict.fromkeys(filter(None, messages)))
     symbols = dict.fromkeys(chain.from_iterable(distinct))
-    marks = [symbol for symbol in symbols if isinstance(symbol, str) and _NAMED.fullmatch(symbol)]
+    marks: list[Symbol] = [one for one in symbols if isinstance(one, str) and _NAMED.fullmatch(one)]
     marks += [n for n in _USUAL_NUMBERS if n in symbols and _ends_or_pads(n, distinct)]
     if len(distinct) >= _FEWEST_FOR_ANY_NUMBER and len(set(map(len, distinct))) == 1:
         # The rows of a tensor, each of which reaches the mark and none of which starts with it.

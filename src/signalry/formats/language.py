@@ -13,7 +13,7 @@ from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
 from signalry.formats.columns import Columns
 from signalry.formats.end_marks import likely_end_mark
-from signalry.formats.played import holds_trials, played
+from signalry.formats.played import holds_trials, is_blank, played
 from signalry.formats.rows import open_rows
 from signalry.formats.sources import MESSAGE_COLUMNS, open_source
 from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, column_key
@@ -60,12 +60,14 @@ def read_language(
     table, said_in = _open(data, options or TableOptions(), message, others)
     if is_ours := holds_trials(table):
         table = played(table)
-    if meaning is None:
+    if unnamed := meaning is None:
         usual = ["input"] * (table.reading.format == "egg")
         meaning = _usual(table, [*MEANING_COLUMNS, *usual])
-    meaning = [_column(table, name) for name in meaning]
+    meaning = [_column(table, name) for name in meaning or ()]
     group = _column(table, group) if group else None
     columns = Columns(table, list(dict.fromkeys(filter(None, [*said_in, *meaning, group]))))
+    if is_ours and unnamed and any(map(is_blank, columns.distinct.get("concept", ()))):
+        meaning = []  # not every trial is about a concept
     for name in said_in:
         columns.check(name, gaps=len(said_in) > 1)
     for name in filter(None, [*meaning, group]):

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, get_args
 
 from signalry.core import SignalryError
 from signalry.formats.refbank import NOT_PLAYED_OUT
 from signalry.formats.tables import Gap, Table
 from signalry.formats.tables.table import Chunk
-from signalry.records.trial import SIMULATED_PLAYER
+from signalry.records.trial import SIMULATED_PLAYER, Outcome
 
 _DECIDING = ("purpose", "outcome", "message", "speaker")
 _PURPOSES = {
@@ -55,20 +55,17 @@ def played(table: Table) -> Table:
                 "speaker measures each speaker alone."
             )
 
-    columns = table.columns
-    if "concept" in columns:  # a column that only games about concepts fill
-        first = next((chunk for chunk in table.chunks(["concept"]) if chunk.places), None)
-        if not first or all(map(_is_blank, first.columns[0])):
-            columns = [name for name in columns if name != "concept"]
-    return replace(table, columns=columns, chunks=chunks)
+    return replace(table, chunks=chunks)
 
 
 def _left_out(purpose: Any, outcome: Any, message: Any) -> str | None:
     broken = next((why for name, why in NOT_PLAYED_OUT.items() if name == outcome), None)
-    if outcome == "timeout" and _is_blank(message):
+    if outcome == "timeout" and is_blank(message):
         broken = "the speaker timed out"
+    elif outcome not in get_args(Outcome):  # such as a row of totals in a spreadsheet
+        broken = "no trial's outcome"
     return _PURPOSES.get(str(purpose), broken)
 
 
-def _is_blank(cell: Any) -> bool:
+def is_blank(cell: Any) -> bool:
     return cell is None or isinstance(cell, Gap) or str(cell) in ("", "NA", "[]")

@@ -27,10 +27,7 @@ def open_rows(data: Any) -> Table:
     if (first := next(numbered, None)) is None:
         raise SignalryError("the data has no rows; it should hold a message in each")
     how = FileReading(format="rows")
-    rows: Iterable[tuple[int, Any]] = chain([first], numbered)
-    if "speaker_board" in first[1]:  # trials are looked at before they are read
-        rows = list(rows)
-    return keyed_table("the data", how, first[1], lambda: rows, "row")
+    return keyed_table("the data", how, first[1], lambda: chain([first], numbered), "row")
 
 
 def _cells(row: Any, number: int) -> Mapping[Any, Any]:
