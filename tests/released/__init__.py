@@ -1,7 +1,4 @@
-"""What commit 74317ca (release 0.1.0) wrote and gave, for later releases to be held to.
-
-The code here uses the public surface alone. `make.py` wrote the three files of data.
-"""
+"""Folders that each release wrote, and what it read from them. `make.py` writes both."""
 
 import io
 import json
@@ -10,25 +7,31 @@ import tarfile
 from functools import cache
 from pathlib import Path
 
-FOLDERS = Path(__file__).with_name("folders.tar.xz")
-FIGURES = Path(__file__).with_name("figures.json.xz")
-SURFACE = Path(__file__).with_name("surface.json")
+FIRST, SECOND = RELEASES = ("74317ca", "e9a1ab9")
 MADE_IN = Path("/tmp/released")
 
 
-@cache
-def figures():
-    return json.loads(lzma.decompress(FIGURES.read_bytes()))
+def folders_file(release):
+    return Path(__file__).with_name(f"{release}.tar.xz")
+
+
+def figures_file(release):
+    return Path(__file__).with_name(f"{release}.json.xz")
 
 
 @cache
-def _archive():
-    return lzma.decompress(FOLDERS.read_bytes())
+def figures(release):
+    return json.loads(lzma.decompress(figures_file(release).read_bytes()))
 
 
-def unpack(root):
-    with tarfile.open(fileobj=io.BytesIO(_archive())) as archive:
+@cache
+def _archive(release):
+    return lzma.decompress(folders_file(release).read_bytes())
+
+
+def unpack(root, release=FIRST):
+    with tarfile.open(fileobj=io.BytesIO(_archive(release))) as archive:
         archive.extractall(root, filter="data")
-    for config in root.glob("*/config.toml"):
+    for config in root.rglob("config.toml"):
         config.write_text(config.read_text().replace(str(MADE_IN), root.as_posix()))
     return root

@@ -1,14 +1,16 @@
-"""What a user can read from a folder."""
+"""What can be read from a folder."""
 
 import csv
 import json
+from math import prod
 
-import numpy as np
-from safetensors.numpy import load_file
+import torch
 
 import signalry
 from released.comparing import plain
-from released.settings import RUN_CLIP
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.build import load_run
+from signalry.experiments.studies.build import load_study
 
 
 def lines(file):
@@ -25,28 +27,39 @@ def of_run(path):
     return plain({name: getattr(run, name) for name in ("config", "history", "results", "corpus")})
 
 
-def of_gradients(path):
-    """Adam's mean gradients, by size. They show loss terms that a short run's figures hide."""
-    stored = load_file(path / "last.safetensors")
-    means = [tensor for name, tensor in stored.items() if ".exp_avg." in name]
-    return sorted(float(np.linalg.norm(mean / RUN_CLIP)) for mean in means)
-
-
 def of_study(path):
     study = signalry.Study(path)
     return plain({"config": study.config, "results": study.results, "trials": study.trials()})
 
 
-def of_language(path):
-    analysis = signalry.analyze(path, group="seen", resamples=9)
-    return plain({"analysis": analysis, "lexicon": signalry.Run(path).lexicon()})
+def of_networks(path):
+    """What each agent's encoder makes of one fixed input."""
+    folder = RunFolder(path)
+    parts = load_run(folder, folder.config())
+    shape = parts.dataset.inputs(parts.agent.spec).shape
+    board = torch.linspace(0, 1, 2 * prod(shape)).view(1, 2, *shape)
+    with torch.no_grad():
+        return [one.see(one._plain_inputs(board)).tolist() for one in signalry.Run(path).load()]
 
 
-def of_agents(path, out):
-    run = signalry.Run(path)
-    run.sample(6, out / "sample.jsonl", device="cpu")
-    last = run.evaluate(checkpoint="last", seed=7, device="cpu")
-    return plain({"sample": lines(out / "sample.jsonl"), "last": last})
+def of_split(path):
+    """The concepts and the items that it never trains on."""
+    if (path / "run.json").exists():
+        folder = RunFolder(path)
+        dataset = load_run(folder, folder.config()).dataset
+        return {"concepts": sorted(dataset.unseen_concepts()), "items": _untrained(dataset)}
+    folder = StudyFolder(path)
+    parts = load_study(folder, folder.config())
+    concepts = [] if parts.game.single_objects else parts.dataset.unseen_concepts()
+    return {"concepts": sorted(concepts), "items": sorted(parts.dataset.held_out)}
+
+
+def _untrained(dataset):
+    """In a run: those that are kept from a kind or class, whether or not that is held out."""
+    if dataset.drawn:
+        return []
+    trained = {number for group in dataset._scheme.trained for number in group}
+    return sorted(name for number, name in enumerate(dataset.names) if number not in trained)
 
 
 def of_exports(path, out, *, refbank):

@@ -36,7 +36,7 @@ _PLAIN = merge(
         "steps": 1200,
         "channel": {"temperature": 3.0},
         "agents": {
-            "encoder": "conv3",
+            "encoder": "conv3-grid",
             "student": "gru",
             "hidden": 128,
             "embedding": 32,

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from signalry.core import Settings
 from signalry.core.code import one_of
 
-PIXEL_ENCODERS = ("conv3", "conv4", "glance")
+PIXEL_ENCODERS = ("conv3", "conv3-grid", "conv4", "glance")
 VECTOR_ENCODERS = ("linear", "identity")
 RECURRENT = ("gru", "lstm")
 SEQUENTIAL = (*RECURRENT, "transformer")
@@ -58,7 +58,7 @@ class AgentSettings(Settings):
     encoder: Annotated[
         str, one_of("agents.encoder", *PIXEL_ENCODERS, *VECTOR_ENCODERS, "finetune")
     ] = "conv4"
-    """conv3, conv4, glance or finetune (pixels), linear or identity (vectors), or module:Class."""
+    """conv3, conv3-grid, conv4, glance, finetune; for vectors linear, identity; module:Class."""
     teacher: Annotated[str, one_of("agents.teacher", *SEQUENTIAL, "parallel", "lexical")] = "gru"
     """gru, lstm, transformer, parallel (all at once), lexical (by category) or module:Class."""
     student: Annotated[str, one_of("agents.student", *SEQUENTIAL, "sum")] = "gru"

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize, pad
 
 from signalry.agents.bases import Encoder, own_network
 from signalry.agents.emergent.settings import VECTOR_ENCODERS
-from signalry.agents.encoders.convolutional import Conv3, Conv4
+from signalry.agents.encoders.convolutional import Conv3, Conv3Grid, Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.core import SignalryError
 from signalry.core.code import find, is_own
@@ -55,9 +55,10 @@ class _OfTensors(nn.Module):
         return features
 
 
-AnyEncoder = Conv3 | Conv4 | Glance | Linear | _OfTensors
+AnyEncoder = Conv3 | Conv3Grid | Conv4 | Glance | Linear | _OfTensors
 FROM_PIXELS: dict[str, Callable[[], AnyEncoder]] = {
     "conv3": Conv3,
+    "conv3-grid": Conv3Grid,
     "conv4": Conv4,
     "glance": Glance,
 }

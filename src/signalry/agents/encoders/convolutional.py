@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d, pad
+from torch.nn.functional import avg_pool2d, max_pool2d, pad
 
 from signalry.agents.encoders.sparse import SparseMaps
 from signalry.worlds.inputs.pictures import Pictures
@@ -28,8 +28,8 @@ class Block(nn.Module):
         return (maps.pooled(2) if self.pools else maps).rectified()
 
 
-def feature_maps(network: nn.Module, pictures: Pictures, *, maximum: bool = False) -> Tensor:
-    """The last block's maps or, with `maximum`, their global maximum.
+def feature_maps(network: nn.Module, pictures: Pictures) -> SparseMaps | Tensor:
+    """The last block's maps.
 
     A CPU skips the black margins. A GPU would lose more by waiting for their size.
     """
@@ -38,13 +38,34 @@ def feature_maps(network: nn.Module, pictures: Pictures, *, maximum: bool = Fals
         sparse = SparseMaps.of(pictures)
         for block in blocks:
             sparse = block.sparse(sparse)
-        while maximum and sparse.layer.side > 1:  # small windows hold less background
-            sparse = sparse.pooled(min(4, sparse.layer.side))
-        return sparse.dense()
+        return sparse
     maps = pictures.whole().contiguous(memory_format=torch.channels_last)
     for block in blocks:
         maps = block(maps)
-    return max_pool2d(maps, maps.shape[-1]) if maximum else maps
+    return maps
+
+
+def _flat(maps: SparseMaps | Tensor) -> Tensor:
+    return (maps if isinstance(maps, Tensor) else maps.dense()).flatten(1)
+
+
+def _maximum(maps: SparseMaps | Tensor) -> Tensor:
+    """Each channel's global maximum."""
+    if isinstance(maps, Tensor):
+        return _flat(max_pool2d(maps, maps.shape[-1]))
+    while maps.layer.side > 1:  # small windows hold less background
+        maps = maps.pooled(min(4, maps.layer.side))
+    return _flat(maps)
+
+
+def _means(maps: SparseMaps | Tensor, window: int) -> Tensor:
+    """Each channel's mean over each square of this side."""
+    return _flat(avg_pool2d(maps, window) if isinstance(maps, Tensor) else maps.averaged(window))
+
+
+def _three_blocks() -> nn.ModuleList:
+    """They turn 64x64 pixels into a 16x16 map of 48 channels."""
+    return nn.ModuleList([Block(3, 16, 2), Block(16, 32, 2), Block(32, 48)])
 
 
 class Conv4(nn.Module):
@@ -58,7 +79,7 @@ class Conv4(nn.Module):
         self.rest = nn.ModuleList(rest)
 
     def forward(self, pictures: Pictures) -> Tensor:
-        return feature_maps(self, pictures).flatten(1)
+        return _flat(feature_maps(self, pictures))
 
 
 class Conv3(nn.Module):
@@ -68,14 +89,32 @@ class Conv3(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList([Block(3, 16, 2), Block(16, 32, 2), Block(32, 48)])
+        self.blocks = _three_blocks()
         self.head = nn.Sequential(
             nn.Linear(48, self.features - 1, bias=False), Whitening(self.features - 1)
         )
 
     def forward(self, pictures: Pictures) -> Tensor:
-        features = self.head(feature_maps(self, pictures, maximum=True).flatten(1))
+        features = self.head(_maximum(feature_maps(self, pictures)))
         return pad(features, (0, 1), value=1)  # the constant gives dot products a bias term
+
+
+class Conv3Grid(nn.Module):
+    """Three blocks. A global maximum says what is there, and means on a 4x4 grid say where."""
+
+    features = 17
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = _three_blocks()
+        self.what = nn.Linear(48, 12, bias=False)
+        self.where = nn.Linear(48 * 4 * 4, 4, bias=False)
+        self.whitening = Whitening(self.features - 1)
+
+    def forward(self, pictures: Pictures) -> Tensor:
+        maps = feature_maps(self, pictures)
+        features = torch.cat([self.what(_maximum(maps)), self.where(_means(maps, 4))], 1)
+        return pad(self.whitening(features), (0, 1), value=1)
 
 
 class Whitening(nn.Module):

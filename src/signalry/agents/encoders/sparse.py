@@ -87,6 +87,11 @@ class SparseMaps:
         _, largest = max_pool2d(squares, size, return_indices=True)
         return replace(maps, values=self.values.gather(0, taps.gather(1, largest.flatten(1))))
 
+    def averaged(self, size: int) -> Self:
+        maps, taps = self._under(Window(size, size))
+        inputs = self.values.index_select(0, taps.flatten())
+        return replace(maps, values=inputs.view(*taps.shape, -1).mean(1))
+
     def rectified(self) -> Self:
         return replace(self, values=self.values.relu())
 

@@ -24,7 +24,7 @@ from signalry.worlds.registry import FREQUENCIES, traits
 
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
-MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv4": 20_000, "finetune": 5_000}
+MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv3-grid": 100_000, "conv4": 20_000, "finetune": 5_000}
 MAX_IMAGES_PER_LIGHT_PASS = 500_000
 _FEWEST_GAMES = 120
 _WIDE = 256
