@@ -1,6 +1,5 @@
 """The commands that train and test emergent agents."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +22,7 @@ from signalry.cli.options import (
 )
 from signalry.cli.study_tables import show_study
 from signalry.core import warn
-from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.folders import StudyFolder
 
 Steps = Annotated[int | None, typer.Option(help="How many times to update the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
@@ -62,7 +61,8 @@ def train(
     recipe: Annotated[
         str | None,
         typer.Option(
-            help="fast (the default), best, plain (no priors), paper, paper-shared or classic."
+            help="plain (the default on ShapeWorld), features (the default elsewhere), fast, best, "
+            "paper, paper-shared or classic."
         ),
     ] = None,
     data: Data = None,
@@ -91,11 +91,6 @@ def train(
     settings = options.settings(**locals())
     with options.resumable():
         run = signalry.train(**settings, progress=True)
-    if "recipe" not in settings and (priors := RunFolder(out).config().priors):
-        print(
-            f"These agents have priors: {priors}. On images, --recipe plain has none.",
-            file=sys.stderr,
-        )
     tables.show_evaluation(run.results, json=json)
 
 

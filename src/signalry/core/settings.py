@@ -13,8 +13,8 @@ from signalry.core.errors import SignalryError
 class Settings(BaseModel):
     """Immutable, strictly typed, and closed to unknown keys.
 
-    A stored config may lack a field that was added later, so a new field's default must
-    keep the earlier behaviour. Recipes, not defaults, say what is recommended.
+    A stored config lacks a field that was added later. If it ran under another value than
+    the default, `experiments/migration.py` gives that value.
     """
 
     model_config = ConfigDict(

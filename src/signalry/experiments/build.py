@@ -8,6 +8,7 @@ from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.folder import C
 from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.migration.splits import split_of, world_of
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
@@ -15,10 +16,8 @@ from signalry.games.reconstruction import ReconstructionGame
 from signalry.games.reference import ReferenceGame
 from signalry.games.sets import SetGame
 from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION, USUAL_BOARD
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.registry import FREQUENCIES
-from signalry.worlds.world import create_world
+from signalry.worlds.split import Split, SplitPlan
 
 
 def on_this_machine(config: C, stored: ExperimentConfig) -> C:
@@ -53,29 +52,39 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
 
 
 def open_dataset(
-    config: ExperimentConfig, game: Game, begun: RunFolder | StudyFolder | None = None
+    config: ExperimentConfig,
+    game: Game,
+    begun: RunFolder | StudyFolder | None = None,
+    earlier: RunFolder | None = None,
 ) -> Dataset:
-    """With `begun`, the split is the one that was trained on there, whichever data is played."""
-    split = Split(
-        config.split_seed, game.single_objects, game.distractors, training_data=config.data
-    )
-    if isinstance(config, RunConfig):
-        split = replace(split, frequencies=config.frequencies, every_kind=config.uses_every_kind)
-        chosen = config.held_out
-        split = replace(split, held_out=tuple(chosen) if isinstance(chosen, list) else chosen)
-    elif isinstance(begun, RunFolder) and begun.config().world == config.world:
-        column = begun.config().frequencies  # which its agents never saw as an attribute
-        split = split if column in FREQUENCIES else replace(split, frequencies=column)
-    if begun:
-        split = replace(split, in_repository=begun.split_in_repository)
-    if isinstance(begun, RunFolder):
-        split = replace(
-            split,
-            descriptions=begun.has_descriptions,
-            training_data=None if begun.lists_all_unseen else begun.config().data,
-            untrained=frozenset(begun.manifest().get("held_out", ())),
+    """The split is the one stored in `begun`, or else in the `earlier` run that this goes on from.
+
+    That holds whichever data is played. With neither folder, a split is drawn.
+    """
+    plan, world = _plan(config, game), world_of(config, begun.manifest() if begun else {})
+    if not (folder := begun or earlier) or (trained := folder.config()).world != config.world:
+        return world.open_dataset(plan)
+    if isinstance(trained, RunConfig) and not isinstance(config, RunConfig):
+        plan = replace(plan, frequencies=trained.frequencies)  # its column is no attribute
+    if (stored := Split.in_manifest(manifest := folder.manifest())) is None:
+        stored = split_of(
+            trained, manifest, world.open_dataset(_plan(trained, create_game(trained)))
         )
-    return create_world(config.world_with_options, config.data).open_dataset(split)
+    return world.open_dataset(replace(plan, stored=stored))
+
+
+def _plan(config: ExperimentConfig, game: Game) -> SplitPlan:
+    """A run holds out concepts. Studies and users' games do so only in games of sets."""
+    plan = SplitPlan(config.split_seed, game.single_objects, game.distractors)
+    if isinstance(config, RunConfig):
+        held_out = tuple(chosen) if isinstance(chosen := config.held_out, list) else chosen
+        plan = replace(plan, held_out=held_out, frequencies=config.frequencies)
+        return replace(plan, of_concepts=not is_own(config.game))
+    if not game.single_objects:
+        return plan
+    # Recorded games hold out pairs in place of items, and with no systems nothing learns.
+    whole = isinstance(config, StudyConfig) and (config.recorded or not config.systems)
+    return replace(plan, of_concepts=False, held_out=0.0 if whole else None)
 
 
 def warn_of_unused_backbone(config: ExperimentConfig, dataset: Dataset) -> None:

@@ -18,9 +18,9 @@ from signalry.games.boards import Deal
 from signalry.games.game import Game
 from signalry.games.player import Player
 from signalry.records.trial import Trial, Trials
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs import images
 from signalry.worlds.item import Item
+from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.world import World, create_world
 
 _TRIALS, _DEALS = 20, 200
@@ -91,7 +91,8 @@ def _check_deals(config: StudyConfig) -> None:
 
 def _check_world(name: str, data: Location | None) -> None:
     world = create_world(name, None if data is None else os.fspath(data))
-    first, second = (world.open_dataset(Split(single_objects=True)) for _ in range(2))
+    plan = SplitPlan(single_objects=True, stored=Split())
+    first, second = (world.open_dataset(plan) for _ in range(2))
     pairs = zip(first.items, second.items, strict=False)
     if len(first.items) != len(second.items) or any(_content(a) != _content(b) for a, b in pairs):
         raise SignalryError(

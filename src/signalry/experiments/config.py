@@ -98,7 +98,7 @@ class ExperimentConfig(Settings):
     """ref, setref, concept, reconstruction (in runs), or module:Class."""
     set_size: int = Field(default=10, ge=1, le=1000)
     """Targets on a board, and distractors too."""
-    recipe: str = "fast"
+    recipe: str
     """The settings to start from."""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides weights, boards and every other draw."""
@@ -172,6 +172,11 @@ class ExperimentConfig(Settings):
     def recipe_for(cls, given: dict[str, Any]) -> dict[str, Any]:
         """The values to start from, which depend on the recipe, the world and the agent."""
         raise NotImplementedError
+
+    @classmethod
+    def of_stored(cls, values: dict[str, Any], path: Path) -> Self:
+        """The settings that a file of this release or an earlier one holds."""
+        return parse(cls, values, str(path))
 
     def unused_settings(self) -> Unused:
         """The settings that have no effect beside the others."""

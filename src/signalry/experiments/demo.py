@@ -18,7 +18,6 @@ from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 from signalry.experiments.sweeps.local import LocalWorkers
 from signalry.games.settings import GAMES
 
-RECIPE = "plain"
 STUDY: dict[str, Any] = {
     "schedule": {"first_round": 300, "growth": 100, "held_out_trials": 100, "probe_trials": 200}
 }
@@ -35,7 +34,7 @@ def demo(
 ) -> Demo:
     """Makes a folder under `out` for each game and for the study, resuming any that exist.
 
-    `settings` are those of the three runs, whose recipe is plain; the study shares their seed.
+    `settings` are those of the three runs; the study shares their seed.
     """
     if "game" in settings:
         raise SignalryError("the demo plays all three games; leave game out, or use `train`")
@@ -43,7 +42,7 @@ def demo(
     resuming = {game: folder.started and not overwrite for game, folder in folders.items()}
     settings = with_absolute_paths(settings, Path())
     begun = [folders[game].config() for game in GAMES if resuming[game]]
-    settings = {"recipe": begun[0].recipe if begun else RECIPE} | settings
+    settings = ({"recipe": begun[0].recipe} if begun else {}) | settings
     config = RunConfig.resolve(None, settings, begun[0] if begun else None)
     study = Path(out) / "study"
     if overwrite:  # so that one which refuses is not left beside others that were replaced

@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import tomli_w
 from pydantic import BaseModel
 
-from signalry.core import Format, SignalryError, flatten, parse, reading, warn, write
+from signalry.core import Format, SignalryError, flatten, reading, warn, write
 from signalry.core.files import LEFTOVER, PARTIAL, locked
 from signalry.core.source import source_hash
 from signalry.experiments import config, tracking
@@ -175,7 +175,7 @@ class ExperimentFolder(Generic[C, R]):
         versions = {name: version(name) for name in used}
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
         own = {name: source_hash(name) for name in settings.own_code()}
-        known = {"versions": versions, "code": own, "split_in_repository": True}
+        known = {"versions": versions, "code": own}
         self._write_json(self._manifest, self.format, known | facts)
         stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
         write(self._config, tomli_w.dumps(stored))
@@ -187,11 +187,6 @@ class ExperimentFolder(Generic[C, R]):
                 f"`signalry {self.command}` without --resume starts one"
             )
         return self._read_json(self._manifest, self.format)
-
-    @property
-    def split_in_repository(self) -> bool:
-        """False if it was begun by the first release, which missed a KiloGram clone's split."""
-        return bool(self.manifest().get("split_in_repository"))
 
     def threads(self) -> int:
         """The thread count that it began with. Rounding depends on it, so resuming keeps it."""
@@ -205,7 +200,7 @@ class ExperimentFolder(Generic[C, R]):
             raise SignalryError(
                 f"{self._config} is cut short or is not a {self.format.name}'s config; restore it"
             )
-        return parse(self.config_type, stored, str(self._config))
+        return self.config_type.of_stored(stored, self._config)
 
     def write_results(self, results: R) -> None:
         self._write_json(self._results, self.results_format, results.model_dump())

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.core import Format, SignalryError, merge, parse, reading, write
+from signalry.core import Format, SignalryError, merge, reading, write
 from signalry.core.address import is_url
 from signalry.experiments.folder import ExperimentFolder
 from signalry.experiments.runs.config import RunConfig
@@ -48,16 +48,6 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
     @property
     def has_history(self) -> bool:
         return (self.path / "metrics.jsonl").exists()
-
-    @property
-    def has_descriptions(self) -> bool:
-        """False for runs of the first release, which read `description` as an attribute."""
-        return bool(self.manifest().get("descriptions"))
-
-    @property
-    def lists_all_unseen(self) -> bool:
-        """False for runs of the first release, which took what their stored games lack as seen."""
-        return bool(self.manifest().get("lists_all_unseen"))
 
     def checkpoint(self, name: str) -> Path:
         return self.path / f"{name}.safetensors"
@@ -108,7 +98,9 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
     def _students(self) -> list["RunFolder"]:
         """The runs of a sweep's fresh students."""
         paths = sorted(self.path.glob("students/*/"))
-        return [RunFolder(path) for path in paths if re.fullmatch(_HASH, path.name)]
+        return [
+            RunFolder(path) for path in paths if re.fullmatch(rf"{_HASH}(\+{_HASH})?", path.name)
+        ]
 
     def _own_files(self) -> list[Path]:
         inner = [path for student in self._students() for path in student._own_files()]
@@ -151,7 +143,7 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
         return settings
 
     def _begun(self) -> StudyConfig:
-        return parse(StudyConfig, self.manifest().get("settings", {}), str(self._manifest))
+        return StudyConfig.of_stored(self.manifest().get("settings", {}), self._manifest)
 
     @staticmethod
     def models(config: StudyConfig) -> dict[str, tuple[str, int]]:

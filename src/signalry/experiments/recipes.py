@@ -8,6 +8,7 @@ from signalry.worlds.registry import Traits
 Recipe = dict[str, Any]
 
 FAST_BACKBONE = "facebook/dinov2-small"
+_AUTHORS_RULE = {"best_by": "seen and unseen"}
 _SMALL: Recipe = {
     "threads": 1,  # its layers are too small to gain much from more
     "channel": {"exploration": 0.0},
@@ -66,17 +67,18 @@ _CLASSIC: Recipe = {
 }
 _ON_SHAPEWORLD: dict[str, Recipe] = {
     "classic": merge(_CLASSIC, {"agents": {"encoder": "conv3"}, "training": {"pool": 3}}),
-    "plain": merge(_PLAIN, {"evaluation": {"pool": 20}}),
-    "paper": {},
+    **dict.fromkeys(("plain", "features"), merge(_PLAIN, {"evaluation": {"pool": 20}})),
+    "paper": {"evaluation": _AUTHORS_RULE},
     "paper-shared": {
         "steps": 7813,
         "training": {"batch": 256, "passes": 1, "pool": 3, "learning_rate": 2e-4},
-        "evaluation": {"validate_every": 313, "pool": 20},
+        "evaluation": {"validate_every": 313, "pool": 20} | _AUTHORS_RULE,
     },
     "fast": _FAST,
     "best": merge(_FAST, {"steps": 2500, "channel": {"length_cost": 0.03, "entropy_cost": 0.15}}),
 }
 
+_PLAIN_ON_ITEMS = merge(_PLAIN, {"set_size": 5, "channel": {"vocabulary": 20, "length": 7}})
 # For tangrams, birds, folders, tables and users' own worlds.
 _ON_ITEMS: dict[str, Recipe] = {
     "classic": merge(
@@ -88,9 +90,13 @@ _ON_ITEMS: dict[str, Recipe] = {
         "channel": {"vocabulary": 20, "length": 7, "exploration": 0.0},
         "agents": {"encoder": "finetune"},
         "training": {"batch": 16, "passes": 1},
-        "evaluation": {"validate_every": 62},
+        "evaluation": {"validate_every": 62} | _AUTHORS_RULE,
     },
-    "plain": merge(_PLAIN, {"set_size": 5, "channel": {"vocabulary": 20, "length": 7}}),
+    "plain": _PLAIN_ON_ITEMS,
+    "features": merge(
+        _PLAIN_ON_ITEMS,
+        {"backbone": FAST_BACKBONE, "agents": {"encoder": "linear"}, "training": {"pool": 0}},
+    ),
     "fast": merge(
         _SMALL,
         {

@@ -23,7 +23,7 @@ class ReferenceGame(OneTarget, SampledGame):
     def dealer(
         self, dataset: Dataset, *, held_out: bool
     ) -> Callable[[np.random.Generator], Layout]:
-        dataset.check_board(self.distractors + 1)
+        dataset.check_board(self.distractors + 1, held_out=held_out)
 
         def deal(rng: np.random.Generator) -> Layout:
             return self.deal_on(dataset.board(rng, self.distractors + 1, held_out=held_out), rng)

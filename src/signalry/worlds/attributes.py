@@ -69,6 +69,12 @@ class Attributes:
         parts = zip(self.names, self.values, self.codes[item], strict=True)
         return [f"{name}: {values[code]}" for name, values, code in parts]
 
+    def formulas(self) -> list[str]:
+        """For each row, the concept that names all its values, like "form=cup and size=big"."""
+        columns = zip(self.names, self.values, self.codes.T, strict=True)
+        words = [np.array([f"{name}={v}" for v in own], object)[c] for name, own, c in columns]
+        return list(map(" and ".join, zip(*words, strict=True)))
+
     def one_hot(self) -> NDArray[np.float32]:
         pairs = zip(self.codes.T, self.values, strict=True)
         return np.concatenate([np.eye(len(own), dtype=np.float32)[c] for c, own in pairs], axis=1)

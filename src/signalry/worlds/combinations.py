@@ -15,10 +15,11 @@ from signalry.worlds.attributes import MAX_VALUES, Attributes
 from signalry.worlds.concepts.kinds import KindScheme
 from signalry.worlds.concepts.logic import MAX_KINDS
 from signalry.worlds.concepts.rules import identity_of
-from signalry.worlds.concepts.scheme import Scheme, Split
+from signalry.worlds.concepts.scheme import Scheme
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.world import World, dataset_of
 
 _SOURCE = "the world of attributes"
@@ -38,15 +39,15 @@ class Combinations(World):
     def items(self) -> Iterator[Item]:
         return iter(_Items(self._table))
 
-    def open_dataset(self, split: Split) -> Dataset:
-        if split.every_kind:
-            return _EveryKind(self._table, split)
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
+        if plan.single_objects and plan.of_concepts:
+            return _EveryKind(self._table, plan)
         if len(self._table.codes) > MAX_KINDS or max(self._table.sizes) > MAX_VALUES:
             raise SignalryError(
                 f"only runs of the ref and reconstruction games take over {MAX_KINDS:,} kinds or "
                 f"{MAX_VALUES} values; lower attributes or values"
             )
-        return dataset_of(self.items(), None, split, _SOURCE)
+        return dataset_of(self.items(), None, plan, _SOURCE)
 
 
 class _Items(Sequence[Item]):
@@ -67,8 +68,8 @@ class _Items(Sequence[Item]):
 class _EveryKind(Dataset):
     """It keeps no object and no vector for each item."""
 
-    def __init__(self, table: Attributes, split: Split) -> None:
-        super().__init__(_SOURCE, _Items(table), split, None, table.lines, attributes=table)
+    def __init__(self, table: Attributes, plan: SplitPlan) -> None:
+        super().__init__(_SOURCE, _Items(table), plan, None, table.lines, attributes=table)
 
     @cached_property
     def names(self) -> list[str]:
@@ -80,7 +81,7 @@ class _EveryKind(Dataset):
         # No other game takes a larger world, so only a smaller one's split must match theirs.
         identity = identity_of(table) if len(table.codes) <= MAX_KINDS else table.values
         own = np.arange(len(table.codes))
-        return KindScheme(table, own, self.names, self.split, _SOURCE, identity=identity)
+        return KindScheme(table, own, self.names, self.plan, _SOURCE, identity=identity)
 
     def _inputs(self, spec: InputSpec) -> InputSource:
         return super()._inputs(spec) if spec.side else _OneHot(self.attributes, spec.device)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from itertools import chain
+from math import ceil
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,14 +23,13 @@ from signalry.core.random import stream
 from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.batches import ItemSampler, PooledSampler, Sampler
-from signalry.worlds.concepts.kinds import KindConcepts
-from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
-from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Split, Stage
+from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Stage
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.features import frozen_features
 from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
 from signalry.worlds.item import Item
+from signalry.worlds.split import Split, SplitPlan, Twins, with_twins
 
 _PICTURE_SIDE, _IMAGE_SIDE = 144, 384  # for people, and for vision-language models
 
@@ -49,8 +48,8 @@ class Dataset:
         self,
         source: str,
         items: Sequence[Item],
-        split: Split,
-        scheme: Callable[[], Scheme] | None = None,
+        plan: SplitPlan,
+        scheme: Callable[[SplitPlan, Twins], Scheme] | None = None,
         kind_lines: Callable[[int], list[str]] = lambda item: [],
         *,
         vectors: NDArray[np.float32] | None = None,
@@ -60,7 +59,7 @@ class Dataset:
         attributes: Attributes | None = None,
     ) -> None:
         """`kind_lines` gives an item's class, or a line for each of its attributes."""
-        self.source, self.items, self.split, self.vectors = source, items, split, vectors
+        self.source, self.items, self.plan, self.vectors = source, items, plan, vectors
         self._attributes = attributes
         self.tests, self.item_distances = tests or {}, item_distances
         self._make_scheme, self._kind_lines = scheme, kind_lines
@@ -135,35 +134,62 @@ class Dataset:
         if not self.image_sources:
             raise SignalryError(
                 f"agents.encoder takes pixels, and the items of {self.source} have no images; "
-                "use agents.encoder = 'linear'"
+                "leave out recipe and agents.encoder, so that agents see the items' features"
             )
         return ImageSource(self.image_sources, spec.side, spec)
+
+    # The split
+
+    @cached_property
+    def split(self) -> Split:
+        if self.plan.of_concepts:
+            return self._scheme.split
+        if self.plan.held_out == 0:
+            return Split()
+        return self.plan.stored or Split(items=self._items_to_hold_out())
+
+    @cached_property
+    def held_out(self) -> frozenset[str]:
+        """The items that are never trained on."""
+        return self.split.items.intersection(self.names)
+
+    def _items_to_hold_out(self) -> frozenset[str]:
+        """Where no concept is: a fifth of each kind, and at least enough items for one board."""
+        twins = self._twins
+        originals = (name for name in self.names if name not in twins)
+        ranks: dict[str, float] = {}
+        for group in self._by_kind(hashed_order(originals, self.plan.seed)):
+            ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
+        count = min(max(ceil(len(ranks) / 5), self.plan.size + 1), len(ranks) // 2)
+        return with_twins(sorted(ranks, key=ranks.__getitem__)[:count], lambda: twins)
+
+    @cached_property
+    def _twins(self) -> dict[str, str]:
+        """For each item whose image an earlier one has too, that one's name."""
+        first: dict[bytes, str] = {}
+        sources = self.image_sources if self.vectors is None else ()
+        pairs = zip(self.names, map(images.digest, sources), strict=False)
+        return {name: first[key] for name, key in pairs if first.setdefault(key, name) != name}
 
     # Concepts
 
     @cached_property
     def _scheme(self) -> Scheme:
-        if self._make_scheme:
-            return self._make_scheme()
-        return one_concept_each(self.names, self.split, self.source, self.held_out)
+        assert self._make_scheme, "a dataset without a scheme has concepts of its own"
+        plan = self.plan if self.plan.of_concepts else replace(self.plan, stored=self.split)
+        return self._make_scheme(plan, lambda: self._twins)
 
     @property
     def concepts(self) -> Sequence[Concept]:
         return self._scheme.concepts
-
-    def unseen_concepts(self) -> list[str]:
-        concepts = self.concepts
-        if isinstance(concepts, KindConcepts):  # too many to make them all
-            return [concepts[number].name for number in np.flatnonzero(concepts.unseen).tolist()]
-        return [concept.name for concept in concepts if not concept.seen]
 
     def distances(self) -> Mapping[str, Distances]:
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
         return self._scheme.distances()
 
     def fingerprints(self) -> dict[str, str]:
-        """Hashes of what decides the split, so that no experiment resumes with a different one."""
-        return {"concepts": digest(self._scheme.split), "items": digest(self.names)}
+        """Hashes of the concepts and items, so that no experiment resumes with other ones."""
+        return {"concepts": digest(self._scheme.identity), "items": digest(self.names)}
 
     def content_hash(self) -> str:
         """Changes with the items' names, kinds or features."""
@@ -186,30 +212,16 @@ class Dataset:
             return PooledSampler(
                 indices, self.names, self.inputs(spec), self._scheme.trained, pool, spec.device
             )
-        blend = training and spec.augment and spec.side is None and self.split.size > 0
+        blend = training and spec.augment and spec.side is None and self.plan.size > 0
         return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
 
     # Single trials
 
-    @cached_property
-    def held_out(self) -> frozenset[str]:
-        """The items that are never on a board that a study learns from."""
-        if not self.split.single_objects:
-            trained = set(chain.from_iterable(self._scheme.trained))
-            return frozenset(name for n, name in enumerate(self.names) if n not in trained)
-        # Hold out a fifth of each kind, and at least enough items for one board.
-        ranks: dict[str, float] = {}
-        for group in self._by_kind(hashed_order(self.names, self.split.seed)):
-            ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
-        count = min(max(len(ranks) // 5, self.split.size + 1), len(ranks) // 2)
-        return frozenset(sorted(ranks, key=ranks.__getitem__)[:count])
-
     def part(self, *, held_out: bool) -> list[str]:
         return [name for name in self.names if (name in self.held_out) == held_out]
 
-    def check_board(self, size: int) -> None:
-        sides = filter(None, (len(self.held_out), len(self.names) - len(self.held_out)))
-        if (fewest := min(sides)) < size:
+    def check_board(self, size: int, *, held_out: bool) -> None:
+        if 0 < (fewest := len(self.part(held_out=held_out))) < size:
             lower = f", or lower board to {fewest}" if fewest > 1 else ""
             raise SignalryError(
                 f"{self.source}: {len(self.held_out)} of {len(self.names)} items are held out, and "

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,11 +13,12 @@ from signalry.core.shuffling import hashed_order
 from signalry.formats.tables import open_table, read_rows
 from signalry.worlds.inputs.images import SUFFIXES
 from signalry.worlds.item import CLASS, MAX_ITEMS, Item
+from signalry.worlds.split import SplitPlan, Twins
 from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World
 
 if TYPE_CHECKING:
-    from signalry.worlds.concepts.scheme import Scheme, Split, Stage
+    from signalry.worlds.concepts.scheme import Scheme, Stage
     from signalry.worlds.dataset import Dataset
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
@@ -43,15 +44,15 @@ class Folder(World):
             for path in sorted(_images(self.data)):
                 yield Item(_name(path.name), {CLASS: _name(path.stem)}, path)
 
-    def open_dataset(self, split: "Split") -> "Dataset":
+    def open_dataset(self, plan: SplitPlan) -> "Dataset":
         from signalry.worlds.dataset import Dataset
 
         items = list(self.items())
         return Dataset(
             str(self.data),
             items,
-            split,
-            partial(self._classes, items, split),
+            plan,
+            partial(self._classes, items),
             lambda item: [str(items[item].attributes[CLASS])],
             descriptions=partial(read_descriptions_file, self.data, items),
         )
@@ -61,31 +62,36 @@ class Folder(World):
             inside = [path for path in self.data.iterdir() if not path.name.startswith(_IGNORED)]
             return {_name(path.name): path for path in inside if path.is_dir()}
 
-    def _classes(self, items: Sequence[Item], split: "Split") -> "Scheme":
-        """A fifth of the classes are for validation and a fifth for the test, at least two each."""
-        from signalry.worlds.concepts.classes import Class, ClassScheme
+    def _classes(self, items: Sequence[Item], plan: SplitPlan, twins: Twins) -> "Scheme":
+        from signalry.worlds.concepts.classes import Class, ClassScheme, stored_stages
 
-        members: dict[str, dict[str, int]] = {name: {} for name in sorted(self._subfolders())}
+        members: dict[str, list[int]] = {name: [] for name in sorted(self._subfolders())}
         if not FEWEST_CLASSES <= len(members) <= MAX_CLASSES:
             raise SignalryError(
                 f"{self.data} has {len(members):,} subfolders; it needs one for each class, and "
                 f"from {FEWEST_CLASSES} to {MAX_CLASSES:,} classes, since some are held out"
             )
         for number, item in enumerate(items):
-            members[str(item.attributes[CLASS])][item.name] = number
-        order = hashed_order(members, split.seed)
-        fifth = max(2, len(order) // 5)
-        stages: dict[str, Stage] = dict.fromkeys(order, "train")
-        stages |= dict.fromkeys(order[:fifth], "test")
-        stages |= dict.fromkeys(order[fifth : 2 * fifth], "validation")
+            members[str(item.attributes[CLASS])].append(number)
+        stages = stored_stages(members, plan) or _stages(members, plan.seed)
         return ClassScheme(
             [Class(name, stages[name], own, ((CLASS, name),)) for name, own in members.items()],
+            [item.name for item in items],
+            plan,
+            twins,
             source=str(self.data),
-            set_size=split.size,
-            split_seed=split.seed,
-            split=sorted(stages.items()),
+            identity=sorted(stages.items()),
             distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
         )
+
+
+def _stages(classes: Iterable[str], seed: int) -> dict[str, "Stage"]:
+    """A fifth of the classes are for validation and a fifth for the test, at least two each."""
+    order = hashed_order(classes, seed)
+    fifth = max(2, len(order) // 5)
+    stages: dict[str, Stage] = dict.fromkeys(order, "train")
+    stages |= dict.fromkeys(order[:fifth], "test")
+    return stages | dict.fromkeys(order[fifth : 2 * fifth], "validation")
 
 
 def open_stimuli(data: Path) -> ItemStimuli:

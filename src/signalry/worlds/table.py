@@ -15,11 +15,11 @@ from signalry.formats import cells
 from signalry.formats.tables import Row, Table, TableOptions, column_key, open_table, read_rows
 from signalry.worlds.attributes import MAX_VALUES
 from signalry.worlds.item import MAX_ITEMS, Item
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World, dataset_of
 
 if TYPE_CHECKING:
-    from signalry.worlds.concepts.scheme import Split
     from signalry.worlds.dataset import Dataset
 
 NAME_COLUMNS = ("name", "item", "id")
@@ -43,20 +43,24 @@ class ItemTable(World):
         self._options = TableOptions(**options)
 
     def items(self) -> Iterator[Item]:
-        return read_items(self.data, self._options)
+        table = self._open()
+        if table.doubt and set(table.columns).isdisjoint(_KNOWN):
+            raise SignalryError(f"{table.name}: {table.doubt}, or else add a column called name")
+        return read_items(table, self.data)
 
-    def open_dataset(self, split: "Split") -> "Dataset":
-        found = read_items(self.data, self._options, first_release=not split.descriptions)
-        items = list(islice(found, MAX_ITEMS + 1))
+    def _open(self) -> Table:
+        return open_table(self.data, self._options, usual=_KNOWN)
+
+    def open_dataset(self, plan: SplitPlan) -> "Dataset":
+        items = list(islice(self.items(), MAX_ITEMS + 1))
         kinds = {item.description for item in items}
         if 1 < len(kinds) <= min(MAX_VALUES, len(items) // 2) and not items[0].attributes:
             # With nothing else to make concepts of, items that share a description are one kind.
             items = [
                 replace(item, attributes={"description": str(item.description)}) for item in items
             ]
-        dataset = dataset_of(items, None, split, str(self.data))
-        if split.descriptions:  # a run of the first release opens as it was trained
-            _check_attributes(items, str(self.data), split.frequencies)
+        dataset = dataset_of(items, None, plan, str(self.data))
+        _check_attributes(items, str(self.data), plan.frequencies)
         return dataset
 
 
@@ -64,17 +68,12 @@ def open_stimuli(data: Path, **options: Any) -> ItemStimuli:
     return ItemStimuli(data, ItemTable(data, **options).items())
 
 
-def read_items(
-    path: Path, options: TableOptions | None = None, *, first_release: bool = False
-) -> Iterator[Item]:
+def read_items(table: Table, path: Path) -> Iterator[Item]:
     """Every column is an attribute but the known ones, and those whose names begin with #."""
-    table = open_table(path, options or TableOptions(), usual=_KNOWN)
-    if table.doubt and set(table.columns).isdisjoint(_KNOWN) and not first_release:
-        raise SignalryError(f"{table.name}: {table.doubt}, or else add a column called name")
     if table.doubt:
         table.notes.append(table.doubt)
     used = [column for column in table.columns if not column.startswith("#")]
-    if described := not first_release and "description" in used:
+    if described := "description" in used:
         used.remove("description")  # its cells may be empty
     numbered = [column for column in used if _FEATURE.fullmatch(column)]
     attributes = [column for column in used if column not in (*_KNOWN, *numbered)]

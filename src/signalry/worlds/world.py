@@ -13,9 +13,9 @@ from signalry.core.code import Configurable
 from signalry.worlds.attributes import gather, take_counts
 from signalry.worlds.item import Item
 from signalry.worlds.registry import FREQUENCIES, WORLDS
+from signalry.worlds.split import SplitPlan
 
-if TYPE_CHECKING:  # these load torch, which a world's items do not need
-    from signalry.worlds.concepts.scheme import Split
+if TYPE_CHECKING:  # it loads torch, which a world's items do not need
     from signalry.worlds.dataset import Dataset
 
 
@@ -35,15 +35,15 @@ class World(Configurable):
         """Each concept's name and test. If None, logical concepts are built over attributes."""
         return None
 
-    def open_dataset(self, split: "Split") -> "Dataset":
+    def open_dataset(self, plan: SplitPlan) -> "Dataset":
         """Checks and splits the items. Only Signalry's own worlds override this."""
-        return dataset_of(self.items(), self.concepts(), split, type(self).__name__)
+        return dataset_of(self.items(), self.concepts(), plan, type(self).__name__)
 
 
 def dataset_of(
     items: Iterable[Item],
     tests: Mapping[str, Callable[[Item], bool]] | None,
-    split: "Split",
+    plan: SplitPlan,
     source: str,
 ) -> "Dataset":
     """A dataset whose concepts are formulas over the items' attributes, or a user's tests."""
@@ -51,12 +51,12 @@ def dataset_of(
     from signalry.worlds.dataset import Dataset
 
     counts = None
-    if split.frequencies not in FREQUENCIES:
-        items, counts = take_counts(items, split.frequencies, source)
+    if plan.frequencies not in FREQUENCIES:
+        items, counts = take_counts(items, plan.frequencies, source)
     found, vectors, table = gather(items, source, own_concepts=tests is not None)
-    scheme = partial(rule_scheme, found, table, tests, split, source, counts)
+    scheme = partial(rule_scheme, found, table, tests, source, counts)
     return Dataset(
-        source, found, split, scheme, table.lines, vectors=vectors, tests=tests, attributes=table
+        source, found, plan, scheme, table.lines, vectors=vectors, tests=tests, attributes=table
     )
 
 

@@ -59,13 +59,15 @@ class RunParts:
         return Evaluator(self.agent, self.game, self.dataset, stage, config.seed, pool)
 
 
-def build_run(config: RunConfig, begun: RunFolder | None = None) -> RunParts:
-    """With new weights. `begun` is the run's folder, if it has already started there."""
+def build_run(
+    config: RunConfig, begun: RunFolder | None = None, earlier: RunFolder | None = None
+) -> RunParts:
+    """With new weights. The split is that of `begun`, its own folder, or of its `earlier` run."""
     config = on_this_machine(config, begun.config()) if begun else config
     name = config.agents.encoder
     machine = Machine.choose(config.device, config.precision, large=config.has_large_layers)
     game = create_game(config)
-    dataset = open_dataset(config, game, begun)
+    dataset = open_dataset(config, game, begun, earlier)
     fingerprints = dataset.fingerprints()  # raises if the world has no concepts for this game
     side = image_side(name, config.backbone)
     spec = InputSpec(side, config.backbone, config.augment, machine.device)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from signalry.agents.emergent.pair import Pair
-from signalry.core import Format, SignalryError, parse, reading
+from signalry.core import Format, SignalryError, reading
 from signalry.core.tensors import load_tensors, save_tensors
 from signalry.experiments.runs.config import RunConfig
 
@@ -79,7 +79,7 @@ def _opened(
     with reading(path, "a checkpoint", RuntimeError):
         tensors, stored = load_tensors(path, ", or train the run again")
         about = FORMAT.check(stored, path)
-        parse(RunConfig, about["config"], str(path)).check_same(config, path)
+        RunConfig.of_stored(about["config"], path).check_same(config, path)
         yield tensors, about
 
 

@@ -16,7 +16,8 @@ from signalry.agents.emergent.settings import (
 )
 from signalry.core import Settings, SignalryError, merge, parse
 from signalry.core.code import is_own, one_of
-from signalry.experiments.config import LISTED, ExperimentConfig, Unused, read_settings
+from signalry.experiments.config import LISTED, ExperimentConfig, Unused, read_settings, warn_unused
+from signalry.experiments.migration.settings import run_settings
 from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, run_recipe
 from signalry.games.settings import RECONSTRUCTION
 from signalry.learning.settings import TrainingSettings
@@ -29,6 +30,8 @@ MAX_IMAGES_PER_LIGHT_PASS = 500_000
 _FEWEST_GAMES = 120
 _WIDE = 256
 _GAME_COUNTS = ("validation_games", "test_games", "messages")
+DECIDING_THE_DATA = ("world", "data", "attributes", "values")
+_DECIDING_THE_SPLIT = ("split_seed", "held_out")
 _NOT_INHERITED = {"init", "freeze", "callbacks", "device"}
 
 
@@ -54,8 +57,10 @@ class EvaluationSettings(Settings):
     """Number of test games on which accuracy is measured."""
     pool: int = Field(default=0, ge=0, le=256)
     """ShapeWorld images of each kind that a batch of test games shares; 0 turns sharing off."""
+    best_by: Literal["seen", "seen and unseen"] = "seen"
+    """The validation accuracy that picks the best checkpoint. The second is the authors' rule."""
     stop_at: float | None = Field(default=None, gt=0, le=1)
-    """Stop at the first validation with this seen accuracy, which alone picks the checkpoint."""
+    """Stop at the first validation with this seen accuracy, which then picks the checkpoint."""
     greedy: bool = False
     """In validation and tests, the teacher sends its likeliest symbol at each position."""
     messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
@@ -63,7 +68,10 @@ class EvaluationSettings(Settings):
 
 
 class RunConfig(ExperimentConfig):
-    recipe: Literal["fast", "best", "plain", "paper", "paper-shared", "classic"] = "fast"
+    recipe: Literal["plain", "features", "fast", "best", "paper", "paper-shared", "classic"] = (
+        "plain"
+    )
+    """The settings to start from: plain on ShapeWorld, and features in other worlds."""
     augment: bool = False
     """In training, crop, flip and jitter image files, or apply mixup to feature vectors."""
     new_images: float | None = Field(default=None, ge=0, le=1)
@@ -101,8 +109,8 @@ class RunConfig(ExperimentConfig):
             raise ValueError("new_images needs game = 'setref' or 'concept'")
         if self.traits.drawn and self.agents.encoder in (*VECTOR_ENCODERS, "finetune"):
             raise ValueError(
-                f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use 'conv3', "
-                "'conv4' or 'glance'"
+                f"agents.encoder = {self.agents.encoder!r} is not for ShapeWorld; use one of "
+                f"{', '.join(PIXEL_ENCODERS)}"
             )
         if self.augment and self.traits.drawn:
             raise ValueError("augment is not for ShapeWorld, whose images are always new")
@@ -175,11 +183,8 @@ class RunConfig(ExperimentConfig):
         return self
 
     @property
-    def uses_every_kind(self) -> bool:
-        """Otherwise the ref game keeps the first release's sample of kinds, and its split."""
-        chosen = self.held_out is not None or self.frequencies != "uniform"
-        new = chosen or self.world == "attributes"
-        return self.game == RECONSTRUCTION or (self.game == "ref" and new)
+    def chosen_by(self) -> Literal["seen", "seen and unseen"]:
+        return "seen" if self.evaluation.stop_at else self.evaluation.best_by
 
     @property
     def board_size(self) -> int:
@@ -215,16 +220,41 @@ class RunConfig(ExperimentConfig):
     def recipe_for(cls, given: dict[str, Any]) -> dict[str, Any]:
         if (init := given.get("init")) and isinstance(init, str) and "recipe" not in given:
             return cls._inherited(Path(init), frozen=bool(given.get("freeze")))
-        return run_recipe(
-            str(given.get("recipe", "fast")), traits(str(given.get("world", "shapeworld")))
-        )
+        world = traits(str(given.get("world", "shapeworld")))
+        name = str(given.get("recipe", "plain" if world.drawn else "features"))
+        return {"recipe": name} | run_recipe(name, world)
+
+    @classmethod
+    def of_stored(cls, values: dict[str, Any], path: Path) -> Self:
+        return super().of_stored(run_settings(values), path)
+
+    @classmethod
+    def _adjusted(cls, given: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """On the data of `init`, the split is that run's, or its agents would have met the test."""
+        if not (isinstance(init := given.get("init"), str) and Path(init, "run.json").exists()):
+            return given
+        earlier = cls._config_of(Path(init)).model_dump()
+        wanted = (cls.model_construct().model_dump() if "recipe" in given else earlier) | given
+        if any(wanted[key] != earlier[key] for key in DECIDING_THE_DATA):
+            return given
+        for key in _DECIDING_THE_SPLIT:
+            if given.get(key, earlier[key]) != earlier[key]:
+                warn_unused(key, f"a run keeps the split of its init, {init}")
+        return given | {key: earlier[key] for key in _DECIDING_THE_SPLIT}
+
+    @classmethod
+    def _config_of(cls, run: Path) -> Self:
+        if not (run / "run.json").exists():
+            raise SignalryError(f"init: there is no run at {run}; name a finished run's folder")
+        return cls.of_stored(read_settings(run / "config.toml"), run / "config.toml")
 
     @classmethod
     def _inherited(cls, run: Path, *, frozen: bool) -> dict[str, Any]:
-        if not (run / "run.json").exists():
-            raise SignalryError(f"init: there is no run at {run}; name a finished run's folder")
-        path = run / "config.toml"
-        settings = parse(cls, read_settings(path), str(path)).model_dump(exclude=_NOT_INHERITED)
+        earlier = cls._config_of(run)
+        settings = earlier.model_dump(exclude=_NOT_INHERITED)
+        # An earlier release let held-out concepts choose in every recipe.
+        usual = run_recipe(earlier.recipe, earlier.traits).get("evaluation", {})
+        settings["evaluation"]["best_by"] = usual.get("best_by", "seen")
         # A goal that the run has reached would end this one at once, and no flag can unset it.
         settings["evaluation"]["stop_at"] = None
         stay = {"training": {"new_student_every": 0, "new_teacher_every": 0}}
@@ -261,6 +291,10 @@ class RunConfig(ExperimentConfig):
         if self.recipe in ONLY_ON_SHAPEWORLD and not world.drawn:
             same = ONLY_ON_SHAPEWORLD[self.recipe]
             yield "recipe", f"outside ShapeWorld, {self.recipe!r} is the same as {same!r}"
+        if self.recipe == "features" and world.drawn:
+            yield "recipe", "ShapeWorld has only pixels, so 'features' is the same as 'plain'"
+        if self.evaluation.stop_at:
+            yield "evaluation.best_by", "evaluation.stop_at picks the checkpoint by seen accuracy"
         if world.drawn or agents.encoder in PIXEL_ENCODERS:
             yield "backbone", "this encoder learns from pixels"
         elif world.one_hot:

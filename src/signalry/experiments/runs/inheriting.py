@@ -9,9 +9,8 @@ from signalry.agents.emergent.pair import Pair
 from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.checkpoints import read_weights
-from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.runs.config import DECIDING_THE_DATA, RunConfig
 
-_DECIDING_THE_SPLIT = ("world", "data", "attributes", "values", "split_seed", "held_out")
 _OF_TRAINING = ("judge.", "channel.running")
 
 
@@ -54,10 +53,10 @@ def _warn_of_changes(config: RunConfig, old: RunConfig, path: Path) -> None:
     rereading += ["channel.length_cost"] * (0 in differences.get("channel.length_cost", ()))
     if changed := [key for key in rereading if key in differences]:
         warn(f"{path} was trained with another {changed[0]}, so its language may not be kept")
-    if changed := [key for key in _DECIDING_THE_SPLIT if key in differences]:
+    if changed := [key for key in DECIDING_THE_DATA if key in differences]:
         warn(
-            f"{path} was trained with another {changed[0]}, so its agents may have met "
-            "what this run counts as unseen"
+            f"{path} was trained with another {changed[0]}. Its split is kept as far as the names "
+            "agree, but its agents may have met this run's unseen items under other names"
         )
 
 

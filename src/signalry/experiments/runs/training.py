@@ -2,6 +2,7 @@
 
 from math import isfinite
 from pathlib import Path
+from statistics import fmean
 from time import monotonic
 from typing import Any
 
@@ -34,10 +35,10 @@ class Training:
     def __init__(self, config: RunConfig, folder: RunFolder, *, resume: bool = False) -> None:
         """Reads all data and plays a game, so that bad input fails before anything is written."""
         self._folder, self._config = folder, config
-        self._parts = parts = build_run(config, folder if resume else None)
+        earlier = RunFolder(Path(config.init)) if config.init else None
+        self._parts = parts = build_run(config, folder if resume else None, earlier)
         self._pair, self._earlier_steps = parts.agent.pair, earlier_steps(folder) if resume else 0
-        if config.init and not (resume and folder.checkpoint("last").exists()):
-            earlier = RunFolder(Path(config.init))
+        if earlier and not (resume and folder.checkpoint("last").exists()):
             self._earlier_steps = inherit(self._pair, config, earlier)
         self._learner = parts.learner(self._earlier_steps)
         self._validation, self._test = parts.evaluator("validation"), parts.evaluator("test")
@@ -50,12 +51,9 @@ class Training:
         self._pending_losses: list[torch.Tensor] = []
 
     def begin(self) -> dict[str, Any]:
-        dataset = self._parts.dataset
-        of_concepts = len(self._test.batches.concepts) > 0
-        held_out = dataset.unseen_concepts() if of_concepts else sorted(dataset.held_out)
         machine = self._parts.agent.machine.manifest_fields(self._config.threads)
-        facts = {"held_out": held_out, "descriptions": True, "lists_all_unseen": True}
-        return machine | facts | {"earlier_steps": self._earlier_steps}
+        split = self._parts.dataset.split.manifest_fields()
+        return machine | {"earlier_steps": self._earlier_steps} | split
 
     def complete(self) -> None:
         folder, config, pair = self._folder, self._config, self._pair
@@ -150,9 +148,9 @@ class Training:
         )
         progress.loss_sum = progress.accuracy_sum = 0.0
         accuracies = result.accuracy.model_dump(exclude={"all"}, exclude_none=True)
-        score = sum(accuracies.values()) / len(accuracies)
-        if (goal := config.evaluation.stop_at) and result.accuracy.seen is not None:
-            score = result.accuracy.seen  # held-out items then have no say in what is tested
+        choosing = [accuracies[name] for name in accuracies if name in config.chosen_by.split()]
+        score = fmean(choosing or [0])  # with nothing to choose by, the latest is the best
+        if goal := config.evaluation.stop_at:
             progress.stopped |= score >= goal and progress.step > self._learner.settled_from
         if progress.best_score is None or score >= progress.best_score:
             # Until penalties have their full weight, the least penalised step would always win.

@@ -48,7 +48,8 @@ class Rounds:
             with using_threads(self._config.threads):
                 self._partner_trials = self._partners.with_each_other()
             fields |= self._partners.manifest_fields()
-        return fields | {"items": self._parts.dataset.content_hash()}
+        dataset = self._parts.dataset
+        return fields | {"items": dataset.content_hash()} | dataset.split.manifest_fields()
 
     def complete(self) -> None:
         folder, config = self._folder, self._config

@@ -3,18 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, flatten, merge, nested, parse, warn
+from signalry.core import Location, SignalryError, flatten, merge, nested, parse
 from signalry.core.address import Address, is_url
-from signalry.core.code import is_own, named
-from signalry.core.source import source_hash
+from signalry.core.code import named
 from signalry.experiments.config import warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
@@ -22,6 +18,7 @@ from signalry.experiments.runs.run import config_for_test
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.fresh_student import student_config
 from signalry.experiments.sweeps.grid import SEEDS, Flat, Test, find, read_grid
+from signalry.experiments.sweeps.places import Places, digest, slug
 from signalry.records.sweep_results import Command, Condition, Value, described
 
 
@@ -103,7 +100,7 @@ def make_plan(
     kind: type[RunConfig | StudyConfig] = RunConfig if grid.command == "train" else StudyConfig
     cells: dict[Path, SweepCell] = {}
     unused: Counter[tuple[str, str]] = Counter()
-    hash_of = cache(partial(source_hash, state=True))
+    places = Places(out)
     points = grid.points()
     for point in points:
         written = {key: _plain(value) for key, value in point.items()}
@@ -113,11 +110,11 @@ def make_plan(
         try:
             values = merge(with_absolute_paths(from_file | point, path.parent), nested(given))
             config = kind.resolve(None, values, tell_unused=lambda *told: unused.update([told]))
-            folder, planned, student = _folder(out / "runs", config, hash_of), [], None
+            folder, planned, student = places.folder(out / "runs", _stem(config), config), [], None
             if isinstance(config, RunConfig):
-                planned = _tests(config, tests, path.parent)
+                planned = _tests(config, tests, path.parent, places)
                 if grid.fresh_student is not None:
-                    student = _student(folder, config, nested(grid.fresh_student), hash_of)
+                    student = _student(folder, config, nested(grid.fresh_student), places)
         except SignalryError as error:
             raise SignalryError(f"{source}: {str(error).removeprefix('settings: ')}") from None
         if ":" in config.device:
@@ -132,11 +129,6 @@ def make_plan(
             continue
         if cells.setdefault(cell.path, cell) is not cell:
             raise SignalryError(f"{source}: the sweep has this run twice; remove the repeat")
-    if any(map(_has_description_concepts, cells.values())):
-        warn(
-            f"some runs in {out} are from a release that took the column `description` for an "
-            "attribute, and new runs do not; move them away, or rename the column"
-        )
     for (key, reason), count in unused.items():
         if key in varied or count == len(points):  # a shared setting may be for some runs only
             warn_unused(key, reason)
@@ -146,10 +138,12 @@ def make_plan(
 
 def _seeds_in(out: Path) -> set[int]:
     names = (path.parent.name for path in out.glob("runs/*/results.json"))
-    return {int(found[1]) for name in names if (found := re.search(r"-seed(\d{1,18})-\w+$", name))}
+    return {
+        int(found[1]) for name in names if (found := re.search(r"-seed(\d{1,18})-[\w+]+$", name))
+    }
 
 
-def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[PlannedTest]:
+def _tests(config: RunConfig, tests: list[Flat], beside: Path, places: Places) -> list[PlannedTest]:
     """Each of `tests` once, in order, after the run's own unless that is among them."""
     named = list(dict.fromkeys(key for test in tests for key in test))
     found: dict[str, PlannedTest] = {}
@@ -159,52 +153,21 @@ def _tests(config: RunConfig, tests: list[Flat], beside: Path) -> list[PlannedTe
         played, checkpoint = config_for_test(config, **changes), test.get("checkpoint", "best")
         facts = played.model_dump() | played.evaluation.model_dump() | {"checkpoint": checkpoint}
         labels = {f"test.{key}": test.get(key, facts[key]) for key in named}
-        code = source_hash(played.game) or "" if is_own(played.game) else ""
-        name = f"{_slug(played.game)}-{checkpoint}-{_digest(played, code)}"
+        changed = json.dumps(played.differences(config), sort_keys=True) + places.inputs(played)
+        name = f"{slug(played.game)}-{checkpoint}-{digest(changed)}"
         found[name] = found.pop(name, PlannedTest(name if found else None, arguments, labels))
     return list(found.values())
 
 
-def _student(
-    run: Path, config: RunConfig, given: dict[str, Any], hash_of: Callable[[str], str | None]
-) -> PlannedStudent:
+def _student(run: Path, config: RunConfig, given: dict[str, Any], places: Places) -> PlannedStudent:
     config = student_config(config, given)
-    code = "".join(str(hash_of(name)) for name in config.own_code())
-    folder = RunFolder(run / "students" / _digest(config, code))
+    folder = RunFolder(places.folder(run / "students", "", config))
     return PlannedStudent(folder, config.model_copy(update={"init": str(run)}))
 
 
-def _folder(
-    runs: Path, config: RunConfig | StudyConfig, hash_of: Callable[[str], str | None]
-) -> Path:
-    """Users' code is part of the name, so a run is reused only while that code is unchanged."""
+def _stem(config: RunConfig | StudyConfig) -> str:
     kind = config.game if isinstance(config, RunConfig) else "study"
-    stem = f"{_slug(config.world)}-{_slug(kind)}-seed{config.seed}"
-    code = "".join(str(hash_of(name)) for name in config.own_code())
-    if code and (unhashed := runs / f"{stem}-{_digest(config)}").exists():
-        warn(
-            f"runs of {', '.join(config.own_code())} in {runs} are from a release that kept no "
-            "hash of your code, and are reused unchecked; if that code has changed, move them away"
-        )
-        return unhashed
-    return runs / f"{stem}-{_digest(config, code)}"
-
-
-def _has_description_concepts(cell: SweepCell) -> bool:
-    with suppress(SignalryError):  # the run has not begun, or the table will report its damage
-        manifest = cell.folder.manifest()
-        return "descriptions" not in manifest and "description=" in str(manifest.get("held_out"))
-    return False
-
-
-def _slug(name: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:40]
-
-
-def _digest(config: RunConfig | StudyConfig, code: str = "") -> str:
-    """Leaves out defaults, so that a setting which a later release adds renames no folder."""
-    deciding = config.model_dump(exclude_defaults=True, exclude={"device", "threads"})
-    return sha256((json.dumps(flatten(deciding), sort_keys=True) + code).encode()).hexdigest()[:12]
+    return f"{slug(config.world)}-{slug(kind)}-seed{config.seed}-"
 
 
 def _plain(value: Any) -> Value:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading
 from signalry.worlds.birds.download import FOLDER, cached_birds, unpacked
-from signalry.worlds.concepts.classes import Class, ClassScheme
+from signalry.worlds.concepts.classes import Class, ClassScheme, stored_stages
 from signalry.worlds.concepts.distances import hausdorff
-from signalry.worlds.concepts.scheme import Distances, Split, Stage, embed_distances
+from signalry.worlds.concepts.scheme import Distances, Stage, embed_distances
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.folder import read_descriptions_file
 from signalry.worlds.item import CLASS, Item
+from signalry.worlds.split import SplitPlan, Twins
 from signalry.worlds.world import World
 
 SPLITS: dict[Stage, range] = {
@@ -34,13 +36,13 @@ class Birds(World):
     """`data` is the archive, its CUB_200_2011 folder or its parent; if None, the download."""
 
     def items(self) -> Sequence[Item]:
-        return self.open_dataset(Split()).items
+        return self.open_dataset(SplitPlan()).items
 
-    def open_dataset(self, split: Split) -> Dataset:
-        return _open(_root(self.data), split)
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
+        return _open(_root(self.data), plan)
 
 
-def _open(root: Path, split: Split) -> Dataset:
+def _open(root: Path, plan: SplitPlan) -> Dataset:
     files, species = _listed(root / "images.txt"), _listed(root / "classes.txt")
     labels = _listed(root / "image_class_labels.txt")
     members: dict[int, list[int]] = defaultdict(list)
@@ -68,32 +70,39 @@ def _open(root: Path, split: Split) -> Dataset:
         Class(
             species[label],
             next(stage for stage, numbers in SPLITS.items() if label in numbers),
-            {files[image]: places[image] for image in members[label]},
+            [places[image] for image in members[label]],
             tuple((names[column], names[column]) for column in np.flatnonzero(row)),
         )
         for label, row in zip(present, has, strict=True)
     ]
     # Read now, so that an error in the file stops the run before it trains.
     rows = image_attributes(root / IMAGE_ATTRIBUTES, kept, has.shape[1])
-    scheme = partial(
-        ClassScheme,
-        classes,
-        source=str(root),
-        set_size=split.size,
-        split_seed=split.seed,
-        split="CUB-200-2011",
-        distances=cache(partial(_distances, classes, has, rows)),
-        fewest_kept=_FEWEST_KEPT,
-    )
+    item_names = [files[image] for image in kept]
+
+    def scheme(plan: SplitPlan, twins: Twins) -> ClassScheme:
+        stored = stored_stages((one.name for one in classes), plan) or {}
+        staged = [replace(one, stage=stored.get(one.name, one.stage)) for one in classes]
+        return ClassScheme(
+            staged,
+            item_names,
+            plan,
+            twins,
+            source=str(root),
+            identity="CUB-200-2011",
+            distances=cache(partial(_distances, classes, has, rows)),
+            fewest_kept=_FEWEST_KEPT,
+        )
+
     items: list[Item] = []
     for one, name in zip(classes, _plain_names([one.name for one in classes]), strict=True):
         attributes: dict[str, str | bool] = {CLASS: name}
         attributes |= {attribute: True for _, attribute in one.features}
-        items += [Item(file, attributes, root / "images" / file) for file in one.members]
+        own = (item_names[number] for number in one.members)
+        items += [Item(file, attributes, root / "images" / file) for file in own]
     return Dataset(
         str(root),
         items,
-        split,
+        plan,
         scheme,
         lambda item: [species[int(labels[kept[item]])]],
         descriptions=partial(read_descriptions_file, root, items),
@@ -176,7 +185,7 @@ def _distances(classes: Sequence[Class], has: Flags, rows: Flags | str) -> Mappi
     if isinstance(rows, str):
         return {"edit": _between(has), "hausdorff": rows}
     unseen = [number for number, one in enumerate(classes) if one.stage != "train"]
-    sets = [rows[list(classes[number].members.values())] for number in unseen]
+    sets = [rows[list(classes[number].members)] for number in unseen]
     everything = np.concatenate(sets).astype(np.float32)
     nearest = np.array([_hamming(own, everything).min(0) for own in sets])
     ends = np.cumsum(list(map(len, sets)))

@@ -1,6 +1,6 @@
 """Concepts that are classes: each item belongs to one, and whole classes are held out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -9,9 +9,9 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.random import below, distinct, integers, uniform
-from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
+from signalry.worlds.split import Split, SplitPlan, Twins, trained_and_tested
 
 MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
 
@@ -20,8 +20,17 @@ MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
 class Class:
     name: str
     stage: Stage  # the split that it belongs to; training classes are the seen ones
-    members: dict[str, int]  # the number of each item, by its name
+    members: Sequence[int]  # the numbers of its items
     features: tuple[tuple[str, str], ...]
+
+
+def stored_stages(classes: Iterable[str], plan: SplitPlan) -> dict[str, Stage] | None:
+    """Each class's part of the stored split. None if that is about other classes."""
+    stages: dict[str, Stage] = dict.fromkeys(classes, "train")
+    if plan.stored is None or (unseen := plan.stored_among(stages)) is None:
+        return None
+    stages |= dict.fromkeys(unseen, "test")
+    return stages | dict.fromkeys(unseen & plan.stored.validation, "validation")
 
 
 class ClassScheme:
@@ -30,11 +39,12 @@ class ClassScheme:
     def __init__(
         self,
         classes: Sequence[Class],
+        names: Sequence[str],
+        plan: SplitPlan,
+        twins: Twins,
         *,
         source: str,
-        set_size: int,
-        split_seed: int,
-        split: object,
+        identity: object,
         distances: Callable[[], Mapping[str, Distances]],
         fewest_kept: int = 0,
     ) -> None:
@@ -42,24 +52,46 @@ class ClassScheme:
             Concept(one.name, "class", one.stage == "train", features=one.features)
             for one in classes
         ]
-        self.split, self.distances = split, distances
-        self._stages = [one.stage for one in classes]
-        _check_sizes(classes, source, set_size, fewest_kept)
-        self.trained, self._tested = [], []
+        self.identity, self.distances = identity, distances
+        self._stages, self._source = [one.stage for one in classes], source
+        if plan.stored is None:
+            _check_sizes(classes, source, plan.size, fewest_kept)
+
+        def kept(one: Class) -> int:
+            count = len(one.members)
+            wanted = max(ceil(count / 5), 2 * plan.size, fewest_kept)
+            return min(wanted, count - 1) if one.stage == "train" else count
+
+        groups = (([names[n] for n in one.members], kept(one)) for one in classes)
+        self.split = Split(
+            frozenset(one.name for one in classes if one.stage != "train"),
+            frozenset(one.name for one in classes if one.stage == "validation"),
+            plan.items_to_hold_out(groups, twins),
+        )
+        members = [one.members for one in classes]
+        self.trained, self._tested = trained_and_tested(members, names, self.split)
         for one in classes:
-            items = [one.members[name] for name in hashed_order(one.members, split_seed)]
-            kept = max(ceil(len(items) / 5), 2 * set_size, fewest_kept)
-            self.trained.append(items[kept:])
-            self._tested.append(items[:kept] if one.stage == "train" else items)
+            if one.stage == "train" and all(names[n] in self.split.items for n in one.members):
+                raise SignalryError(
+                    f"{source}: every image of the class {one.name!r} is held out, or is a copy of "
+                    "one that is; remove the copies, or the class"
+                )
 
     def sampler(
         self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
     ) -> IndexSampler:
         items = self.trained if stage == "train" else self._tested
+        played = [number for number, own in enumerate(self._stages) if own in ("train", stage)]
+        if 1 in map(self._stages.count, ("train", stage)):
+            raise SignalryError(
+                f"{self._source} has only one class of a part of the stored split, and a game "
+                "needs two; put back the classes that the split was made with"
+            )
         if few:
-            classes = [number for number, own in enumerate(self._stages) if own == stage]
-            return _FewClasses(torch.tensor(classes, device=device), Groups(items, device))
-        return _ClassSampler(stage, self._stages, Groups(items, device), device)
+            return _FewClasses(torch.tensor(played, device=device), Groups(items, device))
+        smallest = min(played, key=lambda number: len(items[number]))
+        fewest = len(items[smallest]), f"{self._source}: the class {self.concepts[smallest].name!r}"
+        return _ClassSampler(stage, self._stages, Groups(items, device), fewest, device)
 
 
 def _check_sizes(classes: Sequence[Class], source: str, set_size: int, fewest_kept: int) -> None:
@@ -87,8 +119,15 @@ class _ClassSampler:
     """Distractors are of the other classes of the same stage. No game has an item twice."""
 
     def __init__(
-        self, stage: Stage, stages: Sequence[Stage], items: Groups, device: torch.device
+        self,
+        stage: Stage,
+        stages: Sequence[Stage],
+        items: Groups,
+        fewest: tuple[int, str],
+        device: torch.device,
     ) -> None:
+        """`fewest` is the number of items of the smallest class that is played, and its name."""
+        self._stage, self._fewest = stage, fewest
         seen, unseen = ([own == wanted for own in stages] for wanted in ("train", stage))
         self._schedule = ConceptSchedule(stage, ["class"] * len(stages), seen, unseen, device)
         self._items = items
@@ -103,6 +142,12 @@ class _ClassSampler:
     def draw(
         self, games: range, targets: int, distractors: int, rng: torch.Generator
     ) -> tuple[Tensor, Tensor, Tensor]:
+        count, name = self._fewest
+        if count < (needed := max(targets, distractors)):
+            raise SignalryError(
+                f"{name} has {count} images in the split's {self._stage} part, and these boards "
+                f"need {needed}; lower set_size or board, or add images that are not copies"
+            )
         concepts = self._schedule.draw(games, rng)
         own, group, sizes = concepts[:, None], self._group[concepts, None], self._items.sizes
         places = below(rng, (self._peers.sizes[group] - 1).expand(-1, distractors))

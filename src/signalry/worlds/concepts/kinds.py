@@ -6,7 +6,7 @@ Unlike rules, they need no table of concepts by kinds, so there can be a million
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import ceil
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from signalry.core import SignalryError, warn
-from signalry.core.random import below, integers, numpy_stream
+from signalry.core.random import below, integers
+from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts.logic import Mask
 from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
-from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Split, Stage
+from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
+from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, trained_and_tested
 
 _RESOLUTION = 2**52  # of a frequency; float32 could not tell a million apart
 _CACHED_CONCEPTS = 2**14
@@ -48,26 +50,40 @@ class KindConcepts(Sequence[Concept]):
 
 
 class KindScheme:
-    """`members` has each kind's items for training and for tests, unless each kind is one item."""
+    """Some kinds are held out whole, and a fifth of each other kind's items."""
 
     def __init__(
         self,
         kinds: Attributes,
         kind_of: NDArray[np.int64],
         names: Sequence[str],
-        split: Split,
+        plan: SplitPlan,
         source: str,
         *,
         identity: object,
         counts: NDArray[np.float64] | None = None,
-        members: tuple[Sequence[list[int]], Sequence[list[int]]] | None = None,
+        twins: Twins = dict,
     ) -> None:
         """`kind_of`, `names` and `counts` have an entry for each item."""
-        unseen = _held_out(kinds, kind_of, names, split)
+        formulas = kinds.formulas()
+        if (stored := plan.stored_among(formulas)) is None:
+            unseen = _held_out(kinds, kind_of, names, plan)
+        else:
+            unseen = np.array([formula in stored for formula in formulas])
+        # A million kinds of one item each, in their own order, need no lists of members.
+        alone = np.array_equal(kind_of, np.arange(len(names)))
+        members = [] if alone else members_of(kind_of)
+        groups = [([names[n] for n in own], fifth_of(len(own))) for own in members]
+        whole = list(compress(names, unseen[kind_of]))
+        items = plan.items_to_hold_out([(whole, len(whole)), *groups], twins)
+        # A kind that is left with only copies of held-out images is held out too.
+        unseen |= np.bincount(kind_of, [name not in items for name in names]) == 0
+        self.split = Split(frozenset(compress(formulas, unseen)), items=items)
+        self._members = None if alone else trained_and_tested(members, names, self.split)
         self._weights = np.ones(len(unseen))
         if counts is not None:
             self._weights = np.bincount(kind_of, counts).astype(np.float64)
-        elif split.frequencies == "zipf":
+        elif plan.frequencies == "zipf":
             self._weights /= self._weights.cumsum()
         if (~unseen).sum() < 2:
             raise SignalryError(
@@ -77,8 +93,7 @@ class KindScheme:
         for side, own in (("training", ~unseen), ("held-out", unseen)):
             if own.any() and not self._weights[own].any():
                 raise SignalryError(f"{source}: every {side} item has the frequency 0")
-        self.concepts, self.split = KindConcepts(kinds, unseen), identity
-        self._members = members
+        self.concepts, self.identity = KindConcepts(kinds, unseen), identity
 
     @property
     def trained(self) -> Sequence[Sequence[int]]:
@@ -134,12 +149,12 @@ class _KindSampler:
 
 
 def _held_out(
-    kinds: Attributes, kind_of: NDArray[np.int64], names: Sequence[str], split: Split
+    kinds: Attributes, kind_of: NDArray[np.int64], names: Sequence[str], plan: SplitPlan
 ) -> Mask:
     unseen = np.zeros(len(kinds.codes), bool)
-    if isinstance(split.held_out, tuple):
+    if isinstance(plan.held_out, tuple):
         numbers = {name: number for number, name in enumerate(names)}
-        for entry in split.held_out:
+        for entry in plan.held_out:
             if entry in numbers:
                 unseen[kind_of[numbers[entry]]] = True
             elif "=" in entry:
@@ -150,10 +165,13 @@ def _held_out(
                     f"{names[0]!r:.60}, or a rule like '{kinds.names[0]}={kinds.values[0][0]}'"
                 )
         return unseen
-    order = numpy_stream(split.seed, "held out").permutation(len(unseen))
-    unseen[order[: share_of(len(unseen), split)]] = True
+    # In the order of their first items, which is the order in which a study holds items out.
+    firsts = np.unique(kind_of, return_index=True)[1].tolist()
+    kind_by_item = {names[first]: kind for kind, first in enumerate(firsts)}
+    chosen = hashed_order(kind_by_item, plan.seed)[: plan.share_of(len(unseen))]
+    unseen[[kind_by_item[name] for name in chosen]] = True
     trained = sum(len(np.unique(column[~unseen])) for column in kinds.codes.T)
-    if not split.size and (lost := sum(kinds.sizes) - trained):
+    if not plan.size and (lost := sum(kinds.sizes) - trained):
         warn(
             f"{lost:,} of the {sum(kinds.sizes):,} values are only in held-out items, so the "
             "student cannot learn to name them; lower held_out, or set it to 0"
@@ -161,10 +179,10 @@ def _held_out(
     return unseen
 
 
-def share_of(count: int, split: Split) -> int:
-    """How many of `count` are held out: the split's share, or a fifth, rounded up."""
-    share = split.held_out if isinstance(split.held_out, float) else 0.2
-    return ceil(round(share * count, 6))  # 0.07 * 100 is a little over 7
+def members_of(kind_of: NDArray[np.int64]) -> list[list[int]]:
+    """The numbers of each kind's items."""
+    ends = np.bincount(kind_of).cumsum()[:-1]
+    return [own.tolist() for own in np.split(kind_of.argsort(kind="stable"), ends)]
 
 
 def _matching(rule: str, kinds: Attributes) -> Mask:

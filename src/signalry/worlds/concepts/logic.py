@@ -1,4 +1,4 @@
-"""Concepts over any attributes: formulas as in ShapeWorld, whole objects, or a user's tests."""
+"""Concepts over any attributes: formulas as in ShapeWorld, or a user's tests."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from signalry.core.random import numpy_stream
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.item import Item
 
-MAX_COMPOUNDS = 2_000  # more compounds or objects are subsampled; more user concepts are refused
+MAX_COMPOUNDS = 2_000  # more compounds are subsampled; more user concepts are refused
 MAX_KINDS = 50_000
 _MOST_TRIED = 10 * MAX_COMPOUNDS
 
@@ -83,22 +83,6 @@ def _joined(first: Rule, second: Rule, operator: str) -> Rule:
         operator,
         (first.name, second.name),
     )
-
-
-def objects(attributes: Attributes, kinds: Kinds) -> list[Rule]:
-    """The ref game's concepts, each of which names one kind by all its attributes."""
-    if len(kinds) > MAX_COMPOUNDS:
-        warn(
-            f"there are {len(kinds):,} kinds of item, and a run's targets are a fixed sample of "
-            f"{MAX_COMPOUNDS:,}; to use them all, set held_out, as in --set held_out=0.2"
-        )
-    rules = []
-    for number in np.sort(numpy_stream("objects").permutation(len(kinds))[:MAX_COMPOUNDS]):
-        parts = zip(attributes.names, attributes.values, kinds[number], strict=True)
-        features = tuple((name, f"{name}={values[code]}") for name, values, code in parts)
-        words = tuple(word for _, literal in features for word in ("and", literal))[1:]
-        rules.append(Rule(words, "object", features, (np.arange(len(kinds)) == number,)))
-    return rules
 
 
 def memberships(

@@ -1,11 +1,9 @@
 """Concepts that are rules. An item may satisfy several. Rules are held out, not items."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import compress
-from math import ceil
 
 import numpy as np
 import torch
@@ -18,8 +16,8 @@ from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts import logic
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
-from signalry.worlds.concepts.kinds import KindScheme, share_of
-from signalry.worlds.concepts.logic import Kinds, Mask, Rule
+from signalry.worlds.concepts.kinds import KindScheme, members_of
+from signalry.worlds.concepts.logic import Kinds, Rule
 from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import (
     Concept,
@@ -27,14 +25,13 @@ from signalry.worlds.concepts.scheme import (
     Groups,
     IndexSampler,
     Scheme,
-    Split,
     Stage,
     embed_distances,
 )
 from signalry.worlds.item import Item
+from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, trained_and_tested
 
 MAX_HAUSDORFF_KINDS = 5_000
-MAX_SINGLE_ITEMS = 10_000  # sampling keeps a table of every pair
 _OWN = "own"  # the type of a user's concepts
 
 
@@ -42,37 +39,34 @@ def rule_scheme(
     found: Sequence[Item],
     attributes: Attributes,
     tests: Mapping[str, Callable[[Item], bool]] | None,
-    split: Split,
     source: str,
-    counts: Mapping[str, float] | None = None,
+    counts: Mapping[str, float] | None,
+    plan: SplitPlan,
+    twins: Twins,
 ) -> Scheme:
     """`counts` has the items' frequencies by their names, if they come from the data."""
     names = [item.name for item in found]
     weights = np.array([counts[name] for name in names]) if counts else None
     if tests is None and not attributes.names:
-        return one_concept_each(names, split, source, counts=weights)
-    if tests is not None and split.every_kind and split.frequencies != "uniform":
+        return one_concept_each(names, plan, source, counts=weights, twins=twins)
+    if tests is not None and plan.single_objects and plan.frequencies != "uniform":
         raise SignalryError(f"frequencies is for kinds of item, and {source} has its own concepts")
     masks = {} if tests is None else logic.memberships(tests, found, source)
     rows = np.column_stack([attributes.codes.astype(np.uint8), *masks.values()])
     first, kind = logic.kinds_of(rows, source)
-    kinds = attributes.codes[first]
-    members: list[dict[str, int]] = [{} for _ in kinds]
-    for number, item in enumerate(found):
-        members[kind[number]][item.name] = number
-    ordered = [[own[name] for name in hashed_order(own, split.seed)] for own in members]
-    table = replace(attributes, codes=kinds)
+    table = replace(attributes, codes=attributes.codes[first])
     identity = identity_of(table, list(masks))
-    if masks:
-        rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
-    elif split.every_kind:
-        parts = _trained_and_tested(ordered)
+    if plan.single_objects and not masks:
         return KindScheme(
-            table, kind, names, split, source, identity=identity, counts=weights, members=parts
+            table, kind, names, plan, source, identity=identity, counts=weights, twins=twins
         )
-    else:
-        rules = (logic.objects if split.single_objects else logic.formulas)(attributes, kinds)
-    return RuleScheme(rules, kinds, ordered, _unseen(rules, split), identity)
+    rules = [Rule((n,), _OWN, (("concept", n),), (mask[first],)) for n, mask in masks.items()]
+    rules, members = rules or logic.formulas(attributes, table.codes), members_of(kind)
+    groups = (([names[n] for n in own], fifth_of(len(own))) for own in members)
+    split = Split(_unseen(rules, plan), items=plan.items_to_hold_out(groups, twins))
+    return RuleScheme(
+        rules, table.codes, trained_and_tested(members, names, split), split, identity
+    )
 
 
 def identity_of(kinds: Attributes, own_concepts: Sequence[str] = ()) -> object:
@@ -82,59 +76,47 @@ def identity_of(kinds: Attributes, own_concepts: Sequence[str] = ()) -> object:
 
 def one_concept_each(
     names: Sequence[str],
-    split: Split,
+    plan: SplitPlan,
     source: str,
-    unseen: Collection[str] | None = None,
+    *,
     counts: NDArray[np.float64] | None = None,
+    twins: Twins = dict,
 ) -> Scheme:
     """For items with no classes and no attributes, each of which can only be a target alone."""
-    if not split.single_objects:
+    if not plan.single_objects:
         raise SignalryError(
             f"{source} has no classes and no attribute that varies, so no concept can be made for "
             "a game of sets; play game = 'ref'"
         )
-    if split.every_kind:
-        own = np.arange(len(names))
-        table = Attributes(["item"], [list(names)], own[:, None])
-        if unseen and split.held_out is None:
-            split = replace(split, held_out=tuple(unseen))
-        return KindScheme(table, own, names, split, source, identity=list(names), counts=counts)
-    if not 4 <= len(names) <= MAX_SINGLE_ITEMS:
-        raise SignalryError(
-            f"{source} has {len(names):,} items with no attributes, and a run needs from 4 to "
-            f"{MAX_SINGLE_ITEMS:,}; change their number, or give them attributes"
-        )
-    masks = zip(names, np.eye(len(names), dtype=bool), strict=True)
-    rules = [Rule((name,), "object", (("item", name),), (mask,)) for name, mask in masks]
-    kinds, members = np.zeros((len(names), 0), np.int64), [[n] for n in range(len(names))]
-    return RuleScheme(rules, kinds, members, unseen or _unseen(rules, split), list(names))
+    own = np.arange(len(names))
+    table = Attributes(["item"], [list(names)], own[:, None])
+    return KindScheme(
+        table, own, names, plan, source, identity=list(names), counts=counts, twins=twins
+    )
 
 
-def _unseen(rules: Sequence[Rule], split: Split) -> set[str]:
+def _unseen(rules: Sequence[Rule], plan: SplitPlan) -> frozenset[str]:
+    if (stored := plan.stored_among(rule.name for rule in rules)) is not None:
+        return stored
     types = defaultdict(list)
     for rule in rules:
         types[rule.type].append(rule.name)
-    if isinstance(split.held_out, tuple):
-        unseen = set(split.held_out)
+    if isinstance(plan.held_out, tuple):
+        unseen = frozenset(plan.held_out)
     else:
-        ordered = (hashed_order(own, split.seed) for own in types.values())
-        unseen = {name for own in ordered for name in own[: share_of(len(own), split)]}
+        ordered = (hashed_order(own, plan.seed) for own in types.values())
+        unseen = frozenset(name for own in ordered for name in own[: plan.share_of(len(own))])
     if unknown := unseen - {rule.name for rule in rules}:
         raise SignalryError(
             f"held_out: this game has no concept {min(unknown)!r:.100}; give a share like 0.1, or "
             f"names like {rules[-1].name!r:.100}"
         )
-    if split.held_out is not None and not 0 < len(unseen) < len(rules):
+    if not 0 < len(unseen) < len(rules):
         raise SignalryError(
             f"held_out takes {len(unseen):,} of this game's {len(rules):,} concepts; it should "
             "take some and leave some"
         )
     return unseen
-
-
-def _trained_and_tested(members: Sequence[list[int]]) -> tuple[list[list[int]], list[list[int]]]:
-    """A kind with one item has it in every stage."""
-    return [m[_fifth(m) :] or m for m in members], [m[: _fifth(m)] for m in members]
 
 
 class RuleScheme:
@@ -144,21 +126,24 @@ class RuleScheme:
         self,
         rules: Sequence[Rule],
         kinds: Kinds,
-        members: Sequence[list[int]],
-        unseen: Collection[str],
-        split: object,
+        members: tuple[Sequence[Sequence[int]], Sequence[Sequence[int]]],
+        split: Split,
+        identity: object,
     ) -> None:
+        """`members` has each kind's items for training, and for tests."""
         self.concepts = [
-            Concept(r.name, r.type, r.name not in unseen, r.operator, r.parts, r.features)
+            Concept(r.name, r.type, r.name not in split.concepts, r.operator, r.parts, r.features)
             for r in rules
         ]
-        self.split, self.distances = split, cache(self._distances)
+        self.split, self.identity, self.distances = split, identity, cache(self._distances)
         self._rules, self._kinds = rules, kinds
-        self.trained, self._tested = _trained_and_tested(members)
+        self.trained, self._tested = members
 
     def _distances(self) -> Mapping[str, Distances]:
         rows = [number for number, concept in enumerate(self.concepts) if not concept.seen]
         unseen = [self._rules[number] for number in rows]
+        if not unseen:
+            return dict.fromkeys(("edit", "hausdorff"), "no concept is held out")
         edit: Distances = "the world's own concepts have no formulas"
         if unseen[0].type != _OWN and self._kinds.shape[1]:
             edit = between_formulas([rule.words for rule in unseen])
@@ -169,17 +154,9 @@ class RuleScheme:
         self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
     ) -> IndexSampler:
         seen = np.array([concept.seen for concept in self.concepts])
-        shown = np.ones(len(self._kinds), bool)
-        if hide_held_out and self._rules[0].type == "object" and seen.sum() > 1:
-            # Agents who meet an object only as a distractor learn never to pick it.
-            shown = ~np.any([rule.extension for rule in compress(self._rules, ~seen)], axis=0)
         items = self.trained if stage == "train" else self._tested
         schedule = ConceptSchedule(stage, [rule.type for rule in self._rules], seen, ~seen, device)
-        return _RuleSampler(schedule, self._rules, shown, Groups(items, device), device)
-
-
-def _fifth(things: Sequence[object]) -> int:
-    return ceil(len(things) / 5)
+        return _RuleSampler(schedule, self._rules, Groups(items, device), device)
 
 
 def _hausdorff(kinds: Kinds, rules: Sequence[Rule]) -> Distances:
@@ -202,18 +179,16 @@ class _RuleSampler:
         self,
         schedule: ConceptSchedule,
         rules: Sequence[Rule],
-        shown: Mask,
         items: Groups,
         device: torch.device,
     ) -> None:
         self._schedule, self._items = schedule, items
-        by_case = np.empty((len(rules), len(shown)), np.int32)
+        by_case = np.empty((len(rules), len(items.sizes)), np.int32)
         counts = np.empty((len(rules), 4), np.int64)
         for row, rule in enumerate(rules):
             cases = 2 * rule.masks[0].astype(np.int8) + rule.masks[-1]
-            cases[~shown & ~rule.extension] = 4  # past every case that is drawn
             by_case[row] = cases.argsort(kind="stable")
-            counts[row] = np.bincount(cases, minlength=5)[:4]
+            counts[row] = np.bincount(cases, minlength=4)
         weights = np.stack(list(map(_case_weights, rules, counts)), 1)
         self._tables = cumulative(torch.from_numpy(weights)).to(device)
         self._by_case, self._counts = (torch.from_numpy(t).to(device) for t in (by_case, counts))

@@ -25,9 +25,7 @@ class ConceptSchedule:
         unseen: Iterable[bool],
         device: torch.device,
     ) -> None:
-        tables = cumulative(
-            torch.tensor([balanced_weights(types, seen), balanced_weights(types, unseen)])
-        )
+        tables = cumulative(torch.tensor(weights_by_side(types, seen, unseen)))
         self._tables = tables[UNSEEN_PATTERN[stage]].to(device)
 
     def draw(self, games: range, rng: torch.Generator) -> Tensor:
@@ -35,7 +33,15 @@ class ConceptSchedule:
         return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
 
 
-def balanced_weights(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
+def weights_by_side(
+    types: Sequence[str], seen: Iterable[bool], unseen: Iterable[bool]
+) -> list[list[float]]:
+    """Each concept's weight in seen games, and in the others. Seen ones stand in for no others."""
+    usual, held_out = _balanced(types, seen), _balanced(types, unseen)
+    return [usual, held_out if any(held_out) else usual]
+
+
+def _balanced(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
     kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
     sizes = Counter(kinds)
     return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

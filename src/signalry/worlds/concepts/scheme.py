@@ -9,29 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from signalry.worlds.split import Split
+
 Stage = Literal["train", "validation", "test"]
 # A matrix of distances, or else the reason that there is none.
 Distances = NDArray[np.float64] | str
-
-
-@dataclass(frozen=True)
-class Split:
-    """What decides which concepts and items are held out."""
-
-    seed: int = 0
-    single_objects: bool = False  # games are about one object, not about a concept's examples
-    size: int = 5  # each side must have enough items for a board with this many distractors
-    # In runs of the first release, a table's `description` column was one more attribute.
-    descriptions: bool = True
-    # Stored games may lack a concept that the seed does not hold out, which is then unseen too.
-    training_data: str | None = None
-    untrained: frozenset[str] = frozenset()  # as a run recorded when it began
-    # The first release missed the split in a clone of KiloGram's repository, and drew its own.
-    in_repository: bool = True
-    # A run's own choices: a share, or names and rules; and "uniform", "zipf" or an attribute.
-    held_out: float | tuple[str, ...] | None = None
-    frequencies: str = "uniform"
-    every_kind: bool = False  # games about one object use all the kinds, however many there are
 
 
 @dataclass(frozen=True)
@@ -57,8 +39,11 @@ class Scheme(Protocol):
     def concepts(self) -> Sequence[Concept]: ...
 
     @property
-    def split(self) -> object:
-        """JSON that changes whenever other concepts would count as seen."""
+    def split(self) -> Split: ...
+
+    @property
+    def identity(self) -> object:
+        """JSON that changes whenever the data has other concepts."""
 
     @property
     def trained(self) -> Sequence[Sequence[int]]:

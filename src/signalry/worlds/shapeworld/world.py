@@ -16,8 +16,8 @@ from signalry.core.device import CPU
 from signalry.core.random import stream
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.batches import Sampler
-from signalry.worlds.concepts.schedule import balanced_weights
-from signalry.worlds.concepts.scheme import Concept, Distances, Split, Stage
+from signalry.worlds.concepts.schedule import weights_by_side
+from signalry.worlds.concepts.scheme import Concept, Distances, Stage
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pictures import Pictures, locate_object
 from signalry.worlds.inputs.sources import InputSource, InputSpec
@@ -28,6 +28,7 @@ from signalry.worlds.shapeworld.drawn import DrawnGames
 from signalry.worlds.shapeworld.files import find, read_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.shapeworld.stored import StoredGames
+from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.world import World
 
 _KINDS = {f"{colour} {shape}": {"colour": colour, "shape": shape} for colour, shape in KINDS}
@@ -38,11 +39,11 @@ class ShapeWorld(World):
     """`data` is a folder of Mu & Goodman's files, from which a run then takes its games."""
 
     def items(self) -> Iterator[Item]:
-        dataset = self.open_dataset(Split())
+        dataset = self.open_dataset(SplitPlan())
         return map(dataset.item, dataset.names)
 
-    def open_dataset(self, split: Split) -> Dataset:
-        return ShapeDataset(split, self.data)
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
+        return ShapeDataset(plan, self.data)
 
 
 class ShapeDataset(Dataset):
@@ -51,19 +52,33 @@ class ShapeDataset(Dataset):
     drawn = True
     shape = (3, CANVAS, CANVAS)
 
-    def __init__(self, split: Split, data: Path | None = None) -> None:
+    def __init__(self, plan: SplitPlan, data: Path | None = None) -> None:
         # In a game of sets, the held-out targets of both boards may all be of one kind.
-        self._per_kind = each = 64 if split.single_objects else 8 * 2 * _MOST_DISTRACTORS
+        self._per_kind = each = 64 if plan.single_objects else 8 * 2 * _MOST_DISTRACTORS
         self._ranges = {False: (0, each - each // 8), True: (each - each // 8, each)}
         items = [
             Item(f"{kind} {n}", attributes)
             for kind, attributes in _KINDS.items()
             for n in range(each)
         ]
-        super().__init__("ShapeWorld", items, split)
-        first = self._ranges[True][0]
-        self.held_out = frozenset(name for n, name in enumerate(self.names) if n % each >= first)
+        super().__init__("ShapeWorld", items, plan)
         self._data = data
+
+    @cached_property
+    def split(self) -> Split:
+        """A concept that the training file has no game about is held out too."""
+        plan = self.plan
+        if not plan.of_concepts:
+            return Split()
+        if (stored := plan.stored_among(f.name for f in FORMULAS)) is not None:
+            return Split(stored)
+        return Split(shapes.held_out(plan.seed) | missing_concepts(self._data))
+
+    @cached_property
+    def held_out(self) -> frozenset[str]:
+        """The gallery's last images of each kind, unless nothing is held out."""
+        first = self._per_kind if self.plan.held_out == 0 else self._ranges[True][0]
+        return frozenset(name for n, name in enumerate(self.names) if n % self._per_kind >= first)
 
     def item(self, name: str) -> Item:
         if name not in self.numbers:  # an item that a sampler drew; its image is in its batch
@@ -97,13 +112,11 @@ class ShapeDataset(Dataset):
     @cached_property
     def _gallery(self) -> Pictures:
         kinds = torch.arange(len(self.names)) // self._per_kind
-        return Renderer(CPU).draw(kinds, stream(CPU, self.split.seed, "gallery"))
+        return Renderer(CPU).draw(kinds, stream(CPU, self.plan.seed, "gallery"))
 
     @cached_property
     def concepts(self) -> list[Concept]:
-        unseen = {*shapes.held_out(self.split.seed), *self.split.untrained}
-        if (data := self.split.training_data) and (file := find(Path(data), "train")):
-            unseen |= shapes.NUMBERS.keys() - {FORMULAS[n].name for n in read_concepts(file)}
+        unseen = self.split.concepts
         return [Concept(f.name, f.type, f.name not in unseen, *f.structure) for f in FORMULAS]
 
     @cached_property
@@ -117,12 +130,12 @@ class ShapeDataset(Dataset):
         return {"edit": shapes.edit_distances(), "hausdorff": shapes.hausdorff_distances()}
 
     def fingerprints(self) -> dict[str, str]:
-        return {}  # the seed alone decides the split
+        return {}  # its concepts are always the same
 
     def sampler(
         self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False
     ) -> Sampler:
-        single, device = self.split.single_objects, spec.device
+        single, device = self.plan.single_objects, spec.device
         playable = np.array([f.names_one_kind or not single for f in FORMULAS])
         seen = playable & np.array([concept.seen for concept in self.concepts])
         if self._data is None:
@@ -157,16 +170,21 @@ class ShapeDataset(Dataset):
     def _priors(self) -> list[NDArray[np.float64]]:
         """The probability of each concept, on seen boards and on held-out ones."""
         types = [concept.type for concept in self.concepts]
-        allowed = ([concept.seen == seen for concept in self.concepts] for seen in (True, False))
-        return [
-            shares / shares.sum()
-            for shares in (np.array(balanced_weights(types, a)) for a in allowed)
-        ]
+        seen = np.array([concept.seen for concept in self.concepts])
+        return [np.array(own) / sum(own) for own in weights_by_side(types, seen, ~seen)]
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:
         """The probability of drawing each kind: (formulas, distractor or target, kinds)."""
         return np.array([[f.kind_weights(targets=s) for s in (False, True)] for f in FORMULAS])
+
+
+def missing_concepts(data: Path | None) -> frozenset[str]:
+    """The concepts that the training file in this folder has no game about."""
+    if not (data and (file := find(data, "train"))):
+        return frozenset()
+    present = set(read_concepts(file))
+    return frozenset(f.name for number, f in enumerate(FORMULAS) if number not in present)
 
 
 def close_up(image: Image) -> Image:

@@ -50,24 +50,18 @@ class KiloGram:
                 f"such as {missing[0]}.svg; restore them, or run: signalry fetch kilogram"
             )
         self._spellings = {name.casefold(): name for name in self.names}
+        self.split_files = self.folder / SPLIT, self.folder.resolve().parent / SPLIT_IN_REPOSITORY
 
-    def held_out(self, seed: int, *, in_repository: bool = True) -> frozenset[str]:
-        """The authors' held-out tangrams or, without their split, an eighth chosen by `seed`.
-
-        With `in_repository`, their split is also looked for where a clone has it.
-        """
-        places = [self.folder / SPLIT]
-        if in_repository:
-            places.append(self.folder.resolve().parent / SPLIT_IN_REPOSITORY)
-        for path in filter(Path.exists, places):
+    def held_out(self, seed: int) -> frozenset[str]:
+        """The authors' held-out tangrams or, without their split, an eighth chosen by `seed`."""
+        for path in filter(Path.exists, self.split_files):
             split = _read(path, _Split, "KiloGram's split")
             return frozenset(split.heldout).intersection(self.names)
-        if in_repository:
-            warn(
-                f"{self.folder} has no {SPLIT}, so a seeded eighth of the tangrams is held out in "
-                f"place of the authors' split; for new work, copy {SPLIT_IN_REPOSITORY} there "
-                "from their repository"
-            )
+        warn(
+            f"{self.folder} has no {SPLIT}, so a seeded eighth of the tangrams is held out in "
+            f"place of the authors' split; for new work, copy {SPLIT_IN_REPOSITORY} there "
+            "from their repository"
+        )
         order = np.random.default_rng(seed).permutation(len(self.names))
         return frozenset(self.names[index] for index in order[: len(order) // 8])
 

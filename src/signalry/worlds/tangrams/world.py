@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from signalry.core.device import CPU
-from signalry.worlds.concepts.scheme import Split
+from signalry.worlds.concepts.rules import one_concept_each
+from signalry.worlds.concepts.scheme import Scheme
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pretrained import cached, siglip_features
 from signalry.worlds.item import Item
+from signalry.worlds.split import SplitPlan, Twins
 from signalry.worlds.tangrams.download import cached_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
 from signalry.worlds.world import World
@@ -29,37 +31,47 @@ class Tangrams(World):
     """`data` is KiloGram's folder; if None, the fetched copy."""
 
     def items(self) -> Iterator[Item]:
-        dataset = self.open_dataset(Split())
+        dataset = self.open_dataset(SplitPlan())
         return map(dataset.item, dataset.names)
 
-    def open_dataset(self, split: Split) -> Dataset:
-        return TangramDataset(KiloGram(self.data or cached_kilogram()), split)
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
+        return TangramDataset(KiloGram(self.data or cached_kilogram()), plan)
 
 
 class TangramDataset(Dataset):
-    def __init__(self, kilogram: KiloGram, split: Split) -> None:
+    def __init__(self, kilogram: KiloGram, plan: SplitPlan) -> None:
         described = kilogram.descriptions
         items = [Item(n, description=[one.whole for one in described[n]]) for n in kilogram.names]
-        super().__init__("the tangrams world", items, split)
+        super().__init__("the tangrams world", items, plan, self._one_concept_each)
         self.crowd_descriptions = {n: [(d.whole, d.parts) for d in described[n]] for n in described}
-        self.held_out = kilogram.held_out(split.seed, in_repository=split.in_repository)
-        self._kilogram = kilogram
-        self._is_held_out = np.array([name in self.held_out for name in self.names])
+        self.kilogram = kilogram
+
+    def _items_to_hold_out(self) -> frozenset[str]:
+        return self.kilogram.held_out(self.plan.seed)
+
+    def _one_concept_each(self, plan: SplitPlan, twins: Twins) -> Scheme:
+        if plan.single_objects and plan.held_out is None and plan.stored is None:
+            plan = replace(plan, held_out=tuple(self._items_to_hold_out()))
+        return one_concept_each(self.names, plan, self.source)
+
+    @cached_property
+    def _is_held_out(self) -> NDArray[np.bool_]:
+        return np.array([name in self.held_out for name in self.names])
 
     def item(self, name: str) -> Item:
         return replace(super().item(name), image=self.image_sources[self.numbers[name]])
 
     def resolve(self, name: str) -> str:
-        return self._kilogram.resolve(name)
+        return self.kilogram.resolve(name)
 
     def image(self, name: str, side: int = 0) -> Image:
-        return self._kilogram.image(name)
+        return self.kilogram.image(name)
 
     def features(self, backbone: str = "", device: torch.device = CPU) -> Tensor:
         return cached(
             lambda: siglip_features(IMAGE_MODEL, self.image_sources),
             IMAGE_MODEL,
-            self._kilogram.digest(),
+            self.kilogram.digest(),
         )
 
     def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:

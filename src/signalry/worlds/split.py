@@ -1,0 +1,94 @@
+"""What an experiment never trains on. It is drawn once, stored with the folder, and read back."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, Self
+
+from signalry.core.shuffling import hashed_order
+
+USUAL_SHARE = 0.2
+_KEYS = ("held_out", "validation_classes", "held_out_items")
+# For each item whose image an earlier one has too, that one's name. Asking reads every image.
+Twins = Callable[[], Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Held-out concepts and items, by name."""
+
+    concepts: frozenset[str] = frozenset()
+    validation: frozenset[str] = frozenset()  # the held-out classes that are not for the test
+    items: frozenset[str] = frozenset()  # with all those of a held-out kind or class
+
+    def manifest_fields(self) -> dict[str, list[str]]:
+        return dict(zip(_KEYS, map(sorted, vars(self).values()), strict=True))
+
+    @classmethod
+    def in_manifest(cls, manifest: Mapping[str, Any]) -> Self | None:
+        stored = all(key in manifest for key in _KEYS)
+        return cls(*(frozenset(manifest[key]) for key in _KEYS)) if stored else None
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """How a world is to be split. Whatever `stored` has decided is not drawn again."""
+
+    seed: int = 0
+    single_objects: bool = False  # games are about one object, not about a concept's examples
+    size: int = 5  # each side must have enough items for a board with this many distractors
+    of_concepts: bool = True  # if not, only items are held out
+    # A run's own choices: a share, or names and rules; and "uniform", "zipf" or an attribute.
+    held_out: float | tuple[str, ...] | None = None
+    frequencies: str = "uniform"
+    stored: Split | None = None
+
+    def share_of(self, count: int) -> int:
+        """How many of `count` concepts are held out, rounded up."""
+        share = self.held_out if isinstance(self.held_out, float) else USUAL_SHARE
+        return ceil(round(share * count, 6))  # 0.07 * 100 is a little over 7
+
+    def stored_among(self, concepts: Iterable[str]) -> frozenset[str] | None:
+        """Which of these the stored split holds out. None if it is about other concepts."""
+        if self.stored is None:
+            return None
+        found = self.stored.concepts.intersection(concepts)
+        return found if found or not self.stored.concepts else None
+
+    def items_to_hold_out(
+        self, groups: Iterable[tuple[Sequence[str], int]], twins: Twins
+    ) -> frozenset[str]:
+        """So many items of each group, unless the stored split has some of it already.
+
+        Equal images stay on one side. A group keeps one for training unless all are asked for.
+        """
+        stored = self.stored.items if self.stored else frozenset()
+        chosen: set[str] = set()
+        for names, count in groups:
+            if count >= len(names):
+                chosen.update(names)
+            elif count and stored.isdisjoint(names):
+                order = hashed_order((twins().get(name, name) for name in names), self.seed)
+                chosen.update(set(order[:count]) - {order[-1]})
+        return stored | with_twins(chosen - stored, twins)
+
+
+def with_twins(names: Collection[str], twins: Twins) -> frozenset[str]:
+    """These items, and every other that has one of their images."""
+    first = twins() if names else {}
+    originals = {first.get(name, name) for name in names}
+    return frozenset(originals.union(name for name in first if first[name] in originals))
+
+
+def fifth_of(count: int) -> int:
+    """How many of a kind's items are kept for tests. A lone one serves every stage."""
+    return ceil(count / 5) if count > 1 else 0
+
+
+def trained_and_tested(
+    groups: Sequence[Sequence[int]], names: Sequence[str], split: Split
+) -> tuple[list[Sequence[int]], list[Sequence[int]]]:
+    """Each group's items for training and for tests. A group that is not divided serves both."""
+    trained = [[n for n in own if names[n] not in split.items] or own for own in groups]
+    tested = [[n for n in own if names[n] in split.items] or own for own in groups]
+    return trained, tested
