@@ -38,7 +38,13 @@ def trained(tmp_path_factory):
     with FileLock(first.with_suffix(".lock")):
         if not first.exists():
             signalry.train(
-                first, steps=700, seed=100, split_seed=100, evaluation=sizes, device="cpu"
+                first,
+                recipe="fast",
+                steps=700,
+                seed=100,
+                split_seed=100,
+                evaluation=sizes,
+                device="cpu",
             )
     return signalry.Run(shutil.copytree(first, own / "trained" / "run"))
 

@@ -8,13 +8,14 @@ import torch
 from signalry.core import flatten, merge
 from signalry.core.random import stream
 from signalry.learning.end_to_end import Learner
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs.sources import InputSpec
 from signalry.worlds.shapeworld.world import ShapeWorld
+from signalry.worlds.split import SplitPlan
 
 CPU = torch.device("cpu")
 CANVAS = InputSpec(64)  # how encoders take ShapeWorld
 TINY = {
+    "recipe": "fast",
     "steps": 6,
     "device": "cpu",
     "training": {"batch": 8},
@@ -50,7 +51,7 @@ def rng(seed=0):
 
 
 def shape_dataset(seed=0, data=None, *, single_objects=False):
-    return ShapeWorld(data).open_dataset(Split(seed, single_objects))
+    return ShapeWorld(data).open_dataset(SplitPlan(seed, single_objects))
 
 
 def training_sides(parts, games):

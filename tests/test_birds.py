@@ -19,8 +19,8 @@ from signalry.metrics import topsim
 from signalry.worlds.batches import Size
 from signalry.worlds.birds import download as birds_download
 from signalry.worlds.birds import world as birds
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs.sources import InputSpec
+from signalry.worlds.split import SplitPlan
 from stocks import PIXELS, SMALL, SPECIES, bits, serving, write_backbone, write_birds
 from support import CPU, as_flags, rng
 
@@ -61,7 +61,7 @@ def asked(archive, monkeypatch):
 
 
 def opened(data, set_size=2):
-    dataset = birds.Birds(data).open_dataset(Split(size=set_size))
+    dataset = birds.Birds(data).open_dataset(SplitPlan(size=set_size))
     dataset.fingerprints()  # as a run does, which splits the classes
     return dataset
 

@@ -19,9 +19,9 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.probing import run_examples
 from signalry.games.boards import Inputs
 from signalry.live.run_host import RunHost
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.folder import Folder
 from signalry.worlds.inputs.backbone import Backbone
+from signalry.worlds.split import SplitPlan
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
 from support import TINY, as_flags, contents, stopped_at_step_3
 
@@ -143,7 +143,7 @@ def test_clutter_and_the_spelling_of_extensions_change_no_class(tmp_path):
     folder = write_folder(tmp_path / "images")
 
     def opened(seed):
-        dataset = Folder(folder).open_dataset(Split(seed, size=2))
+        dataset = Folder(folder).open_dataset(SplitPlan(seed, size=2))
         return [name.lower() for name in dataset.names], dataset.fingerprints()["concepts"]
 
     before = opened(0)

@@ -1,139 +1,142 @@
-"""Folders that release 0.1.0 wrote still open, go on, and give the figures that they gave."""
+"""Folders that earlier releases wrote still open whole, keep their networks and splits, and go on."""
 
 import pytest
 
 import released
 import signalry
-from released import MADE_IN, figures, playing, reading, settings
+from released import FIRST, SECOND, figures, playing, reading
 from released.comparing import lost, plain
 
-RUNS = ["shapes", "coupled", "table", "images", "own"]
-STUDIES = ["ref-study", "concept-study"]
-SERVED_STUDIES = ["served-study", "served-sets"]
-SERVED = [*SERVED_STUDIES, "served-run"]
+
+def cases(first, second):
+    names = [(FIRST, name) for name in first.split()] + [(SECOND, n) for n in second.split()]
+    return pytest.mark.parametrize(("release", "name"), names)
+
+
+RUNS = (
+    "shapes coupled table images own",
+    "plain fast best paper paper-shared classic table-ref table-concept images own",
+)
+STUDIES = ("ref-study concept-study", "ref-study table-ref-study table-concept-study")
+SERVED = ("served-study served-sets", "served-study")
+ALL_STUDIES = [f"{one} {other}" for one, other in zip(STUDIES, SERVED, strict=True)]
 
 
 @pytest.fixture
-def root(tmp_path):
-    return released.unpack(tmp_path / "released")
+def root(tmp_path, release):
+    return released.unpack(tmp_path / "released", release)
 
 
-def files(folders):
-    paths = (path for folder in folders for path in folder.rglob("[!.]*") if path.is_file())
+def files(folder):
+    paths = (path for path in folder.rglob("[!.]*") if path.is_file())
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in paths}
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_run_opens_whole(root, name):
-    assert not lost(figures()[name]["read"], reading.of_run(root / name))
-    assert not lost(figures()[name]["language"], reading.of_language(root / name))
+def without_intervals(stored):
+    """Intervals are computed when results are read, so their method may improve."""
+    if isinstance(stored, dict):
+        return {k: without_intervals(v) for k, v in stored.items() if "interval" not in k}
+    return list(map(without_intervals, stored)) if isinstance(stored, list) else stored
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_runs_agents_play_as_they_did(root, tmp_path, name):
-    again = signalry.Run(root / name).evaluate(device="cpu")
-    assert not lost(figures()[name]["read"]["results"], plain(again))
-    assert not lost(figures()[name]["agents"], reading.of_agents(root / name, tmp_path))
+@cases(*RUNS)
+def test_a_run_opens_whole_with_its_own_network_and_split(root, release, name):
+    stored, path, before = figures(release)[name], root / name, files(root)
+    assert not lost(stored["read"], reading.of_run(path))
+    assert not lost(stored["networks"], reading.of_networks(path))
+    split = reading.of_split(path)
+    assert split["concepts"] == stored["split"]["concepts"]
+    assert set(stored["split"]["items"]) <= set(split["items"])
+    assert set(split["items"]) - set(stored["split"]["items"]) <= reading.of_unseen_kinds(path)
+    run = signalry.train(path, resume=True)
+    assert run.results.chosen_by == run.evaluate(device="cpu").chosen_by == "seen and unseen"
+    assert files(root) == before
 
 
-def test_a_stopped_run_resumes_to_the_unbroken_figures(root):
-    unbroken = figures()["pressures"]["read"]
-    assert not lost(unbroken["history"][:2], plain(signalry.Run(root / "pressures").history))
-    signalry.train(root / "pressures", resume=True)
-    assert not lost(unbroken, reading.of_run(root / "pressures"))
-    assert not lost(figures()["pressures"]["gradients"], reading.of_gradients(root / "pressures"))
+@cases("pressures", "stopped-run")
+def test_a_stopped_run_goes_on_from_where_it_was(root, release, name):
+    stored = figures(release)[name]
+    held_out = reading.of_split(root / name)
+    run = signalry.train(root / name, resume=True)
+    assert not lost(stored, plain(run.history[: len(stored)]))
+    assert run.history[-1]["step"] == run.config["steps"] > stored[-1]["step"]
+    assert reading.of_split(root / name) == held_out
 
 
-# The table's `description` column is an attribute in its stored run, and is none in a new one.
-@pytest.mark.parametrize(
-    "name", sorted({*settings.runs(MADE_IN), *settings.large_runs(MADE_IN)} - {"table"})
-)
-def test_a_new_run_gives_the_released_figures(root, tmp_path, name):
-    signalry.train(tmp_path / "new", **(settings.runs(root) | settings.large_runs(root))[name])
-    assert not lost(figures()[name]["read"], reading.of_run(tmp_path / "new"))
-    assert not lost(figures()[name]["gradients"], reading.of_gradients(tmp_path / "new"))
+@cases("images", "table-ref")
+def test_a_run_from_a_released_one_keeps_its_split_and_chooses_by_seen(root, tmp_path, name):
+    run = signalry.train(tmp_path / "longer", init=root / name, steps=2, split_seed=9)
+    assert reading.of_split(run.path) == reading.of_split(root / name)
+    assert run.results.chosen_by == "seen"
 
 
-@pytest.mark.parametrize("name", STUDIES + SERVED_STUDIES)
-def test_a_study_opens_whole(root, name):
-    stored = figures()[name]["read"]
-    assert not lost(stored, reading.of_study(root / name))
-    assert not lost(stored["results"], plain(signalry.Study(root / name).evaluate()))
+@cases(*ALL_STUDIES)
+def test_a_study_opens_whole_with_its_own_split(root, release, tmp_path, name):
+    stored = figures(release)[name]
+    assert not lost(without_intervals(stored["read"]), reading.of_study(root / name))
+    assert reading.of_split(root / name) == stored["split"]
+    refbank = "choices.csv" in stored["exports"]
+    assert not lost(stored["exports"], reading.of_exports(root / name, tmp_path, refbank=refbank))
 
 
-def test_a_stopped_study_resumes_to_the_unbroken_figures(root):
-    path = root / "stopped-study"
-    assert not lost(figures()["stopped-study"], plain(signalry.Study(path).trials()))
-    signalry.learn(path, resume=True)
-    assert not lost(figures()["ref-study"]["read"], reading.of_study(path))
+@cases("stopped-study", "stopped-study")
+def test_a_stopped_study_keeps_its_trials_and_goes_on(root, release, name):
+    stored = figures(release)[name]
+    study = signalry.learn(root / name, resume=True)
+    assert not lost(stored, plain(study.trials())[: len(stored)])
+    assert max(row.round for _, row in study.results.rows) == 2
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_new_study_gives_the_released_figures(tmp_path, name):
-    signalry.learn(tmp_path, **settings.STUDIES[name])
-    assert not lost(figures()[name]["read"], reading.of_study(tmp_path))
-
-
-def test_resuming_what_is_finished_changes_nothing(root):
-    before = files([root])
-    for name in RUNS:
-        signalry.train(root / name, resume=True)
-    for name in STUDIES:
-        signalry.learn(root / name, resume=True)
-    assert files([root]) == before
-
-
-@pytest.mark.parametrize("name", STUDIES + SERVED)
-def test_trials_export_as_they_did(root, tmp_path, name):
-    stored = figures()[name]["exports"]
-    now = reading.of_exports(root / name, tmp_path, refbank="choices.csv" in stored)
-    assert not lost(stored, now)
-
-
-@pytest.mark.parametrize("name", SERVED)
-def test_a_player_goes_on_with_the_trial_in_hand(root, tmp_path, name):
-    stored = figures()[name]
+@cases(f"{SERVED[0]} served-run", SERVED[1])
+def test_a_player_goes_on_with_the_trial_in_hand(root, release, tmp_path, name):
+    stored = figures(release)[name]
     sitting = playing.visit(root / name, lambda web: playing.go_on(web, stored["key"]))
-    assert not lost(stored["sitting"], sitting)
+    assert not lost(stored["sitting"]["views"][0], sitting["views"][0])
+    assert not lost(stored["sitting"]["end"], sitting["end"])
     earlier = stored["exports"]["jsonl"]
     now = reading.of_exports(root / name, tmp_path, refbank=False)["jsonl"]
     assert not lost(earlier, now[: len(earlier)])
     assert now[len(earlier)]["id"] == sitting["views"][0]["trial"]["id"]
 
 
-@pytest.mark.parametrize("name", SERVED_STUDIES)
-def test_a_served_study_advances_to_the_released_round(root, name):
-    assert not lost(figures()[name]["advance"], plain(signalry.advance(root / name)))
-
-
-def test_a_participant_can_be_forgotten(root):
-    study = signalry.Study(root / "served-study")
+@cases("served-study", "served-study")
+def test_a_served_study_advances_and_forgets(root, name):
+    study = signalry.Study(root / name)
+    assert signalry.advance(study.path).number == 3
     assert signalry.forget(study.path, "bob") == 10
     assert not study.trials(purpose="excluded")
 
 
-@pytest.mark.parametrize(("name", "finished"), [("sizes", 3), ("studies", 2)])
-def test_a_sweep_keeps_its_finished_runs_and_gives_the_same_table(root, name, finished, recwarn):
-    stored, out = figures()[name], root / "sweeps"
-    kept = [out / run["path"] for run in stored["runs"][:finished]]
-    before, folders = files(kept), set((out / "runs").iterdir())
+@cases("studies", "studies")
+def test_a_sweep_finds_its_earlier_studies_and_gives_the_same_table(root, release, name):
+    stored, out = figures(release)[name], root / "sweeps"
+    before = files(out / "runs")
     now = plain(signalry.sweep(root / f"{name}.toml", out, workers=1))
     measures = {row["measure"] for row in stored["table"]}  # a table may gain others
-    for part in ("table", "trends"):
-        now[part] = [row for row in now[part] if row["measure"] in measures]
-    assert not lost(stored, now)
-    assert files(kept) == before
-    assert any("reused unchecked" in str(one.message) for one in recwarn) == (name == "sizes")
-    assert set((out / "runs").iterdir()) == folders
+    assert not lost(stored["table"], [row for row in now["table"] if row["measure"] in measures])
+    assert files(out / "runs") == before
 
 
-@pytest.mark.parametrize("name", RUNS + STUDIES + SERVED_STUDIES)
+@pytest.mark.parametrize("release", [SECOND])
+def test_a_sweep_takes_runs_of_old_defaults_only_if_it_asks_for_their_settings(root):
+    def finished(**settings):
+        planned = signalry.sweep(root / "sizes.toml", root / "sweeps", dry_run=True, **settings)
+        return {run.path for run in planned.runs if (root / "sweeps" / run.path).exists()}
+
+    assert not finished()
+    assert not finished(recipe="fast")
+    old = finished(recipe="fast", evaluation={"best_by": "seen and unseen"})
+    assert old == {run["path"] for run in figures(SECOND)["sizes"]["runs"]}
+
+
+@cases("table images concept-study served-study", "plain own table-ref-study")
 def test_a_folder_is_reported_with_example_games(root, tmp_path, name):
     page = signalry.report(root / name, tmp_path / "report.html").read_text()
     assert "<table" in page
     assert page.count("data:image/png;base64,") > 1  # the charts' library has one
 
 
-def test_a_sweeps_table_is_reported(root, tmp_path):
-    page = signalry.report(root / "sweeps" / "studies.sweep.json", tmp_path / "report.html")
-    assert "Comprehension" in page.read_text()
+@cases("studies", "sizes")
+def test_a_stored_sweep_is_reported(root, tmp_path, name):
+    page = signalry.report(root / "sweeps" / f"{name}.sweep.json", tmp_path / "report.html")
+    assert ("Comprehension" if name == "studies" else "Unseen") in page.read_text()

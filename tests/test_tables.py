@@ -7,8 +7,8 @@ import pytest
 from signalry.core import SignalryError
 from signalry.custom import Item
 from signalry.worlds.concepts import logic
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.shapeworld import concepts as shapeworld
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.table import read_items
 from signalry.worlds.world import dataset_of
 from stocks import write_images
@@ -19,7 +19,7 @@ PLAIN = "name,size,legs,features\nant,small,6,0.5 1\ncow,big,4,-2 1e3\nfly,small
 
 
 def opened(items, ref=False):
-    return dataset_of(items, None, Split(single_objects=ref), "items")
+    return dataset_of(items, None, SplitPlan(single_objects=ref), "items")
 
 
 def read(tmp_path, text):
@@ -112,7 +112,7 @@ def test_a_users_own_concepts_may_rest_on_measurements():
         "light": lambda i: i.attributes["mass"] < 5,
         "heavy": lambda i: i.attributes["mass"] > 9,
     }
-    dataset = dataset_of(items, tests, Split(), "items")
+    dataset = dataset_of(items, tests, SplitPlan(), "items")
     concepts, targets, _ = dataset._scheme.sampler("test", CPU).draw(range(6), 9, 9, rng())
     for concept, own in zip(concepts, targets, strict=True):
         assert all(tests[dataset.concepts[concept].name](items[int(dataset.names[n])]) for n in own)

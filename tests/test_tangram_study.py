@@ -13,8 +13,8 @@ from signalry import SignalryError
 from signalry.agents.partners.recalling import Recall, RecallingPartner, split_descriptions
 from signalry.experiments.studies import pairs
 from signalry.records.trial import Trial
-from signalry.worlds.concepts.scheme import Split
 from signalry.worlds.inputs import pretrained
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.tangrams import world
 from signalry.worlds.tangrams.kilogram import KiloGram
 from support import TINY_STUDY, rng
@@ -99,7 +99,7 @@ def test_boards_are_three_blocks_of_similar_tangrams(real_data, tmp_path, monkey
     kilogram = part_of_kilogram(real_data, tmp_path, 30)
     families = torch.arange(30) % 2
     monkeypatch.setattr(world, "cached", lambda *_: torch.eye(2)[families])
-    tangrams = world.TangramDataset(kilogram, Split(single_objects=True))
+    tangrams = world.TangramDataset(kilogram, SplitPlan(single_objects=True))
     for seed in range(20):
         board = tangrams.board(np.random.default_rng(seed), 10, held_out=False)
         assert len(set(board) - tangrams.held_out) == 10

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 
-# Other CPUs round differently, by far less than a change of a random stream or a loss term.
+# Other CPUs round differently.
 TOLERANCE = 1e-4
 _WORDING = ("undefined", "fault", "error")
 _LOCAL = ("data", "source", "notes")
@@ -32,8 +32,6 @@ def lost(was, now, where=""):
         gone = [f"{where}/{key} is gone" for key in was if key not in now]
         kept = [key for key in was if key in now]
         return gone + [line for key in kept for line in lost(was[key], now[key], f"{where}/{key}")]
-    if "/interval" in where and was in ([0, 0], [1, 1]) and isinstance(now, list) and was[0] in now:
-        return []  # a share of 0 or 1 now has Wilson's interval, which starts from it
     if isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
         return [line for n, one in enumerate(was) for line in lost(one, now[n], f"{where}/{n}")]
     if isinstance(was, float) and isinstance(now, int | float):

@@ -42,24 +42,25 @@ def of_networks(path):
         return [one.see(one._plain_inputs(board)).tolist() for one in signalry.Run(path).load()]
 
 
+def _dataset(path):
+    if (path / "run.json").exists():
+        return load_run(folder := RunFolder(path), folder.config()).dataset
+    return load_study(folder := StudyFolder(path), folder.config()).dataset
+
+
 def of_split(path):
     """The concepts and the items that it never trains on."""
-    if (path / "run.json").exists():
-        folder = RunFolder(path)
-        dataset = load_run(folder, folder.config()).dataset
-        return {"concepts": sorted(dataset.unseen_concepts()), "items": _untrained(dataset)}
-    folder = StudyFolder(path)
-    parts = load_study(folder, folder.config())
-    concepts = [] if parts.game.single_objects else parts.dataset.unseen_concepts()
-    return {"concepts": sorted(concepts), "items": sorted(parts.dataset.held_out)}
+    dataset = _dataset(path)
+    concepts = [c.name for c in dataset.concepts if not c.seen] if dataset.plan.of_concepts else []
+    drawn_anew = dataset.drawn and (path / "run.json").exists()
+    return {"concepts": sorted(concepts), "items": [] if drawn_anew else sorted(dataset.held_out)}
 
 
-def _untrained(dataset):
-    """In a run: those that are kept from a kind or class, whether or not that is held out."""
-    if dataset.drawn:
-        return []
-    trained = {number for group in dataset._scheme.trained for number in group}
-    return sorted(name for number, name in enumerate(dataset.names) if number not in trained)
+def of_unseen_kinds(path):
+    """The items of a run's held-out kinds or classes."""
+    dataset = _dataset(path)
+    names = zip(dataset.names, dataset.attributes.formulas(), strict=False)
+    return {name for name, kind in names if {kind, dataset.kind(name)} & dataset.split.concepts}
 
 
 def of_exports(path, out, *, refbank):
