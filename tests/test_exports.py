@@ -171,7 +171,8 @@ def test_pages_give_every_trial_and_an_excluded_players_keep_their_purpose(
     assert (tmp_path / "paged").read_text() == (tmp_path / "at once").read_text()
     signalry.export(live_study, tmp_path / "t.csv", format="csv")
     header, *rows = table(tmp_path / "t.csv")
-    theirs = [row[-1] for row in rows if row[header.index("purpose")] == "excluded"]
+    now, before = map(header.index, ("purpose", "original_purpose"))
+    theirs = [row[before] for row in rows if row[now] == "excluded"]
     assert theirs == purposes
     assert set(purposes) == {"practice", "attention", "play"}
 
@@ -245,9 +246,9 @@ def test_the_first_releases_csv_columns_keep_their_positions(tmp_path):
         "game,speaker,listener,speaker_board,speaker_targets,listener_board,listener_targets,"
         "message,picks,outcome,message_log_probability,pick_log_probability,concept,seen,accuracy,"
         "system,round,role,purpose,repetition,id,message_seconds,pick_seconds,simulated,format,"
-        "version,pair,condition,original_purpose"
+        "version,pair,condition,original_purpose,error_reason,error_reply"
     )
-    assert rows[3][-6:-2] == ["FALSE", "signalry.trial", "1", "p"]
+    assert rows[3][-8:-4] == ["FALSE", "signalry.trial", "1", "p"]
 
 
 def test_a_csv_export_that_r_saved_again_is_the_same(tmp_path):

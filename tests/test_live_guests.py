@@ -11,6 +11,7 @@ from chat_server import Raw, chat_server, literal
 from live_support import SMALL_STUDY, Clock, Person, eventually, served_at, site_at
 from pages import tables
 from signalry import SignalryError, Study
+from signalry.agents.hosted.keys import key_variable
 from signalry.custom import Player
 from signalry.formats.human_games import read_games
 from signalry.records.trial import ROLES
@@ -32,9 +33,9 @@ class Parrot(Player):
 @pytest.fixture
 def endpoint(monkeypatch, tmp_path):
     monkeypatch.setenv("SIGNALRY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("SIGNALRY_HOSTED_RETRIES", "0")
     with chat_server() as server:
+        monkeypatch.setenv(key_variable(server.url), KEY)
         yield server
 
 

@@ -1,4 +1,4 @@
-"""Folders that earlier releases wrote still open whole, keep their networks and splits, and go on."""
+"""Folders that earlier releases wrote open whole, keep their networks and splits, and go on."""
 
 import pytest
 

@@ -67,10 +67,13 @@ def test_training_play_and_a_study_hold_out_the_same_kinds(tmp_path, kinds):
     formulas = dict(zip(dataset.names, dataset.attributes.formulas(), strict=True))
     assert sorted(formulas[name] for name in dataset.held_out) == manifest(run)["held_out"]
     trials = signalry.play(run, run, trials=60)
-    assert {
-        t.speaker_board[t.speaker_targets[0]] in dataset.held_out for t in trials if t.seen
-    } == {False}
-    study = signalry.learn(tmp_path / "study", **TINY_STUDY | {"rounds": 0}, **kinds, split_seed=4)
+    for trial in trials:
+        assert trial.seen != (trial.speaker_board[trial.speaker_targets[0]] in dataset.held_out)
+    other = signalry.train(tmp_path / "other", **SMALL, **kinds, split_seed=4, held_out=0.5)
+    assert {trial.seen for trial in signalry.play(run, other, trials=6)} == {None}
+    study = signalry.learn(
+        tmp_path / "study", **TINY_STUDY | {"rounds": 1, "systems": ["full"]}, **kinds, split_seed=4
+    )
     folder = StudyFolder(study.path)
     assert load_study(folder, folder.config()).dataset.held_out == dataset.held_out
 

@@ -95,7 +95,7 @@ CHOOSING |= {
     "coupling.system",
     "init",
 }
-CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from", "recorded"}
+CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from", "recorded", "send_words_to"}
 
 RUN = merge(TINY, {"steps": 2, "set_size": 2, "evaluation": {"test_games": 30, "messages": 30}})
 RUNS = {

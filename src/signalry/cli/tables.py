@@ -10,7 +10,7 @@ from signalry import Run
 from signalry.experiments.runs.published import TABLE_1
 from signalry.records.analysis import BETWEEN, Display
 from signalry.records.comparison import Difference, p_text
-from signalry.records.evaluation import CrossPlay, Evaluation
+from signalry.records.evaluation import CHOSEN_BY_UNSEEN, CrossPlay, Evaluation
 
 UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
 _EXAMPLE_CONCEPTS = 3
@@ -44,6 +44,8 @@ def show_evaluation(result: Evaluation, *, json: bool) -> None:
     show_table(f"Language in {result.messages:,} messages", language)
     if any(value is not None for value in result.topsim_between.values()):
         print(BETWEEN)
+    if result.chosen_by == "seen and unseen":
+        print(CHOSEN_BY_UNSEEN)
     for reason in dict.fromkeys(result.undefined.values()):
         print(f"- is undefined: {reason}.")
 

@@ -67,9 +67,8 @@ def open_dataset(
     if isinstance(trained, RunConfig) and not isinstance(config, RunConfig):
         plan = replace(plan, frequencies=trained.frequencies)  # its column is no attribute
     if (stored := Split.in_manifest(manifest := folder.manifest())) is None:
-        stored = split_of(
-            trained, manifest, world.open_dataset(_plan(trained, create_game(trained)))
-        )
+        as_begun = world.open_dataset(_plan(trained, create_game(trained)))
+        stored = split_of(trained, manifest, as_begun)
     return world.open_dataset(replace(plan, stored=stored))
 
 

@@ -33,8 +33,8 @@ from signalry.worlds.registry import MAX_ALL_VALUES, MAX_COMBINATIONS, WORLDS, T
 
 FORMAT = Format("config", 1)
 MAX_FILE_BYTES = 2**20
-# These may differ when an experiment resumes: where it is carried out, and who watches it.
-_FREE = ("device", "precision", "threads", "callbacks")
+# These may differ when an experiment resumes: where it runs, who watches, and what it may send.
+_FREE = ("device", "precision", "threads", "callbacks", "send_words_to")
 _WORLD_OPTIONS = {"attributes": ("attributes", "values"), "table": tuple(TableOptions.model_fields)}
 _MAY_MOVE = (
     *_WORLD_OPTIONS["table"],

@@ -87,6 +87,12 @@ class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
     def read_evaluation(self, name: str | None) -> Evaluation:
         return self._read_results(self.evaluation(name))
 
+    def _read_results(self, path: Path) -> Evaluation:
+        results = super()._read_results(path)
+        if results.chosen_by is None and "-last-" not in path.name:  # earlier releases did not say
+            results.chosen_by = self.config().chosen_by
+        return results
+
     def corpus(self) -> Corpus:
         self.check_finished()
         return read_corpus(self.path / "corpus.json.gz")

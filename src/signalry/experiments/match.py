@@ -80,6 +80,7 @@ class Match:
             config = StudyConfig.resolve(None, own | changes, StudyConfig())
         self._config = config
         self._one_split = not any(other_split(f.config(), config) for f in folders if f)
+        self._one_split &= len({tuple(run.manifest().get("held_out", ())) for run in runs}) < 2
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
         self._seed, self._threads, self.game = (
@@ -97,8 +98,6 @@ class Match:
             self._recorded = self._recorded_games(studies)
             self._speaker, self._listener = None, seat("listener", names["listener"])
             return
-        if any(study.config().recorded for study in studies[:1]):
-            self._dataset.held_out = frozenset()
         self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
         self._speaker = seat("speaker", names["speaker"])
         # A user's class gets an instance for each role, so that they share no memory.

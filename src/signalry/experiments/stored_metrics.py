@@ -13,6 +13,7 @@ from signalry.analysis.measures import measure_only
 from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.analyze import open_language
 from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.migration.settings import is_first_release_run
 from signalry.experiments.studies.study import Study
 from signalry.metrics import topsim_summary
 from signalry.metrics.abbreviation import Ranked, by_rank
@@ -71,7 +72,7 @@ def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
 def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) -> Measured:
     """Those of a named evaluation or, for None, of the test that ended the run."""
     result, config = complete_results(folder, test), folder.config()
-    if config.traits.drawn and config.data and not folder.lists_all_unseen:
+    if config.traits.drawn and config.data and is_first_release_run(folder.manifest()):
         warn(
             f"{folder.path} is from a release that counted concepts as seen although its training "
             "file lacked them; `signalry eval` gives its right figures"

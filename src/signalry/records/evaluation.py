@@ -4,6 +4,11 @@ from typing import Any
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
+CHOSEN_BY_UNSEEN = (
+    "Accuracy on held-out concepts helped to choose this checkpoint, as in Mu & Goodman's code, so "
+    "it may be too high; `signalry eval --checkpoint last` tests one that nothing chose."
+)
+
 
 class Accuracy(BaseModel):
     """Fractions, over games with seen concepts, with held-out ones, and over all played."""
@@ -39,6 +44,8 @@ class Evaluation(BaseModel):
     """How many messages the language figures rest on."""
     undefined: dict[str, str]
     """The reason for each figure that is None, by its dotted name."""
+    chosen_by: str | None = None
+    """The validation accuracy that picked the checkpoint: "seen", or "seen and unseen"."""
     all_topsim: float | None = None
     """Where every kind is used: topsim over one message for each, whether it is held out or not."""
     exact_accuracy: Accuracy | None = None
@@ -51,6 +58,7 @@ class Evaluation(BaseModel):
     @model_serializer(mode="wrap")
     def _without_the_inapplicable(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
         optional: tuple[str, ...] = ("exact_accuracy", "accuracy_by_attribute", "cross_play")
+        optional += ("chosen_by",)
         if "all_topsim" not in self.undefined:
             optional += ("all_topsim",)
         return {key: v for key, v in usual(self).items() if v is not None or key not in optional}

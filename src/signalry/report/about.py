@@ -50,6 +50,12 @@ def run_games(configs: Sequence[RunConfig]) -> str:
             f"{who} have priors ({'; or '.join(dict.fromkeys(known))}), so their language does not "
             "come from the game alone."
         )
+    if chosen := [config for config in configs if config.chosen_by != "seen"]:
+        sentences.append(
+            f"In {'each run' if len(chosen) == len(configs) else 'some of the runs'}, accuracy on "
+            "held-out concepts helped to choose the checkpoint, as in Mu & Goodman's code, so it "
+            "may be too high."
+        )
     return " ".join(sentences)
 
 

@@ -5,6 +5,10 @@ from typing import Any
 from signalry.core import merge
 
 
+def is_first_release_run(manifest: dict[str, Any]) -> bool:
+    return "held_out" in manifest and manifest.keys().isdisjoint(("descriptions", "held_out_items"))
+
+
 def run_settings(stored: dict[str, Any]) -> dict[str, Any]:
     sizes = stored.get("evaluation")
     goal = isinstance(sizes, dict) and sizes.get("stop_at")

@@ -17,6 +17,7 @@ import numpy as np
 
 from signalry.core import reading
 from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.migration.settings import is_first_release_run
 from signalry.worlds.item import Item
 from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.table import ItemTable, read_items
@@ -26,13 +27,11 @@ if TYPE_CHECKING:
     from signalry.worlds.dataset import Dataset
 
 Manifest = dict[str, Any]
-_LATER_RUNS = {"descriptions", "held_out_items"}  # the first release wrote neither key
 
 
 def world_of(config: ExperimentConfig, manifest: Manifest) -> World:
     """The world of `config`, as the folder with this manifest reads it."""
-    of_first_release = "held_out" in manifest and not manifest.keys() & _LATER_RUNS
-    if of_first_release and config.world == "table" and config.data:
+    if is_first_release_run(manifest) and config.world == "table" and config.data:
         return _FirstReleaseTable(Path(config.data), **config.world_options)
     return create_world(config.world_with_options, config.data)
 

@@ -82,7 +82,7 @@ class Run(Experiment[RunFolder]):
 
         with showing_progress(progress), using_threads(config.threads):
             evaluator = load_run(self._folder, config, checkpoint).evaluator()
-            return run_test(evaluator, config)[0]
+            return run_test(evaluator, config, checkpoint)[0]
 
     def sample(
         self,

@@ -16,7 +16,7 @@ from signalry.records.evaluation import Evaluation
 from signalry.records.trial import Trial, write_trials
 
 
-def run_test(evaluator: Evaluator, config: RunConfig) -> tuple[Evaluation, Corpus]:
+def run_test(evaluator: Evaluator, config: RunConfig, checkpoint: str) -> tuple[Evaluation, Corpus]:
     games, messages = config.evaluation.test_games, config.evaluation.messages
     total = evaluator.available(max(games, messages) if config.channel.discrete else games)
     with progress_bar(f"test {config.game}", total) as bar:
@@ -24,6 +24,7 @@ def run_test(evaluator: Evaluator, config: RunConfig) -> tuple[Evaluation, Corpu
         if config.agents.teachers > 1 or config.agents.students > 1:
             bar.note("all pairs")
             result.cross_play = cross_play(evaluator, games)
+    result.chosen_by = config.chosen_by if checkpoint == "best" else None
     return result, corpus
 
 

@@ -68,7 +68,7 @@ class Training:
         with using_threads(config.threads or folder.threads()):
             self._train()
             load_checkpoint(folder.checkpoint("best"), config, pair)
-            folder.finish(*run_test(self._test, config))
+            folder.finish(*run_test(self._test, config, "best"))
 
     def _train(self) -> None:
         config, progress = self._config, self._progress

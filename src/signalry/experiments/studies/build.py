@@ -32,9 +32,7 @@ def build_study(
     game = create_game(config)
     dataset = open_dataset(config, game, begun)
     family: Family
-    if config.recorded:
-        dataset.held_out = frozenset()  # pairs are held out in place of items
-    else:
+    if not config.recorded:
         _check_boards(config, game, dataset)
     if config.agent == "compact":
         machine = Machine.choose("cpu", "float32", large=False)

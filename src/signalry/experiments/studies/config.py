@@ -198,11 +198,6 @@ class StudyConfig(ExperimentConfig):
         if self.seed_from == "people":
             yield "partner", "people play the seed trials"
 
-    def differences(self, other: ExperimentConfig) -> dict[str, tuple[Any, Any]]:
-        differences = super().differences(other)
-        differences.pop("send_words_to", None)  # a permission, which changes no result
-        return differences
-
     @property
     def reads_games(self) -> bool:
         return bool(self.recorded or self.seed_games)

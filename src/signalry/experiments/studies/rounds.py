@@ -55,7 +55,8 @@ class Rounds:
         folder, config = self._folder, self._config
         turns = [(r, s) for r in range(1, config.rounds + 1) for s in config.deployed(r)]
         state, logged, partners = State(0, config.rounds, []), [], self._partners
-        if partners and not partners.manifest_fields().items() <= folder.manifest().items():
+        fields, stored = partners.manifest_fields() if partners else {}, folder.manifest()
+        if any(stored.get(key, value) != value for key, value in fields.items()):
             raise SignalryError(
                 f"the study at {folder.path} began with other games than {config.recorded} has "
                 "now, so its split would differ; put them back, or start a new study"

@@ -84,7 +84,8 @@ def _begun(parent: Path) -> dict[tuple[str, str], Path]:
 
 
 def _settings(config: ExperimentConfig) -> str:
-    return json.dumps(flatten(config.model_dump(exclude={"device", "threads"})), sort_keys=True)
+    deciding = config.model_dump(exclude={"device", "threads", "send_words_to"})
+    return json.dumps(flatten(deciding), sort_keys=True)
 
 
 def _file_hash(path: Path) -> str:
