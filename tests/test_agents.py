@@ -8,7 +8,7 @@ from signalry.agents.emergent import matching
 from signalry.agents.emergent.channel import Channel, Signal
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings
 from signalry.agents.emergent.text import READERS, WRITERS
-from signalry.agents.encoders.convolutional import Block, Conv3, Conv4
+from signalry.agents.encoders.convolutional import Block, Conv3, Conv3Grid, Conv4
 from signalry.agents.encoders.glance import Glance
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
@@ -30,7 +30,7 @@ def plain_network(encoder, images):
     return pad(encoder.head(images.amax((2, 3))), (0, 1), value=1)
 
 
-@pytest.mark.parametrize("kind", [Conv3, Conv4])
+@pytest.mark.parametrize("kind", [Conv3, Conv3Grid, Conv4])
 @pytest.mark.parametrize("side", [5, 18, 21, 32, 64])
 def test_skipping_the_background_equals_the_plain_network(kind, side):
     torch.manual_seed(side)

@@ -91,7 +91,7 @@ def test_the_demo_replaces_its_runs_only_when_asked(cli, tmp_path, monkeypatch):
         ("--data ~nobody-here/d", "the path for data"),
         ("--steps 0", "steps = 0"),
         ("--game chess", "'ref', 'setref', 'concept', 'reconstruction' or a class of your own"),
-        ("--recipe slow", "'fast', 'best', 'plain'"),
+        ("--recipe slow", "'plain', 'features', 'fast'"),
         ("--config absent.toml", "absent.toml is missing"),
         ("--resume", "there is no run"),
     ],
@@ -105,7 +105,7 @@ def test_bad_settings_get_one_message(cli, tmp_path, arguments, complaint):
 
 def test_a_short_run_gets_a_short_test_unless_asked():
     sizes = RunConfig.resolve(None, {"steps": 2, "evaluation": {"messages": 9000}}).evaluation
-    assert (sizes.test_games, sizes.messages) == (256, 9000)
+    assert (sizes.test_games, sizes.messages) == (512, 9000)
 
 
 def test_arguments_beat_the_file_which_beats_the_recipe(tmp_path):

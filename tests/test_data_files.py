@@ -82,9 +82,8 @@ def test_seen_means_trained_on(tmp_path, folder, arrays, change):
     assert run.corpus.seen == [concept in trained for concept in run.corpus.concepts]
     if change == "first release":
         manifest = json.loads((run.path / "run.json").read_text())
-        (run.path / "run.json").write_text(
-            json.dumps(manifest | {"held_out": list(held_out(0)), "lists_all_unseen": None})
-        )
+        del manifest["held_out_items"]
+        (run.path / "run.json").write_text(json.dumps(manifest | {"held_out": list(held_out(0))}))
         with pytest.warns(signalry.SignalryWarning, match="counted concepts as seen"):
             signalry.compare(run, run, test_games=2)
     elif change == "training file damaged":

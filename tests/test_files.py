@@ -16,12 +16,13 @@ from hypothesis import strategies as st
 
 import signalry
 from signalry import SignalryError, SignalryWarning, metrics
+from signalry.experiments.migration.splits import _FirstReleaseTable
 from signalry.formats.human_games import read_games
 from signalry.formats.language import read_language
 from signalry.formats.tables import TableOptions, delimited, open_table
 from signalry.formats.trial_tables import write_csv
-from signalry.worlds.concepts.scheme import Split
-from signalry.worlds.table import ItemTable, read_items
+from signalry.worlds.split import SplitPlan
+from signalry.worlds.table import ItemTable
 from support import TINY
 from test_human_games import RELEASED, refbank
 
@@ -333,8 +334,8 @@ ITEMS = pd.DataFrame(product(("red", "blé", "grey"), ("cup", "jug", "box", "pan
 ITEMS.columns = ["colour", "shape"]
 
 
-def items(path, split=None, **options):
-    return ItemTable(path, **options).open_dataset(split or Split()).vectors.tolist()
+def items(path, **options):
+    return ItemTable(path, **options).open_dataset(SplitPlan()).vectors.tolist()
 
 
 def test_a_table_of_items_is_the_same_however_it_was_saved(tmp_path):
@@ -360,7 +361,7 @@ def test_labels_and_a_first_row_are_not_taken_for_attributes(tmp_path):
     ]:
         with pytest.raises(SignalryError, match=cause):
             items(saved(tmp_path / "a.csv", text))
-        assert items(tmp_path / "a.csv", Split(descriptions=False))  # as a released run reads it
+        assert _FirstReleaseTable(tmp_path / "a.csv").open_dataset(SplitPlan()).names
     with pytest.warns(SignalryWarning, match="'thing' has 11 values"):
         items(saved(tmp_path / "a.csv", labelled.to_csv(index_label="name")))
     with pytest.warns(SignalryWarning, match="legs has 'n/a' among numbers"):
@@ -371,7 +372,7 @@ def test_labels_and_a_first_row_are_not_taken_for_attributes(tmp_path):
 def test_a_header_that_could_be_an_item_is_noted(tmp_path, more):
     path = saved(tmp_path / "a.csv", "apple,red,round\nsky,blue,flat\ngrass,green,long\n" + more)
     with pytest.warns(SignalryWarning, match="Line 1 was read as the header.*--no-header"):
-        list(read_items(path))
+        list(ItemTable(path).items())
 
 
 def test_a_run_keeps_how_its_table_is_read(cli, tmp_path):

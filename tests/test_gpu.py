@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import signalry
-from signalry.agents.encoders.convolutional import Conv3, Conv4
+from signalry.agents.encoders.convolutional import Conv3, Conv3Grid, Conv4
 from signalry.core import merge
 from signalry.core.random import stream
 from signalry.worlds.inputs.pictures import Pictures
@@ -33,7 +33,7 @@ def device_in(manifest):
     return json.loads(manifest.read_text())["device"]
 
 
-@pytest.mark.parametrize("network", [Conv3, Conv4])
+@pytest.mark.parametrize("network", [Conv3, Conv3Grid, Conv4])
 def test_a_gpu_sees_what_a_cpu_sees(network):
     pictures = Renderer(CPU).draw(torch.arange(30), stream(CPU, 0))
     moved = Pictures(pictures.patches.cuda(), pictures.corners.cuda(), pictures.canvas)

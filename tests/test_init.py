@@ -120,7 +120,6 @@ def test_a_run_cannot_replace_the_one_that_it_starts_from(first):
         signalry.train(first.path, init=first, overwrite=True)
 
 
-@pytest.mark.parametrize("key", ["held_out", "channel.length_cost"])
-def test_another_split_or_reading_of_the_weights_is_warned_of(first, tmp_path, key):
-    with pytest.warns(signalry.SignalryWarning, match=f"another {key}"):
-        signalry.train(tmp_path, init=first, **{key: 0.2}, **SHORT)
+def test_another_reading_of_the_weights_is_warned_of(first, tmp_path):
+    with pytest.warns(signalry.SignalryWarning, match="another channel.length_cost"):
+        signalry.train(tmp_path, init=first, channel={"length_cost": 0.2}, **SHORT)

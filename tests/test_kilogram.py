@@ -7,9 +7,7 @@ from PIL import Image
 
 from signalry import SignalryError, SignalryWarning
 from signalry.experiments.build import create_game, open_dataset
-from signalry.experiments.folders import RunFolder, StudyFolder
-from signalry.experiments.runs.config import RunConfig
-from signalry.experiments.studies import build
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.worlds.tangrams.kilogram import Description, KiloGram
 
@@ -78,28 +76,15 @@ def test_a_clone_has_the_authors_split(folder, monkeypatch):
         assert KiloGram(data).held_out(0) == set(NAMES[:3])
 
 
-@pytest.mark.parametrize("kind", ["study", "run"])
-def test_what_was_begun_without_a_clones_split_keeps_its_own(folder, tmp_path, monkeypatch, kind):
+@pytest.mark.parametrize("looked_in_the_clone", [False, True])
+def test_a_study_that_stored_no_split_keeps_its_own(folder, tmp_path, looked_in_the_clone):
     eighth = KiloGram(folder).held_out(0)
-    settings = {"world": "tangrams", "game": "ref", "data": str(as_clone(folder))}
-    monkeypatch.setattr(build, "_check_boards", lambda *_: None)
-    monkeypatch.setattr(build, "CompactFamily", lambda *_, **__: None)
-    if kind == "study":
-        begun, config = StudyFolder(tmp_path / kind), StudyConfig(**settings)
-    else:
-        begun, config = RunFolder(tmp_path / kind), RunConfig.resolve(None, settings, None)
-
-    def held_out():
-        if kind == "study":
-            return build.load_study(begun, config).dataset.held_out
-        return open_dataset(config, create_game(config), begun).held_out
-
-    begun._start(config, {})
-    assert held_out() == set(NAMES[:3])
-    manifest = begun.manifest() | begun.format.stamp
-    del manifest["split_in_repository"]
-    (begun.path / f"{kind}.json").write_text(json.dumps(manifest))
-    assert held_out() == eighth != set(NAMES[:3])
+    config = StudyConfig(world="tangrams", game="ref", data=str(as_clone(folder)))
+    begun = StudyFolder(tmp_path / "study")
+    begun._start(config, {"split_in_repository": True} if looked_in_the_clone else {})
+    held_out = open_dataset(config, create_game(config), begun).held_out
+    assert held_out == (set(NAMES[:3]) if looked_in_the_clone else eighth)
+    assert eighth != set(NAMES[:3])
 
 
 def test_a_picture_is_black_centred_and_keeps_its_aspect(folder):

@@ -10,14 +10,15 @@ from PIL import Image
 
 import signalry
 from signalry.agents.emergent.matching import leave_one_out, per_place
-from signalry.agents.encoders.convolutional import Whitening
+from signalry.agents.encoders.convolutional import Conv3, Conv3Grid, Whitening
 from signalry.core import flatten, merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.games.boards import Inputs
 from signalry.learning.optimiser import Optimiser
+from signalry.worlds.inputs.pictures import Pictures
 from stocks import write_folder
-from support import TINY, TINY_PLAIN, as_flags, rng
+from support import TINY_PLAIN, rng
 
 
 def test_it_is_the_same_in_every_world_but_for_the_papers_game():
@@ -30,12 +31,24 @@ def test_it_is_the_same_in_every_world_but_for_the_papers_game():
     assert not drawn.priors
 
 
-def test_train_names_the_default_agents_priors(cli, tmp_path):
-    errors = cli("train", "--out", tmp_path / "a", *as_flags(TINY), "--json")[2]
-    [line] = [line for line in errors.splitlines() if "priors" in line]
-    assert "one object on black" in line
-    assert "--recipe plain" in line
-    assert "priors" not in cli("train", "--out", tmp_path / "b", *as_flags(TINY_PLAIN))[2]
+@pytest.mark.parametrize("world", ["shapeworld", "attributes", "birds", "tangrams", "own:World"])
+def test_the_default_agents_are_the_papers_kind_in_every_world(world):
+    config = RunConfig.resolve(None, {"world": world})
+    assert config.recipe == ("plain" if world == "shapeworld" else "features")
+    assert (config.agents.teacher, config.agents.student) == ("gru", "gru")
+    encoders = {"shapeworld": "conv3-grid", "attributes": "identity"}
+    assert config.agents.encoder == encoders.get(world, "linear")
+    assert (
+        RunConfig.resolve(None, {"world": "birds", "recipe": "plain"}).agents.encoder
+        == "conv3-grid"
+    )
+
+
+@pytest.mark.parametrize(("network", "sees"), [(Conv3, False), (Conv3Grid, True)])
+def test_only_the_grid_tells_where_an_object_is(network, sees):
+    patch = torch.rand(1, 3, 8, 8, generator=rng()).expand(2, -1, -1, -1)
+    here, there = network().eval()(Pictures(patch, torch.tensor([[16, 16], [36, 40]]), 64))
+    assert torch.allclose(here, there, atol=1e-6) != sees
 
 
 def test_it_learns_textures_on_busy_backgrounds(tmp_path):

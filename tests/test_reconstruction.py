@@ -158,13 +158,11 @@ def test_a_million_kinds_are_all_in_play():
     assert deal.speaker.boards.sampled.pictures.sum(1).unique().tolist() == [6]
 
 
-def test_a_tables_kinds_are_cut_only_with_a_warning_that_says_how_to_keep_them(tmp_path):
+def test_a_tables_kinds_are_all_used_and_its_compounds_are_sampled(tmp_path):
     rows = (f"x{a},y{b}" for a, b in product(range(50), repeat=2))
     (tmp_path / "t.csv").write_text("\n".join(["a,b", *rows]))
     table = {"world": "table", "data": tmp_path / "t.csv", "game": "ref"}
-    with pytest.warns(signalry.SignalryWarning, match="2,500 kinds .* 2,000; .* held_out=0.2"):
-        assert len(built(**table).dataset.concepts) == 2000
-    assert len(built(**table, held_out=0.2).dataset.concepts) == 2500
+    assert len(built(**table).dataset.concepts) == 2500
     with pytest.warns(signalry.SignalryWarning, match="compound concepts, .* sample of 2,000"):
         built(**table | {"game": "concept"})
 
@@ -204,13 +202,13 @@ def test_a_list_or_a_rule_decides_what_is_held_out(table, held_out, names):
 
 def test_a_share_is_held_out_by_the_split_seed():
     first, second = (built(values=10, held_out=0.07, split_seed=n).dataset for n in (0, 1))
-    assert len(first.unseen_concepts()) == len(second.unseen_concepts()) == 7
-    assert first.unseen_concepts() != second.unseen_concepts()
+    assert len(first.split.concepts) == len(second.split.concepts) == 7
+    assert first.split.concepts != second.split.concepts
 
 
 def test_a_game_of_sets_holds_out_the_concepts_that_are_named():
     names = ["a=a0 or b=b1", "not a=a2"]
-    assert sorted(built(game="concept", held_out=names).dataset.unseen_concepts()) == names
+    assert sorted(built(game="concept", held_out=names).dataset.split.concepts) == names
 
 
 def test_with_nothing_held_out_unseen_figures_are_undefined(cli, tmp_path):

@@ -58,14 +58,14 @@ def test_a_runs_config_repeats_it(tmp_path, tiny):
     assert contents(again.path) == contents(tiny.path)
 
 
-def test_the_best_checkpoint_has_the_best_mean_of_seen_and_unseen(tmp_path):
+def test_the_best_checkpoint_has_the_best_seen_accuracy(tmp_path):
     no_costs = {"steps": 12, "channel": {"entropy_cost": 0}, "training": {"simplicity": 0}}
     run = signalry.train(tmp_path / "long", **merge(TINY, no_costs))
     scores = [row["validation"]["accuracy"] for row in run.history]
-    means = [(score["seen"] + score["unseen"]) / 2 for score in scores]
+    seen = [score["seen"] for score in scores]
     weights = load_file(run.path / "best.safetensors")
     counter = weights["model.teacher.encoder.form.1.num_batches_tracked"]
-    assert means[counter // 2 - 1] == max(means) > min(means)
+    assert seen[counter // 2 - 1] == max(seen) > min(seen)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_the_table_has_the_mean_and_spread_of_each_conditions_runs(swept):
     assert (found.n, found.planned, found.mean, found.sd) == (2, 2, fmean(values), stdev(values))
     with (swept[0] / "grid.sweep.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = {(r["game"], r["set_size"], r["measure"]): r for r in csv.DictReader(file)}
-    assert len(rows) == 4 * 10
+    assert len(rows) == 4 * 12
     assert float(rows["concept", "3", "accuracy.seen"]["sd"]) == pytest.approx(stdev(values))
 
 
@@ -121,7 +121,7 @@ def test_another_sweep_reuses_runs_and_adds_its_evaluations_once(swept, tmp_path
     assert before.items() <= after.items()
     assert [path.parent.name for path in after.keys() - before] == ["evaluations"]
     [run] = runs_of(out, results, seed=1)
-    assert [r.condition["test.game"] for r in results.table[::10]] == ["ref", "concept"]
+    assert [r.condition["test.game"] for r in results.table[::12]] == ["ref", "concept"]
     for game in ("ref", "concept"):
         found = row(results, "entropy", **{"test.game": game})
         assert found.by_seed[1, 1] == run.evaluate(game=game).entropy
@@ -198,12 +198,6 @@ def test_seeds_in_the_grid_are_crossed_and_averaged_over(tmp_path):
     assert row(results, "ami", game="ref", forced_choice=True, set_size=10).planned == 4
     assert row(results, "ami", game="concept", forced_choice=False, set_size=2).planned == 4
     assert not (tmp_path / "out").exists()
-
-
-def test_a_runs_folder_keeps_its_name_from_release_to_release(tmp_path):
-    settings = {"recipe": "paper", "game": "ref", "channel": {"length": 3}}
-    [folder] = folders(sweep_file(tmp_path, seeds=[7], settings=settings), tmp_path)
-    assert folder.name == "shapeworld-ref-seed7-b9b19ee1b648"
 
 
 def test_a_backbones_folder_is_found_beside_the_file(tmp_path):

@@ -9,7 +9,7 @@ from signalry.custom import Item
 from signalry.worlds.concepts import logic
 from signalry.worlds.shapeworld import concepts as shapeworld
 from signalry.worlds.split import SplitPlan
-from signalry.worlds.table import read_items
+from signalry.worlds.table import ItemTable
 from signalry.worlds.world import dataset_of
 from stocks import write_images
 from support import CPU, rng
@@ -24,7 +24,7 @@ def opened(items, ref=False):
 
 def read(tmp_path, text):
     (tmp_path / "items.csv").write_bytes(text.encode())
-    dataset = opened(read_items(tmp_path / "items.csv"))
+    dataset = opened(ItemTable(tmp_path / "items.csv").items())
     return list(dataset.names), dataset.vectors.tolist(), dataset.concepts
 
 
@@ -65,7 +65,7 @@ def test_training_meets_no_tested_item_and_no_hidden_object():
         sampler = dataset._scheme.sampler(stage, CPU, hide_held_out=stage == "train")
         _, targets, distractors = sampler.draw(range(600), 1, 9, rng())
         met[stage] = {dataset.names[n] for side in (targets, distractors) for n in side.flatten()}
-    assert (len(met["train"]), len(met["test"])) == (24 * 4, 30)
+    assert (len(met["train"]), len(met["test"])) == (24 * 4, 24 + 6 * 5)
     assert not met["train"] & met["test"]
 
 
@@ -124,7 +124,7 @@ def test_agents_get_attributes_only_where_there_is_nothing_else(tmp_path, column
     assert read(tmp_path, "name,size\nant,small\ncow,big\n")[1] == [[0, 1], [1, 0]]
     write_images(tmp_path / "images", 2, 0)
     (tmp_path / "items.csv").write_text(f"{column},size\nimages\\0.png,small\nimages/1.png,big\n")
-    dataset = opened(read_items(tmp_path / "items.csv"))
+    dataset = opened(ItemTable(tmp_path / "items.csv").items())
     assert dataset.vectors is None
     assert {path.relative_to(tmp_path) for path in dataset.image_sources} == {
         Path("images/0.png"),
