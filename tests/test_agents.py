@@ -27,6 +27,10 @@ def plain_network(encoder, images):
         images = max_pool2d(images, 2) if block.pools else images
     if isinstance(encoder, Conv4):
         return images.flatten(1)
+    if isinstance(encoder, Conv3Grid):
+        grid = images.unflatten(3, (4, 4)).unflatten(2, (4, 4)).mean((3, 5)).flatten(1)
+        both = torch.cat([encoder.what(images.amax((2, 3))), encoder.where(grid)], 1)
+        return pad(encoder.whitening(both), (0, 1), value=1)
     return pad(encoder.head(images.amax((2, 3))), (0, 1), value=1)
 
 

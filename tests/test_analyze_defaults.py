@@ -91,9 +91,13 @@ def test_an_export_without_a_played_trial_says_what_it_holds(tmp_path):
         signalry.analyze(exported(OTHERS, "csv", tmp_path))
 
 
-def test_simulated_partners_messages_are_called_simulated():
-    result = signalry.analyze([*PLAYED, trial("red circle", speaker=SIMULATED_PLAYER)])
-    assert "Simulated partners sent 1 of the 5 messages" in " ".join(result.notes)
+def test_simulated_partners_are_left_out_beside_people_and_named_otherwise():
+    simulated = trial("red circle", speaker=SIMULATED_PLAYER, listener="full")
+    result = signalry.analyze([*PLAYED, simulated])
+    assert result.rows == 4
+    assert "left out: 1 (simulated partners)" in " ".join(result.notes)
+    result = signalry.analyze([simulated, trial("blue", speaker="full", listener=SIMULATED_PLAYER)])
+    assert "Simulated partners sent 1 of the 2 messages" in " ".join(result.notes)
 
 
 def with_tails(mark, longest=6):

@@ -84,3 +84,14 @@ def test_an_earlier_releases_csv_export_is_refreshed(live_study, tmp_path):
         out.write_bytes(today[: today.index(last)] + last + b"\r\n")
         signalry.export(live_study, out, format="csv")
         assert out.read_bytes() == today
+
+
+def test_a_sample_replaces_only_a_sample(tiny, live_study, tmp_path, cli):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    signalry.export(live_study, exported := tmp_path / "trials.jsonl")
+    for out in (notes, exported):
+        before, command = out.read_bytes(), ("sample", tiny.path, "-n", 2, "--out", out)
+        assert (cli(*command)[0], out.read_bytes()) == (2, before)
+        assert cli(*command, "--overwrite")[0] == 0
+        for format in ("xferbench", "jsonl"):
+            assert cli(*command, "--format", format)[0] == 0

@@ -141,6 +141,7 @@ def sample(
     seed: Seed = None,
     checkpoint: Checkpoint = "best",
     device: Device = "auto",
+    overwrite: options.OverwriteFile = False,
 ) -> None:
     """Play test games, and write each with its boards, message and picks."""
     signalry.Run(run).sample(**options.without(locals(), "run"), progress=True)

@@ -10,7 +10,7 @@ from signalry.core import SignalryError
 from signalry.formats.refbank import NOT_PLAYED_OUT
 from signalry.formats.tables import Gap, Table
 from signalry.formats.tables.table import Chunk
-from signalry.records.trial import SIMULATED_PLAYER, Outcome
+from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, is_person
 
 _DECIDING = ("purpose", "outcome", "message", "speaker")
 _PURPOSES = {
@@ -32,11 +32,15 @@ def played(table: Table) -> Table:
     def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
         wanted = list(dict.fromkeys([*columns, *deciding]))
         reasons: Counter[str | None] = Counter()
-        simulated = 0
+        simulated, people = 0, _has_people(table)
         for places, cells in table.chunks(wanted):
             own = {name: cells[wanted.index(name)] for name in deciding}
             purposes = own.get("purpose", [""] * len(places))
             why = list(map(_left_out, purposes, own["outcome"], own["message"]))
+            if people:  # simulated partners then only played the seed trials
+                stand_ins = (str(name).startswith(SIMULATED_PLAYER) for name in own["speaker"])
+                pairs = zip(why, stand_ins, strict=True)
+                why = [reason or ("simulated partners" if one else None) for reason, one in pairs]
             reasons.update(why)
             kept = [reason is None for reason in why]
             speakers = compress(own["speaker"], kept)
@@ -56,6 +60,11 @@ def played(table: Table) -> Table:
             )
 
     return replace(table, chunks=chunks)
+
+
+def _has_people(table: Table) -> bool:
+    seats = table.chunks([role for role in ROLES if role in table.columns])
+    return any(is_person(str(name)) for _, cells in seats for own in cells for name in set(own))
 
 
 def _left_out(purpose: Any, outcome: Any, message: Any) -> str | None:

@@ -15,6 +15,7 @@ from signalry.games.layouts import OneTarget
 from signalry.live.host import Host
 from signalry.live.item_host import ItemHost
 from signalry.records.live import Deployment, Round
+from signalry.worlds.split import Split
 
 Prepared = tuple[Host, Callable[[], Round]]
 
@@ -59,10 +60,12 @@ def _without_systems(
     if stimuli and not settings.guests:
         host = ItemHost(OneTarget(), stimuli, config.board)
     else:
-        game, dataset = game_and_dataset(config)
+        game, dataset = game_and_dataset(folder, config)
         deal = None if stimuli else game.dealer(dataset, held_out=False)
         host = ItemHost(game, stimuli or dataset, config.board, dataset, deal)
-    study = EmptyStudy(folder, config, host.stimuli)
+    study = EmptyStudy(
+        folder, config, host.stimuli, host.dataset.split if host.dataset else Split()
+    )
     if folder.started:
         study.check_same_items()
 

@@ -44,16 +44,11 @@ class Group:
         return Number.mean(list(map(figure, self.results)), percent=percent)
 
 
-def copies_among(runs: Sequence[Run]) -> dict[Run, Run]:
-    """The repeats that also have an earlier run's every figure, and so are no new sample."""
-    return repeats(runs, lambda run: (run.results, [row["validation"] for row in run.history]))
-
-
-def repeats(runs: Sequence[Run], also: Callable[[Run], object] = lambda _: None) -> dict[Run, Run]:
+def repeats(runs: Sequence[Run]) -> dict[Run, Run]:
     """Each run whose settings and seeds an earlier one has, with that one."""
     first: dict[str, Run] = {}
     found = {
-        run: first.setdefault(repr([_settings(run), *map(run.config.get, SEEDS), also(run)]), run)
+        run: first.setdefault(repr([_settings(run), *map(run.config.get, SEEDS)]), run)
         for run in runs
     }
     return {run: original for run, original in found.items() if run is not original}

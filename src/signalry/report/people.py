@@ -58,12 +58,13 @@ def _games(study: Study, trials: list[Trial]) -> Block:
         if trial.picks and len(first) < _MOST_GAMES:
             speaker = trial.system if trial.role == "speaker" else "a person"
             first.setdefault(f"{trial.condition or 'First game'}: {speaker} says", trial)
-    config = StudyFolder(study.path).config()
+    folder = StudyFolder(study.path)
+    config = folder.config()
     caption = "The first trials that were answered, on the listener's board."
     if credit := config.traits.credit:
         caption += f" The pictures are from {credit}."
     try:
-        stimuli = plain_stimuli(config) or game_and_dataset(config)[1]
+        stimuli = plain_stimuli(config) or game_and_dataset(folder, config)[1]
         return clicked_games("Games from the study", caption, first, stimuli.picture)
     except SignalryError as error:  # a study is often passed on without its data
         return f"No games are shown: {error}."

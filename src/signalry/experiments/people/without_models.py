@@ -11,6 +11,7 @@ from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.records.study_results import HUMAN, PartnerResults, StudyResults
+from signalry.worlds.split import Split
 from signalry.worlds.stimuli import Stimuli
 
 if TYPE_CHECKING:
@@ -29,14 +30,11 @@ def plain_stimuli(config: StudyConfig) -> Stimuli | None:
     return stimuli
 
 
-def game_and_dataset(config: StudyConfig) -> tuple["Game", "Dataset"]:
+def game_and_dataset(folder: StudyFolder, config: StudyConfig) -> tuple["Game", "Dataset"]:
     from signalry.experiments.build import create_game, open_dataset
 
     game = create_game(config)
-    dataset = open_dataset(config, game)
-    if game.single_objects:
-        dataset.held_out = frozenset()  # since nothing learns
-    return game, dataset
+    return game, open_dataset(config, game, folder if folder.started else None)
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,16 @@ class EmptyStudy:
     folder: StudyFolder
     config: StudyConfig
     stimuli: Stimuli
+    split: Split
 
     def begin(self) -> dict[str, Any]:
+        return self._pictures() | self.split.manifest_fields()
+
+    def _pictures(self) -> dict[str, Any]:
         return {"pictures": hashlib.sha256(json.dumps(self.stimuli.names).encode()).hexdigest()}
 
     def check_same_items(self) -> None:
-        if not self.begin().items() <= self.folder.manifest().items():
+        if not self._pictures().items() <= self.folder.manifest().items():
             raise SignalryError(
                 f"the study at {self.folder.path} began with other items than "
                 f"{self.stimuli.source} has now; put them back, or start a new study"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from signalry.core import Location, SignalryError, showing_progress
+from signalry.core.files import check_replaceable
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
 from signalry.experiments.folders import RunFolder, check_not_stored
@@ -18,6 +19,9 @@ from signalry.records.lexicon import Interpretation, Lexicon
 
 if TYPE_CHECKING:
     from torch.nn import Module
+
+# How a sample begins, in either format. The trials of a study's export have a purpose.
+_SAMPLE = r'(?!.*"purpose": )\{.*"accuracy": .*"format": "signalry\.trial"|\[[\d, ]*\]\n'
 
 
 class Run(Experiment[RunFolder]):
@@ -99,17 +103,21 @@ class Run(Experiment[RunFolder]):
         seed: int | None = None,
         checkpoint: str = "best",
         device: str = "auto",
+        overwrite: bool = False,
         progress: bool = False,
     ) -> None:
         """Plays `n` test games and writes them to `out` as JSON Lines.
 
         With `format="xferbench"`, each line is a message alone, as an array of integers.
+        An earlier sample at `out` is replaced, and any other file only with `overwrite`.
         """
         table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
         config = config_for_test(
             self._config, game=game, data=data, seed=seed, device=device, greedy=greedy, **table
         )
         check_not_stored(Path(out), self.path, config.inputs())
+        if not overwrite:
+            check_replaceable(Path(out), "a sample of games", _SAMPLE)
         from signalry.experiments.runs.build import load_run
         from signalry.experiments.runs.testing import write_sample
 

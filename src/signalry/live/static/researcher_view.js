@@ -260,8 +260,8 @@ function accuracy({ accuracy: rows, accuracy_by_condition: conditions }) {
       ]),
     faint(`Accuracy is the share of trials in which the listener picked exactly the targets. Where several
       pictures are picked, “By picture” is the share of pictures judged rightly, which is also what a player's
-      score adds up. A time-out scores 0 in both. Brackets give 95% bootstrap intervals that resample players,
-      or pairs; at 0% and 100% they give Wilson's interval over the same. Excluded players are not counted.`),
+      score adds up. A time-out scores 0 in both. Brackets give 95% intervals over players or pairs,
+      where there are three or more. Excluded players are not counted.`),
   );
 }
 
