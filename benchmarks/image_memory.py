@@ -18,7 +18,7 @@ from measure import signalry
 from PIL import Image
 
 CLASSES, SIDE, FEATURES = 50, 128, 384
-SETTINGS = ["--world=folder", "--steps=50", "--set=evaluation.messages=6000"]
+SETTINGS = ["--world=folder", "--recipe=fast", "--steps=50", "--set=evaluation.messages=6000"]
 
 
 def write_backbone(folder):

@@ -1,38 +1,21 @@
 """What the messages of ShapeWorld ref runs are about, to explain their topsim.
 
-    python benchmarks/ref_topsim.py RUN... [--games N] [--see-position]
+    python benchmarks/ref_topsim.py RUN... [--games N]
 
 It gives edit topsim on the six held-out objects, as the paper measures it, and on all thirty.
 Then it correlates the distance between messages with each property of their targets alone.
-
-With --see-position, each RUN is first trained, with seeds from 0, as `plain` with one change: its
-encoder keeps a 4x4 map in place of the global maximum. Only this script can load such a run.
 """
 
 import argparse
 
 import numpy as np
 import torch
-from torch import nn
-from torch.nn import functional
 
-from signalry import Run, train
-from signalry.agents.encoders.build import FROM_PIXELS
-from signalry.agents.encoders.convolutional import Conv3, feature_maps
+from signalry import Run
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.metrics import topsim
 from signalry.worlds.inputs.pictures import locate_object
-
-
-class SeesPosition(Conv3):
-    def __init__(self):
-        super().__init__()
-        self.head[0] = nn.Linear(16 * self.head[0].in_features, self.features - 1, bias=False)
-
-    def forward(self, pictures):
-        maps = functional.max_pool2d(feature_maps(self, pictures), 4)
-        return functional.pad(self.head(maps.flatten(1)), (0, 1), value=1)
 
 
 def figures(run, games):
@@ -58,13 +41,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("runs", nargs="+")
     parser.add_argument("--games", type=int, default=2400)
-    parser.add_argument("--see-position", action="store_true")
     arguments = parser.parse_args()
-    if arguments.see_position:
-        FROM_PIXELS["conv3"] = SeesPosition
-        for seed, out in enumerate(arguments.runs):
-            settings = {"recipe": "plain", "game": "ref", "seed": seed, "split_seed": seed}
-            train(out, evaluation={"messages": 24_000}, **settings)
     torch.set_num_threads(1)
     rows = [figures(Run(run), arguments.games) for run in arguments.runs]
     for name in rows[0]:

@@ -38,7 +38,7 @@ def main():
     seeds = list(range(RUNS_PER_WORKER * workers))
     # A whole `fast` run in proportion: 80 test messages and about 10 test games for each step.
     sizes = {"messages": 80 * steps, "test_games": 10 * steps}
-    settings = {"steps": steps, "threads": 1, "device": "cpu", "evaluation": sizes}
+    settings = {"recipe": "fast", "steps": steps, "device": "cpu", "evaluation": sizes}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "run.toml").write_text(tomli_w.dumps(settings))

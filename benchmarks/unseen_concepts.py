@@ -45,7 +45,7 @@ def read(symbols, kinds):
 def accuracies(seed):
     """For the teacher and then the student: each test game's accuracy. And the games' concepts."""
     settings = {"seed": seed, "split_seed": seed, "device": "cpu", "agents": PROTOTYPES}
-    parts = build_run(RunConfig.resolve(None, settings))
+    parts = build_run(RunConfig.resolve(None, settings | {"recipe": "fast"}))
     agent, game = parts.agent, parts.game
     pair, channel, device = agent.pair, agent.channel, agent.machine.device
     formulas = {formula.name: spelt(formula) for formula in FORMULAS}
