@@ -15,7 +15,7 @@ from signalry.games.game import Game
 from signalry.games.reconstruction import ReconstructionGame
 from signalry.games.reference import ReferenceGame
 from signalry.games.sets import SetGame
-from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION, USUAL_BOARD
+from signalry.games.settings import ONLY_FOR_RUNS, USUAL_BOARD, has_board
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.split import Split, SplitPlan
 
@@ -32,7 +32,7 @@ def create_game(config: ExperimentConfig, board: int | None = None) -> Game:
     """With `board`, the ref game has one pick, and half of a set game's places are targets."""
     if is_own(config.game):
         return code.create("game", config.game, Game)
-    if config.game == RECONSTRUCTION:
+    if not has_board(config.game):
         if not isinstance(config, RunConfig):
             raise SignalryError(ONLY_FOR_RUNS)
         if board:

@@ -76,6 +76,14 @@ class Game(Configurable):
     def title(self) -> str:
         return self.name or type(self).__name__
 
+    def answers(self, dataset: Dataset) -> int:
+        """How many answers a listener names from, if it has no board to pick from; or else 0."""
+        return 0
+
+    def by_attribute(self, picks: Tensor, targets: Tensor) -> Tensor | None:
+        """(trials, attributes): which were named rightly, in a game that asks for them."""
+        return None
+
     def picks(self, scores: Tensor) -> Tensor:
         if self.many_picks:
             return scores > 0
