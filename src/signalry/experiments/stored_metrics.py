@@ -1,12 +1,13 @@
 """The figures that runs and studies have stored, and metrics of their stored messages."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
 from math import isclose
 from pathlib import Path
 
 import numpy as np
+from pandas import DataFrame
 
 from signalry.analysis.meanings import parse_meanings
 from signalry.analysis.measures import measure_only
@@ -22,6 +23,7 @@ from signalry.metrics.labels import UndefinedError, label
 from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
 from signalry.records.evaluation import Evaluation
+from signalry.records.figures import figures, tidy
 
 _OF_MESSAGES = ("message_length", "posdis", "bosdis")
 RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
@@ -96,6 +98,36 @@ def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) 
             missing = (name for name in _ABBREVIATION if found.values[name] is None)
             found.undefined.update(dict.fromkeys(missing, str(reason)))
     return found
+
+
+def results_frame(
+    groups: Mapping[Hashable, Sequence[Path]], metrics: Sequence[Metric] = ()
+) -> DataFrame:
+    """Every number in the results of these runs, by condition, and `metrics` of their messages."""
+    rows = []
+    for condition, paths in groups.items():
+        for seed, path in enumerate(paths):
+            results = complete_results(RunFolder(path))
+            record = results.model_dump()
+            for teacher, row in enumerate(
+                results.cross_play.accuracy if results.cross_play else ()
+            ):
+                record |= {f"cross_play.{teacher}.{n}": one.all for n, one in enumerate(row)}
+            added = of_run(path, metrics)
+            record |= added.values | {"undefined": results.undefined | added.undefined}
+            rows += figures(record, condition, seed)
+    return tidy(rows)
+
+
+def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> DataFrame:
+    """Every number in the validations of these runs. `round` is the games trained on by then."""
+    return tidy(
+        figure
+        for condition, paths in groups.items()
+        for seed, folder in enumerate(map(RunFolder, paths))
+        for row in (folder.history() if folder.has_history else ())
+        for figure in figures(row["validation"], condition, seed, round=row["games"])
+    )
 
 
 def ranked_lengths(folder: RunFolder) -> Ranked:

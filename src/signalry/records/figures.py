@@ -1,0 +1,117 @@
+"""The tidy frame of figures, and the one way in which they are taken together over seeds.
+
+Importing this loads pandas, so modules that load with `signalry` import it where they use it.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from signalry.core import flatten
+
+
+class Figure(NamedTuple):
+    """A row of the frame: one measure of one run or study."""
+
+    condition: Hashable
+    """What the runs of a group share, such as their name."""
+    seed: Hashable
+    """What tells the runs of a condition apart: a seed and a split seed."""
+    system: str
+    """In a study; otherwise empty."""
+    round: int
+    """A study's round, or a place on a curve; otherwise 0."""
+    measure: str
+    """A dotted name, such as "accuracy.seen"."""
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    """The 95% interval within this one run, if it has one."""
+    undefined: str | None = None
+    """Why the value is None."""
+
+
+class Mean(NamedTuple):
+    """One measure of one condition, system and round, over its seeds."""
+
+    condition: Any
+    system: str
+    round: int
+    measure: str
+    n: int
+    """How many seeds have this figure."""
+    planned: int
+    """How many seeds of the condition have any figure."""
+    mean: float | None
+    sd: float | None
+    """The sample standard deviation; None for a single seed."""
+    values: list[float | None]
+    seeds: list[Any]
+    undefined: str | None
+
+    @property
+    def by_seed(self) -> dict[Hashable, float | None]:
+        return dict(zip(self.seeds, self.values, strict=True))
+
+
+def figures(
+    record: Mapping[str, Any],
+    condition: Hashable = "",
+    seed: Hashable = 0,
+    system: str = "",
+    round: int = 0,
+) -> list[Figure]:
+    """Each number and None in a nested record, with what its `intervals` and `undefined` say.
+
+    >>> record = {"game": "ref", "ami": None, "accuracy": {"seen": 0.9}, "undefined": {"ami": "x"}}
+    >>> [(one.measure, one.value, one.undefined) for one in figures(record)]
+    [('ami', None, 'x'), ('accuracy.seen', 0.9, None)]
+    """
+    intervals, reasons = record.get("intervals", {}), record.get("undefined", {})
+    found = []
+    for name, value in flatten(dict(record)).items():
+        if value is None or isinstance(value, int | float):
+            low, high = intervals.get(name) or (None, None)
+            why = reasons.get(name) if value is None else None
+            found.append(Figure(condition, seed, system, round, name, value, low, high, why))
+    return found
+
+
+def tidy(rows: Iterable[Figure]) -> pd.DataFrame:
+    """The frame, with a column for each field of `Figure`. An undefined number is NaN."""
+    frame = pd.DataFrame(list(rows), columns=list(Figure._fields), dtype=object)
+    return frame.astype({"round": int, "value": float, "low": float, "high": float})
+
+
+def over_seeds(frame: pd.DataFrame) -> list[Mean]:
+    """The mean of each condition, system, round and measure, in the order in which they came.
+
+    One undefined figure leaves its mean undefined, so that no run is silently left out.
+
+    >>> runs = [{"a": 1, "b": 5}, {"a": 3, "b": None, "undefined": {"b": "no game"}}]
+    >>> frame = tidy(row for seed, run in enumerate(runs) for row in figures(run, "ref", seed))
+    >>> [(one.measure, one.n, one.mean, one.undefined) for one in over_seeds(frame)]
+    [('a', 2, 2.0, None), ('b', 2, None, 'no game')]
+    """
+    frame = frame.assign(
+        planned=frame.groupby("condition", sort=False)["seed"].transform("nunique"),
+        shown=_with_none(frame["value"]),
+    )
+    table = frame.groupby(["condition", "system", "round", "measure"], sort=False).agg(
+        n=("value", "size"),
+        planned=("planned", "first"),
+        known=("value", "count"),
+        mean=("value", "mean"),
+        sd=("value", "std"),
+        values=("shown", list),
+        seeds=("seed", list),
+        undefined=("undefined", "first"),
+    )
+    table.loc[table.pop("known") < table["n"], ["mean", "sd"]] = float("nan")
+    return [Mean(*row) for row in _with_none(table.reset_index()).itertuples(index=False)]
+
+
+def _with_none(data: Any) -> Any:
+    """Python's values, with None in place of NaN."""
+    return data.astype(object).where(data.notna(), None)
