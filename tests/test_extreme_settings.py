@@ -2,14 +2,13 @@
 
 import json
 import math
+import random
 from collections import Counter, defaultdict
-from dataclasses import asdict, is_dataclass
+from itertools import islice
 from typing import get_args
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import signalry
 from signalry import SignalryError
@@ -17,8 +16,19 @@ from signalry.core import merge, nested
 from signalry.core.settings import keys
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from test_mixes import STUDY
 
+STUDY = {
+    "world": "attributes",
+    "values": 4,
+    "rounds": 1,
+    "systems": ["full"],
+    "board": 4,
+    "learning": {"epochs": 1, "least_updates": 2, "batch": 2},
+    "sampling": {"candidates": 2, "max_tokens": 2, "sets": 2},
+    "joint": {"choose": False},
+    "schedule": {"seed_trials": 2, "validation_trials": 2, "first_round": 2}
+    | {"held_out_trials": 1, "probe_trials": 1},
+}
 RUN = {
     "world": "attributes",
     "steps": 3,
@@ -42,11 +52,11 @@ CONTEXTS = {
             [REINFORCE, PICKING],
             [{"coupling": {"system": "full"}}],
             [{"agents": {"teacher": "transformer", "heads": 1}}],
-            [{"world": "shapeworld"}],
+            [{"world": "shapeworld", "recipe": "fast"}],
         )
     ],
     signalry.learn: [
-        merge(STUDY, {"world": "attributes", "learning": {"least_updates": 2}}, changes)
+        merge(STUDY, changes)
         for changes in (
             {},
             {"game": "setref", "board": None, "set_size": 2},
@@ -64,7 +74,8 @@ def extremes(kind, key):
         kind = kind.model_fields[table].annotation
     field = kind.model_fields[name]
     types = get_args(field.annotation) or [field.annotation]
-    bounds = merge(*map(asdict, filter(is_dataclass, field.metadata)))
+    names = ("ge", "gt", "le", "lt")
+    bounds = {key: getattr(m, key) for m in field.metadata for key in names if hasattr(m, key)}
     if float in types and bounds.keys() & {"ge", "gt"}:
         low = bounds.get("ge") or math.nextafter(bounds.get("gt", 0), 1)
         high = bounds.get("le", math.nextafter(bounds.get("lt", math.inf), 0))
@@ -116,19 +127,24 @@ def test_every_numeric_setting_at_its_extremes(start, tmp_path):
     for key, value in cases:
         places[key] += 1
         groups[key.rpartition(".")[0], type(value), places[key]].append((key, value))
-    waiting = list(groups.values())
+    waiting, trained = list(groups.values()), set()
     for group in waiting:
-        if not finishes(start, tmp_path, dict(group)) and len(group) > 1:
+        if finishes(start, tmp_path, dict(group)):
+            trained |= dict(group).keys()
+        elif len(group) > 1:
             waiting += [group[::2], group[1::2]]
+    # Each trains at one extreme at least, but for rounds, whose 0 is only for a served study.
+    assert {key for key, _ in cases} - trained <= {"rounds"}
 
 
 @pytest.mark.parametrize("start", CONFIGS, ids=["run", "study"])
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.data())
-def test_extreme_settings_together(start, tmp_path, data):
+def test_extreme_settings_together(start, tmp_path):
+    """Mixes from all tables are tried until three have trained. The rest must fail clearly."""
     real = [case for case in CASES[start] if isinstance(case[1], float)]
-    changes = data.draw(st.lists(st.sampled_from(real), min_size=2, max_size=4))
-    finishes(start, tmp_path, dict(changes))
+    draw = random.Random(0)
+    mixes = (dict(draw.sample(real, 3)) for _ in range(100))
+    trained = (mix for mix in mixes if finishes(start, tmp_path, mix))
+    assert len(list(islice(trained, 3))) == 3
 
 
 @pytest.mark.parametrize(

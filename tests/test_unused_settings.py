@@ -1,105 +1,57 @@
-"""Every setting either changes the result, or is named in a warning."""
+"""A setting is warned of where it does not apply, and there it has no effect."""
 
+import runpy
 import warnings
+from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file
 
 import signalry
 from signalry.core import flatten, merge, nested
-from signalry.core.settings import keys
+from signalry.core.settings import conditions, keys
+from signalry.experiments.people.settings import LiveConfig
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.grid import shipped
 from support import TINY, TINY_STUDY, as_flags
-from test_mixes import STUDY, Crockery
+from test_extreme_settings import STUDY
+from test_mixes import Crockery
 from test_own_code import Teacher
 
-# A value that is not the usual one, for every setting but those that choose what is tried below.
-RUN_VALUES = {
-    "backbone": "no/such-model",
-    "encoding": "cp1252",
-    "no_header": True,
-    "sheet": "items",
+# A value that is not the usual one, for the settings that often do not apply.
+OF_WORLDS = {"backbone": "no/such-model", "encoding": "cp1252", "no_header": True, "sheet": "items"}
+OF_WORLDS |= {"set_size": 3, "attributes": 3, "values": 3}
+RUN_VALUES = OF_WORLDS | {
     "augment": True,
-    "set_size": 3,
-    "new_images": 0.5,
-    "forced_choice": True,
-    "recipe": "best",
-    "seed": 1,
-    "split_seed": 1,
-    "steps": 5,
-    "attributes": 3,
-    "values": 3,
     "frequencies": "zipf",
-    "held_out": 0.5,
-    "freeze": "teacher",
-    "channel": {"vocabulary": 5, "length": 3, "temperature": 0.3, "exploration": 0.5}
-    | {"entropy_bonus": 1.0, "noise": 0.5, "length_cost": 1.0, "entropy_cost": 1.0}
-    | {"fixed_length": True, "baseline": "running", "sampled_length": True, "laziness": 1.0},
-    "agents": {"hidden": 7, "embedding": 7, "dropout": 0.5, "normalise_state": "flip"}
-    | {"teachers": 2, "students": 2, "layers": 2, "heads": 2}
-    | {"student_hidden": 12, "student_embedding": 5, "sees_distractors": False, "shortcuts": True},
+    "channel": {"temperature": 0.3, "exploration": 0.5, "entropy_bonus": 1.0, "laziness": 1.0}
+    | {"length_cost": 1.0, "entropy_cost": 1.0, "fixed_length": True, "baseline": "running"}
+    | {"sampled_length": True},
+    "agents": {"hidden": 12, "embedding": 7, "dropout": 0.5, "normalise_state": False}
+    | {"layers": 2, "heads": 2, "student_hidden": 12, "student_embedding": 5}
+    | {"sees_distractors": False, "shortcuts": True},
     "coupling": {"candidates": 2, "listening": 0.0},
-    "training": {"batch": 5, "passes": 2, "pool": 2, "hide_held_out": False, "learning_rate": 0.1}
-    | {"warmup": 1.0, "cooldown": 1.0, "clip": 1e-6, "teacher_loss": 3.0, "simplicity": 1.0}
-    | {"muon_rate": 2.0, "weight_decay": 9.0, "neighbour_loss": 5.0}
-    | {"teacher_learning_rate": 0.1, "student_learning_rate": 0.1}
-    | {"new_student_every": 1, "new_teacher_every": 9, "imitation_steps": 1}
-    | {"student_warmup": 1, "student_loss": "impatient", "student_entropy_bonus": 1.0},
-    "evaluation": {"validate_every": 1, "validation_games": 4, "test_games": 7, "messages": 40}
-    | {"pool": 5, "greedy": True, "stop_at": 0.01},
+    "training": {"pool": 2, "hide_held_out": False, "learning_rate": 0.1, "muon_rate": 2.0}
+    | {"teacher_loss": 3.0, "simplicity": 1.0, "neighbour_loss": 5.0, "imitation_steps": 1}
+    | {"teacher_learning_rate": 0.2, "student_learning_rate": 0.2, "student_entropy_bonus": 1.0}
+    | {"student_warmup": 1},
+    "evaluation": {"messages": 40, "pool": 5, "greedy": True, "stop_at": 0.01},
 }
-STUDY_VALUES = {
-    "backbone": "no/such-model",
-    "encoding": "cp1252",
-    "no_header": True,
-    "sheet": "items",
-    "set_size": 3,
-    "board": 6,
-    "attributes": 3,
-    "values": 3,
-    "seed": 1,
-    "split_seed": 1,
-    "rounds": 2,
-    "sampling": {"candidates": 5, "temperature": 5.0, "top_k": 1, "max_tokens": 9, "sets": 1},
-    "joint": {"listening": 0.0, "speaking": 0.0, "choose": True},
-    "compact": {"size": 5, "dropout": 0.5, "pieces": 50},
-    "repetitions": 2,
+STUDY_VALUES = OF_WORLDS | {
+    "sampling": {"sets": 1},
+    "joint": {"listening": 0.0, "speaking": 0.0},
+    "compact": {"pieces": 50},
     "memory": {"recognition": 0.0, "contrast": 0.0, "confidence": 0.1},
-    "lora": {"rank": 2, "alpha": 99.0, "dropout": 0.5, "vision": True}
-    | {"layers": 1, "all_linear": True, "gaussian": True},
-    "vision": {"image_size": 64, "pooled": True, "close_up": True}
-    | {"prompts": "literal", "boards_at_once": 2},
-    "learning": {"batch": 3, "learning_rate": 0.5, "weight_decay": 9.0, "clip": 1e-9, "epochs": 2}
-    | {
-        "least_updates": 5,
-        "average": "flip",
-        "patience": 9,
-        "joint_validation": True,
-        "cosine_updates": 2,
-        "by_board": True,
-        "speaking_weight": 0.1,
-        "largest_weight": 1e-9,
-        "max_tokens": 2,
-    },
-    "schedule": {"seed_trials": 9, "validation_trials": 9, "first_round": 9, "growth": 9}
-    | {"held_out_trials": 3, "probe_trials": 3},
+    "lora": {"rank": 2, "gaussian": True},
+    "vision": {"close_up": True, "prompts": "literal", "boards_at_once": 2},
+    "learning": {"patience": 9, "joint_validation": True},
+    "schedule": {"growth": 9},
 }
-CHOOSING = {"device", "precision", "threads", "world", "data", "game", "callbacks", "objectives"}
-CHOOSING |= {
-    "channel.kind",
-    "agents.encoder",
-    "agents.teacher",
-    "agents.student",
-    "coupling.system",
-    "init",
-}
-CHOOSING |= {"agent", "partner", "systems", "seed_games", "seed_from", "recorded", "send_words_to"}
 
 RUN = merge(TINY, {"steps": 2, "set_size": 2, "evaluation": {"test_games": 30, "messages": 30}})
 RUNS = {
-    "shapes": {"game": "concept"},
+    "shapes": {"game": "ref"},
     "coupled": {"world": Crockery, "game": "ref", "coupling": {"system": "full"}},
     "own teacher": {
         "world": Crockery,
@@ -117,57 +69,152 @@ RUNS = {
         "agents": {"student": "gru", "embedding": 4},
         "channel": {"kind": "continuous"},
     },
+    "frozen": {"world": "attributes", "freeze": "teacher"},
 }
-SMALL_STUDY = merge(STUDY, {"learning": {"least_updates": 2, "max_tokens": 99}})
-SMALL_STUDY = merge(SMALL_STUDY, {"schedule": {"seed_trials": 6, "first_round": 6}})
 STUDIES = {
-    "ref": {"world": Crockery},
-    "sets without joint inference": {"world": Crockery, "game": "setref", "systems": ["no-ji"]},
+    "ref": {},
+    "sets without joint inference": {"game": "setref", "systems": ["no-ji"]},
 }
+
+HOSTED = {"partner": "http://127.0.0.1/v1#model", "seed_games": "games"}  # never contacted
+REINFORCE = {"channel.kind": "reinforce"}
+RATES = {"training.teacher_learning_rate": 0.1, "training.student_learning_rate": 0.1}
+# A setting, its value, where it applies, and where it does not. Each condition decides some row.
+RUN_CASES = [
+    ("attributes", 3, {"world": "attributes"}, {}),
+    ("no_header", True, {"world": "table", "data": "items.csv"}, {}),
+    ("sheet", "items", {"world": "table", "data": "items.xlsx"}, {}),
+    ("backbone", "a/model", {"world": "birds"}, {"world": "birds", "recipe": "plain"}),
+    ("set_size", 3, {}, {"game": "reconstruction"}),
+    ("set_size", 3, {}, {"game": "own:Game"}),
+    ("recipe", "best", {}, {"world": "birds"}),
+    ("recipe", "features", {"world": "birds"}, {}),
+    ("augment", True, {"world": "birds"}, {"world": "birds", "game": "own:Game"}),
+    ("frequencies", "zipf", {"world": "tangrams", "game": "ref"}, {"world": "tangrams"}),
+    ("channel.temperature", 2.0, {}, REINFORCE),
+    ("channel.temperature", 2.0, {"freeze": "student"}, {"freeze": "teacher"}),
+    ("channel.baseline", "item", REINFORCE, {}),
+    ("channel.length_cost", 0.1, {}, {"channel.kind": "continuous"}),
+    ("channel.length_cost", 0.1, {}, {"channel.fixed_length": True}),
+    ("channel.laziness", 1.0, {"channel.length_cost": 0.1}, {}),
+    (
+        "agents.hidden",
+        8,
+        {"agents.teacher": "own:T"},
+        {"agents.teacher": "own:T", "recipe": "fast"},
+    ),
+    ("agents.embedding", 8, {}, {"agents.teacher": "parallel", "agents.student_embedding": 4}),
+    ("agents.student_hidden", 8, {}, {"agents.student": "sum"}),
+    ("agents.student_embedding", 8, {}, {"agents.student": "transformer"}),
+    ("agents.layers", 2, {"agents.student": "transformer"}, {}),
+    ("agents.dropout", 0.5, {"recipe": "fast"}, {"recipe": "fast", "agents.student": "own:S"}),
+    ("agents.sees_distractors", False, {}, {"agents.teacher": "lexical"}),
+    ("agents.shortcuts", True, REINFORCE, REINFORCE | {"recipe": "fast"}),
+    ("coupling.listening", 0.1, {"coupling.system": "no-ds"}, {"coupling.system": "no-ji"}),
+    ("training.pool", 2, {}, {"data": "stored"}),
+    ("training.hide_held_out", True, {"game": "ref"}, {"game": "ref", "world": "birds"}),
+    ("training.learning_rate", 0.1, {"training.student_learning_rate": 0.1}, RATES),
+    ("training.student_learning_rate", 0.1, {}, {"freeze": "student"}),
+    ("training.muon_rate", 1.0, {}, {"world": "attributes"}),
+    (
+        "training.student_entropy_bonus",
+        0.1,
+        {"game": "ref", "forced_choice": True, "training.student_loss": "reinforce"},
+        {},
+    ),
+    ("training.neighbour_loss", 1.0, {}, {"set_size": 1}),
+    ("training.simplicity", 0.1, {"recipe": "fast"}, {}),
+    ("training.new_student_every", 5, {"steps": 6}, {"steps": 5}),
+    ("training.new_teacher_every", 5, {"steps": 6}, {"steps": 5}),
+    ("training.imitation_steps", 5, {"training.new_teacher_every": 9}, {}),
+    ("training.student_warmup", 5, {"training.new_student_every": 9}, {}),
+    ("evaluation.pool", 5, {}, {"world": "attributes"}),
+    ("evaluation.best_by", "seen", {}, {"evaluation.stop_at": 0.9}),
+    ("evaluation.stop_at", 0.9, {}, {"steps": 5}),
+]
+STUDY_CASES = [
+    ("seed", 1, {"rounds": 0}, {"rounds": 0, "systems": []}),
+    ("encoding", "cp1252", {"world": "tangrams", "recorded": "games"}, {"world": "tangrams"}),
+    ("values", 3, {"world": "attributes"}, {}),
+    ("no_header", True, {"world": "table", "data": "items.csv"}, {}),
+    ("backbone", "a/model", {"world": "birds"}, {"world": "tangrams"}),
+    ("set_size", 3, {"game": "setref"}, {"game": "setref", "board": 4}),
+    ("board", 4, {}, {"game": "own:Game"}),
+    ("repetitions", 2, {}, {"recorded": "games"}),
+    ("partner", "own:Player", {"rounds": 0}, {"rounds": 0, "seed_from": "people"}),
+    ("send_words_to", "127.0.0.1", HOSTED | {"world": "tangrams"}, {}),
+    ("sampling.sets", 2, {"game": "concept"}, {}),
+    ("joint.choose", True, {"systems": "no-ds"}, {"systems": "no-ji"}),
+    ("joint.speaking", 0.1, {}, {"joint.choose": True}),
+    ("memory.contrast", 1.0, {"repetitions": 2}, {}),
+    ("compact.size", 8, {}, {"recipe": "paper"}),
+    ("compact.pieces", 8, {}, {"game": "setref"}),
+    ("lora.rank", 2, {"recipe": "paper"}, {"recipe": "paper", "agent": "compact"}),
+    ("learning.patience", 3, {"learning.epochs": 4}, {"learning.epochs": 3}),
+    ("learning.joint_validation", True, {}, {"learning.epochs": 1}),
+    ("schedule.growth", 5, {"rounds": 2}, {"rounds": 1}),
+    ("schedule.probe_trials", 5, {"rounds": 1}, {"rounds": 0}),
+]
+
+
+def warned_of(kind, settings):
+    """The reasons that `resolve` gives, by setting."""
+    found = {}
+    kind.resolve(None, settings, tell_unused=lambda key, why: found.setdefault(key, []).append(why))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("kind", "cases"), [(RunConfig, RUN_CASES), (StudyConfig, STUDY_CASES)], ids=["run", "study"]
+)
+def test_a_setting_is_warned_of_only_where_it_does_not_apply(kind, cases):
+    reasons = set()
+    for key, value, applies, does_not in cases:
+        assert key not in warned_of(kind, applies | {key: value})
+        (reason,) = warned_of(kind, does_not | {key: value})[key]
+        reasons.add(reason.removeprefix("it applies only "))
+    untried = {one.text for needed in conditions(kind).values() for one in needed} - reasons
+    assert untried <= {"with models to train"}  # which a run always has
 
 
 def outcome(start, folder, settings):
-    """All that the experiment gives, and the settings that it warns of."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", signalry.SignalryWarning)
-        made = start(folder, overwrite=True, **settings)
+    made = start(folder, overwrite=True, **settings)
     files = sorted(folder.glob("**/*.safetensors"))
     weights = [tensor.tobytes() for file in files for _, tensor in sorted(load_file(file).items())]
-    records = made.trials() if start is signalry.learn else (made.history, made.corpus)
-    return (weights, made.results, records), {
-        str(w.message).partition(" has no effect")[0] for w in caught
-    }
+    assert weights
+    return weights, made.results, made.trials() if start is signalry.learn else made.corpus
 
 
-def test_every_setting_is_tried():
-    assert set(keys(RunConfig)) - CHOOSING == set(flatten(RUN_VALUES))
-    assert set(keys(StudyConfig)) - CHOOSING - {"recipe"} == set(flatten(STUDY_VALUES))
-
-
-@pytest.mark.parametrize("kind", [*RUNS, *STUDIES])
-def test_a_setting_is_warned_of_if_and_only_if_it_has_no_effect(kind, tmp_path):
-    if kind in RUNS:
-        start, usual, values, config = signalry.train, merge(RUN, RUNS[kind]), RUN_VALUES, RunConfig
+@pytest.mark.parametrize("name", [*RUNS, *STUDIES])
+def test_settings_that_are_warned_of_change_nothing(name, tmp_path):
+    """They are changed all at once, so that two trainings check them all."""
+    if name in RUNS:
+        start, kind, usual, values = signalry.train, RunConfig, merge(RUN, RUNS[name]), RUN_VALUES
     else:
-        start, usual, values, config = (
-            signalry.learn,
-            merge(SMALL_STUDY, STUDIES[kind]),
-            STUDY_VALUES,
-            StudyConfig,
-        )
-    plain, _ = outcome(start, tmp_path, usual)
-    resolved = flatten(config.resolve(None, usual).model_dump())
-    wrong = []
-    for key, value in flatten(values).items():
-        changed = merge(usual, nested({key: not resolved[key] if value == "flip" else value}))
-        try:
-            result, warned = outcome(start, tmp_path, changed)
-        except signalry.SignalryError as refusal:  # which is not silence either
-            assert key.rpartition(".")[2] in str(refusal)  # noqa: PT017
-            continue
-        if (result == plain) != (key in warned):
-            wrong.append(f"{key} is {'warned of' if key in warned else 'ignored in silence'}")
-    assert wrong == []
+        start, kind, values = signalry.learn, StudyConfig, STUDY_VALUES
+        usual = merge(STUDY, STUDIES[name])
+    unused = dict(kind.resolve(None, usual).unused_settings())
+    changes = {key: value for key, value in flatten(values).items() if key in unused}
+    changed = merge(usual, nested(changes))
+    assert len(changes) > 10
+    assert changes.keys() <= warned_of(kind, changed).keys()
+    assert outcome(start, tmp_path, changed) == outcome(start, tmp_path, usual)
+
+
+def test_what_only_the_data_or_a_users_code_shows_is_warned_of_too(tmp_path):
+    changes = {"backbone": "no/such-model", "training": {"teacher_loss": 3.0}}
+    with pytest.warns(signalry.SignalryWarning) as caught:
+        signalry.train(tmp_path, **merge(RUN, RUNS["own teacher"], changes))
+    warned = {str(warning.message).partition(" has no effect")[0] for warning in caught}
+    assert warned >= flatten(changes).keys()
+
+
+def test_the_page_of_settings_is_current_and_has_every_setting():
+    script = runpy.run_path(str(Path(__file__).parents[1] / "scripts/reference.py"))
+    written = script["PAGE"].read_text("utf-8")
+    assert written == script["page"](), "run: python scripts/reference.py"
+    for key in (*keys(RunConfig), *keys(StudyConfig), *keys(LiveConfig)):
+        assert f"\n- `{key}`" in written
 
 
 def test_the_command_line_warns_and_goes_on(cli, tmp_path):
@@ -175,10 +222,10 @@ def test_the_command_line_warns_and_goes_on(cli, tmp_path):
         "learn",
         "--out",
         tmp_path,
-        *as_flags(TINY_STUDY | {"systems": "full", "lora": {"rank": 16}}),
+        *as_flags(TINY_STUDY | {"rounds": 1, "systems": "full", "lora": {"rank": 16}}),
     )
     assert status == 0
-    assert "signalry: warning: lora.rank has no effect: the compact agent has no adapters" in errors
+    assert "signalry: warning: lora.rank has no effect: it applies only with a vision-" in errors
 
 
 def test_a_folders_own_config_and_the_shipped_sweeps_are_not_warned_of(tiny, tmp_path):

@@ -1,5 +1,7 @@
-"""The base of every group of settings, and readable messages for bad ones."""
+"""The base of every group of settings, when each applies, and messages for bad ones."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
 from typing import Any, TypeVar, get_args, get_origin
@@ -13,13 +15,25 @@ from signalry.core.errors import SignalryError
 class Settings(BaseModel):
     """Immutable, strictly typed, and closed to unknown keys.
 
-    A stored config lacks a field that was added later. If it ran under another value than
-    the default, `experiments/migration.py` gives that value.
+    The docstring under a setting is its entry in docs/settings.md, which scripts/reference.py
+    writes. A stored config lacks a setting that was added later. If it ran under another value
+    than the default, `experiments/migration/` gives that value.
     """
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class When:
+    """A condition without which a setting, or a whole table of them, has no effect.
+
+    It stands in the annotation, as in `temperature: Annotated[float, _GUMBEL]`. `text` completes
+    "it applies only", in the warning and in the manual. `holds` is given the whole config, since a
+    setting often depends on those of another table.
+    """
+
+    text: str
+    holds: Callable[[Any], object]
 
 
 S = TypeVar("S", bound=Settings)
@@ -45,15 +59,30 @@ def python_number(value: Any) -> Any:
     return value.tolist() if type(value).__module__ in ("numpy", "torch") else value
 
 
+def conditions(kind: type[Settings]) -> dict[str, list[When]]:
+    """When each setting applies, by its dotted name. Its table's conditions come first."""
+    found: dict[str, list[When]] = {}
+    for name, field in kind.model_fields.items():
+        own = [mark for mark in field.metadata if isinstance(mark, When)]
+        if isinstance(field.default, Settings):
+            inside = conditions(type(field.default))
+            found |= {f"{name}.{key}": own + inner for key, inner in inside.items()}
+        else:
+            found[name] = own
+    return found
+
+
 def keys(kind: type[Settings]) -> list[str]:
     """The dotted name of every setting."""
-    found = []
-    for name, field in kind.model_fields.items():
-        if isinstance(field.default, Settings):
-            found += [f"{name}.{key}" for key in keys(type(field.default))]
-        else:
-            found.append(name)
-    return found
+    return list(conditions(kind))
+
+
+def unused(kind: type[Settings], config: object) -> Iterator[tuple[str, str]]:
+    """The settings that have no effect under `config`, once for each condition that fails."""
+    for key, needed in conditions(kind).items():
+        for condition in needed:
+            if not condition.holds(config):
+                yield key, f"it applies only {condition.text}"
 
 
 def flatten(values: dict[str, Any]) -> dict[str, Any]:
@@ -104,12 +133,12 @@ def _keys_of_entry(kind: Any, place: tuple[int | str, ...]) -> list[str]:
 
 
 def _other_brackets(key: str, fault: ErrorDetails) -> str | None:
-    """The mend for a table that was written as a list, or a list of tables as one table."""
+    """The fix for a table that was written as a list, or a list of tables as one table."""
     given, wanted = fault["input"], fault["type"]
     if wanted == "list_type" and isinstance(given, dict):
         return f"{key} is a list: in a config file, begin each entry with [[{key}]]"
     if wanted in ("model_type", "dict_type") and isinstance(given, list):
-        inner = f", or each table in it with [{key}.NAME]" * (wanted == "dict_type")
+        inner = f", or each table in it with [{key}.NAME]" if wanted == "dict_type" else ""
         return f"{key} is a table, not a list: in a config file, begin it with [{key}]{inner}"
     return None
 
@@ -120,8 +149,8 @@ def _explain(kind: type[Settings], fault: ErrorDetails) -> str:
         return str(fault["ctx"]["error"])
     if fault["type"] == "missing":
         return f"{key} is missing"
-    if mend := _other_brackets(key, fault):
-        return mend
+    if fix := _other_brackets(key, fault):
+        return fix
     every = keys(kind) + _keys_of_entry(kind, fault["loc"])
     if fault["type"] == "model_type":
         inside = ", ".join(name for name in every if name.startswith(f"{key}."))

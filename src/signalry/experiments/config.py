@@ -26,9 +26,11 @@ from signalry.core import (
 )
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
+from signalry.core.settings import When, unused
 from signalry.core.source import source_file
+from signalry.experiments.recipes import PAPER_BACKBONE
 from signalry.formats.tables import TableOptions
-from signalry.games.settings import GAMES, RECONSTRUCTION
+from signalry.games.settings import ALL_GAMES
 from signalry.worlds.registry import MAX_ALL_VALUES, MAX_COMBINATIONS, WORLDS, Traits, traits
 
 FORMAT = Format("config", 1)
@@ -50,7 +52,14 @@ _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless the
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
 _CODE = ("world", "game", "partner", "objectives", "callbacks", *_NETWORKS)
 
-Unused = Iterator[tuple[str, str]]  # names of settings or tables, with spaces between, and a reason
+HAS_MODELS = When("with models to train", lambda config: config.has_models)
+BUILT_IN_GAME = When("in built-in games", lambda config: not is_own(config.game))
+_ATTRIBUTES = When("with world = 'attributes'", lambda config: config.world == "attributes")
+_TABLE = When("with world = 'table'", lambda config: config.world == "table")
+_TABLE_OR_GAMES = When(
+    "with a table of items or recorded games",
+    lambda config: config.world == "table" or config.reads_games,
+)
 
 
 def _listed(value: Any) -> Any:
@@ -68,44 +77,59 @@ def _counts(value: Any) -> Any:
 
 
 LISTED = BeforeValidator(_listed)
-GameName = Annotated[str, one_of("game", *GAMES, RECONSTRUCTION)]
+Callbacks = Annotated[list[Annotated[str, one_of("callbacks")]], LISTED]
+GameName = Annotated[str, one_of("game", *ALL_GAMES)]
 
 
 class ExperimentConfig(Settings):
-    device: str = Field(default="auto", pattern=r"^(auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?)$")
-    """auto, cpu, cuda, cuda:N or mps (Apple's GPU, which auto never chooses)."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 on a GPU that has it, and for large networks on a CPU that has it."""
+    device: Annotated[str, HAS_MODELS] = Field(
+        default="auto", pattern=r"^(auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?)$"
+    )
+    """auto, cpu, cuda, cuda:N, or mps (Apple's GPU, which auto never chooses).
+
+    The compact agent always uses the CPU.
+    """
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], HAS_MODELS] = "auto"
+    """auto, float32 or bfloat16.
+
+    auto is bfloat16 on a GPU that has it, and for large networks on a CPU that has it.
+    """
     threads: int | None = Field(default=None, ge=1, le=1024)
-    """CPU threads; PyTorch's choice if unset."""
+    """CPU threads. If unset, as with a vision-language agent, PyTorch chooses."""
     world: Annotated[str, one_of("world", *WORLDS)] = "shapeworld"
     """shapeworld, tangrams, birds, attributes, folder, table, or module:Class."""
-    attributes: int = Field(default=2, ge=1, le=19)
-    """In the world of attributes: how many each item has."""
-    values: Annotated[int | list[int], BeforeValidator(_counts)] = 10
-    """In the world of attributes: how many values each attribute has, or a list of such counts."""
+    attributes: Annotated[int, _ATTRIBUTES] = Field(default=2, ge=1, le=19)
+    """How many attributes each item has."""
+    values: Annotated[int | list[int], BeforeValidator(_counts), _ATTRIBUTES] = 10
+    """How many values each attribute has, or a list with a count for each."""
     data: str | None = Field(default=None, min_length=1)
-    """The world's files. If unset, ShapeWorld is drawn, and the others are fetched copies."""
-    encoding: str | None = Field(default=None, min_length=1)
-    """The encoding of a table of items and of recorded games, such as cp1252; UTF-8 if unset."""
-    no_header: bool = False
-    """A table of items has no header, so its attributes are named by their numbers, from 1."""
-    sheet: str | None = Field(default=None, min_length=1)
+    """The world's files.
+
+    If unset, ShapeWorld is drawn, and tangrams and birds are fetched copies.
+    """
+    encoding: Annotated[str | None, _TABLE_OR_GAMES] = Field(default=None, min_length=1)
+    """The files' encoding, such as cp1252; UTF-8 if unset."""
+    no_header: Annotated[bool, _TABLE] = False
+    """The table has no header, so its columns are numbered from 1."""
+    sheet: Annotated[str | None, _TABLE_OR_GAMES] = Field(default=None, min_length=1)
     """The workbook's sheet that holds the items, or in other worlds the recorded games."""
-    backbone: str = Field(default="microsoft/resnet-18", min_length=1)
-    """A pretrained image model's hub name or folder, which turns images into features."""
+    backbone: str = Field(default=PAPER_BACKBONE, min_length=1)
+    """The hub name or folder of a pretrained model that turns images into features.
+
+    Where it applies, the default is facebook/dinov2-small, except in a run's paper recipe.
+    """
     game: GameName = "concept"
     """ref, setref, concept, reconstruction (in runs), or module:Class."""
     set_size: int = Field(default=10, ge=1, le=1000)
-    """Targets on a board, and distractors too."""
+    """Number of targets on a board, and of distractors."""
     recipe: str
     """The settings to start from."""
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    """Decides weights, boards and every other draw."""
+    seed: Annotated[int, HAS_MODELS] = Field(default=0, ge=0, lt=2**63)
+    """Decides weights, boards and every other random draw."""
     split_seed: int = Field(default=0, ge=0, lt=2**63)
     """Decides which concepts and items are held out, unless the data names them."""
-    callbacks: Annotated[list[Annotated[str, one_of("callbacks")]], LISTED] = Field(default=[])
-    """Called after each step or round. Give them again when you resume."""
+    callbacks: Callbacks = Field(default=[])
+    """Your code to call after each step. Give it again when you resume."""
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
@@ -165,6 +189,10 @@ class ExperimentConfig(Settings):
         return False
 
     @property
+    def has_models(self) -> bool:
+        return True
+
+    @property
     def traits(self) -> Traits:
         return traits(self.world)
 
@@ -178,17 +206,9 @@ class ExperimentConfig(Settings):
         """The settings that a file of this release or an earlier one holds."""
         return parse(cls, values, str(path))
 
-    def unused_settings(self) -> Unused:
-        """The settings that have no effect beside the others."""
-        raise NotImplementedError
-
-    def _unused_by_world(self) -> Unused:
-        if self.world != "attributes":
-            yield "attributes values", "it is for world = 'attributes'"
-        if self.world != "table":
-            yield "no_header", "it is for world = 'table'"
-            if not self.reads_games:
-                yield "encoding sheet", "it is for world = 'table', and for recorded games"
+    def unused_settings(self) -> Iterator[tuple[str, str]]:
+        """The dotted name of each setting that has no effect beside the others, with a reason."""
+        return unused(type(self), self)
 
     @classmethod
     def resolve(
@@ -213,10 +233,9 @@ class ExperimentConfig(Settings):
         if chosen.keys() >= flatten(config.model_dump(exclude_none=True)).keys() - set(_CODE):
             # A folder's config.toml has every setting, so only changed ones were chosen.
             chosen = config._changed()
-        for unused, reason in chain(config._unused_by_world(), config.unused_settings()):
-            for key in chosen:
-                if {key, key.partition(".")[0]} & set(unused.split()):
-                    (tell_unused or warn_unused)(key, reason)
+        for key, reason in config.unused_settings():
+            if key in chosen:
+                (tell_unused or warn_unused)(key, reason)
         return config._sized(start, given)
 
     @classmethod
@@ -261,7 +280,7 @@ class ExperimentConfig(Settings):
         return {key: (ours[key], theirs[key]) for key in changed if key not in _FREE}
 
     def check_same(self, current: "ExperimentConfig", saved_in: Path) -> None:
-        """That a folder's config.toml is still the one that a file was saved under."""
+        """Checks that a folder's config.toml is still the one that a file was saved under."""
         for key, (saved, now) in self.differences(current).items():
             if key not in _MAY_MOVE:
                 raise SignalryError(
@@ -292,8 +311,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         except tomllib.TOMLDecodeError as error:
             if not str(error).startswith("Cannot declare"):
                 raise
-            mend = "join the two, or begin each entry of a list in double brackets"
-            raise ValueError(f"{error}; {mend}") from None
+            fix = "join the two, or begin each entry of a list in double brackets"
+            raise ValueError(f"{error}; {fix}") from None
     return FORMAT.check(values, path) if values.keys() >= FORMAT.stamp.keys() else values
 
 

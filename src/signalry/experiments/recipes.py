@@ -7,6 +7,7 @@ from signalry.worlds.registry import Traits
 
 Recipe = dict[str, Any]
 
+PAPER_BACKBONE = "microsoft/resnet-18"
 FAST_BACKBONE = "facebook/dinov2-small"
 _AUTHORS_RULE = {"best_by": "seen and unseen"}
 _SMALL: Recipe = {
@@ -160,9 +161,6 @@ COMPACT_LEARNING: dict[str, Any] = {
     },
     "threads": 1,
     "precision": "auto",
-    # It ignores these, but a study's default folder is named for them.
-    "lora": {"gaussian": False},
-    "vision": {"image_size": 0, "prompts": "plain"},
 }
 
 # How the compact agent's settings and the schedule differ in games of sets.

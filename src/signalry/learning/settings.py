@@ -1,87 +1,146 @@
 """Settings of the two training loops."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from signalry.agents.emergent.settings import TEACHER_LEARNS, VECTOR_ENCODERS
+from signalry.agents.language.settings import JOINT_SYSTEM
 from signalry.core import Settings
+from signalry.core.code import is_own
+from signalry.core.settings import When
+from signalry.games.settings import has_board
+
+BOARD = When("in games with a board", lambda run: has_board(run.game))
+_SHARES_PIXELS = When(
+    "with pixels, except in stored games and your own",
+    lambda run: (
+        not (is_own(run.game) or run.agents.encoder in VECTOR_ENCODERS or run.has_stored_games)
+    ),
+)
+_SHOWS_HELD_OUT = When(
+    "in the ref game on drawn shapes or attributes",
+    lambda run: run.game == "ref" and not (run.traits.classes or run.has_stored_games),
+)
+_RATE_IS_USED = When(
+    "if a role has no rate of its own",
+    lambda run: not (run.training.teacher_learning_rate and run.training.student_learning_rate),
+)
+_STUDENT_LEARNS = When("if the student learns", lambda run: run.freeze != "student")
+_ENCODER_LEARNS = When("if the encoder has weights", lambda run: run.agents.encoder != "identity")
+_SAMPLED_PICK = When(
+    "if the student's loss is reinforce", lambda run: run.training.student_loss == "reinforce"
+)
+_SEVERAL_TARGETS = When(
+    "on boards with several different targets",
+    lambda run: has_board(run.game) and run.game != "ref" and run.set_size > 1,
+)
+_LEXICAL = When("with the lexical teacher", lambda run: run.agents.teacher == "lexical")
+_RESET_IN_TIME = When(
+    "if it is below steps", lambda run: run.training.new_student_every < run.steps
+)
+_REPLACED_IN_TIME = When(
+    "if it is below steps", lambda run: run.training.new_teacher_every < run.steps
+)
+_NEW_TEACHERS = When("with training.new_teacher_every", lambda run: run.training.new_teacher_every)
+_NEW_STUDENTS = When(
+    "with training.new_student_every and no frozen role",
+    lambda run: run.training.new_student_every and not run.freeze,
+)
 
 
 class TrainingSettings(Settings):
     """Defaults are Mu & Goodman's."""
 
     batch: int = Field(default=32, ge=2, le=65_536)
-    """Batch size: games in one forward pass, over which batch norm is computed."""
+    """Games in one forward pass, and so in one batch norm."""
     passes: int = Field(default=4, ge=1, le=1024)
-    """Gradient accumulation: forward passes in each optimiser step."""
-    pool: int = Field(default=0, ge=0, le=1024)
-    """Images of each kind or class that a batch's games share; 0 turns sharing off."""
-    hide_held_out: bool = False
-    """In the ref game, never show held-out objects in training, even as distractors."""
-    learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
+    """Forward passes whose gradients add up to one step."""
+    pool: Annotated[int, _SHARES_PIXELS] = Field(default=0, ge=0, le=1024)
+    """Images of each kind or class that a pass's games share; 0 gives each game its own.
+
+    From image files they share at least `set_size`.
+    """
+    hide_held_out: Annotated[bool, _SHOWS_HELD_OUT] = False
+    """Never show held-out items in training, even as distractors."""
+    learning_rate: Annotated[float, _RATE_IS_USED] = Field(default=1e-4, gt=0, le=1e30)
     """Adam's learning rate."""
-    teacher_learning_rate: float | None = Field(default=None, gt=0, le=1e30)
-    """The teacher's learning rate, if it is not `learning_rate`."""
-    student_learning_rate: float | None = Field(default=None, gt=0, le=1e30)
-    """The student's learning rate, if it is not `learning_rate`."""
-    muon_rate: float = Field(default=0.0, ge=0, le=1e6)
+    teacher_learning_rate: Annotated[float | None, TEACHER_LEARNS] = Field(
+        default=None, gt=0, le=1e30
+    )
+    """The teacher's own learning rate."""
+    student_learning_rate: Annotated[float | None, _STUDENT_LEARNS] = Field(
+        default=None, gt=0, le=1e30
+    )
+    """The student's own learning rate."""
+    muon_rate: Annotated[float, _ENCODER_LEARNS] = Field(default=0.0, ge=0, le=1e6)
     """If above 0, Muon trains the encoders' matrices, at this multiple of the learning rate."""
     weight_decay: float = Field(default=0.0, ge=0, le=1e6)
     """Decoupled weight decay on the weights that Adam trains."""
     warmup: float = Field(default=0.0, ge=0, le=1)
-    """Fraction of the steps, at the start, over which the learning rate rises from zero."""
+    """Share of the steps over which the learning rate rises from zero."""
     cooldown: float = Field(default=0.0, ge=0, le=1)
-    """Fraction of the steps, at the end, over which the learning rate falls to zero."""
+    """Share of the steps over which the learning rate falls to zero."""
     clip: float = Field(default=100.0, gt=0)
     """Gradients are clipped to this norm."""
     student_loss: Literal["cross-entropy", "impatient", "reinforce"] = "cross-entropy"
-    """Cross-entropy at the message's end, its mean after each symbol, or a sampled pick's miss."""
-    student_entropy_bonus: float = Field(default=0.0, ge=0)
-    """Weight of the entropy bonus on the pick of a student that learns by REINFORCE."""
-    teacher_loss: float = Field(default=0.0, ge=0)
+    """How the student learns.
+
+    cross-entropy scores the whole message, and impatient averages that after each symbol. reinforce
+    samples one pick, and rewards it if it is right.
+    """
+    student_entropy_bonus: Annotated[float, _SAMPLED_PICK] = Field(default=0.0, ge=0)
+    """Reward for the entropy of the student's pick, in nats."""
+    teacher_loss: Annotated[float, BOARD, TEACHER_LEARNS] = Field(default=0.0, ge=0)
     """Weight of the teacher's loss for classifying its own board."""
-    neighbour_loss: float = Field(default=0.0, ge=0)
-    """Weight of each agent's loss for classifying each image from the others on its own board."""
-    simplicity: float = Field(default=0.0, ge=0)
-    """Weight of the L1 penalty on the rule by which a lexical teacher classifies its board."""
-    new_student_every: int = Field(default=0, ge=0)
-    """Reset a student every this many steps; 0 is never."""
-    new_teacher_every: int = Field(default=0, ge=0)
-    """Replace a teacher every this many steps by a new one that imitates it; 0 is never."""
-    imitation_steps: int = Field(default=100, ge=0, le=10**6)
-    """Updates in which a new teacher imitates the old one: iterated learning's bottleneck."""
-    student_warmup: int = Field(default=0, ge=0)
-    """Steps after each student reset in which teachers are frozen, and only students learn."""
+    neighbour_loss: Annotated[float, _SEVERAL_TARGETS] = Field(default=0.0, ge=0)
+    """Weight of each agent's loss for classifying an image from the others on its board."""
+    simplicity: Annotated[float, _LEXICAL, BOARD, TEACHER_LEARNS] = Field(default=0.0, ge=0)
+    """Weight of the L1 penalty on the teacher's rule for classifying its board."""
+    new_student_every: Annotated[int, _RESET_IN_TIME] = Field(default=0, ge=0)
+    """Steps after which a student is reset; 0 is never."""
+    new_teacher_every: Annotated[int, _REPLACED_IN_TIME] = Field(default=0, ge=0)
+    """Steps after which a new teacher imitates one and replaces it; 0 is never."""
+    imitation_steps: Annotated[int, _NEW_TEACHERS] = Field(default=100, ge=0, le=10**6)
+    """Updates in which a new teacher imitates the old one."""
+    student_warmup: Annotated[int, _NEW_STUDENTS] = Field(default=0, ge=0)
+    """Steps after each reset in which only students learn. They count among `steps`."""
+
+
+_CAN_STOP_EARLY = When(
+    "if it is below learning.epochs", lambda study: study.learning.patience < study.learning.epochs
+)
+_SEVERAL_EPOCHS = When("with several epochs", lambda study: study.learning.epochs > 1)
 
 
 class FeedbackSettings(Settings):
     """Defaults are Gul & Artzi's."""
 
     batch: int = Field(default=32, ge=1, le=65_536)
-    """Batch size: each update has this many listening examples, and as many speaking ones."""
+    """Examples of each role in one update."""
     learning_rate: float = Field(default=1e-4, gt=0, le=1e30)
     """AdamW's learning rate."""
     cosine_updates: int = Field(default=0, ge=0)
-    """The learning rate falls to zero along a cosine over this many updates; 0 keeps it level."""
+    """Updates over which the learning rate falls to zero along a cosine; 0 keeps it level."""
     weight_decay: float = Field(default=0.1, ge=0)
     """AdamW's weight decay."""
     clip: float = Field(default=1.0, gt=0)
     """Gradients are clipped to this norm."""
     epochs: int = Field(default=15, ge=1, le=10_000)
-    """Maximum number of epochs. An epoch is one pass over the role with more examples."""
+    """Most epochs. An epoch is one pass over the role with more examples."""
     least_updates: int = Field(default=1, ge=1, le=10**6)
-    """Minimum number of updates in an epoch, however few examples there are."""
+    """Fewest updates in an epoch, however few examples there are."""
     by_board: bool = False
-    """Put a board's examples, up to ten of each role, in one update and under one shuffle."""
+    """Put a board's examples, up to ten of each role, in one update and in one order."""
     average: bool = False
-    """End each epoch with an average of the weights over its updates, later ones counting more."""
-    patience: int = Field(default=5, ge=1)
-    """Epochs without better validation comprehension, after which training stops."""
-    joint_validation: bool = False
-    """In systems with joint inference, the joint listener's accuracy picks the epoch."""
+    """End each epoch with the average of its weights, in which later ones count more."""
+    patience: Annotated[int, _CAN_STOP_EARLY] = Field(default=5, ge=1)
+    """Stop after this many epochs without better validation comprehension."""
+    joint_validation: Annotated[bool, JOINT_SYSTEM, _SEVERAL_EPOCHS] = False
+    """Pick the best epoch by the joint listener's accuracy."""
     speaking_weight: float = Field(default=1.0, gt=0, le=1e6)
-    """Weight of the speaking loss, where the listening loss has 1."""
+    """Weight of the speaking loss. The listening loss has 1."""
     largest_weight: float = Field(default=5.0, gt=0)
     """A failed trial's importance weight is clipped to this value."""
     max_tokens: int = Field(default=40, ge=1)
-    """Utterances with more tokens than this are left out of training."""
+    """Longer utterances are left out of training."""

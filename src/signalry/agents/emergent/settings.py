@@ -5,41 +5,69 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from signalry.core import Settings
-from signalry.core.code import one_of
+from signalry.core.code import is_own, one_of
+from signalry.core.settings import When
+from signalry.games.settings import has_board
 
 PIXEL_ENCODERS = ("conv3", "conv3-grid", "conv4", "glance")
 VECTOR_ENCODERS = ("linear", "identity")
 RECURRENT = ("gru", "lstm")
 SEQUENTIAL = (*RECURRENT, "transformer")
+_PROTOTYPE_TEACHERS = (*SEQUENTIAL, "parallel")  # these speak from the mean of their targets
+
+SYMBOLS = When("with symbols", lambda run: run.channel.discrete)
+_GUMBEL = When("with the gumbel channel", lambda run: run.channel.kind == "gumbel")
+_REINFORCE = When("with the reinforce channel", lambda run: run.channel.kind == "reinforce")
+TEACHER_LEARNS = When("if the teacher learns", lambda run: run.freeze != "teacher")
+_LENGTH_COSTS = When(
+    "if length has a cost", lambda run: run.channel.discrete and run.channel.charges_for_length
+)
+_RECURRENT_AGENT = When(
+    "with a gru or lstm agent",
+    lambda run: run.agents.teacher in RECURRENT or run.agents.student in RECURRENT,
+)
+_TRANSFORMER = When(
+    "with a transformer", lambda run: "transformer" in (run.agents.teacher, run.agents.student)
+)
+_PROTOTYPES = When(
+    "with a built-in teacher other than lexical",
+    lambda run: run.agents.teacher in _PROTOTYPE_TEACHERS,
+)
+_JOINT_INFERENCE = When("with joint inference", lambda run: run.coupling.infers_jointly)
+_LENGTH_VARIES = When("without channel.fixed_length", lambda run: not run.channel.fixed_length)
 
 
 class ChannelSettings(Settings):
     kind: Literal["gumbel", "reinforce", "continuous", "none"] = "gumbel"
-    """gumbel or reinforce trains discrete symbols; continuous and none are controls."""
+    """gumbel and reinforce send symbols. continuous (vectors) and none are controls."""
     vocabulary: int = Field(default=14, ge=1, le=4096)
-    """Number of symbols, not counting the end-of-message symbol."""
+    """Number of symbols, not counting the end mark."""
     length: int = Field(default=5, ge=1, le=64)
-    """Maximum message length, not counting the end-of-message symbol."""
-    fixed_length: bool = False
-    """Every message has `length` symbols: the teacher cannot end one early."""
-    temperature: float = Field(default=1.0, gt=0)
+    """Most symbols in a message, not counting the end mark."""
+    fixed_length: Annotated[bool, SYMBOLS] = False
+    """Every message has `channel.length` symbols."""
+    temperature: Annotated[float, _GUMBEL, TEACHER_LEARNS] = Field(default=1.0, gt=0)
     """Gumbel-softmax temperature. It changes the gradient, not which symbols are sent."""
-    exploration: float = Field(default=0.1, ge=0, lt=1)
-    """Weight of uniform noise mixed into the teacher's distribution, in training only."""
-    entropy_bonus: float = Field(default=0.01, ge=0)
-    """Weight of REINFORCE's entropy bonus, on the teacher's mean entropy per symbol."""
-    baseline: Literal["batch", "item", "running"] = "batch"
-    """REINFORCE's baseline: the mean loss of other games in the batch, on the item, or so far."""
+    exploration: Annotated[float, SYMBOLS, TEACHER_LEARNS] = Field(default=0.1, ge=0, lt=1)
+    """Share of uniform noise in the teacher's distribution, in training."""
+    entropy_bonus: Annotated[float, _REINFORCE, TEACHER_LEARNS] = Field(default=0.01, ge=0)
+    """Reward for the teacher's entropy, in nats per symbol."""
+    baseline: Annotated[Literal["batch", "item", "running"], _REINFORCE, TEACHER_LEARNS] = "batch"
+    """The mean loss that is subtracted from each game's loss.
+
+    It is that of the batch's other games (batch), of those with the same target, if any (item), or
+    of all earlier batches (running).
+    """
     noise: float = Field(default=0.0, ge=0, le=1)
-    """Probability that a symbol is replaced by a random one, in training only."""
-    length_cost: float = Field(default=0.0, ge=0)
-    """Length penalty: the amount that each symbol adds to the student's loss per image."""
-    sampled_length: bool = False
-    """REINFORCE learns the length penalty from the lengths that were sent, from the first step."""
-    laziness: float = Field(default=0.0, ge=0)
-    """The length penalty is multiplied by the batch's accuracy to this power."""
-    entropy_cost: float = Field(default=0.0, ge=0)
-    """Weight of the penalty on the teacher's mean entropy per symbol."""
+    """Probability that a symbol is replaced by a random one, in training."""
+    length_cost: Annotated[float, SYMBOLS, _LENGTH_VARIES] = Field(default=0.0, ge=0)
+    """What each symbol adds to the student's loss per image, in nats."""
+    sampled_length: Annotated[bool, _REINFORCE, _LENGTH_COSTS] = False
+    """Charge for the lengths that were sent, in full from the first step."""
+    laziness: Annotated[float, _LENGTH_COSTS] = Field(default=0.0, ge=0)
+    """The cost of length is multiplied by the batch's accuracy to this power."""
+    entropy_cost: Annotated[float, SYMBOLS, TEACHER_LEARNS] = Field(default=0.0, ge=0)
+    """Penalty on the teacher's entropy, in nats per symbol."""
 
     @property
     def discrete(self) -> bool:
@@ -54,39 +82,80 @@ class ChannelSettings(Settings):
         return self.charges_for_length and not (self.sampled_length and self.kind == "reinforce")
 
 
+_HIDDEN_IS_USED = When(
+    "if a built-in agent takes this size",
+    lambda run: (
+        not is_own(run.agents.teacher)
+        or (run.agents.student in SEQUENTIAL and not run.agents.student_hidden)
+    ),
+)
+_EMBEDDING_IS_USED = When(
+    "if a gru or lstm takes this size",
+    lambda run: (
+        run.agents.teacher in RECURRENT
+        or (run.agents.student in RECURRENT and not run.agents.student_embedding)
+    ),
+)
+_SEQUENTIAL_STUDENT = When(
+    "with a gru, lstm or transformer student", lambda run: run.agents.student in SEQUENTIAL
+)
+_RECURRENT_STUDENT = When("with a gru or lstm student", lambda run: run.agents.student in RECURRENT)
+_DROPOUT_IS_USED = When(
+    "if a built-in agent has prototypes or image features",
+    lambda run: (
+        run.agents.teacher in _PROTOTYPE_TEACHERS
+        or (has_board(run.game) and not is_own(run.agents.student))
+    ),
+)
+
+
 class AgentSettings(Settings):
     encoder: Annotated[
         str, one_of("agents.encoder", *PIXEL_ENCODERS, *VECTOR_ENCODERS, "finetune")
     ] = "conv4"
-    """conv3, conv3-grid, conv4, glance, finetune; for vectors linear, identity; module:Class."""
+    """How agents see an item.
+
+    For pixels: conv3, conv3-grid, conv4, glance, or finetune (of the backbone). For fixed features:
+    linear or identity. Or module:Class.
+    """
     teacher: Annotated[str, one_of("agents.teacher", *SEQUENTIAL, "parallel", "lexical")] = "gru"
-    """gru, lstm, transformer, parallel (all at once), lexical (by category) or module:Class."""
+    """The network that speaks.
+
+    gru, lstm and transformer write symbols in turn, parallel all at once, and lexical names
+    categories. Or module:Class.
+    """
     student: Annotated[str, one_of("agents.student", *SEQUENTIAL, "sum")] = "gru"
-    """gru, lstm, transformer, sum (of a vector for each symbol and position) or module:Class."""
-    hidden: int = Field(default=1024, ge=1, le=8192)
+    """The network that listens.
+
+    gru, lstm and transformer read symbols in turn, and sum adds a vector for each symbol and
+    position. Or module:Class.
+    """
+    hidden: Annotated[int, _HIDDEN_IS_USED] = Field(default=1024, ge=1, le=8192)
     """Hidden size of the teacher, and of a gru, lstm or transformer student."""
-    embedding: int = Field(default=500, ge=1, le=8192)
-    """Size of a GRU's or an LSTM's symbol embeddings."""
-    student_hidden: int | None = Field(default=None, ge=1, le=8192)
-    """The student's hidden size, if it is not `hidden`."""
-    student_embedding: int | None = Field(default=None, ge=1, le=8192)
-    """The size of the student's symbol embeddings, if it is not `embedding`."""
-    layers: int = Field(default=1, ge=1, le=24)
-    """Number of a Transformer's layers."""
-    heads: int = Field(default=4, ge=1, le=64)
-    """Number of attention heads in each. It must divide the hidden size."""
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    embedding: Annotated[int, _EMBEDDING_IS_USED] = Field(default=500, ge=1, le=8192)
+    """Size of the symbol embeddings."""
+    student_hidden: Annotated[int | None, _SEQUENTIAL_STUDENT] = Field(default=None, ge=1, le=8192)
+    """The student's own `agents.hidden`."""
+    student_embedding: Annotated[int | None, _RECURRENT_STUDENT] = Field(
+        default=None, ge=1, le=8192
+    )
+    """The student's own `agents.embedding`."""
+    layers: Annotated[int, _TRANSFORMER] = Field(default=1, ge=1, le=24)
+    """Number of layers."""
+    heads: Annotated[int, _TRANSFORMER] = Field(default=4, ge=1, le=64)
+    """Attention heads in a layer. They must divide the hidden size."""
+    dropout: Annotated[float, _DROPOUT_IS_USED] = Field(default=0.1, ge=0, lt=1)
     """Dropout on the teacher's prototypes and the student's image features."""
-    normalise_state: bool = False
-    """Apply batch norm to the hidden state of any built-in teacher but the lexical one."""
-    sees_distractors: bool = True
-    """If false, a teacher that speaks from prototypes has only that of its targets."""
-    shortcuts: bool = False
-    """Under REINFORCE, a GRU or an LSTM computes equal inputs and equal prefixes only once."""
+    normalise_state: Annotated[bool, _PROTOTYPES] = False
+    """Apply batch norm to the teacher's hidden state."""
+    sees_distractors: Annotated[bool, _PROTOTYPES] = True
+    """If false, the teacher speaks from its targets alone."""
+    shortcuts: Annotated[bool, _REINFORCE, _RECURRENT_AGENT] = False
+    """Save time by computing equal inputs and equal prefixes once."""
     teachers: int = Field(default=1, ge=1, le=64)
-    """Number of teachers in the population. Each trains and is tested with every student."""
+    """Number of teachers. Each trains and is tested with every student."""
     students: int = Field(default=1, ge=1, le=64)
-    """Number of students in the population. Each trains and is tested with every teacher."""
+    """Number of students."""
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -118,11 +187,14 @@ class CouplingSettings(Settings):
     """Gul & Artzi's coupling, between two emergent agents."""
 
     system: Literal["none", System] = "none"
-    """Unless none, two agents swap roles; full adds joint inference and data sharing."""
-    candidates: int = Field(default=10, ge=1, le=256)
-    """Under joint inference, how many messages a speaker reranks, and how many sets a listener."""
-    listening: float = Field(default=0.5, ge=0, le=1)
-    """Lambda in joint listening: the listener's weight, where the speaker's is 1 - lambda."""
+    """Unless it is none, two agents swap roles.
+
+    They add joint inference (no-ds), data sharing (no-ji), both (full) or neither (baseline).
+    """
+    candidates: Annotated[int, _JOINT_INFERENCE] = Field(default=10, ge=1, le=256)
+    """How many messages a speaker reranks, and how many sets a listener does."""
+    listening: Annotated[float, _JOINT_INFERENCE] = Field(default=0.5, ge=0, le=1)
+    """Lambda when listening: the listener's weight. The speaker's is 1 - lambda."""
 
     @property
     def swaps_roles(self) -> bool:

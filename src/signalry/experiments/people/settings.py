@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from signalry.core import Settings
+from signalry.core.settings import When
 from signalry.experiments.config import LISTED
 from signalry.experiments.people.forms import MAX_QUESTIONS, ClosingQuestion, QuizQuestion, Text
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
@@ -21,6 +22,9 @@ CONSENT = (
     "to train the programs. Please type nothing that identifies you.\n\n"
     "You may stop at any time."
 )
+
+# These settings do not know what is served, so their condition is told whether it is a study.
+_STUDY = When("in a study", lambda is_study: is_study)
 
 _Prose = Annotated[str, Field(max_length=100_000)]
 _Trials = Annotated[int, Field(ge=1, le=10_000)]
@@ -57,44 +61,68 @@ class LiveSettings(Settings):
     consent: str = Field(default=CONSENT, min_length=1, max_length=100_000)
     """Plain text that a player must agree to."""
     consent_covers: Annotated[list[Text], LISTED] = Field(default=[])
-    """The hosts of the models to which your own consent text says that players' words go."""
+    """The hosts of the models that your own consent text says will get players' words."""
     instructions: _Prose = ""
     """Plain text that replaces the usual instructions."""
     quiz: _Quiz = Field(default=[])
-    """Questions on the instructions, all of which a player must answer rightly."""
+    """Up to 50 questions that a player must answer rightly.
+
+    Each has `question`, `choices` and `answer`.
+    """
     quiz_attempts: int = Field(default=2, ge=1, le=100)
     """How often a player may take the quiz."""
     practice: Literal["listener", "both"] = "listener"
-    """The roles that are practised. Practice is neither timed nor scored."""
+    """The roles that are practised, untimed and unscored: listener or both.
+
+    In a study without systems, the default is both.
+    """
     trials: _Trials = 40
     """Trials in a session, not counting practice and the attention checks."""
-    repetitions: _Repetitions = 0
-    """How often a pair names each picture of its board; 0 for no repeated games."""
-    items: _Items = Field(default=[])
+    repetitions: Annotated[_Repetitions, _STUDY] = 0
+    """How often a pair names each picture of its board, up to 100; 0 for no repeated games.
+
+    It starts as the study's `repetitions`. `live.trials` is rounded up to whole games.
+    """
+    items: Annotated[_Items, _STUDY] = Field(default=[])
     """Names or patterns of the pictures that boards are drawn from; all if empty."""
-    board: _Board = 0
-    """Pictures on a board; 0 for the study's own number."""
-    roles: _Roles = "swap-games"
-    """When speaker and listener change places, or the one role that a person has."""
-    feedback: _Feedback = "auto"
-    """Whether a trial ends by showing the target, or only its outcome."""
-    play_with: _Players = Field(default=[OWN_SYSTEMS])
-    """Who people play with: the study's systems, people, hosted models, or other players."""
-    conditions: dict[str, Condition] = Field(default={}, max_length=200)
-    """Groups of players whose sessions differ, by name. They are filled in balance."""
+    board: Annotated[_Board, _STUDY] = 0
+    """Pictures on a board, up to 20; 0 for the study's own number.
+
+    With this or `live.items`, boards are drawn uniformly, even of tangrams.
+    """
+    roles: Annotated[_Roles, _STUDY] = "swap-games"
+    """When roles swap: swap-games, swap-repetitions, swap-trials or fixed.
+
+    Or a person's one role: speaker or listener.
+    """
+    feedback: Annotated[_Feedback, _STUDY] = "auto"
+    """What a trial ends by showing: target or outcome.
+
+    auto is target in repeated games and games of sets.
+    """
+    play_with: Annotated[_Players, _STUDY] = Field(default=[OWN_SYSTEMS])
+    """Up to 20 partners for people: systems, people, hosted models or other players.
+
+    In a study without systems, the default is people.
+    """
+    conditions: Annotated[dict[str, Condition], _STUDY] = Field(default={}, max_length=200)
+    """Up to 200 named groups whose sessions differ. They are filled in balance."""
     questions: list[ClosingQuestion] = Field(default=[], max_length=MAX_QUESTIONS)
-    """Questions that come before the completion code."""
+    """Up to 50 closing questions.
+
+    Each has `name`, `question`, and optionally `choices` and `required`.
+    """
     attention_checks: int = Field(default=1, ge=0)
-    """Attention checks in a session. They come at random positions."""
+    """Attention checks in a session, at random positions."""
     speaker_seconds: float = Field(default=45.0, gt=0, le=86_400)
     """Time limit for writing a message."""
     trial_seconds: float = Field(default=60.0, gt=0, le=86_400)
     """Time limit for the message and the pick together."""
     model_seconds: float = Field(default=60.0, gt=0, le=3600)
     """Time limit for a model's move, after which the trial counts as an error."""
-    pairs: float = Field(default=0.0, ge=0, le=1)
+    pairs: Annotated[float, _STUDY] = Field(default=0.0, ge=0, le=1)
     """Share of players who play with each other."""
-    lobby_seconds: float = Field(default=180.0, gt=0, le=3600)
+    lobby_seconds: Annotated[float, _STUDY] = Field(default=180.0, gt=0, le=3600)
     """How long a player waits for another."""
     quota: int = Field(default=0, ge=0)
     """The number of finished sessions at which the study is full; 0 for no limit."""
@@ -107,14 +135,14 @@ class LiveSettings(Settings):
     completion_code: Text = Field(default="", max_length=200)
     """One code for everyone; if empty, each player gets their own."""
     completion_url: str = Field(default="", max_length=2008)
-    """A link that is shown with the code. {code} and {participant} are filled in."""
+    """A link that is shown with the code. `{code}` and `{participant}` in it are filled in."""
     bonus: float = Field(default=0.0, ge=0, le=100)
-    """What the pay sheet adds for each success, in whole units of your currency."""
-    test_share: float = Field(default=0.1, ge=0, le=0.5)
+    """What the pay sheet adds for each success, in your currency, such as 0.03."""
+    test_share: Annotated[float, _STUDY] = Field(default=0.1, ge=0, le=0.5)
     """Share of people's descriptions that are held out of training, to check new models on."""
-    tolerance: float = Field(default=0.05, ge=0, le=1)
+    tolerance: Annotated[float, _STUDY] = Field(default=0.05, ge=0, le=1)
     """How much less accurate than the deployed model a new one may be, and still be deployed."""
-    control_round: int = Field(default=0, ge=0)
+    control_round: Annotated[int, _STUDY] = Field(default=0, ge=0)
     """The round in which the first full system plays again, as the control; 0 for none."""
 
     @model_validator(mode="after")

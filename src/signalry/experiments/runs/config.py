@@ -7,8 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.agents.emergent.settings import (
     PIXEL_ENCODERS,
-    RECURRENT,
-    SEQUENTIAL,
+    SYMBOLS,
     VECTOR_ENCODERS,
     AgentSettings,
     ChannelSettings,
@@ -16,13 +15,22 @@ from signalry.agents.emergent.settings import (
 )
 from signalry.core import Settings, SignalryError, merge, parse
 from signalry.core.code import is_own, one_of
-from signalry.experiments.config import LISTED, ExperimentConfig, Unused, read_settings, warn_unused
+from signalry.core.settings import When
+from signalry.experiments.config import (
+    BUILT_IN_GAME,
+    LISTED,
+    ExperimentConfig,
+    read_settings,
+    warn_unused,
+)
 from signalry.experiments.migration.settings import run_settings
-from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, run_recipe
-from signalry.games.settings import RECONSTRUCTION
-from signalry.learning.settings import TrainingSettings
+from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, PAPER_BACKBONE, run_recipe
+from signalry.games.settings import has_board
+from signalry.learning.settings import BOARD, TrainingSettings
 from signalry.worlds.registry import FREQUENCIES, traits
 
+RunRecipe = Literal["plain", "features", "fast", "best", "paper", "paper-shared", "classic"]
+SAMPLE_FORMATS = ("jsonl", "xferbench")
 MAX_GAMES = 10_000_000
 # Images on one side of one pass; more would need tens of gigabytes.
 MAX_IMAGES_PER_PASS = {"conv3": 100_000, "conv3-grid": 100_000, "conv4": 20_000, "finetune": 5_000}
@@ -48,48 +56,94 @@ def _share_or_names(value: Any) -> Any:
     )
 
 
+_DRAWN_IMAGES = When("if ShapeWorld draws a built-in game's images", lambda run: run.draws_images)
+_NO_GOAL = When("without evaluation.stop_at", lambda run: not run.evaluation.stop_at)
+_CAN_STOP_EARLY = When(
+    "if a validation comes before the end", lambda run: run.evaluation.validate_every < run.steps
+)
+
+
 class EvaluationSettings(Settings):
     validate_every: int = Field(default=156, ge=1)
     """Steps between validations, each of which may choose the best checkpoint."""
     validation_games: int = Field(default=2000, ge=2, le=MAX_GAMES)
-    """Number of games in each validation, half of them with held-out concepts."""
+    """Games in each validation, half of them with held-out concepts."""
     test_games: int = Field(default=24_000, ge=1, le=MAX_GAMES)
-    """Number of test games on which accuracy is measured."""
-    pool: int = Field(default=0, ge=0, le=256)
-    """ShapeWorld images of each kind that a batch of test games shares; 0 turns sharing off."""
-    best_by: Literal["seen", "seen and unseen"] = "seen"
-    """The validation accuracy that picks the best checkpoint. The second is the authors' rule."""
-    stop_at: float | None = Field(default=None, gt=0, le=1)
-    """Stop at the first validation with this seen accuracy, which then picks the checkpoint."""
-    greedy: bool = False
-    """In validation and tests, the teacher sends its likeliest symbol at each position."""
-    messages: int = Field(default=200_000, ge=1, le=MAX_GAMES)
-    """Number of test messages on which H(M|C), AMI and topsim are measured."""
+    """Test games for accuracy. A test or a sample has at most 10,000,000."""
+    pool: Annotated[int, _DRAWN_IMAGES] = Field(default=0, ge=0, le=256)
+    """Images of each kind that a batch of test games shares; 0 gives each game its own.
+
+    It is raised to a board's size, and the batch has a game for each image.
+    """
+    best_by: Annotated[Literal["seen", "seen and unseen"], _NO_GOAL] = "seen"
+    """The validation accuracy that picks the best checkpoint.
+
+    With "seen and unseen", held-out concepts count too, and the results say so.
+    """
+    stop_at: Annotated[float | None, _CAN_STOP_EARLY] = Field(default=None, gt=0, le=1)
+    """Stop at the first validation with this seen accuracy.
+
+    Costs must have reached their full weight, and the last agent have been replaced. Seen accuracy
+    then picks the best checkpoint.
+    """
+    greedy: Annotated[bool, SYMBOLS] = False
+    """In validation and tests, the teacher always sends its likeliest symbol."""
+    messages: Annotated[int, SYMBOLS] = Field(default=200_000, ge=1, le=MAX_GAMES)
+    """Test messages for H(M|C), AMI and topsim."""
+
+
+_PRETRAINED = When(
+    "if the encoder builds on a pretrained model",
+    lambda run: (
+        not (run.traits.drawn or run.traits.one_hot or run.agents.encoder in PIXEL_ENCODERS)
+    ),
+)
+_RECIPE_DIFFERS = When(
+    "in its own worlds: on ShapeWorld features is plain, and elsewhere best is fast and "
+    "paper-shared is paper",
+    lambda run: run.recipe not in (("features",) if run.traits.drawn else ONLY_ON_SHAPEWORLD),
+)
+_CAN_AUGMENT = When(
+    "with pixels, or on a built-in game's board",
+    lambda run: (
+        run.agents.encoder not in VECTOR_ENCODERS or (has_board(run.game) and not is_own(run.game))
+    ),
+)
+_DRAWS_BY_FREQUENCY = When(
+    "in the ref and reconstruction games, unless it names a column",
+    lambda run: run.game == "ref" or not has_board(run.game) or run.frequencies not in FREQUENCIES,
+)
 
 
 class RunConfig(ExperimentConfig):
-    recipe: Literal["plain", "features", "fast", "best", "paper", "paper-shared", "classic"] = (
-        "plain"
-    )
-    """The settings to start from: plain on ShapeWorld, and features in other worlds."""
-    augment: bool = False
-    """In training, crop, flip and jitter image files, or apply mixup to feature vectors."""
+    backbone: Annotated[str, _PRETRAINED] = Field(default=PAPER_BACKBONE, min_length=1)
+    set_size: Annotated[int, BOARD, BUILT_IN_GAME] = Field(default=10, ge=1, le=1000)
+    recipe: Annotated[RunRecipe, _RECIPE_DIFFERS] = "plain"
+    """The settings to start from: plain, features, fast, best, paper, paper-shared or classic.
+
+    Outside ShapeWorld the default is features.
+    """
+    augment: Annotated[bool, _CAN_AUGMENT] = False
+    """In training, crop, flip and jitter images, or blend feature vectors into new classes."""
     new_images: float | None = Field(default=None, ge=0, le=1)
-    """Fraction of the student's images that are not the teacher's: 0 in setref, 1 in concept."""
+    """Share of the student's images that are not the teacher's.
+
+    If unset, 0 in setref and 1 in concept.
+    """
     forced_choice: bool = False
-    """In the ref game: the target appears once, and the student picks one image."""
-    frequencies: str = Field(default="uniform", min_length=1)
-    """How often each kind is the target: uniform, zipf, or the name of a column of counts."""
+    """In the ref game, the target appears once and the student picks one image."""
+    frequencies: Annotated[str, _DRAWS_BY_FREQUENCY] = Field(default="uniform", min_length=1)
+    """How often each kind of item is the target: uniform, zipf, or a column of counts."""
     held_out: Annotated[float | list[str] | None, BeforeValidator(_share_or_names)] = None
     """What is never trained on: a share, a list of names, or a rule. A fifth if unset."""
     init: str | None = Field(default=None, min_length=1)
-    """A finished run, from whose settings and best weights this one starts."""
+    """A finished run whose settings and best weights this one starts from."""
     freeze: Literal["teacher", "student"] | None = None
-    """The role that does not learn. With `init`, the other role starts untrained."""
+    """teacher or student: the role that does not learn. With `init`, the other starts untrained."""
     steps: int = Field(default=15_625, ge=1, le=10**9)
-    """Number of optimiser steps."""
+    """Number of updates of the weights."""
     objectives: Annotated[list[Annotated[str, one_of("objectives")]], LISTED] = Field(default=[])
-    """Extra terms of the loss, each named as module:Class."""
+    """Your extra terms of the loss, each named as module:Class."""
     channel: ChannelSettings = ChannelSettings()
     agents: AgentSettings = AgentSettings()
     coupling: CouplingSettings = CouplingSettings()
@@ -119,7 +173,7 @@ class RunConfig(ExperimentConfig):
         if images > most:
             raise ValueError(
                 f"these settings put {images:,} images in a pass, and the limit is "
-                f"{most:,}; lower training.batch or the pool, and raise training.passes"
+                f"{most:,}; lower training.batch or training.pool, and raise training.passes"
             )
         return self
 
@@ -136,15 +190,16 @@ class RunConfig(ExperimentConfig):
         for key, is_set in need_symbols.items():
             if is_set and not channel.discrete:
                 raise ValueError(
-                    f"{key} needs symbols, and channel.kind = {channel.kind!r} sends none"
+                    f"{key} needs symbols, and channel.kind = {channel.kind!r} sends none; use "
+                    "'gumbel' or 'reinforce'"
                 )
         replaces = training.new_student_every or training.new_teacher_every
         if coupled and (agents.teachers > 1 or agents.students > 1 or replaces):
             raise ValueError(
-                "coupling.system is for two agents who stay: leave out agents.teachers, "
+                "coupling.system needs exactly two agents and no resets; unset agents.teachers, "
                 "agents.students, training.new_student_every and training.new_teacher_every"
             )
-        if coupled and (self.freeze or self.game == RECONSTRUCTION):
+        if coupled and (self.freeze or not has_board(self.game)):
             raise ValueError(
                 "coupled agents share an encoder between their roles, so they cannot freeze one "
                 "or play reconstruction; set coupling.system = 'none'"
@@ -157,7 +212,10 @@ class RunConfig(ExperimentConfig):
                 "teacher would never learn again"
             )
         if self.coupling.infers_jointly and self.forced_choice:
-            raise ValueError("joint inference weighs sets, so it cannot go with forced_choice")
+            raise ValueError(
+                "joint inference picks a set of images, and forced_choice picks one; unset "
+                "forced_choice, or set coupling.system to 'no-ji' or 'baseline'"
+            )
         return self
 
     @model_validator(mode="after")
@@ -188,7 +246,7 @@ class RunConfig(ExperimentConfig):
 
     @property
     def board_size(self) -> int:
-        return 1 if self.game == RECONSTRUCTION else 2 * self.set_size
+        return 2 * self.set_size if has_board(self.game) else 1
 
     @property
     def games_per_step(self) -> int:
@@ -210,6 +268,11 @@ class RunConfig(ExperimentConfig):
             "they see ready-made features": self.agents.encoder == "linear",
         }
         return ", and ".join(text for text, holds in known.items() if holds)
+
+    @property
+    def has_stored_games(self) -> bool:
+        """Whether it plays ShapeWorld games that were drawn before, and are read from files."""
+        return self.traits.drawn and bool(self.data)
 
     @property
     def draws_images(self) -> bool:
@@ -252,7 +315,7 @@ class RunConfig(ExperimentConfig):
     def _inherited(cls, run: Path, *, frozen: bool) -> dict[str, Any]:
         earlier = cls._config_of(run)
         settings = earlier.model_dump(exclude=_NOT_INHERITED)
-        # An earlier release let held-out concepts choose in every recipe.
+        # A stored run may have let held-out concepts choose, though its recipe does not.
         usual = run_recipe(earlier.recipe, earlier.traits).get("evaluation", {})
         settings["evaluation"]["best_by"] = usual.get("best_by", "seen")
         # A goal that the run has reached would end this one at once, and no flag can unset it.
@@ -262,104 +325,10 @@ class RunConfig(ExperimentConfig):
 
     def _sized(self, start: dict[str, Any], given: dict[str, Any]) -> Self:
         """So that a short run stays short, it is tested on no more games than it trains on."""
-        stored_games = self.data and self.traits.drawn  # which are played to the end
-        if stored_games or self.steps >= start.get("steps", RunConfig().steps):
+        if self.has_stored_games:  # which are played to the end
+            return self
+        if self.steps >= start.get("steps", RunConfig().steps):
             return self
         most = max(_FEWEST_GAMES, self.steps * self.games_per_step)
         sizes = {key: min(getattr(self.evaluation, key), most) for key in _GAME_COUNTS}
         return parse(type(self), merge(start, {"evaluation": sizes}, given), "settings")
-
-    def unused_settings(self) -> Unused:
-        agents, channel, training, world = self.agents, self.channel, self.training, self.traits
-        prototypes = agents.teacher in (*SEQUENTIAL, "parallel")
-        drawn, naming = world.drawn and not self.data, self.game == RECONSTRUCTION
-        vectors, networks = agents.encoder in VECTOR_ENCODERS, {agents.teacher, agents.student}
-        if naming:
-            of_boards = "training.teacher_loss training.simplicity training.neighbour_loss"
-            yield f"set_size {of_boards}" + " augment" * vectors, "this game has no board"
-        elif self.game != "ref" and self.frequencies in FREQUENCIES:
-            yield "frequencies", "it is for the ref and reconstruction games"
-        if training.teacher_learning_rate and training.student_learning_rate:
-            yield "training.learning_rate", "each role has its own"
-        if self.freeze == "teacher":
-            of_sampling = "channel.temperature channel.exploration channel.entropy_cost"
-            of_gradient = "channel.entropy_bonus channel.baseline"
-            of_own_board = "training.teacher_loss training.simplicity"
-            yield f"{of_sampling} {of_gradient} {of_own_board}", "the teacher is frozen"
-        if self.freeze:
-            yield f"training.{self.freeze}_learning_rate", f"the {self.freeze} is frozen"
-        if self.recipe in ONLY_ON_SHAPEWORLD and not world.drawn:
-            same = ONLY_ON_SHAPEWORLD[self.recipe]
-            yield "recipe", f"outside ShapeWorld, {self.recipe!r} is the same as {same!r}"
-        if self.recipe == "features" and world.drawn:
-            yield "recipe", "ShapeWorld has only pixels, so 'features' is the same as 'plain'"
-        if self.evaluation.stop_at:
-            yield "evaluation.best_by", "evaluation.stop_at picks the checkpoint by seen accuracy"
-        if world.drawn or agents.encoder in PIXEL_ENCODERS:
-            yield "backbone", "this encoder learns from pixels"
-        elif world.one_hot:
-            yield "backbone", "agents see these items' attributes"
-        if is_own(self.game):
-            blending = " augment" * vectors
-            yield "set_size" + blending, "it is for the built-in games"
-        if channel.kind != "gumbel":
-            yield "channel.temperature", "it is for channel.kind = 'gumbel'"
-        if channel.kind != "reinforce":
-            of_reinforce = "channel.entropy_bonus channel.baseline channel.sampled_length"
-            yield f"{of_reinforce} agents.shortcuts", "it is for channel.kind = 'reinforce'"
-        elif networks.isdisjoint(RECURRENT):
-            yield "agents.shortcuts", "neither agent is a GRU or an LSTM"
-        if not (channel.discrete and channel.charges_for_length):
-            yield "channel.sampled_length channel.laziness", "there is no cost for length"
-        if training.student_loss != "reinforce":
-            yield "training.student_entropy_bonus", "it is for training.student_loss = 'reinforce'"
-        if not channel.discrete:
-            costs = "channel.length_cost channel.entropy_cost"
-            sampling = "channel.exploration channel.fixed_length evaluation.greedy"
-            yield f"{costs} {sampling} evaluation.messages", "no symbols are sent"
-        elif channel.fixed_length:
-            yield "channel.length_cost", "channel.fixed_length makes all messages equally long"
-        if is_own(agents.teacher) and (agents.student not in SEQUENTIAL or agents.student_hidden):
-            yield "agents.hidden", "your own teacher sets its own sizes"
-        if agents.student not in SEQUENTIAL:
-            yield "agents.student_hidden", "the student has no hidden state of Signalry's"
-        if agents.student not in RECURRENT:
-            yield "agents.student_embedding", "the student is not a GRU or an LSTM"
-        if agents.teacher not in RECURRENT:
-            if agents.student not in RECURRENT:
-                yield "agents.embedding", "neither agent is a GRU or an LSTM"
-            elif agents.student_embedding:
-                yield "agents.embedding", "agents.student_embedding takes its place"
-        if agents.encoder == "identity":
-            yield "training.muon_rate", "this encoder has no weights"
-        if "transformer" not in networks:
-            yield "agents.layers agents.heads", "neither agent is a Transformer"
-        if not prototypes:
-            dropout = " agents.dropout" * (is_own(agents.student) or naming)
-            of_state = "agents.normalise_state agents.sees_distractors"
-            yield of_state + dropout, "this teacher has no prototypes"
-        if agents.teacher != "lexical":
-            yield "training.simplicity", "it is for the lexical teacher"
-        if not self.coupling.infers_jointly:
-            yield "coupling.candidates coupling.listening", "there is no joint inference"
-        if is_own(self.game) or vectors or (world.drawn and not drawn):
-            yield (
-                "training.pool",
-                "it is for encoders of pixels in a built-in game that is not stored",
-            )
-        if self.evaluation.validate_every >= self.steps:
-            yield "evaluation.stop_at", "evaluation.validate_every leaves no earlier validation"
-        if not self.draws_images:
-            yield "evaluation.pool", "it is for images that ShapeWorld draws for a built-in game"
-        if self.game != "ref" or world.classes or (world.drawn and not drawn):
-            reason = "it is for the ref game on drawn shapes or on attributes"
-            yield "training.hide_held_out", reason
-        if self.game == "ref" or self.set_size == 1:
-            yield "training.neighbour_loss", "it is for boards with several different targets"
-        if not training.new_teacher_every:
-            yield "training.imitation_steps", "training.new_teacher_every is 0"
-        if not training.new_student_every or self.freeze:
-            yield "training.student_warmup", "no student is reset beside a teacher who learns"
-        for key in ("new_student_every", "new_teacher_every"):
-            if getattr(training, key) >= self.steps:
-                yield f"training.{key}", "the run ends before then"

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.agents.emergent.settings import SYSTEMS, System
 from signalry.agents.language.settings import (
+    JOINT_SYSTEM,
     CompactSettings,
     JointSettings,
     LoraSettings,
@@ -15,12 +16,19 @@ from signalry.agents.language.settings import (
 )
 from signalry.core import Settings, merge
 from signalry.core.address import is_url
-from signalry.core.code import is_own
-from signalry.experiments.config import ExperimentConfig, GameName, Unused
+from signalry.core.settings import When
+from signalry.experiments.config import (
+    BUILT_IN_GAME,
+    HAS_MODELS,
+    Callbacks,
+    ExperimentConfig,
+    GameName,
+)
 from signalry.experiments.recipes import (
     COMPACT_LEARNING,
     CONCEPT_LEARNING,
     FAST_BACKBONE,
+    PAPER_BACKBONE,
     RECORDED_LEARNING,
     STUDY_RECIPES,
 )
@@ -30,6 +38,12 @@ from signalry.worlds.registry import traits
 
 MAX_TRIALS = 100_000  # for one role of one system in one round; the paper's most is 3,500
 CONTROL = "control"
+StudyRecipe = Literal["fast", "paper"]
+
+_ROUNDS = When("if rounds is above 0", lambda study: study.rounds)
+_NOT_RECORDED = When("without recorded games", lambda study: not study.recorded)
+_COMPACT = When("with the compact agent", lambda study: study.agent == "compact")
+_VISION_LANGUAGE = When("with a vision-language agent", lambda study: study.agent != "compact")
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -40,67 +54,109 @@ def _split_at_commas(value: Any) -> Any:
 
 Systems = Annotated[list[System], BeforeValidator(_split_at_commas)]
 
+_SEVERAL_ROUNDS = When("if rounds is above 1", lambda study: study.rounds > 1)
+
 
 class ScheduleSettings(Settings):
     seed_trials: int = Field(default=104, ge=1, le=MAX_TRIALS)
-    """Number of successful trials between partners that every system is first trained on."""
+    """Successful trials between partners that every system is first trained on."""
     validation_trials: int = Field(default=280, ge=1, le=MAX_TRIALS)
-    """Number of further such trials, kept for early stopping and for tuning lambda."""
-    first_round: int = Field(default=2000, ge=1, le=MAX_TRIALS)
-    """Number of trials for each role and system in round 1."""
-    growth: int = Field(default=500, ge=0, le=MAX_TRIALS)
+    """Further such trials, for early stopping and for tuning lambda."""
+    first_round: Annotated[int, _ROUNDS, _NOT_RECORDED] = Field(default=2000, ge=1, le=MAX_TRIALS)
+    """Trials for each role and system in round 1. No round may pass 100,000."""
+    growth: Annotated[int, _SEVERAL_ROUNDS, _NOT_RECORDED] = Field(default=500, ge=0, le=MAX_TRIALS)
     """How many more trials each round has than the one before."""
-    held_out_trials: int = Field(default=500, ge=1, le=MAX_TRIALS)
-    """Evaluation trials on held-out items, for each role, system and round; never trained on."""
-    probe_trials: int = Field(default=1949, ge=1, le=MAX_TRIALS)
-    """Evaluation trials on fixed boards, for language metrics and for unseen phrasings."""
+    held_out_trials: Annotated[int, _ROUNDS, _NOT_RECORDED] = Field(
+        default=500, ge=1, le=MAX_TRIALS
+    )
+    """Test trials on held-out items, for each role, system and round."""
+    probe_trials: Annotated[int, _ROUNDS] = Field(default=1949, ge=1, le=MAX_TRIALS)
+    """Test trials on the same boards each round, for language metrics and unseen phrasings."""
 
     def trials(self, round: int) -> int:
         return self.first_round + self.growth * (round - 1)
 
 
+_NO_FEATURES = When("on birds or your own images", lambda study: not study.traits.own_features)
+_SETS_WITHOUT_BOARD = When(
+    "in games of sets, if board is unset", lambda study: study.game != "ref" and not study.board
+)
+_PARTNER_PLAYS = When(
+    "if people do not play the seed trials", lambda study: study.seed_from != "people"
+)
+_SENDS_WORDS = When(
+    "with seed_games and a hosted partner", lambda study: study.seed_games and is_url(study.partner)
+)
+_REPEATED = When(
+    "in repeated games, and in `eval --games`", lambda study: study.recorded or study.repetitions
+)
+
+
 class StudyConfig(ExperimentConfig):
+    backbone: Annotated[str, HAS_MODELS, _COMPACT, _NO_FEATURES] = Field(
+        default=PAPER_BACKBONE, min_length=1
+    )
     game: GameName = "ref"
-    set_size: int = Field(default=5, ge=1, le=MAX_BOARD // 2)
-    recipe: Literal["fast", "paper"] = "fast"
-    board: int | None = Field(default=None, ge=2, le=MAX_BOARD)
-    """Items on a board. If unset, 10 in the ref game, and twice set_size in games of sets."""
-    partner: str = Field(default="simulated", min_length=1)
-    """Who the systems play with: simulated, a run, STUDY[:SYSTEM], a model or module:Class."""
-    send_words_to: str | None = Field(default=None, min_length=1)
-    """The host of a hosted partner, to confirm that it may hear words learned from seed_games."""
+    """ref, setref, concept or module:Class."""
+    set_size: Annotated[int, BUILT_IN_GAME, _SETS_WITHOUT_BOARD] = Field(
+        default=5, ge=1, le=MAX_BOARD // 2
+    )
+    """Number of targets on a board, and of distractors, up to 10."""
+    recipe: Annotated[StudyRecipe, HAS_MODELS] = "fast"
+    """The settings to start from: fast or paper."""
+    callbacks: Annotated[Callbacks, HAS_MODELS, _ROUNDS] = Field(default=[])
+    """Your code to call after each round. Give it again when you resume."""
+    board: Annotated[int | None, BUILT_IN_GAME, _NOT_RECORDED] = Field(
+        default=None, ge=2, le=MAX_BOARD
+    )
+    """Items on a board, from 2 to 20.
+
+    If unset, 10 in the ref game, and otherwise twice `set_size`.
+    """
+    partner: Annotated[str, HAS_MODELS, _PARTNER_PLAYS] = Field(default="simulated", min_length=1)
+    """Who the systems play with: simulated, or any other player that `play` takes."""
+    send_words_to: Annotated[str | None, _SENDS_WORDS] = Field(default=None, min_length=1)
+    """The partner's host, to confirm that it may hear words learned from people."""
     recorded: str | None = Field(default=None, min_length=1)
     """People's recorded games. The systems listen to those people, in place of a partner."""
-    repetitions: int | None = Field(default=None, ge=1, le=MAX_REPETITIONS)
-    """How often a pair names each item of its board. If unset, each trial has a new pair."""
-    agent: str = Field(default="compact", min_length=1)
+    repetitions: Annotated[int | None, _NOT_RECORDED] = Field(
+        default=None, ge=1, le=MAX_REPETITIONS
+    )
+    """How often a pair names each item of its board, up to 100.
+
+    If unset, each trial has a new pair and board.
+    """
+    agent: Annotated[str, HAS_MODELS] = Field(default="compact", min_length=1)
     """The model: compact, or an Idefics-family model's hub name or folder."""
     systems: Systems = Field(default=["full", "no-ji", "no-ds", "baseline"])
-    """Systems to compare. With full and several rounds, a control joins the last round.
+    """Systems to compare, from full, no-ji, no-ds and baseline.
 
-    A study that is served may have none, and then trains no model.
+    With full and several rounds, a control joins the last round. A served study may have none, and
+    then has no models to train.
     """
     rounds: int = Field(default=4, ge=0, le=100)
-    """Number of rounds with simulated partners. In each, the systems play and are retrained."""
-    seed_games: str | None = Field(default=None, min_length=1)
-    """Human games to take the seed trials from, in place of the simulated partners'."""
-    seed_from: Literal["simulated", "people"] = "simulated"
-    """Who plays the seed and validation trials. People do so in a new study that is served."""
-    sampling: SamplingSettings = SamplingSettings()
-    joint: JointSettings = JointSettings()
-    memory: MemorySettings = MemorySettings()
-    compact: CompactSettings = CompactSettings()
-    lora: LoraSettings = LoraSettings()
-    vision: VisionSettings = VisionSettings()
-    learning: FeedbackSettings = FeedbackSettings()
-    schedule: ScheduleSettings = ScheduleSettings()
+    """Rounds of play and training, with simulated or recorded partners."""
+    seed_games: Annotated[str | None, HAS_MODELS] = Field(default=None, min_length=1)
+    """People's games to take the seed trials from, in place of the simulated partners'."""
+    seed_from: Annotated[Literal["simulated", "people"], HAS_MODELS] = "simulated"
+    """Who plays the seed and validation trials: simulated, or people in a new served study."""
+    sampling: Annotated[SamplingSettings, HAS_MODELS] = SamplingSettings()
+    joint: Annotated[JointSettings, HAS_MODELS, JOINT_SYSTEM] = JointSettings()
+    memory: Annotated[MemorySettings, HAS_MODELS, _REPEATED] = MemorySettings()
+    compact: Annotated[CompactSettings, HAS_MODELS, _COMPACT] = CompactSettings()
+    lora: Annotated[LoraSettings, HAS_MODELS, _VISION_LANGUAGE] = LoraSettings()
+    vision: Annotated[VisionSettings, HAS_MODELS, _VISION_LANGUAGE] = VisionSettings()
+    learning: Annotated[FeedbackSettings, HAS_MODELS] = FeedbackSettings()
+    schedule: Annotated[ScheduleSettings, HAS_MODELS] = ScheduleSettings()
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         if len(set(self.systems)) < len(self.systems):
-            raise ValueError("systems names one system twice")
+            raise ValueError("systems names one system twice; list each once")
         if self.rounds and not self.systems:
-            raise ValueError("systems is empty, which is only for a study that `serve` starts")
+            raise ValueError(
+                "systems is empty; name one, such as full. Only `signalry serve` can do without"
+            )
         if self.traits.drawn and (self.data or self.seed_games):
             raise ValueError("data and seed_games are not for ShapeWorld, whose images are drawn")
         if self.seed_games and self.game != "ref":
@@ -150,53 +206,13 @@ class StudyConfig(ExperimentConfig):
             given["joint"] = {"choose": False} | lambdas  # explicit lambdas turn tuning off
         return given
 
-    def unused_settings(self) -> Unused:
-        compact = self.agent == "compact"
-        if not (self.seed_games and is_url(self.partner)):
-            yield "send_words_to", "it is for seed_games with a hosted partner"
-        if not self.systems:
-            models = "agent backbone compact joint learning lora memory sampling schedule vision"
-            others = "callbacks device partner precision recipe seed seed_from seed_games"
-            yield f"{models} {others}", "the study has no systems"
-            return
-        if compact:
-            yield "lora", "the compact agent has no adapters"
-            yield "vision", "it is for vision-language agents"
-        else:
-            yield "compact", "the agent is not compact"
-        if self.traits.own_features or not compact:
-            yield "backbone", "it is for the compact agent on birds or on your own images"
-        if is_own(self.game):
-            yield "set_size board", "your own game decides the size of its boards"
-        elif self.game == "ref" or self.board:
-            yield "set_size", "the setting `board` decides the size of these boards"
-        if not any(SYSTEMS[system].joint for system in self.systems):
-            yield (
-                "joint sampling.sets learning.joint_validation",
-                "none of the systems has joint inference",
-            )
-        elif self.game == "ref":
-            yield "sampling.sets", "it is for games of sets"
-        if self.joint.choose:
-            yield "joint.listening joint.speaking", "joint.choose chooses both lambdas"
-        if self.learning.epochs == 1:
-            yield "learning.joint_validation", "there is only one epoch to pick"
-        if self.learning.patience >= self.learning.epochs:
-            yield "learning.patience", "it is not less than learning.epochs"
-        if self.rounds < 2:
-            yield "schedule.growth", "there is no second simulated round"
-        if not self.rounds:
-            sizes = "schedule.first_round schedule.held_out_trials schedule.probe_trials"
-            yield f"{sizes} callbacks", "there is no simulated round"
-        if not (self.recorded or self.repetitions):
-            yield "memory", "it is for repeated games, and for `eval --games`"
-        if self.game in ("setref", "concept"):
-            yield "compact.pieces", "it is for games with one target"
-        if self.recorded:
-            sizes = "schedule.first_round schedule.growth schedule.held_out_trials"
-            yield f"{sizes} board repetitions", "the recorded games decide the trials"
-        if self.seed_from == "people":
-            yield "partner", "people play the seed trials"
+    @property
+    def has_models(self) -> bool:
+        return bool(self.systems)
+
+    @property
+    def infers_jointly(self) -> bool:
+        return any(SYSTEMS[system].joint for system in self.systems)
 
     @property
     def reads_games(self) -> bool:
@@ -209,4 +225,4 @@ class StudyConfig(ExperimentConfig):
 
     def deployed(self, round: int) -> list[str]:
         with_control = "full" in self.systems and 1 < round == self.rounds
-        return [*self.systems, *[CONTROL] * with_control]
+        return [*self.systems, CONTROL] if with_control else [*self.systems]
