@@ -1,21 +1,52 @@
 import json
+import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
 import signalry
 from signalry import Run
-from signalry.experiments.runs.config import RunConfig
+from signalry.cli.app import COMMANDS
+from signalry.experiments.people import players
+from signalry.experiments.runs.config import RunConfig, RunRecipe
+from signalry.games.settings import ALL_GAMES
+from signalry.live import exporting
+from signalry.worlds.registry import WORLDS
 from support import TINY, TINY_STUDY, as_flags, contents
 from sweeping import InThisProcess
 
 
-def test_help_does_not_load_torch():
+def test_help_loads_no_large_library():
     command = [sys.executable, "-X", "importtime", "-m", "signalry", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "train" in done.stdout
-    assert "torch" not in done.stderr
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint({"pandas", "scipy", "torch"})
+
+
+def test_help_gives_every_summary_whole_under_its_job(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    output = cli("--help")[1]
+    assert max(map(len, output.splitlines())) <= 80
+    for job, commands in COMMANDS.items():
+        section = " ".join(output.split(f"\n{job}:\n")[1].split("\n\n")[0].split())
+        for name, command in commands.items():
+            assert f"{name} {command.__doc__.splitlines()[0]}" in section
+
+
+@pytest.mark.parametrize(
+    ("command", "choices"),
+    [
+        ("train", [*WORLDS, *ALL_GAMES, *get_args(RunRecipe)]),
+        ("export", [*exporting._WRITERS, *players.FORMATS]),
+    ],
+)
+def test_help_names_every_choice(cli, command, choices):
+    output = re.sub(r"-\n +", "-", cli(command, "--help")[1])
+    assert set(choices) <= set(re.findall(r"[\w-]+", output))
 
 
 def test_train_and_eval_print_json_alone(cli, tmp_path):

@@ -2,14 +2,53 @@
 
 import sys
 import warnings
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import signalry
 from signalry.cli import analyze, compare, fetch, learn, live, play, probes, report, runs, sweep
 
+COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Get started": {"demo": runs.demo, "fetch": fetch.fetch},
+    "Train": {"train": runs.train, "learn": learn.learn, "sweep": sweep.sweep},
+    "Test": {"eval": runs.evaluate, "sample": runs.sample, "play": play.play},
+    "Analyze": {
+        "analyze": analyze.analyze,
+        "compare": compare.compare,
+        "lexicon": probes.lexicon,
+        "acre": probes.acre,
+        "report": report.report,
+    },
+    "Study people": {
+        "serve": live.serve,
+        "advance": live.advance,
+        "deploy": live.deploy,
+        "export": live.export,
+        "forget": live.forget,
+    },
+}
+
+
+class _ByJob(TyperGroup):
+    """Lists commands by job, with whole summaries. Typer groups them only in its slow rich help."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in COMMANDS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=sys.maxsize))
+                for name in names
+            ]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_ByJob,
+    epilog="Run `signalry COMMAND --help` for a command's options.",
     help="Communication games, for studying how language arises and is learned.",
     no_args_is_help=True,
     add_completion=False,
@@ -34,24 +73,9 @@ def _root(
     pass
 
 
-app.command()(runs.demo)
-app.command()(runs.train)
-app.command("eval")(runs.evaluate)
-app.command()(runs.sample)
-app.command()(analyze.analyze)
-app.command()(compare.compare)
-app.command()(probes.acre)
-app.command()(probes.lexicon)
-app.command()(report.report)
-app.command()(learn.learn)
-app.command()(play.play)
-app.command()(fetch.fetch)
-app.command()(sweep.sweep)
-app.command()(live.serve)
-app.command()(live.advance)
-app.command()(live.deploy)
-app.command()(live.export)
-app.command()(live.forget)
+for _commands in COMMANDS.values():
+    for _name, _command in _commands.items():
+        app.command(_name)(_command)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -1,7 +1,7 @@
 """The `learn` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -10,6 +10,7 @@ from signalry.cli import options
 from signalry.cli.options import Config, Json, Log, Overwrite, Resume, Seed, Set
 from signalry.cli.play import SendWordsTo
 from signalry.cli.study_tables import show_study
+from signalry.experiments.studies.config import StudyRecipe
 
 
 def learn(
@@ -19,13 +20,16 @@ def learn(
     encoding: options.Encoding = None,
     no_header: options.NoHeader = None,
     sheet: options.Sheet = None,
-    game: options.Game = None,
+    game: options.BoardGame = None,
     board: options.Board = None,
     partner: options.Partner = None,
     recorded: options.Recorded = None,
     repetitions: options.Repetitions = None,
     agent: options.Agent = None,
-    recipe: Annotated[str | None, typer.Option(help="fast (the default) or paper.")] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(help=f"{options.either(get_args(StudyRecipe))}; fast if unset."),
+    ] = None,
     systems: options.Systems = None,
     rounds: Annotated[
         int | None, typer.Option(help="Rounds of play and training; 4 if unset.")

@@ -27,7 +27,7 @@ def serve(
     ] = None,
     world: options.World = None,
     data: options.Data = None,
-    game: options.Game = None,
+    game: options.BoardGame = None,
     board: options.Board = None,
     repetitions: Annotated[
         int | None,
@@ -67,7 +67,10 @@ def serve(
     seed: Seed = None,
     assignments: Set = None,
 ) -> None:
-    """Let people play in a study, or with a run's agents. A new folder starts a new study."""
+    """Let people play in a study, or with a run's agents.
+
+    A new folder starts a new study.
+    """
     settings = options.settings(**options.without(locals(), "source", "host", "port", "database"))
     for name in settings.keys() & {"source", "host", "port", "database"}:
         raise signalry.SignalryError(f"{name} is not a setting; see `signalry serve --help`")
@@ -76,7 +79,10 @@ def serve(
 
 
 def advance(study: StudyPath, json: Json = False) -> None:
-    """Close the round: train each system, check its new model, and deploy it if it passes."""
+    """Retrain a live study's models, and open its next round.
+
+    Each system's new model is deployed only if it passes a check.
+    """
     show_round(signalry.advance(study, progress=True), json=json)
 
 
@@ -88,7 +94,10 @@ def deploy(
     ],
     json: Json = False,
 ) -> None:
-    """Roll a system back, or deploy a model that failed its check. This opens a new round."""
+    """Choose the model that a system plays with, such as an older one.
+
+    It may also be one that failed its check. This opens a new round.
+    """
     show_round(signalry.deploy(study, system, version), json=json)
 
 
@@ -113,7 +122,10 @@ def export(
     ] = None,
     overwrite: options.OverwriteFile = False,
 ) -> None:
-    """Write the trials or the players. Only the formats pay and prolific hold platform ids."""
+    """Write the trials, the players or the pay sheet to a file.
+
+    Only the formats pay and prolific hold platform ids.
+    """
     count = signalry.export(source, out, format=format, bonus=bonus, overwrite=overwrite)
     rows = "players" if format in players.FORMATS else "trials"
     print(f"Wrote {count:,} {rows} to {out}.", file=sys.stderr)
@@ -125,9 +137,9 @@ def forget(
         str, typer.Argument(metavar="PARTICIPANT", help="A platform's id, or a pseudonym.")
     ],
 ) -> None:
-    """Delete one participant, their trials, and the words that models had from them alone.
+    """Delete a participant and their trials.
 
-    This cannot be undone.
+    The words that models had from them alone go too. This cannot be undone.
     """
     count = signalry.forget(source, participant)
     print(

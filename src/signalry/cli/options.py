@@ -2,14 +2,28 @@
 
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from signalry.agents.emergent.settings import SYSTEMS
 from signalry.core import SignalryError, merge
+from signalry.games.settings import ALL_GAMES, GAMES, MAX_BOARD
+from signalry.worlds.registry import WORLDS
+
+
+def either(names: Iterable[str]) -> str:
+    """Choices in words, for help.
+
+    >>> either(["ref", "setref", "concept"])
+    'ref, setref or concept'
+    """
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
+
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
@@ -19,40 +33,42 @@ Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
 Resume = Annotated[
-    bool, typer.Option("--resume", help="Go on with the work that is in the folder.")
+    bool, typer.Option("--resume", help="Continue the unfinished work in the folder.")
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace what was trained in the folder.")
 ]
 OverwriteFile = Annotated[
     bool,
-    typer.Option("--overwrite", help="Replace --out even if it is no earlier output of this kind."),
+    typer.Option("--overwrite", help="Replace --out even if this command did not write it."),
 ]
 Log = Annotated[str | None, typer.Option(help="Also log figures to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as channel.length=3."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a setting; docs/settings.md lists them. Repeat it for several.",
+    ),
 ]
 
-
-World = Annotated[
-    str | None, typer.Option(help="shapeworld, tangrams, birds, folder, table or module:Class.")
-]
-Game = Annotated[str | None, typer.Option(help="ref, setref, concept or module:Class.")]
-Board = Annotated[int | None, typer.Option(help="Places on a board, from 2 to 20.")]
+World = Annotated[str | None, typer.Option(help=f"{either([*WORLDS, 'module:Class'])}.")]
+Game = Annotated[str | None, typer.Option(help=f"{either([*ALL_GAMES, 'module:Class'])}.")]
+BoardGame = Annotated[str | None, typer.Option(help=f"{either([*GAMES, 'module:Class'])}.")]
+Board = Annotated[int | None, typer.Option(help=f"Items on a board, from 2 to {MAX_BOARD}.")]
 Partner = Annotated[
     str | None,
-    typer.Option(metavar="WHO", help="Who stands in for people; any player that `play` takes."),
+    typer.Option(metavar="WHO", help="Who the systems play with: any player that `play` takes."),
 ]
 Agent = Annotated[
     str | None, typer.Option(help="compact (the default), or a vision-language model.")
 ]
 Systems = Annotated[
-    str | None, typer.Option(help="Which to compare, from full,no-ji,no-ds,baseline.")
+    str | None, typer.Option(help=f"The systems to compare, from {','.join(SYSTEMS)}.")
 ]
 Recorded = Annotated[
     Path | None,
-    typer.Option(metavar="GAMES", help="People's games to hear: refbank's, CoGen's or an export."),
+    typer.Option(metavar="GAMES", help="People's recorded games: refbank's, CoGen's or an export."),
 ]
 Repetitions = Annotated[
     int | None, typer.Option(help="Have each pair name every item of its board this many times.")

@@ -10,7 +10,7 @@ import signalry
 from signalry.cli import options
 from signalry.cli.convention_tables import show_repetitions
 from signalry.cli.tables import new_table, percent, show_table
-from signalry.games.settings import RECONSTRUCTION
+from signalry.games.settings import has_board
 from signalry.records.conventions import RepetitionFigures
 
 _WHO = (
@@ -57,7 +57,10 @@ def play(
     ] = False,
     json: options.Json = False,
 ) -> None:
-    """Play any speaker with any listener, by default in the world and game that they learned."""
+    """Play any speaker with any listener.
+
+    By default they play in the world and the game that they learned.
+    """
     played = signalry.play(**options.without(locals(), "json"), progress=True)
     result = played.summary()
     if json:
@@ -67,7 +70,7 @@ def play(
     figures = f"{len(played):,}", percent(played.success), percent(played.accuracy)
     table.add_row(result["speaker"], result["listener"], *figures)
     show_table(f"The {result['game']} game", table)
-    print(_OF_NAMING if result["game"] == RECONSTRUCTION else _OF_PICKING)
+    print(_OF_PICKING if has_board(result["game"]) else _OF_NAMING)
     if played.errors:
         print(f"Both leave out {played.errors:,} trials in which a reply could not be read:")
         for reason, count in result["error_reasons"].items():

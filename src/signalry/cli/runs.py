@@ -1,7 +1,7 @@
 """The commands that train and test emergent agents."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -23,6 +23,7 @@ from signalry.cli.options import (
 from signalry.cli.study_tables import show_study
 from signalry.core import warn
 from signalry.experiments.folders import StudyFolder
+from signalry.experiments.runs.config import SAMPLE_FORMATS, RunRecipe
 
 Steps = Annotated[int | None, typer.Option(help="How many times to update the weights.")]
 SplitSeed = Annotated[int | None, typer.Option(help="Decides which concepts are held out.")]
@@ -30,7 +31,9 @@ OtherGame = Annotated[str | None, typer.Option(help="The game to play, if not th
 Checkpoint = Annotated[str, typer.Option(help="Which saved weights to use: best or last.")]
 Greedy = Annotated[
     bool | None,
-    typer.Option("--greedy/--sampled", help="How the teacher decodes, if not as in the run."),
+    typer.Option(
+        "--greedy/--sampled", help="Send the likeliest symbols, or sample; as in the run if unset."
+    ),
 ]
 
 
@@ -42,7 +45,10 @@ def demo(
     assignments: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train Mu & Goodman's three games, and run a short study of coupled learning."""
+    """Train three games and a short study, and write a report.
+
+    The games are Mu & Goodman's, and the study is of coupled learning.
+    """
     made = signalry.demo(**options.settings(**locals()), progress=True)
     tables.show_demo(made.runs)
     show_study(made.study.results, brief=True)
@@ -61,8 +67,8 @@ def train(
     recipe: Annotated[
         str | None,
         typer.Option(
-            help="plain (the default on ShapeWorld), features (the default elsewhere), fast, best, "
-            "paper, paper-shared or classic."
+            help=f"The settings to start from: {options.either(get_args(RunRecipe))}. The default "
+            "is plain on ShapeWorld, and features elsewhere."
         ),
     ] = None,
     data: Data = None,
@@ -75,11 +81,15 @@ def train(
     steps: Steps = None,
     init: Annotated[
         Path | None,
-        typer.Option(metavar="RUN", help="Start from a finished run's settings and weights."),
+        typer.Option(
+            metavar="RUN",
+            help="Start from a finished run's settings and weights. With --freeze, the "
+            "other role starts untrained.",
+        ),
     ] = None,
     freeze: Annotated[
         str | None,
-        typer.Option(help="teacher or student: it does not learn, and the other starts untrained."),
+        typer.Option(help="The role that does not learn: teacher or student."),
     ] = None,
     assignments: Set = None,
     resume: Resume = False,
@@ -87,7 +97,10 @@ def train(
     log: Log = None,
     json: Json = False,
 ) -> None:
-    """Train a teacher and a student, then test them. The default is ShapeWorld's concept game."""
+    """Train a teacher and a student, then test them.
+
+    By default they play the concept game on ShapeWorld.
+    """
     settings = options.settings(**locals())
     with options.resumable():
         run = signalry.train(**settings, progress=True)
@@ -111,7 +124,10 @@ def evaluate(
     mauve: Annotated[bool, typer.Option("--mauve", help="For a study: add MAUVE.")] = False,
     json: Json = False,
 ) -> None:
-    """Test a run's agents and measure their language, or show a study's results."""
+    """Show a run's or a study's results, or test it again.
+
+    A run's agents are tested again if you give other settings than those of its own test.
+    """
     for_runs = options.without(locals(), "run", "games", "mauve", "json")
     if StudyFolder(run).exists:
         reading = {name: for_runs.pop(name) for name in ("encoding", "sheet") if games}
@@ -131,7 +147,10 @@ def sample(
     run: RunPath,
     out: Annotated[Path, typer.Option(help="The JSON Lines file to write.")],
     n: Annotated[int, typer.Option("-n", help="How many games.")] = 1000,
-    format: Annotated[str, typer.Option(help="jsonl, or xferbench for messages alone.")] = "jsonl",
+    format: Annotated[
+        str,
+        typer.Option(help=f"{options.either(SAMPLE_FORMATS)}; xferbench has only messages."),
+    ] = "jsonl",
     greedy: Greedy = None,
     game: OtherGame = None,
     data: Data = None,
@@ -143,5 +162,5 @@ def sample(
     device: Device = "auto",
     overwrite: options.OverwriteFile = False,
 ) -> None:
-    """Play test games, and write each with its boards, message and picks."""
+    """Write a run's test games, with boards, messages and picks."""
     signalry.Run(run).sample(**options.without(locals(), "run"), progress=True)
