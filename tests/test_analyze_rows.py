@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import signalry
 from signalry import SignalryError
+from signalry.formats.clicks import click_trial
+from signalry.formats.language import read_language
 from signalry.records.trial import Trial, write_trials
 
 MESSAGES = [(2, 9, 4), (2, 10), (3, 9, 4), (), (2, 9, 4), (11, 10, 10)]
@@ -57,6 +61,11 @@ def test_trials_have_the_figures_of_their_file(tmp_path):
     ]
     write_trials(tmp_path / "t.jsonl", trials)
     assert figures(trials, group="speaker") == figures(tmp_path / "t.jsonl", group="speaker")
+
+
+def test_no_trial_of_a_long_iterator_is_lost():
+    played = replace(click_trial(["a", "b"], ["a", "b"], "a", "a"), message="a dog")
+    assert len(read_language(iter([played] * 1200)).messages) == 1200
 
 
 def test_a_run_has_the_figures_of_its_folder(tiny):

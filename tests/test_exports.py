@@ -126,8 +126,8 @@ def test_names_with_semicolons_and_quotes_come_back_from_the_csv_export(tmp_path
 @pytest.mark.parametrize("name", ["a;b", '"a"', '"a" b'])
 def test_a_list_that_is_stored_as_one_keeps_its_items(tmp_path, name):
     (path := tmp_path / "t.json").write_text(json.dumps([{"board": [name, "c"], "n": 1}] * 2))
-    row, _ = open_table(path, None, ["board"]).rows()
-    assert from_list(row.cells["board"]) == refbank._items(row.cells["board"]) == [name, "c"]
+    (_, row), _ = open_table(path, None, ["board"]).rows()
+    assert from_list(row["board"]) == refbank._items(row["board"]) == [name, "c"]
     assert refbank._items('"a";c') == ['"a"', "c"]  # as refbank's own tables have it
 
 
@@ -140,8 +140,7 @@ def test_a_csv_export_is_the_same_language_as_the_other(tmp_path):
     assert first.messages[2] == ("=1+1",)
 
 
-@pytest.mark.parametrize("format", ["jsonl", "csv", "refbank", "refbank-strict"])
-def test_an_export_holds_few_trials_at_once(live_study, tmp_path, monkeypatch, format):
+def test_an_export_holds_few_trials_at_once(live_study, tmp_path, monkeypatch):
     with site_at(live_study) as site:
         for _ in range(2):
             site.seated().finish()
@@ -154,7 +153,8 @@ def test_an_export_holds_few_trials_at_once(live_study, tmp_path, monkeypatch, f
 
     monkeypatch.setattr(databases, "PAGE", 3)
     monkeypatch.setattr(type(TRIALS[0]), "__init__", counted)
-    assert signalry.export(live_study, tmp_path / "out", format=format) >= 40 + 16
+    for format in ("jsonl", "csv", "refbank", "refbank-strict"):
+        assert signalry.export(live_study, tmp_path / format, format=format) >= 40 + 16
     assert max(most) < 10
 
 
@@ -239,16 +239,13 @@ def test_a_studys_pair_of_one_name_is_another_in_each_batch():
     assert (pairs[:2], len(set(pairs))) == (["0", "0"], 4)
 
 
-def test_the_first_releases_csv_columns_keep_their_positions(tmp_path):
-    write_csv(tmp_path / "t.csv", TRIALS)
-    header, *rows = table(tmp_path / "t.csv")
-    assert ",".join(header) == (
-        "game,speaker,listener,speaker_board,speaker_targets,listener_board,listener_targets,"
-        "message,picks,outcome,message_log_probability,pick_log_probability,concept,seen,accuracy,"
-        "system,round,role,purpose,repetition,id,message_seconds,pick_seconds,simulated,format,"
-        "version,pair,condition,original_purpose,error_reason,error_reply"
-    )
-    assert rows[3][-8:-4] == ["FALSE", "signalry.trial", "1", "p"]
+def test_a_csv_export_is_read_in_any_order_of_columns(tmp_path):
+    write_csv(path := tmp_path / "t.csv", TRIALS)
+    before, rows = read_games(path), table(path)
+    assert rows[0] == [*vars(TRIALS[0]), "simulated", "format", "version"]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(map(reversed, rows))
+    assert read_games(path) == before
 
 
 def test_a_csv_export_that_r_saved_again_is_the_same(tmp_path):

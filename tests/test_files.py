@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -16,7 +17,9 @@ from hypothesis import strategies as st
 
 import signalry
 from signalry import SignalryError, SignalryWarning, metrics
+from signalry.experiments.analyze import open_language
 from signalry.experiments.migration.splits import _FirstReleaseTable
+from signalry.formats import columns, sources
 from signalry.formats.human_games import read_games
 from signalry.formats.language import read_language
 from signalry.formats.tables import TableOptions, delimited, open_table
@@ -38,6 +41,11 @@ NAMED, NUMBERED = "--meaning colour,shape", "--no-header --meaning 1,2 --message
 def saved(path, text):
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
     return path
+
+
+def arguments(flags):
+    pairs = (flag.strip().partition(" ") for flag in flags.split("--")[1:])
+    return {name.replace("-", "_"): value or True for name, _, value in pairs}
 
 
 def as_r(frame, separator, quote='"'):
@@ -152,16 +160,22 @@ WAYS = {
 
 
 @pytest.mark.parametrize("name", WAYS)
-def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
+def test_one_language_is_the_same_however_it_was_saved(tmp_path, name):
     write, flags, told = WAYS[name]
     write(tmp_path / name)
-    command = "analyze", tmp_path / name, *flags.split(), "--resamples", 0
-    status, output, errors = cli(*command, "--json")
-    assert status == 0, errors
-    plain = signalry.analyze(list(zip(MESSAGES, MEANINGS, strict=True)), resamples=0)
-    figures = json.loads(plain.model_dump_json(exclude={"source", "reading", "notes"}))
-    assert json.loads(output).items() >= figures.items()
-    assert told in cli(*command)[1]
+    language = open_language(tmp_path / name, **arguments(flags))
+    assert (language.messages, language.meanings) == (MESSAGES, MEANINGS)
+    how = language.reading
+    assert told in " ".join([how.layout, how.symbols, repr(how.message), *language.notes])
+
+
+def test_the_command_takes_each_option_and_says_how_it_read(cli, tmp_path):
+    for name in ("second.xlsx", "bare.tsv", "windows.csv", "symbols.csv", "twice.csv"):
+        write, flags, told = WAYS[name]
+        write(tmp_path / name)
+        assert told in cli("analyze", tmp_path / name, *flags.split(), "--resamples", 0)[1]
+    status, output, errors = cli("analyze", tmp_path / "windows.csv")
+    assert (status, output, errors.count("\n")) == (2, "", 1)
 
 
 @pytest.mark.parametrize(
@@ -202,10 +216,10 @@ def test_one_language_is_the_same_however_it_was_saved(cli, tmp_path, name):
         ("f.txt", "input: 0 -> message: 1,0 -> output: 0\ninput: 1 -> mess", "", "line 2"),
     ],
 )
-def test_what_would_be_misread_is_refused(cli, tmp_path, name, text, flags, complaint):
-    status, output, errors = cli("analyze", saved(tmp_path / name, text), *flags.split())
-    assert (status, output, errors.count("\n")) == (2, "", 1)
-    assert complaint in errors
+def test_what_would_be_misread_is_refused(tmp_path, name, text, flags, complaint):
+    with pytest.raises(SignalryError, match=re.escape(complaint)) as refusal:
+        open_language(saved(tmp_path / name, text), **arguments(flags))
+    assert "\n" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
@@ -233,6 +247,7 @@ def test_what_excel_has_changed_is_refused(tmp_path, cell, sheet, complaint):
         ("f.csv", "message\na\0b c", [("a\0b", "c")]),
         ("f.csv", "Messages,\n,\nid,message\n1,ab", [("a", "b")]),
         ("f.json", '{"messages": [{"id": 1, "message": "1 2"}]}', [(1, 2)]),
+        ("f.tsv", "id\tmessage\n1\t['red', 2]", [("red", 2)]),
         ("f.json", "[[1, 2], [3]]", [(1, 2), (3,)]),
         ("f.json", '["1 2", "3"]', [(1, 2), (3,)]),
         ("f.jsonl", '{"message": [1, 2], "meaning": [0, 1]}', [(1, 2)]),
@@ -277,25 +292,41 @@ def test_rows_and_their_lines_are_those_that_were_written(tmp_path_factory, rows
         writer.writerow(["id", "x", "y"])
         for x, y in rows:
             writer.writerow([7, x, y])
-            expected.append((line, {"id": "7", "x": x.strip(), "y": y.strip()}, ()))
+            expected.append((line, {"id": "7", "x": x.strip(), "y": y.strip()}))
             line += 1 + (x + y).count("\n")
     assert list(open_table(path, None, ["x"]).rows()) == expected
+    assert open_table(path, None, ["x"]).to_frame().to_dict("index") == dict(expected)
 
 
 @pytest.mark.parametrize("fault", ["7", "7,1,2", "7,1" + ",2" * 9, '7,"1', "7,NA"])
-@pytest.mark.parametrize("before", [298, 299, 300, 350])
-def test_a_fault_has_its_line_in_any_chunk(tmp_path, monkeypatch, fault, before):
-    monkeypatch.setattr(delimited, "CHUNK_CELLS", 1)
+@pytest.mark.parametrize("before", [9, 10, 11])
+def test_a_fault_has_its_line_in_any_batch(tmp_path, monkeypatch, fault, before):
+    monkeypatch.setattr(delimited, "BATCH", 5)
     rows = ["id,message", '7,"1\n2"', "", *["7,1"] * (before - 2), fault, "7,1"]
     with pytest.raises(SignalryError, match=rf"line {before + 3}\b"):
         read_language(saved(tmp_path / "f.csv", "\n".join(rows)))
 
 
+@pytest.mark.parametrize("name", ["f.csv", "f.csv.gz", "f.jsonl"])
+def test_the_most_rows_are_read_and_one_more_is_refused(tmp_path, monkeypatch, name):
+    for module in (columns, sources):
+        monkeypatch.setattr(module, "MAX_ROWS", 5)
+
+    def read(rows):
+        text = "[1, 2]\n\n" * rows if "json" in name else "Title\nid,message\n" + "7,1\n\n" * rows
+        data = gzip.compress(text.encode()) if "gz" in name else text
+        return read_language(saved(tmp_path / name, data))
+
+    assert len(read(5).messages) == 5
+    with pytest.raises(SignalryError, match="has over 5 rows"):
+        read(6)
+
+
 def test_what_numpy_and_egg_write(tmp_path):
     np.savetxt(tmp_path / "f.txt", MESSAGES, header="run 1")
     assert read_language(tmp_path / "f.txt").messages == MESSAGES
-    columns = read_language(tmp_path / "f.txt", TableOptions(no_header=True), message="3,1")
-    assert columns.messages == [(c, a) for a, _, c in MESSAGES]
+    chosen = read_language(tmp_path / "f.txt", TableOptions(no_header=True), message="3,1")
+    assert chosen.messages == [(c, a) for a, _, c in MESSAGES]
     log = [json.dumps({"loss": 0.1, "epoch": n}) for n in range(99)]
     rows = [f"input: {n} -> message: {n + 1},2,0 -> output: {n}" for n in range(2)]
     language = read_language(saved(tmp_path / "egg.log", "\n".join([*log, *rows, "Done"])))
@@ -303,8 +334,9 @@ def test_what_numpy_and_egg_write(tmp_path):
     assert "the first at line 102" in language.notes[0]
 
 
-def test_text_and_json_lines_are_read_without_pandas(tmp_path):
-    files = saved(tmp_path / "f.txt", "1 2\n3"), saved(tmp_path / "f.jsonl", "[1]\n[2]")
+def test_text_is_read_without_pandas(tmp_path):
+    texts = {"f.txt": "1 2\n3", "f.jsonl": "[1]\n[2]", "f.csv": "message\n1"}
+    files = [saved(tmp_path / name, text) for name, text in texts.items()]
     script = "import sys, signalry; list(map(signalry.analyze, sys.argv[1:])); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, *files], capture_output=True, check=True)
     assert {b"pandas", b"torch"}.isdisjoint(done.stdout.split())

@@ -7,7 +7,7 @@ import pytest
 
 from signalry.core import SignalryError
 from signalry.formats.human_games import holds_games, read_games
-from signalry.formats.tables import Row, open_table
+from signalry.formats.tables import open_table
 from signalry.records.trial import Trial
 
 TABLES = {
@@ -63,7 +63,7 @@ def saved(path, content):
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, line):
     rows = open_table(saved(tmp_path / "t.csv", text), None, ["id", "The text"]).rows()
-    assert list(rows) == [Row(line, {"id": "1", "the_text": "a, b"})]
+    assert list(rows) == [(line, {"id": "1", "the_text": "a, b"})]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_bad_table_is_explained(tmp_path, content, cause):
 
 def test_a_fence_is_a_row_where_none_was_opened(tmp_path):
     assert list(open_table(saved(tmp_path / "t.csv", "m\n```\n"), None, ["m"]).rows()) == [
-        Row(2, {"m": "```"})
+        (2, {"m": "```"})
     ]
 
 

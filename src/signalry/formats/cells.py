@@ -19,7 +19,8 @@ Meaning = tuple[Any, ...]
 MAX_DEPTH = 3  # a set of rows of attributes needs 2
 SPREADSHEET_ERROR = re.compile(r"#N/A|#(?:DIV/0|NAME|NULL|NUM|REF|VALUE|SPILL|CALC)[!?]")
 
-_QUOTED = r"""('[^']*'|"[^"]*")"""
+# Python 3.11.7 crashes on a group that captures inside `*+`.
+_QUOTED = r"""(?:'[^']*'|"[^"]*")"""
 _BRACKETED = re.compile(
     rf"(?:tensor\(|array\()?\[(?P<square>(?:{_QUOTED}|[^\[\]])*+)\](?:[^\[\]]*\))?"
     r"|\((?P<round>.*)\)",
@@ -221,7 +222,7 @@ def _tokens(text: str) -> list[str]:
         return [token.strip("'\"") or token for token in _SEPARATOR.split(text) if token]
     tokens: list[str] = []
     inside = _SCALAR.sub(r"\1", found["square"] or found["round"] or "")
-    for place, part in enumerate(re.split(_QUOTED, inside)):
+    for place, part in enumerate(re.split(f"({_QUOTED})", inside)):
         tokens += [part[1:-1]] if place % 2 else filter(None, _SEPARATOR.split(part))
     return tokens
 

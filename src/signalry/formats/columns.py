@@ -1,34 +1,44 @@
 """The columns of a table that a language is read from. Equal cells are stored and parsed once."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress, count
 from operator import getitem
 from typing import Any
 
 from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError
-from signalry.formats.tables import Gap, Table
+from signalry.formats.tables import NA, Table
 from signalry.formats.tables.workbook import DATES
 
 MAX_ROWS = 10_000_000
 
+_MISSING = float("nan")  # stands for `NA`, which as a key would equal the text "NA"
+
+
+def too_many_rows(table: Table) -> SignalryError:
+    return SignalryError(f"{table.name} has over {MAX_ROWS:,} rows; analyse a sample of them")
+
 
 class Columns:
+    """As pandas' categoricals, whose import would add a third to a small file's analysis."""
+
     def __init__(self, table: Table, wanted: Sequence[str]) -> None:
-        self._table = table
+        self.table = table
         self._places = array("I")
         self._codes = {name: array("I") for name in wanted}
-        numbers: dict[str, dict[Any, int]] = {name: {} for name in wanted}
-        for places, columns in table.chunks(wanted):
+        numbers = {name: _numbering() for name in wanted}
+        for places, columns in table.batches(list(numbers)):
             self._places.extend(places)
             if len(self._places) > MAX_ROWS:
-                raise SignalryError(
-                    f"{table.name} has over {MAX_ROWS:,} rows; analyse a sample of them"
-                )
-            for name, column in zip(wanted, columns, strict=True):
-                self._codes[name].extend(_coded(self._hashable(name, column), numbers[name]))
+                raise too_many_rows(table)
+            for name, column in zip(numbers, columns, strict=True):
+                is_text = set(map(type, column)) == {str}
+                hashable = column if is_text else self._hashable(name, places, column)
+                self._codes[name].extend(map(numbers[name].__getitem__, hashable))
         if not self._places:
             raise SignalryError(f"{table.name} has no rows; it should hold a message in each")
         self.distinct = {
@@ -36,8 +46,16 @@ class Columns:
             for name in wanted
         }
 
+    def keep(self, chosen: Sequence[bool]) -> None:
+        """Drops the other rows, and the cells that only they have."""
+        self._places = array("I", compress(self._places, chosen))
+        for name, codes in self._codes.items():
+            numbers = _numbering()
+            self._codes[name] = array("I", map(numbers.__getitem__, compress(codes, chosen)))
+            self.distinct[name] = [self.distinct[name][code] for code in numbers]
+
     def place(self, row: int) -> str:
-        return f"{self._table.place} {self._places[row]}"
+        return f"{self.table.place} {self._places[row]}"
 
     @property
     def gaps(self) -> int:
@@ -46,15 +64,26 @@ class Columns:
 
     def check(self, name: str, *, gaps: bool = False, dates: bool = False) -> None:
         """Refuses the cells that hold no value, or one that a spreadsheet has changed."""
-        from_workbook = self._table.reading.sheet is not None
+        reading = self.table.reading
+        marks = "NA or an error value" if reading.sheet else "NA"
         with self.locating(name):
             for cell in self.distinct[name]:
                 if type(cell) is str:
                     if cell[:1] == "#" and cells.SPREADSHEET_ERROR.fullmatch(cell):
                         raise CellError(cell, "is a spreadsheet's error; restore the value")
-                elif isinstance(cell, Gap) and not gaps:
-                    raise self._gap_error(name, cell)
-                elif from_workbook and isinstance(cell, DATES) and not dates:
+                elif cell is _MISSING and not gaps:
+                    raise SignalryError(
+                        f"{self._where(name, cell)}, {name}: {marks} marks a missing value; fill "
+                        "it in or remove the row. If it is text, write it in quotes in a CSV file, "
+                        'as "NA"'
+                    )
+                elif cell is None and reading.separator and not gaps:
+                    # An empty cell, on the other hand, is an empty message.
+                    raise SignalryError(
+                        f"{self._where(name, cell)}: the row has too few cells, and no {name}; "
+                        "complete it or remove it"
+                    )
+                elif reading.sheet and isinstance(cell, DATES) and not dates:
                     raise CellError(
                         cell, "is a date, which Excel makes of 2-9-4; format the column as text"
                     )
@@ -62,9 +91,9 @@ class Columns:
     def join(self, names: Sequence[str], values: Mapping[str, list[Any]]) -> str:
         """Adds a column of tuples, from the values of these columns' distinct cells."""
         name, parts = ", ".join(names), [values[one] for one in names]
-        numbers: dict[Any, int] = {}
+        numbers = _numbering()
         rows = zip(*(self._codes[one] for one in names), strict=True)
-        self._codes[name] = array("I", (numbers.setdefault(row, len(numbers)) for row in rows))
+        self._codes[name] = array("I", map(numbers.__getitem__, rows))
         self.distinct[name] = [tuple(map(getitem, parts, row)) for row in numbers]
         return name
 
@@ -93,28 +122,16 @@ class Columns:
 
     def _where(self, name: str, cell: Any) -> str:
         row = self._codes[name].index(self.distinct[name].index(cell))
-        return self._table.at(self._places[row])
+        return self.table.at(self._places[row])
 
-    def _gap_error(self, name: str, gap: Gap) -> SignalryError:
-        if gap is Gap.ABSENT:  # whereas an empty cell is an empty message
-            return SignalryError(
-                f"{self._where(name, gap)}: the row has too few cells, and no {name}; complete it "
-                "or remove it"
-            )
-        marks = "NA or an error value" if self._table.reading.sheet else "NA"
-        return SignalryError(
-            f"{self._where(name, gap)}, {name}: {marks} marks a missing value; fill it in or "
-            'remove the row. If it is text, write it in quotes in a CSV file, as "NA"'
-        )
-
-    def _hashable(self, name: str, column: list[Any]) -> Iterator[Any]:
-        for row, cell in enumerate(column, len(self._codes[name])):
+    def _hashable(self, name: str, places: Sequence[int], column: list[Any]) -> Iterator[Any]:
+        for place, cell in zip(places, column, strict=True):
             try:
-                yield cell if type(cell) is str else cells.frozen(cell)
+                yield _MISSING if cell is NA else cell if type(cell) is str else cells.frozen(cell)
             except CellError as error:
-                where = self._table.at(self._places[row])
-                raise SignalryError(f"{where}, {name}: {error}") from None
+                raise SignalryError(f"{self.table.at(place)}, {name}: {error}") from None
 
 
-def _coded(column: Iterable[Any], numbers: dict[Any, int]) -> list[int]:
-    return [numbers.setdefault(cell, len(numbers)) for cell in column]
+def _numbering() -> dict[Any, int]:
+    """Gives each new key the next number."""
+    return defaultdict(count().__next__)

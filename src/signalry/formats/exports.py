@@ -12,7 +12,7 @@ from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_list, from_text
 from signalry.formats.clicks import one_message
 from signalry.formats.pairs import with_pairs
-from signalry.formats.tables import Table, TableOptions, read_rows
+from signalry.formats.tables import Table, TableOptions
 from signalry.formats.tables.keyed import json_lines
 from signalry.records.live import is_game
 from signalry.records.trial import FORMAT, Trial
@@ -32,7 +32,7 @@ def read_json_lines(path: Path, options: TableOptions) -> list[Trial]:
 
 def read_table(table: Table) -> list[Trial]:
     def records() -> _Records:
-        for line, cells, _ in read_rows(table):
+        for line, cells in table.rows():
             record: dict[str, Any] = {
                 key: cell.replace(",", ".") if key.endswith(_DECIMALS) else from_text(cell)
                 for key, cell in cells.items()

@@ -13,16 +13,14 @@ from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
 from signalry.formats.columns import Columns
 from signalry.formats.end_marks import likely_end_mark
-from signalry.formats.played import holds_trials, is_blank, played
-from signalry.formats.rows import open_rows
-from signalry.formats.sources import MESSAGE_COLUMNS, open_source
-from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, column_key
+from signalry.formats.played import deciding_columns, is_blank, keep_played
+from signalry.formats.sources import MESSAGE_COLUMNS, open_rows, open_source
+from signalry.formats.tables import NoHeaderError, Table, TableOptions, column_key
 from signalry.records.analysis import Reading
 
 MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
 NO_END_MARK = "none"  # as `eos`: every symbol counts, whatever the messages look like
 
-_PADDING = ("", None, *Gap)
 _END_MARKS = {"egg": 0, "mu-goodman": 2}
 _MU_GOODMAN_START = 1
 _PADDED, _TWO_NUMBERS = re.compile(r"0\d+"), re.compile(r"-?\d+,\d+")
@@ -58,16 +56,17 @@ def read_language(
         raise SignalryError(f"symbols = {symbols!r:.60}: it should be numbers, words or letters")
     others = [*(meaning or ()), *filter(None, [group])]
     table, said_in = _open(data, options or TableOptions(), message, others)
-    if is_ours := holds_trials(table):
-        table = played(table)
     if unnamed := meaning is None:
-        usual = ["input"] * (table.reading.format == "egg")
+        usual = ["input"] if table.reading.format == "egg" else []
         meaning = _usual(table, [*MEANING_COLUMNS, *usual])
     meaning = [_column(table, name) for name in meaning or ()]
     group = _column(table, group) if group else None
-    columns = Columns(table, list(dict.fromkeys(filter(None, [*said_in, *meaning, group]))))
-    if is_ours and unnamed and any(map(is_blank, columns.distinct.get("concept", ()))):
-        meaning = []  # not every trial is about a concept
+    of_trials = deciding_columns(table)
+    columns = Columns(table, list(filter(None, [*said_in, *meaning, group, *of_trials])))
+    if of_trials:
+        keep_played(columns)
+        if unnamed and any(map(is_blank, columns.distinct.get("concept", ()))):
+            meaning = []  # not every trial is about a concept
     for name in said_in:
         columns.check(name, gaps=len(said_in) > 1)
     for name in filter(None, [*meaning, group]):
@@ -79,7 +78,7 @@ def read_language(
 
     is_theirs = said_in == ["lang"] and "true_lang" in table.columns
     kind = "mu-goodman" if is_theirs else table.reading.format
-    unsaid = eos is None and not (keep_tail or is_ours or kind in _END_MARKS)
+    unsaid = eos is None and not (keep_tail or of_trials or kind in _END_MARKS)
     if eos is None:
         eos = _END_MARKS.get(kind)
     else:
@@ -125,7 +124,7 @@ def read_language(
         language.notes.append("Every symbol was counted. If 0 is an end mark, add --eos 0.")
     if len(said_in) > 1 and any(len(said) < len(said_in) for said in whole):
         language.notes.append("A message ends where its last columns are empty or NA.")
-    language.notes += _notes(language, columns, table)
+    language.notes += _notes(language, columns)
     return language
 
 
@@ -172,9 +171,9 @@ def _column(table: Table, name: str) -> str:
 
 def _unpadded(row: tuple[Any, ...]) -> tuple[Any, ...]:
     """A message of one symbol to a column, without the empty cells after its end."""
-    filled = [cell for cell in row if cell not in _PADDING and cell == cell]
+    filled = [cell for cell in row if cell not in ("", None) and cell == cell]
     if list(row[: len(filled)]) != filled:
-        shown = ", ".join(cell.value if isinstance(cell, Gap) else str(cell) for cell in row)
+        shown = ", ".join("NA" if c != c else "" if c is None else str(c) for c in row)
         raise CellError(shown, "has a symbol after a missing one; fill it in, or remove the row")
     return tuple(filled)
 
@@ -204,11 +203,12 @@ def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
     return columns.spread(joined, columns.distinct[joined])
 
 
-def _notes(language: Language, columns: Columns, table: Table) -> Iterator[str]:
+def _notes(language: Language, columns: Columns) -> Iterator[str]:
+    table = columns.table
     messages, meanings, reading = language.messages, language.meanings, language.reading
     if len(messages) == 1 and reading.format in ("jsonl", "json"):
-        advice = " An object of columns is read from a .json file." * (reading.format == "jsonl")
-        yield f"The file was read as one row.{advice}"
+        advice = " An object of columns is read from a .json file."
+        yield f"The file was read as one row.{advice if reading.format == 'jsonl' else ''}"
     used = (reading.message, *reading.message.split(","))
     if meanings is None and (others := ", ".join(c for c in table.columns if c not in used)):
         yield f"No meanings were read; --meaning can name any of {others:.300}."

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import as_list, from_list, from_text
 from signalry.formats.clicks import click_trial, one_message
-from signalry.formats.tables import Row, Table, read_rows
+from signalry.formats.tables import Table
 from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
@@ -29,13 +29,25 @@ COLUMNS = {  # those that each table needs
     "conditions": ("condition_id",),
 }
 _TELLING = ("language", "short_cite", "dataset_id")  # named in a label only where they differ
+_OPTIONAL = {  # empty where a table lacks them
+    "trials": (
+        *("game_id", "condition_id", "room_num", "stage_num", "trial_num"),
+        *("exclude", "exclusion_reason", "system_role", "simulated"),
+    ),
+    "choices": (),
+    "messages": ("message_irrelevant",),
+    "conditions": ("full_cite", "group_size", "structure", *_TELLING),
+}
+_NAMES = ["option_set", "target", "matchers", "choice_id", "role"]  # in which 7.0 is not 7
 _OWN_CITE = "Signalry's export, version 1; condition: "
 _OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
 _ABSENT = ("", "NA")  # as R writes it
 _EXPONENTIAL = re.compile(r"\d(\.\d+)?[eE]\+?\d\d?")
-_TRUE, _FALSE = ("true", "t", "yes", "1", "1.0"), ("false", "f", "no", "0", "0.0", "na", "")
+_TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0", "na", "")
 
 _log = logging.getLogger(__name__)
+
+Row = Any  # from `DataFrame.itertuples`; its `Index` is its line
 
 
 class Condition(NamedTuple):
@@ -55,18 +67,20 @@ class Condition(NamedTuple):
 def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
     """One trial for each row of the trials and each of its matchers."""
     trials, choices = tables["trials"], tables["choices"]
+    is_own = "simulated" in trials.columns  # Signalry's export, which adds it and system_role
     rows: dict[str, Row] = {}
     times: dict[str, tuple[int, int]] = {}
-    for row in read_rows(trials):
+    for row in _rows(trials, "trials"):
         with _at(trials, row):
-            if (first := rows.setdefault(trial_id := _cell(row, "trial_id"), row)) is not row:
+            first: Row = rows.setdefault(row.trial_id, row)
+            if first is not row:
                 raise ValueError(
-                    f"{trials.place} {first.line} has the same trial_id; keep one of them"
+                    f"{trials.place} {first.Index} has the same trial_id; keep one of them"
                 )
             if (number := _whole_number(row, "trial_num")) is not None:
-                times[trial_id] = _whole_number(row, "stage_num") or 0, number
+                times[row.trial_id] = _whole_number(row, "stage_num") or 0, number
     chosen = _read_choices(choices, rows)
-    said = _read_messages(tables["messages"], rows)
+    said = _read_messages(tables["messages"], rows, is_own)
     described = _read_conditions(tables["conditions"]) if "conditions" in tables else {}
     in_order = _in_order_played(rows, times)
     pairs = _pairs({trial_id: rows[trial_id] for trial_id in in_order}, chosen)
@@ -86,11 +100,11 @@ def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
         row = rows[trial_id]
         for matcher in _matchers(row) or chosen[trial_id] or [""]:
             with _at(trials, row):
-                condition = _condition(row, described)
+                condition = _condition(row, {} if is_own else described)
                 trial = _click(row, choice := chosen[trial_id].get(matcher, ""))
                 trial = replace(
                     trial,
-                    speaker=alias(_cell(row, "describer"), "speaker", condition),
+                    speaker=alias(row.describer, "speaker", condition),
                     listener=alias(matcher, "listener", condition),
                     message=said.get(trial_id, ""),
                     repetition=_whole_number(row, "rep_num"),
@@ -110,17 +124,17 @@ def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
 
 
 def _click(row: Row, choice: str) -> Trial:
-    board, target = _items(row.cells["option_set"]), from_text(row.cells["target"])
+    board, target = _items(row.option_set), from_text(row.target)
     trial = click_trial(board, board, target, None if _is_no_pick(choice) else choice)
     for outcome, reason in NOT_PLAYED_OUT.items():
-        if not choice and reason == _cell(row, "exclusion_reason"):
+        if not choice and reason == row.exclusion_reason:
             return replace(trial, outcome=outcome)
     return trial
 
 
 def _is_excluded(row: Row, condition: Condition) -> bool:
     # The strict export hides simulated trials from refbank's users; `read_games` decides here.
-    only_simulated = condition.simulated and _cell(row, "exclusion_reason") == SIMULATED_PLAYER
+    only_simulated = condition.simulated and row.exclusion_reason == SIMULATED_PLAYER
     return _flag(row, "exclude") and not only_simulated
 
 
@@ -131,8 +145,8 @@ def _in_order_played(rows: dict[str, Row], times: dict[str, tuple[int, int]]) ->
     ids = sorted(rows, key=lambda trial_id: (len(trial_id), trial_id))
     games: dict[str, deque[str]] = defaultdict(deque)
     for trial_id in sorted(ids, key=lambda trial_id: times.get(trial_id, (inf, inf))):
-        games[_cell(rows[trial_id], "game_id")].append(trial_id)
-    return [games[_cell(rows[trial_id], "game_id")].popleft() for trial_id in ids]
+        games[rows[trial_id].game_id].append(trial_id)
+    return [games[rows[trial_id].game_id].popleft() for trial_id in ids]
 
 
 def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str, str | None]:
@@ -142,10 +156,10 @@ def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str,
     """
     games: dict[str, list[str]] = defaultdict(list)
     for trial_id, row in rows.items():
-        games[_cell(row, "game_id")].append(trial_id)
+        games[row.game_id].append(trial_id)
     pairs: dict[str, str | None] = {}
     for game, ids in games.items():
-        if game and len({_cell(rows[trial_id], "room_num") for trial_id in ids}) == 1:
+        if game and len({rows[trial_id].room_num for trial_id in ids}) == 1:
             pairs |= dict.fromkeys(ids, game)
             continue
         groups: list[set[str]] = []
@@ -153,9 +167,7 @@ def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str,
         joined: dict[str, list[int]] = defaultdict(list)  # each player's groups
         for trial_id in ids:
             row = rows[trial_id]
-            if not (
-                players := {_cell(row, "describer"), *_matchers(row), *chosen[trial_id]} - {""}
-            ):
+            if not (players := {row.describer, *_matchers(row), *chosen[trial_id]} - {""}):
                 continue
             known = reversed(min((joined[player] for player in players), key=len))
             numbers[trial_id] = next((n for n in known if players <= groups[n]), len(groups))
@@ -173,29 +185,23 @@ def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str,
 
 def _read_conditions(table: Table) -> dict[str, Condition]:
     """By id. Empty if their descriptions do not tell them apart."""
-    rows = {_cell(row, "condition_id"): row for row in read_rows(table)}
-    varying = [c for c in _TELLING if len({_cell(row, c) for row in rows.values()}) > 1]
+    rows = {row.condition_id: row for row in _rows(table, "conditions")}
+    varying = [c for c in _TELLING if len({getattr(row, c) for row in rows.values()}) > 1]
     conditions = {}
     for condition_id, row in rows.items():
-        if own := _OWN.fullmatch(_cell(row, "full_cite")):
+        if own := _OWN.fullmatch(row.full_cite):
             conditions[condition_id] = Condition(own[1], _role(own[2]), own[3] != "people")
         else:
-            size = _cell(row, "group_size")
-            parts = size and f"{size} players", *(_cell(row, c) for c in ("structure", *varying))
+            size = row.group_size
+            parts = size and f"{size} players", *(getattr(row, c) for c in ("structure", *varying))
             conditions[condition_id] = Condition(", ".join(filter(None, parts)) or condition_id)
     return conditions if len(set(conditions.values())) == len(conditions) else {}
 
 
 def _condition(row: Row, described: dict[str, Condition]) -> Condition:
-    if (condition_id := _cell(row, "condition_id")) in described and not _is_own(row):
-        return described[condition_id]
-    role = _role(_cell(row, "system_role"))
-    return Condition(from_text(condition_id) or None, role, _flag(row, "simulated"))
-
-
-def _is_own(trial: Row) -> bool:
-    """Whether it is from Signalry's export with two more columns, system_role and simulated."""
-    return "simulated" in trial.cells
+    role, simulated = _role(row.system_role), _flag(row, "simulated")
+    own = Condition(from_text(row.condition_id) or None, role, simulated)
+    return described.get(row.condition_id, own)
 
 
 def _role(name: str) -> Role | None:
@@ -205,15 +211,15 @@ def _role(name: str) -> Role | None:
 def _read_choices(table: Table, trials: dict[str, Row]) -> dict[str, dict[str, str]]:
     """By trial and matcher; empty where none is recorded."""
     chosen: dict[str, dict[str, str]] = defaultdict(dict)
-    for row in read_rows(table):
+    for row in _rows(table, "choices"):
         with _at(table, row):
-            trial_id, player = _trial_id(row, trials), _cell(row, "player_id")
+            trial_id, player = _trial_id(row, trials), row.player_id
             if (matchers := _matchers(trials[trial_id])) and player not in matchers:
                 raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
             if player in chosen[trial_id]:
                 raise ValueError("this player has already chosen in this trial; keep one choice")
-            choice = "" if row.cells["choice_id"] in _ABSENT else from_text(row.cells["choice_id"])
-            options = trials[trial_id].cells["option_set"]
+            choice = "" if row.choice_id in _ABSENT else from_text(row.choice_id)
+            options = trials[trial_id].option_set
             if not _is_no_pick(choice) and choice.casefold() not in map(
                 str.casefold, _items(options)
             ):
@@ -225,22 +231,21 @@ def _read_choices(table: Table, trials: dict[str, Row]) -> dict[str, dict[str, s
     return chosen
 
 
-def _read_messages(table: Table, trials: dict[str, Row]) -> dict[str, str]:
+def _read_messages(table: Table, trials: dict[str, Row], is_own: bool) -> dict[str, str]:
     """What each trial's describer said about the target."""
     numbered = defaultdict(list)
     left_out = 0
-    for row in read_rows(table):
+    for row in _rows(table, "messages"):
         with _at(table, row):
-            trial_id, role, text = _trial_id(row, trials), row.cells["role"], row.cells["text"]
+            trial_id, role, text = _trial_id(row, trials), row.role, row.text
             if role.casefold() not in ("describer", "matcher"):
                 raise ValueError(f"role is {role!r:.60}; it should be describer or matcher")
             if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
                 left_out += 1
             # The first release left NA unguarded, and wrote no row without a message.
-            elif (text and "text" not in row.missing) or _is_own(trials[trial_id]):
-                numbered[trial_id].append(
-                    (_whole_number(row, "message_number"), row.line, from_text(text))
-                )
+            elif text or is_own:
+                text = "NA" if text is None else from_text(text)
+                numbered[trial_id].append((_whole_number(row, "message_number"), row.Index, text))
     if left_out:
         _log.warning(
             "%s: left out %d messages, matchers' or marked irrelevant", table.name, left_out
@@ -251,12 +256,21 @@ def _read_messages(table: Table, trials: dict[str, Row]) -> dict[str, str]:
     return {trial_id: one_message(text for *_, text in said) for trial_id, said in numbered.items()}
 
 
+def _rows(table: Table, name: str) -> Iterator[Row]:
+    """Ids, numbers and flags are empty where they are NA, and a message's text is None."""
+    frame = table.to_frame().reindex(columns=[*COLUMNS[name], *_OPTIONAL[name]], fill_value="")
+    names = frame.columns.intersection(_NAMES)
+    ids = frame.columns.difference([*_NAMES, "text"])
+    frame[names], frame[ids] = frame[names].fillna("NA"), frame[ids].fillna("").map(_id)
+    return iter(frame.astype(object).itertuples())
+
+
 @contextmanager
 def _at(table: Table, row: Row) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise SignalryError(f"{table.at(row.line)}: {error}") from error
+        raise SignalryError(f"{table.at(row.Index)}: {error}") from error
 
 
 def _is_no_pick(choice: str) -> bool:
@@ -269,10 +283,6 @@ def _id(cell: str) -> str:
     return "" if cell in _ABSENT else whole if whole.isdecimal() else cell
 
 
-def _cell(row: Row, column: str) -> str:
-    return _id(row.cells.get(column, ""))
-
-
 def _items(cell: str) -> list[str]:
     """refbank's lists have no quoting, so only the quotes that `as_list` would add are undone."""
     is_quoted = '"' in cell and as_list(from_list(cell)) == cell
@@ -282,11 +292,12 @@ def _items(cell: str) -> list[str]:
 
 
 def _matchers(trial: Row) -> list[str]:
-    return [_id(player) for player in _items(trial.cells["matchers"])]
+    return [_id(player) for player in _items(trial.matchers)]
 
 
 def _trial_id(row: Row, trials: dict[str, Row]) -> str:
-    if (trial_id := _cell(row, "trial_id")) not in trials:
+    trial_id: str = row.trial_id
+    if trial_id not in trials:
         raise ValueError(
             f"trial_id {trial_id!r:.60} is not in {TABLES[0]}; add that trial or remove this row"
         )
@@ -294,7 +305,7 @@ def _trial_id(row: Row, trials: dict[str, Row]) -> str:
 
 
 def _whole_number(row: Row, column: str) -> int | None:
-    if (cell := row.cells.get(column, "")) in _ABSENT:
+    if not (cell := getattr(row, column)):
         return None
     # R writes 100000 as 1e+05.
     spelled = format(Decimal(cell), "f") if _EXPONENTIAL.fullmatch(cell) else cell
@@ -305,7 +316,7 @@ def _whole_number(row: Row, column: str) -> int | None:
 
 
 def _flag(row: Row, column: str) -> bool:
-    cell = row.cells.get(column, "")
+    cell = getattr(row, column)
     if cell.casefold() not in _TRUE + _FALSE:
         raise ValueError(f"{column} is {cell!r:.60}; it should be TRUE, FALSE or NA")
     return cell.casefold() in _TRUE

@@ -1,26 +1,37 @@
-"""Opens a file of messages: a table, what EGG prints, or a message on each line."""
+"""Opens a source of messages: a table, what EGG prints, a message on each line, or rows."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
+from math import isnan
 from pathlib import Path
+from typing import Any
 
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_text
-from signalry.formats.tables import Gap, NoHeaderError, Table, TableOptions, column_key, open_table
+from signalry.formats.columns import MAX_ROWS, too_many_rows
+from signalry.formats.tables import NoHeaderError, Table, TableOptions, column_key, open_table
 from signalry.formats.tables import text as texts
 from signalry.formats.tables.delimited import SEPARATORS
 from signalry.formats.tables.header import HEADER_WITHIN
-from signalry.formats.tables.keyed import JSON_SUFFIXES, json_lines, keyed_table, messages_only
+from signalry.formats.tables.keyed import (
+    JSON_SUFFIXES,
+    frame_table,
+    json_lines,
+    keyed_table,
+    messages_only,
+)
 from signalry.formats.tables.opening import is_text
-from signalry.formats.tables.table import Chunk
+from signalry.formats.tables.table import Batches
 from signalry.records import trial
 from signalry.records.analysis import FileReading
+from signalry.records.trial import Trial
 
 MESSAGE_COLUMNS = ("message", "messages", "msg", "word", "utterance", "lang")
 
+_ROW_KINDS = "a dict, a (message, meaning) pair or a Trial"
+_ROW_A_LINE = ("csv", "jsonl", "sample", "xferbench", "text")
 # How each of EGG's games prints a row.
 _EGG_ROWS = {
     "target -> candidates -> message -> choice (label=k)": re.compile(
@@ -38,6 +49,46 @@ def open_source(
     path: Path, options: TableOptions, message: Sequence[str], others: Sequence[str]
 ) -> Table:
     """`message` and `others` are the columns that the user named, which help to find a header."""
+    table = _open_file(path, options, message, others)
+    # Lines are counted in a tenth of the time that rows are read in.
+    most = MAX_ROWS + (table.reading.header or 0)
+    if table.reading.format in _ROW_A_LINE and texts.has_more_lines(path, options, most):
+        raise too_many_rows(table)
+    return table
+
+
+def open_rows(data: Any) -> Table:
+    """Iterates over `data` only once, so it may be a generator."""
+    if hasattr(data, "itertuples"):  # a DataFrame, recognised without importing pandas
+        return frame_table("the DataFrame", FileReading(format="dataframe"), data, "")
+    if not isinstance(data, Iterable):
+        raise SignalryError(
+            f"cannot analyze {data!r:.60}; give a file, a run, a DataFrame, or rows that are "
+            f"each {_ROW_KINDS}"
+        )
+    numbered = ((number, _named(row, number)) for number, row in enumerate(data, 1))
+    if (first := next(numbered, None)) is None:
+        raise SignalryError("the data has no rows; it should hold a message in each")
+    how = FileReading(format="rows")
+    return keyed_table("the data", how, first[1], lambda: chain([first], numbered), "row")
+
+
+def _named(row: Any, number: int) -> Mapping[Any, Any]:
+    if isinstance(row, Trial):
+        row = {name: "" if value is None else value for name, value in vars(row).items()}
+    elif hasattr(row, "_asdict"):
+        row = row._asdict()
+    elif isinstance(row, tuple | list) and len(row) == 2:
+        row = {"message": row[0], "meaning": row[1]}
+    elif not isinstance(row, Mapping):
+        raise SignalryError(f"row {number} is {row!r:.60}; it should be {_ROW_KINDS}")
+    # pandas reads an empty cell as NaN.
+    return {key: "" if isinstance(v, float) and isnan(v) else v for key, v in row.items()}
+
+
+def _open_file(
+    path: Path, options: TableOptions, message: Sequence[str], others: Sequence[str]
+) -> Table:
     kind = texts.suffix(path)
     if is_text(path) and kind != ".json" and not options.sheet:
         if not (start := texts.start(path, options)):
@@ -53,12 +104,12 @@ def open_source(
     try:
         table = open_table(path, options, [*message, *others], MESSAGE_COLUMNS, needs_usual=usual)
     except NoHeaderError as error:
-        mend = (
+        fix = (
             "name the column of messages with --message, and those of meanings with --meaning. "
             "Without a header, add --no-header and number them from 1"
         )
-        mend = "number them with --message and --meaning" if options.no_header else mend
-        raise NoHeaderError(f"{error}; {mend}") from None
+        fix = "number them with --message and --meaning" if options.no_header else fix
+        raise NoHeaderError(f"{error}; {fix}") from None
     if table.doubt:
         if set(table.columns).isdisjoint(MESSAGE_COLUMNS):
             raise SignalryError(f"{table.name}: {table.doubt}, or else name a column 'message'")
@@ -69,11 +120,11 @@ def open_source(
 def _if_ours(table: Table, path: Path, options: TableOptions) -> Table:
     """Checks the version of Signalry's own trials, and undoes what guards their CSV."""
     keys = [key for key in trial.FORMAT.stamp if key in table.columns]
-    first = next((chunk for chunk in table.chunks(keys) if chunk.places), None)
-    if not first or first.columns[0][0] != trial.FORMAT.stamp["format"]:
+    first = next((columns for places, columns in table.batches(keys) if places), None)
+    if not first or first[0][0] != trial.FORMAT.stamp["format"]:
         return table
     if table.reading.format == "jsonl":
-        stamp = {key: column[0] for key, column in zip(keys, first.columns, strict=True)}
+        stamp = {key: column[0] for key, column in zip(keys, first, strict=True)}
         trial.FORMAT.check(stamp, Path(table.name))
         table.reading.format = "sample"
 
@@ -82,21 +133,19 @@ def _if_ours(table: Table, path: Path, options: TableOptions) -> Table:
             for line, row in json_lines(path, options):
                 yield line, absent | row if isinstance(row, dict) else row
 
-        absent = {field.name: "" for field in fields(trial.Trial) if field.default is None}
+        absent = {field.name: "" for field in fields(Trial) if field.default is None}
         columns = dict.fromkeys([*next(json_lines(path, options))[1], *absent])
         return keyed_table(table.name, table.reading, columns, rows)
     if not table.reading.header:
         return table
 
-    def plain(cell: object) -> object:
-        # The first release did not guard a message NA.
-        return from_text(cell) if isinstance(cell, str) else "NA" if cell is Gap.NA else cell
+    def batches(names: Sequence[str]) -> Batches:
+        """`NA` becomes text too, since the first release did not guard a message NA."""
+        for places, columns in table.batches(names):
+            plain = [[from_text(c) if isinstance(c, str) else c for c in one] for one in columns]
+            yield places, plain
 
-    def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
-        for places, cells in table.chunks(columns):
-            yield Chunk(places, [list(map(plain, column)) for column in cells])
-
-    return replace(table, chunks=chunks)
+    return replace(table, batches=batches)
 
 
 def _has_header(start: str) -> bool:
@@ -130,10 +179,10 @@ def _open_plain(path: Path, options: TableOptions, start: str) -> Table:
 
 
 def _open_egg(path: Path, options: TableOptions) -> Table | None:
-    with closing(texts.filled_lines(path, options)) as lines:
-        # Any number of epochs may have been logged before the first row.
-        rest = dropwhile(lambda line: _EGG_LOG.match(line[1]) and "message" not in line[1], lines)
-        head = [text[:10_000] for _, text in islice(rest, HEADER_WITHIN)]
+    # Any number of epochs may have been logged before the first row.
+    lines = (text for _, text in texts.filled_lines(path, options))
+    rest = dropwhile(lambda text: _EGG_LOG.match(text) and "message" not in text, lines)
+    head = [text[:10_000] for text in islice(rest, HEADER_WITHIN)]
     found = (form for text in head for form, row in _EGG_ROWS.items() if row.fullmatch(text))
     if (form := next(found, None)) is None:
         if not texts.start(path, options).startswith("Namespace("):

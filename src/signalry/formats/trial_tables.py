@@ -38,14 +38,11 @@ _LEFT_OUT = {"excluded": "excluded player", "redacted": "words were removed"}
 
 def write_csv(path: Path, trials: Iterable[Trial]) -> None:
     """A column for each field of a trial. Lists are joined by semicolons."""
-    names = [field.name for field in fields(Trial)]
-    # Columns that the first release lacked come last, so that its own keep their positions.
-    first = names.index("pair")
-    header, stamp = [*names[:first], "simulated", *FORMAT.stamp, *names[first:]], FORMAT.stamp
+    header, stamp = [*(field.name for field in fields(Trial)), "simulated"], FORMAT.stamp
     # Without the byte order mark, Excel garbles every script but Latin.
-    with _table(path, header, "utf-8-sig", absent="") as write:
+    with _table(path, [*header, *stamp], "utf-8-sig", absent="") as write:
         for trial in trials:
-            write(stamp.get(name) or _field(trial, name) for name in header)
+            write([*(_field(trial, name) for name in header), *stamp.values()])
 
 
 def write_refbank(folder: Path, trials: Iterable[Trial]) -> None:

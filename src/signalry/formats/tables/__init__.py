@@ -1,11 +1,11 @@
-"""The one reader of users' tables. It imports pandas only for a file that needs it."""
+"""The one reader of users' tables. It imports pandas only where that is needed."""
 
 from signalry.formats.tables.header import NoHeaderError
-from signalry.formats.tables.opening import open_table, read_rows
-from signalry.formats.tables.table import Gap, Row, Table, TableOptions, column_key
+from signalry.formats.tables.opening import Row, open_table, read_rows
+from signalry.formats.tables.table import NA, Table, TableOptions, column_key
 
 __all__ = [
-    "Gap",
+    "NA",
     "NoHeaderError",
     "Row",
     "Table",

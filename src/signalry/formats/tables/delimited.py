@@ -1,17 +1,15 @@
 """CSV and its kin, as people, spreadsheets and R save them."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from itertools import accumulate, islice, pairwise
+from io import StringIO
+from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError
 from signalry.formats.tables import text
-from signalry.formats.tables.grid import grid_table, too_many_cells
+from signalry.formats.tables.grid import RowBatches, grid_table
 from signalry.formats.tables.header import (
     HEADER_WITHIN,
     SAMPLE,
@@ -21,15 +19,12 @@ from signalry.formats.tables.header import (
     find_header,
     find_separator,
 )
-from signalry.formats.tables.table import CHUNK_CELLS, Table, TableOptions
+from signalry.formats.tables.table import Table, TableOptions
 from signalry.records.analysis import FileReading
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
 SEPARATORS = ",;\t|"
+BATCH = 256  # rows
 
-_SPARE = 4  # empty cells that a row may have beyond the widest of the first rows
 _ALL_QUOTED = re.compile(r'"[^"]*"(?:([,;\t| ])"[^"]*")+\s*')  # as R writes a header
 _JOINED = (
     "were read as one row, since a quote opens on the first and closes on the last. If they are "
@@ -39,8 +34,7 @@ _NUMBERING = re.compile(r"(?i)(.*[ _])?(id|index|row|n|no|num|number|item|trial|
 
 
 def open_delimited(path: Path, options: TableOptions | None, wanted: Wanted) -> Table:
-    with closing(text.lines(path, options)) as lines:
-        head = list(islice(lines, SAMPLE))
+    head = list(islice(text.lines(path, options), SAMPLE))
     grids = {s: [_cells(line, s) for line in head[:HEADER_WITHIN]] for s in SEPARATORS + " "}
     if no_header := bool(options and options.no_header):
         # NumPy writes a header as a comment.
@@ -59,91 +53,61 @@ def open_delimited(path: Path, options: TableOptions | None, wanted: Wanted) -> 
         above, header, reading.header = grids[separator][:index], grids[separator][index], body
         if _has_row_names(path, head[index], header, sample, separator):
             header, reading.row_names = ["", *header], True
-    width = max(map(len, [header, *sample])) + _SPARE
 
-    def note_joined(places: Sequence[int], lines: list[str]) -> None:
-        """Two stray quotes are valid CSV, but the lines from one to the other look like rows."""
-        for start, end in pairwise([*places, places[0] + len(lines)]):
-            own = filter(str.strip, lines[start - places[0] : end - places[0]])
-            if end - start > 1 and all(line.count(separator) >= len(header) - 1 for line in own):
-                if not any(_JOINED in note for note in table.notes):
-                    table.notes.append(f"Lines {start} to {end - 1} {_JOINED}")
-                return
-
-    def frames() -> Iterator[tuple[Sequence[int], "DataFrame"]]:
-        import pandas as pd
-
-        with closing(text.lines(path, options)) as lines:
-            source, first = _Source(islice(lines, body, None), separator), body
+    def rows() -> RowBatches:
+        lines = _with_quoted_na_spaced(text.blocks(path, options), separator)
+        # pandas' C engine takes a short row for empty cells, reads "a"b as ab and "NA" as missing,
+        # and counts no lines. Its Python engine calls this reader, in ten times the time.
+        reader = csv.reader(
+            islice(lines, body, None), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        while True:
+            first = body + reader.line_num + 1
+            batch: list[list[str]] = []
             try:
-                # The faster C engine cannot tell a short row from empty cells, and takes
-                # misplaced quotes in silence.
-                for frame in pd.read_csv(
-                    source,
-                    engine="python",
-                    sep=separator,
-                    header=None,
-                    names=range(width),
-                    dtype=object,
-                    na_filter=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    chunksize=max(CHUNK_CELLS // width, 100),
-                ):
-                    places = _places(frame, first, len(source.taken))
-                    if len(places) < len(source.taken):
-                        note_joined(places, source.taken)
-                    yield places, frame
-                    first += len(source.taken)
-                    source.taken.clear()
-            except (pd.errors.ParserError, csv.Error) as error:
-                raise _located(table, source.taken, first, len(header), width) from error
+                batch.extend(islice(reader, BATCH))
+            except csv.Error as error:
+                raise SignalryError(
+                    f"{table.at(_starts(batch, first)[-1])}: {error}; check that this row's quotes "
+                    "are closed, and that a quote inside a cell is doubled (in R, write with "
+                    'qmethod = "double")'
+                ) from None
+            if not batch:
+                return
+            places: Sequence[int] = range(first, body + reader.line_num + 1)
+            if len(places) > len(batch):
+                places = _starts(batch, first)[:-1]
+                _note_joined(table, places, batch, separator, len(header))
+            yield places, batch
 
-    table = grid_table(str(path), reading, above, header, sample, frames, wanted)
+    table = grid_table(str(path), reading, above, header, sample, rows, wanted)
     return table
 
 
-class _Source(io.TextIOBase):
-    """Hands lines to pandas, and keeps those of the chunk, since pandas does not count lines."""
-
-    def __init__(self, lines: Iterator[str], separator: str) -> None:
-        # The first line stands for the header. Were it a wide row, pandas would make an index.
-        self._lines, self._next = lines, separator + "\n"
-        edge = re.escape(separator)
-        self._quoted_na = re.compile(rf'((?:^|{edge}) *"NA)(?="(?:{edge}|$))')
-        self.taken: list[str] = []
-
-    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        if line := self._next:
-            self._next = next(self._lines, "")
-            self.taken.append(line)
-        # pandas drops quotes, so a quoted NA gets a space to tell it from R's missing value.
-        return self._quoted_na.sub(r"\1 ", line) if '"NA"' in line else line
+def _with_quoted_na_spaced(blocks: Iterator[str], separator: str) -> Iterator[str]:
+    """The lines. A reader drops quotes, so "NA" gets a space to tell it from R's missing value."""
+    edge = re.escape(separator)
+    quoted = re.compile(rf'((?:^|{edge}) *"NA)(?="(?:{edge}|$))', re.MULTILINE)
+    spaced = (quoted.sub(r"\1 ", block) if '"NA"' in block else block for block in blocks)
+    return chain.from_iterable(map(StringIO, spaced))
 
 
-def _places(frame: "DataFrame", first: int, lines: int) -> Sequence[int]:
-    if lines == len(frame):
-        return range(first, first + lines)
-    spans = (1 + "".join(filter(None, row)).count("\n") for row in frame.to_numpy().tolist())
-    return list(accumulate(spans, initial=first))[:-1]
+def _starts(rows: Grid, first: int) -> list[int]:
+    """The line on which each row starts, and then the next row's."""
+    return list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=first))
 
 
-def _located(table: Table, lines: list[str], first: int, columns: int, width: int) -> SignalryError:
-    """The fault that stopped pandas, with the line on which its row starts."""
-    separator, line = str(table.reading.separator), first
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    cause = "the row cannot be read"
-    try:
-        for cells in reader:
-            if len(cells) > width:
-                return too_many_cells(table, line, len(cells), columns)
-            line = first + reader.line_num
-    except csv.Error as error:
-        cause = str(error)
-    return SignalryError(
-        f"{table.at(line)}: {cause}; check that this row's quotes are closed, and that a quote "
-        'inside a cell is doubled (in R, write with qmethod = "double")'
-    )
+def _note_joined(
+    table: Table, places: Sequence[int], rows: Grid, separator: str, width: int
+) -> None:
+    """Two stray quotes are valid CSV, but the lines from one to the other look like rows."""
+    for start, row in zip(places, rows, strict=True):
+        lines = separator.join(row).split("\n")
+        own = [lines[0], *filter(str.strip, lines[1:-1]), lines[-1]]
+        if len(lines) > 1 and all(line.count(separator) >= width - 1 for line in own):
+            if not any(_JOINED in note for note in table.notes):
+                table.notes.append(f"Lines {start} to {start + len(lines) - 1} {_JOINED}")
+            return
 
 
 def _header(

@@ -1,4 +1,4 @@
-"""Finds a table's header and separator in its first rows, which pandas has to be told."""
+"""Finds a table's header and separator in its first rows."""
 
 import re
 from collections import Counter
@@ -116,7 +116,8 @@ def data_like(header: Sequence[str], rows: Grid) -> list[str]:
         for place, cell in enumerate(header):
             below = (row[place] for row in rows if len(row) > place and row != header)
             if _NUMBERS.fullmatch(cell):
-                yield from [cell] * (not (counted and cell.isdecimal()))
+                if not (counted and cell.isdecimal()):
+                    yield cell
             elif cell and cell in below:
                 yield cell
 

@@ -2,8 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from signalry.core import SignalryError, reading
 from signalry.formats.tables import text
 from signalry.formats.tables.header import HEADER_WITHIN, Wanted
-from signalry.formats.tables.table import Chunk, Table, TableOptions, column_key
+from signalry.formats.tables.table import Batches, Table, TableOptions, column_key
 from signalry.records.analysis import FileReading
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def keyed_table(
     """A table of numbered dicts, each of which must have the keys that are asked for."""
     spelling = _spelling(name, keys)
 
-    def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
+    def batches(columns: Sequence[str]) -> Batches:
         wanted, numbered = [spelling[column] for column in columns], iter(rows())
         while batch := list(islice(numbered, _BATCH)):
             for number, row in batch:
@@ -40,9 +39,9 @@ def keyed_table(
                         raise SignalryError(
                             f"{name}, {place} {number} has no {key!r}; add it or remove the {place}"
                         )
-            yield Chunk([n for n, _ in batch], [[row[key] for _, row in batch] for key in wanted])
+            yield [n for n, _ in batch], [[row[key] for _, row in batch] for key in wanted]
 
-    return Table(name, how, list(spelling), chunks, place)
+    return Table(name, how, list(spelling), batches, place)
 
 
 def messages_only(name: str, how: FileReading, rows: Numbered, place: str = "line") -> Table:
@@ -55,12 +54,12 @@ def frame_table(name: str, how: FileReading, frame: "DataFrame", empty: Any) -> 
     """`empty` takes the place of pandas' missing values."""
     spelling = _spelling(name, frame.columns)
 
-    def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
+    def batches(columns: Sequence[str]) -> Batches:
         chosen = (frame[spelling[column]] for column in columns)
         cells = [one.astype(object).where(one.notna(), empty).tolist() for one in chosen]
-        yield Chunk(range(1, len(frame) + 1), cells)
+        yield range(1, len(frame) + 1), cells
 
-    return Table(name, how, list(spelling), chunks, "row")
+    return Table(name, how, list(spelling), batches, "row")
 
 
 def open_parquet(path: Path) -> Table:
@@ -70,17 +69,17 @@ def open_parquet(path: Path) -> Table:
     with reading(path, "a Parquet file", ArrowException):
         spelling = _spelling(str(path), parquet.read_schema(path).names)
 
-    def chunks(columns: Sequence[str]) -> Iterator[Chunk]:
+    def batches(columns: Sequence[str]) -> Batches:
         keys, done = [spelling[column] for column in columns], 0
         with reading(path, "a Parquet file", ArrowException), parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(8192, columns=keys):
                 places = range(done + 1, (done := done + len(batch)) + 1)
-                yield Chunk(places, [batch[key].to_pylist() for key in keys])
+                yield places, [batch[key].to_pylist() for key in keys]
 
-    return Table(str(path), FileReading(format="parquet"), list(spelling), chunks, "row")
+    return Table(str(path), FileReading(format="parquet"), list(spelling), batches, "row")
 
 
-def json_lines(path: Path, options: TableOptions | None) -> Generator[tuple[int, Any]]:
+def json_lines(path: Path, options: TableOptions | None) -> Iterator[tuple[int, Any]]:
     for line, value in text.filled_lines(path, options):
         try:
             yield line, json.loads(value)
@@ -122,13 +121,11 @@ def open_json(path: Path, options: TableOptions | None, wanted: Wanted) -> Table
     if not is_json_lines(path, options):
         how = FileReading(format="json", encoding=encoding)
         return _of_value(name, how, whole_json(path, options), wanted, no_header)
-    with closing(json_lines(path, options)) as values:
-        first = next(values)[1]
+    _, first = next(json_lines(path, options))
+    how = FileReading(format="jsonl", encoding=encoding)
     if isinstance(first, dict):
-        how = FileReading(format="jsonl", encoding=encoding)
         return keyed_table(name, how, first, lambda: json_lines(path, options))
     if no_header and isinstance(first, list):
-        how = FileReading(format="jsonl", encoding=encoding)
         return _of_value(name, how, [row for _, row in json_lines(path, options)], wanted, True)
     how = FileReading(format="xferbench", encoding=encoding)
     return _listed_messages(name, how, lambda: json_lines(path, options), "line")
@@ -140,14 +137,14 @@ def _listed_messages(name: str, how: FileReading, rows: Numbered, place: str) ->
     head = [row for _, row in islice(rows(), HEADER_WITHIN)]
     sizes = {len(row) if isinstance(row, list) else 0 for row in head}
     if len(sizes) == 1 and min(sizes) > 1:
-        mend = (
+        fix = (
             "If each is a row, such as [meaning, message], add --no-header and number its parts, "
             "as in --meaning 1 --message 2"
         )
         if all(any(isinstance(cell, list | dict) for cell in row) for row in head):
-            raise SignalryError(f"{name}: a list that holds lists is not a message. {mend}")
+            raise SignalryError(f"{name}: a list that holds lists is not a message. {fix}")
         if any(isinstance(cell, str) for row in head for cell in row):
-            table.notes.append(f"Each list was read as one message. {mend}.")
+            table.notes.append(f"Each list was read as one message. {fix}.")
     return table
 
 

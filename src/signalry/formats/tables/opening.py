@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from signalry.core import SignalryError, warn
+from signalry.core import SignalryError
 from signalry.formats.tables import keyed, text, workbook
 from signalry.formats.tables.delimited import open_delimited
 from signalry.formats.tables.header import NoHeaderError, Wanted
-from signalry.formats.tables.table import Row, Table, TableOptions
+from signalry.formats.tables.table import NA, Table, TableOptions
 
 _PARQUET = (".parquet", ".pq")
 _OF_OTHER_PROGRAMS = (
@@ -62,8 +63,11 @@ def open_table(
     return table
 
 
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    missing: Sequence[str]
+
+
 def read_rows(table: Table) -> Iterator[Row]:
-    """For a reader whose result has no notes: they become warnings."""
-    yield from table.rows()
-    for note in table.notes:
-        warn(f"{table.name}: {note}")
+    return (Row(n, cells, [c for c in cells if cells[c] is NA]) for n, cells in table.rows())

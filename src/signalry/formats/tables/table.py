@@ -1,16 +1,26 @@
 """An open table, whatever file it came from."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from signalry.core import Settings
+from signalry.core import Settings, warn
 from signalry.core.spreadsheet import as_list
 from signalry.records.analysis import FileReading
 
-CHUNK_CELLS = 50_000  # about as many are held at once
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# The line on which each row starts, and a list of cells for each column that was asked for.
+Batches = Iterator[tuple[Sequence[int], list[list[Any]]]]
+
+
+class _Missing(str):
+    pass
+
+
+# R's mark without quotes, or a workbook's error value. Only `is` tells it from the text "NA".
+NA = _Missing("NA")
 
 
 class TableOptions(Settings):
@@ -21,30 +31,14 @@ class TableOptions(Settings):
     sheet: str | None = None
 
 
-class Gap(Enum):
-    """A cell without a value, which is not the same as empty text."""
-
-    NA = "NA"  # R's mark, without quotes, or a workbook's error value
-    ABSENT = ""  # the row ends before this column
-
-
-class Chunk(NamedTuple):
-    places: Sequence[int]  # where each row starts in its file, from 1
-    columns: list[list[Any]]
-
-
-class Row(NamedTuple):
-    line: int  # where it starts in the file, from 1
-    cells: dict[str, str]  # stripped, under each named column's `column_key`
-    missing: Sequence[str] = ()  # the columns whose NA is `Gap.NA`, and not text
-
-
 @dataclass
 class Table:
+    """Its header has been read. Its rows come in batches, so that a large one is never held."""
+
     name: str  # for messages
     reading: FileReading
     columns: list[str]  # each is a `column_key`
-    chunks: Callable[[Sequence[str]], Iterator[Chunk]]  # of the given columns, without empty rows
+    batches: Callable[[Sequence[str]], Batches]  # a short row's last cells are None
     place: str = "line"
     notes: list[str] = field(default_factory=list)  # complete once the rows have been read
     doubt: str | None = None  # why its header may be a row of data
@@ -52,18 +46,21 @@ class Table:
     def at(self, place: int) -> str:
         return f"{self.name}, {self.place} {place}"
 
-    def rows(self) -> Iterator[Row]:
-        """Every cell as text. A short row is filled with empty cells."""
-        for places, columns in self.chunks(self.columns):
-            missing = defaultdict(list)
-            for name, column in zip(self.columns, columns, strict=True):
-                for row in (row for row, cell in enumerate(column) if type(cell) is not str):
-                    if column[row] is Gap.NA:
-                        missing[row].append(name)
-                    column[row] = _text(column[row])
-            for row, cells in enumerate(zip(*columns, strict=True)):
-                named = dict(zip(self.columns, cells, strict=True))
-                yield Row(places[row], named, missing.get(row, ()))
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row's line, and its cells as text. The notes become warnings at the end."""
+        for places, columns in self.batches(self.columns):
+            texts = ([c if type(c) is str else _text(c) for c in column] for column in columns)
+            for place, cells in zip(places, zip(*texts, strict=True), strict=False):
+                yield place, dict(zip(self.columns, cells, strict=True))
+        for note in self.notes:
+            warn(f"{self.name}: {note}")
+
+    def to_frame(self) -> "DataFrame":
+        """All the rows, indexed by their lines. `NA` is one of pandas' missing values there."""
+        from pandas import DataFrame
+
+        rows = {n: [None if c is NA else c for c in cells.values()] for n, cells in self.rows()}
+        return DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
 
 
 def column_key(name: str) -> str:
@@ -76,8 +73,6 @@ def column_key(name: str) -> str:
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, Gap):
-        return cell.value
     if isinstance(cell, list):
         return as_list(cell)
-    return "" if cell is None else str(cell)
+    return NA if cell is NA else "" if cell is None else str(cell)

@@ -4,9 +4,10 @@ import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,8 +18,8 @@ MAX_TEXT = 4 * 10**9  # characters
 MAX_LINE = 10**7
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
-_START = 65_536  # characters, in which a file shows its format
-# How files begin that no encoding would make readable, with the mend.
+_START = 65_536  # characters, in which a file shows its format, and which are read at once
+# How files begin that no encoding would make readable, with the fix.
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; end its name with .xlsx, or unpack it",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook; save it as .xlsx",
@@ -65,13 +66,13 @@ def opened(path: Path, options: TableOptions | None, errors: str = "strict") -> 
                     file.seek(0)
                 yield file
         except UnicodeError:
-            mend = (
-                ", or name its encoding with --encoding (Excel on Windows writes cp1252, or "
-                "utf-16 for Unicode Text)"
-            )
-            raise SignalryError(
-                f"{path} is not {name.upper()} text; save it as UTF-8{mend * bool(options)}"
-            ) from None
+            fix = "save it as UTF-8"
+            if options:
+                fix += (
+                    ", or name its encoding with --encoding (Excel on Windows writes cp1252, or "
+                    "utf-16 for Unicode Text)"
+                )
+            raise SignalryError(f"{path} is not {name.upper()} text; {fix}") from None
 
 
 def start(path: Path, options: TableOptions | None, errors: str = "strict") -> str:
@@ -82,22 +83,39 @@ def start(path: Path, options: TableOptions | None, errors: str = "strict") -> s
     return text.lstrip()
 
 
-def lines(path: Path, options: TableOptions | None) -> Generator[str]:
+def blocks(path: Path, options: TableOptions | None) -> Iterator[str]:
+    """The text, in pieces that end where a line does."""
     with opened(path, options) as file:
-        size = 0
-        for number, line in enumerate(iter(partial(file.readline, MAX_LINE), ""), 1):
-            if len(line) == MAX_LINE:
+        size, line = 0, 1
+        while block := file.read(_START):
+            if len(rest := file.readline(MAX_LINE)) == MAX_LINE:
+                line += block.count("\n")
                 raise SignalryError(
-                    f"{path}, line {number} has over {MAX_LINE:,} characters; write one row a line"
+                    f"{path}, line {line} has over {MAX_LINE:,} characters; write one row a line"
                 )
-            if (size := size + len(line)) > MAX_TEXT:
+            block += rest
+            size, line = size + len(block), line + block.count("\n")
+            if size > MAX_TEXT:
                 raise _too_large(path)
-            yield line.removeprefix("\ufeff")  # files that were joined each bring their mark
+            # Files that were joined each bring their byte-order mark.
+            yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
 
-def filled_lines(path: Path, options: TableOptions | None) -> Generator[tuple[int, str]]:
+def lines(path: Path, options: TableOptions | None) -> Iterator[str]:
+    return chain.from_iterable(map(StringIO, blocks(path, options)))
+
+
+def filled_lines(path: Path, options: TableOptions | None) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, stripped, with their numbers."""
     return ((n, text) for n, line in enumerate(lines(path, options), 1) if (text := line.strip()))
+
+
+def has_more_lines(path: Path, options: TableOptions | None, most: int) -> bool:
+    """Whether over `most` lines are not empty. A compressed file is not unpacked to tell."""
+    if path.suffix.lower() in COMPRESSIONS or path.stat().st_size <= 2 * most:
+        return False
+    pieces = (block.split("\n") for block in blocks(path, options))
+    return sum(len(piece) - piece.count("") for piece in pieces) > most
 
 
 def _too_large(path: Path) -> SignalryError:

@@ -30,8 +30,6 @@ def sheet_names(path: Path) -> list[str]:
 
 def open_workbook(path: Path, options: TableOptions, wanted: Wanted) -> Table:
     """The sheet that is named, or else the first that is not empty."""
-    import pandas as pd
-
     with _opened(path) as book:
         sheets = [s for s in map(str, book.sheet_names) if not _cells(book, s, SAMPLE).empty]
         listed = f"{', '.join(sheets)!r:.300}"
@@ -51,15 +49,12 @@ def open_workbook(path: Path, options: TableOptions, wanted: Wanted) -> Table:
         try:
             body = find_header(name, {"": head}, wanted)[1] + 1
         except NoHeaderError as error:
-            others = f"; --sheet chooses among {listed}" * unread
+            others = f"; --sheet chooses among {listed}" if unread else ""
             raise NoHeaderError(f"{error}{others}") from None
         header = head[body - 1]
     how = FileReading(format="excel", sheet=sheet, header=body or None)
-    frame = pd.DataFrame(rows[body:], columns=range(len(header)), dtype=object)
-    frames = [(range(body + 1, len(rows) + 1), frame)]
-    table = grid_table(
-        name, how, head[: max(body - 1, 0)], header, head[body:], frames.__iter__, wanted
-    )
+    above, below = head[: max(body - 1, 0)], [(range(body + 1, len(rows) + 1), rows[body:])]
+    table = grid_table(name, how, above, header, head[body:], lambda: below, wanted)
     if unread:
         table.notes.append(f"Only the sheet {sheet!r} was read; --sheet chooses among {listed}.")
     return table
