@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from threading import Thread
@@ -16,6 +17,7 @@ import psutil
 import pytest
 
 import signalry
+from signalry.experiments.sweeps import local
 from signalry.experiments.sweeps.cluster import gpu_share, task_options
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 from signalry.experiments.sweeps.local import share_out
@@ -31,10 +33,13 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
 @contextmanager
-def sweeping(file, out, *flags):
-    command = [sys.executable, "-m", "signalry", "sweep", file, "--out", out, "--json", *flags]
-    environment = os.environ | LOOPBACK_ONLY
-    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment, **PIPES) as process:
+def started(*arguments, **options):
+    with subprocess.Popen(
+        [sys.executable, *arguments],
+        stderr=subprocess.PIPE,
+        env=os.environ | LOOPBACK_ONLY,
+        **PIPES | options,
+    ) as process:
         try:
             yield process
         finally:
@@ -43,42 +48,99 @@ def sweeping(file, out, *flags):
 
 @pytest.fixture
 def stuck(tmp_path):
-    """A sweep of two runs, of which the first will stop in the middle of its training."""
-    file = sweep_file(tmp_path, seeds=[0, 1])
-    folder = folders(file, tmp_path)[0]
+    """A sweep whose run will stop in the middle of its training."""
+    file = sweep_file(tmp_path, seeds=[0])
+    [folder] = folders(file, tmp_path)
     break_off(folder)
     set_trap(folder)
     return file, folder
 
 
-def check_survived(process, folder, unbroken):
-    output, errors = process.communicate(timeout=300)
-    assert process.returncode == 0, errors
-    assert [run["status"] for run in json.loads(output)["runs"]] == ["finished"] * 2
+def check_survived(results, errors, folder, unbroken):
+    assert [run["status"] for run in results["runs"]] == ["finished"]
     assert "seed=0, split_seed=0 lost its worker" in errors
     assert contents(unbroken.path).items() <= contents(folder).items()
 
 
-def test_a_sweep_survives_a_killed_process(stuck, tiny, tmp_path):
+def test_a_sweep_survives_a_killed_process(stuck, tiny, tmp_path, capsys):
     file, folder = stuck
-    with (
-        sweeping(file, tmp_path, "--workers", "1") as process,
-        trapped(folder, lambda: process.poll() is None),
-    ):
-        [worker] = psutil.Process(process.pid).children()
-        worker.kill()
-        check_survived(process, folder, tiny)
+    earlier = set(psutil.Process().children())
+    with ThreadPoolExecutor() as thread:
+        sweep = thread.submit(signalry.sweep, file, tmp_path, progress=True)
+        with trapped(folder, lambda: not sweep.done()):
+            new = set(psutil.Process().children()) - earlier
+            [worker] = [one for one in new if "--process-name" in one.cmdline()]
+            worker.kill()
+            results = sweep.result(timeout=300)
+    check_survived(results.model_dump(), capsys.readouterr().err, folder, tiny)
 
 
-def test_workers_end_with_a_killed_sweep(stuck, tmp_path):
-    file, folder = stuck
-    with (
-        sweeping(file, tmp_path, "--workers", "1") as process,
-        trapped(folder, lambda: process.poll() is None),
-    ):
-        process.kill()
-        process.communicate(timeout=60)  # its standard error is open until the worker ends too
-    assert not (folder / "results.json").exists()
+# The command, in a script with no __main__ guard, and with runs that never end.
+ENDLESS = """
+import os, time
+from signalry.cli.app import main
+from signalry.experiments.sweeps import local
+
+def endless(job):
+    print(os.getpid())
+    time.sleep(600)
+
+local.attempt = endless
+main()
+"""
+
+
+@pytest.mark.parametrize("ctrl_c", [True, False], ids=["Ctrl-C", "killed"])
+def test_no_worker_outlives_its_sweep(tmp_path, ctrl_c):
+    (script := tmp_path / "script.py").write_text(ENDLESS)
+    file = sweep_file(tmp_path, grid={"steps": [2, 4]})
+    with started(
+        *(script, "sweep", file, "--out", tmp_path, "--workers", "2"),
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
+    ) as sweep:
+        assert len({int(sweep.stderr.readline()) for _ in range(2)}) == 2
+        if ctrl_c:
+            os.killpg(sweep.pid, signal.SIGINT)  # as a terminal sends it
+        else:
+            sweep.kill()
+        output, errors = sweep.communicate(timeout=60)  # open until the workers have ended too
+    assert (sweep.returncode, output) == (130 if ctrl_c else -9, "")
+    assert "Traceback" not in errors
+
+
+def test_each_worker_keeps_its_gpu_and_dies_alone(monkeypatch, tmp_path):
+    def attempt(job):
+        if job.log == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif job.log == "exit":
+            sys.exit(3)
+        return os.environ["CUDA_VISIBLE_DEVICES"], os.getpid(), str(tmp_path) in sys.path
+
+    def outcome(log=None):
+        return workers.submit(job.model_copy(update={"log": log})).result()
+
+    monkeypatch.setattr(local, "attempt", attempt)
+    monkeypatch.setattr(local, "visible_gpus", lambda: ["2", "5"])
+    monkeypatch.setattr(sys, "path", [str(Path(path).absolute()) for path in sys.path])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "random.py").write_text("raise SystemExit('this hid the library')")
+    [job] = jobs(1)
+    with closing(local.LocalWorkers(jobs(), None, 1)) as workers:
+        first, second = outcome(), outcome()  # idle workers take turns
+        (tmp_path / "random.py").unlink()
+        sys.path.insert(0, "")  # as in a notebook, where it follows %cd
+        with pytest.raises(WorkerLostError, match=r"^SIGKILL\(-9\)$"):
+            outcome("die")
+        assert outcome("exit") == "it called sys.exit(3)"
+        replaced, kept = outcome(), outcome()
+    assert [one[::2] for one in (first, second, replaced)] == [
+        ("2", False),
+        ("5", False),
+        ("2", True),
+    ]
+    assert (kept, replaced == first) == (second, False)
+    assert not any(psutil.pid_exists(one[1]) for one in (replaced, kept))
 
 
 def test_a_sweep_survives_a_killed_ray_node(stuck, tiny, tmp_path):
@@ -92,13 +154,16 @@ def test_a_sweep_survives_a_killed_ray_node(stuck, tiny, tmp_path):
     ):
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
+        flags = "--out", tmp_path, "--json", "--ray", address
         with (
-            sweeping(file, tmp_path, "--ray", address) as process,
+            started("-m", "signalry", "sweep", file, *flags) as process,
             trapped(folder, lambda: process.poll() is None),
         ):
             print("kill", file=cluster.stdin, flush=True)
             assert cluster.stdout.readline() == "killed\n"
-            check_survived(process, folder, tiny)
+            output, errors = process.communicate(timeout=300)
+    assert process.returncode == 0, errors
+    check_survived(json.loads(output), errors, folder, tiny)
 
 
 def test_a_run_that_always_kills_its_worker_fails_alone(monkeypatch, tmp_path):

@@ -31,12 +31,12 @@ class Job(BaseModel):
     progress: bool = False
     check_only: bool = False
     """Only load its data and models, so that bad input shows before anything is trained."""
-    objects: str = ""
+    objects: bytes = b""
     """The classes and objects that the settings name and a worker cannot import, pickled."""
 
     @model_validator(mode="after")
     def _pack_objects(self) -> Self:
-        self.objects = self.objects or pack(self.settings).hex()
+        self.objects = self.objects or pack(self.settings)
         return self
 
     @property
@@ -68,7 +68,7 @@ class Workers(Protocol):
 def attempt(job: Job) -> str | None:
     """Runs the job. Returns why it failed, or None if it succeeded."""
     try:
-        unpack(bytes.fromhex(job.objects))
+        unpack(job.objects)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no effect: ")  # planning already warned
             (_load if job.check_only else _carry_out)(job)

@@ -1,51 +1,104 @@
 """Workers that are processes on this machine.
 
-A `ProcessPoolExecutor` would lose every job when one worker dies, and would run a user's script
-again in each process.
+Each has an executor of its own, so that it has its own GPU, and its death loses only its own job.
+The executors are loky's, because the standard one would run a user's script again in each process.
 """
 
-import json
 import os
 import shutil
-import subprocess
+import signal
 import sys
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from multiprocessing import Pipe
 from queue import SimpleQueue
-from threading import Lock
+from threading import Thread
+from typing import Any
 
 from signalry.core.processes import import_paths
-from signalry.experiments.sweeps.jobs import Job, WorkerLostError
+from signalry.experiments.sweeps.jobs import Job, WorkerLostError, attempt
+
+_ENVIRONMENT = {
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or loky takes a worker's loaded data for a leak
+    "PYTHONSAFEPATH": "1",  # or a file in the current folder could hide a library
+}
 
 
 class LocalWorkers:
     def __init__(self, jobs: Sequence[Job], count: int | None, runs_per_gpu: int) -> None:
+        from loky import cpu_count
+
         gpus = visible_gpus() if any(job.can_use_gpu for job in jobs) else []
-        shares = share_out(jobs, count, runs_per_gpu, gpus, usable_cores())
-        self._workers = [_Worker(share) for share in shares]
-        self._idle: SimpleQueue[_Worker] = SimpleQueue()
-        for worker in self._workers:
-            self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(len(shares))
+        self._shares = share_out(jobs, count, runs_per_gpu, gpus, cpu_count())
+        _allow_many_files()
+        # Nothing is sent here. The workers see it close, however this process ends.
+        self._watched, self._lifeline = Pipe(duplex=False)
+        slots = range(len(self._shares))
+        self._executors = [self._executor(slot) for slot in slots]
+        self._idle: SimpleQueue[int] = SimpleQueue()
+        for slot in slots:
+            self._idle.put(slot)
+        self._threads = ThreadPoolExecutor(len(slots))
 
     def submit(self, job: Job) -> Future[str | None]:
-        return self._threads.submit(self._run_on_idle_worker, job)
+        return self._threads.submit(self._run_in_idle_slot, job)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in self._workers:
-            worker.stop()
+        for executor in self._executors:
+            executor.shutdown(kill_workers=True)
+        self._lifeline.close()
         self._threads.shutdown()
-        for worker in self._workers:
-            worker.clean_up()
+        self._watched.close()
 
-    def _run_on_idle_worker(self, job: Job) -> str | None:
-        worker = self._idle.get()
+    def _executor(self, slot: int) -> Any:
+        """Its process starts with its first job."""
+        from loky import ProcessPoolExecutor
+
+        environment = self._shares[slot] | import_paths() | _ENVIRONMENT
+        return ProcessPoolExecutor(1, initializer=_initializer(self._watched), env=environment)
+
+    def _run_in_idle_slot(self, job: Job) -> str | None:
+        slot = self._idle.get()
         try:
-            return worker.attempt(job)
+            failure: str | None = self._executors[slot].submit(attempt, job).result()
+        except SystemExit as error:  # from a user's code, and it must not end the sweep
+            failure = f"it called sys.exit({error.code!r})"
+        except BrokenExecutor as error:
+            self._executors[slot] = self._executor(slot)
+            status = str(error).partition("{")[2].partition("}")[0]  # such as SIGKILL(-9)
+            raise WorkerLostError(status or "an unknown exit status") from error
         finally:
-            self._idle.put(worker)
+            self._idle.put(slot)
+        return failure
+
+
+def _initializer(lifeline: Any) -> Callable[[], None]:
+    """Its functions are nested, so that a worker runs them before its slow import of Signalry."""
+
+    def end_with_the_sweep() -> None:
+        try:
+            lifeline.poll(None)
+        finally:
+            os._exit(0)  # a run survives this at any moment
+
+    def initialize() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the sweep, which ends it
+        os.dup2(2, 1)  # standard output is for the sweep's results
+        sys.stdout = sys.stderr
+        sys.path[:] = os.environ["PYTHONPATH"].split(os.pathsep)  # loky misses a notebook's %cd
+        Thread(target=end_with_the_sweep, daemon=True).start()
+
+    return initialize
+
+
+def _allow_many_files() -> None:
+    """An executor keeps 7 pipes open, and the usual limit of 1,024 is too few for a large node."""
+    if sys.platform == "linux":
+        import resource
+
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def share_out(
@@ -60,10 +113,6 @@ def share_out(
     return [share | {"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(count)]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 def visible_gpus() -> list[str]:
     if not shutil.which("nvidia-smi"):  # avoids importing torch where there is no GPU
         return []
@@ -71,52 +120,3 @@ def visible_gpus() -> list[str]:
 
     count, listed = gpu_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
     return listed.split(",")[:count] if listed else list(map(str, range(count)))
-
-
-class _Worker:
-    """A process that takes one job after another. If it dies, the next job starts another."""
-
-    def __init__(self, share: dict[str, str]) -> None:
-        self._environment = os.environ | share | import_paths()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._stopped = False
-        self._lock = Lock()
-
-    def attempt(self, job: Job) -> str | None:
-        process = self._ensure_process()
-        assert process.stdin
-        assert process.stdout
-        with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(job.model_dump(), default=str).encode() + b"\n")
-            process.stdin.flush()
-        if answer := process.stdout.readline():
-            failure: str | None = json.loads(answer)
-            return failure
-        self.clean_up()
-        raise WorkerLostError(f"exit status {process.returncode}")
-
-    def stop(self) -> None:
-        with self._lock:
-            self._stopped = True
-            if self._process:
-                self._process.kill()
-
-    def clean_up(self) -> None:
-        with self._lock:
-            process, self._process = self._process, None
-        if process:
-            with suppress(BrokenPipeError), process:
-                process.kill()
-
-    def _ensure_process(self) -> subprocess.Popen[bytes]:
-        with self._lock:
-            if self._stopped:
-                raise WorkerLostError("the sweep was stopped")
-            self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", "-m", "signalry.experiments.sweeps.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=self._environment,
-                start_new_session=True,  # Ctrl-C is for the sweep, which then ends its workers
-            )
-            return self._process
