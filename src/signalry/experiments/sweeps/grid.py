@@ -9,13 +9,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from signalry.core import Location, Settings, SignalryError, flatten, parse
+from signalry.core import Location, Settings, SignalryError, flatten, merge, parse
 from signalry.experiments.config import read_settings
 from signalry.records.sweep_results import Command
 
 MAX_RUNS = 10_000
 SEEDS = ("seed", "split_seed")
 SHIPPED = Path(__file__).parent / "shipped"
+_PUBLISHED = "-published"  # after a sweep's name, it asks for the changes in its table [published]
 
 Flat = dict[str, Any]  # settings by their dotted names
 
@@ -47,6 +48,8 @@ class Grid(Settings):
     """If present, a new student with these settings learns from each run's frozen teacher."""
     metrics: list[str] = Field(default=[])
     """Further metrics for the table, each a built-in's name or "module:Class"."""
+    published: dict[str, Any] = Field(default={})
+    """What changes, in any of the above, when the sweep NAME is run as NAME-published."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -113,7 +116,9 @@ def _keys(axis: list[Flat]) -> list[str]:
 
 
 def shipped() -> list[str]:
-    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+    paths = list(SHIPPED.glob("*.toml"))
+    larger = [path.stem + _PUBLISHED for path in paths if "[published" in path.read_text("utf-8")]
+    return sorted([*(path.stem for path in paths), *larger])
 
 
 def find(file: Location) -> Path:
@@ -121,16 +126,26 @@ def find(file: Location) -> Path:
     path = Path(file)
     if not path.is_file() and fspath(file) in shipped():
         return SHIPPED / f"{path}.toml"
-    if not path.exists():
+    if not _file_of(path).exists():
         raise SignalryError(
             f"{path} is missing; name a sweep's TOML file, or one of {', '.join(shipped())}"
         )
     return path
 
 
+def _file_of(path: Path) -> Path:
+    """NAME-published.toml is read from NAME.toml, unless there is such a file."""
+    own = path.exists() or not path.stem.endswith(_PUBLISHED)
+    return path if own else path.parent / (path.stem.removesuffix(_PUBLISHED) + path.suffix)
+
+
 def read_grid(path: Path, seeds: Sequence[int] | None) -> Grid:
     try:
-        values = read_settings(path)
+        values = read_settings(file := _file_of(path))
+        if file != path:
+            if not isinstance(changes := values.get("published"), dict):
+                raise SignalryError(f"{path} is missing, and {file} has no table [published]")
+            values = merge(values, changes)
         for key in values:
             if key not in Grid.model_fields:
                 raise SignalryError(
