@@ -13,3 +13,12 @@ def run_settings(stored: dict[str, Any]) -> dict[str, Any]:
     sizes = stored.get("evaluation")
     goal = isinstance(sizes, dict) and sizes.get("stop_at")
     return merge({"evaluation": {"best_by": "seen" if goal else "seen and unseen"}}, stored)
+
+
+def as_recipes_give_them(settings: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases reset three of the recipe's settings for the agent that ignores them."""
+    if (settings.get("agent"), settings["recipe"]) != ("compact", "paper"):
+        return settings
+    ignored = {"lora": {"gaussian": True}, "vision": {"image_size": 224, "prompts": "instructed"}}
+    reset = {"lora": {"gaussian": False}, "vision": {"image_size": 0, "prompts": "plain"}}
+    return merge(settings, ignored) if merge(settings, reset) == settings else settings

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from signalry.core import SignalryError, flatten, reading
 from signalry.core.source import source_hash
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.migration.settings import as_recipes_give_them
 
+_NOT_DECIDING = ("device", "threads", "send_words_to")
 _NOT_DATA = (".toml", ".html")  # a sweep's file and its report may well lie beside the data
 
 
@@ -29,7 +32,7 @@ class Places:
 
     def folder(self, parent: Path, stem: str, config: ExperimentConfig) -> Path:
         """Its name ends in a hash of its inputs. Its settings are known by its config.toml."""
-        settings, inputs = _settings(config), self.inputs(config)
+        settings, inputs = _deciding(config.model_dump()), self.inputs(config)
         suffix = f"+{inputs}" if inputs else ""
         new = parent / f"{stem}{digest(settings)}{suffix}"
         return self._begun(parent).get((settings, inputs), new)
@@ -72,20 +75,22 @@ class Places:
 
 def _begun(parent: Path) -> dict[tuple[str, str], Path]:
     """The folders that are there, by their settings and their inputs' hash."""
-    found = {}
+    found: dict[tuple[str, str], Path] = {}
     for path in sorted(parent.glob("*/")):
         with suppress(SignalryError):  # a damaged one is still found by its name
             if folder := stored_player(str(path))[0]:
                 config = folder.config()
                 if parent.name == "students":  # its init is the run that it lies in
                     config = config.model_copy(update={"init": None})
-                found[_settings(config), path.name.partition("+")[2]] = path
+                stored, inputs = config.model_dump(), path.name.partition("+")[2]
+                found.setdefault((_deciding(as_recipes_give_them(stored)), inputs), path)
+                found[_deciding(stored), inputs] = path
     return found
 
 
-def _settings(config: ExperimentConfig) -> str:
-    deciding = config.model_dump(exclude={"device", "threads", "send_words_to"})
-    return json.dumps(flatten(deciding), sort_keys=True)
+def _deciding(settings: dict[str, Any]) -> str:
+    kept = {key: value for key, value in settings.items() if key not in _NOT_DECIDING}
+    return json.dumps(flatten(kept), sort_keys=True)
 
 
 def _file_hash(path: Path) -> str:
