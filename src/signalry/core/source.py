@@ -82,6 +82,7 @@ def _file(module: str) -> Path | None:
 
 
 def _of_object(value: Any, visited: dict[Any, Any]) -> Iterator[str]:
+    """Not `inspect.getsource`, which fails on a notebook's class and misses the values it reads."""
     if isinstance(value, _PLAIN):
         yield repr(value)
         return

@@ -1,4 +1,7 @@
-"""Downloads one file over HTTP, and turns failures into readable errors."""
+"""Downloads one file over HTTP, and turns failures into readable errors.
+
+Not `pooch.retrieve`: it limits no size, and KiloGram is pinned by git's hashes, which it lacks.
+"""
 
 from contextlib import ExitStack
 from typing import IO, Any

@@ -137,6 +137,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _safe_parts(member: tarfile.TarInfo, archive: Path) -> tuple[str, ...]:
+    """Not tarfile's `data` filter, which Debian 12's Python 3.11.2 lacks."""
     path = PureWindowsPath(member.name)  # which knows both separators, and drives
     if path.anchor or ".." in path.parts or ":" in member.name:
         fault = "would lie outside the archive's folder"
