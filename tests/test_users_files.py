@@ -46,6 +46,7 @@ def test_overwriting_a_released_study_removes_only_its_own_files(old, tmp_path):
         "models/full-2.safetensors": [
             f"models/{name}.safetensors" for name in ("keep-full-2", "full-2.best", "full-20250101")
         ],
+        "models/seed.safetensors": ["models/download.safetensors.partial"],
         "results.json": ["evaluations/mine.json", f"evaluations/mine-{HASH}.json"],
     }
     mine = {name: (path / own).read_bytes() for own, them in copies.items() for name in them}
@@ -70,10 +71,11 @@ def test_overwriting_a_released_run_removes_only_its_own_files(old, tmp_path):
     shutil.copytree(old / "shapes", path / "students" / HASH)
     mine = {f"evaluations/{name}.json" for name in (f"old-{test}", f"{test} copy", "mine")}
     others = {"best-so-far.safetensors", "metrics.jsonl.bak", f"students/{HASH}/notes.txt"}
-    others.add("best-20250101.safetensors")
+    others |= {"best-20250101.safetensors", f"evaluations/Copy of {test}.json"}
     others |= {"students/mine/run.json", "tensorboard/events.out.tfevents.1.my.own.2.0"}
-    for name in (*others, "last.safetensors.partial", "best.safetensors.0a1b2c3d.partial"):
+    for name in (*others, "best.safetensors.0a1b2c3d.partial"):
         write(path / name, "text")
+    write(path / "tensorboard/events.out.tfevents.1.host.2.0", "settings/text_summary")
     signalry.train(path, overwrite=True, **TINY)
     made = {"run.json", "config.toml", "results.json", "metrics.jsonl", "corpus.json.gz"}
     assert names(path) == mine | others | made | {"best.safetensors", "last.safetensors"}

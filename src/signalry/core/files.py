@@ -16,8 +16,7 @@ from signalry.core.errors import SignalryError
 
 Location = str | PathLike[str]
 PARTIAL = ".partial"
-# What a killed writer leaves after a file's name. The first release added no digits.
-LEFTOVER = r"(\.[0-9a-f]{8})?\.partial"
+LEFTOVER = "." + "[0-9a-f]" * 8 + PARTIAL  # what a killed writer leaves after a file's name
 _LONGEST_STEM = 59  # characters of up to 4 bytes, so that the whole name fits in 255
 _BEGINNING = 2**20  # bytes, by which a file's kind is known
 _READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, RecursionError)

@@ -10,8 +10,11 @@ from uuid import uuid4
 
 from signalry.core import SignalryError, flatten, needing, reading, write
 
+_LOGS, _OURS = "tensorboard/events.out.tfevents.*", ".signalry"  # users' writers add no such end
 # Deleted when a folder is overwritten, so that new metrics are not appended to the old.
-PRODUCTS = (r"tensorboard/events\.out\.tfevents\.\d+\..+\.\d+\.\d+", "wandb/id")
+PRODUCTS = (_LOGS + _OURS, "wandb/id")
+RESERVED = (_LOGS, *PRODUCTS)
+_COUNTS = ("games", "messages", "round", "trials")  # not worth charting
 
 Tracker = Callable[[int, Mapping[str, float]], None]  # takes a step, and its figures
 
@@ -20,9 +23,9 @@ def untracked(step: int, figures: Mapping[str, float]) -> None:
     """A tracker that logs nothing."""
 
 
-def scalars(section: str, figures: dict[str, Any]) -> dict[str, float]:
+def charted(section: str, figures: dict[str, Any]) -> dict[str, float]:
     """Flattens the numbers in nested dicts, to names such as validation/accuracy.seen."""
-    flat = flatten(figures).items()
+    flat = flatten({key: value for key, value in figures.items() if key not in _COUNTS}).items()
     return {f"{section}/{key}": value for key, value in flat if isinstance(value, int | float)}
 
 
@@ -42,19 +45,11 @@ def tracking(
     return _TRACKERS[name](folder, settings) if name else nullcontext(untracked)
 
 
-def is_foreign_log(path: Path) -> bool:
-    """Users' own TensorBoard writers name files as ours does, but do not begin with settings."""
-    if "tfevents" not in path.name:
-        return False
-    with reading(path, "a TensorBoard log"), path.open("rb") as file:
-        return b"settings/text_summary" not in file.read(4096)
-
-
 @contextmanager
 def _tensorboard(folder: Path, settings: dict[str, Any]) -> Iterator[Tracker]:
     from torch.utils.tensorboard import SummaryWriter
 
-    with SummaryWriter(str(folder / "tensorboard"), purge_step=0) as writer:
+    with SummaryWriter(str(folder / "tensorboard"), purge_step=0, filename_suffix=_OURS) as writer:
         lines = (f"    {key} = {value!r}" for key, value in flatten(settings).items())
         writer.add_text("settings", "\n".join(lines), 0)  # indented, so not read as Markdown
 
