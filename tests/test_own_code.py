@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -228,21 +229,23 @@ def test_a_sweep_never_reuses_a_run_of_other_code(tmp_path, grid, monkeypatch):
     assert first == again != other
 
 
-def test_a_script_trains_and_sweeps_its_own_class_and_notices_a_change(tmp_path, grid):
-    def run_script(count, *lines):
-        (tmp_path / "script.py").write_text("\n".join([WORLD.format(f"COUNT = {count}"), *lines]))
-        done = subprocess.run(
-            [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done
+def test_a_script_sweeps_its_own_class_and_a_change_is_noticed(tmp_path, grid, monkeypatch):
+    def define(count):
+        exec(WORLD.format(f"COUNT = {count}"), cells := {"__name__": "__main__"})
+        monkeypatch.setattr(sys.modules["__main__"], "Line", cells["Line"], raising=False)
 
     sweep = f"print(signalry.sweep('grid.toml', 'out', world=Line(), **{TINY}).runs[0].path)"
-    run = tmp_path / "out" / run_script(9, sweep).stdout.strip()
+    (tmp_path / "script.py").write_text(WORLD.format("COUNT = 9") + sweep)
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    run = tmp_path / "out" / printed.strip()
     assert list(json.loads((run / "run.json").read_text())["code"]) == ["__main__:Line()"]
-    resume = f"signalry.train({str(run)!r}, resume=True)"
-    lines = (f"signalry.Run({str(run)!r}).load()", resume, "print('edit')", "COUNT = 12", resume)
-    assert run_script(9, *lines).stderr.count("the code of __main__:Line() has changed") == 1
+    define(9)
+    signalry.Run(run).load()
+    with warnings.catch_warnings(action="error", category=signalry.SignalryWarning):
+        signalry.train(run, resume=True)
+    define(12)
+    with pytest.warns(signalry.SignalryWarning, match=r"code of __main__:Line\(\) has changed"):
+        signalry.train(run, resume=True)
 
 
 class Drifting(Grid):
@@ -297,11 +300,6 @@ def test_data_reaches_only_a_parameter_that_is_for_it(tmp_path):
 def test_a_config_cannot_call_a_function(tmp_path):
     with pytest.raises(SignalryError, match="plain function can only be passed from Python"):
         signalry.train(tmp_path, callbacks=["shutil:rmtree"], **TINY)
-
-
-def test_custom_needs_no_import_of_its_own():
-    program = "import signalry, sys; assert 'torch' not in sys.modules; signalry.custom.Player"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_numpy_numbers_are_numbers(tmp_path, tiny):

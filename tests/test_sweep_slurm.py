@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
 import cloudpickle
@@ -14,7 +15,6 @@ import pytest
 
 import signalry
 from local_slurm import WORKERS, LocalSlurm, install
-from signalry import custom
 from signalry.experiments.sweeps.dispatch import jobs_for
 from signalry.experiments.sweeps.plan import make_plan
 from signalry.experiments.sweeps.slurm.options import minutes
@@ -84,15 +84,13 @@ def test_a_preempted_run_is_requeued_and_equals_an_unbroken_one(local, tiny, tmp
 
 
 def test_users_code_reaches_the_node_and_a_failure_names_its_log(local, tmp_path, monkeypatch):
-    (tmp_path / "only_on_this_path.py").write_text("REASON = 'no such luck'")
+    (tmp_path / "only_on_this_path.py").write_text(
+        f"import os\nif os.getpid() != {os.getpid()}:\n    raise KeyError('no such luck')"
+    )
     monkeypatch.syspath_prepend(tmp_path)
-
-    class Unlucky(custom.World):
-        def items(self):
-            raise KeyError(__import__("only_on_this_path").REASON)
-
-    out = tmp_path / "it's $(touch made) `touch made`"
-    [run] = signalry.sweep(sweep_file(tmp_path), out, slurm=HOUR, world=Unlucky).failed
+    module = import_module("only_on_this_path")  # which the node imports with the callback
+    out, callbacks = tmp_path / "it's $(touch made) `touch made`", [lambda state: module]
+    [run] = signalry.sweep(sweep_file(tmp_path), out, slurm=HOUR, callbacks=callbacks).failed
     cause, log = run.error.split("; its log is ")
     assert "no such luck" in cause
     assert "Traceback" in Path(log).read_text()

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import signalry
+from signalry.core import write
 from support import TINY, TINY_STUDY, as_flags, contents
 from sweeping import InThisProcess, break_off, sweep_file
 
@@ -29,10 +31,11 @@ def tensorboard_scalars(folder):
     }
 
 
-def wandb_records(path):
+def wandb_records(folder):
     """The file is a LevelDB log: blocks of 32 KiB, in which a record may be cut into parts."""
     from wandb.proto.wandb_internal_pb2 import Record
 
+    [path] = folder.glob("wandb/offline-run-*/*.wandb")
     data, place, parts = path.read_bytes(), 7, b""
     while place < len(data):
         if (left := -place % 2**15) < 7:
@@ -74,29 +77,15 @@ def test_a_swept_study_is_logged_by_round_and_says_who_its_partner_was(monkeypat
     assert found == [(row.round, pytest.approx(row.length)) for row in rounds]
 
 
-def test_wandb_gets_the_settings_and_figures_and_changes_no_result(tiny, tmp_path):
-    out = tmp_path / "logged"
-    command = [sys.executable, "-m", "signalry", "train", "--out", out, "--log", "wandb", "--json"]
-    homes = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
-    environment = os.environ | OFFLINE | homes
-    printed = subprocess.check_output([*command, *as_flags(TINY)], env=environment)
-    assert json.loads(printed) == tiny.results.model_dump()
-    for name, content in contents(tiny.path).items():
-        assert (out / name).read_bytes() == content
-    [file] = out.glob("wandb/offline-run-*/*.wandb")
-    records = list(wandb_records(file))
-    run = next(record.run for record in records if record.HasField("run"))
-    assert (run.project, run.run_id) == ("signalry", (out / "wandb/id").read_text())
-    assert {item.key: item.value_json for item in run.config.update}["steps"] == "6"
-    rows = wandb_rows(records)
-    expected = [(row["step"], row["training"]["loss"]) for row in tiny.history]
-    assert [(row["_step"], row["training/loss"]) for row in rows] == expected
-    assert rows[-1]["test/entropy"] == tiny.results.entropy
-
-
-RESUMING = """
+# The command for a new run, and then for one that was stopped after its last step.
+WANDB_COMMANDS = """
 import sys, signalry, wandb
-start = wandb.init
+from contextlib import suppress
+from signalry.cli.app import main
+
+stopped, start = sys.argv.pop(), wandb.init
+with suppress(SystemExit):
+    main()
 
 def with_the_last_step_closed(**settings):  # as the service resumes a run that had sent it
     run = start(**settings)
@@ -104,20 +93,30 @@ def with_the_last_step_closed(**settings):  # as the service resumes a run that 
     return run
 
 wandb.init = with_the_last_step_closed
-signalry.train(sys.argv[1], resume=True, log="wandb")
+signalry.train(stopped, resume=True, log="wandb")
 """
 
 
-def test_wandb_gets_the_test_of_a_run_that_was_stopped_after_its_last_step(tiny, tmp_path):
-    entropy = tiny.results.entropy
-    (tiny.path / "results.json").unlink()
-    (tiny.path / "wandb").mkdir()
-    (tiny.path / "wandb/id").write_text("abc")
+def test_wandb_gets_the_settings_and_figures_and_changes_no_result(tiny, tmp_path):
+    out, stopped = tmp_path / "logged", shutil.copytree(tiny.path, tmp_path / "stopped")
+    (stopped / "results.json").unlink()
+    write(stopped / "wandb/id", "abc")
+    flags = ["train", "--out", out, "--log", "wandb", "--json", *as_flags(TINY)]
     homes = {f"WANDB_{name}_DIR": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
-    command = [sys.executable, "-c", RESUMING, tiny.path]
-    subprocess.run(command, env=os.environ | OFFLINE | homes, check=True)
-    [file] = tiny.path.glob("wandb/offline-run-*/*.wandb")
-    rows = wandb_rows(wandb_records(file))
+    command = [sys.executable, "-c", WANDB_COMMANDS, *flags, stopped]
+    printed = subprocess.check_output(command, env=os.environ | OFFLINE | homes)
+    assert json.loads(printed) == tiny.results.model_dump()
+    for name, content in contents(tiny.path).items():
+        assert (out / name).read_bytes() == content
+    records = list(wandb_records(out))
+    run = next(record.run for record in records if record.HasField("run"))
+    assert (run.project, run.run_id) == ("signalry", (out / "wandb/id").read_text())
+    assert {item.key: item.value_json for item in run.config.update}["steps"] == "6"
+    rows, entropy = wandb_rows(records), tiny.results.entropy
+    expected = [(row["step"], row["training"]["loss"]) for row in tiny.history]
+    assert [(row["_step"], row["training/loss"]) for row in rows] == expected
+    assert rows[-1]["test/entropy"] == entropy
+    rows = wandb_rows(wandb_records(stopped))
     assert [(row["_step"], row.get("test/entropy")) for row in rows] == [(6, None), (7, entropy)]
 
 
@@ -137,7 +136,8 @@ def test_a_missing_extra_is_named_before_any_work(cli, monkeypatch, tmp_path, ex
     assert not (tmp_path / "out").exists()
 
 
-def test_importing_signalry_loads_no_extra():
-    heavy = "{'ray', 'tensorboard', 'torch', 'wandb'}"
+def test_importing_signalry_loads_no_extra_until_it_is_needed():
+    heavy = "{'loky', 'ray', 'tensorboard', 'torch', 'wandb'}"
     code = f"import sys, signalry.cli.app; print(sorted({heavy} & sys.modules.keys()))"
+    code += "; signalry.custom.Player"  # which needs no import of its own
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
