@@ -8,8 +8,9 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import Pipe
 from queue import SimpleQueue
 from threading import Thread
@@ -34,7 +35,9 @@ class LocalWorkers:
         # Nothing is sent here. The workers see it close, however this process ends.
         self._watched, self._lifeline = Pipe(duplex=False)
         slots = range(len(self._shares))
-        self._executors = [self._executor(slot) for slot in slots]
+        with _environment(_ENVIRONMENT):  # for the helpers that loky starts with the first job
+            self._executors = [self._executor(slot) for slot in slots]
+            self._executors[0].submit(int)
         self._idle: SimpleQueue[int] = SimpleQueue()
         for slot in slots:
             self._idle.put(slot)
@@ -87,9 +90,21 @@ def _initializer(lifeline: Any) -> Callable[[], None]:
         os.dup2(2, 1)  # standard output is for the sweep's results
         sys.stdout = sys.stderr
         sys.path[:] = os.environ["PYTHONPATH"].split(os.pathsep)  # loky misses a notebook's %cd
+        del os.environ["PYTHONSAFEPATH"]  # which is not for programs that a user's code starts
         Thread(target=end_with_the_sweep, daemon=True).start()
 
     return initialize
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    added = {name: value for name, value in variables.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _allow_many_files() -> None:
