@@ -16,19 +16,9 @@ from signalry.core import merge, nested
 from signalry.core.settings import keys
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
+from test_mixes import STUDY
 
-STUDY = {
-    "world": "attributes",
-    "values": 4,
-    "rounds": 1,
-    "systems": ["full"],
-    "board": 4,
-    "learning": {"epochs": 1, "least_updates": 2, "batch": 2},
-    "sampling": {"candidates": 2, "max_tokens": 2, "sets": 2},
-    "joint": {"choose": False},
-    "schedule": {"seed_trials": 2, "validation_trials": 2, "first_round": 2}
-    | {"held_out_trials": 1, "probe_trials": 1},
-}
+SMALL_STUDY = merge(STUDY, {"world": "attributes", "values": 4, "learning": {"least_updates": 2}})
 RUN = {
     "world": "attributes",
     "steps": 3,
@@ -56,7 +46,7 @@ CONTEXTS = {
         )
     ],
     signalry.learn: [
-        merge(STUDY, changes)
+        merge(SMALL_STUDY, changes)
         for changes in (
             {},
             {"game": "setref", "board": None, "set_size": 2},

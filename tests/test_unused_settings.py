@@ -15,7 +15,7 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.sweeps.grid import shipped
 from support import TINY, TINY_STUDY, as_flags
-from test_extreme_settings import STUDY
+from test_extreme_settings import SMALL_STUDY
 from test_mixes import Crockery
 from test_own_code import Teacher
 
@@ -192,7 +192,7 @@ def test_settings_that_are_warned_of_change_nothing(name, tmp_path):
         start, kind, usual, values = signalry.train, RunConfig, merge(RUN, RUNS[name]), RUN_VALUES
     else:
         start, kind, values = signalry.learn, StudyConfig, STUDY_VALUES
-        usual = merge(STUDY, STUDIES[name])
+        usual = merge(SMALL_STUDY, STUDIES[name])
     unused = dict(kind.resolve(None, usual).unused_settings())
     changes = {key: value for key, value in flatten(values).items() if key in unused}
     changed = merge(usual, nested(changes))
