@@ -14,12 +14,12 @@ from signalry.formats.tables import (
     Table,
     TableOptions,
     column_key,
+    is_text,
     open_table,
     text,
     workbook,
 )
 from signalry.formats.tables.keyed import is_json_lines
-from signalry.formats.tables.opening import is_text
 from signalry.records.analysis import FileReading
 from signalry.records.trial import Trial
 

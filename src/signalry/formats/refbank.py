@@ -38,7 +38,7 @@ _OPTIONAL = {  # empty where a table lacks them
     "messages": ("message_irrelevant",),
     "conditions": ("full_cite", "group_size", "structure", *_TELLING),
 }
-_NAMES = ["option_set", "target", "matchers", "choice_id", "role"]  # in which 7.0 is not 7
+_NAMES = ("option_set", "target", "matchers", "choice_id", "role")  # in which 7.0 is not 7
 _OWN_CITE = "Signalry's export, version 1; condition: "
 _OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
 _ABSENT = ("", "NA")  # as R writes it
@@ -259,9 +259,9 @@ def _read_messages(table: Table, trials: dict[str, Row], is_own: bool) -> dict[s
 def _rows(table: Table, name: str) -> Iterator[Row]:
     """Ids, numbers and flags are empty where they are NA, and a message's text is None."""
     frame = table.to_frame().reindex(columns=[*COLUMNS[name], *_OPTIONAL[name]], fill_value="")
-    names = frame.columns.intersection(_NAMES)
-    ids = frame.columns.difference([*_NAMES, "text"])
-    frame[names], frame[ids] = frame[names].fillna("NA"), frame[ids].fillna("").map(_id)
+    for column in frame.columns.drop("text", errors="ignore"):
+        cells = frame[column].fillna("NA")
+        frame[column] = cells if column in _NAMES else cells.map({c: _id(c) for c in set(cells)})
     return iter(frame.astype(object).itertuples())
 
 

@@ -11,7 +11,14 @@ from typing import Any
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_text
 from signalry.formats.columns import MAX_ROWS, too_many_rows
-from signalry.formats.tables import NoHeaderError, Table, TableOptions, column_key, open_table
+from signalry.formats.tables import (
+    NoHeaderError,
+    Table,
+    TableOptions,
+    column_key,
+    is_text,
+    open_table,
+)
 from signalry.formats.tables import text as texts
 from signalry.formats.tables.delimited import SEPARATORS
 from signalry.formats.tables.header import HEADER_WITHIN
@@ -22,7 +29,6 @@ from signalry.formats.tables.keyed import (
     keyed_table,
     messages_only,
 )
-from signalry.formats.tables.opening import is_text
 from signalry.formats.tables.table import Batches
 from signalry.records import trial
 from signalry.records.analysis import FileReading

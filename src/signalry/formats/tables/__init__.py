@@ -1,16 +1,75 @@
 """The one reader of users' tables. It imports pandas only where that is needed."""
 
-from signalry.formats.tables.header import NoHeaderError
-from signalry.formats.tables.opening import Row, open_table, read_rows
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from signalry.core import SignalryError
+from signalry.formats.tables import keyed, text, workbook
+from signalry.formats.tables.delimited import open_delimited
+from signalry.formats.tables.header import NoHeaderError, Wanted
 from signalry.formats.tables.table import NA, Table, TableOptions, column_key
 
-__all__ = [
-    "NA",
-    "NoHeaderError",
-    "Row",
-    "Table",
-    "TableOptions",
-    "column_key",
-    "open_table",
-    "read_rows",
-]
+__all__ = ["NA", "NoHeaderError", "Table", "TableOptions", "column_key", "is_text", "open_table"]
+
+_PARQUET = (".parquet", ".pq")
+_OF_OTHER_PROGRAMS = (
+    *(".zip", ".npy", ".npz", ".pt", ".pkl", ".pickle", ".mat", ".rds", ".rda", ".rdata"),
+    *(".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".feather", ".h5"),
+)
+
+
+def is_text(path: Path) -> bool:
+    return text.suffix(path) not in (*_PARQUET, *workbook.SUFFIXES, *_OF_OTHER_PROGRAMS)
+
+
+def open_table(
+    path: Path,
+    options: TableOptions | None = None,
+    required: Sequence[str] = (),
+    usual: Sequence[str] = (),
+    *,
+    needs_usual: bool = False,
+) -> Table:
+    """`options` is None where the user has no way to give any.
+
+    The header is the first row that names all of `required`, and with `needs_usual` one of
+    `usual`. If nothing is required, it is the first with a usual name, or else of the usual width.
+    """
+    wanted, kind, given = Wanted(required, usual, needs_usual), text.suffix(path), options
+    options = options or TableOptions()
+    if path.is_dir() or kind in _OF_OTHER_PROGRAMS:
+        what = "a folder is" if path.is_dir() else f"{kind} files are"
+        raise SignalryError(
+            f"{path}: {what} not read as a table; give CSV, TSV, .xlsx, JSON or Parquet"
+        )
+    if options.sheet and kind not in workbook.SUFFIXES:
+        raise SignalryError(f"{path} is not a workbook; leave out --sheet")
+    if kind in workbook.SUFFIXES:
+        table = workbook.open_workbook(path, options, wanted)
+    elif kind in _PARQUET:
+        table = keyed.open_parquet(path)
+    elif not (start := text.start(path, given)):
+        raise SignalryError(f"{path} is empty; it should hold a table")
+    elif kind in keyed.JSON_SUFFIXES or start.startswith('{"'):
+        table = keyed.open_json(path, given, wanted)
+    else:
+        table = open_delimited(path, given, wanted)
+    if options.encoding and not table.reading.encoding:
+        table.notes.append("--encoding has no effect, since this format has its own.")
+    if missing := wanted.missing(table.columns):
+        raise NoHeaderError(
+            f"{table.name} has no column {', '.join(map(repr, missing))}; its columns are "
+            f"{', '.join(table.columns)!r:.300}"
+        )
+    return table
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+    missing: Sequence[str]
+
+
+def read_rows(table: Table) -> Iterator[Row]:
+    return (Row(n, cells, [c for c in cells if cells[c] is NA]) for n, cells in table.rows())

@@ -48,19 +48,25 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row's line, and its cells as text. The notes become warnings at the end."""
-        for places, columns in self.batches(self.columns):
-            texts = ([c if type(c) is str else _text(c) for c in column] for column in columns)
-            for place, cells in zip(places, zip(*texts, strict=True), strict=False):
-                yield place, dict(zip(self.columns, cells, strict=True))
-        for note in self.notes:
-            warn(f"{self.name}: {note}")
+        for place, cells in self._texts(NA):
+            yield place, dict(zip(self.columns, cells, strict=True))
 
     def to_frame(self) -> "DataFrame":
-        """All the rows, indexed by their lines. `NA` is one of pandas' missing values there."""
+        """All of `rows`, indexed by their lines, with None for `NA`."""
         from pandas import DataFrame
 
-        rows = {n: [None if c is NA else c for c in cells.values()] for n, cells in self.rows()}
+        rows = dict(self._texts(None))
         return DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
+
+    def _texts(self, missing: str | None) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        for places, columns in self.batches(self.columns):
+            texts = (
+                [c if type(c) is str else missing if c is NA else _text(c) for c in column]
+                for column in columns
+            )
+            yield from zip(places, zip(*texts, strict=True), strict=False)
+        for note in self.notes:
+            warn(f"{self.name}: {note}")
 
 
 def column_key(name: str) -> str:
@@ -75,4 +81,4 @@ def column_key(name: str) -> str:
 def _text(cell: Any) -> str:
     if isinstance(cell, list):
         return as_list(cell)
-    return NA if cell is NA else "" if cell is None else str(cell)
+    return "" if cell is None else str(cell)
