@@ -11,6 +11,7 @@ from signalry.metrics import (
     distances,
     histogram,
     resampling,
+    topography,
     topsim,
     topsim_between,
     topsim_summary,
@@ -91,21 +92,18 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("path", ["tabled", "tiled", "sorted on disk"])
+@pytest.mark.parametrize("path", ["by meanings", "by level", "sorted"])
 @pytest.mark.parametrize(
     ("scale", "method"), [("mean", "spearman"), ("longer", "pearson"), ("none", "spearman")]
 )
 def test_topsim_equals_the_correlation_over_every_pair(monkeypatch, kind, path, scale, method):
-    if path != "tabled":
+    monkeypatch.setattr(histogram, "_TILE", 7)
+    monkeypatch.setattr(histogram, "_PAIRS_PER_BAND", 40)
+    if path != "by meanings":
         monkeypatch.setattr(distances, "_MOST_TABLED", 0)
-        monkeypatch.setattr(histogram, "_TILE", 7)
-    if path == "sorted on disk":
-        for name, value in {
-            "_MOST_DENSE_CELLS": 0,
-            "_CELLS_PER_BAND": 40,
-            "_INDEX_STEP": 4,
-        }.items():
-            monkeypatch.setattr(histogram, name, value)
+        monkeypatch.setattr(histogram.DistinctRows, "has_few_meanings", False)
+    if path == "sorted":
+        monkeypatch.setattr(histogram, "_MOST_COUNTED_CELLS", 0)
     ours, plain, draw = KINDS[kind]
     rng = np.random.default_rng(len(kind + path + scale))
     rows = [(rng.integers(3, size=rng.integers(5)).tolist(), draw(rng)) for _ in range(26)]
@@ -135,6 +133,39 @@ def test_past_the_limit_it_samples_with_the_seed_and_says_so():
     assert (summary.rows, summary.exact) == (300, False)
 
 
+def test_distances_that_must_be_sorted_have_a_lower_limit(monkeypatch):
+    monkeypatch.setattr(histogram, "_MOST_COUNTED_CELLS", 500)
+    monkeypatch.setattr(topography, "MAX_SORTED_ROWS", 50)
+    monkeypatch.setattr(topography, "MOST_SORTED_ROWS", 80)
+    messages, meanings = noisy_language(100)
+    columns = messages, meanings + np.random.default_rng(0).random(meanings.shape)
+    options = {"distance": "euclidean", "resamples": 0}
+    assert topsim_summary(messages, meanings, resamples=0).exact
+    assert topsim_summary(*columns, **options).rows == 50
+    assert topsim_summary(*columns, **options, max_rows=80).rows == 80
+    with pytest.raises(UndefinedError, match="set max_rows to 80 or fewer"):
+        topsim(*columns, distance="euclidean", max_rows=81)
+
+
+def test_distances_that_share_their_work_give_what_each_gives_alone():
+    messages, meanings = noisy_language(200)
+    shared = topography.Topsim(code(messages), resamples=19)
+    for column in (meanings, meanings[::-1]):
+        for distance in ("hamming", "euclidean"):
+            alone = topsim_summary(messages, column, distance=distance, resamples=19)
+            assert shared(code(column), distance) == alone
+
+
+def test_listing_every_pair_gives_the_interval_and_test_that_counting_does(monkeypatch):
+    words, meanings, distance = spoken_language(np.random.default_rng(2), [7, 2, 1] * 4, 0.8)
+    counted = topsim_summary(words, meanings, distance=distance)
+    monkeypatch.setattr(histogram.DistinctRows, "has_few_meanings", False)
+    listed = topsim_summary(words, meanings, distance=distance)
+    assert listed.p_value == counted.p_value > 0.001
+    assert listed.interval == pytest.approx(counted.interval)
+    assert listed.between_interval == pytest.approx(counted.between_interval)
+
+
 def test_repeated_rows_do_not_count_towards_the_limit():
     messages, meanings = (np.tile(column, (5000, 1)) for column in noisy_language(20))
     summary = topsim_summary(messages, meanings, max_rows=20, resamples=0)
@@ -150,15 +181,15 @@ def test_the_jackknife_leaves_out_each_meaning_with_all_its_rows(method, between
     rows = histogram.DistinctRows(
         *count_pairs(said.labels, meanings),
         distances.edit_distance(said.distinct),
-        distances.meaning_distance(list(range(7)), matrix),
     )
+    distance = distances.meaning_distance(list(range(7)), matrix)
     measure = topsim_between if between else topsim
     expected = [
         measure(words[meanings != m], meanings[meanings != m], distance=matrix, method=method)
         for m in range(7)
     ]
-    found = resampling.Sample(rows, rng, ranked=method == "spearman").jackknife(between=between)
-    assert sorted(found) == pytest.approx(sorted(expected))
+    found = resampling.Sample(rows, distance, rng, ranked=method == "spearman")
+    assert sorted(found.jackknife(between=between)) == pytest.approx(sorted(expected))
 
 
 TIMES = {
@@ -209,6 +240,7 @@ def test_repeating_every_row_changes_neither_topsim_between_nor_its_test(monkeyp
     options = {"distance": distance, "resamples": 199, "max_rows": 25 if limits else None}
     if limits:
         monkeypatch.setattr(resampling, "MAX_ROWS", 20)
+        monkeypatch.setattr(histogram.DistinctRows, "has_few_meanings", False)
     once = topsim_summary(words, meanings, **options)
     often = topsim_summary(words.repeat(30, 0), meanings.repeat(30), **options)
     assert (often.between, often.p_value) == (pytest.approx(once.between), once.p_value)

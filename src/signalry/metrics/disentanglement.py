@@ -8,8 +8,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
+from signalry.metrics.information import entropy_terms
 from signalry.metrics.labels import (
     Column,
     Floats,
@@ -94,11 +94,11 @@ def _mean_gap(tokens: _Tokens, row: Labels, part: Labels, value: Labels, parts_a
     def entropies(attribute: Labels) -> tuple[Floats, float]:
         """Of each part together with the attribute, and of the attribute alone."""
         margin = np.bincount(attribute, tokens.weight)
-        alone = entr(margin / total)
+        alone = entropy_terms(margin / total)
         owner, level, counts = _sum_pairs(state, attribute[row], weight)
-        filled = np.bincount(part_of_state[owner], entr(counts / total))
+        filled = np.bincount(part_of_state[owner], entropy_terms(counts / total))
         owner, level, counts = _sum_pairs(part_of_state[owner], level, counts)
-        blank = np.bincount(owner, entr((margin[level] - counts) / total) - alone[level])
+        blank = np.bincount(owner, entropy_terms((margin[level] - counts) / total) - alone[level])
         return filled + blank + alone.sum(), float(alone.sum())
 
     own = entropies(np.zeros_like(tokens.meaning))[0]

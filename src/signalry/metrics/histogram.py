@@ -1,26 +1,28 @@
 """The joint histogram of two distances over all pairs of rows, and its correlation.
 
 The histogram comes as bands of cells in rising order of meaning distance, so that ranks can be
-given as the bands pass and no more than one band is in memory.
+given as the bands pass. There are three ways to fill it, and the first that fits is used:
+
+1. With few meanings, pairs are counted by their two meanings, once for all distances.
+2. With few levels of meaning distance, as Hamming's has, they are counted by that level.
+3. Otherwise, as for Euclidean distance on real numbers, all pairs are sorted in memory.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from tempfile import SpooledTemporaryFile, gettempdir
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.core import SignalryError
 from signalry.metrics.distances import SPARE_BITS, Distance
 from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
 _TILE = 512  # rows a side: a tile's arrays stay in the cache
-_MOST_DENSE_CELLS = 2**19
-_CELLS_PER_BAND = 2**21
-_INDEX_STEP = 256
+_MOST_COUNTED_CELLS = 2**22
+_PAIRS_PER_BAND = 2**20
 _SPARE = (1 << SPARE_BITS) - 1
 _SAME = 1 << (SPARE_BITS - 1)  # in a key: both rows have the same meaning
 
@@ -38,15 +40,38 @@ class Cells(NamedTuple):
         return cls((keys & ~_SPARE).view(float), keys & (_SAME - 1), keys & _SAME > 0, pairs)
 
 
+class MeaningPairs(NamedTuple):
+    """How many pairs of rows have two given meanings, and a given level of message distance."""
+
+    first: Labels
+    second: Labels
+    message: Labels
+    pairs: Floats
+
+    def cells(self, distance: Distance) -> tuple[Cells, Labels]:
+        """Their histogram, and the cell that each entry falls in."""
+        occurs = np.bincount(np.concatenate([self.first, self.second])) > 0
+        used, place = np.flatnonzero(occurs), occurs.cumsum() - 1
+        between = distance.values(used, used)[place[self.first], place[self.second]]
+        keys = _keys(between, self.message, self.first == self.second)
+        keys, cell = np.unique(keys, return_inverse=True)
+        return Cells.of(keys, np.bincount(cell, self.pairs).astype(float)), cell
+
+
 @dataclass(frozen=True)
 class DistinctRows:
     """Each row has a message, a meaning, and the number of times that it occurs."""
 
     message: Labels
     meaning: Labels
-    weight: Labels
+    weight: NDArray[Any]
     between_messages: Distance
-    between_meanings: Distance
+
+    def reweighted(self, weight: NDArray[Any]) -> "DistinctRows":
+        kept = weight > 0
+        return DistinctRows(
+            self.message[kept], self.meaning[kept], weight[kept], self.between_messages
+        )
 
     @property
     def message_levels(self) -> Floats:
@@ -54,109 +79,119 @@ class DistinctRows:
         return self.between_messages.levels
 
     @property
-    def has_few_levels(self) -> bool:
-        levels = self.between_meanings.levels
-        return levels is not None and len(levels) * len(self.message_levels) <= _MOST_DENSE_CELLS
+    def has_few_meanings(self) -> bool:
+        return self._can_count(int(self.meaning.max() + 1) ** 2)
 
-    def histogram(self) -> Iterator[Cells]:
-        return self._counted() if self.has_few_levels else self._sorted()
+    def must_sort(self, distance: Distance) -> bool:
+        few_levels = distance.levels is not None and self._can_count(2 * len(distance.levels))
+        return not (self.has_few_meanings or few_levels)
 
-    def keys(self, rows: Labels, columns: Labels) -> Labels:
-        """Both distances of each pair in one integer. Floats from 0 up sort as their bits do."""
-        keys = self.between_meanings.values(self.meaning[rows], self.meaning[columns]).view(
-            np.int64
-        )
-        keys |= self.between_messages.tile(self.message[rows], self.message[columns])
-        self._mark_same(keys, rows, columns, _SAME)
-        return keys
+    def histogram(self, distance: Distance) -> Iterator[Cells]:
+        if self.has_few_meanings:
+            yield self.by_meanings.cells(distance)[0]
+        elif self.must_sort(distance):
+            yield from self._sorted(distance)
+        else:
+            yield self._by_level(distance)
 
-    def _mark_same(self, tile: NDArray[Any], rows: Labels, columns: Labels, mark: int) -> None:
-        """Adds `mark` where two rows share their meaning. In most tiles, none do."""
-        first, second = self.meaning[rows], self.meaning[columns]
-        if first.min() <= second.max() and second.min() <= first.max():
-            narrow = np.min_scalar_type(max(first.max(), second.max()))
-            tile += (first.astype(narrow)[:, None] == second.astype(narrow)) * tile.dtype.type(mark)
+    @cached_property
+    def by_meanings(self) -> MeaningPairs:
+        """With many meanings this lists every pair, so the rows must then be few."""
+        if self.has_few_meanings:
+            count = int(self.meaning.max() + 1)
+            pair, message, pairs = self._counted(count**2, lambda a, b: (a * count)[:, None] + b)
+            return MeaningPairs(pair // count, pair % count, message, pairs)
+        first, second = np.triu_indices(len(self.weight))
+        message = self.between_messages.tile(self.message, self.message)[first, second]
+        pairs = _pairs_within(self.weight)[first, second]
+        return MeaningPairs(self.meaning[first], self.meaning[second], message, pairs)
 
-    def _tiles(self) -> Iterator[tuple[Labels, Labels, Floats | None]]:
-        """Rows, other rows, and how many pairs each two stand for, or None if always one."""
+    def _by_level(self, distance: Distance) -> Cells:
+        assert distance.levels is not None
+        kinds = 2 * len(distance.levels)  # each level, for different meanings and for the same
+        narrow = np.min_scalar_type(kinds * len(self.message_levels))
+
+        def kind(first: Labels, second: Labels) -> NDArray[Any]:
+            return np.asarray(
+                distance.tile(first, second).astype(narrow) * 2 + _same(first, second)
+            )
+
+        found, message, pairs = self._counted(kinds, kind)
+        return Cells(distance.levels[found // 2], message, found % 2 > 0, pairs)
+
+    def _can_count(self, kinds: int) -> bool:
+        return kinds * len(self.message_levels) <= _MOST_COUNTED_CELLS
+
+    def _counted(
+        self, kinds: int, kind: Callable[[Labels, Labels], NDArray[Any]]
+    ) -> tuple[Labels, Labels, Floats]:
+        """Each `kind` of two meanings and level of message distance that occurs, with its pairs."""
+        width = len(self.message_levels)
+        counts = np.zeros(kinds * width)
+        for rows, columns, pairs in self._tiles():
+            cell = kind(self.meaning[rows], self.meaning[columns])
+            cell *= width
+            cell += self.between_messages.tile(self.message[rows], self.message[columns])
+            np.add.at(counts, cell.ravel(), pairs)
+        filled = np.flatnonzero(counts)
+        return filled // width, filled % width, counts[filled]
+
+    def _sorted(self, distance: Distance) -> Iterator[Cells]:
+        """Keeps a key for each pair of distinct rows, and a count only where that is not one."""
+        keys, end = np.empty(len(self.weight) * (len(self.weight) + 1) // 2, np.int64), 0
+        repeats = []
+        for rows, columns, pairs in self._tiles():
+            first, second = self.meaning[rows], self.meaning[columns]
+            message = self.between_messages.tile(self.message[rows], self.message[columns])
+            tile = _keys(distance.values(first, second), message, _same(first, second)).ravel()
+            counts = np.broadcast_to(pairs, tile.shape)
+            repeats.append((tile[counts > 1], counts[counts > 1] - 1))
+            tile = tile[counts > 0]
+            keys[end : end + len(tile)] = tile
+            end += len(tile)
+        keys = keys[:end]
+        keys.sort()
+        repeated, more = map(np.concatenate, zip(*repeats, strict=True))
+        order = repeated.argsort()
+        repeated, more = repeated[order], more[order]
+        edges = np.unique(keys[::_PAIRS_PER_BAND] & ~_SPARE)
+        for band in pairwise([*edges, np.iinfo(np.int64).max]):
+            distinct, times = np.unique(keys[slice(*keys.searchsorted(band))], return_counts=True)
+            own = slice(*repeated.searchsorted(band))
+            added = np.bincount(distinct.searchsorted(repeated[own]), more[own], len(distinct))
+            yield Cells.of(distinct, times + added.astype(float))
+
+    def _tiles(self) -> Iterator[tuple[Labels, Labels, Floats | float]]:
+        """Rows, other rows, and how many pairs each two stand for."""
         order = np.lexsort((self.meaning, self.weight))
         blocks = [order[start : start + _TILE] for start in range(0, len(order), _TILE)]
         for first, rows in enumerate(blocks):
             weight = self.weight[rows].astype(float)
-            within = np.triu(np.outer(weight, weight), 1)
-            np.fill_diagonal(within, weight * (weight - 1) / 2)
-            yield rows, rows, within.ravel()
+            yield rows, rows, _pairs_within(weight).ravel()
             for columns in blocks[first + 1 :]:
                 others = self.weight[columns].astype(float)
-                yield rows, columns, np.outer(weight, others).ravel() if others[-1] > 1 else None
-
-    def _counted(self) -> Iterator[Cells]:
-        levels, width = self.between_meanings.levels, len(self.message_levels)
-        assert levels is not None
-        size = len(levels) * width
-        counts = np.zeros(2 * size)  # pairs of different meanings, then those of one
-        cell_type = np.min_scalar_type(len(counts))
-        for rows, columns, pairs in self._tiles():
-            cell = self.between_meanings.tile(self.meaning[rows], self.meaning[columns])
-            cell = cell.astype(cell_type, copy=False) * width
-            cell += self.between_messages.tile(self.message[rows], self.message[columns])
-            self._mark_same(cell, rows, columns, size)
-            found = np.bincount(cell.ravel(), pairs)
-            counts[: len(found)] += found
-        filled, same = np.nonzero(counts.reshape(2, size).T)
-        yield Cells(levels[filled // width], filled % width, same > 0, counts[filled + same * size])
-
-    def _sorted(self) -> Iterator[Cells]:
-        """An external merge sort, for distances such as Euclidean that may all differ."""
-        try:
-            with SpooledTemporaryFile(16 * _CELLS_PER_BAND) as file:
-                chunks = [
-                    _SortedChunk(file, *_summed(self.keys(rows, columns).ravel(), pairs))
-                    for rows, columns, pairs in self._tiles()
-                ]
-                marks = np.sort(np.concatenate([chunk.index for chunk in chunks]))
-                edges = np.unique(marks[:: _CELLS_PER_BAND // _INDEX_STEP] & ~_SPARE)
-                for low, high in pairwise([*edges, np.iinfo(np.int64).max]):
-                    parts = zip(*(chunk.between(low, high) for chunk in chunks), strict=True)
-                    yield Cells.of(*_summed(*map(np.concatenate, parts)))
-        except OSError as error:
-            raise SignalryError(
-                f"cannot sort distances in {gettempdir()}: {error.strerror}; set TMPDIR to a "
-                "folder with room, or lower max_rows"
-            ) from error
+                alike = weight[0] == weight[-1] and others[0] == others[-1]
+                pairs = weight[0] * others[0] if alike else np.outer(weight, others).ravel()
+                yield rows, columns, pairs
 
 
-class _SortedChunk:
-    """Sorted keys and their counts, at the end of a file."""
-
-    def __init__(self, file: SpooledTemporaryFile[bytes], keys: Labels, counts: Floats) -> None:
-        count_type = np.min_scalar_type(int(counts.max(initial=0)))
-        records = np.empty(len(keys), [("key", np.int64), ("count", count_type)])
-        records["key"], records["count"] = keys, counts
-        self.index = keys[::_INDEX_STEP].copy()
-        self._file, self._start = file, file.tell()
-        self._type, self._size = records.dtype, len(records)
-        file.write(records.tobytes())
-
-    def between(self, low: int, high: int) -> tuple[Labels, NDArray[Any]]:
-        first, last = self.index.searchsorted([low, high]) * _INDEX_STEP
-        first, last = max(0, first - _INDEX_STEP), min(last, self._size)
-        self._file.seek(self._start + first * self._type.itemsize)
-        records = np.frombuffer(self._file.read((last - first) * self._type.itemsize), self._type)
-        records = records[slice(*records["key"].searchsorted([low, high]))]
-        return records["key"], records["count"]
+def _pairs_within(weight: NDArray[Any]) -> Floats:
+    """How many pairs each two of these rows stand for, on and above the diagonal."""
+    pairs = np.triu(np.outer(weight, weight), 1).astype(float)
+    np.fill_diagonal(pairs, weight * np.maximum(weight - 1, 0) / 2)
+    return pairs
 
 
-def _summed(keys: Labels, counts: NDArray[Any] | None) -> tuple[Labels, Floats]:
-    """The distinct keys in order, and their total counts, where those are above 0."""
-    if counts is None:
-        counts = np.ones(len(keys))
-    # Most keys count once, and sorting alone is several times as fast as sorting with counts.
-    distinct, times = np.unique(keys[counts > 0], return_counts=True)
-    totals = times.astype(float)
-    many = np.flatnonzero(counts > 1)
-    totals += np.bincount(distinct.searchsorted(keys[many]), counts[many] - 1, len(distinct))
-    return distinct, totals
+def _same(first: Labels, second: Labels) -> NDArray[np.bool_]:
+    """Which two rows share their meaning. In most tiles none do."""
+    if first.min() > second.max() or second.min() > first.max():
+        return np.zeros(1, bool)
+    return np.asarray(first.astype(np.int32)[:, None] == second.astype(np.int32))
+
+
+def _keys(meaning: Floats, message: NDArray[Any], same: NDArray[np.bool_]) -> Labels:
+    """Both distances of each pair in one integer. Floats from 0 up sort as their bits do."""
+    return np.asarray(meaning.view(np.int64) | message | same * _SAME)
 
 
 class Correlation:

@@ -6,9 +6,17 @@ from statistics import fmean, geometric_mean
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, gammaln
 
-from signalry.metrics.labels import Column, Labels, UndefinedError, choose, code, count_pairs, dot
+from signalry.metrics.labels import (
+    Column,
+    Floats,
+    Labels,
+    UndefinedError,
+    choose,
+    code,
+    count_pairs,
+    dot,
+)
 
 UNITS = {"nats": 1.0, "bits": log(2)}
 WEIGHTINGS = {"meaning": False, "row": True}  # whether a common meaning counts for more
@@ -58,7 +66,7 @@ def conditional_entropy(
     size, by_row = choose("unit", unit, UNITS), choose("weighting", weighting, WEIGHTINGS)
     meaning, _, counts = count_pairs(code(meanings).labels, code(messages, eos).labels)
     totals = np.bincount(meaning, counts)
-    each = np.bincount(meaning, entr(counts / totals[meaning]))
+    each = np.bincount(meaning, entropy_terms(counts / totals[meaning]))
     return float(each @ totals / totals.sum() if by_row else each.mean()) / size
 
 
@@ -112,17 +120,24 @@ def adjusted_mutual_information(
     return (information - expected) / (best - expected)
 
 
+def entropy_terms(shares: Floats) -> Floats:
+    """-p log p for each share, which is 0 for a share of 0."""
+    return np.asarray(0.0 - shares * np.log(np.where(shares > 0, shares, 1)))
+
+
 def _information(first: Labels, second: Labels) -> float:
     joint = _entropy(count_pairs(first, second)[2])
     return max(0.0, _entropy(np.bincount(first)) + _entropy(np.bincount(second)) - joint)
 
 
 def _entropy(counts: Labels) -> float:
-    return float(entr(counts / counts.sum()).sum())
+    return float(entropy_terms(counts / counts.sum()).sum())
 
 
 def _expected_mutual_information(first: Labels, second: Labels) -> float:
     """Under the hypergeometric model. Equal counts contribute equally, so each is done once."""
+    from scipy.special import gammaln  # slow to import
+
     total = int(first.sum())
     log_factorial = gammaln(np.arange(total + 1) + 1)
     sizes, repeats = np.unique(second, return_counts=True)

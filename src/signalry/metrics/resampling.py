@@ -4,9 +4,9 @@ Neither the pairs that share a row nor the rows that share a meaning are indepen
 """
 
 import numpy as np
-from scipy.special import stdtrit
 
-from signalry.metrics.histogram import Cells, Correlation, DistinctRows, midranks, thinned
+from signalry.metrics.distances import Distance
+from signalry.metrics.histogram import Correlation, DistinctRows, midranks, thinned
 from signalry.metrics.labels import Floats, Labels, UndefinedError, dot
 
 MAX_MEANINGS = 1_000
@@ -17,9 +17,11 @@ _STRIP = 64  # rows of a shuffled matrix that stay in the cache
 
 
 class Sample:
-    """Few enough meanings, and rows of each, to keep the histogram cell of every pair in memory."""
+    """All the rows if their meanings are few; otherwise few enough to list every pair."""
 
-    def __init__(self, rows: DistinctRows, rng: np.random.Generator, *, ranked: bool) -> None:
+    def __init__(
+        self, rows: DistinctRows, distance: Distance, rng: np.random.Generator, *, ranked: bool
+    ) -> None:
         totals = _sums(rows.meaning, rows.weight)
         if (count := np.count_nonzero(totals)) < FEWEST_MEANINGS:
             raise UndefinedError(
@@ -27,23 +29,25 @@ class Sample:
                 f"{count}"
             )
         self._effective = _effective_count(totals)
-        kept, self._meaning, weight = _choose(rows, totals, rng)
-        self.rows, self.meanings = len(kept), int(self._meaning.max()) + 1
-        sizes = _sums(self._meaning, weight)
-        self._scale = np.sqrt(_effective_count(sizes) / self._effective)
+        chosen = rng.permutation(np.flatnonzero(totals))[:MAX_MEANINGS]
+        if len(chosen) < count or not rows.has_few_meanings:
+            rows = rows.reweighted(_fewer_rows(rows, chosen, rng))
+        self.rows, self.meanings = len(rows.weight), len(chosen)
+        self._scale = np.sqrt(_effective_count(totals[chosen]) / self._effective)
         self._ranked, self._levels = ranked, rows.message_levels
-        first, second = np.triu_indices(self.rows)
-        keys = rows.keys(kept, kept)[first, second]
-        self._pairs = weight[first] * weight[second]
-        self._pairs[first == second] = weight * np.maximum(weight - 1, 0) / 2
-        self._first, self._second = self._meaning[first], self._meaning[second]
-        share = weight / sizes[self._meaning]  # in the test, every meaning counts the same
-        self._share = share[first] * share[second] * (self._first != self._second)
-        cells, self._cell = np.unique(keys, return_inverse=True)
-        self._cells = Cells.of(cells, _sums(self._cell, self._pairs))
+        first, second, _, self._pairs = rows.by_meanings
+        self._cells, self._cell = rows.by_meanings.cells(distance)
+        # In the test, every meaning counts the same.
+        self._share = self._pairs / (totals[first] * totals[second]) * (first != second)
+        number = np.zeros(len(totals), np.int16)  # at random, for the jackknife's groups
+        number[chosen] = np.arange(len(chosen))
+        first, second = number[first], number[second]
+        self._first, self._second = np.minimum(first, second), np.maximum(first, second)
 
     def interval(self, value: float, *, between: bool) -> tuple[float, float]:
         """The 95% jackknife interval around `value`: Student's t, on Fisher's z scale."""
+        from scipy.special import stdtrit  # slow to import
+
         if round(self._effective) < FEWEST_MEANINGS:
             raise UndefinedError(
                 f"too few meanings: an interval needs {FEWEST_MEANINGS}, and these are so unevenly "
@@ -103,7 +107,8 @@ class Sample:
             of_cells = midranks(np.bincount(level, shares))[level]
         scores = (of_cells - np.average(of_cells, weights=shares))[self._cell] * self._share
         size = self.meanings
-        return _sums(self._first * size + self._second, scores, size**2).reshape(size, size)
+        pair = self._first.astype(np.int64) * size + self._second
+        return _sums(pair, scores, size**2).reshape(size, size)
 
 
 def _sums(labels: Labels, values: Labels | Floats, size: int = 0) -> Floats:
@@ -115,22 +120,15 @@ def _effective_count(sizes: Floats) -> float:
     return float(sizes.sum() ** 2 / dot(sizes, sizes))
 
 
-def _choose(
-    rows: DistinctRows, totals: Floats, rng: np.random.Generator
-) -> tuple[Labels, Labels, Floats]:
-    """Distinct rows, their meanings renumbered at random, and how many rows each stands for."""
-    chosen = rng.permutation(np.flatnonzero(totals))[:MAX_MEANINGS]
+def _fewer_rows(rows: DistinctRows, chosen: Labels, rng: np.random.Generator) -> Floats:
+    """New weights, which leave only the chosen meanings, and few rows to stand for all of each."""
     order = np.argsort(rows.meaning, kind="stable")
     members = np.split(order, np.bincount(rows.meaning).cumsum())
     fits = sum(len(members[meaning]) for meaning in chosen) <= MAX_ROWS
     most = MAX_ROWS if fits else MAX_ROWS // len(chosen)
-    kept, weights = [], []
-    for meaning in chosen:
-        own = members[meaning]
-        weight = rows.weight[own].astype(float)
-        if len(own) > most:
-            weight = thinned(rows.weight[own], most, rng) * totals[meaning] / most
-        kept.append(own[weight > 0])
-        weights.append(weight[weight > 0])
-    meanings = np.repeat(np.arange(len(chosen)), list(map(len, kept)))
-    return np.concatenate(kept), meanings, np.concatenate(weights)
+    weights = np.zeros(len(rows.weight))
+    for own in (members[meaning] for meaning in chosen):
+        weight = rows.weight[own]
+        thin = len(own) > most
+        weights[own] = thinned(weight, most, rng) * weight.sum() / most if thin else weight
+    return weights

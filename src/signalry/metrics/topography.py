@@ -8,21 +8,30 @@ from typing import Any
 import numpy as np
 
 from signalry.core import SignalryError
-from signalry.metrics.distances import THREE_AXES, MeaningDistance, edit_distance, meaning_distance
+from signalry.metrics.distances import (
+    THREE_AXES,
+    Distance,
+    MeaningDistance,
+    edit_distance,
+    meaning_distance,
+)
 from signalry.metrics.histogram import Correlation, DistinctRows, thinned
 from signalry.metrics.labels import (
     Coded,
     Column,
+    Labels,
     UndefinedError,
     choose,
     code,
     count_pairs,
     sequences,
 )
+from signalry.metrics.resampling import Sample
 
 METHODS = {"spearman": True, "pearson": False}  # whether distances are ranked
 MAX_ROWS = 40_000
-MAX_SORTED_ROWS = 20_000
+# Where every pair is sorted in memory, at 8 bytes each: the default, and the most that may be set.
+MAX_SORTED_ROWS, MOST_SORTED_ROWS = 5_000, 20_000
 MAX_RESAMPLES = 100_000
 _UNCERTAINTY = ("interval", "between_interval", "p_value")
 _BLOCK = 64  # symbols that rapidfuzz compares at once; longer messages cost the square
@@ -74,8 +83,9 @@ def topsim(
         the "longer" one, or over "none". Two empty messages are 0 apart
     method : "spearman", with average ranks for ties, or "pearson"
     max_rows : the most distinct rows for an exact result. Of more, this many rows are sampled,
-        with a warning. By default 40,000, or 20,000 where meaning distances take so many values
-        that they must be sorted; fewer in proportion as messages average over 64 symbols
+        with a warning. By default 40,000, or 5,000 where meaning distances take so many values
+        that they must be sorted, and then at most 20,000; fewer in proportion as messages
+        average over 64 symbols
     seed : the random seed for that sample
 
     It is from -1 to 1, where nearer meanings always have nearer messages. It has no unit.
@@ -142,8 +152,8 @@ def topsim_summary(
     """`topsim` and `topsim_between`, with their 95% intervals and a Mantel permutation test.
 
     The intervals leave out, and the test shuffles, whole meanings with all their rows. They need
-    5 meanings, and use at most 1,000 meanings and 2,000 distinct rows, chosen at random; the
-    intervals' width is then scaled to the number of all meanings.
+    5 meanings. Of more than a few hundred, they use at most 1,000 meanings and 2,000 distinct
+    rows, chosen at random; the intervals' width is then scaled to the number of all meanings.
 
     resamples : how many permutations the test makes; 0 for neither test nor intervals
     seed : the random seed for every draw
@@ -155,47 +165,95 @@ def topsim_summary(
     >>> summary.between, summary.meanings, summary.p_value
     (1.0, 25, 0.01)
     """
-    ranked = choose("method", method, METHODS)
-    check_sizes(max_rows, seed, resamples)
-    said, meant = code(messages, eos), code(meanings)
-    given = len(said.labels)
-    if given == len(meant.labels) < 3:
-        raise UndefinedError("it needs at least three messages")
-    rng = np.random.default_rng(seed)
-    rows = DistinctRows(
-        *count_pairs(said.labels, meant.labels),
-        edit_distance(said.distinct, edit_scale),
-        meaning_distance(meant.distinct, distance),
-    )
-    limit = max_rows or _default_limit(rows, said)
-    if len(rows.weight) > limit:
-        weight = thinned(rows.weight, limit, rng)
-        kept = weight > 0
-        rows = replace(
-            rows, message=rows.message[kept], meaning=rows.meaning[kept], weight=weight[kept]
-        )
-    used, distinct = int(rows.weight.sum()), len(np.unique(rows.meaning))
-    correlations = [
-        Correlation(rows.message_levels, ranked=ranked, between=between)
-        for between in ((False, True) if distinct < used else (False,))
-    ]
-    for band in rows.histogram():
-        for correlation in correlations:
-            correlation.add(band)
-    try:
-        value = correlations[0].value()
-    except UndefinedError as reason:
-        first = meant.distinct[0]
-        nested = isinstance(first, tuple) and any(isinstance(part, tuple) for part in first)
-        by_parts = isinstance(distance, str) and distance in ("hamming", "edit")
-        if nested and by_parts and "meanings" in str(reason):
-            raise UndefinedError(f"{reason}: {THREE_AXES}") from None
-        raise
-    summary = TopsimSummary(value, used, used == given, distinct)
-    summary = _with(summary, "between", correlations[-1].value)
-    if not resamples:
-        return _without(summary, _UNCERTAINTY, "resamples is 0")
-    return _with_uncertainty(summary, rows, ranked, resamples, seed)
+    measure = Topsim(code(messages, eos), edit_scale, method, max_rows, seed, resamples)
+    return measure(code(meanings), distance)
+
+
+@dataclass
+class Topsim:
+    """`topsim_summary` of one column of messages, which shares its work between distances."""
+
+    said: Coded
+    edit_scale: str = "mean"
+    method: str = "spearman"
+    max_rows: int | None = None
+    seed: int = 0
+    resamples: int = 0
+    _rows: dict[tuple[bytes, int], DistinctRows] = field(default_factory=dict, init=False)
+
+    def __call__(self, meant: Coded, distance: MeaningDistance) -> TopsimSummary:
+        ranked = choose("method", self.method, METHODS)
+        check_sizes(self.max_rows, self.seed, self.resamples)
+        given = len(self.said.labels)
+        if given == len(meant.labels) < 3:
+            raise UndefinedError("it needs at least three messages")
+        rows = self._distinct_rows(meant.labels)
+        between_meanings = meaning_distance(meant.distinct, distance)
+        if len(rows.weight) > (limit := self._limit(rows, between_meanings)):
+            rows = self._distinct_rows(meant.labels, limit)
+        used, distinct = int(rows.weight.sum()), len(np.unique(rows.meaning))
+        correlations = [
+            Correlation(rows.message_levels, ranked=ranked, between=between)
+            for between in ((False, True) if distinct < used else (False,))
+        ]
+        for band in rows.histogram(between_meanings):
+            for correlation in correlations:
+                correlation.add(band)
+        try:
+            value = correlations[0].value()
+        except UndefinedError as reason:
+            first = meant.distinct[0]
+            nested = isinstance(first, tuple) and any(isinstance(part, tuple) for part in first)
+            by_parts = isinstance(distance, str) and distance in ("hamming", "edit")
+            if nested and by_parts and "meanings" in str(reason):
+                raise UndefinedError(f"{reason}: {THREE_AXES}") from None
+            raise
+        summary = TopsimSummary(value, used, used == given, distinct)
+        summary = _with(summary, "between", correlations[-1].value)
+        return self._with_uncertainty(summary, rows, between_meanings)
+
+    def _distinct_rows(self, meanings: Labels, sample: int = 0) -> DistinctRows:
+        """Of all rows, or of a sample. They are kept, with whatever has been counted of them."""
+        if (key := (meanings.tobytes(), sample)) in self._rows:
+            return self._rows[key]
+        if sample:
+            rows = self._distinct_rows(meanings)
+            rows = rows.reweighted(thinned(rows.weight, sample, np.random.default_rng(self.seed)))
+        else:
+            pairs = count_pairs(self.said.labels, meanings)
+            rows = DistinctRows(*pairs, edit_distance(self.said.distinct, self.edit_scale))
+        return self._rows.setdefault(key, rows)
+
+    def _limit(self, rows: DistinctRows, distance: Distance) -> int:
+        sorts = rows.must_sort(distance)
+        if not self.max_rows:
+            length = sum(map(len, sequences(self.said.distinct))) / len(self.said.distinct)
+            return int((MAX_SORTED_ROWS if sorts else MAX_ROWS) * _BLOCK / max(length, _BLOCK))
+        if sorts and min(self.max_rows, len(rows.weight)) > MOST_SORTED_ROWS:
+            raise UndefinedError(
+                "these distances take so many values that every pair must be sorted in memory; "
+                f"set max_rows to {MOST_SORTED_ROWS:,} or fewer"
+            )
+        return self.max_rows
+
+    def _with_uncertainty(
+        self, summary: TopsimSummary, rows: DistinctRows, distance: Distance
+    ) -> TopsimSummary:
+        if not self.resamples:
+            return _without(summary, _UNCERTAINTY, "resamples is 0")
+        rng = np.random.default_rng([self.seed, 1])
+        try:
+            sample = Sample(rows, distance, rng, ranked=METHODS[self.method])
+        except UndefinedError as reason:
+            return _without(summary, _UNCERTAINTY, str(reason))
+        if (between := summary.between) is None:
+            return _without(summary, _UNCERTAINTY, summary.undefined["between"])
+        summary = replace(summary, resampled_rows=sample.rows)
+        summary = _with(summary, "p_value", lambda: sample.mantel(self.resamples, rng))
+        summary = _with(summary, "interval", lambda: sample.interval(summary.value, between=False))
+        if summary.meanings == summary.rows and summary.interval:
+            return replace(summary, between_interval=summary.interval)
+        return _with(summary, "between_interval", lambda: sample.interval(between, between=True))
 
 
 def check_sizes(max_rows: int | None, seed: int, resamples: int) -> None:
@@ -205,33 +263,6 @@ def check_sizes(max_rows: int | None, seed: int, resamples: int) -> None:
         raise SignalryError(f"seed = {seed}: it should be 0 or more")
     if not 0 <= resamples <= MAX_RESAMPLES:
         raise SignalryError(f"resamples = {resamples}: it should be from 0 to {MAX_RESAMPLES:,}")
-
-
-def _default_limit(rows: DistinctRows, said: Coded) -> int:
-    length = sum(map(len, sequences(said.distinct))) / len(said.distinct)
-    return int(
-        (MAX_ROWS if rows.has_few_levels else MAX_SORTED_ROWS) * _BLOCK / max(length, _BLOCK)
-    )
-
-
-def _with_uncertainty(
-    summary: TopsimSummary, rows: DistinctRows, ranked: bool, resamples: int, seed: int
-) -> TopsimSummary:
-    from signalry.metrics.resampling import Sample  # SciPy is slow to import
-
-    rng = np.random.default_rng([seed, 1])
-    try:
-        sample = Sample(rows, rng, ranked=ranked)
-    except UndefinedError as reason:
-        return _without(summary, _UNCERTAINTY, str(reason))
-    if (between := summary.between) is None:
-        return _without(summary, _UNCERTAINTY, summary.undefined["between"])
-    summary = replace(summary, resampled_rows=sample.rows)
-    summary = _with(summary, "p_value", lambda: sample.mantel(resamples, rng))
-    summary = _with(summary, "interval", lambda: sample.interval(summary.value, between=False))
-    if summary.meanings == summary.rows and summary.interval:
-        return replace(summary, between_interval=summary.interval)
-    return _with(summary, "between_interval", lambda: sample.interval(between, between=True))
 
 
 def _with(summary: TopsimSummary, name: str, figure: Callable[[], Any]) -> TopsimSummary:
