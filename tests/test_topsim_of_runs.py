@@ -4,7 +4,8 @@ import pytest
 
 import signalry
 from signalry.experiments.folders import RunFolder
-from signalry.experiments.stored_metrics import complete_results, run_figures
+from signalry.experiments.migration.results import complete_results
+from signalry.experiments.stored_metrics import StoredRun
 
 
 def stored_without_between(run, **topsim):
@@ -25,7 +26,7 @@ def test_a_run_gives_topsim_between_as_analyze_does_and_shows_it_first(tiny, cli
         assert results.topsim_meanings[name] == len(unseen)
     shown = cli("eval", tiny.path)[1]
     assert 0 < shown.index("Topsim between") < shown.index("Topsim on")
-    measures = list(run_figures(RunFolder(tiny.path), None, []).values)
+    measures = list(StoredRun(tiny.path).main_figures().values)
     assert measures.index("topsim_between.edit") < measures.index("topsim.edit")
 
 

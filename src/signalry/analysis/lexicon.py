@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from signalry.analysis.meanings import corpus_features
 from signalry.metrics.labels import label
+from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Association, Entry, Lexicon
 
+MAX_FEATURES = 100  # in a run's lexicon
 MAX_SYMBOLS = 20  # for each feature
 MAX_POSITION = 64  # later symbols count only as being somewhere in the message
 _MIN_COOCCURRENCES = 3  # a rare symbol and a rare feature would otherwise match by accident
@@ -17,6 +20,14 @@ _MIN_COOCCURRENCES = 3  # a rare symbol and a rare feature would otherwise match
 class Feature(NamedTuple):
     kind: str
     name: str
+
+
+def corpus_lexicon(corpus: Corpus) -> Lexicon:
+    """A run's lexicon, by kind: colours, their negations, shapes, theirs, then operators."""
+    features = {c: [Feature(*one) for one in own] for c, own in corpus_features(corpus).items()}
+    found = lexicon(corpus.messages, corpus.concepts, features, most=MAX_FEATURES)
+    found.entries.sort(key=lambda one: (one.kind == "operator", one.kind, " " in one.feature))
+    return found
 
 
 def lexicon(

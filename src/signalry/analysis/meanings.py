@@ -1,4 +1,4 @@
-"""Finds the attributes of a language's meanings, and the distances that suit them."""
+"""What a language's meanings are made of, and the distances that suit them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from itertools import chain
 from signalry.formats.cells import Meaning
 from signalry.metrics.distances import MeaningDistance
 from signalry.metrics.labels import Coded, label
+from signalry.records.corpus import Corpus
 from signalry.worlds.shapeworld import concepts
 from signalry.worlds.shapeworld.concepts import FORMULAS, Formula
 
@@ -75,10 +76,35 @@ def _attributes(formula: Formula) -> tuple[str, ...]:
     return (*about, formula.operator)
 
 
-def from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
+def corpus_meanings(corpus: Corpus) -> list[Meaning]:
+    """The meaning of each of a run's messages: its concept's features, or else its name."""
+    meanings: dict[str, Meaning] = {concept: (concept,) for concept in set(corpus.concepts)}
+    if corpus.features:
+        meanings = _from_features({name: corpus.features.get(name, []) for name in meanings})
+    return list(map(meanings.__getitem__, corpus.concepts))
+
+
+def corpus_features(corpus: Corpus) -> dict[str, list[tuple[str, str]]]:
+    """The kind and name of each concept's features. A bird, for one, may have none."""
+    features, names = corpus.features, dict.fromkeys(corpus.concepts)
+    if not features and _formula_numbers([(name,) for name in names]):
+        features = {formula.name: _features(formula) for formula in FORMULAS}
+    return features | {name: [] for name in names if name not in features}
+
+
+def _features(formula: Formula) -> list[tuple[str, str]]:
+    """Its literals and operators: "not red" has itself and "not", but not "red"."""
+    features = []
+    for literal in formula.literals:
+        features += [(literal.attribute, str(literal))]
+        features += [("operator", "not")] if literal.negated else []
+    return [*features, ("operator", formula.operator)] if formula.operator else features
+
+
+def _from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
     """Each concept as a row, with a column for each kind of feature.
 
-    >>> from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
+    >>> _from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
     {'a': ('', 'big'), 'b': ('not', 'not big')}
     """
     kinds = sorted({kind for own in features.values() for kind, _ in own})

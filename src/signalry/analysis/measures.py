@@ -1,26 +1,33 @@
 """Computes every metric of a language, and keeps the reason for each that is undefined."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from signalry.analysis.meanings import parse_meanings
+from signalry.analysis.meanings import corpus_meanings, parse_meanings
 from signalry.core import SignalryError, progress_bar
 from signalry.formats.cells import Meaning, Message
 from signalry.formats.language import Language
-from signalry.metrics import Metric, TopsimSummary, topsim_summary, vocabulary_use
+from signalry.metrics import Metric, vocabulary_use
 from signalry.metrics.builtin import BUILT_IN
 from signalry.metrics.distances import DISTANCES, EDIT_SCALES, MeaningDistance
 from signalry.metrics.information import NORMALIZERS, UNITS, WEIGHTINGS
-from signalry.metrics.labels import Labels, UndefinedError, choose, label
+from signalry.metrics.labels import Coded, Labels, UndefinedError, choose, label
 from signalry.metrics.metric import Measured, compute, displays
-from signalry.metrics.topography import METHODS, check_sizes
+from signalry.metrics.topography import METHODS, Topsim, check_sizes
 from signalry.records.analysis import Analysis, Conventions, Figures
+from signalry.records.corpus import Corpus
 
 MAX_GROUPS = 1000
+# A run's test measures the first two against its concepts, and the others against their attributes.
+_OF_CONCEPTS = [BUILT_IN["entropy"], BUILT_IN["ami"]]
+OF_MESSAGES = [BUILT_IN["message_length"], BUILT_IN["posdis"], BUILT_IN["bosdis"]]
+
+# For each distance by name: the meanings and the distance between them, or why there is none.
+Distances = Mapping[str, tuple[Coded, MeaningDistance] | str]
 
 _CHOICES: dict[str, Mapping[str, Any]] = {
     "unit": UNITS,
@@ -43,12 +50,52 @@ def check(conventions: Conventions, distances: Iterable[MeaningDistance]) -> Non
 
 
 def measure_only(
-    messages: list[Message], meanings: list[Meaning] | None, metrics: Sequence[Metric]
+    messages: Sequence[Message], meanings: list[Meaning] | None, metrics: Sequence[Metric]
 ) -> Measured:
     """The values that `measure` gives these metrics, without the built-in figures."""
     return compute(
         metrics, label(messages), parse_meanings(meanings).attributes if meanings else None
     )
+
+
+def measure_test(corpus: Corpus, held_out: Labels, distances: Distances) -> Measured:
+    """The language figures of an `Evaluation`. Topsim uses only the `held_out` rows."""
+    said = label(corpus.messages)
+    attributes = parse_meanings(corpus_meanings(corpus)).attributes
+    topsims = _topsims(Topsim(said.take(held_out)), distances)
+    details = topsims.values.pop("topsim_details")
+    topsims.values["topsim_meanings"] = {name: how["meanings"] for name, how in details.items()}
+    reasons = {key: why for key, why in topsims.undefined.items() if "_details." not in key}
+    found = compute(_OF_CONCEPTS, said, label(corpus.concepts))
+    return found.plus(compute(OF_MESSAGES, said, attributes)).plus(
+        Measured(topsims.values, reasons)
+    )
+
+
+def _topsims(
+    topsim: Topsim, distances: Distances, advance: Callable[[], None] = lambda: None
+) -> Measured:
+    details: dict[str, Any] = {}
+    undefined = {}
+    for name, measure in distances.items():
+        try:
+            if isinstance(measure, str):
+                raise UndefinedError(measure)
+            details[name] = asdict(summary := topsim(*measure))
+            for key, why in summary.undefined.items():
+                if key == "between":
+                    undefined[f"topsim_between.{name}"] = why
+                else:
+                    undefined[f"topsim_details.{name}.{key}"] = why
+        except UndefinedError as reason:
+            undefined[f"topsim.{name}"] = undefined[f"topsim_between.{name}"] = str(reason)
+        advance()
+    values = {
+        "topsim_between": {name: details.get(name, {}).get("between") for name in distances},
+        "topsim": {name: details.get(name, {}).get("value") for name in distances},
+        "topsim_details": details,
+    }
+    return Measured(values, undefined)
 
 
 def measure(
@@ -66,37 +113,25 @@ def measure(
     held_out = everything if language.seen is None else everything[~np.array(language.seen)]
     steps = count(1)
 
-    def topsim(rows: Labels, distance: MeaningDistance) -> TopsimSummary:
+    def against(rows: Labels, distance: MeaningDistance) -> tuple[Coded, MeaningDistance] | str:
         if meanings is None:
-            raise UndefinedError("there are no meanings")
+            return "there are no meanings"
         meant, distance = meanings.for_topsim(distance)
-        options = conventions.model_dump(include=_TOPSIM_OPTIONS)
-        return topsim_summary(messages.take(rows), meant.take(rows), distance=distance, **options)
+        return meant.take(rows), distance
 
     def figures(rows: Labels, topsim_rows: Labels) -> Figures:
         said, meant = messages.take(rows), meanings.attributes.take(rows) if meanings else None
-        values, undefined = compute(BUILT_IN.values(), said, meant, **dict(conventions))
+        found = compute(BUILT_IN.values(), said, meant, **dict(conventions))
         added = compute(metrics, said, meant)
-        undefined |= {f"metrics.{name}": why for name, why in added.undefined.items()}
-        details: dict[str, Any] = {}
-        for name, distance in distances.items():
-            try:
-                details[name] = asdict(summary := topsim(topsim_rows, distance))
-                for key, why in summary.undefined.items():
-                    detail = f"topsim_details.{name}.{key}"
-                    undefined[f"topsim_between.{name}" if key == "between" else detail] = why
-            except UndefinedError as reason:
-                undefined[f"topsim.{name}"] = undefined[f"topsim_between.{name}"] = str(reason)
-            bar.reach(next(steps))
-        others = {
-            "topsim_between": {name: details.get(name, {}).get("between") for name in distances},
-            "topsim": {name: details.get(name, {}).get("value") for name in distances},
-            "topsim_details": details,
-            "vocabulary": {str(symbol): times for symbol, times in vocabulary_use(said).items()},
-            "metrics": added.values,
-            "undefined": undefined,
-        }
-        return Figures.model_validate(values | others)
+        reasons = {f"metrics.{name}": why for name, why in added.undefined.items()}
+        found = found.plus(Measured({"metrics": added.values}, reasons))
+        topsim = Topsim(
+            messages.take(topsim_rows), **conventions.model_dump(include=_TOPSIM_OPTIONS)
+        )
+        own = {name: against(topsim_rows, distance) for name, distance in distances.items()}
+        found = found.plus(_topsims(topsim, own, lambda: bar.reach(next(steps))))
+        vocabulary = {str(symbol): times for symbol, times in vocabulary_use(said).items()}
+        return Figures(**found.record, vocabulary=vocabulary)
 
     with progress_bar("analyze", len(distances) * (1 + len(members))) as bar:
         whole = figures(everything, held_out)

@@ -85,7 +85,7 @@ def analyze(
         return analyze_games(source, python_number(round), options)
     if round is not None:
         raise SignalryError("--round is for a study; leave it out")
-    from signalry.analysis import measures  # SciPy is slow to import
+    from signalry.analysis import measures  # NumPy is slow to import
     from signalry.metrics.builtin import BUILT_IN
     from signalry.metrics.loading import load_metrics
 
@@ -144,17 +144,12 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
     corpus = folder.corpus()
     if not len(corpus):
         raise SignalryError(f"the run at {folder.path} has no messages: its channel sends none")
-    from signalry.analysis.meanings import from_features
+    from signalry.analysis.meanings import corpus_meanings  # NumPy is slow to import
 
-    meanings: dict[str, Any] = {concept: (concept,) for concept in set(corpus.concepts)}
-    if corpus.features:
-        meanings = from_features(
-            {concept: corpus.features.get(concept, []) for concept in meanings}
-        )
     return Language(
         str(folder.path),
         list(corpus.messages),
-        list(map(meanings.__getitem__, corpus.concepts)),
+        corpus_meanings(corpus),
         Reading(
             format="run", message="message", meaning=["concept"], group=group, symbols="numbers"
         ),

@@ -1,17 +1,17 @@
 """Compares two conditions, each made of runs, studies or a sweep's cell."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signalry.core import Location, SignalryError, flatten
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.migration.sweep_tables import complete_sweep
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
 from signalry.records.sweep_results import (
@@ -19,12 +19,8 @@ from signalry.records.sweep_results import (
     Value,
     by_condition,
     described,
-    read_sweep,
     spelled,
 )
-
-if TYPE_CHECKING:
-    from signalry.metrics.differences import Sample
 
 Side = Location | Iterable[Location]
 _Member = tuple[RunFolder | StudyFolder, str]  # a folder, and a study's system
@@ -35,7 +31,7 @@ _Retest = Callable[[RunFolder], dict[str, Any]] | None
 class _Condition:
     name: str
     partner: str | None  # None for runs
-    measures: dict[str, "Sample"]  # by seed and split seed
+    measures: dict[str, Mapping[Hashable, float | None]]  # by seed and split seed
 
 
 def compare(
@@ -49,7 +45,7 @@ def compare(
     The test is over seeds, and paired by seed. With one seed on a side there is only the
     difference. `test_games` measures each run's accuracy again, on that many games.
     """
-    from signalry.metrics.differences import difference  # SciPy is slow to import
+    from signalry.metrics.differences import difference  # NumPy is slow to import
 
     retest = None if test_games is None else partial(_accuracies, test_games, progress)
     first, second = _open(a, retest), _open(b, retest)
@@ -94,9 +90,10 @@ def _open(side: Side, retest: _Retest) -> _Condition:
 
 
 def _of_folders(name: str, members: list[str], retest: _Retest) -> _Condition:
-    from signalry.experiments.stored_metrics import RUN_METRICS, run_figures, study_figures
+    from signalry.experiments.stored_metrics import StoredRun, study_figures
+    from signalry.records.figures import figures, over_seeds, tidy  # pandas is slow to import
 
-    measures: dict[str, dict[Any, float | None]] = {}
+    rows = []
     found: dict[tuple[int, int], _Member] = {}
     for member in members:
         folder, system = stored_player(member)
@@ -115,21 +112,18 @@ def _of_folders(name: str, members: list[str], retest: _Retest) -> _Condition:
                 "count one result twice; leave one out"
             )
         if isinstance(folder, RunFolder):
-            folder.results()  # refuses an unfinished run
-            figures = run_figures(folder, None, RUN_METRICS)
-            if retest:
-                figures.values.update(retest(folder))
+            record = StoredRun(folder.path).main_figures().record
+            rows += figures(record | (retest(folder) if retest else {}), name, seeds)
         else:
-            rounds = study_figures(folder, []).items()
-            figures = [own for (which, _), own in rounds if which == system][-1]
+            own = [row for row in study_figures(folder, name, seeds) if row.system == system]
+            # Each study's last round, which a callback may have made an earlier one.
+            rows += [row._replace(round=0) for row in own if row.round == own[-1].round]
         found[seeds] = folder, system
-        for measure, value in figures.values.items():
-            measures.setdefault(measure, {})[seeds] = value
     if not found:
         raise SignalryError("one side has no runs or studies; name at least one")
     first, *_ = found.values()
     partner = first[0].config().partner_label if isinstance(first[0], StudyFolder) else None
-    return _Condition(name, partner, dict(measures))
+    return _Condition(name, partner, {one.measure: one.by_seed for one in over_seeds(tidy(rows))})
 
 
 def _accuracies(games: int, progress: bool, folder: RunFolder) -> dict[str, Any]:
@@ -166,7 +160,7 @@ def _system(folder: StudyFolder, system: str) -> str:
 
 
 def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
-    results = read_sweep(path)
+    results = complete_sweep(path)
     # A comma ends a value only before another setting, since a value may be a list.
     wanted = [part.partition("=") for part in re.split(r",(?=\s*[\w.]+\s*=)", cell) if part.strip()]
     last_rounds = {}  # a study's later rounds come later in the table
@@ -182,17 +176,10 @@ def _of_sweep(name: str, path: Path, cell: str) -> _Condition:
         raise SignalryError(
             f"{name} matches {len(cells)} of the sweep's cells; name one, like {path}:{example}"
         )
-    condition, rows = cells[0]
-    finished = (run.settings for run in results.runs if run.status == "finished")
-    own = [one for one in finished if all(one.get(k, v) == v for k, v in condition.items())]
-    shared = dict.fromkeys(SEEDS, 0) | results.settings
-    for row in rows.values():
-        if len(row.seeds) != row.n:  # the first release stored them only with the runs
-            if len(own) != row.n:
-                raise SignalryError(f"{path} does not say which seeds it has; run its sweep again")
-            row.seeds = [itemgetter(*SEEDS)(shared | settings) for settings in own]
-    measures: dict[str, Sample] = {measure: row.by_seed for measure, row in rows.items()}
-    return _Condition(name, results.partner, measures)
+    _, rows = cells[0]
+    if any(len(row.seeds) != row.n for row in rows.values()):
+        raise SignalryError(f"{path} does not say which seeds it has; run its sweep again")
+    return _Condition(name, results.partner, {key: row.by_seed for key, row in rows.items()})
 
 
 def _is(value: Value, text: str) -> bool:

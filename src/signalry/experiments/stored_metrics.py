@@ -1,34 +1,28 @@
-"""The figures that runs and studies have stored, and metrics of their stored messages."""
+"""Reads what runs and studies have stored into the tidy frame of figures."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from functools import cached_property
 from itertools import compress
-from math import isclose
 from pathlib import Path
 
-import numpy as np
 from pandas import DataFrame
 
-from signalry.analysis.meanings import parse_meanings
-from signalry.analysis.measures import measure_only
+from signalry.analysis.meanings import corpus_meanings
+from signalry.analysis.measures import OF_MESSAGES, measure_only
 from signalry.core import SignalryError, flatten, warn
-from signalry.experiments.analyze import open_language
 from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.migration.results import complete_results as complete_results
 from signalry.experiments.migration.settings import is_first_release_run
 from signalry.experiments.studies.study import Study
-from signalry.metrics import topsim_summary
 from signalry.metrics.abbreviation import Ranked, by_rank
-from signalry.metrics.builtin import BUILT_IN
-from signalry.metrics.labels import UndefinedError, label
+from signalry.metrics.labels import UndefinedError
 from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
-from signalry.records.evaluation import Evaluation
-from signalry.records.figures import figures, tidy
+from signalry.records.corpus import Corpus
+from signalry.records.figures import Figure, figures, tidy
 
-_OF_MESSAGES = ("message_length", "posdis", "bosdis")
-RUN_METRICS = [BUILT_IN[name] for name in _OF_MESSAGES]
 # A run also has topsim_between and topsim for each distance between its world's concepts.
-RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami", *_OF_MESSAGES)
+RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami")
 _STORED = {"accuracy", "entropy", "ami", "topsim_between", "topsim", "all_topsim", "exact_accuracy"}
 _ABBREVIATION = ("told_apart", "optimal_length", "length_saving", "length_rank_correlation")
 # Of some runs only: those that name items, use every kind, or have frequencies.
@@ -45,59 +39,65 @@ STUDY_MEASURES = (
     "snd",
 )
 _BY_PICTURE = {"comprehension_by_picture", "generation_by_picture"}  # in games of sets
+_NO_MESSAGES = "further evaluations do not store their messages"
 
 
-def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
-    """Stored results, with `topsim_between` from the stored messages if they lack it."""
-    result = folder.read_evaluation(test)
-    for name in [name for name in result.topsim if name not in result.topsim_between]:
-        result.topsim_between[name] = None
-        result.undefined[f"topsim_between.{name}"] = result.undefined.get(
-            f"topsim.{name}", "these results were stored without it; `signalry eval` gives it"
-        )
-        if test or (stored := result.topsim[name]) is None:
-            continue
-        with suppress(SignalryError):  # the messages are gone, or only the world has this distance
-            language = open_language(folder.path)
-            unseen = np.flatnonzero(np.logical_not(language.seen or []))
-            meant, distance = parse_meanings(language.meanings or []).for_topsim(name)
-            columns = label(language.messages).take(unseen), meant.take(unseen)
-            found = topsim_summary(*columns, distance=distance, resamples=0)
-            # The same topsim shows that these are the rows and the distance that the test used.
-            if found.between is not None and isclose(found.value, stored, abs_tol=1e-7):
-                result.topsim_between[name] = found.between
-                result.topsim_meanings[name] = found.meanings
-                del result.undefined[f"topsim_between.{name}"]
-    return result
+class StoredRun:
+    """A finished run's figures. Its messages are read once, and only if a figure needs them."""
 
+    def __init__(self, path: Path) -> None:
+        self.folder = RunFolder(path)
 
-def run_figures(folder: RunFolder, test: str | None, metrics: Sequence[Metric]) -> Measured:
-    """Those of a named evaluation or, for None, of the test that ended the run."""
-    result, config = complete_results(folder, test), folder.config()
-    if config.traits.drawn and config.data and is_first_release_run(folder.manifest()):
-        warn(
-            f"{folder.path} is from a release that counted concepts as seen although its training "
-            "file lacked them; `signalry eval` gives its right figures"
-        )
-    values = flatten(result.model_dump(include=_STORED))
-    values.pop("exact_accuracy.all", None)
-    if test:
-        added = unavailable(metrics, "further evaluations do not store their messages")
-    else:
-        added = of_run(folder.path, metrics)
-    found = Measured(values | added.values, result.undefined | added.undefined)
-    if config.frequencies != "uniform" and not test:
-        found.values.update(dict.fromkeys(_ABBREVIATION))
+    @cached_property
+    def _corpus(self) -> Corpus:
+        return self.folder.corpus()
+
+    @cached_property
+    def ranked(self) -> Ranked:
+        """Without held-out items, which a test plays at a rate of its own."""
+        said, meant, seen = self._corpus.messages, self._corpus.concepts, self._corpus.seen
+        return by_rank(compress(said, seen), compress(meant, seen))
+
+    def main_figures(self, test: str | None = None, metrics: Sequence[Metric] = ()) -> Measured:
+        """What sweeps and `compare` show of a named evaluation or, for None, of the run's test."""
+        result, config = complete_results(self.folder, test), self.folder.config()
+        if config.traits.drawn and config.data and is_first_release_run(self.folder.manifest()):
+            warn(
+                f"{self.folder.path} is from a release that counted concepts as seen although its "
+                "training file lacked them; `signalry eval --seed 0` gives its right figures"
+            )
+        values = flatten(result.model_dump(include={*_STORED, *(m.name for m in OF_MESSAGES)}))
+        values.pop("exact_accuracy.all", None)
+        found = Measured(values, result.undefined)
+        if test:
+            return found.plus(Measured.unavailable(metrics, _NO_MESSAGES))
+        if config.frequencies != "uniform":
+            found = found.plus(self._abbreviation(config.channel.vocabulary))
+        return found.plus(self.measure(metrics))
+
+    def measure(self, metrics: Sequence[Metric]) -> Measured:
+        """On the corpus of the test that ended the run, as `analyze` reads it."""
         try:
-            ranked = ranked_lengths(folder)
-            found.values["told_apart"] = ranked.told_apart
-            found.values["optimal_length"] = ranked.optimal(config.channel.vocabulary).mean_length
-            found.values["length_saving"] = ranked.saving
-            found.values["length_rank_correlation"] = ranked.correlation
+            if metrics and len(corpus := self._corpus):
+                return measure_only(corpus.messages, corpus_meanings(corpus), metrics)
+        except SignalryError as error:
+            return _unreadable(metrics, error, self.folder.path)
+        return Measured.unavailable(metrics, "the run has no messages: its channel sends none")
+
+    def _abbreviation(self, vocabulary: int) -> Measured:
+        values: dict[str, float | None] = dict.fromkeys(_ABBREVIATION)
+        try:
+            values["told_apart"] = self.ranked.told_apart
+            values["optimal_length"] = self.ranked.optimal(vocabulary).mean_length
+            values["length_saving"] = self.ranked.saving
+            values["length_rank_correlation"] = self.ranked.correlation
         except UndefinedError as reason:
-            missing = (name for name in _ABBREVIATION if found.values[name] is None)
-            found.undefined.update(dict.fromkeys(missing, str(reason)))
-    return found
+            return Measured(values, {name: str(reason) for name in values if values[name] is None})
+        return Measured(values, {})
+
+
+def of_run(path: Path, metrics: Sequence[Metric]) -> Measured:
+    return StoredRun(path).measure(metrics)
 
 
 def results_frame(
@@ -106,16 +106,16 @@ def results_frame(
     """Every number in the results of these runs, by condition, and `metrics` of their messages."""
     rows = []
     for condition, paths in groups.items():
-        for seed, path in enumerate(paths):
-            results = complete_results(RunFolder(path))
-            record = results.model_dump()
-            for teacher, row in enumerate(
-                results.cross_play.accuracy if results.cross_play else ()
-            ):
-                record |= {f"cross_play.{teacher}.{n}": one.all for n, one in enumerate(row)}
-            added = of_run(path, metrics)
-            record |= added.values | {"undefined": results.undefined | added.undefined}
-            rows += figures(record, condition, seed)
+        for seed, run in enumerate(map(StoredRun, paths)):
+            results = complete_results(run.folder)
+            found = Measured(results.model_dump(), results.undefined).plus(run.measure(metrics))
+            pairs = results.cross_play.accuracy if results.cross_play else []
+            cross_play = {
+                f"cross_play.{teacher}.{student}": accuracy.all
+                for teacher, row in enumerate(pairs)
+                for student, accuracy in enumerate(row)
+            }
+            rows += figures(found.record | cross_play, condition, seed)
     return tidy(rows)
 
 
@@ -130,17 +130,11 @@ def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> DataFrame:
     )
 
 
-def ranked_lengths(folder: RunFolder) -> Ranked:
-    """Without held-out items, which a test plays at a rate of its own."""
-    corpus = folder.corpus()
-    return by_rank(compress(corpus.messages, corpus.seen), compress(corpus.concepts, corpus.seen))
-
-
 def study_figures(
-    folder: StudyFolder, metrics: Sequence[Metric]
-) -> dict[tuple[str, int], Measured]:
+    folder: StudyFolder, condition: Hashable, seed: Hashable, metrics: Sequence[Metric] = ()
+) -> list[Figure]:
     """Those of each system and round. The last also has the final model's, on recorded people."""
-    found = {}
+    found = []
     results = folder.results()
     for system, row in results.rows:
         values = {name: getattr(row, name) for name in STUDY_MEASURES}
@@ -149,39 +143,27 @@ def study_figures(
         if row is own.rounds[-1] and (games := own.human_games) and games.with_history:
             values["first_mention_comprehension"] = games.first_mention
             values["with_history_comprehension"] = games.with_history.all
-        added = of_round(folder.path, system, row.round, metrics)
-        found[system, row.round] = Measured(values | added.values, row.undefined | added.undefined)
+        added = _of_round(folder, system, row.round, metrics) if metrics else Measured({}, {})
+        record = Measured(values, row.undefined).plus(added).record | {"intervals": row.intervals}
+        found += figures(record, condition, seed, system, row.round)
     return found
 
 
-def of_run(path: Path, metrics: Sequence[Metric]) -> Measured:
-    """On the corpus of the test that ended the run, as `analyze` reads it."""
-    if not metrics:
-        return Measured({}, {})
-    try:
-        language = open_language(path)
-    except SignalryError as error:  # a report is passed on, so it should not hold local paths
-        return unavailable(metrics, str(error).replace(str(path), path.name))
-    return measure_only(language.messages, language.meanings, metrics)
-
-
-def of_round(path: Path, system: str, round: int, metrics: Sequence[Metric]) -> Measured:
+def _of_round(folder: StudyFolder, system: str, round: int, metrics: Sequence[Metric]) -> Measured:
     """On what a system of a study said about the probe boards, split into words."""
-    if not metrics:
-        return Measured({}, {})
-    from signalry.experiments.build import create_game, open_dataset
+    from signalry.experiments.build import create_game, open_dataset  # torch is slow to import
 
     try:
-        probes = Study(path).trials(system=system, round=round, role="speaker", purpose="probe")
-        config = StudyFolder(path).config()
+        study, config = Study(folder.path), folder.config()
+        probes = study.trials(system=system, round=round, role="speaker", purpose="probe")
         kind = open_dataset(config, create_game(config)).kind
     except SignalryError as error:
-        return unavailable(metrics, str(error).replace(str(path), path.name))
+        return _unreadable(metrics, error, folder.path)
     about = (t.concept or kind(t.speaker_board[t.speaker_targets[0]]) for t in probes)
     meanings = [tuple(text.split()) for text in about]
     return measure_only([tuple(words(str(t.message))) for t in probes], meanings, metrics)
 
 
-def unavailable(metrics: Sequence[Metric], reason: str) -> Measured:
-    names = [metric.name for metric in metrics]
-    return Measured(dict.fromkeys(names), dict.fromkeys(names, reason))
+def _unreadable(metrics: Sequence[Metric], error: SignalryError, path: Path) -> Measured:
+    """A report is passed on, so its reasons should not hold local paths."""
+    return Measured.unavailable(metrics, str(error).replace(str(path), path.name))

@@ -67,8 +67,23 @@ class FunctionMetric(Metric):
 
 
 class Measured(NamedTuple):
-    values: dict[str, float | None]
-    undefined: dict[str, str]  # the reason for each value that is None
+    """Figures of a language, a test or a round, by name."""
+
+    values: dict[str, Any]
+    undefined: dict[str, str]  # the reason for each value that is None, by its dotted name
+
+    @classmethod
+    def unavailable(cls, metrics: Iterable[Metric], reason: str) -> "Measured":
+        names = [metric.name for metric in metrics]
+        return cls(dict.fromkeys(names), dict.fromkeys(names, reason))
+
+    def plus(self, other: "Measured") -> "Measured":
+        return Measured(self.values | other.values, self.undefined | other.undefined)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """In the form that results have."""
+        return self.values | {"undefined": self.undefined}
 
 
 def compute(

@@ -39,7 +39,7 @@ class Sample:
         self._cells, self._cell = rows.by_meanings.cells(distance)
         # In the test, every meaning counts the same.
         self._share = self._pairs / (totals[first] * totals[second]) * (first != second)
-        number = np.zeros(len(totals), np.int16)  # at random, for the jackknife's groups
+        number = np.zeros_like(totals, np.int64)  # at random, for the jackknife's groups
         number[chosen] = np.arange(len(chosen))
         first, second = number[first], number[second]
         self._first, self._second = np.minimum(first, second), np.maximum(first, second)
@@ -107,7 +107,7 @@ class Sample:
             of_cells = midranks(np.bincount(level, shares))[level]
         scores = (of_cells - np.average(of_cells, weights=shares))[self._cell] * self._share
         size = self.meanings
-        pair = self._first.astype(np.int64) * size + self._second
+        pair = self._first * size + self._second
         return _sums(pair, scores, size**2).reshape(size, size)
 
 

@@ -32,6 +32,10 @@ class Evaluation(BaseModel):
     entropy: float | None
     """H(M|C), in nats."""
     ami: float | None
+    message_length: float | None = None
+    posdis: float | None = None
+    bosdis: float | None = None
+    """These three are as `analyze` gives them, so that tables need not read the messages."""
     topsim_between: dict[str, float | None] = {}
     """On held-out concepts, for each distance, over pairs of messages whose concepts differ."""
     topsim: dict[str, float | None]
@@ -59,6 +63,6 @@ class Evaluation(BaseModel):
     def _without_the_inapplicable(self, usual: SerializerFunctionWrapHandler) -> dict[str, Any]:
         optional: tuple[str, ...] = ("exact_accuracy", "accuracy_by_attribute", "cross_play")
         optional += ("chosen_by",)
-        if "all_topsim" not in self.undefined:
-            optional += ("all_topsim",)
+        measured = ("all_topsim", "message_length", "posdis", "bosdis")
+        optional += tuple(name for name in measured if name not in self.undefined)
         return {key: v for key, v in usual(self).items() if v is not None or key not in optional}

@@ -1,7 +1,7 @@
 """A sweep's table, and its files. None means undefined: see `undefined`."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from math import factorial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -211,12 +211,3 @@ def write_sweep(path: Path, results: SweepResults) -> None:
 def read_sweep(path: Path) -> SweepResults:
     with reading(path, "a sweep's results"):
         return SweepResults.model_validate(FORMAT.check(json.loads(path.read_bytes()), path))
-
-
-def lines_along(table: Sequence[SweepRow], keys: Sequence[str]) -> list[list[SweepRow]]:
-    """The groups of rows that have one measure, and differ only in these settings."""
-    lines: dict[str, list[SweepRow]] = {}
-    for row in table:
-        held = [value for key, value in row.condition.items() if key not in keys]
-        lines.setdefault(repr([held, row.measure]), []).append(row)
-    return list(lines.values())

@@ -1,9 +1,11 @@
 """Spearman's rho between two figures of a sweep's runs: what predicts generalising and learning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import product
+from typing import Any
 
 import numpy as np
+from pandas import DataFrame
 
 from signalry.experiments.sweeps.plan import SweepCell
 from signalry.records.sweep_results import Correlation, Point
@@ -17,9 +19,16 @@ _FEWEST_RUNS = 5
 Figures = Mapping[str, float | None]
 
 
-def correlations(runs: Sequence[tuple[SweepCell, Figures]]) -> list[Correlation]:
-    """Held-out accuracy with the world's size; with fresh students, structure with both."""
-    runs = [(cell, {**figures, "kinds": cell.config.kinds}) for cell, figures in runs]
+def correlations(frame: DataFrame, cells: Mapping[Any, SweepCell]) -> list[Correlation]:
+    """Held-out accuracy with the world's size; with fresh students, structure with both.
+
+    `cells` gives the run behind each condition and seed that should count.
+    """
+    runs = [
+        (cell, dict(zip(own["measure"], own["value"], strict=True)) | {"kinds": cell.config.kinds})
+        for key, own in frame.dropna(subset="value").groupby(["condition", "seed"], sort=False)
+        if (cell := cells.get(key))
+    ]
     known = {name for _, figures in runs for name, value in figures.items() if value is not None}
     held_out = [name for name in _HELD_OUT if name in known][:1]
     pairs: list[tuple[str, str]] = []
@@ -44,7 +53,7 @@ def correlation(x: str, y: str, points: list[Point], *, within_worlds: bool) -> 
 
     groups: dict[str, list[tuple[float, float]]] = {}
     for point in points:
-        groups.setdefault(repr(point.world) * within_worlds, []).append((point.x, point.y))
+        groups.setdefault(repr(point.world) if within_worlds else "", []).append((point.x, point.y))
     found = Correlation(x=x, y=y, within_worlds=within_worlds, points=points)
     count = len(points) - len(groups) + 1  # each further world's mean rank uses up a run
     if count < _FEWEST_RUNS:

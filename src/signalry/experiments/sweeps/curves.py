@@ -1,65 +1,80 @@
 """What a sweep's runs give as series: along frequency rank, generations, or a student's steps."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
+from pandas import DataFrame
 
 from signalry.core import SignalryError, flatten
-from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
-from signalry.experiments.stored_metrics import ranked_lengths
+from signalry.experiments.stored_metrics import StoredRun
 from signalry.experiments.sweeps.fresh_student import learning_curve
 from signalry.experiments.sweeps.plan import SweepCell
+from signalry.records.figures import Figure, Mean, over_seeds
 from signalry.records.sweep_results import Along, Curve
 
 _BINS_PER_DECADE = 12
 _OVER_GENERATIONS = ("all_topsim", "accuracy.seen", "accuracy.unseen")
 
-Series = tuple[Along, str, dict[int, float]]
+_Series = tuple[Along, str, Mapping[int, float | None]]
 
 
-def curves(cells: Sequence[SweepCell]) -> list[Curve]:
+def curves(frame: DataFrame) -> list[Curve]:
     """Each has the places at which all of a condition's finished runs have a value."""
-    runs = [(cell, cell.config) for cell in cells if isinstance(cell.config, RunConfig)]
-    # Runs that replace nobody are the control, and are measured at the others' pace.
-    pace = min(filter(None, (_generation(config) for _, config in runs)), default=0)
-    found: dict[str, tuple[SweepCell, Along, str, list[dict[int, float]]]] = {}
-    for cell, config in runs:
-        with suppress(SignalryError):  # the table reports damage, and runs without messages
-            for along, measure, values in _series(cell, config, _generation(config) or pace):
-                key = repr([cell.condition, along, measure])
-                found.setdefault(key, (cell, along, measure, []))[3].append(values)
+    points: dict[tuple[str, Along, str], list[Mean]] = defaultdict(list)
+    for mean in over_seeds(frame):
+        if mean.mean is not None and mean.n == mean.planned:
+            settings, along = mean.condition
+            points[settings, along, mean.measure].append(mean)
     return [
         Curve(
-            condition=cell.condition,
+            condition=json.loads(settings),
             along=along,
             measure=measure,
-            places=places,
-            values=[[run[place] for place in places] for run in own],
+            places=[point.round for point in own],
+            values=np.transpose([point.values for point in own]).tolist(),
         )
-        for cell, along, measure, own in found.values()
-        if (places := [place for place in own[0] if all(place in run for run in own)])
+        for (settings, along, measure), own in points.items()
     ]
+
+
+def generation_steps(cells: Sequence[SweepCell]) -> int:
+    """The shortest generation, at whose pace the runs that replace nobody are measured."""
+    configs = (cell.config for cell in cells if isinstance(cell.config, RunConfig))
+    return min(filter(None, map(_generation, configs)), default=0)
+
+
+def series(cell: SweepCell, run: StoredRun, pace: int) -> list[Figure]:
+    """A finished run's part of the frame that `curves` takes. `round` is the place on a curve."""
+    found = []
+    if isinstance(config := cell.config, RunConfig) and run.folder.finished:
+        seeds = config.seed, config.split_seed
+        with suppress(SignalryError):  # the table reports damage, and runs without messages
+            for along, name, values in _series(cell, run, config, _generation(config) or pace):
+                condition = json.dumps(cell.condition), along
+                found += [Figure(condition, seeds, "", n, name, v) for n, v in values.items()]
+    return found
 
 
 def _generation(config: RunConfig) -> int:
     return config.training.new_teacher_every or config.training.new_student_every
 
 
-def _series(cell: SweepCell, config: RunConfig, generation: int) -> Iterator[Series]:
-    if not (folder := RunFolder(cell.path)).finished:
-        return
+def _series(
+    cell: SweepCell, run: StoredRun, config: RunConfig, generation: int
+) -> Iterator[_Series]:
     if cell.student and cell.student.folder.finished:
         yield "student step", "accuracy.seen", learning_curve(cell.student.folder)
     if generation:
-        ends = (row for row in folder.history() if row["step"] % generation == 0)
+        ends = (row for row in run.folder.history() if row["step"] % generation == 0)
         rows = {row["step"] // generation: flatten(row["validation"]) for row in ends}
         for name in _OVER_GENERATIONS:
-            known = {n: row[name] for n, row in rows.items() if row.get(name) is not None}
-            yield "generation", name, known
+            yield "generation", name, {number: row.get(name) for number, row in rows.items()}
     if config.frequencies != "uniform":
-        ranked = ranked_lengths(folder)
+        ranked = run.ranked
         # Rare kinds are many and seldom played, so they share bins that widen with the rank.
         powers = np.arange(np.log10(len(ranked.counts)) + 1e-9, step=1 / _BINS_PER_DECADE)
         firsts = np.unique((10**powers + 1e-6).astype(int))

@@ -48,7 +48,7 @@ def sweep(
     job goes on if this call is interrupted. With `dry_run`, nothing is run or written.
     """
     from signalry.experiments.stored_metrics import FURTHER_MEASURES
-    from signalry.experiments.sweeps.table import stored_measures, tabulate  # SciPy is slow to load
+    from signalry.experiments.sweeps.table import stored_measures, tabulate  # slow to import
     from signalry.metrics.loading import load_metrics
 
     workers, runs_per_gpu, slurm, settings = python_number((workers, runs_per_gpu, slurm, settings))

@@ -1,52 +1,58 @@
-"""Makes a sweep's tidy table from the results and messages that its runs have stored."""
+"""Makes a sweep's results from the tidy frame of what its runs have stored."""
 
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 
+from signalry.analysis.measures import OF_MESSAGES
 from signalry.core import SignalryError
-from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.stored_metrics import (
     RUN_MEASURES,
-    RUN_METRICS,
     STUDY_MEASURES,
-    run_figures,
+    StoredRun,
     study_figures,
 )
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.sweeps.contrasts import contrasts
 from signalry.experiments.sweeps.correlations import correlations
-from signalry.experiments.sweeps.curves import curves
+from signalry.experiments.sweeps.curves import curves, generation_steps, series
 from signalry.experiments.sweeps.fresh_student import student_figures
 from signalry.experiments.sweeps.plan import Plan, SweepCell
-from signalry.experiments.sweeps.trends import trends
-from signalry.metrics.metric import Measured, Metric, displays
-from signalry.records.sweep_results import Condition, Seeds, SweepResults, SweepRow, SweepRun
+from signalry.experiments.sweeps.trends import contrasts, trends
+from signalry.metrics.metric import Metric, displays
+from signalry.records.figures import Figure, Mean, figures, over_seeds, tidy
+from signalry.records.sweep_results import Seeds, SweepResults, SweepRow, SweepRun
+
+# In the frame, a condition is its settings as JSON, which tells true from 1.
+_Group = tuple[str, str, int]  # a condition, a system and a round
 
 
-def stored_measures(plan: Plan) -> Sequence[str]:
-    return STUDY_MEASURES if plan.command == "learn" else RUN_MEASURES
+def stored_measures(plan: Plan) -> list[str]:
+    if plan.command == "learn":
+        return list(STUDY_MEASURES)
+    return [*RUN_MEASURES, *(metric.name for metric in OF_MESSAGES)]
 
 
 def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]) -> SweepResults:
-    errors = dict(failures)
-    groups: dict[str, tuple[Condition, dict[Seeds, Measured | None]]] = {}
-    own_tests = []
+    errors, pace = dict(failures), generation_steps(plan.cells)
+    found: list[Figure] = []
+    on_curves: list[Figure] = []
     for cell in plan.cells:
-        seeds = cell.config.seed, cell.config.split_seed
+        run = StoredRun(cell.path)
         try:
-            observed = list(_observe(cell, metrics, read=True))
+            found += _figures(cell, run, metrics)
+            on_curves += series(cell, run, pace)
         except SignalryError as damage:
             errors.setdefault(cell.path, str(damage))
-            observed = list(_observe(cell, metrics, read=False))
-        for test, (_, figures) in zip(cell.tests, observed, strict=False):
-            own_tests += [(cell, figures.values)] if figures and not test.name else []
-        for labels, figures in observed:
-            condition = cell.condition | labels
-            groups.setdefault(repr(condition), (condition, {}))[1][seeds] = figures
-    table = [
-        row for group in groups.values() for row in _rows(*group, stored_measures(plan), metrics)
-    ]
+    frame = tidy(found)
+    table = list(_rows(plan, over_seeds(frame), metrics))
+    runs = {
+        (json.dumps(cell.condition | test.labels), _seeds(cell)): cell
+        for cell in plan.cells
+        for test in cell.tests
+        if not test.name
+    }
     return SweepResults(
         name=plan.name,
         command=plan.command,
@@ -55,8 +61,8 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
-        curves=curves(plan.cells),
-        correlations=correlations(own_tests),
+        curves=curves(tidy(on_curves)),
+        correlations=correlations(frame, runs),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
@@ -69,56 +75,50 @@ def _partner(plan: Plan) -> str | None:
     return (recorded or studies)[0].partner_label if studies else None
 
 
-def _observe(
-    cell: SweepCell, metrics: Sequence[Metric], *, read: bool
-) -> Iterator[tuple[Condition, Measured | None]]:
-    """Everything that the cell should have a result for, and that result if it is there."""
+def _seeds(cell: SweepCell) -> Seeds:
+    return cell.config.seed, cell.config.split_seed
+
+
+def _planned(cell: SweepCell) -> list[_Group]:
+    """Everything that the cell should have figures for."""
     if not isinstance(config := cell.config, StudyConfig):
-        folder = RunFolder(cell.path)
-        for test in cell.tests:
-            stored = read and folder.evaluation(test.name).exists()
-            figures = run_figures(folder, test.name, [*RUN_METRICS, *metrics]) if stored else None
-            if figures and not test.name and cell.student and cell.student.folder.finished:
-                figures.values.update(student_figures(cell.student.folder))
-            yield test.labels, figures
-        return
-    found = study_figures(StudyFolder(cell.path), metrics) if read and cell.folder.finished else {}
-    for system in config.deployed(config.rounds):
-        for round in range(1, config.rounds + 1):
-            if system in config.deployed(round):
-                yield {"system": system, "round": round}, found.get((system, round))
+        return [(json.dumps(cell.condition | test.labels), "", 0) for test in cell.tests]
+    return [
+        (json.dumps(cell.condition), system, round)
+        for system in config.deployed(config.rounds)
+        for round in range(1, config.rounds + 1)
+        if system in config.deployed(round)
+    ]
 
 
-def _rows(
-    condition: Condition,
-    runs: Mapping[Seeds, Measured | None],
-    stored: Sequence[str],
-    metrics: Sequence[Metric],
-) -> Iterator[SweepRow]:
-    finished = {seeds: run for seeds, run in runs.items() if run}
-    columns: dict[str, dict[Seeds, float | None]] = {name: {} for name in stored}
-    for seeds, run in finished.items():
-        for measure, value in run.values.items():
-            columns.setdefault(measure, {})[seeds] = value
-    # Those of the messages come last, and have a row even if no run has finished.
-    for metric in [*(m for m in RUN_METRICS if m.name in stored), *metrics]:
-        columns[metric.name] = columns.pop(metric.name, {})
-    for measure, column in columns.items():
-        values = list(column.values())
-        # One undefined figure leaves the mean undefined, so that no run is silently left out.
-        known = [] if None in values else [value for value in values if value is not None]
-        reasons = (run.undefined[measure] for run in finished.values() if measure in run.undefined)
-        yield SweepRow(
-            condition=condition,
-            measure=measure,
-            n=len(values),
-            planned=len(runs),
-            mean=fmean(known) if known else None,
-            sd=stdev(known) if len(known) > 1 else None,
-            values=values,
-            seeds=list(column),
-            undefined=None if known else next(reasons, "no run has finished"),
-        )
+def _figures(cell: SweepCell, run: StoredRun, metrics: Sequence[Metric]) -> list[Figure]:
+    """Those of them that it has."""
+    if isinstance(study := cell.folder, StudyFolder) and study.finished:
+        return study_figures(study, json.dumps(cell.condition), _seeds(cell), metrics)
+    found = []
+    for test in cell.tests:
+        if run.folder.evaluation(test.name).exists():
+            record = run.main_figures(test.name, metrics).record
+            if not test.name and cell.student and cell.student.folder.finished:
+                record |= student_figures(cell.student.folder)
+            found += figures(record, json.dumps(cell.condition | test.labels), _seeds(cell))
+    return found
+
+
+def _rows(plan: Plan, means: Sequence[Mean], metrics: Sequence[Metric]) -> Iterator[SweepRow]:
+    """The usual measures have a row even if no run has finished. Those of messages come last."""
+    measured: dict[_Group, dict[str, Mean]] = defaultdict(dict)
+    for mean in means:
+        measured[mean.condition, mean.system, mean.round][mean.measure] = mean
+    last = [one.name for one in (*(OF_MESSAGES if plan.command == "train" else ()), *metrics)]
+    for group, planned in Counter(one for cell in plan.cells for one in _planned(cell)).items():
+        settings, system, round = group
+        condition = json.loads(settings) | ({"system": system, "round": round} if system else {})
+        first = dict.fromkeys([*stored_measures(plan), *measured[group]])
+        for name in [*(name for name in first if name not in last), *last]:
+            nothing = Mean(*group, name, 0, 0, None, None, [], [], "no run has finished")
+            mean = measured[group].get(name, nothing)
+            yield SweepRow(**mean._replace(condition=condition, planned=planned)._asdict())
 
 
 def _status(cell: SweepCell, out: Path, error: str | None) -> SweepRun:

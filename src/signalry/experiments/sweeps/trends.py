@@ -1,17 +1,39 @@
-"""Spearman's test of each measure against each numeric setting that a sweep varies."""
+"""Tests along each dimension of a sweep: Spearman's trends, and t tests between its levels."""
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, SweepRow, Trend, lines_along
+from signalry.metrics.differences import difference
+from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, Contrast, SweepRow, Trend
 
+MOST_LEVELS_FOR_ALL_PAIRS = 5  # with more, each is compared with the first only
 _FEWEST_RUNS = 3
 _ORDERS = 10_000  # that are drawn where there are too many to try
+
+
+def contrasts(table: Sequence[SweepRow], dimensions: Sequence[Sequence[str]]) -> list[Contrast]:
+    """A dimension is the settings that one list of the grid, or the cases, vary together."""
+    found = []
+    for keys in dimensions:
+        for rows in _lines_along(table, keys):
+            few = len(rows) <= MOST_LEVELS_FOR_ALL_PAIRS
+            pairs = combinations(rows, 2) if few else ((rows[0], row) for row in rows[1:])
+            found += [_contrast(later, earlier, keys) for earlier, later in pairs]
+    return found
+
+
+def _contrast(a: SweepRow, b: SweepRow, keys: Sequence[str]) -> Contrast:
+    return Contrast(
+        condition={key: value for key, value in a.condition.items() if key not in keys},
+        level_a={key: a.condition[key] for key in keys},
+        level_b={key: b.condition[key] for key in keys},
+        **dict(difference(a.measure, a.by_seed, b.by_seed)),
+    )
 
 
 def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
@@ -25,8 +47,17 @@ def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
         tied = [key for key in numeric if count(key) == count(along) == count(key, along)]
         if tied[0] != along:
             continue
-        found += [_trend(rows, along, tied) for rows in lines_along(table, tied) if len(rows) > 1]
+        found += [_trend(rows, along, tied) for rows in _lines_along(table, tied) if len(rows) > 1]
     return found
+
+
+def _lines_along(table: Sequence[SweepRow], keys: Sequence[str]) -> list[list[SweepRow]]:
+    """The groups of rows that have one measure, and differ only in these settings."""
+    lines: dict[str, list[SweepRow]] = {}
+    for row in table:
+        held = [value for key, value in row.condition.items() if key not in keys]
+        lines.setdefault(repr([held, row.measure]), []).append(row)
+    return list(lines.values())
 
 
 def _trend(rows: Sequence[SweepRow], along: str, tied: Sequence[str]) -> Trend:
