@@ -151,8 +151,9 @@ def test_the_report_draws_what_the_sweep_holds_from_its_table_alone(swept, tmp_p
     page = signalry.report(stored, tmp_path / "page.html")
     for title in ("frequency rank", "size of the world", "over generations", "learning each"):
         assert title in page.read_text("utf-8")
-    speed = row(results, "fresh_student.speed", **FIRST)
-    shown = tables(page)["ease-of-teaching"][0]
+    speeds = [one for one in results.table if one.measure == "fresh_student.speed"]
+    rows = zip(speeds, tables(page)["ease-of-teaching"], strict=True)
+    speed, shown = max(rows, key=lambda pair: pair[0].sd)  # equal seeds would have no interval
     assert float(shown["Fresh student's speed %"]) == pytest.approx(100 * speed.mean)
     high = speed.mean + 12.7062 * speed.sd / 2**0.5
     assert float(shown["Fresh student's speed % high"]) == pytest.approx(100 * high, rel=1e-4)
