@@ -11,7 +11,8 @@ from signalry.experiments.stored_metrics import StoredRun
 def stored_without_between(run, **topsim):
     path = run.path / "results.json"
     stored = json.loads(path.read_text())
-    del stored["topsim_between"], stored["topsim_meanings"]
+    for name in ("topsim_between", "topsim_meanings", "message_length", "posdis", "bosdis"):
+        stored.pop(name, None)
     path.write_text(json.dumps(stored | {"topsim": stored["topsim"] | topsim}))
     return RunFolder(run.path)
 
@@ -34,6 +35,9 @@ def test_results_stored_without_topsim_between_get_it_from_their_messages(tiny):
     expected = tiny.results
     found = complete_results(stored_without_between(tiny))
     assert found.topsim_between == pytest.approx(expected.topsim_between)
+    analysis = signalry.analyze(tiny, resamples=0)
+    for name in ("message_length", "posdis", "bosdis"):
+        assert getattr(found, name) == pytest.approx(getattr(analysis, name))
     assert (found.topsim_meanings, found.undefined) == (
         expected.topsim_meanings,
         expected.undefined,
@@ -47,3 +51,4 @@ def test_it_stays_undefined_where_the_messages_do_not_give_the_stored_topsim(tin
     assert "signalry eval" in found.undefined["topsim_between.edit"]
     (tiny.path / "corpus.json.gz").unlink()
     assert set(complete_results(folder).topsim_between.values()) == {None}
+    assert "stored without it" in complete_results(folder).undefined["posdis"]

@@ -64,7 +64,7 @@ class StoredRun:
         if config.traits.drawn and config.data and is_first_release_run(self.folder.manifest()):
             warn(
                 f"{self.folder.path} is from a release that counted concepts as seen although its "
-                "training file lacked them; `signalry eval --seed 0` gives its right figures"
+                "training file lacked them; `signalry eval --device cpu` gives its right figures"
             )
         values = flatten(result.model_dump(include={*_STORED, *(m.name for m in OF_MESSAGES)}))
         values.pop("exact_accuracy.all", None)

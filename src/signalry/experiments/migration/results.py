@@ -3,18 +3,13 @@
 from contextlib import suppress
 from math import isclose
 
-import numpy as np
-
-from signalry.analysis.meanings import Meanings, corpus_meanings, parse_meanings
-from signalry.analysis.measures import OF_MESSAGES
 from signalry.core import SignalryError
 from signalry.experiments.folders import RunFolder
-from signalry.metrics.labels import Coded, label
-from signalry.metrics.metric import Measured, compute
-from signalry.metrics.topography import Topsim
+from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
 
-_NOT_STORED = "these results were stored without it; `signalry eval --seed 0` gives it"
+_LATER_METRICS = ("message_length", "posdis", "bosdis")
+_NOT_STORED = "these results were stored without it; `signalry eval --device cpu` gives it"
 
 
 def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
@@ -23,26 +18,38 @@ def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
     What it lacks is computed from the run's messages, or else is undefined.
     """
     result = folder.read_evaluation(test) if test else folder.results()
-    metrics = [metric for metric in OF_MESSAGES if metric.name not in result.model_fields_set]
+    metrics = [name for name in _LATER_METRICS if name not in result.model_fields_set]
     distances = [name for name in result.topsim if name not in result.topsim_between]
+    for name in metrics:
+        result.undefined[name] = result.undefined.get("entropy", _NOT_STORED)
     for name in distances:
         result.topsim_between[name] = None
         why = result.undefined.get(f"topsim.{name}", _NOT_STORED)
         result.undefined[f"topsim_between.{name}"] = why
-    found = Measured.unavailable(metrics, result.undefined.get("entropy", _NOT_STORED))
-    if (metrics or distances) and not test and result.messages:
+    if (metrics or distances) and result.messages and not test:
         with suppress(SignalryError):  # the messages are gone
-            corpus = folder.corpus()
-            said, meanings = label(corpus.messages), parse_meanings(corpus_meanings(corpus))
-            found = compute(metrics, said, meanings.attributes)
-            _add_between(result, distances, said, meanings, corpus.seen)
-    return result.model_copy(update=found.plus(Measured({}, result.undefined)).record)
+            _measure(result, folder.corpus(), metrics, distances)
+    return result
 
 
-def _add_between(
-    result: Evaluation, distances: list[str], said: Coded, meanings: Meanings, seen: list[bool]
-) -> None:
-    unseen = np.flatnonzero(np.logical_not(seen))
+def _measure(result: Evaluation, corpus: Corpus, metrics: list[str], distances: list[str]) -> None:
+    # These are slow to import, and later results need none of them.
+    import numpy as np
+
+    from signalry.analysis.meanings import corpus_meanings, parse_meanings
+    from signalry.metrics.builtin import BUILT_IN
+    from signalry.metrics.labels import label
+    from signalry.metrics.metric import compute
+    from signalry.metrics.topography import Topsim
+
+    said, meanings = label(corpus.messages), parse_meanings(corpus_meanings(corpus))
+    measured = compute((BUILT_IN[name] for name in metrics), said, meanings.attributes)
+    for name, value in measured.values.items():
+        setattr(result, name, value)
+        del result.undefined[name]
+    result.undefined |= measured.undefined
+
+    unseen = np.flatnonzero(np.logical_not(corpus.seen))
     topsim = Topsim(said.take(unseen))
     for name in distances:
         if (stored := result.topsim[name]) is None:
