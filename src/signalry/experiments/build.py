@@ -13,11 +13,12 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
 from signalry.games.reconstruction import ReconstructionGame
-from signalry.games.reference import ReferenceGame
-from signalry.games.sets import SetGame
+from signalry.games.reference import ReferenceGame, SetGame
 from signalry.games.settings import ONLY_FOR_RUNS, USUAL_BOARD, has_board
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.split import Split, SplitPlan
+
+_LAB_WORLDS = ("folder", "table", "tangrams")  # whose items are a lab's own choice of pictures
 
 
 def on_this_machine(config: C, stored: ExperimentConfig) -> C:
@@ -82,8 +83,14 @@ def _plan(config: ExperimentConfig, game: Game) -> SplitPlan:
     if not game.single_objects:
         return plan
     # Recorded games hold out pairs in place of items, and with no systems nothing learns.
-    whole = isinstance(config, StudyConfig) and (config.recorded or not config.systems)
-    return replace(plan, of_concepts=False, held_out=0.0 if whole else None)
+    alone = isinstance(config, StudyConfig) and not config.systems
+    whole = alone or (isinstance(config, StudyConfig) and config.recorded)
+    return replace(
+        plan,
+        of_concepts=False,
+        held_out=0.0 if whole else None,
+        people_alone=alone and config.game == "ref" and config.world in _LAB_WORLDS,
+    )
 
 
 def warn_of_unused_backbone(config: ExperimentConfig, dataset: Dataset) -> None:

@@ -10,7 +10,8 @@ from PIL.Image import Image
 
 from signalry.core import Location, SignalryError
 from signalry.core.code import find, is_own, named
-from signalry.core.random import numpy_stream
+from signalry.core.device import CPU
+from signalry.core.random import stream
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.playing import play
 from signalry.experiments.studies.config import StudyConfig
@@ -74,15 +75,15 @@ def _check_repeatable(kind: type, playing: Callable[[], Trials]) -> None:
 
 def _check_deals(config: StudyConfig) -> None:
     """Held-out items are few, so a game may run out of those alone."""
-    game, rng = create_game(config), numpy_stream()
+    game = create_game(config)
     dataset = open_dataset(config, game)
-    for held_out, side in enumerate(("training", "held-out")):
-        deal, count = (
-            game.dealer(dataset, held_out=bool(held_out)),
-            len(dataset.part(held_out=bool(held_out))),
+    for held_out, side in ((False, "training"), (True, "held-out")):
+        dealer, count = (
+            game.dealer(dataset, held_out=held_out),
+            len(dataset.part(held_out=held_out)),
         )
         try:
-            Deal.of(dataset, [deal(rng) for _ in range(_DEALS)])
+            Deal.of(dataset, dealer.deal(_DEALS, stream(CPU)))
         except Exception as error:
             raise SignalryError(
                 f"{game.title} failed on the {count:,} {side} items of {dataset.source}: {error}"

@@ -4,23 +4,27 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from signalry.agents.emergent.agent import EmergentAgent
-from signalry.agents.language.agent import LanguageAgent
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
 from signalry.core.code import is_own
 from signalry.core.device import CPU, using_threads
-from signalry.core.random import numpy_stream, stream
+from signalry.core.random import stream
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.peoples_words import check_may_hear
-from signalry.experiments.players import identity, open_player, other_split
-from signalry.experiments.playing import USUAL_TRIALS, MatchSettings
+from signalry.experiments.players import (
+    identity,
+    made_greedy,
+    open_player,
+    other_split,
+    says_peoples_words,
+)
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.leaks import testable
@@ -30,7 +34,7 @@ from signalry.games.boards import Deal
 from signalry.games.play import play
 from signalry.games.player import Player, Turn
 from signalry.games.repeated import Games, deal_games, play_games
-from signalry.games.settings import MAX_BOARD
+from signalry.games.settings import MAX_BOARD, USUAL_TRIALS, MatchSettings
 from signalry.records.study_results import RECORDED
 from signalry.records.trial import Trial, Trials
 
@@ -50,10 +54,10 @@ class Match:
         folders = [stored_player(name)[0] for name in names.values()]
         runs = [folder for folder in folders if isinstance(folder, RunFolder)]
         studies = [folder for folder in folders if isinstance(folder, StudyFolder)]
-        if source := _peoples_words(names["speaker"]):
+        if source := says_peoples_words(names["speaker"]):
             check_may_hear(names["listener"], source, settings.send_words_to)
         self.players = {role: identity(role, name) for role, name in names.items()}
-        self._sampled = (
+        as_run = (
             bool(runs)
             and not settings.repetitions
             and all(
@@ -61,34 +65,13 @@ class Match:
                 for folder, name in zip(folders, names.values(), strict=True)
             )
         )
-        own = _board_settings([*studies, *runs])
-        given_options = {key: changes[key] for key in changes.keys() & TableOptions.model_fields}
-        changes = {key: value for key, value in changes.items() if value != own.get(key)}
-        if "world" in changes:
-            changes.setdefault("data", None)
-        if "data" in changes:  # another file is not read as the last one was
-            changes = dict(TableOptions()) | given_options | changes
-        config: ExperimentConfig
-        if self._sampled:
-            resets: dict[str, Any] = {}
-            if "game" in changes:
-                resets |= {"new_images": None, "forced_choice": False}
-            if "world" in changes:
-                resets |= {"held_out": None, "frequencies": "uniform"}
-            config = RunConfig.resolve(None, changes | resets, runs[0].config())
-        else:
-            config = StudyConfig.resolve(None, own | changes, StudyConfig())
-        self._config = config
+        self._config = config = _config_of(runs, studies, changes, as_run=as_run)
         self._one_split = not any(other_split(f.config(), config) for f in folders if f)
         self._one_split &= len({tuple(run.manifest().get("held_out", ())) for run in runs}) < 2
         if board and is_own(config.game):
             warn_unused("board", "your own game decides the size of its boards")
-        self._seed, self._threads, self.game = (
-            settings.seed,
-            config.threads,
-            create_game(config, board),
-        )
-        with_its_split = runs and (self._sampled or not config.traits.drawn)
+        self._seed, self.game = settings.seed, create_game(config, board)
+        with_its_split = runs and (as_run or not config.traits.drawn)
         begun = runs[0] if with_its_split else next(iter(studies), None)
         self._dataset = open_dataset(config, self.game, begun)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
@@ -98,13 +81,13 @@ class Match:
             self._recorded = self._recorded_games(studies)
             self._speaker, self._listener = None, seat("listener", names["listener"])
             return
-        self._deal = None if self._sampled else self.game.dealer(self._dataset, held_out=False)
+        self._dealer = None if as_run else self.game.dealer(self._dataset, held_out=False)
         self._speaker = seat("speaker", names["speaker"])
         # A user's class gets an instance for each role, so that they share no memory.
         same = names["speaker"] == names["listener"] and self._speaker.batched
         self._listener = self._speaker if same else seat("listener", names["listener"])
         if settings.greedy:
-            self._speaker = _greedy(self._speaker)
+            self._speaker = made_greedy(self._speaker)
 
     @property
     def titles(self) -> dict[str, str]:
@@ -124,7 +107,7 @@ class Match:
         trials, count = Trials(), self._settings.trials or USUAL_TRIALS
         if self._speaker is None:
             count = sum(map(len, self._recorded.values()))
-        with using_threads(self._threads), progress_bar("play", count) as bar:
+        with using_threads(self._config.threads), progress_bar("play", count) as bar:
             for trial in self._trials(count, trials):
                 # Nothing is simply seen or unseen if a player was trained on another split.
                 trials.append(trial if self._one_split else replace(trial, seen=None))
@@ -136,9 +119,8 @@ class Match:
         turn = Turn(self.game, stream(CPU, self._seed, "play"))
         if speaker is None:
             yield from play_games(None, listener, self._dataset, self._recorded, turn)
-        elif repetitions and self._deal:
-            rng = numpy_stream(self._seed, "boards", "play")
-            games = deal_games(self.game, self._deal, count, repetitions, rng)
+        elif repetitions and self._dealer:
+            games = deal_games(self.game, self._dealer, count, repetitions, self._seed, "boards")
             yield from play_games(speaker, listener, self._dataset, games, turn)
         else:
             # A player who may read the history must have each trial's outcome before the next.
@@ -166,14 +148,11 @@ class Match:
         return by_pair(in_order[: self._settings.trials])
 
     def _deals(self, count: int, size: int) -> Iterator[tuple[Deal, Turn]]:
-        if self._deal:
-            rng = numpy_stream(self._seed, "boards", "play")
+        if self._dealer:
+            boards = self._dealer.trials(self._seed, "boards")
             for start in range(0, count, size):
-                layouts = [self._deal(rng) for _ in range(min(size, count - start))]
-                yield (
-                    Deal.of(self._dataset, layouts),
-                    Turn(self.game, stream(CPU, self._seed, "play", start)),
-                )
+                deal = Deal.of(self._dataset, list(islice(boards, min(size, count - start))))
+                yield deal, Turn(self.game, stream(CPU, self._seed, "play", start))
             return
         agent = next(p for p in (self._speaker, self._listener) if isinstance(p, EmergentAgent))
         evaluator = Evaluator(agent, self.game, self._dataset, "test", self._seed)
@@ -182,27 +161,28 @@ class Match:
         yield from evaluator.deals(range(count), most=size)
 
 
-def _peoples_words(speaker: str) -> str | None:
-    """How this speaker comes to say what people have said, if it does."""
-    if speaker == RECORDED:
-        return "the speakers are recorded people"
-    name, met = speaker, set()
-    while name not in met and isinstance(study := stored_player(name)[0], StudyFolder):
-        if study.config().reads_games or LiveFolder(study.path).served:
-            return f"the study {speaker} can repeat what people said"
-        met.add(name)
-        name = study.config().partner  # whose words it learned
-    return None
-
-
-def _greedy(speaker: Player) -> Player:
-    if isinstance(speaker, EmergentAgent):
-        return replace(speaker, greedy=True)
-    if isinstance(speaker, LanguageAgent):
-        sampling = speaker.sampling.model_copy(update={"top_k": 1, "candidates": 1})
-        return replace(speaker, sampling=sampling)
-    warn_unused("greedy", "it is for a run, a study or a vision-language model that speaks")
-    return speaker
+def _config_of(
+    runs: Sequence[RunFolder],
+    studies: Sequence[StudyFolder],
+    changes: dict[str, Any],
+    *,
+    as_run: bool,
+) -> ExperimentConfig:
+    """The folders' own world and game, with the `changes` that were asked for."""
+    own = _board_settings([*studies, *runs])
+    given_options = {key: changes[key] for key in changes.keys() & TableOptions.model_fields}
+    changes = {key: value for key, value in changes.items() if value != own.get(key)}
+    if "world" in changes:
+        changes.setdefault("data", None)
+    if "data" in changes:  # another file is not read as the last one was
+        changes = dict(TableOptions()) | given_options | changes
+    if not as_run:
+        return StudyConfig.resolve(None, own | changes, StudyConfig())
+    if "game" in changes:
+        changes |= {"new_images": None, "forced_choice": False}
+    if "world" in changes:
+        changes |= {"held_out": None, "frequencies": "uniform"}
+    return RunConfig.resolve(None, changes, runs[0].config())
 
 
 def _board_settings(folders: Sequence[RunFolder | StudyFolder]) -> dict[str, Any]:

@@ -1,10 +1,11 @@
-"""Finds the player that a name stands for, in `play` and as a study's partner."""
+"""The player that a name stands for, in `play`, as a study's partner or as people's."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from signalry.agents.emergent.agent import EmergentAgent
 from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.hosted.settings import ModelOptions
 from signalry.agents.language.agent import LanguageAgent
@@ -15,9 +16,10 @@ from signalry.core import SignalryError, code, warn
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own
 from signalry.core.device import Machine
-from signalry.experiments.config import ExperimentConfig
+from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folder import C
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
@@ -26,6 +28,7 @@ from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import last_versions, load_agent
 from signalry.games.game import Game
 from signalry.games.player import Player
+from signalry.records.study_results import RECORDED
 from signalry.worlds.dataset import Dataset
 
 
@@ -87,6 +90,29 @@ def identity(setting: str, name: str) -> dict[str, Any]:
     if folder or (Path(name) / "config.json").exists():
         return {"path": str(Path(name).expanduser().resolve())}
     return {"name": name}
+
+
+def says_peoples_words(speaker: str) -> str | None:
+    """How this speaker comes to say what people have said, if it does."""
+    if speaker == RECORDED:
+        return "the speakers are recorded people"
+    name, met = speaker, set()
+    while name not in met and isinstance(study := stored_player(name)[0], StudyFolder):
+        if study.config().reads_games or LiveFolder(study.path).served:
+            return f"the study {speaker} can repeat what people said"
+        met.add(name)
+        name = study.config().partner  # whose words it learned
+    return None
+
+
+def made_greedy(speaker: Player) -> Player:
+    if isinstance(speaker, EmergentAgent):
+        return replace(speaker, greedy=True)
+    if isinstance(speaker, LanguageAgent):
+        sampling = speaker.sampling.model_copy(update={"top_k": 1, "candidates": 1})
+        return replace(speaker, sampling=sampling)
+    warn_unused("greedy", "it is for a run, a study or a vision-language model that speaks")
+    return speaker
 
 
 def other_split(own: ExperimentConfig, played: ExperimentConfig) -> str | None:

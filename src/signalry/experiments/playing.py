@@ -6,12 +6,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
 from signalry.core import (
     Format,
     Location,
-    Settings,
     SignalryError,
     parse,
     replacing,
@@ -21,23 +18,11 @@ from signalry.core import (
 from signalry.core.code import named
 from signalry.core.files import locked
 from signalry.experiments.folders import check_not_stored
-from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
+from signalry.games.settings import MatchSettings
 from signalry.records.study_results import RECORDED
 from signalry.records.trial import Trials, write_trials
 
 FORMAT = Format("play", 1)
-MAX_PLAYED = 1_000_000
-USUAL_TRIALS = 1000
-
-
-class MatchSettings(Settings):
-    trials: int | None = Field(ge=1, le=MAX_PLAYED)
-    repetitions: int | None = Field(ge=1, le=MAX_REPETITIONS)
-    recorded: str | None
-    board: int | None = Field(ge=2, le=MAX_BOARD)
-    seed: int = Field(ge=0, lt=2**63)
-    greedy: bool = False
-    send_words_to: str | None = None
 
 
 class MatchTrials(Trials):
@@ -119,7 +104,7 @@ def play(
         check_not_stored(
             Path(out) / "trials.jsonl", inputs=[("recorded", Path(recorded))] if recorded else []
         )
-    from signalry.experiments.match import Match
+    from signalry.experiments.match import Match  # which loads torch
 
     table = {"encoding": encoding, "no_header": no_header, "sheet": sheet}
     given = {"world": world, "data": data, "game": game} | table

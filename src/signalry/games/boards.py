@@ -16,8 +16,7 @@ from signalry.worlds.batches import Sampler
 from signalry.worlds.concepts.scheme import Concept
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.sources import InputSpec
-from signalry.worlds.inputs.views import Views
+from signalry.worlds.inputs.sources import InputSpec, Views
 from signalry.worlds.item import Item
 
 

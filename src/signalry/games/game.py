@@ -1,7 +1,6 @@
 """The base of every game, Signalry's and users' alike. Only a game says what is right."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,11 +12,10 @@ from torch.nn import functional
 from signalry.core import SignalryError
 from signalry.core.code import Configurable
 from signalry.core.random import integers, numpy_stream
-from signalry.games.boards import Deal, Side
-from signalry.games.layouts import layout_of, shuffled
+from signalry.games.boards import Deal
+from signalry.games.dealing import Dealer, OwnBatches
 from signalry.games.settings import MAX_BOARD
 from signalry.records.live import Layout
-from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
 from signalry.worlds.concepts.scheme import Concept, Stage
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSpec
@@ -101,17 +99,16 @@ class Game(Configurable):
             for success, accuracy in zip(*figures, strict=True)
         ]
 
-    def dealer(
-        self, dataset: Dataset, *, held_out: bool
-    ) -> Callable[[np.random.Generator], Layout]:
-        """Deals single trials of named items, as studies and people play them."""
+    def dealer(self, dataset: Dataset, *, held_out: bool) -> Dealer:
+        """Deals from one side of the split. Here, a user's `deal` is made to give batches."""
         items = list(map(dataset.item, dataset.part(held_out=held_out)))
 
-        def deal(rng: np.random.Generator) -> Layout:
-            layout = self._checked(self.deal(items, rng), dataset)
-            return layout.but(seen=not held_out) if layout.concept else layout
+        def deal(count: int, rng: torch.Generator) -> list[Layout]:
+            own = numpy_stream(int(integers(rng, 0, 2**62)))
+            layouts = (self._checked(self.deal(items, own), dataset) for _ in range(count))
+            return [one.but(seen=not held_out) if one.concept else one for one in layouts]
 
-        return deal
+        return Dealer(deal)
 
     def deal_again(self, layout: Layout, rng: np.random.Generator) -> Layout | None:
         """Another trial on the same boards, if the game allows that."""
@@ -128,7 +125,8 @@ class Game(Configurable):
         self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any
     ) -> "Batches":
         """Deals a run's games. `sampling` holds the options of `Dataset.sampler`."""
-        return _SingleDeals(self, dataset, stage, spec)
+        dealers = [self.dealer(dataset, held_out=side) for side in (False, True)]
+        return OwnBatches(self.title, dealers, dataset, stage, spec)
 
     def _checked(self, layout: object, dataset: Dataset) -> Layout:
         if not isinstance(layout, Layout):
@@ -169,43 +167,20 @@ class Batches(Protocol):
         """Without `listener`, only the speaker's side has to be right."""
 
 
-class _SingleDeals:
-    """Batches of any game, dealt one trial at a time. Its unseen games use held-out items."""
+def layout_of(
+    speaker: list[str], listener: list[str], targets: Collection[str], concept: str | None = None
+) -> Layout:
+    return Layout(
+        speaker_board=speaker,
+        speaker_targets=[place for place, name in enumerate(speaker) if name in targets],
+        listener_board=listener,
+        listener_targets=[place for place, name in enumerate(listener) if name in targets],
+        concept=concept,
+    )
 
-    limit, concepts = None, ()
 
-    def __init__(self, game: Game, dataset: Dataset, stage: Stage, spec: InputSpec) -> None:
-        self._game, self._dataset, self._spec, self._training = (
-            game,
-            dataset,
-            spec,
-            stage == "train",
-        )
-        self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
-        self._unseen = UNSEEN_PATTERN[stage]
-
-    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
-        dealing = numpy_stream(int(integers(rng, 0, 2**62)))
-        unseen = [self._unseen[game % len(self._unseen)] for game in games]
-        layouts = [self._dealers[side](dealing) for side in unseen]
-        deal = Deal.of(self._dataset, layouts)
-        speaker, hearer = (self._with_inputs(side, rng) for side in (deal.speaker, deal.listener))
-        return Deal(speaker, hearer, lambda: list(map(self._concept, layouts, unseen)))
-
-    def _with_inputs(self, side: Side, rng: torch.Generator) -> Side:
-        inputs = side.boards.inputs(self._spec, rng if self._training else None)
-        boards = replace(side.boards, sampled=inputs, spec=self._spec)
-        return Side(boards, side.targets.to(self._spec.device))
-
-    def _concept(self, layout: Layout, unseen: int) -> Concept:
-        """The one that the game names, or else the kinds of its targets."""
-        if layout.concept:
-            return Concept(layout.concept, self._game.title, not unseen)
-        names = [layout.speaker_board[place] for place in layout.speaker_targets]
-        items = (self._dataset.items[self._dataset.numbers[name]] for name in names)
-        features = {(key, f"{key}={value}") for i in items for key, value in i.attributes.items()}
-        kinds = "; ".join(sorted(set(map(self._dataset.kind, names))))
-        return Concept(kinds, self._game.title, not unseen, features=tuple(sorted(features)))
+def shuffled(board: Sequence[str], rng: np.random.Generator) -> list[str]:
+    return [board[place] for place in rng.permutation(len(board))]
 
 
 def _names(items: Iterable[Item | str]) -> list[str]:

@@ -1,19 +1,17 @@
 """The reconstruction game: the teacher sees one item, and the student names its attributes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.games.boards import Boards, Deal, Inputs, Side
+from signalry.games.dealing import Dealer
 from signalry.games.game import Batches, Game
 from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION
-from signalry.records.live import Layout
 from signalry.worlds.batches import Sampler, Size
 from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.dataset import Dataset
@@ -49,9 +47,7 @@ class ReconstructionGame(Game):
         best = [torch.arange(p.shape[1], device=p.device) == p.argmax(1, True) for p in parts]
         return torch.cat(best, 1)
 
-    def dealer(
-        self, dataset: Dataset, *, held_out: bool
-    ) -> Callable[[np.random.Generator], Layout]:
+    def dealer(self, dataset: Dataset, *, held_out: bool) -> Dealer:
         raise SignalryError(ONLY_FOR_RUNS)
 
     def batches(self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any) -> Batches:

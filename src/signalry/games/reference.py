@@ -1,39 +1,108 @@
-"""The reference game: one target among distractors, which both players see."""
+"""The reference game, and Mu & Goodman's games of sets, which generalise it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from signalry.games.layouts import OneTarget
-from signalry.games.sampled import SampledGame
+from signalry.core import SignalryError
+from signalry.games.dealing import Dealer, SampledBatches
+from signalry.games.game import Batches, Game, layout_of, shuffled
 from signalry.records.live import Layout
-from signalry.worlds.batches import Draw, Sampler, Size
+from signalry.worlds.batches import Draw, ItemSampler, Sampler, Size
+from signalry.worlds.concepts.scheme import Concept, IndexSampler, Stage
 from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.sources import InputSpec
+
+
+class SampledGame(Game):
+    """Its `draw` deals for runs, studies and people alike. Only the sampler differs."""
+
+    def draw(
+        self, sampler: Sampler, games: range, rng: torch.Generator, listener: bool
+    ) -> tuple[Tensor, Draw, Draw]:
+        """Each game's concept, the speaker's images and the listener's."""
+        raise NotImplementedError
+
+    def batches(self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any) -> Batches:
+        dataset.inputs(spec)  # refuses an encoder that cannot take these items
+        sampler = dataset.sampler(stage, spec, **sampling)
+        return SampledBatches(self.draw, dataset, sampler, dataset.concepts, spec)
+
+    def dealer_from(
+        self, dataset: Dataset, indices: IndexSampler, concepts: Sequence[Concept] = ()
+    ) -> Dealer:
+        """Deals the items that `indices` draws."""
+        sampler = ItemSampler(indices, dataset.names)
+        return Dealer(SampledBatches(self.draw, dataset, sampler, concepts).layouts)
 
 
 @dataclass
-class ReferenceGame(OneTarget, SampledGame):
+class ReferenceGame(SampledGame):
+    """One target among distractors, which both players see."""
+
+    name = "ref"
     distractors: int = 9
     # Mu & Goodman's form: as many copies of the target as distractors, each judged alone.
     many_picks: bool = False
 
-    def dealer(
-        self, dataset: Dataset, *, held_out: bool
-    ) -> Callable[[np.random.Generator], Layout]:
-        dataset.check_board(self.distractors + 1, held_out=held_out)
-
-        def deal(rng: np.random.Generator) -> Layout:
-            return self.deal_on(dataset.board(rng, self.distractors + 1, held_out=held_out), rng)
-
-        return deal
-
     def draw(
-        self, sampler: Sampler, games: range, rng: torch.Generator, *, listener: bool
+        self, sampler: Sampler, games: range, rng: torch.Generator, listener: bool
     ) -> tuple[Tensor, Draw, Draw]:
         concepts, [drawn] = sampler.draw(games, [Size(1, self.distractors)], rng)
         if self.many_picks:
             drawn = replace(drawn, targets=drawn.targets.expand(-1, self.distractors))
         return concepts, drawn, drawn
+
+    def dealer(self, dataset: Dataset, *, held_out: bool) -> Dealer:
+        names, size = dataset.part(held_out=held_out), self.distractors + 1
+        if len(names) < size:
+            lower = f", or lower board to {len(names)}" if len(names) > 1 else ""
+            raise SignalryError(
+                f"{dataset.source}: {len(dataset.held_out)} of {len(dataset.names)} items are held "
+                f"out, and a board needs {size} from each side of the split; add items{lower}"
+            )
+        return self.dealer_from(dataset, dataset.named_boards(names))
+
+    def deal_again(self, layout: Layout, rng: np.random.Generator) -> Layout:
+        # Earlier targets can come again, or a listener could rule them out.
+        target = layout.speaker_board[rng.integers(len(layout.speaker_board))]
+        return layout_of(layout.speaker_board, layout.listener_board, [target])
+
+    def repeated(self, layout: Layout, repetitions: int, rng: np.random.Generator) -> list[Layout]:
+        return [
+            layout_of(layout.speaker_board, layout.listener_board, [target])
+            for _ in range(repetitions)
+            for target in shuffled(layout.speaker_board, rng)
+        ]
+
+
+@dataclass
+class SetGame(SampledGame):
+    """The set-reference and concept games, whose targets are examples of one concept."""
+
+    name: str = "concept"
+    targets: int = 5
+    distractors: int = 5
+    new_share: float = 1.0  # of the listener's images that are not the speaker's; 0 in setref
+    many_picks = True
+    single_objects = False
+
+    def draw(
+        self, sampler: Sampler, games: range, rng: torch.Generator, listener: bool
+    ) -> tuple[Tensor, Draw, Draw]:
+        # The speaker's board is dealt alike in both games, so alone it needs no second board.
+        share = self.new_share if listener else 0
+        new = Size(*(int(share * count + 0.5) for count in (self.targets, self.distractors)))
+        shared = Size(self.targets - new.targets, self.distractors - new.distractors)
+        concepts, drawn = sampler.draw(games, [shared] * any(shared) + [new, new] * any(new), rng)
+        if any(shared) and any(new):
+            drawn = [drawn[0] + own for own in drawn[1:]]
+        return concepts, drawn[0], drawn[-1]
+
+    def dealer(self, dataset: Dataset, *, held_out: bool) -> Dealer:
+        examples = dataset.named_examples(held_out=held_out)
+        return self.dealer_from(dataset, examples, dataset.concepts)

@@ -1,13 +1,13 @@
 """Pairs who play many trials together, and so have a history."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
+from signalry.core.random import numpy_stream
 from signalry.games.boards import Deal
+from signalry.games.dealing import Dealer
 from signalry.games.game import Game
 from signalry.games.play import Recording, play
 from signalry.games.player import Player, Turn
@@ -20,16 +20,17 @@ _AT_ONCE = 250  # pairs
 
 
 def deal_games(
-    game: Game,
-    deal: Callable[[np.random.Generator], Layout],
-    trials: int,
-    repetitions: int,
-    rng: np.random.Generator,
+    game: Game, dealer: Dealer, trials: int, repetitions: int, *name: int | str
 ) -> Games:
-    """A board for each pair, until there are `trials` in all. The last game may be cut short."""
+    """A board for each pair, until there are `trials` in all. The last game may be cut short.
+
+    `name` is that of the random stream.
+    """
     games: dict[str, list[Layout]] = {}
+    boards, order = dealer.trials(*name), numpy_stream(*name, "order")
     while trials:
-        games[str(len(games) + 1)] = layouts = game.repeated(deal(rng), repetitions, rng)[:trials]
+        layouts = game.repeated(next(boards), repetitions, order)[:trials]
+        games[str(len(games) + 1)] = layouts
         trials -= len(layouts)
     return games
 

@@ -1,4 +1,8 @@
-"""The names and limits of games, for configs. This needs no torch."""
+"""The names and limits of games, and the settings of `play`. This needs no torch."""
+
+from pydantic import Field
+
+from signalry.core import Settings
 
 GAMES = ("ref", "setref", "concept")  # on boards, in runs and in studies
 RECONSTRUCTION = "reconstruction"
@@ -10,8 +14,20 @@ ONLY_FOR_RUNS = (
 MAX_BOARD = 20  # places on a board of named items
 USUAL_BOARD = 10  # in a study of the ref game
 MAX_REPETITIONS = 100
+MAX_PLAYED = 1_000_000
+USUAL_TRIALS = 1000
 
 
 def has_board(game: str) -> bool:
     """Whether the listener picks from a board. If not, it names the speaker's one item."""
     return game != RECONSTRUCTION
+
+
+class MatchSettings(Settings):
+    trials: int | None = Field(ge=1, le=MAX_PLAYED)
+    repetitions: int | None = Field(ge=1, le=MAX_REPETITIONS)
+    recorded: str | None
+    board: int | None = Field(ge=2, le=MAX_BOARD)
+    seed: int = Field(ge=0, lt=2**63)
+    greedy: bool = False
+    send_words_to: str | None = None

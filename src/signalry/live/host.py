@@ -1,34 +1,31 @@
 """What a server needs from a study or a run: boards, their pictures, and opponents."""
 
-from __future__ import annotations
-
 import base64
 import io
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from PIL.Image import Image
 
-from signalry.games.layouts import OneTarget
+from signalry.games.boards import Deal, as_places, as_sets
+from signalry.games.game import Game
+from signalry.games.player import History, Player, Said, Turn
+from signalry.games.reference import ReferenceGame
 from signalry.records.live import PRACTICE_AND_ATTENTION, Layout, LiveTrial, Message
 from signalry.records.trial import Role
 
-if TYPE_CHECKING:  # torch loads only where a model plays, or a game needs it
-    from signalry.games.boards import Deal
-    from signalry.games.game import Game
-    from signalry.games.player import History, Player, Said, Turn
-
-Dealer = Callable[[np.random.Generator], Layout]
+SingleDealer = Callable[[np.random.Generator], Layout]
 _DRAWING = 1024  # a picture with more colours is taken for a photograph
 
 
 @dataclass(frozen=True)
 class Rules:
-    scoring: Game | OneTarget
+    scoring: Game
     symbols: tuple[int, int] | None = None  # vocabulary size and maximum message length
     # Whether the person is a learner: they choose a role, and keep a notebook.
     person_learns: bool = False
@@ -36,7 +33,7 @@ class Rules:
 
     @property
     def game(self) -> str:
-        return OneTarget.name if isinstance(self.scoring, OneTarget) else self.scoring.title
+        return self.scoring.title
 
     @property
     def many_picks(self) -> bool:
@@ -51,12 +48,7 @@ class Rules:
         """The fields that these picks give the trial."""
         # These name their answers, though a user's game may count other picks as right.
         instructed = trial.purpose in PRACTICE_AND_ATTENTION
-        if not self.many_picks and (instructed or isinstance(self.scoring, OneTarget)):
-            return {"outcome": OneTarget.outcome(picks, trial.layout)}
-        from signalry.games.boards import as_sets
-        from signalry.games.reference import ReferenceGame
-
-        game = ReferenceGame(many_picks=True) if instructed else cast("Game", self.scoring)
+        game = ReferenceGame(many_picks=self.many_picks) if instructed else self.scoring
         size, targets = len(trial.layout.listener_board), trial.layout.listener_targets
         return game.outcomes(as_sets([picks], size), as_sets([targets], size))[0]
 
@@ -99,7 +91,7 @@ class Host:
         """A new trial; on the same `board`, if one is given and the game allows it."""
         raise NotImplementedError
 
-    def dealer(self, items: Sequence[str], board: int) -> Dealer:
+    def dealer(self, items: Sequence[str], board: int) -> SingleDealer:
         """Deals from these items alone, on boards of this size. Either may be left empty."""
         raise NotImplementedError
 
@@ -133,8 +125,6 @@ class Host:
         return moves
 
     def listen(self, opponent: Opponent, tasks: Sequence[Task]) -> list[Picked]:
-        from signalry.games.boards import as_places
-
         player, moves = self.load(opponent), []
         for deal, turn, some in self._turns(tasks):
             picks = player.listen_batch(deal.listener.boards, [task.message for task in some], turn)
@@ -144,11 +134,7 @@ class Host:
         return moves
 
     def _turns(self, tasks: Sequence[Task]) -> Iterator[tuple[Deal, Turn, list[Task]]]:
-        import torch
-
-        from signalry.games.player import Turn
-
-        game, remaining = cast("Game", self.rules.scoring), iter(tasks)
+        game, remaining = self.rules.scoring, iter(tasks)
         for deal in self.batches([task.layout for task in tasks]):
             some = list(islice(remaining, len(deal.listener.targets)))
             # Not the experiment's seed, which is published with it.

@@ -9,7 +9,7 @@ import numpy as np
 from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
 from signalry.experiments.studies.config import CONTROL
 from signalry.live import consent
-from signalry.live.host import Dealer, Host
+from signalry.live.host import Host, SingleDealer
 from signalry.records.live import (
     Layout,
     LiveTrial,
@@ -41,7 +41,7 @@ def repetition_length(host: Host, settings: LiveSettings) -> int:
     return len(host.repetition(layout, _rng())) if settings.repetitions else 1
 
 
-def _dealer(host: Host, settings: LiveSettings) -> Dealer:
+def _dealer(host: Host, settings: LiveSettings) -> SingleDealer:
     is_chosen = settings.items or settings.board
     return host.dealer(settings.items, settings.board) if is_chosen else host.deal
 

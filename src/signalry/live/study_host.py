@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from statistics import mode
 
-import numpy as np
-
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.agents.language.compact_family import CompactFamily
 from signalry.experiments.folders import StudyFolder
@@ -13,23 +11,23 @@ from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.rounds import Rounds
 from signalry.experiments.studies.versions import load_agent, version_name
-from signalry.games.game import Game
+from signalry.games.dealing import Dealer
 from signalry.games.player import Player
+from signalry.games.reference import ReferenceGame
 from signalry.live.advancing import deployment
-from signalry.live.host import Dealer, Opponent
+from signalry.live.host import Opponent
 from signalry.live.item_host import ItemHost
-from signalry.records.live import Deployment, Layout, Message, Round
+from signalry.records.live import Deployment, Message, Round
 from signalry.store import TrialStore
+from signalry.worlds.boards import GivenBoards
+from signalry.worlds.dataset import Dataset
 
 
 class StudyHost(ItemHost):
     def __init__(self, folder: StudyFolder, parts: StudyParts) -> None:
         config, game, dataset = parts.config, parts.game, parts.dataset
-        if config.recorded:
-            deal = _recorded_dealer(folder, game)
-        else:
-            deal = game.dealer(dataset, held_out=False)
-        super().__init__(game, dataset, config.board, dataset, deal)
+        dealer = _recorded_dealer(folder, dataset) if config.recorded else None
+        super().__init__(game, dataset, config.board, dealer)
         self._parts = parts
         # Trials that were dealt before a new round still need the models of the last.
         self._agent = lru_cache(2 * (len(SYSTEMS) + 1))(partial(load_agent, folder, parts))
@@ -61,7 +59,7 @@ def first_round(folder: StudyFolder, config: StudyConfig, parts: StudyParts) -> 
     return Round(number=config.rounds + 1, systems=systems)
 
 
-def _recorded_dealer(folder: StudyFolder, game: Game) -> Dealer:
+def _recorded_dealer(folder: StudyFolder, dataset: Dataset) -> Dealer:
     """Deals the boards that the systems learned on, since they may know no other items.
 
     Only those of the commonest size are dealt, so that every repeated game is equally long.
@@ -72,9 +70,5 @@ def _recorded_dealer(folder: StudyFolder, game: Game) -> Dealer:
     boards = sorted(
         {tuple(sorted(t.listener_board)) for t in heard if len(t.listener_board) == size}
     )
-
-    def deal(rng: np.random.Generator) -> Layout:
-        board = boards[rng.integers(len(boards))]
-        return game.lay_out(rng, board, [board[rng.integers(size)]])
-
-    return deal
+    given = GivenBoards([[dataset.numbers[name] for name in board] for board in boards])
+    return ReferenceGame(size - 1).dealer_from(dataset, given)

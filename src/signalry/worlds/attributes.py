@@ -80,10 +80,8 @@ class Attributes:
         return np.concatenate([np.eye(len(own), dtype=np.float32)[c] for c, own in pairs], axis=1)
 
 
-def gather(
-    items: Iterable[Item], source: str, *, own_concepts: bool
-) -> tuple[list[Item], NDArray[np.float32] | None, Attributes]:
-    """Checks that the items are alike, and sorts them by name. The vectors are agents' input."""
+def checked_items(items: Iterable[Item], source: str) -> list[Item]:
+    """Checks that the items are alike, and sorts them by name."""
     found = list(islice(items, MAX_ITEMS + 1))
     if not 2 <= len(found) <= MAX_ITEMS:
         raise SignalryError(f"{source} should have from 2 to {MAX_ITEMS:,} items")
@@ -107,18 +105,29 @@ def gather(
                 f"{source}: only one of {found[0].name!r:.60} and {item.name!r:.60} has "
                 f"{min(differing)}; give it to every item or to none"
             )
-    found.sort(key=lambda item: item.name)
+    return sorted(found, key=lambda item: item.name)
+
+
+def attributes_of(items: Sequence[Item], source: str, *, own_concepts: bool) -> Attributes:
     # If neither concepts nor agents' inputs are made of attributes, they may be anything.
-    free = own_concepts and not (found[0].image is None and found[0].features is None)
-    attributes = _attributes(found, source, free=free)
+    free = own_concepts and not (items[0].image is None and items[0].features is None)
+    attributes = _attributes(items, source, free=free)
     if not own_concepts:
         _refuse_unique_columns(attributes, source)
-    vectors = _vectors(found, source) if found[0].features is not None else None
-    if vectors is None and found[0].image is None:
-        if not attributes.names:
-            raise SignalryError(f"{source} has no images, no features and no attribute that varies")
-        vectors = attributes.one_hot()
-    return found, vectors, attributes
+    return attributes
+
+
+def vectors_of(
+    items: Sequence[Item], attributes: Attributes, source: str
+) -> NDArray[np.float32] | None:
+    """What agents see of each item. None if they see its image."""
+    if items[0].features is not None:
+        return _vectors(items, source)
+    if items[0].image is not None:
+        return None
+    if not attributes.names:
+        raise SignalryError(f"{source} has no images, no features and no attribute that varies")
+    return attributes.one_hot()
 
 
 def take_counts(

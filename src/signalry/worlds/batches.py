@@ -7,11 +7,12 @@ from typing import NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
-from signalry.core.random import below, distinct, uniform
+from signalry.core.random import below, distinct, integers, uniform
 from signalry.worlds.concepts.scheme import Groups, IndexSampler
-from signalry.worlds.inputs.blending import mixup
-from signalry.worlds.inputs.sources import InputSource
-from signalry.worlds.inputs.views import Views, joined
+from signalry.worlds.inputs.sources import InputSource, Views, joined
+
+_MOST_OWN = 0.8  # largest weight of the item that a target or distractor is mixed with
+_MOST_SHARED = 0.4  # largest weight of the item that a whole game is mixed with
 
 
 class Size(NamedTuple):
@@ -59,9 +60,9 @@ class ItemSampler:
 
     indices: IndexSampler
     names: Sequence[str]
-    source: InputSource
-    training: bool
-    blend: bool
+    source: InputSource | None = None  # None where only the items' names are wanted
+    training: bool = False
+    blend: bool = False  # mixup, so that agents see more classes than the data has
     limit = None
 
     def draw(
@@ -83,7 +84,9 @@ class ItemSampler:
     def _with_views(self, targets: Tensor, distractors: Tensor, rng: torch.Generator) -> Draw:
         items = torch.cat([targets, distractors], 1).flatten()
         index = torch.arange(len(items), device=items.device).view(len(targets), -1)
-        views = self.source.views(items, rng if self.training else None)
+        views: Views = items.new_empty(len(items), 0)
+        if self.source:
+            views = self.source.views(items, rng if self.training else None)
         return Draw(views, items, *index.split([targets.shape[1], distractors.shape[1]], 1))
 
 
@@ -141,3 +144,30 @@ class PooledSampler:
 
     def item_name(self, item: int) -> str:
         return self._names[item]
+
+
+def mixup(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generator) -> list[Tensor]:
+    """Mixes (games, places, features) boards of the same games, each with its targets first.
+
+    A game's targets all move towards one random item, which makes a new class, and each
+    distractor towards another. Then all move towards one more, which makes the classes alike.
+    """
+    games, _, features = boards[0].shape
+    mean = boards[0].mean((0, 1))
+    pool = (boards[0] - mean).view(-1, features)
+    mean_norm = pool.norm(dim=1).mean()
+
+    def others(places: int) -> Tensor:
+        rows = integers(rng, 0, len(pool), games * places)
+        return pool.index_select(0, rows).view(games, places, features)
+
+    for_targets, for_all = others(1), others(1)
+    own, shared = (most * uniform(rng, games, 1, 1) for most in (_MOST_OWN, _MOST_SHARED))
+    results = []
+    for board, count in zip(boards, targets, strict=True):
+        partners = torch.cat([for_targets.expand(-1, count, -1), others(board.shape[1] - count)], 1)
+        moved = (board - mean).lerp(partners, own).lerp(for_all, shared)
+        # A blend lies nearer the mean than real items do.
+        length = moved.norm(dim=2, keepdim=True).mean(1, keepdim=True).clamp_min(1e-12)
+        results.append(mean + moved * (mean_norm / length))
+    return results

@@ -19,7 +19,7 @@ from signalry.worlds.concepts.scheme import Scheme
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
-from signalry.worlds.split import SplitPlan
+from signalry.worlds.split import SplitPlan, Twins
 from signalry.worlds.world import World, dataset_of
 
 _SOURCE = "the world of attributes"
@@ -69,19 +69,22 @@ class _EveryKind(Dataset):
     """It keeps no object and no vector for each item."""
 
     def __init__(self, table: Attributes, plan: SplitPlan) -> None:
-        super().__init__(_SOURCE, _Items(table), plan, None, table.lines, attributes=table)
+        super().__init__(_SOURCE, _Items(table), plan)
+        self.attributes = table
+
+    def _kind_lines(self, number: int) -> list[str]:
+        return self.attributes.lines(number)
 
     @cached_property
     def names(self) -> list[str]:
         return list(map(" ".join, product(*self.attributes.values)))
 
-    @cached_property
-    def _scheme(self) -> Scheme:
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
         table = self.attributes
         # No other game takes a larger world, so only a smaller one's split must match theirs.
         identity = identity_of(table) if len(table.codes) <= MAX_KINDS else table.values
         own = np.arange(len(table.codes))
-        return KindScheme(table, own, self.names, self.plan, _SOURCE, identity=identity)
+        return KindScheme(table, own, self.names, plan, _SOURCE, identity=identity)
 
     def _inputs(self, spec: InputSpec) -> InputSource:
         return super()._inputs(spec) if spec.side else _OneHot(self.attributes, spec.device)

@@ -3,11 +3,9 @@
 import hashlib
 import json
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from math import ceil
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,23 +17,30 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.device import CPU
-from signalry.core.random import stream
-from signalry.core.shuffling import hashed_order
-from signalry.worlds.attributes import Attributes
+from signalry.worlds.attributes import (
+    Attributes,
+    attributes_of,
+    checked_items,
+    take_counts,
+    vectors_of,
+)
 from signalry.worlds.batches import ItemSampler, PooledSampler, Sampler
-from signalry.worlds.concepts.schedule import FIRST_UNSEEN_TEST
+from signalry.worlds.boards import BoardSampler, DifferentKinds
+from signalry.worlds.concepts.rules import rule_scheme
 from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Stage
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.features import frozen_features
 from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
 from signalry.worlds.item import Item
-from signalry.worlds.split import Split, SplitPlan, Twins, with_twins
+from signalry.worlds.registry import FREQUENCIES
+from signalry.worlds.split import Split, SplitPlan, Twins, grouped
 
-_PICTURE_SIDE, _IMAGE_SIDE = 144, 384  # for people, and for vision-language models
+# In pixels: for people who play with a study's models, people alone, and vision-language models.
+_PICTURE_SIDE, _LARGE_PICTURE_SIDE, _IMAGE_SIDE = 144, 256, 384
 
 
 class Dataset:
-    """Games draw from it one trial at a time (`board`, `examples`) or in batches (`sampler`).
+    """Games draw batches from its samplers. Each kind of world has a subclass.
 
     Everything is computed on demand, so a game is refused only for what that game needs.
     """
@@ -43,27 +48,10 @@ class Dataset:
     drawn: ClassVar[bool] = False  # whether its samplers draw new images, in place of its items
     # What several people called each item, and its parts.
     crowd_descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {}
+    tests: Mapping[str, Callable[[Item], bool]] = {}  # a user's concepts
 
-    def __init__(
-        self,
-        source: str,
-        items: Sequence[Item],
-        plan: SplitPlan,
-        scheme: Callable[[SplitPlan, Twins], Scheme] | None = None,
-        kind_lines: Callable[[int], list[str]] = lambda item: [],
-        *,
-        vectors: NDArray[np.float32] | None = None,
-        tests: Mapping[str, Callable[[Item], bool]] | None = None,
-        descriptions: Callable[[], Mapping[str, Sequence[str]]] = dict,
-        item_distances: Callable[[Sequence[int]], Mapping[str, Distances]] = lambda items: {},
-        attributes: Attributes | None = None,
-    ) -> None:
-        """`kind_lines` gives an item's class, or a line for each of its attributes."""
-        self.source, self.items, self.plan, self.vectors = source, items, plan, vectors
-        self._attributes = attributes
-        self.tests, self.item_distances = tests or {}, item_distances
-        self._make_scheme, self._kind_lines = scheme, kind_lines
-        self._descriptions = cache(descriptions)
+    def __init__(self, source: str, items: Sequence[Item], plan: SplitPlan) -> None:
+        self.source, self.items, self.plan = source, items, plan
         self.inputs = cache(self._inputs)
 
     # Items
@@ -75,9 +63,12 @@ class Dataset:
     @cached_property
     def attributes(self) -> Attributes:
         """What can be named of each item: its attributes, or else its class, or else itself."""
-        if self._attributes and self._attributes.names:
-            return self._attributes
         return Attributes.single("item", list(map(self.kind, self.names)))
+
+    @cached_property
+    def vectors(self) -> NDArray[np.float32] | None:
+        """The items' own features, or their attributes as one-hot vectors."""
+        return None
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -86,15 +77,28 @@ class Dataset:
     def item(self, name: str) -> Item:
         """The item of this name, with its descriptions filled in."""
         item = self.items[self.numbers[name]]
-        return replace(item, description=self._descriptions().get(name, item.description))
+        return replace(item, description=self._descriptions.get(name, item.description))
 
     def descriptions(self, name: str) -> Sequence[str]:
-        found = self._descriptions().get(name, self.items[self.numbers[name]].description)
+        found = self._descriptions.get(name, self.items[self.numbers[name]].description)
         return [found] if isinstance(found, str) else found or []
+
+    @cached_property
+    def _descriptions(self) -> Mapping[str, Sequence[str]]:
+        """Those that are kept apart from the items."""
+        return {}
 
     def kind(self, name: str) -> str:
         """What a description of this item is about. Several items may be of one kind."""
         return ", ".join(self._kind_lines(self.numbers[name])) or name
+
+    def _kind_lines(self, number: int) -> list[str]:
+        """An item's class, or a line for each of its attributes."""
+        return []
+
+    def item_distances(self, numbers: Sequence[int]) -> Mapping[str, Distances]:
+        """For each named measure, a matrix over these items."""
+        return {}
 
     def resolve(self, name: str) -> str:
         """The item that a file of real games means by this name."""
@@ -107,15 +111,17 @@ class Dataset:
     def image(self, name: str, side: int = _IMAGE_SIDE) -> Image:
         """The item's image or, if it has none, its attributes drawn as text."""
         number = self.numbers[self.resolve(name)]
-        if self.items[number].image is None:
-            return images.card(self._kind_lines(number) or [name])
+        if (item := self.items[number]).image is None:
+            given = [f"{key}: {value}" for key, value in sorted(item.attributes.items())]
+            lines = given if self.plan.people_alone else self._kind_lines(number)
+            return images.card(lines or [name])
         return images.map_in_threads(
             partial(images.letterbox, side=side), [self.image_sources[number]]
         )[0]
 
     def picture(self, name: str) -> Image:
         """The item's image as people see it in live play and in reports."""
-        return self.image(name, _PICTURE_SIDE)
+        return self.image(name, _LARGE_PICTURE_SIDE if self.plan.people_alone else _PICTURE_SIDE)
 
     def features(self, backbone: str, device: torch.device = CPU) -> Tensor:
         """A fixed vector for each item: its own features, or a frozen backbone's for its image."""
@@ -146,22 +152,18 @@ class Dataset:
             return self._scheme.split
         if self.plan.held_out == 0:
             return Split()
-        return self.plan.stored or Split(items=self._items_to_hold_out())
+        return self.plan.stored or Split(items=self._items_alone())
 
     @cached_property
     def held_out(self) -> frozenset[str]:
         """The items that are never trained on."""
         return self.split.items.intersection(self.names)
 
-    def _items_to_hold_out(self) -> frozenset[str]:
-        """Where no concept is: a fifth of each kind, and at least enough items for one board."""
-        twins = self._twins
-        originals = (name for name in self.names if name not in twins)
-        ranks: dict[str, float] = {}
-        for group in self._by_kind(hashed_order(originals, self.plan.seed)):
-            ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
-        count = min(max(ceil(len(ranks) / 5), self.plan.size + 1), len(ranks) // 2)
-        return with_twins(sorted(ranks, key=ranks.__getitem__)[:count], lambda: twins)
+    def part(self, *, held_out: bool) -> list[str]:
+        return [name for name in self.names if (name in self.held_out) == held_out]
+
+    def _items_alone(self) -> frozenset[str]:
+        return self.plan.items_alone(self.names, self.kind, lambda: self._twins)
 
     @cached_property
     def _twins(self) -> dict[str, str]:
@@ -175,9 +177,11 @@ class Dataset:
 
     @cached_property
     def _scheme(self) -> Scheme:
-        assert self._make_scheme, "a dataset without a scheme has concepts of its own"
         plan = self.plan if self.plan.of_concepts else replace(self.plan, stored=self.split)
         return self._make_scheme(plan, lambda: self._twins)
+
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
+        raise NotImplementedError
 
     @property
     def concepts(self) -> Sequence[Concept]:
@@ -196,11 +200,14 @@ class Dataset:
         vectors = b"" if self.vectors is None else self.vectors.tobytes()
         return digest([self.names, list(map(self.kind, self.names)), zlib.crc32(vectors)])
 
+    # Samplers
+
     def sampler(
         self, stage: Stage, spec: InputSpec, *, pool: int = 0, hide_held_out: bool = False
     ) -> Sampler:
-        """With `pool`, the games of a batch may share that many images of each kind or class.
+        """A run's games, with the inputs that its agents take.
 
+        With `pool`, the games of a batch may share that many images of each kind or class.
         With `hide_held_out`, an object that is itself a held-out concept is never a distractor.
         """
         training = stage == "train"
@@ -215,54 +222,53 @@ class Dataset:
         blend = training and spec.augment and spec.side is None and self.plan.size > 0
         return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
 
-    # Single trials
+    def named_examples(self, *, held_out: bool) -> IndexSampler:
+        """For games of sets in a study: items that fit a concept of one side, and that do not."""
+        return self._scheme.sampler("unseen" if held_out else "train", CPU)
 
-    def part(self, *, held_out: bool) -> list[str]:
-        return [name for name in self.names if (name in self.held_out) == held_out]
+    def named_boards(self, names: Sequence[str]) -> BoardSampler:
+        """For the ref game in a study: boards of these items."""
+        kinds = grouped(names, self.kind)
+        return DifferentKinds([[self.numbers[name] for name in own] for own in kinds])
 
-    def check_board(self, size: int, *, held_out: bool) -> None:
-        if 0 < (fewest := len(self.part(held_out=held_out))) < size:
-            lower = f", or lower board to {fewest}" if fewest > 1 else ""
-            raise SignalryError(
-                f"{self.source}: {len(self.held_out)} of {len(self.names)} items are held out, and "
-                f"a board needs {size} from each side of the split; add items{lower}"
-            )
 
-    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
-        """Different items, all held out or none. Kinds repeat only if there are too few."""
-        kinds = self._kinds[held_out]
-        chosen = rng.choice(len(kinds), min(size, len(kinds)), replace=False)
-        board = [kinds[kind][rng.integers(len(kinds[kind]))] for kind in chosen]
-        while len(board) < size:
-            group = kinds[rng.integers(len(kinds))]
-            if (name := group[rng.integers(len(group))]) not in board:
-                board.append(name)
-        return board
+class AttributeDataset(Dataset):
+    """A table's items or a user's. Its concepts are formulas over attributes, or a user's tests."""
 
-    def examples(
-        self, rng: np.random.Generator, count: int, *, held_out: bool
-    ) -> tuple[str, list[str], list[str]]:
-        """A concept's name, `count` items that fit it, and `count` that do not."""
-        game = FIRST_UNSEEN_TEST if held_out else 0
-        concept, targets, others = self._samplers[held_out].draw(
-            range(game, game + 1), count, count, stream(CPU, int(rng.integers(2**62)))
+    def __init__(
+        self,
+        source: str,
+        items: Iterable[Item],
+        plan: SplitPlan,
+        tests: Mapping[str, Callable[[Item], bool]] | None,
+    ) -> None:
+        self._counts = None
+        if plan.frequencies not in FREQUENCIES:
+            items, self._counts = take_counts(items, plan.frequencies, source)
+        super().__init__(source, checked_items(items, source), plan)
+        self.tests, self._own_tests = tests or {}, tests
+        if not plan.people_alone:
+            self.vectors  # noqa: B018 (refuses items that no agent could take, before any work)
+
+    @cached_property
+    def _table(self) -> Attributes:
+        return attributes_of(self.items, self.source, own_concepts=self._own_tests is not None)
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        return self._table if self._table.names else super().attributes
+
+    @cached_property
+    def vectors(self) -> NDArray[np.float32] | None:
+        return vectors_of(self.items, self._table, self.source)
+
+    def _kind_lines(self, number: int) -> list[str]:
+        return self._table.lines(number)
+
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
+        return rule_scheme(
+            self.items, self._table, self._own_tests, self.source, self._counts, plan, twins
         )
-        wanted, unwanted = ([self.names[n] for n in row[0].tolist()] for row in (targets, others))
-        return self.concepts[int(concept)].name, wanted, unwanted
-
-    @cached_property
-    def _samplers(self) -> tuple[IndexSampler, IndexSampler]:
-        return self._scheme.sampler("train", CPU), self._scheme.sampler("test", CPU)
-
-    @cached_property
-    def _kinds(self) -> list[list[list[str]]]:
-        return [self._by_kind(self.part(held_out=side)) for side in (False, True)]
-
-    def _by_kind(self, names: Iterable[str]) -> list[list[str]]:
-        groups = defaultdict(list)
-        for name in names:
-            groups[self.kind(name)].append(name)
-        return list(groups.values())
 
 
 def digest(content: object) -> str:

@@ -3,23 +3,18 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError, reading
-from signalry.core.shuffling import hashed_order
 from signalry.formats.tables import open_table, read_rows
+from signalry.worlds.concepts.classes import Class, ClassScheme
+from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.images import SUFFIXES
 from signalry.worlds.item import CLASS, MAX_ITEMS, Item
 from signalry.worlds.split import SplitPlan, Twins
-from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World
-
-if TYPE_CHECKING:
-    from signalry.worlds.concepts.scheme import Scheme, Stage
-    from signalry.worlds.dataset import Dataset
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
 MAX_CLASSES = 25_000
@@ -34,7 +29,7 @@ class Folder(World):
 
     def items(self) -> Iterator[Item]:
         count = 0
-        for name, subfolder in sorted(self._subfolders().items()):
+        for name, subfolder in sorted(_subfolders(self.data).items()):
             found = {_name(p.relative_to(self.data).as_posix()): p for p in _images(subfolder)}
             if (count := count + len(found)) > MAX_ITEMS:
                 raise SignalryError(f"{self.data} has over {MAX_ITEMS:,} images; use some of them")
@@ -44,61 +39,50 @@ class Folder(World):
             for path in sorted(_images(self.data)):
                 yield Item(_name(path.name), {CLASS: _name(path.stem)}, path)
 
-    def open_dataset(self, plan: SplitPlan) -> "Dataset":
-        from signalry.worlds.dataset import Dataset
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
+        return FolderDataset(self.data, list(self.items()), plan)
 
-        items = list(self.items())
-        return Dataset(
-            str(self.data),
-            items,
-            plan,
-            partial(self._classes, items),
-            lambda item: [str(items[item].attributes[CLASS])],
-            descriptions=partial(read_descriptions_file, self.data, items),
-        )
 
-    def _subfolders(self) -> dict[str, Path]:
-        with reading(self.data, "a folder of images"):
-            inside = [path for path in self.data.iterdir() if not path.name.startswith(_IGNORED)]
-            return {_name(path.name): path for path in inside if path.is_dir()}
+class FolderDataset(Dataset):
+    """Images in classes, which descriptions.csv in the folder may describe."""
 
-    def _classes(self, items: Sequence[Item], plan: SplitPlan, twins: Twins) -> "Scheme":
-        from signalry.worlds.concepts.classes import Class, ClassScheme, stored_stages
+    def __init__(self, folder: Path, items: Sequence[Item], plan: SplitPlan) -> None:
+        super().__init__(str(folder), items, plan)
+        self._folder = folder
 
-        members: dict[str, list[int]] = {name: [] for name in sorted(self._subfolders())}
+    @cached_property
+    def _descriptions(self) -> Mapping[str, Sequence[str]]:
+        return _read_descriptions(self._folder, self.items)
+
+    def _kind_lines(self, number: int) -> list[str]:
+        return [str(self.items[number].attributes[CLASS])]
+
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> ClassScheme:
+        members: dict[str, list[int]] = {name: [] for name in sorted(_subfolders(self._folder))}
         if not FEWEST_CLASSES <= len(members) <= MAX_CLASSES:
             raise SignalryError(
-                f"{self.data} has {len(members):,} subfolders; it needs one for each class, and "
+                f"{self.source} has {len(members):,} subfolders; it needs one for each class, and "
                 f"from {FEWEST_CLASSES} to {MAX_CLASSES:,} classes, since some are held out"
             )
-        for number, item in enumerate(items):
+        for number, item in enumerate(self.items):
             members[str(item.attributes[CLASS])].append(number)
-        stages = stored_stages(members, plan) or _stages(members, plan.seed)
         return ClassScheme(
-            [Class(name, stages[name], own, ((CLASS, name),)) for name, own in members.items()],
-            [item.name for item in items],
+            [Class(name, own, ((CLASS, name),)) for name, own in members.items()],
+            self.names,
             plan,
             twins,
-            source=str(self.data),
-            identity=sorted(stages.items()),
+            source=self.source,
             distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
         )
 
 
-def _stages(classes: Iterable[str], seed: int) -> dict[str, "Stage"]:
-    """A fifth of the classes are for validation and a fifth for the test, at least two each."""
-    order = hashed_order(classes, seed)
-    fifth = max(2, len(order) // 5)
-    stages: dict[str, Stage] = dict.fromkeys(order, "train")
-    stages |= dict.fromkeys(order[:fifth], "test")
-    return stages | dict.fromkeys(order[fifth : 2 * fifth], "validation")
+def _subfolders(folder: Path) -> dict[str, Path]:
+    with reading(folder, "a folder of images"):
+        inside = [path for path in folder.iterdir() if not path.name.startswith(_IGNORED)]
+        return {_name(path.name): path for path in inside if path.is_dir()}
 
 
-def open_stimuli(data: Path) -> ItemStimuli:
-    return ItemStimuli(data, Folder(data).items())
-
-
-def read_descriptions_file(folder: Path, items: Sequence[Item]) -> dict[str, list[str]]:
+def _read_descriptions(folder: Path, items: Sequence[Item]) -> dict[str, list[str]]:
     """Reads descriptions.csv, if there is one. An image may have any number of rows."""
     path = next((p for p in folder.iterdir() if p.name.lower() == "descriptions.csv"), None)
     # A row names an image by its path from the folder, or by a file name that is unique.

@@ -17,7 +17,6 @@ class Traits(NamedTuple):
     one_hot: bool = False  # agents see its attributes, as one-hot vectors
     own_features: bool = False  # a study's compact agent needs no backbone
     crowd_descriptions: bool = False  # people have described its items
-    stimuli: str = ""  # a module whose `open_stimuli` gives its pictures without torch
     credit: str = ""  # the citation for the data set
 
 
@@ -29,7 +28,6 @@ WORLDS = {
         "signalry.worlds.tangrams.world:Tangrams",
         own_features=True,
         crowd_descriptions=True,
-        stimuli="signalry.worlds.tangrams.stimuli",
         credit="KiloGram (Ji et al. 2022)",
     ),
     "birds": Traits(
@@ -41,15 +39,8 @@ WORLDS = {
     "attributes": Traits(
         "signalry.worlds.combinations:Combinations", one_hot=True, own_features=True
     ),
-    "folder": Traits(
-        "signalry.worlds.folder:Folder",
-        needs_data=True,
-        classes=True,
-        stimuli="signalry.worlds.folder",
-    ),
-    "table": Traits(
-        "signalry.worlds.table:ItemTable", needs_data=True, stimuli="signalry.worlds.table"
-    ),
+    "folder": Traits("signalry.worlds.folder:Folder", needs_data=True, classes=True),
+    "table": Traits("signalry.worlds.table:ItemTable", needs_data=True),
 }
 
 

@@ -1,11 +1,14 @@
 """What an experiment never trains on. It is drawn once, stored with the folder, and read back."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from signalry.core.shuffling import hashed_order
+
+T = TypeVar("T")
 
 USUAL_SHARE = 0.2
 _KEYS = ("held_out", "validation_classes", "held_out_items")
@@ -32,7 +35,10 @@ class Split:
 
 @dataclass(frozen=True)
 class SplitPlan:
-    """How a world is to be split. Whatever `stored` has decided is not drawn again."""
+    """How a world is to be split. Worlds say what their concepts and kinds are, and this draws.
+
+    Whatever `stored` has decided is not drawn again.
+    """
 
     seed: int = 0
     single_objects: bool = False  # games are about one object, not about a concept's examples
@@ -42,11 +48,8 @@ class SplitPlan:
     held_out: float | tuple[str, ...] | None = None
     frequencies: str = "uniform"
     stored: Split | None = None
-
-    def share_of(self, count: int) -> int:
-        """How many of `count` concepts are held out, rounded up."""
-        share = self.held_out if isinstance(self.held_out, float) else USUAL_SHARE
-        return ceil(round(share * count, 6))  # 0.07 * 100 is a little over 7
+    # No model learns from these pictures, so they are shown as given and need no usable attributes.
+    people_alone: bool = False
 
     def stored_among(self, concepts: Iterable[str]) -> frozenset[str] | None:
         """Which of these the stored split holds out. None if it is about other concepts."""
@@ -54,6 +57,33 @@ class SplitPlan:
             return None
         found = self.stored.concepts.intersection(concepts)
         return found if found or not self.stored.concepts else None
+
+    def concepts_to_hold_out(self, strata: Iterable[Sequence[str]]) -> frozenset[str]:
+        """The same share of each stratum's names, rounded up."""
+        share = self.held_out if isinstance(self.held_out, float) else USUAL_SHARE
+        chosen: set[str] = set()
+        for names in strata:
+            count = ceil(round(share * len(names), 6))  # 0.07 * 100 is a little over 7
+            chosen.update(hashed_order(names, self.seed)[:count])
+        return frozenset(chosen)
+
+    def classes_to_hold_out(self, classes: Sequence[str], official: Split | None) -> Split:
+        """The data's own parts, or else a fifth for validation and one for the test, or two each."""
+        if self.stored and (unseen := self.stored_among(classes)) is not None:
+            return Split(unseen, unseen & self.stored.validation)
+        order, fifth = hashed_order(classes, self.seed), max(2, len(classes) // 5)
+        return official or Split(frozenset(order[: 2 * fifth]), frozenset(order[fifth : 2 * fifth]))
+
+    def items_alone(
+        self, names: Sequence[str], kind: Callable[[str], str], twins: Twins
+    ) -> frozenset[str]:
+        """Where no concept is held out: a fifth of each kind, and at least enough for one board."""
+        originals = hashed_order((name for name in names if name not in twins()), self.seed)
+        ranks: dict[str, float] = {}
+        for group in grouped(originals, kind):
+            ranks |= {name: (place + 0.5) / len(group) for place, name in enumerate(group)}
+        count = min(max(ceil(len(ranks) / 5), self.size + 1), len(ranks) // 2)
+        return _with_twins(sorted(ranks, key=ranks.__getitem__)[:count], twins)
 
     def items_to_hold_out(
         self, groups: Iterable[tuple[Sequence[str], int]], twins: Twins
@@ -70,14 +100,22 @@ class SplitPlan:
             elif count and stored.isdisjoint(names):
                 order = hashed_order((twins().get(name, name) for name in names), self.seed)
                 chosen.update(set(order[:count]) - {order[-1]})
-        return stored | with_twins(chosen - stored, twins)
+        return stored | _with_twins(chosen - stored, twins)
 
 
-def with_twins(names: Collection[str], twins: Twins) -> frozenset[str]:
+def _with_twins(names: Collection[str], twins: Twins) -> frozenset[str]:
     """These items, and every other that has one of their images."""
     first = twins() if names else {}
     originals = {first.get(name, name) for name in names}
     return frozenset(originals.union(name for name in first if first[name] in originals))
+
+
+def grouped(things: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    """Those with equal keys together, in the order in which they come."""
+    groups = defaultdict(list)
+    for thing in things:
+        groups[key(thing)].append(thing)
+    return list(groups.values())
 
 
 def fifth_of(count: int) -> int:

@@ -16,7 +16,6 @@ from signalry.formats.tables import Row, Table, TableOptions, column_key, open_t
 from signalry.worlds.attributes import MAX_VALUES
 from signalry.worlds.item import MAX_ITEMS, Item
 from signalry.worlds.split import SplitPlan
-from signalry.worlds.stimuli import ItemStimuli
 from signalry.worlds.world import World, dataset_of
 
 if TYPE_CHECKING:
@@ -53,6 +52,8 @@ class ItemTable(World):
 
     def open_dataset(self, plan: SplitPlan) -> "Dataset":
         items = list(islice(self.items(), MAX_ITEMS + 1))
+        if plan.people_alone:
+            return dataset_of(items, None, plan, str(self.data))
         kinds = {item.description for item in items}
         if 1 < len(kinds) <= min(MAX_VALUES, len(items) // 2) and not items[0].attributes:
             # With nothing else to make concepts of, items that share a description are one kind.
@@ -62,10 +63,6 @@ class ItemTable(World):
         dataset = dataset_of(items, None, plan, str(self.data))
         _check_attributes(items, str(self.data), plan.frequencies)
         return dataset
-
-
-def open_stimuli(data: Path, **options: Any) -> ItemStimuli:
-    return ItemStimuli(data, ItemTable(data, **options).items())
 
 
 def read_items(table: Table, path: Path) -> Iterator[Item]:

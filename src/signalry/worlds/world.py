@@ -3,19 +3,17 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from signalry.core import SignalryError, code
 from signalry.core.code import Configurable
-from signalry.worlds.attributes import gather, take_counts
 from signalry.worlds.item import Item
-from signalry.worlds.registry import FREQUENCIES, WORLDS
+from signalry.worlds.registry import WORLDS
 from signalry.worlds.split import SplitPlan
 
-if TYPE_CHECKING:  # it loads torch, which a world's items do not need
+if TYPE_CHECKING:  # it loads torch, and a sweep lists a table's images without that
     from signalry.worlds.dataset import Dataset
 
 
@@ -47,17 +45,9 @@ def dataset_of(
     source: str,
 ) -> "Dataset":
     """A dataset whose concepts are formulas over the items' attributes, or a user's tests."""
-    from signalry.worlds.concepts.rules import rule_scheme
-    from signalry.worlds.dataset import Dataset
+    from signalry.worlds.dataset import AttributeDataset
 
-    counts = None
-    if plan.frequencies not in FREQUENCIES:
-        items, counts = take_counts(items, plan.frequencies, source)
-    found, vectors, table = gather(items, source, own_concepts=tests is not None)
-    scheme = partial(rule_scheme, found, table, tests, source, counts)
-    return Dataset(
-        source, found, plan, scheme, table.lines, vectors=vectors, tests=tests, attributes=table
-    )
+    return AttributeDataset(source, items, plan, tests)
 
 
 def create_world(name: str, data: str | None) -> World:

@@ -11,20 +11,21 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from signalry.core import reading
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.migration.settings import is_first_release_run
+from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import Item
+from signalry.worlds.shapeworld.concepts import FORMULAS
+from signalry.worlds.shapeworld.world import missing_concepts
 from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.table import ItemTable, read_items
+from signalry.worlds.tangrams.world import TangramDataset
 from signalry.worlds.world import World, create_world, dataset_of
-
-if TYPE_CHECKING:
-    from signalry.worlds.dataset import Dataset
 
 Manifest = dict[str, Any]
 
@@ -44,11 +45,11 @@ class _FirstReleaseTable(ItemTable):
             more = {"description": str(item.description)} if item.description else {}
             yield replace(item, attributes={**item.attributes, **more}, description=None)
 
-    def open_dataset(self, plan: SplitPlan) -> "Dataset":
+    def open_dataset(self, plan: SplitPlan) -> Dataset:
         return dataset_of(self.items(), None, plan, str(self.data))
 
 
-def split_of(config: ExperimentConfig, manifest: Manifest, dataset: "Dataset") -> Split:
+def split_of(config: ExperimentConfig, manifest: Manifest, dataset: Dataset) -> Split:
     """The split of a folder that stored none. `dataset` is opened for that folder's own game."""
     seed, listed = config.split_seed, frozenset(manifest.get("held_out", ()))
     if dataset.drawn:
@@ -70,14 +71,11 @@ def split_of(config: ExperimentConfig, manifest: Manifest, dataset: "Dataset") -
 
 
 def _shape_concepts(config: ExperimentConfig, listed: frozenset[str]) -> frozenset[str]:
-    from signalry.worlds.shapeworld.concepts import FORMULAS
-    from signalry.worlds.shapeworld.world import missing_concepts
-
     drawn = _fifths((((f.type, f.names_one_kind), f.name) for f in FORMULAS), config.split_seed)
     return drawn | listed | missing_concepts(Path(config.data) if config.data else None)
 
 
-def _classes(config: ExperimentConfig, dataset: "Dataset") -> Split:
+def _classes(config: ExperimentConfig, dataset: Dataset) -> Split:
     seed, size = config.split_seed, dataset.plan.size
     classes = {dataset.kind(own[0]): own for own in _groups(dataset.names, dataset.kind)}
     if config.world == "birds":  # whose classes' parts are the data's own
@@ -94,9 +92,7 @@ def _classes(config: ExperimentConfig, dataset: "Dataset") -> Split:
     return Split(unseen, validation, frozenset(items))
 
 
-def _items_alone(
-    config: ExperimentConfig, manifest: Manifest, dataset: "Dataset"
-) -> frozenset[str]:
+def _items_alone(config: ExperimentConfig, manifest: Manifest, dataset: Dataset) -> frozenset[str]:
     names, seed = dataset.names, config.split_seed
     if dataset.plan.held_out == 0:
         return frozenset()
@@ -109,10 +105,8 @@ def _items_alone(
     return frozenset(sorted(ranks, key=ranks.__getitem__)[:count])
 
 
-def _tangrams(dataset: "Dataset", seed: int, *, in_repository: bool) -> frozenset[str]:
+def _tangrams(dataset: Dataset, seed: int, *, in_repository: bool) -> frozenset[str]:
     """The first release missed the authors' split in a clone of their repository."""
-    from signalry.worlds.tangrams.world import TangramDataset
-
     assert isinstance(dataset, TangramDataset)
     beside, in_clone = dataset.kilogram.split_files
     for path in filter(Path.exists, [beside, in_clone] if in_repository else [beside]):

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import islice
 
 from signalry.agents.partners.build import simulated_partners
 from signalry.core import SignalryError
 from signalry.core.device import CPU
-from signalry.core.random import numpy_stream, stream
+from signalry.core.random import stream
 from signalry.experiments.peoples_words import check_may_hear
 from signalry.experiments.players import open_player
 from signalry.experiments.studies.build import StudyParts
@@ -90,10 +91,10 @@ class SimulatedPartners:
     def _new_deal(
         self, count: int, *name: int | str, held_out: bool = False, repetitions: int | None = None
     ) -> Deal | Games:
-        rng, deal = numpy_stream(self._config.seed, "boards", *name), self._dealers[held_out]
+        dealer, name = self._dealers[held_out], (self._config.seed, "boards", *name)
         if repetitions:
-            return deal_games(self._parts.game, deal, count, repetitions, rng)
-        return Deal.of(self._parts.dataset, [deal(rng) for _ in range(count)])
+            return deal_games(self._parts.game, dealer, count, repetitions, *name)
+        return Deal.of(self._parts.dataset, list(islice(dealer.trials(*name), count)))
 
     def _play(
         self, speaker: Player, listener: Player, boards: Deal | Games, *name: int | str

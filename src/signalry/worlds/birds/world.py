@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +10,13 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading
 from signalry.worlds.birds.download import FOLDER, cached_birds, unpacked
-from signalry.worlds.concepts.classes import Class, ClassScheme, stored_stages
+from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.concepts.distances import hausdorff
 from signalry.worlds.concepts.scheme import Distances, Stage, embed_distances
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.folder import read_descriptions_file
+from signalry.worlds.folder import FolderDataset
 from signalry.worlds.item import CLASS, Item
-from signalry.worlds.split import SplitPlan, Twins
+from signalry.worlds.split import Split, SplitPlan, Twins
 from signalry.worlds.world import World
 
 SPLITS: dict[Stage, range] = {
@@ -39,11 +38,73 @@ class Birds(World):
         return self.open_dataset(SplitPlan()).items
 
     def open_dataset(self, plan: SplitPlan) -> Dataset:
-        return _open(_root(self.data), plan)
+        return _BirdDataset(_root(self.data), plan)
 
 
-def _open(root: Path, plan: SplitPlan) -> Dataset:
-    files, species = _listed(root / "images.txt"), _listed(root / "classes.txt")
+class _BirdDataset(FolderDataset):
+    """Its species have attributes, and an official split."""
+
+    def __init__(self, root: Path, plan: SplitPlan) -> None:
+        files, species = _listed(root / "images.txt"), _listed(root / "classes.txt")
+        members = _images_by_class(root, files, species)
+        self._has = _class_attributes(root, list(members))
+        names = _attribute_names(root, self._has.shape[1])
+        plain = _plain_names([species[label] for label in members])
+        items: list[Item] = []
+        self._classes: list[Class] = []
+        for (label, own), name, row in zip(members.items(), plain, self._has, strict=True):
+            has = [names[column] for column in np.flatnonzero(row)]
+            numbers = range(len(items), len(items) + len(own))
+            self._classes.append(Class(species[label], numbers, tuple((a, a) for a in has)))
+            attributes: dict[str, str | bool] = {CLASS: name, **dict.fromkeys(has, True)}
+            items += [Item(files[n], attributes, root / "images" / files[n]) for n in own]
+        super().__init__(root, items, plan)
+        self._species = [one.name for one in self._classes for _ in one.members]
+        self._official = Split(
+            frozenset(species[label] for label in members if label not in SPLITS["train"]),
+            frozenset(species[label] for label in members if label in SPLITS["validation"]),
+        )
+        # Read now, so that an error in the file stops the run before it trains.
+        images = [image for own in members.values() for image in own]
+        self._rows = image_attributes(root / IMAGE_ATTRIBUTES, images, len(names))
+
+    def _kind_lines(self, number: int) -> list[str]:
+        return [self._species[number]]
+
+    def item_distances(self, numbers: Sequence[int]) -> Mapping[str, Distances]:
+        rows = self._rows
+        return {"image": rows if isinstance(rows, str) else _between(rows[numbers])}
+
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> ClassScheme:
+        return ClassScheme(
+            self._classes,
+            self.names,
+            plan,
+            twins,
+            source=self.source,
+            distances=cache(self._distances),
+            official=self._official,
+            identity="CUB-200-2011",
+            fewest_kept=_FEWEST_KEPT,
+        )
+
+    def _distances(self) -> Mapping[str, Distances]:
+        classes, edit = self._classes, _between(self._has)
+        if isinstance(self._rows, str):
+            return {"edit": edit, "hausdorff": self._rows}
+        unseen = [n for n, one in enumerate(classes) if one.name in self._official.concepts]
+        sets = [self._rows[list(classes[number].members)] for number in unseen]
+        everything = np.concatenate(sets).astype(np.float32)
+        nearest = np.array([_hamming(own, everything).min(0) for own in sets])
+        ends = np.cumsum(list(map(len, sets)))
+        between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
+        return {"edit": edit, "hausdorff": embed_distances(unseen, between_sets, len(classes))}
+
+
+def _images_by_class(
+    root: Path, files: Mapping[int, str], species: Mapping[int, str]
+) -> dict[int, list[int]]:
+    """The ids of the classes that are present, in order, each with those of its images."""
     labels = _listed(root / "image_class_labels.txt")
     members: dict[int, list[int]] = defaultdict(list)
     for image in sorted(files):
@@ -55,61 +116,13 @@ def _open(root: Path, plan: SplitPlan) -> Dataset:
         # A subset may keep the whole list and drop whole classes' folders.
         if (root / "images" / files[image]).parent.is_dir():
             members[int(label)].append(image)
-    present = sorted(members)
     for stage, numbers in SPLITS.items():
-        if (count := sum(number in numbers for number in present)) < 2:
+        if (count := sum(number in numbers for number in members)) < 2:
             raise SignalryError(
                 f"{root / 'images'} has {count} of the {stage} classes, {numbers[0]} to "
                 f"{numbers[-1]}; a subset needs at least two"
             )
-    kept = [image for label in present for image in members[label]]
-    places = {image: place for place, image in enumerate(kept)}
-    has = _class_attributes(root, present)
-    names = _attribute_names(root, has.shape[1])
-    classes = [
-        Class(
-            species[label],
-            next(stage for stage, numbers in SPLITS.items() if label in numbers),
-            [places[image] for image in members[label]],
-            tuple((names[column], names[column]) for column in np.flatnonzero(row)),
-        )
-        for label, row in zip(present, has, strict=True)
-    ]
-    # Read now, so that an error in the file stops the run before it trains.
-    rows = image_attributes(root / IMAGE_ATTRIBUTES, kept, has.shape[1])
-    item_names = [files[image] for image in kept]
-
-    def scheme(plan: SplitPlan, twins: Twins) -> ClassScheme:
-        stored = stored_stages((one.name for one in classes), plan) or {}
-        staged = [replace(one, stage=stored.get(one.name, one.stage)) for one in classes]
-        return ClassScheme(
-            staged,
-            item_names,
-            plan,
-            twins,
-            source=str(root),
-            identity="CUB-200-2011",
-            distances=cache(partial(_distances, classes, has, rows)),
-            fewest_kept=_FEWEST_KEPT,
-        )
-
-    items: list[Item] = []
-    for one, name in zip(classes, _plain_names([one.name for one in classes]), strict=True):
-        attributes: dict[str, str | bool] = {CLASS: name}
-        attributes |= {attribute: True for _, attribute in one.features}
-        own = (item_names[number] for number in one.members)
-        items += [Item(file, attributes, root / "images" / file) for file in own]
-    return Dataset(
-        str(root),
-        items,
-        plan,
-        scheme,
-        lambda item: [species[int(labels[kept[item]])]],
-        descriptions=partial(read_descriptions_file, root, items),
-        item_distances=lambda some: {
-            "image": rows if isinstance(rows, str) else _between(rows[some])
-        },
-    )
+    return dict(sorted(members.items()))
 
 
 def _plain_names(species: list[str]) -> list[str]:
@@ -179,18 +192,6 @@ def image_attributes(path: Path, ids: Sequence[int], count: int) -> Flags | str:
     if lacking := int((rows < 0).any(1).sum()):
         return f"{IMAGE_ATTRIBUTES} lacks attributes of {lacking:,} of the {len(ids):,} images"
     return np.asarray(rows > 0)
-
-
-def _distances(classes: Sequence[Class], has: Flags, rows: Flags | str) -> Mapping[str, Distances]:
-    if isinstance(rows, str):
-        return {"edit": _between(has), "hausdorff": rows}
-    unseen = [number for number, one in enumerate(classes) if one.stage != "train"]
-    sets = [rows[list(classes[number].members)] for number in unseen]
-    everything = np.concatenate(sets).astype(np.float32)
-    nearest = np.array([_hamming(own, everything).min(0) for own in sets])
-    ends = np.cumsum(list(map(len, sets)))
-    between_sets = hausdorff(nearest, np.split(np.arange(ends[-1]), ends[:-1]))
-    return {"edit": _between(has), "hausdorff": embed_distances(unseen, between_sets, len(classes))}
 
 
 def _between(rows: Flags) -> Distances:

@@ -1,7 +1,7 @@
 """Concepts that are classes: each item belongs to one, and whole classes are held out."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import ceil
 
 import torch
@@ -9,8 +9,14 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.random import below, distinct, integers, uniform
-from signalry.worlds.concepts.schedule import ConceptSchedule
-from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
+from signalry.worlds.concepts.scheme import (
+    Concept,
+    ConceptSchedule,
+    Distances,
+    Groups,
+    IndexSampler,
+    Stage,
+)
 from signalry.worlds.split import Split, SplitPlan, Twins, trained_and_tested
 
 MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
@@ -19,18 +25,8 @@ MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
 @dataclass(frozen=True)
 class Class:
     name: str
-    stage: Stage  # the split that it belongs to; training classes are the seen ones
     members: Sequence[int]  # the numbers of its items
     features: tuple[tuple[str, str], ...]
-
-
-def stored_stages(classes: Iterable[str], plan: SplitPlan) -> dict[str, Stage] | None:
-    """Each class's part of the stored split. None if that is about other classes."""
-    stages: dict[str, Stage] = dict.fromkeys(classes, "train")
-    if plan.stored is None or (unseen := plan.stored_among(stages)) is None:
-        return None
-    stages |= dict.fromkeys(unseen, "test")
-    return stages | dict.fromkeys(unseen & plan.stored.validation, "validation")
 
 
 class ClassScheme:
@@ -44,34 +40,37 @@ class ClassScheme:
         twins: Twins,
         *,
         source: str,
-        identity: object,
         distances: Callable[[], Mapping[str, Distances]],
+        official: Split | None = None,
+        identity: str | None = None,
         fewest_kept: int = 0,
     ) -> None:
+        """`official` has the data's own parts. Without `identity`, the classes' parts are that."""
+        parts = plan.classes_to_hold_out([one.name for one in classes], official)
+        stages: dict[str, Stage] = {one.name: "train" for one in classes}
+        stages |= dict.fromkeys(parts.concepts, "test")
+        stages |= dict.fromkeys(parts.validation, "validation")
         self.concepts = [
-            Concept(one.name, "class", one.stage == "train", features=one.features)
+            Concept(one.name, "class", one.name not in parts.concepts, features=one.features)
             for one in classes
         ]
-        self.identity, self.distances = identity, distances
-        self._stages, self._source = [one.stage for one in classes], source
+        self.identity, self.distances = identity or sorted(stages.items()), distances
+        self._stages, self._source = list(stages.values()), source
         if plan.stored is None:
-            _check_sizes(classes, source, plan.size, fewest_kept)
+            _check_sizes(classes, parts.concepts, source, plan.size, fewest_kept)
 
         def kept(one: Class) -> int:
             count = len(one.members)
             wanted = max(ceil(count / 5), 2 * plan.size, fewest_kept)
-            return min(wanted, count - 1) if one.stage == "train" else count
+            return count if one.name in parts.concepts else min(wanted, count - 1)
 
         groups = (([names[n] for n in one.members], kept(one)) for one in classes)
-        self.split = Split(
-            frozenset(one.name for one in classes if one.stage != "train"),
-            frozenset(one.name for one in classes if one.stage == "validation"),
-            plan.items_to_hold_out(groups, twins),
-        )
+        self.split = replace(parts, items=plan.items_to_hold_out(groups, twins))
         members = [one.members for one in classes]
         self.trained, self._tested = trained_and_tested(members, names, self.split)
         for one in classes:
-            if one.stage == "train" and all(names[n] in self.split.items for n in one.members):
+            untrained = all(names[n] in self.split.items for n in one.members)
+            if untrained and one.name not in parts.concepts:
                 raise SignalryError(
                     f"{source}: every image of the class {one.name!r} is held out, or is a copy of "
                     "one that is; remove the copies, or the class"
@@ -81,8 +80,9 @@ class ClassScheme:
         self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
     ) -> IndexSampler:
         items = self.trained if stage == "train" else self._tested
-        played = [number for number, own in enumerate(self._stages) if own in ("train", stage)]
-        if 1 in map(self._stages.count, ("train", stage)):
+        part: Stage = "test" if stage == "unseen" else stage
+        played = [number for number, own in enumerate(self._stages) if own in ("train", part)]
+        if 1 in map(self._stages.count, ("train", part)):
             raise SignalryError(
                 f"{self._source} has only one class of a part of the stored split, and a game "
                 "needs two; put back the classes that the split was made with"
@@ -91,24 +91,26 @@ class ClassScheme:
             return _FewClasses(torch.tensor(played, device=device), Groups(items, device))
         smallest = min(played, key=lambda number: len(items[number]))
         fewest = len(items[smallest]), f"{self._source}: the class {self.concepts[smallest].name!r}"
-        return _ClassSampler(stage, self._stages, Groups(items, device), fewest, device)
+        return _ClassSampler(stage, part, self._stages, Groups(items, device), fewest, device)
 
 
-def _check_sizes(classes: Sequence[Class], source: str, set_size: int, fewest_kept: int) -> None:
+def _check_sizes(
+    classes: Sequence[Class], unseen: frozenset[str], source: str, set_size: int, fewest_kept: int
+) -> None:
     """Checks class sizes by the concept game's needs, so that one split serves every game."""
 
     def largest_set(one: Class) -> int:
         count = len(one.members)
-        return min(count // 4, (count - fewest_kept) // 2) if one.stage == "train" else count // 2
+        return count // 2 if one.name in unseen else min(count // 4, (count - fewest_kept) // 2)
 
     small = sorted((one for one in classes if largest_set(one) < set_size), key=largest_set)
     if not small:
         return
     worst, needed, use = small[0], 2 * set_size, "for the teacher and the student"
-    if worst.stage == "train":
+    if worst.name not in unseen:
         needed, use = needed + max(needed, fewest_kept), use + ", in training and in testing"
-    others = f" ({len(small) - 1:,} more classes are too small)" * (len(small) > 1)
-    lower = f"lower set_size to {largest_set(worst)}, " * (largest_set(worst) > 0)
+    others = f" ({len(small) - 1:,} more classes are too small)" if len(small) > 1 else ""
+    lower = f"lower set_size to {largest_set(worst)}, " if largest_set(worst) > 0 else ""
     raise SignalryError(
         f"{source}: the class {worst.name!r} has {len(worst.members)} images, and set_size = "
         f"{set_size} needs {needed}, {use}{others}; {lower}add images or remove the class"
@@ -121,14 +123,15 @@ class _ClassSampler:
     def __init__(
         self,
         stage: Stage,
+        part: Stage,
         stages: Sequence[Stage],
         items: Groups,
         fewest: tuple[int, str],
         device: torch.device,
     ) -> None:
         """`fewest` is the number of items of the smallest class that is played, and its name."""
-        self._stage, self._fewest = stage, fewest
-        seen, unseen = ([own == wanted for own in stages] for wanted in ("train", stage))
+        self._part, self._fewest = part, fewest
+        seen, unseen = ([own == wanted for own in stages] for wanted in ("train", part))
         self._schedule = ConceptSchedule(stage, ["class"] * len(stages), seen, unseen, device)
         self._items = items
         names = sorted(set(stages))
@@ -145,7 +148,7 @@ class _ClassSampler:
         count, name = self._fewest
         if count < (needed := max(targets, distractors)):
             raise SignalryError(
-                f"{name} has {count} images in the split's {self._stage} part, and these boards "
+                f"{name} has {count} images in the split's {self._part} part, and these boards "
                 f"need {needed}; lower set_size or board, or add images that are not copies"
             )
         concepts = self._schedule.draw(games, rng)

@@ -15,12 +15,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from signalry.core import SignalryError, warn
-from signalry.core.random import below, integers
-from signalry.core.shuffling import hashed_order
+from signalry.core.random import integers
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts.logic import Mask
-from signalry.worlds.concepts.schedule import UNSEEN_PATTERN
-from signalry.worlds.concepts.scheme import Concept, Distances, Groups, IndexSampler, Stage
+from signalry.worlds.concepts.scheme import (
+    UNSEEN_PATTERN,
+    Concept,
+    Distances,
+    Groups,
+    IndexSampler,
+    Stage,
+)
 from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, trained_and_tested
 
 _RESOLUTION = 2**52  # of a frequency; float32 could not tell a million apart
@@ -144,7 +149,7 @@ class _KindSampler:
         others = self._shown[others + (others >= self._place[concepts, None])]
         chosen = torch.cat([concepts[:, None].expand(-1, targets), others], 1)
         if self._items:
-            chosen = self._items.member(chosen, below(rng, self._items.sizes[chosen]))
+            chosen = self._items.any_member(chosen, rng)
         return concepts, chosen[:, :targets], chosen[:, targets:]
 
 
@@ -168,7 +173,7 @@ def _held_out(
     # In the order of their first items, which is the order in which a study holds items out.
     firsts = np.unique(kind_of, return_index=True)[1].tolist()
     kind_by_item = {names[first]: kind for kind, first in enumerate(firsts)}
-    chosen = hashed_order(kind_by_item, plan.seed)[: plan.share_of(len(unseen))]
+    chosen = plan.concepts_to_hold_out([list(kind_by_item)])
     unseen[[kind_by_item[name] for name in chosen]] = True
     trained = sum(len(np.unique(column[~unseen])) for column in kinds.codes.T)
     if not plan.size and (lost := sum(kinds.sizes) - trained):

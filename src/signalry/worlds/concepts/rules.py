@@ -1,6 +1,5 @@
 """Concepts that are rules. An item may satisfy several. Rules are held out, not items."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -12,15 +11,14 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.random import below, choose, cumulative
-from signalry.core.shuffling import hashed_order
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts import logic
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
 from signalry.worlds.concepts.kinds import KindScheme, members_of
 from signalry.worlds.concepts.logic import Kinds, Rule
-from signalry.worlds.concepts.schedule import ConceptSchedule
 from signalry.worlds.concepts.scheme import (
     Concept,
+    ConceptSchedule,
     Distances,
     Groups,
     IndexSampler,
@@ -29,7 +27,7 @@ from signalry.worlds.concepts.scheme import (
     embed_distances,
 )
 from signalry.worlds.item import Item
-from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, trained_and_tested
+from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, grouped, trained_and_tested
 
 MAX_HAUSDORFF_KINDS = 5_000
 _OWN = "own"  # the type of a user's concepts
@@ -98,14 +96,11 @@ def one_concept_each(
 def _unseen(rules: Sequence[Rule], plan: SplitPlan) -> frozenset[str]:
     if (stored := plan.stored_among(rule.name for rule in rules)) is not None:
         return stored
-    types = defaultdict(list)
-    for rule in rules:
-        types[rule.type].append(rule.name)
     if isinstance(plan.held_out, tuple):
         unseen = frozenset(plan.held_out)
     else:
-        ordered = (hashed_order(own, plan.seed) for own in types.values())
-        unseen = frozenset(name for own in ordered for name in own[: plan.share_of(len(own))])
+        by_type = grouped(rules, lambda rule: rule.type)
+        unseen = plan.concepts_to_hold_out([rule.name for rule in own] for own in by_type)
     if unknown := unseen - {rule.name for rule in rules}:
         raise SignalryError(
             f"held_out: this game has no concept {min(unknown)!r:.100}; give a share like 0.1, or "
@@ -201,7 +196,7 @@ class _RuleSampler:
         tables, own = self._tables.index_select(1, concepts), concepts[:, None]
         cases = torch.cat([choose(rng, tables[0], targets), choose(rng, tables[1], distractors)], 1)
         kinds = self._by_case[own, self._starts[own, cases] + below(rng, self._counts[own, cases])]
-        items = self._items.member(kinds, below(rng, self._items.sizes[kinds]))
+        items = self._items.any_member(kinds, rng)
         return concepts, items[:, :targets], items[:, targets:]
 
 

@@ -1,6 +1,7 @@
-"""Concepts over a list of items, and how they are split between training and testing."""
+"""What all kinds of concept share: their stages, and which concept each game is about."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -9,9 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from signalry.core.random import below, choose, cumulative
 from signalry.worlds.split import Split
 
-Stage = Literal["train", "validation", "test"]
+Stage = Literal["train", "validation", "test", "unseen"]  # the last is the test's held-out games
+# Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
+UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1], "unseen": [1]}
 # A matrix of distances, or else the reason that there is none.
 Distances = NDArray[np.float64] | str
 
@@ -69,6 +73,9 @@ class Groups:
     def member(self, groups: Tensor, places: Tensor) -> Tensor:
         return self._members[self._starts[groups] + places]
 
+    def any_member(self, groups: Tensor, rng: torch.Generator) -> Tensor:
+        return self.member(groups, below(rng, self.sizes[groups]))
+
 
 def embed_distances(rows: Sequence[int], distances: Distances, count: int) -> Distances:
     """Places the distances between the concepts `rows` in a matrix over all `count` concepts."""
@@ -77,3 +84,36 @@ def embed_distances(rows: Sequence[int], distances: Distances, count: int) -> Di
     matrix = np.zeros((count, count))
     matrix[np.ix_(rows, rows)] = distances
     return matrix
+
+
+class ConceptSchedule:
+    """Seen and unseen concepts take turns, and each type of concept is drawn equally often."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        types: Sequence[str],
+        seen: Iterable[bool],
+        unseen: Iterable[bool],
+        device: torch.device,
+    ) -> None:
+        tables = cumulative(torch.tensor(weights_by_side(types, seen, unseen)))
+        self._tables = tables[UNSEEN_PATTERN[stage]].to(device)
+
+    def draw(self, games: range, rng: torch.Generator) -> Tensor:
+        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._tables)
+        return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
+
+
+def weights_by_side(
+    types: Sequence[str], seen: Iterable[bool], unseen: Iterable[bool]
+) -> list[list[float]]:
+    """Each concept's weight in seen games, and in the others. Seen ones stand in for no others."""
+    usual, held_out = _balanced(types, seen), _balanced(types, unseen)
+    return [usual, held_out if any(held_out) else usual]
+
+
+def _balanced(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
+    kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
+    sizes = Counter(kinds)
+    return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import exp, log, sqrt
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps, UnidentifiedImageError
 
 from signalry.core import SignalryError, reading
-
-if TYPE_CHECKING:  # showing an image to people needs no torch
-    import torch
 
 Source = Path | Image.Image
 T = TypeVar("T")
@@ -95,10 +93,8 @@ def augmented(source: Source, side: int, draws: Sequence[float]) -> Image.Image:
     return ImageOps.mirror(image) if flip < 0.5 else image
 
 
-def stacked(images: Iterable[Image.Image], device: "torch.device") -> "torch.Tensor":
+def stacked(images: Iterable[Image.Image], device: torch.device) -> torch.Tensor:
     """The images as one (images, 3, side, side) tensor, from 0 to 1."""
-    import torch
-
     pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
     return pixels.to(device).permute(0, 3, 1, 2) / 255
 
@@ -120,8 +116,6 @@ def check(sources: Sequence[Source]) -> None:
 
 def map_in_threads(work: Callable[[T], R], inputs: Iterable[T]) -> list[R]:
     """Maps `work` over threads, which helps because Pillow releases the GIL while it decodes."""
-    import torch
-
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         # Pillow warns of large images and odd EXIF tags; `load` raises for the cases that matter.
         warnings.filterwarnings("ignore", module=r"PIL\.")

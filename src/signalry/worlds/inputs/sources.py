@@ -1,6 +1,7 @@
 """Where an emergent agent's inputs come from: vectors in memory, or images on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
@@ -12,9 +13,33 @@ from signalry.core.device import CPU
 from signalry.core.random import uniform
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.views import LazyImages, Views
 
 _CACHE_BYTES = 2**28  # of decoded images
+
+
+@dataclass(frozen=True)
+class LazyImages:
+    """Unaugmented images, loaded on demand, so that evaluation encodes each only once."""
+
+    numbers: Tensor  # (images,): ids for caching, which carry no other information
+    read: Callable[[list[int]], Pictures]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
+Views = Pictures | LazyImages | Tensor  # the last is (items, features)
+
+
+def joined(first: Views, second: Views) -> Views:
+    match first, second:
+        case Pictures(), Pictures():
+            return Pictures.joined([first, second])
+        case LazyImages(), LazyImages():
+            return replace(first, numbers=torch.cat([first.numbers, second.numbers]))
+        case Tensor(), Tensor():
+            return torch.cat([first, second])
+    raise TypeError("a board cannot mix two forms of view")
 
 
 class InputSpec(NamedTuple):

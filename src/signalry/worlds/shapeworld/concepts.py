@@ -1,16 +1,14 @@
 """ShapeWorld's objects, the 312 logical concepts over them, and the held-out split."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations, permutations, product
-from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.core.shuffling import hashed_order
 from signalry.worlds.concepts.distances import between_formulas, hausdorff
+from signalry.worlds.split import SplitPlan, grouped
 
 # Formulas name their features in this order, as in Mu & Goodman's files.
 COLOURS = ("red", "blue", "green", "yellow", "white", "gray")
@@ -112,11 +110,8 @@ def held_out(split_seed: int) -> frozenset[str]:
     The ref game's 30 conjunctions are a stratum of their own, so 6 of them are held out and
     one split serves all three games.
     """
-    strata = defaultdict(list)
-    for formula in FORMULAS:
-        strata[formula.type, formula.names_one_kind].append(formula.name)
-    orders = (hashed_order(names, split_seed) for names in strata.values())
-    return frozenset(name for order in orders for name in order[: ceil(len(order) / 5)])
+    strata = grouped(FORMULAS, lambda formula: (formula.type, formula.names_one_kind))
+    return SplitPlan(split_seed).concepts_to_hold_out([f.name for f in own] for own in strata)
 
 
 @cache

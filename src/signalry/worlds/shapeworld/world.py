@@ -16,15 +16,14 @@ from signalry.core.device import CPU
 from signalry.core.random import stream
 from signalry.worlds.attributes import Attributes
 from signalry.worlds.batches import Sampler
-from signalry.worlds.concepts.schedule import weights_by_side
-from signalry.worlds.concepts.scheme import Concept, Distances, Stage
+from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Stage, weights_by_side
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.pictures import Pictures, locate_object
 from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld import concepts as shapes
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
-from signalry.worlds.shapeworld.drawn import DrawnGames
+from signalry.worlds.shapeworld.drawn import ConceptKinds, DrawnGames, GalleryGames
 from signalry.worlds.shapeworld.files import find, read_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.shapeworld.stored import StoredGames
@@ -55,7 +54,7 @@ class ShapeDataset(Dataset):
     def __init__(self, plan: SplitPlan, data: Path | None = None) -> None:
         # In a game of sets, the held-out targets of both boards may all be of one kind.
         self._per_kind = each = 64 if plan.single_objects else 8 * 2 * _MOST_DISTRACTORS
-        self._ranges = {False: (0, each - each // 8), True: (each - each // 8, each)}
+        self._trained = each if plan.held_out == 0 else each - each // 8
         items = [
             Item(f"{kind} {n}", attributes)
             for kind, attributes in _KINDS.items()
@@ -77,8 +76,8 @@ class ShapeDataset(Dataset):
     @cached_property
     def held_out(self) -> frozenset[str]:
         """The gallery's last images of each kind, unless nothing is held out."""
-        first = self._per_kind if self.plan.held_out == 0 else self._ranges[True][0]
-        return frozenset(name for n, name in enumerate(self.names) if n % self._per_kind >= first)
+        each, first = self._per_kind, self._trained
+        return frozenset(name for n, name in enumerate(self.names) if n % each >= first)
 
     def item(self, name: str) -> Item:
         if name not in self.numbers:  # an item that a sampler drew; its image is in its batch
@@ -137,27 +136,21 @@ class ShapeDataset(Dataset):
     ) -> Sampler:
         single, device = self.plan.single_objects, spec.device
         playable = np.array([f.names_one_kind or not single for f in FORMULAS])
-        seen = playable & np.array([concept.seen for concept in self.concepts])
+        seen = playable & self._seen
         if self._data is None:
             hide = hide_held_out and single
-            return DrawnGames(stage, seen, playable & ~seen, device, pool=pool, hide=hide)
+            kinds = ConceptKinds(stage, seen, playable & ~seen, device, hide=hide)
+            return DrawnGames(kinds, stage, device, pool)
         return StoredGames(self._data, stage, seen if stage == "train" else playable, device)
 
-    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
-        kinds = rng.choice(len(KINDS), size, replace=False)
-        images = rng.integers(*self._ranges[held_out], size)
-        return [self.names[number] for number in kinds * self._per_kind + images]
+    def named_examples(self, *, held_out: bool) -> IndexSampler:
+        kinds = ConceptKinds("unseen" if held_out else "train", self._seen, ~self._seen, CPU)
+        images = torch.arange(len(self.names)).view(len(KINDS), -1).tensor_split([self._trained], 1)
+        return GalleryGames(kinds, images[held_out])
 
-    def examples(
-        self, rng: np.random.Generator, count: int, *, held_out: bool
-    ) -> tuple[str, list[str], list[str]]:
-        concept = rng.choice(len(FORMULAS), p=self._priors[held_out])
-        kinds = np.concatenate([rng.choice(len(KINDS), count, p=p) for p in self._weights[concept]])
-        low, high = self._ranges[held_out]
-        # No kind is on both sides, so a side's different numbers make all items different.
-        images = low + np.tile(rng.choice(high - low, count, replace=False), 2)
-        names = [self.names[number] for number in kinds * self._per_kind + images]
-        return FORMULAS[concept].name, names[count:], names[:count]
+    @cached_property
+    def _seen(self) -> NDArray[np.bool_]:
+        return np.array([concept.seen for concept in self.concepts])
 
     def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str:
         """The concept with the highest posterior, among those that are dealt on such a board."""
@@ -170,8 +163,7 @@ class ShapeDataset(Dataset):
     def _priors(self) -> list[NDArray[np.float64]]:
         """The probability of each concept, on seen boards and on held-out ones."""
         types = [concept.type for concept in self.concepts]
-        seen = np.array([concept.seen for concept in self.concepts])
-        return [np.array(own) / sum(own) for own in weights_by_side(types, seen, ~seen)]
+        return [np.array(own) / sum(own) for own in weights_by_side(types, self._seen, ~self._seen)]
 
     @cached_property
     def _weights(self) -> NDArray[np.float64]:

@@ -1,17 +1,18 @@
 """KiloGram's tangrams, dealt on boards of similar-looking ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from signalry.core.device import CPU
+from signalry.core.random import uniform
+from signalry.worlds.boards import BoardSampler
 from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.scheme import Scheme
 from signalry.worlds.dataset import Dataset
@@ -42,21 +43,17 @@ class TangramDataset(Dataset):
     def __init__(self, kilogram: KiloGram, plan: SplitPlan) -> None:
         described = kilogram.descriptions
         items = [Item(n, description=[one.whole for one in described[n]]) for n in kilogram.names]
-        super().__init__("the tangrams world", items, plan, self._one_concept_each)
+        super().__init__("the tangrams world", items, plan)
         self.crowd_descriptions = {n: [(d.whole, d.parts) for d in described[n]] for n in described}
         self.kilogram = kilogram
 
-    def _items_to_hold_out(self) -> frozenset[str]:
+    def _items_alone(self) -> frozenset[str]:
         return self.kilogram.held_out(self.plan.seed)
 
-    def _one_concept_each(self, plan: SplitPlan, twins: Twins) -> Scheme:
+    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
         if plan.single_objects and plan.held_out is None and plan.stored is None:
-            plan = replace(plan, held_out=tuple(self._items_to_hold_out()))
+            plan = replace(plan, held_out=tuple(self._items_alone()))
         return one_concept_each(self.names, plan, self.source)
-
-    @cached_property
-    def _is_held_out(self) -> NDArray[np.bool_]:
-        return np.array([name in self.held_out for name in self.names])
 
     def item(self, name: str) -> Item:
         return replace(super().item(name), image=self.image_sources[self.numbers[name]])
@@ -74,25 +71,35 @@ class TangramDataset(Dataset):
             self.kilogram.digest(),
         )
 
-    def board(self, rng: np.random.Generator, size: int, *, held_out: bool) -> list[str]:
-        """Each block has one uniformly drawn tangram, and others drawn by similarity to it."""
-        free = self._is_held_out == held_out
-        board: list[int] = []
-        for block in np.array_split(range(size), min(_BLOCKS, size // 2)):
-            anchor = rng.choice(np.flatnonzero(free))
-            free[anchor] = False
-            # The largest Gumbel-perturbed scores are a softmax draw without replacement.
-            scores = np.where(free, self._similarity[anchor] + rng.gumbel(size=len(free)), -np.inf)
-            others = np.argpartition(-scores, len(block) - 1)[: len(block) - 1]
-            free[others] = False
-            board += [anchor, *sorted(others)]
-        return [self.names[index] for index in board]
-
     @cached_property
     def image_sources(self) -> list[Image]:
         return list(map(self.image, self.names))
 
+    def named_boards(self, names: Sequence[str]) -> BoardSampler:
+        numbers = torch.tensor([self.numbers[name] for name in names])
+        return _SimilarTangrams(numbers, self._directions[numbers])
+
     @cached_property
-    def _similarity(self) -> NDArray[np.float32]:
-        directions = normalize(self.features())
-        return (directions @ directions.T / _TEMPERATURE).numpy()
+    def _directions(self) -> Tensor:
+        return normalize(self.features())
+
+
+class _SimilarTangrams(BoardSampler):
+    """Each block has one uniformly drawn tangram, and others drawn by similarity to it."""
+
+    def __init__(self, numbers: Tensor, directions: Tensor) -> None:
+        self._numbers, self._similarity = numbers, directions @ directions.T / _TEMPERATURE
+
+    def boards(self, count: int, size: int, rng: torch.Generator) -> Tensor:
+        board = torch.empty(count, 0, dtype=torch.long)
+
+        def extended(scores: Tensor, more: int) -> Tensor:
+            # The largest Gumbel-perturbed scores are a softmax draw without replacement.
+            noise = -(-uniform(rng, *scores.shape).clamp_min(1e-20).log()).log()
+            free = (scores + noise).scatter(1, board, -torch.inf)
+            return torch.cat([board, free.topk(more).indices], 1)
+
+        for block in np.array_split(range(size), min(_BLOCKS, size // 2)):
+            board = extended(torch.zeros(count, len(self._numbers)), 1)
+            board = extended(self._similarity[board[:, -1]], len(block) - 1)
+        return self._numbers[board]
