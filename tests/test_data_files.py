@@ -8,7 +8,7 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.games.sets import SetGame
+from signalry.games.reference import SetGame
 from signalry.worlds.batches import Size
 from signalry.worlds.shapeworld.concepts import FORMULAS, held_out
 from signalry.worlds.shapeworld.files import read_games

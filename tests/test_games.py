@@ -1,11 +1,17 @@
+from collections import Counter
+from itertools import islice
+
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signalry.games.reference import ReferenceGame
-from signalry.games.sets import SetGame
+from signalry.custom import Item
+from signalry.games.reference import ReferenceGame, SetGame
 from signalry.worlds.shapeworld.concepts import FORMULAS, NUMBERS
+from signalry.worlds.split import SplitPlan
+from signalry.worlds.world import dataset_of
 from support import CANVAS, rng, shape_dataset
 
 DATASETS = {single: shape_dataset(single_objects=single) for single in (False, True)}
@@ -61,3 +67,29 @@ def test_scoring_is_per_image_unless_choice_is_forced():
     assert free.accuracy(free.picks(scores), targets).item() == 0.75
     assert forced.accuracy(forced.picks(scores), targets).item() == 0
     assert forced.loss(scores, targets).item() == pytest.approx(-scores.softmax(1)[0, 1].log())
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+@pytest.mark.parametrize("kinds", [3, 8])
+def test_a_board_of_named_items_repeats_no_item_and_a_kind_only_if_it_must(kinds, held_out):
+    items = [Item(f"{kind} {n}", {"kind": kind}) for kind in range(kinds) for n in range(10)]
+    dataset = dataset_of(items, None, SplitPlan(0, True, 4, of_concepts=False), "items")
+    layouts = ReferenceGame(4).dealer(dataset, held_out=held_out).deal(2000, rng())
+    for one in layouts:
+        assert sorted(one.speaker_board) == sorted(set(one.listener_board))
+        assert len(set(map(dataset.kind, one.speaker_board))) == min(kinds, 5)
+    targets = [one.speaker_board[one.speaker_targets[0]] for one in layouts]
+    assert targets == [one.listener_board[one.listener_targets[0]] for one in layouts]
+    side = dataset.part(held_out=held_out)
+    assert Counter(targets) == pytest.approx(dict.fromkeys(side, 2000 / len(side)), rel=0.6)
+    places = Counter((*one.speaker_targets, *one.listener_targets) for one in layouts)
+    assert list(places.values()) == pytest.approx([80] * 25, abs=35)
+
+
+def test_the_same_stream_deals_the_same_trials_and_no_other_does():
+    dealer = ReferenceGame().dealer(DATASETS[True], held_out=False)
+    first, again, other = (list(islice(dealer.trials(seed), 40)) for seed in (0, 0, 1))
+    assert first == again
+    singles = [dealer(np.random.default_rng(seed)) for seed in (0, 0, 2**32, 2**100)]
+    assert singles[0] == singles[1]
+    assert len({tuple(one.speaker_board) for one in first + other + singles}) == 83

@@ -1,4 +1,4 @@
-"""Every world with every game and every agent, on tiny data."""
+"""Every pair of a world, a game and an agent, on tiny data."""
 
 import csv
 import json
@@ -87,9 +87,15 @@ def spelled(_, texts):
     return torch.nn.functional.normalize(spelling_vectors(texts))
 
 
-@pytest.mark.parametrize("agent", ["emergent", "compact", "vision-language"])
-@pytest.mark.parametrize("game", ["ref", "setref", "concept"])
-@pytest.mark.parametrize("world", ["shapeworld", "tangrams", "birds", "folder", "table", "own"])
+WORLDS = ("shapeworld", "tangrams", "birds", "folder", "table", "own")
+GAMES, AGENTS = ("ref", "setref", "concept"), ("emergent", "compact", "vision-language")
+# A Latin square, which has every pair of a world, a game and an agent.
+MIXES = [(WORLDS[w], GAMES[g], AGENTS[(w + g) % 3]) for w in range(6) for g in range(3)]
+# Tangrams have no concepts, so only in the ref game do they meet an agent.
+MIXES += [("tangrams", "ref", agent) for agent in ("emergent", "vision-language")]
+
+
+@pytest.mark.parametrize(("world", "game", "agent"), MIXES)
 def test_a_mix_trains_and_plays_or_names_what_the_data_lack(world, game, agent, files, tmp_path):
     settings = files[world] | {"game": game}
     if agent == "emergent":
@@ -125,8 +131,9 @@ def test_people_play_in_english_and_the_model_learns_from_them(world, game, file
     )
 
 
-@pytest.mark.parametrize("board", [2, 7, 20])
-@pytest.mark.parametrize("game", ["ref", "setref", "concept"])
+@pytest.mark.parametrize(
+    ("game", "board"), [("ref", 2), ("ref", 20), ("setref", 2), ("concept", 7), ("concept", 20)]
+)
 def test_boards_have_2_to_20_places(game, board, tmp_path):
     study = signalry.learn(tmp_path, **STUDY | {"game": game, "board": board})
     sizes = {

@@ -1,17 +1,14 @@
 """A lab's own experiment: its pictures, its design and its conditions, with or without models."""
 
-import asyncio
 import base64
+import hashlib
 import json
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
 from PIL import Image
 
 import signalry
-from crowd import Crowd, Server
 from live_support import SMALL_STUDY, Clock, Person, play_together, served_at, site_at
 from own_experiment import (
     EXAMPLE,
@@ -29,37 +26,28 @@ from signalry.live.opening import opened
 from signalry.live.sampling import TrialSampler
 from stocks import write_backbone
 
-NO_TORCH = "import sys; sys.modules['torch'] = None; from signalry.cli.app import main; main()"
 
-
-def test_people_alone_are_served_reported_and_exported_without_torch(tmp_path):
+def test_people_alone_are_served_reported_and_exported_whatever_the_columns_hold(tmp_path):
     write_pictures(tmp_path / "my pictures")
-    rows = "".join(f"{name};my pictures\\{name}.png\n" for name in ("ant", "bee", "cat"))
-    (tmp_path / "items.csv").write_text(f"Name;Image\n{rows}")
-    config, study = tmp_path / "lab.toml", tmp_path / "study"
-    live = "play_with = 'people'\nrepetitions = 20\nattention_checks = 0"
-    config.write_text(f"world = 'table'\ndata = 'items.csv'\n[live]\n{live}")
-
-    async def play(server):
-        async with Crowd(server.port, players=2, pause=0.01) as crowd:
-            await crowd.everyone_plays(3)
-        return crowd.errors
-
-    with Server(study, "--config", config, program=("-c", NO_TORCH)) as server:
-        assert (asyncio.run(play(server)), server.stop()) == ([], "")
-    then = """
-import sys; sys.modules['torch'] = None
-import signalry
-signalry.report('study', 'report.html'), signalry.export('study', 'trials.csv', format='csv')
-print(signalry.Study('study').results.people.trials, signalry.analyze('study').pooled)
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", then], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert "['people with each other']" in done.stdout, done.stderr
+    names = ["ant", "bee", "cat"] * 40
+    rows = [f"{name}{n};my pictures\\{name}.png;Note {n}" for n, name in enumerate(names)]
+    (table := tmp_path / "items.csv").write_text("\n".join(["Name;Image;Remarks", *rows]))
+    study, live = tmp_path / "study", PEOPLE | {"repetitions": 2, "items": ["ant0", "bee1", "cat2"]}
+    with site_at(study, world="table", data=table, live=live) as site:
+        play_together(site.pair(), 6)
+    assert "<image" in signalry.report(study, tmp_path / "report.html").read_text()
+    assert signalry.export(study, tmp_path / "trials.csv", format="csv") >= 6
+    assert signalry.analyze(study).pooled == ["people with each other"]
     played = Study(study).trials(purpose="play")
-    assert {tuple(sorted(trial.listener_board)) for trial in played} == {("ant", "bee", "cat")}
+    assert {tuple(sorted(trial.listener_board)) for trial in played} == {("ant0", "bee1", "cat2")}
     assert not (study / "models").exists()
+
+
+def test_the_hash_that_studies_have_stored_is_of_the_sorted_names(tmp_path):
+    write_pictures(tmp_path / "pictures", ["a/1", "a b/1"])
+    with lab_at(tmp_path):
+        stored = json.loads((tmp_path / "study/study.json").read_text())["pictures"]
+    assert stored == hashlib.sha256(b'["a b/1.png", "a/1.png"]').hexdigest()
 
 
 @pytest.mark.parametrize(

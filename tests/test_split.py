@@ -81,8 +81,7 @@ def test_training_play_and_a_study_hold_out_the_same_kinds(tmp_path, kinds):
 @pytest.mark.parametrize("game", ["ref", "concept"])
 def test_a_split_is_read_back_and_not_drawn_again(tmp_path, kinds, game, monkeypatch):
     run = signalry.train(tmp_path / "run", **SMALL, **kinds | {"game": game})
-    for module in ("kinds", "rules"):
-        monkeypatch.setattr(f"signalry.worlds.concepts.{module}.hashed_order", lambda n, _: list(n))
+    monkeypatch.setattr("signalry.worlds.split.hashed_order", lambda names, _: list(names))
     assert sorted(dataset_of(run).split.concepts) == manifest(run)["held_out"]
     assert run.evaluate(device="cpu") == run.results
 

@@ -100,8 +100,9 @@ def test_boards_are_three_blocks_of_similar_tangrams(real_data, tmp_path, monkey
     families = torch.arange(30) % 2
     monkeypatch.setattr(world, "cached", lambda *_: torch.eye(2)[families])
     tangrams = world.TangramDataset(kilogram, SplitPlan(single_objects=True))
-    for seed in range(20):
-        board = tangrams.board(np.random.default_rng(seed), 10, held_out=False)
+    sampler = tangrams.named_boards(tangrams.part(held_out=False))
+    for numbers in sampler.boards(20, 10, rng()).tolist():
+        board = [tangrams.names[number] for number in numbers]
         assert len(set(board) - tangrams.held_out) == 10
         kinds = [families[tangrams.names.index(name)].item() for name in board]
         assert len(set(kinds[:4])) == len(set(kinds[4:7])) == 1

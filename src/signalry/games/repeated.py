@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from signalry.core.random import numpy_stream
 from signalry.games.boards import Deal
@@ -17,6 +17,7 @@ from signalry.worlds.dataset import Dataset
 
 Games = Mapping[str, Sequence[Layout] | Sequence[Trial]]  # each pair's trials, in order
 _AT_ONCE = 250  # pairs
+_AS_RECORDED = ("speaker", "repetition", "condition")
 
 
 def deal_games(
@@ -65,21 +66,12 @@ def play_games(
                 for (pair, layout), trial in zip(some.items(), played.trials(), strict=True):
                     target = pair, trial.target
                     mentions[target] += 1
-                    trial = replace(trial, pair=pair, repetition=mentions[target])
+                    fields: dict[str, Any] = {"repetition": mentions[target]}
                     if speaker is None:
-                        trial = _as_recorded(trial, cast(Trial, layout))
-                    histories[pair].append(trial)
+                        fields = {name: getattr(layout, name) for name in _AS_RECORDED}
+                    histories[pair].append(replace(trial, pair=pair, **fields))
         for history in histories.values():
             yield from history
-
-
-def _as_recorded(trial: Trial, recorded: Trial) -> Trial:
-    return replace(
-        trial,
-        speaker=recorded.speaker,
-        repetition=recorded.repetition,
-        condition=recorded.condition,
-    )
 
 
 def _by_board_size(layouts: Mapping[str, Layout | Trial]) -> list[dict[str, Layout | Trial]]:

@@ -32,6 +32,7 @@ from signalry.worlds.inputs import images
 from signalry.worlds.inputs.features import frozen_features
 from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
 from signalry.worlds.item import Item
+from signalry.worlds.phrasing import Phrasing
 from signalry.worlds.registry import FREQUENCIES
 from signalry.worlds.split import Split, SplitPlan, Twins, grouped
 
@@ -46,6 +47,7 @@ class Dataset:
     """
 
     drawn: ClassVar[bool] = False  # whether its samplers draw new images, in place of its items
+    phrasing: ClassVar[Phrasing | None] = None  # the simulated partner's words, if not bare labels
     # What several people called each item, and its parts.
     crowd_descriptions: Mapping[str, Sequence[tuple[str, Sequence[str]]]] = {}
     tests: Mapping[str, Callable[[Item], bool]] = {}  # a user's concepts
@@ -190,6 +192,10 @@ class Dataset:
     def distances(self) -> Mapping[str, Distances]:
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
         return self._scheme.distances()
+
+    def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str | None:
+        """The formula that best explains these targets, if the world knows how it deals them."""
+        return None
 
     def fingerprints(self) -> dict[str, str]:
         """Hashes of the concepts and items, so that no experiment resumes with other ones."""

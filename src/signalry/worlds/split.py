@@ -68,7 +68,7 @@ class SplitPlan:
         return frozenset(chosen)
 
     def classes_to_hold_out(self, classes: Sequence[str], official: Split | None) -> Split:
-        """The data's own parts, or else a fifth for validation and one for the test, or two each."""
+        """The data's own parts, or else a fifth each, and at least two, to validate and test."""
         if self.stored and (unseen := self.stored_among(classes)) is not None:
             return Split(unseen, unseen & self.stored.validation)
         order, fifth = hashed_order(classes, self.seed), max(2, len(classes) // 5)

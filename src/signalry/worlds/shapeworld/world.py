@@ -25,6 +25,7 @@ from signalry.worlds.shapeworld import concepts as shapes
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
 from signalry.worlds.shapeworld.drawn import ConceptKinds, DrawnGames, GalleryGames
 from signalry.worlds.shapeworld.files import find, read_concepts
+from signalry.worlds.shapeworld.phrasing import PHRASING
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.shapeworld.stored import StoredGames
 from signalry.worlds.split import Split, SplitPlan
@@ -49,6 +50,7 @@ class ShapeDataset(Dataset):
     """The gallery's items have names like "red circle 7". An eighth of each kind is held out."""
 
     drawn = True
+    phrasing = PHRASING
     shape = (3, CANVAS, CANVAS)
 
     def __init__(self, plan: SplitPlan, data: Path | None = None) -> None:
