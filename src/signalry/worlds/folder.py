@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from signalry.core import SignalryError, reading
-from signalry.formats.tables import open_table, read_rows
+from signalry.formats.tables import open_table
 from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.images import SUFFIXES
@@ -91,16 +91,16 @@ def _read_descriptions(folder: Path, items: Sequence[Item]) -> dict[str, list[st
         for spelling in (item.name, item.name.rpartition("/")[2], f"{folder.name}/{item.name}"):
             spellings[spelling.casefold()].add(item.name)
     found = defaultdict(list)
-    for row in read_rows(open_table(path, None, ["image", "description"])) if path else ():
-        written = _name(row.cells["image"].replace("\\", "/")).removeprefix("./")
+    for line, row in open_table(path, None, ["image", "description"]).rows() if path else ():
+        written = _name(row["image"].replace("\\", "/")).removeprefix("./")
         names = spellings[written.casefold()]
         if len(names := names & {written} or names) != 1:
             raise SignalryError(
-                f"{path}, line {row.line}: {len(names) or 'no'} images are named {written!r:.80}; "
+                f"{path}, line {line}: {len(names) or 'no'} images are named {written!r:.80}; "
                 f"write the path from the folder, like {items[0].name!r}"
             )
-        if row.cells["description"]:
-            found[min(names)].append(row.cells["description"])
+        if row["description"]:
+            found[min(names)].append(row["description"])
     return dict(found)
 
 

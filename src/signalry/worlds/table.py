@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading, warn
 from signalry.formats import cells
-from signalry.formats.tables import Row, Table, TableOptions, column_key, open_table, read_rows
+from signalry.formats.tables import NA, Table, TableOptions, column_key, open_table
 from signalry.worlds.attributes import MAX_VALUES
 from signalry.worlds.item import MAX_ITEMS, Item
 from signalry.worlds.split import SplitPlan
@@ -77,25 +77,25 @@ def read_items(table: Table, path: Path) -> Iterator[Item]:
     numbered.sort(key=lambda column: int(re.sub(r"\D", "", column)))
     image = next((key for key in IMAGE_COLUMNS if key in used), None)
     naming = next((key for key in NAME_COLUMNS if key in used), image)
-    for number, row in enumerate(read_rows(table)):
-        if empty := [column for column in used if not row.cells[column]]:
+    for number, (line, row) in enumerate(table.rows()):
+        if empty := [column for column in used if not row[column]]:
             raise SignalryError(
-                f"{table.at(row.line)}: {empty[0]} is empty; fill it in, remove the row, or "
+                f"{table.at(line)}: {empty[0]} is empty; fill it in, remove the row, or "
                 "begin the column's name with # to leave it out"
             )
-        marked = [c for c in attributes if c in row.missing or _NO_VALUE.fullmatch(row.cells[c])]
+        marked = [c for c in attributes if row[c] is NA or _NO_VALUE.fullmatch(row[c])]
         if marked:
             raise SignalryError(
-                f"{table.at(row.line)}: {marked[0]} is {row.cells[marked[0]]!r:.60}, which "
+                f"{table.at(line)}: {marked[0]} is {row[marked[0]]!r:.60}, which "
                 "marks a missing value; fill it in, remove the row, or spell out the category"
             )
-        has_words = described and "description" not in row.missing
+        has_words = described and row["description"] is not NA
         yield Item(
-            row.cells[naming] if naming else f"item {number + 1}",
-            {column: row.cells[column] for column in attributes},
-            _image(row, image, path, table) if image else None,
-            _features(row, numbered, table) if numbered or "features" in used else None,
-            row.cells["description"] or None if has_words else None,
+            row[naming] if naming else f"item {number + 1}",
+            {column: row[column] for column in attributes},
+            _image(line, row, image, path, table) if image else None,
+            _features(line, row, numbered, table) if numbered or "features" in used else None,
+            row["description"] or None if has_words else None,
         )
 
 
@@ -122,27 +122,28 @@ def _check_attributes(items: list[Item], source: str, counts: str) -> None:
         warn(message)
 
 
-def _image(row: Row, column: str, file: Path, table: Table) -> Path:
+def _image(line: int, row: dict[str, str], column: str, file: Path, table: Table) -> Path:
     # A table that was made on Windows has backslashes.
-    path = file.parent / row.cells[column].replace("\\", "/")
-    with reading(file, f"a table of items (line {row.line})"):
+    path = file.parent / row[column].replace("\\", "/")
+    with reading(file, f"a table of items (line {line})"):
         if not path.is_file():
             raise SignalryError(
-                f"{table.at(row.line)}: there is no image {path}; a path starts from the "
-                "table's folder"
+                f"{table.at(line)}: there is no image {path}; a path starts from the table's folder"
             )
     return path
 
 
-def _features(row: Row, numbered: list[str], table: Table) -> NDArray[np.float64]:
+def _features(
+    line: int, row: dict[str, str], numbered: list[str], table: Table
+) -> NDArray[np.float64]:
     try:
         if numbered:
-            texts = [row.cells[column] for column in numbered]
+            texts = [row[column] for column in numbered]
             return np.array([cells.attribute(t) if "," in t else t for t in texts], np.float64)
-        text = row.cells["features"]
+        text = row["features"]
         text = text.replace(",", ".") if _DECIMAL_COMMAS.match(text) else text
         return np.array(_NUMBER.findall(text), np.float64)
     except ValueError as error:
         raise SignalryError(
-            f"{table.at(row.line)}: {str(error)[:100]}; write features as numbers like 1234.5"
+            f"{table.at(line)}: {str(error)[:100]}; write features as numbers like 1234.5"
         ) from None
