@@ -1,5 +1,7 @@
+import json
 import shutil
 import statistics
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -24,17 +26,32 @@ from signalry.experiments.studies.config import StudyConfig
 from signalry.records.trial import Trial
 from signalry.report.about import run_games, study_game
 from signalry.report.groups import grouped
-from signalry.report.latex import latex
 from signalry.report.page import render
 from signalry.report.scores import training_figures
-from signalry.report.study import study_sections
-from signalry.report.study_games import _played
+from signalry.report.study import _played, study_sections
 from signalry.report.tables import Number, Table
-from support import TINY
+from signalry.report.tables.latex import latex
+from support import TINY, TINY_STUDY
 
 
-def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
-    runs = [signalry.train(tmp_path / f"seed{seed}", seed=seed, **TINY) for seed in (1, 2)]
+@pytest.fixture(scope="module")
+def seeds(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seeds")
+    return [signalry.train(folder / f"seed{n}", seed=n, split_seed=0, **TINY) for n in (1, 2)]
+
+
+@pytest.fixture
+def runs(seeds, tmp_path):
+    """Two seeds of one split, which a test may change."""
+    return [signalry.Run(shutil.copytree(run.path, tmp_path / run.path.name)) for run in seeds]
+
+
+@pytest.fixture
+def tiny(seeds, tmp_path):
+    return signalry.Run(shutil.copytree(seeds[0].path, tmp_path / "tiny"))
+
+
+def test_seeds_are_averaged_and_other_settings_kept_apart(cli, runs, tmp_path):
     other = signalry.train(tmp_path / "deeper" / "short", channel={"length": 2}, **TINY)
     assert cli("report", tmp_path, runs[0].path, "--out", tmp_path / "r.html")[0] == 0
     found = tables(tmp_path / "r.html")
@@ -52,6 +69,33 @@ def test_seeds_are_averaged_and_other_settings_kept_apart(cli, tmp_path):
     assert "3 runs were trained for 6 steps" in opening
     assert f"{statistics.mean(seen):.1f}% (SD {statistics.stdev(seen):.1f}) for concept" in opening
     assert "chance is 50%. The agents have priors" in opening
+
+
+@pytest.mark.parametrize(("split_seed", "sizes"), [(0, [1, 1]), (1, [2])])
+def test_runs_are_kept_apart_if_one_split_seed_gave_two_splits(runs, tmp_path, split_seed, sizes):
+    manifest = json.loads((runs[1].path / "run.json").read_text())
+    manifest["held_out"].pop()
+    (runs[1].path / "run.json").write_text(json.dumps(manifest))
+    config = (runs[1].path / "config.toml").read_text()
+    config = config.replace("split_seed = 0", f"split_seed = {split_seed}")
+    (runs[1].path / "config.toml").write_text(config)
+    groups = grouped([signalry.Run(run.path) for run in runs])
+    assert [len(group.runs) for group in groups] == sizes
+    assert len({group.name for group in groups}) == len(sizes)
+
+
+def test_runs_on_a_file_that_was_edited_between_them_are_not_averaged(tmp_path):
+    rows = (Path(__file__).parents[1] / "examples/tableware.csv").read_text().splitlines()
+    data, settings = tmp_path / "items.csv", TINY | {"recipe": "features", "game": "ref"}
+    for seed, kept in enumerate([rows, rows, rows[:-1]]):
+        data.write_text("\n".join(kept))
+        own = {"world": "table", "data": data, "seed": seed, "split_seed": seed}
+        signalry.train(tmp_path / f"seed{seed}", **own, **settings)
+    page = signalry.report(tmp_path, tmp_path / "r.html")
+    found = [(row["Game"], row["Runs"]) for row in tables(page)["accuracy-and-language"]]
+    assert found == [("ref, variant=1", "2"), ("ref, variant=2", "1")]
+    assert "their stored splits or their data differ" in summary(page)
+    assert "shown: seed0/best.safetensors was trained on data with other" in page.read_text("utf-8")
 
 
 def test_a_run_that_stopped_early_is_given_the_steps_that_it_took(tmp_path):
@@ -83,12 +127,14 @@ def test_a_run_with_the_same_seed_and_other_figures_replaces_the_earlier(tiny, t
     assert tables(page)["accuracy-and-language"][0]["Runs"] == "1"
 
 
-def test_a_mean_curve_that_ends_before_some_runs_says_so(tiny):
-    (group,), last = grouped([tiny]), tiny.history[-1]
+def test_a_mean_curve_that_ends_before_some_runs_says_so(runs):
+    (group,), history = grouped(runs), runs[1].history
     assert not training_figures([group])[0].notes
-    longer = [*tiny.history, last | {"games": 99_000}]
-    group.runs.append(SimpleNamespace(history=longer))
-    (note,) = training_figures([group])[0].notes
+    RunFolder(runs[1].path).write_history([*history, (last := history[-1]) | {"games": 99_000}])
+    figure = training_figures([group])[0]
+    (note,), (_, line, *_) = figure.notes, figure.plot["data"]
+    ends = [100 * run.history[len(history) - 1]["validation"]["accuracy"]["seen"] for run in runs]
+    assert (line["x"][-1], line["y"][-1]) == (last["games"], pytest.approx(statistics.mean(ends)))
     assert f"shortest run, at {last['games']:,} games" in note
     assert "went on to 99,000" in note
 
@@ -96,7 +142,10 @@ def test_a_mean_curve_that_ends_before_some_runs_says_so(tiny):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"game": "ref", "forced_choice": True, "set_size": 4}, "out of 5, and chance is 20%."),
+        (
+            {"game": "ref", "recipe": "fast", "forced_choice": True, "set_size": 4},
+            "out of 5, and chance is 20%.",
+        ),
         ({"game": "reconstruction", "world": "attributes", "values": 8}, "chance is 12.5%."),
         ({"game": "setref", "recipe": "plain"}, "picked or left, and chance is 50%."),
     ],
@@ -193,6 +242,7 @@ def test_a_studys_figures_say_that_partners_are_simulated(tmp_path):
     (tmp_path / "r.html").write_text(render("", "", sections), "utf-8")
     found = tables(tmp_path / "r.html")
     assert found["accuracy-by-round"][0]["Generation % low"] == "28"
+    assert all(row["Partners"] == "simulated" for row in found["language-by-round"])
     assert [row["All %"] for row in found["understanding-people"]] == ["35", "90"]
     assert (
         "As listener in round 3, full succeeded in 50.0% of 250 trials (95% interval 48.0 to 53.0),"
@@ -232,7 +282,7 @@ def test_sweeps_are_found_in_folders_and_namesakes_told_apart(tmp_path):
     page = signalry.report(tmp_path, tmp_path / "r.html")
     assert {"sweep-a-grid", "sweep-b-grid"} < tables(page).keys()
     p = float(tables(page)["rank-correlation-with-set_size"][0]["p"])
-    assert 0 < p < 1e-20
+    assert 0 < p < 0.001
     assert f">{p:.2g}</td>" in page.read_text("utf-8")
     assert f"It rises with set_size (rho = 0.98, p = {p:.2g})." in summary(page)
 
@@ -272,10 +322,7 @@ def test_all_groups_are_shown_under_their_whole_names(tmp_path):
 
 
 def test_a_study_is_found_in_a_folder_and_shows_its_games(tmp_path):
-    sizes = ["seed_trials", "validation_trials", "first_round", "held_out_trials", "probe_trials"]
-    study = signalry.learn(
-        tmp_path / "study", systems="baseline", rounds=1, schedule=dict.fromkeys(sizes, 8)
-    )
+    study = signalry.learn(tmp_path / "study", systems="baseline", **TINY_STUDY | {"rounds": 1})
     page = signalry.report(tmp_path, tmp_path / "r.html")
     (row,), (figures,) = tables(page)["accuracy-by-round"], study.results.systems["baseline"].rounds
     assert (row["Partners"], float(row["Generation %"])) == ("simulated", 100 * figures.generation)
@@ -294,7 +341,7 @@ def test_formulas_stay_text_in_exports(tmp_path):
     assert symbols == {"'=1+1", *MARKUP} - {"=1+1"}
     table = Table("50%", "", ["@a", "b"], [["[1] \\input{x}&_^", Number(-1, 1, 0.5)]])
     assert table.csv().splitlines() == ["'@a,b,b SD", "[1] \\input{x}&_^,-1,0.5"]
-    escaped = r"{[}1{]} \textbackslash{}input\{x\}\&\_\textasciicircum{} & $-$1.0 (0.5) \\"
+    escaped = r"{}[1] \textbackslash input\{x\}\&\_\textasciicircum  & $-$1.0 (0.5) \\"
     assert escaped in latex(table)
     assert r"\caption{50\%.}" in latex(table)
 

@@ -147,7 +147,7 @@ def test_printing_draws_every_chart_and_loses_no_column(opened, tmp_path):
     edges = "(all) => all.map((one) => one.getBoundingClientRect().right)"
     assert max(page.locator("th, .main-svg").evaluate_all(edges)) <= 688
     headings = page.locator("figure.table").first.locator("th").all_text_contents()
-    assert {f"Topsim Distance {n}" for n in range(14)} < set(headings)
+    assert {f"Topsim, distance {n}" for n in range(14)} < set(headings)
 
 
 def test_markup_stays_text_on_the_page_and_in_figures(opened, tmp_path):

@@ -8,13 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import signalry
-from signalry.cli.convention_tables import plain, show_games
 from signalry.cli.options import Encoding, Json, NoHeader, Sheet, without
-from signalry.cli.tables import UNLIMITED, formatted, new_table, show_table
-from signalry.records.analysis import BETWEEN, Analysis
-from signalry.records.comparison import p_text
-from signalry.records.conventions import GamesAnalysis
-from signalry.report.tables import reasons
+from signalry.cli.tables import show_analysis
 
 MessageColumn = Annotated[
     str | None,
@@ -62,7 +57,7 @@ def analyze(
     symbols: Symbols = None,
     eos: EndMark = None,
     keep_tail: Annotated[
-        bool, Option("--keep-tail", help="Count the end mark and the symbols after it.")
+        bool, Option("--keep-tail", help="Also count the end mark and the symbols after it.")
     ] = False,
     encoding: Encoding = None,
     no_header: NoHeader = False,
@@ -76,7 +71,9 @@ def analyze(
     ] = None,
     metrics: Metrics = None,
     unit: Annotated[str, Option(help="Give entropies in nats or bits.")] = "nats",
-    weighting: Annotated[str, Option(help="Average H(M|C) by meaning or by row.")] = "meaning",
+    weighting: Annotated[
+        str, Option(help="In H(M|C), give equal weight to each meaning or each row.")
+    ] = "meaning",
     normalizer: Annotated[
         str,
         Option(help="Normalize AMI by the entropies' arithmetic or geometric mean, max or min."),
@@ -89,78 +86,27 @@ def analyze(
         int | None, Option(help="Estimate topsim from a sample above this many distinct rows.")
     ] = None,
     resamples: Annotated[
-        int, Option(help="How many shuffles give topsim's p-value; 0 skips it and the intervals.")
+        int, Option(help="How many shuffles test topsim; 0 skips the test and the intervals.")
     ] = 999,
     seed: Annotated[int, Option(help="The random seed for topsim's samples and shuffles.")] = 0,
     by_repetition: ByRepetition = False,
     round: Round = None,
     json: Json = False,
 ) -> None:
-    """Measure a language (entropy, AMI, topsim and more), or games by repetition."""
+    """Measure a language, or how it changes in repeated games.
+
+    A language gets its entropies, AMI, topsim, posdis and bosdis. Repeated games get their
+    accuracy, words, novelty and likeness at each repetition.
+    """
     arguments: dict[str, Any] = without(locals(), "json") | {
         "meaning": joined(meaning),
         "distance": joined(distance),
     }
     with redirect_stdout(sys.stderr):  # a user's metric may print
         result = signalry.analyze(**arguments, progress=True)
-    if json:
-        print(result.model_dump_json(indent=2))
-    elif isinstance(result, GamesAnalysis):
-        show_games(result)
-    else:
-        _show_analysis(result)
+    show_analysis(result, json=json)
 
 
 def joined(names: list[str] | None) -> str | None:
     """The values of an option that can be repeated, or given once with commas."""
     return ",".join(names) if names else None
-
-
-def _show_analysis(result: Analysis) -> None:
-    from signalry.metrics.builtin import BUILT_IN  # SciPy is slow to import
-    from signalry.metrics.metric import displays
-
-    conventions, shown = result.conventions, displays(BUILT_IN.values()) | result.displays
-    table = new_table("Measure", "Value")
-    for name, display in shown.items():
-        unit = f", {conventions.unit}" * (name in BUILT_IN and "unit" in BUILT_IN[name].options)
-        table.add_row(display.heading + unit, formatted(result.value(name), display))
-    show_table(plain(result.source), table)
-
-    repeat = result.meanings_repeat
-    first, *rest = ["Topsim\nbetween"] * repeat + ["Topsim"]
-    table = new_table("Distance", first, "95% interval", "Mantel p", *rest, "Meanings", "Rows")
-    for name in result.topsim:
-        (value, interval), *others = result.topsims(name, both=repeat)
-        how = result.topsim_details.get(name)
-        table.add_row(
-            name,
-            _number(value),
-            " to ".join(map(_number, interval or [None])),
-            "-" if how is None or how.p_value is None else p_text(how.p_value),
-            *(_number(other) for other, _ in others),
-            *((f"{how.meanings:,}", f"{how.rows:,}") if how else ("-", "-")),
-        )
-    show_table(f"Topsim: {conventions.method}, edit scale {conventions.edit_scale}", table)
-
-    if result.groups:
-        keys = ["rows", "entropy", "ami", "posdis", "bosdis", *result.displays]
-        headings = [shown[key].heading.replace(" ", "\n", 1) for key in keys]
-        # A meaning may repeat across groups and not within any.
-        both = any(group.meanings_repeat for group in result.groups.values())
-        headings += [n + end for n in result.topsim for end in ["\nbetween"] * both + [""]]
-        table = new_table(plain(result.reading.group), *headings)
-        for name, group in result.groups.items():
-            cells = [formatted(group.value(key), shown[key]) for key in keys]
-            cells += [_number(v) for n in group.topsim for v, _ in group.topsims(n, both=both)]
-            table.add_row(plain(name), *cells)
-        show_table("Groups, with topsim for each distance", table, width=UNLIMITED)
-
-    undefined = [p for one in (result, *result.groups.values()) for p in one.undefined.items()]
-    lines = [f"Read as {result.reading.summary}.", conventions.summary]
-    lines += [BETWEEN] * repeat + result.notes
-    print("\n".join(map(plain, lines + reasons(undefined))))
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:z.3f}"

@@ -9,7 +9,7 @@ import signalry
 from signalry.cli import options
 from signalry.cli.options import Config, Json, Log, Overwrite, Resume, Seed, Set
 from signalry.cli.play import SendWordsTo
-from signalry.cli.study_tables import show_study
+from signalry.cli.tables import show_study
 from signalry.experiments.studies.config import StudyRecipe
 
 

@@ -10,7 +10,7 @@ import typer
 import signalry
 from signalry.cli import options
 from signalry.cli.options import Config, Json, Seed, Set
-from signalry.cli.study_tables import show_round
+from signalry.cli.tables import show_round
 from signalry.experiments.people import players
 
 Source = Annotated[Path, typer.Argument(metavar="STUDY|RUN", help="A study's or run's folder.")]

@@ -8,20 +8,12 @@ import typer
 
 import signalry
 from signalry.cli import options
-from signalry.cli.convention_tables import show_repetitions
-from signalry.cli.tables import new_table, percent, show_table
-from signalry.games.settings import has_board
-from signalry.records.conventions import RepetitionFigures
+from signalry.cli.tables import show_play
 
 _WHO = (
     "a run, a study or STUDY:SYSTEM, simulated, recorded, a vision-language model, "
     "a hosted model's URL#MODEL, or module:Class."
 )
-_OF_PICKING = (
-    "A success picks exactly the targets. Accuracy is the share of pictures judged rightly,\n"
-    "and equals success where one picture is picked."
-)
-_OF_NAMING = "A success names every attribute rightly. Accuracy is the share of right attributes."
 
 SendWordsTo = Annotated[
     str | None,
@@ -65,16 +57,5 @@ def play(
     result = played.summary()
     if json:
         print(dumps(result, indent=2))
-        return
-    table = new_table("Speaker", "Listener", "Trials", "Success %", "Accuracy %")
-    figures = f"{len(played):,}", percent(played.success), percent(played.accuracy)
-    table.add_row(result["speaker"], result["listener"], *figures)
-    show_table(f"The {result['game']} game", table)
-    print(_OF_PICKING if has_board(result["game"]) else _OF_NAMING)
-    if played.errors:
-        print(f"Both leave out {played.errors:,} trials in which a reply could not be read:")
-        for reason, count in result["error_reasons"].items():
-            print(f"{count:>7,}  {reason}")
-    show_repetitions(
-        "By repetition", list(map(RepetitionFigures.model_validate, result["by_repetition"]))
-    )
+    else:
+        show_play(result)

@@ -7,11 +7,12 @@ from typer import Option
 
 from signalry import Run
 from signalry.cli.options import Device, Json, RunPath, TestGames
-from signalry.cli.tables import new_table, percent, show_table
-from signalry.core import SignalryError
-from signalry.records.acre import SPEAKERS
-from signalry.records.lexicon import Association, Interpretation, Lexicon
-from signalry.report.tables import reasons
+from signalry.cli.tables import show_result
+from signalry.core import SignalryError, flatten
+from signalry.records.lexicon import Interpretation
+from signalry.report.tables import Cell, Table, percent
+from signalry.report.tables.languages import lexicon_table
+from signalry.report.tables.runs import Scores, acre_table
 
 _LISTED = 3
 _LISTED_KINDS = 15
@@ -20,27 +21,25 @@ _GRID_COLUMNS = 8
 
 def acre(
     run: RunPath,
-    steps: Annotated[
-        int | None, Option(help="Train the AND and OR models this many steps.")
-    ] = None,
+    steps: Annotated[int | None, Option(help="How many steps the AND and OR models train.")] = None,
     test_games: TestGames = None,
-    seed: Annotated[int | None, Option(help="The seed; it also picks held-out concepts.")] = None,
+    seed: Annotated[
+        int | None, Option(help="The random seed, which also picks the concepts to hold out.")
+    ] = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
-    """Rebuild held-out concepts' messages from their parts, and test the student on them."""
+    """Test whether messages can be rebuilt from their parts (ACRe).
+
+    Models of AND and OR learn to combine the teacher's messages, and the student hears what they
+    make for concepts that they never saw.
+    """
     result = Run(run).acre(
         steps=steps, test_games=test_games, seed=seed, device=device, progress=True
     )
-    if json:
-        print(result.model_dump_json(indent=2))
-        return
-    table = new_table("Messages", "Held out %", "Fitted %")
-    for key, name in SPEAKERS.items():
-        table.add_row(name, *(percent(getattr(s, key)) for s in (result.held_out, result.fitted)))
-    show_table(
-        f"The student's accuracy, with {len(result.concepts)} concepts held out of ACRe", table
-    )
+    table = acre_table([Scores(result.game, flatten(result.model_dump()))])
+    table.notes.append(f"{len(result.concepts)} concepts were held out of ACRe.")
+    show_result(result, table, json=json)
 
 
 def lexicon(
@@ -57,31 +56,18 @@ def lexicon(
             f"{run} is a file, and this command takes a run's folder; the lexicon of a file of "
             "messages is in the page that `signalry report FILE --out report.html` writes"
         )
-    result = Run(run).lexicon() if message is None else Run(run).interpret(message, device=device)
-    if json:
-        print(result.model_dump_json(indent=2))
-    elif isinstance(result, Lexicon):
-        _show_lexicon(result)
+    opened = Run(run)
+    if message is None:
+        result = opened.lexicon()
+        table = lexicon_table({opened.config["game"]: result})
+        table.notes.insert(0, f"From {result.messages:,} messages.")
+        show_result(result, table, json=json)
     else:
-        _show_interpretation(result)
+        heard = opened.interpret(message, device=device)
+        show_result(heard, _picks(heard), json=json)
 
 
-def _show_lexicon(result: Lexicon) -> None:
-    table = new_table("Feature", "Strongest", "Second", "Third")
-    for entry in result.entries:
-        table.add_row(entry.feature, *map(_association, entry.symbols[:_LISTED]))
-    show_table(f"Symbols in {result.messages:,} messages", table)
-    print("In brackets: the correlation (phi) of the feature with the symbol at that position.")
-    for note in reasons(list(result.undefined.items())):
-        print(note)
-
-
-def _association(one: Association) -> str:
-    place = f"at {one.position}" if one.position else "anywhere"
-    return f"{one.symbol} {place} ({one.strength:.2f})"
-
-
-def _show_interpretation(result: Interpretation) -> None:
+def _picks(result: Interpretation) -> Table:
     # Names such as "red circle" make a grid.
     rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
     rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
@@ -91,17 +77,18 @@ def _show_interpretation(result: Interpretation) -> None:
         and len(columns) <= _GRID_COLUMNS
         and all(len(name.split()) == 2 for name in result.picks)
     ):
-        table = new_table("", *columns)
-        for row in rows:
-            table.add_row(row, *(percent(rates.get((row, column))) for column in columns))
+        headings = ["", *columns]
+        cells: list[list[Cell]] = [
+            [row, *(percent(rates.get((row, column))) for column in columns)] for row in rows
+        ]
     else:
-        table = new_table("Picked most", "%")
-        for name, rate in islice(result.picks.items(), _LISTED_KINDS):
-            table.add_row(name, percent(rate))
+        headings = ["Picked most", "%"]
+        cells = [
+            [name, percent(rate)] for name, rate in islice(result.picks.items(), _LISTED_KINDS)
+        ]
     said = " ".join(map(str, result.message)) or "the empty message"
-    show_table(f"What the student picks on hearing {said}: % of each object's images", table)
-    uses = [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]
-    if uses:
-        print(f"The teacher said it most for: {', '.join(uses)}.")
-    else:
-        print("The teacher never said it in the run's corpus.")
+    note = "The teacher never said it in the run's corpus."
+    if uses := [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]:
+        note = f"The teacher said it most for: {', '.join(uses)}."
+    caption = "In percent of each object's images."
+    return Table(f"What the student picks on hearing {said}", caption, headings, cells, [note])

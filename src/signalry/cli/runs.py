@@ -20,7 +20,7 @@ from signalry.cli.options import (
     Set,
     TestGames,
 )
-from signalry.cli.study_tables import show_study
+from signalry.cli.tables import show_study
 from signalry.core import warn
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.runs.config import SAMPLE_FORMATS, RunRecipe

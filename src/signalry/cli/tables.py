@@ -1,132 +1,154 @@
-"""Results as tables in the terminal."""
+"""Which tables each command prints."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from pydantic import BaseModel
 
 from signalry import Run
-from signalry.experiments.runs.published import TABLE_1
-from signalry.records.analysis import BETWEEN, Display
-from signalry.records.comparison import Difference, p_text
-from signalry.records.evaluation import CHOSEN_BY_UNSEEN, CrossPlay, Evaluation
+from signalry.experiments.folders import RunFolder
+from signalry.games.settings import has_board
+from signalry.records.analysis import Analysis
+from signalry.records.conventions import GamesAnalysis, RepetitionFigures
+from signalry.records.evaluation import Evaluation
+from signalry.records.live import Round
+from signalry.records.study_results import HUMAN, StudyResults
+from signalry.records.sweep_results import SweepResults
+from signalry.report.tables import Cell, Table, count, percent, runs, studies, sweeps
+from signalry.report.tables.languages import analysis_tables
+from signalry.report.tables.repetitions import repetition_tables
+from signalry.report.tables.terminal import show
 
-UNLIMITED = 10_000  # a width at which rich cuts no figure short to fit the terminal
 _EXAMPLE_CONCEPTS = 3
 _EXAMPLE_MESSAGES = 3
+_OF_PICKING = (
+    "A success picks exactly the targets. Accuracy is the share of pictures judged rightly, and "
+    "equals success where one picture is picked."
+)
+_OF_NAMING = "A success names every attribute rightly. Accuracy is the share of right attributes."
+
+
+def show_result(result: BaseModel, *blocks: Table | str, json: bool) -> None:
+    """Prints its tables and paragraphs, or else the result as JSON."""
+    if json:
+        print(result.model_dump_json(indent=2))
+    else:
+        show(*blocks)
 
 
 def show_evaluation(result: Evaluation, *, json: bool) -> None:
-    if json:
-        print(result.model_dump_json(indent=2))
-        return
-    heading, rows = (
-        "Concept type",
-        [*result.accuracy_by_type.items(), ("all types", result.accuracy)],
-    )
-    if result.exact_accuracy and result.accuracy_by_attribute:
-        heading, rows = "Attribute", list(result.accuracy_by_attribute.items())
-        rows += [("mean over attributes", result.accuracy), ("exact", result.exact_accuracy)]
-    accuracy = new_table(heading, "Seen %", "Unseen %", "All %")
-    for name, row in rows:
-        accuracy.add_row(name, *map(percent, (row.seen, row.unseen, row.all)))
-    language = new_table("Measure", "Value")
-    language.add_row("H(M|C), nats", figure(result.entropy))
-    language.add_row("AMI", figure(result.ami))
-    for title, values in (("Topsim between", result.topsim_between), ("Topsim on", result.topsim)):
-        for name, value in values.items():
-            count = f"{result.topsim_meanings[name]:,} " if name in result.topsim_meanings else ""
-            language.add_row(f"{title} {count}unseen, {name}", figure(value))
-    show_table(f"Accuracy in {result.games:,} {result.game} games", accuracy)
-    if result.cross_play:
-        _show_cross_play(result.cross_play)
-    show_table(f"Language in {result.messages:,} messages", language)
-    if any(value is not None for value in result.topsim_between.values()):
-        print(BETWEEN)
-    if result.chosen_by == "seen and unseen":
-        print(CHOSEN_BY_UNSEEN)
-    for reason in dict.fromkeys(result.undefined.values()):
-        print(f"- is undefined: {reason}.")
+    scores = [runs.Scores.of_test(result)]
+    accuracy = runs.attribute_tables(scores) or [runs.type_table(scores)]
+    tables = [*accuracy, *runs.cross_play_tables(scores), runs.main_table(scores)]
+    show_result(result, *tables, json=json)
 
 
-def _show_cross_play(played: CrossPlay) -> None:
-    table = new_table("Teacher", *(f"Student {n + 1}" for n in range(len(played.accuracy[0]))))
-    for number, row in enumerate(played.accuracy, 1):
-        table.add_row(str(number), *(percent(cell.all) for cell in row))
-    title = (
-        f"Accuracy of all pairs, %, in {played.games:,} games each; other figures are pair 1, 1's"
-    )
-    show_table(title, table, width=UNLIMITED)
+def show_demo(trained: Mapping[str, Run]) -> None:
+    scores = [runs.Scores.of_test(r.results, RunFolder(r.path).config()) for r in trained.values()]
+    show(runs.main_table(scores), _commonest_messages(trained))
 
 
-def show_demo(runs: dict[str, Run]) -> None:
-    table = new_table("Game", "Seen %", "Unseen %", "H(M|C)", "AMI", "Topsim between")
-    for game, run in runs.items():
-        result = run.results
-        ours = [percent(result.accuracy.seen), percent(result.accuracy.unseen)]
-        ours += [figure(result.entropy), figure(result.ami)]
-        theirs = TABLE_1[run.config["world"], game]
-        cells = (f"{one} ({mean:g})" for one, (mean, _) in zip(ours, theirs, strict=True))
-        table.add_row(game, *cells, " / ".join(map(figure, result.topsim_between.values())))
-    show_table("ShapeWorld, one seed. In brackets: Mu & Goodman 2021, Table 1", table)
-    print(
-        "Lower H(M|C) and higher AMI mean that a concept is named more consistently.\n"
-        "Topsim between (edit / Hausdorff) says whether similar unseen concepts sound alike.\n"
-    )
-    show_table("What each teacher says most often", _examples(runs))
-
-
-def _examples(runs: dict[str, Run]) -> Table:
-    said: dict[str, dict[str, Counter[tuple[int, ...]]]] = defaultdict(dict)
-    for game, run in runs.items():
+def _commonest_messages(trained: Mapping[str, Run]) -> Table:
+    said: dict[str, dict[str, list[tuple[int, ...]]]] = defaultdict(lambda: defaultdict(list))
+    for game, run in trained.items():
         corpus = run.corpus
         for concept, message in zip(corpus.concepts, corpus.messages, strict=True):
-            said[concept].setdefault(game, Counter())[message] += 1
-    shared = [concept for concept in said if len(said[concept]) == len(runs)]
+            said[concept][game].append(message)
+    shared = [concept for concept in said if len(said[concept]) == len(trained)]
     # The paper's own example comes first, then its neighbours.
     shared.sort(key=lambda name: (not name.endswith("triangle"), not name.startswith("red"), name))
-    table = new_table("Concept", *runs)
+    rows: list[list[Cell]] = []
     for concept in shared[:_EXAMPLE_CONCEPTS]:
-        table.add_row(concept, *map(_commonest, said[concept].values()))
-        table.add_section()
-    return table
+        columns = [[concept], *map(_commonest, said[concept].values())]
+        rows += map(list, zip_longest(*columns, fillvalue=""))
+    caption = "In brackets: the share of the concept's messages."
+    return Table("What each teacher says most often", caption, ["Concept", *trained], rows)
 
 
-def _commonest(counts: Counter[tuple[int, ...]]) -> str:
-    return "\n".join(
-        f"{'-'.join(map(str, message)) or '(empty)'} {count / counts.total():4.0%}"
-        for message, count in counts.most_common(_EXAMPLE_MESSAGES)
+def _commonest(messages: list[tuple[int, ...]]) -> list[str]:
+    return [
+        f"{'-'.join(map(str, message)) or '(empty)'} ({times / len(messages):.0%})"
+        for message, times in Counter(messages).most_common(_EXAMPLE_MESSAGES)
+    ]
+
+
+def show_study(results: StudyResults, *, json: bool = False, brief: bool = False) -> None:
+    """`brief` leaves out the language, and the tests on people's games."""
+    tables: list[Table] = []
+    for part in results.by_partner():
+        if part.rows or not part.conditions:
+            tables += studies.accuracy_tables(part)
+        if part.partner == HUMAN:
+            tables += [studies.outcome_table(part)] if part.rows else []
+            tables += [studies.condition_table(part)] if part.conditions else []
+        if part.rows and not brief:
+            tables.append(studies.language_table(part))
+            for games in studies.tests_on_people(part):
+                tables += studies.understanding_tables(part, games)
+    show_result(results, *tables, json=json)
+
+
+def show_round(round: Round, *, json: bool) -> None:
+    rows: list[list[Cell]] = []
+    notes = []
+    for name, one in round.systems.items():
+        figures: list[Cell] = [""] * 3
+        if check := one.check:
+            figures = [
+                percent(check.accuracy),
+                percent(check.previous_accuracy),
+                count(check.trials),
+            ]
+            if check.fault:
+                notes.append(f"{check.candidate} was not deployed: {check.fault}.")
+        rows.append([name, one.version, *figures])
+    columns = ["System", "Plays with", "New model %", "Old model %", "Held-out trials"]
+    table = Table(f"Round {round.number} is open", "", columns, rows, notes, keys=2)
+    show_result(round, table, json=json)
+
+
+def show_play(summary: Mapping[str, Any]) -> None:
+    """`summary` is what `play.json` holds."""
+    speaker, listener = summary["speaker"], summary["listener"]
+    figures = count(summary["trials"]), percent(summary["success"]), percent(summary["accuracy"])
+    notes = [
+        f"Both leave out {times:,} trials in which a reply could not be read: {reason}"
+        for reason, times in summary["error_reasons"].items()
+    ]
+    table = Table(
+        f"The {summary['game']} game",
+        _OF_PICKING if has_board(summary["game"]) else _OF_NAMING,
+        ["Speaker", "Listener", "Trials", "Success %", "Accuracy %"],
+        [[speaker, listener, *figures]],
+        notes,
+        keys=2,
     )
+    rows = list(map(RepetitionFigures.model_validate, summary["by_repetition"]))
+    show(table, *(repetition_tables({f"{speaker} to {listener}": rows}) if rows else []))
 
 
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{100 * value:.1f}"
+def show_analysis(result: Analysis | GamesAnalysis, *, json: bool) -> None:
+    blocks: list[Table | str]
+    if isinstance(result, Analysis):
+        read = f"Read {result.source} as {result.reading.summary}."
+        blocks = [*analysis_tables(result), read, *result.notes]
+    elif reason := result.undefined.get("by_repetition"):
+        blocks = [f"{result.source} has no figures by repetition: {reason}."]
+    else:
+        blocks = [*repetition_tables(result.tables, result.source, result.notes)]
+        blocks += [f"Read {name} as {how.layout}." for name, how in result.reading.items()]
+    show_result(result, *blocks, json=json)
 
 
-def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
-def formatted(value: float | None, display: Display) -> str:
-    return "-" if value is None else f"{value:z,{display.format}}".removesuffix("%")
-
-
-def difference_cell(row: Difference, display: Display) -> str:
-    if row.difference is None or row.interval is None or row.p is None:
-        return formatted(row.difference, display) + " [-]" * (row.difference is not None)
-    low, high = (formatted(end, display) for end in row.interval)
-    return f"{formatted(row.difference, display)} [{low}, {high}] ({p_text(row.p)})"
-
-
-def new_table(first: str, *others: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name in others:
-        table.add_column(name, justify="right")
-    return table
-
-
-def show_table(title: str, table: Table, *, width: int | None = None) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=width)
-    console.print(title, style="bold")
-    console.print(table)
+def show_sweep(results: SweepResults) -> None:
+    finished = sum(run.status == "finished" for run in results.runs)
+    failed = f", and {len(results.failed):,} failed" if results.failed else ""
+    show(
+        sweeps.mean_table(results),
+        *sweeps.trend_tables(results).values(),
+        *sweeps.contrast_tables(results),
+        *sweeps.correlation_tables(results),
+        f"{finished:,} of {len(results.runs):,} have finished{failed}.",
+    )

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from signalry.games.settings import GAMES, RECONSTRUCTION, USUAL_BOARD
+from signalry.games.settings import GAMES, RECONSTRUCTION, USUAL_BOARD, has_board
 
 _RUN_GAMES = {
     "ref": "both see one target among distractors",
@@ -60,7 +60,7 @@ def run_games(configs: Sequence[RunConfig]) -> str:
 
 
 def _run_chance(config: RunConfig) -> str:
-    if config.game == RECONSTRUCTION:
+    if not has_board(config.game):
         chance = "one over an attribute's number of values, if those are equally common"
         if config.world == "attributes" and config.frequencies == "uniform":
             sizes = config.values if isinstance(config.values, list) else [config.values]

@@ -1,6 +1,8 @@
 """Turns runs, studies, people's games and corpus files into one report."""
 
-from collections.abc import Iterable, Sequence, Sized
+import gc
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,18 @@ ReportSource = Location | Run | Study
 _REPORT = r'(?s:.{,999})<meta name="generator" content="Signalry '
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Collecting garbage after each 700 of a corpus's 200,000 tuples takes a third of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def report(
     sources: ReportSource | Iterable[ReportSource],
     out: Location,
@@ -79,7 +93,7 @@ def report(
     from signalry.report.groups import repeats
     from signalry.report.page import render
     from signalry.report.runs import run_sections
-    from signalry.report.study_games import sections_with_games
+    from signalry.report.study import sections_with_games
     from signalry.report.sweep import sweep_section
 
     added = load_metrics(metrics, shown=())

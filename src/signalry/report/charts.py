@@ -10,7 +10,6 @@ from signalry.report.tables import Number, short
 Json = dict[str, Any]
 Points = Sequence[tuple[float | str, Number | None]]
 
-SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")  # each has its place as its style
 INK, GRID = "#1f2328", "#e6e8eb"  # panels.js swaps these two for the dark theme
 FONT = {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK}
 # The first seven are Okabe and Ito's, which people with any common colour blindness can tell

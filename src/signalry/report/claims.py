@@ -1,11 +1,12 @@
 """A sweep's curves and correlations, which are the main figures of the papers in its file."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
-from signalry.metrics.builtin import stored_display
 from signalry.metrics.differences import difference
+from signalry.records import figures
 from signalry.records.sweep_results import (
     Along,
     Condition,
@@ -20,6 +21,8 @@ from signalry.report.charts import Figure, Series
 from signalry.report.facets import Panels, capped, compared
 from signalry.report.page import Block
 from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.report.tables.headings import display
+from signalry.report.tables.sweeps import correlation_tables
 
 _BANDS = " Bands reach one standard deviation over seeds either side of the mean."
 _LENGTHS = ("message_length", "optimal_length", "length_saving", "length_rank_correlation")
@@ -36,7 +39,7 @@ def claim_blocks(results: SweepResults) -> list[Block]:
         if curves := [curve for curve in results.curves if curve.along == along]:
             blocks += draw(results, curves)
     blocks += _scatters([one for one in found if one.within_worlds])
-    return [*blocks, _correlations(found)] if found else blocks
+    return [*blocks, *correlation_tables(results)]
 
 
 def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
@@ -77,7 +80,7 @@ def _student(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
 
 
 def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
-    measures = {stored_display(curve.measure).heading: curve.measure for curve in curves}
+    measures = {display(curve.measure).heading: curve.measure for curve in curves}
     last = max(curve.places[-1] for curve in curves)
     x = charts.axis("Generation", **{"dtick": 1} if last < 10 else {})
     caption = (
@@ -92,17 +95,17 @@ def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Blo
     for curve in curves:
         ends = [(run[0], run[-1], run[-1] - run[0]) for run in curve.values]
         means = (_mean(curve.measure, column) for column in zip(*ends, strict=True))
-        rows.append([_name(curve.condition), stored_display(curve.measure).heading, *means])
+        rows.append([_name(curve.condition), display(curve.measure).heading, *means])
     caption = "Means over seeds, with 95% t intervals. The change is paired by seed."
     columns = ["Condition", "Measure", "First generation", "Last generation", "Change"]
-    yield Table("Change over generations", caption, columns, rows)
+    yield Table("Change over generations", caption, columns, rows, keys=2)
 
 
 def _scatters(found: Sequence[Correlation]) -> Iterator[Block]:
     worlds = list(dict.fromkeys(_name(point.world) for one in found for point in one.points))
     for y, within in dict.fromkeys((one.y, one.within_worlds) for one in found):
         own = [one for one in found if (one.y, one.within_worlds) == (y, within)]
-        shown, traces = stored_display(y), {_panel(one): _scatter(one, worlds) for one in own}
+        shown, traces = display(y), {_panel(one): _scatter(one, worlds) for one in own}
         title, x = "the structure of the language", charts.axis("")
         if not within:
             title, x = "the size of the world", charts.axis("Kinds", **_LOG)
@@ -112,25 +115,8 @@ def _scatters(found: Sequence[Correlation]) -> Iterator[Block]:
         yield Figure(f"{of} against {title}", f"{caption}.", plot)
 
 
-def _correlations(found: Sequence[Correlation]) -> Table:
-    rows: list[list[Cell]] = [
-        [
-            *(stored_display(name).title for name in (one.x, one.y)),
-            Number(len(one.points), 0),
-            number(one.rho, 2, one.interval),
-        ]
-        for one in found
-    ]
-    caption = (
-        "Spearman's rho over single runs, with its 95% interval by Fisher's z. Except for the "
-        "number of kinds, runs are ranked within their own world, whose size moves every figure."
-    )
-    notes = reasons([(one.x, one.undefined) for one in found if one.undefined])
-    return Table("Correlations", caption, ["Of", "With", "Runs", "Spearman"], rows, notes)
-
-
 def _panel(one: Correlation) -> str:
-    return stored_display(one.x).title + ("" if one.rho is None else f": rho = {one.rho:z.2f}")
+    return display(one.x).title + ("" if one.rho is None else f": rho = {one.rho:z.2f}")
 
 
 def _scatter(one: Correlation, worlds: Sequence[str]) -> list[charts.Json]:
@@ -156,13 +142,20 @@ def _panels(
 ) -> dict[str, tuple[Panels, list[str]]]:
     """Each figure's panels and notes, by the names of `compared`. `measures` are by title."""
     lines = by_condition(curve for curve in results.curves if curve.along == along)
+    frame = figures.tidy(
+        figures.Figure(line, seed, "", place, measure, value)
+        for line, (_, own) in enumerate(lines)
+        for measure, curve in own.items()
+        for seed, values in enumerate(curve.values)
+        for place, value in zip(curve.places, values, strict=True)
+    )
+    means = defaultdict(list)
+    for one in figures.over_seeds(frame):
+        shown = number(one.mean, display(one.measure).format, deviation=one.sd)
+        means[one.measure, one.condition].append((one.round, shown))
 
-    def points(measure: str, place: int) -> charts.Points:
-        if not (curve := lines[place][1].get(measure)):
-            return []
-        shown = stored_display(measure)
-        means = (Number.of(shown, *column) for column in zip(*curve.values, strict=True))
-        return list(zip(curve.places, means, strict=True))
+    def points(measure: str, line: int) -> charts.Points:
+        return means[measure, line]
 
     conditions = _told_apart([_short_keys(condition) for condition, _ in lines])
     curves = {title: partial(points, measure) for title, measure in measures.items()}
@@ -177,15 +170,15 @@ def _means(results: SweepResults, title: str, caption: str, measures: Sequence[s
         [_name(condition), *(_mean(m, own[m].values) if m in own else None for m in measures)]
         for condition, own in by_condition(shown)
     ]
-    columns = ["Condition", *(stored_display(name).heading for name in measures)]
-    notes = reasons([(row.measure, row.undefined) for row in shown if row.undefined])
+    columns = ["Condition", *(display(name).heading for name in measures)]
+    notes = reasons((row.measure, row.undefined) for row in shown)
     return Table(title, f"{caption} Means over seeds, with 95% t intervals.", columns, rows, notes)
 
 
 def _mean(measure: str, values: Sequence[float | None]) -> Number | None:
-    shown, zeros = stored_display(measure), dict.fromkeys(range(len(values)), 0.0)
+    shown, zeros = display(measure), dict.fromkeys(range(len(values)), 0.0)
     found = difference(measure, dict(enumerate(values)), dict(zeros.items()))
-    return number(found.a, shown.digits, found.interval, scale=100 if shown.percent else 1)
+    return number(found.a, shown.format, found.interval)
 
 
 def _told_apart(conditions: list[Condition]) -> list[Condition]:

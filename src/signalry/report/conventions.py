@@ -7,42 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from signalry.analysis.conditions import PARTNERS
-from signalry.records.conventions import (
-    MEASURES,
-    Condition,
-    GamesAnalysis,
-    RepetitionFigures,
-)
+from signalry.records.conventions import MEASURES, Condition, GamesAnalysis
 from signalry.records.study_results import HUMAN
 from signalry.records.trial import Role
 from signalry.report import charts
-from signalry.report.charts import MAX_LINES, SYSTEMS, Figure, Series
+from signalry.report.charts import MAX_LINES, Figure, Series
 from signalry.report.page import Block, Section
 from signalry.report.sources import names
-from signalry.report.tables import Cell, Number, Table, number, reasons
+from signalry.report.tables.repetitions import FIGURES, INTERVALS, figure, repetition_tables
+from signalry.report.tables.studies import SYSTEMS
 
 _GAME = (
     "In a repeated game, a pair names the same things again and again, and the listener picks each "
     "from the board. Chance is one over the size of the board."
 )
-_ABOUT = (
-    "Accuracy is over the "
-    "choices that were answered, and words are counted in each utterance. Novelty is the number of "
-    "words inserted or substituted since the pair last named the target, over that utterance's "
-    "length. Likeness is the cosine between two utterances' sets of words: within pairs it "
-    "compares an utterance with that last one, and between pairs it compares different pairs' "
-    "utterances for one target. As conventions form, the first rises and the second falls."
-)
-_INTERVALS = "95% jackknife intervals over pairs"
-_SUCCESS, _WORDING = "Accuracy and words", "Novelty and likeness"
-_FIGURES = {
-    _SUCCESS: ("accuracy", "words"),
-    _WORDING: ("novelty", "likeness_within", "likeness_between"),
-}
-_COUNTS = {
-    _SUCCESS: {"trials": "Trials", "timed_out": "Timed out", "errors": "Errors"},
-    _WORDING: {"pairs": "Pairs"},
-}
 _MOST_IN_WORDS = 3  # conditions of one source that get a sentence each
 _IN_WORDS = (("accuracy", "accuracy", "%"), ("words", "the mean number of words", ""))
 _GREY = 4  # a style of `charts`
@@ -69,20 +47,20 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
                 alone.append(_Curve(f"{name.removesuffix(' with each other')} in {source}", one))
             else:
                 alone.append(_Curve(name, one))
-    blocks: list[Block] = [_ABOUT] if alone or systems else []
+    blocks: list[Block] = []
     for (role, partner), own in systems.items():
         # What a listener hears is its partner's, and only people who are there adapt it.
-        figures = _FIGURES if role == "speaker" or partner == HUMAN else {"Accuracy": ("accuracy",)}
+        figures = FIGURES if role == "speaker" or partner == HUMAN else {"Accuracy": ("accuracy",)}
         who = f"as {role}, with {PARTNERS[partner]}"
         for title, measures in figures.items():
-            blocks += _figure(title, measures, own + alone, who)
-    for title, measures in () if systems else _FIGURES.items():
-        blocks += _figure(title, measures, alone, "")
+            blocks += _chart(title, measures, own + alone, who)
+    for title, measures in () if systems else FIGURES.items():
+        blocks += _chart(title, measures, alone, "")
     for source, analysis in named.items():
         if reason := analysis.undefined.get("by_repetition"):
             blocks.append(f"{source} has no figures by repetition: {reason}.")
         else:
-            blocks += [_table(title, source * (len(named) > 1), analysis) for title in _FIGURES]
+            blocks += repetition_tables(analysis.tables, source * (len(named) > 1), analysis.notes)
     findings = [_findings(source, one) for source, one in named.items() if one.conditions]
     return Section("Conventions", blocks, [_GAME, *findings] if findings else [])
 
@@ -92,7 +70,7 @@ def _findings(source: str, analysis: GamesAnalysis) -> str:
     for name, rows in list(analysis.tables.items())[:_MOST_IN_WORDS]:
         one, changes = analysis.conditions.get(name), []
         for measure, words, unit in _IN_WORDS:
-            known = [(row.repetition, n.shown) for row in rows if (n := _number(row, measure))]
+            known = [(row.repetition, n.shown) for row in rows if (n := figure(row, measure))]
             # What a listener hears is its partner's.
             if known and not (measure == "words" and one and one.role == "listener"):
                 ends = dict([known[0], known[-1]]).items()
@@ -118,13 +96,7 @@ def _styles(curves: Sequence[_Curve]) -> dict[str, int]:
     return styles
 
 
-def _number(row: RepetitionFigures, measure: str) -> Number | None:
-    display = MEASURES[measure]
-    scale = 100 if display.percent else 1
-    return number(getattr(row, measure), display.digits, row.intervals.get(measure), scale=scale)
-
-
-def _figure(title: str, measures: Sequence[str], curves: list[_Curve], who: str) -> list[Block]:
+def _chart(title: str, measures: Sequence[str], curves: list[_Curve], who: str) -> list[Block]:
     """`who` is the systems' role and partner, if any system is drawn."""
     notes = [f"Of {len(curves):,} curves, {MAX_LINES} are drawn."] * (len(curves) > MAX_LINES)
     curves = curves[: MAX_LINES // 2] + curves[MAX_LINES // 2 :][-MAX_LINES // 2 :]
@@ -134,7 +106,7 @@ def _figure(title: str, measures: Sequence[str], curves: list[_Curve], who: str)
         drawn = []
         for place, (name, one) in enumerate(curves):
             shift = 0.03 * (place - (len(curves) - 1) / 2)  # or error bars would hide each other
-            points = [(row.repetition + shift, _number(row, measure)) for row in one.by_repetition]
+            points = [(row.repetition + shift, figure(row, measure)) for row in one.by_repetition]
             drawn.append(Series(name, styles[name], points, bool(who) and not one.role))
         return drawn
 
@@ -145,7 +117,7 @@ def _figure(title: str, measures: Sequence[str], curves: list[_Curve], who: str)
     ends = [numbers[0] - 0.4, numbers[-1] + 0.4]
     x = charts.axis("Repetition", tickvals=numbers[:: 1 + len(numbers) // 10], range=ends)
     plot = charts.panels(traces, x, {}, height=330, shared=False)
-    caption = f"Bars are {_INTERVALS}."
+    caption = f"Bars are {INTERVALS}. The tables below say what each figure is."
     if not who:
         return [Figure(f"{title} by repetition", caption, plot, notes)]
     charts.name_partners(plot, f"Systems {who}:")
@@ -154,20 +126,3 @@ def _figure(title: str, measures: Sequence[str], curves: list[_Curve], who: str)
     if len(measures) > 1 and curves[0].condition.role == "listener":
         caption += " Solid lines show the words that people said to each system."
     return [Figure(f"{title} by repetition {who}", caption, plot, notes)]
-
-
-def _table(title: str, source: str, analysis: GamesAnalysis) -> Table:
-    """`source` is empty if the report has one."""
-    measures, counts = _FIGURES[title], {"repetition": "Repetition"} | _COUNTS[title]
-    rows: list[list[Cell]] = []
-    undefined = []
-    for name, own in analysis.tables.items():
-        for row in own:
-            sizes = (Number(getattr(row, key), 0) for key in counts)
-            rows.append([name, *sizes, *(_number(row, key) for key in measures)])
-            undefined += [p for p in row.undefined.items() if p[0].split(".")[-1] in measures]
-    columns = ["Condition", *counts.values(), *(MEASURES[key].heading for key in measures)]
-    caption = f"In brackets: {_INTERVALS}."
-    caption += " Accuracy leaves out time-outs and errors." * (title == _SUCCESS)
-    title += " by repetition" + f": {source}" * bool(source)
-    return Table(title, caption, columns, rows, analysis.notes + reasons(undefined), keys=2)

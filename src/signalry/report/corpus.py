@@ -10,16 +10,16 @@ from signalry.analysis.lexicon import Feature, lexicon
 from signalry.experiments.analyze import analyze, open_language
 from signalry.formats.cells import Meaning
 from signalry.formats.language import Language
-from signalry.metrics.builtin import BUILT_IN
-from signalry.metrics.metric import BOTH, Metric, displays
-from signalry.records.analysis import BETWEEN, Analysis, Display, Figures
+from signalry.metrics.metric import Metric
+from signalry.records.analysis import Analysis
 from signalry.records.comparison import p_text
 from signalry.records.lexicon import Lexicon
 from signalry.report import charts, language
 from signalry.report.about import counted
 from signalry.report.charts import Figure
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table, number, p_value, reasons
+from signalry.report.tables import number
+from signalry.report.tables.languages import analysis_tables
 
 _DRAWN_SYMBOLS = 40
 _MOST_FEATURES = 400
@@ -48,7 +48,7 @@ def corpus_sections(
         for group, own in detailed.items()
     }
     wholes = {
-        group: languages[group] | {_NO_MEANING: [rows.messages[row] for row in own]}
+        group: languages[group] | {_NO_MEANING: language.Said(rows.messages[n] for n in own)}
         for group, own in detailed.items()
     }
     trees = language.message_trees(wholes, first=_NO_MEANING, symbols=rows.reading.symbols)
@@ -60,7 +60,7 @@ def corpus_sections(
         lexicons = [*preface, *language.lexicon_blocks(found)]
     about = " ".join([f"{path.name} was read as {analysis.reading.summary}.", *analysis.notes])
     return [
-        Section("Measures", [about, *_tables(analysis)], [_findings(path, analysis)], name),
+        Section("Measures", [about, *analysis_tables(analysis)], [_findings(path, analysis)], name),
         Section("Messages", messages + _symbol_use(analysis), source=name),
         Section("Lexicon", lexicons, source=name),
     ]
@@ -88,7 +88,7 @@ def _findings(path: Path, found: Analysis) -> str:
         name = "topsim between different meanings" if found.meanings_repeat else "topsim"
         sentences.append(
             f"How far like meanings get like messages ({name}, by {distance} distance, which is 0 "
-            f"by chance) is {number(value, 2, interval)}{test}, over "
+            f"by chance) is {number(value, interval=interval)}{test}, over "
             f"{counted(how.meanings, 'meaning')}."
         )
         own = [(one.topsim_between.get(distance), name) for name, one in found.groups.items()]
@@ -104,55 +104,6 @@ def _findings(path: Path, found: Analysis) -> str:
 def _name(meaning: Meaning, rows: Language) -> str:
     phrase = len(rows.reading.meaning) == 1 and all(isinstance(part, str) for part in meaning)
     return (" " if phrase else ", ").join(map(str, meaning))
-
-
-def _tables(analysis: Analysis) -> Iterator[Table]:
-    parts: list[tuple[str, Figures]] = [("all rows", analysis), *analysis.groups.items()]
-    label, conventions = analysis.reading.group or "Part", analysis.conventions
-
-    def notes(*keys: str) -> list[str]:
-        pairs = [pair for _, one in parts for pair in one.undefined.items()]
-        return reasons([(key, why) for key, why in pairs if key.startswith(keys)])
-
-    def table(title: str, caption: str, shown: Mapping[str, Display], prefix: str = "") -> Table:
-        rows: list[list[Cell]] = [
-            [name, *(Number.of(display, one.value(key)) for key, display in shown.items())]
-            for name, one in parts
-        ]
-        columns = [label, *(display.heading for display in shown.values())]
-        return Table(title, caption, columns, rows, notes(*(prefix + key for key in shown)))
-
-    sizes = displays(metric for metric in BUILT_IN.values() if metric.needs != BOTH)
-    for display in sizes.values():
-        display.format = f".{min(display.digits, 2)}f"
-    yield table("Size of the language", f"Entropies are in {conventions.unit}.", sizes)
-    yield table(
-        "Consistency and disentanglement",
-        conventions.summary,
-        displays(metric for metric in BUILT_IN.values() if metric.needs == BOTH),
-    )
-    if analysis.displays:
-        caption = "Each is computed from all the messages of its row."
-        yield table("Added metrics", caption, analysis.displays, "metrics.")
-    rows: list[list[Cell]] = []
-    repeat = analysis.meanings_repeat
-    for name, one in parts:
-        for distance in one.topsim:
-            values = [number(v, 3, ends) for v, ends in one.topsims(distance, both=repeat)]
-            cells: list[Cell] = [None] * 3
-            if how := one.topsim_details.get(distance):
-                cells = [p_value(how.p_value), Number(how.meanings, 0), Number(how.rows, 0)]
-            rows.append([name, distance, values[0], cells[0], *values[1:], *cells[1:]])
-    first, *rest = ["Topsim between"] * repeat + ["Topsim"]
-    yield Table(
-        "Topographic similarity",
-        f"{conventions.method.title()}'s correlation between the distances of meanings and the "
-        "edit distances of their messages, with a 95% jackknife interval and a one-sided "
-        "Mantel test, both over whole meanings." + f" {BETWEEN}" * repeat,
-        [label, "Meaning distance", first, "Mantel p", *rest, "Meanings", "Rows"],
-        rows,
-        notes("topsim"),
-    )
 
 
 def _symbol_use(analysis: Analysis) -> list[Block]:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from signalry.records.sweep_results import Condition, spelled
-from signalry.report.charts import MAX_LINES, SYSTEMS, Json, Points, Series
+from signalry.report.charts import MAX_LINES, Json, Points, Series
+from signalry.report.tables.studies import SYSTEMS
 
 MAX_PANELS = 48  # in one figure
 

@@ -1,21 +1,21 @@
 """Runs that differ only in their seeds, taken together."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from signalry.core import flatten
+from signalry.core import SignalryError, flatten
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import Run
-from signalry.experiments.stored_metrics import complete_results
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.games.settings import GAMES
-from signalry.records.evaluation import Evaluation
 from signalry.records.sweep_results import Condition
 from signalry.report.facets import named
-from signalry.report.tables import Number
+from signalry.worlds.split import Split
 
+VARIANT = "variant"  # numbers the groups that have the same settings, but other splits or data
 _FREE = (*SEEDS, "device", "precision", "threads")
 # A short run's tests shrink by themselves, so these follow from `steps`.
 _TEST_SIZES = ("evaluation.validation_games", "evaluation.test_games", "evaluation.messages")
@@ -33,15 +33,6 @@ class Group:
     @cached_property
     def config(self) -> RunConfig:
         return RunFolder(self.runs[0].path).config()
-
-    @cached_property
-    def results(self) -> list[Evaluation]:
-        return [complete_results(RunFolder(run.path)) for run in self.runs]
-
-    def mean(
-        self, figure: Callable[[Evaluation], float | None], *, percent: bool = False
-    ) -> Number | None:
-        return Number.mean(list(map(figure, self.results)), percent=percent)
 
 
 def repeats(runs: Sequence[Run]) -> dict[Run, Run]:
@@ -63,6 +54,16 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     ):
         members.setdefault(repr(_settings(run)), []).append(run)
     tables = [_settings(own[0]) for own in members.values()]
+    naming, variants = _naming(tables), list(map(_variants, members.values()))
+    numbered = any(len(own) > 1 for own in variants)
+    return [
+        Group({key: table[key] for key in naming} | ({VARIANT: n} if numbered else {}), alike)
+        for table, own in zip(tables, variants, strict=True)
+        for n, alike in enumerate(own, 1)
+    ]
+
+
+def _naming(tables: Sequence[Condition]) -> list[str]:
     naming = []
     # The name of a recipe, or of a world, stands for all that it changes.
     for start in {(table["world"], table["recipe"]) for table in tables}:
@@ -71,12 +72,40 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
     naming += _differing(tables, ("world", "recipe"))
     naming = ["game", *(key for key in tables[0] if key in naming and key != "game")]
     fewer = [key for key in naming if key not in _TEST_SIZES]
-    if len({repr([table[key] for key in fewer]) for table in tables}) == len(tables):
-        naming = fewer
-    return [
-        Group({key: table[key] for key in naming}, own)
-        for table, own in zip(tables, members.values(), strict=True)
-    ]
+    enough = len({repr([table[key] for key in fewer]) for table in tables}) == len(tables)
+    return fewer if enough else naming
+
+
+def _variants(runs: list[Run]) -> list[list[Run]]:
+    """Runs with the same settings, parted where their data differs, or the split of one split seed.
+
+    That happens when the data was edited between them, or when two releases drew their splits.
+    """
+    if len(runs) == 1:
+        return [runs]
+    variants: list[tuple[dict[object, object], list[Run]]] = []
+    for run in runs:
+        facts = _facts(run)
+        for known, members in variants:
+            if all(known.get(key, value) == value for key, value in facts.items()):
+                known.update(facts)
+                members.append(run)
+                break
+        else:
+            variants.append((facts, [run]))
+    return [members for _, members in variants]
+
+
+def _facts(run: Run) -> dict[object, object]:
+    """What its split seed gave, and the hashes of its data if its weights are there to say."""
+    folder = RunFolder(run.path)
+    facts: dict[object, object] = {run.config["split_seed"]: Split.in_manifest(folder.manifest())}
+    if not folder.config().traits.drawn:
+        from signalry.core.tensors import load_tensors  # torch is slow to import
+
+        with suppress(SignalryError, OSError):
+            facts |= load_tensors(folder.checkpoint("best"), "")[1].get("data", {})
+    return facts
 
 
 def _settings(run: Run) -> Condition:

@@ -2,16 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from functools import cached_property
+from itertools import count, islice
 from math import ceil, log
 
 from signalry.formats.cells import Message
 from signalry.records.lexicon import Association, Lexicon
 from signalry.report import charts
 from signalry.report.charts import Figure, Json, label
-from signalry.report.tables import Cell, Number, Table, reasons, short
-
-ByMeaning = dict[str, list[Message]]
+from signalry.report.tables import Table, short
+from signalry.report.tables.languages import lexicon_table
 
 MAX_LANGUAGES = 100  # whose messages are drawn; all have their figures in the tables
 SHOWN_LANGUAGES = 6  # until the reader asks for others
@@ -23,7 +23,23 @@ _TREE_SYMBOLS = 800_000
 _LISTED_MESSAGES = 30
 _ENTROPY_DOTS = 400
 _LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 14, 3  # a panel must fit a phone
-_LISTED_SYMBOLS = 3
+
+
+class Said(list[Message]):
+    """The messages for one meaning."""
+
+    @cached_property
+    def counts(self) -> Counter[Message]:
+        return Counter(self)
+
+    @cached_property
+    def entropy(self) -> float:
+        sizes = Counter(self.counts.values())
+        total = sum(many * size * log(len(self) / size) for size, many in sizes.items())
+        return round(total / (len(self) or 1), 4)
+
+
+ByMeaning = dict[str, Said]
 
 
 class Trees(Figure):
@@ -33,7 +49,7 @@ class Trees(Figure):
 
 
 def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeaning:
-    language = defaultdict(list)
+    language: ByMeaning = defaultdict(Said)
     for message, meaning in zip(messages, meanings, strict=True):
         language[meaning].append(message)
     return dict(language)
@@ -48,7 +64,7 @@ def message_trees(
         sizes.update({meaning: len(said) for meaning, said in language.items()})
     chosen = [first] if first in sizes and first else []
     chosen += [meaning for meaning, _ in sizes.most_common(_TREE_MEANINGS) if meaning != first]
-    places: dict[int | str, int] = {}
+    places: dict[int | str, int] = defaultdict(count().__next__)  # numbered as they come
     meanings, room, depth = {}, _TREE_SYMBOLS, _TREE_DEPTH[symbols]
     for meaning in chosen:
         if room <= 0:
@@ -85,30 +101,24 @@ def message_trees(
     return Trees("Messages for one meaning", caption, plot, notes)
 
 
-def _tree(said: list[Message], places: dict[int | str, int], depth: int) -> Json:
+def _tree(said: Said, places: dict[int | str, int], depth: int) -> Json:
     def rows(counts: Iterable[tuple[Message, int]]) -> list[list[int]]:
         """Each is a count, then the message as places in the list of symbols."""
-        return [[n, *(places.setdefault(s, len(places)) for s in message)] for message, n in counts]
+        return [[n, *map(places.__getitem__, message)] for message, n in counts]
 
     size = min(len(said), TREE_MESSAGES)  # evenly spaced, since a file may be sorted
-    drawn, counts = Counter(said[n * len(said) // size][:depth] for n in range(size)), Counter(said)
+    drawn = Counter(said[n * len(said) // size][:depth] for n in range(size))
     return {
         "rows": rows(drawn.items()),
-        "listed": rows(counts.most_common(_LISTED_MESSAGES)),
-        "distinct": len(counts),
+        "listed": rows(said.counts.most_common(_LISTED_MESSAGES)),
+        "distinct": len(said.counts),
         "messages": len(said),
-        "entropy": round(_entropy(said), 4),
+        "entropy": said.entropy,
     }
 
 
-def _entropy(said: list[Message]) -> float:
-    return sum(count * log(len(said) / count) for count in Counter(said).values()) / (
-        len(said) or 1
-    )
-
-
 def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Figure | str:
-    if all(len(set(said)) == 1 for language in languages.values() for said in language.values()):
+    if all(len(said.counts) == 1 for language in languages.values() for said in language.values()):
         return "Each meaning has one message, so the entropy of each is 0."
     traces = []
     for place, (language, style) in enumerate(zip(languages.values(), styles, strict=True)):
@@ -118,7 +128,7 @@ def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Fi
                 "type": "box",
                 "orientation": "h",
                 "y0": place,
-                "x": [round(_entropy(said), 4) for said in language.values()],
+                "x": [said.entropy for said in language.values()],
                 "text": [label(meaning) for meaning in language] if dotted else "",
                 "boxpoints": "all" if dotted else False,
                 "boxmean": True,
@@ -146,29 +156,6 @@ def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Fi
 
 
 def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
-    rows: list[list[Cell]] = []
-    notes = []
-    for name, lexicon in lexicons.items():
-        notes += reasons([(f, f"in {name}, {why}") for f, why in lexicon.undefined.items()])
-        for entry in lexicon.entries:
-            rows += (
-                [
-                    *(name, entry.feature, str(one.symbol), str(one.position or "any")),
-                    Number(one.strength),
-                    Number(100 * one.with_feature, 1),
-                    Number(100 * one.without_feature, 1),
-                ]
-                for one in entry.symbols[:_LISTED_SYMBOLS]
-            )
-    table = Table(
-        "The strongest symbols for each feature",
-        "Phi is the correlation between a meaning having the feature and its message having the "
-        "symbol at that position. The last columns give how many messages have it there, with the "
-        "feature and without. A pair must occur together three times to be listed.",
-        ["Language", "Feature", "Symbol", "Position", "Phi", "With %", "Without %"],
-        rows,
-        notes,
-    )
     remaining = iter(lexicons.items())
     figures: list[Figure] = []
     while some := dict(islice(remaining, _LEXICON_PANELS)):
@@ -176,7 +163,7 @@ def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
             figures.append(figure := _lexicon_figure(some))
             figure.title += f": {'; '.join(some)}" * (len(some) < len(lexicons))
             figure.folded = len(figures) * _LEXICON_PANELS > SHOWN_LANGUAGES
-    return [*figures, table]
+    return [*figures, lexicon_table(lexicons)]
 
 
 def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
@@ -198,10 +185,12 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
         kept = used[: _LEXICON_COLUMNS * (_LEXICON_PANELS // len(lexicons))]
         kept.sort(key=lambda symbol: (len(str(symbol)), str(symbol)))
         cut |= len(used) > len(kept)
-        count = ceil(len(kept) / _LEXICON_COLUMNS)
-        for part in range(count):
-            ticks.append(kept[part * len(kept) // count : (part + 1) * len(kept) // count])
-            traces[name + f" ({part + 1} of {count})" * (count > 1)] = [_squares(cells, ticks[-1])]
+        panels = ceil(len(kept) / _LEXICON_COLUMNS)
+        for part in range(panels):
+            ticks.append(kept[part * len(kept) // panels : (part + 1) * len(kept) // panels])
+            traces[name + f" ({part + 1} of {panels})" * (panels > 1)] = [
+                _squares(cells, ticks[-1])
+            ]
     plot = charts.panels(
         traces,
         charts.axis("Symbol", tickfont={"size": 11}),

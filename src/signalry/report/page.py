@@ -12,13 +12,13 @@ from plotly.offline import get_plotlyjs
 
 from signalry.report.charts import Figure
 from signalry.report.games import Games
-from signalry.report.latex import latex
 from signalry.report.tables import Table
-from signalry.report.widths import parts, pieces
+from signalry.report.tables.fitting import parts, pieces
+from signalry.report.tables.latex import latex
 
 Block = Table | Figure | Games | str  # a string is a paragraph
 
-_TABLE_ROOM = 56  # ems across the page, on a desktop or on paper
+_TABLE_ROOM = 112  # characters across the page, on a desktop or on paper
 _SCRIPTS = ("text", "panels", "messages", "export", "page")
 _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
 

@@ -9,14 +9,17 @@ from signalry.records.trial import Trial
 from signalry.report.about import counted, study_game
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table, number
+from signalry.report.tables import percent
+from signalry.report.tables.studies import condition_table
 
 _MOST_GAMES = 6
 
 
 def people_section(study: Study, results: StudyResults, name: str) -> Section:
     """`name` is empty if the report has one study."""
-    blocks: list[Block] = [_accuracy(results) if results.conditions else "Nobody has played yet."]
+    blocks: list[Block] = [
+        condition_table(results) if results.conditions else "Nobody has played yet."
+    ]
     findings = [_findings(results)] if results.conditions else []
     if results.conditions and not study.config["systems"]:
         trials = study.trials(purpose="play")
@@ -32,24 +35,8 @@ def _findings(results: StudyResults) -> str:
         f"With {row.partner} as partner{f' in {row.condition}' * bool(row.condition)}, "
         f"{found.shown}% of {counted(row.trials['success'], 'trial')} succeeded."
         for row in results.conditions
-        if (found := number(row.success, 1, scale=100))
+        if (found := percent(row.success))
     )
-
-
-def _accuracy(results: StudyResults) -> Table:
-    rows: list[list[Cell]] = []
-    for row in results.conditions:
-        outcomes = (row.count(outcome) for outcome in ("timeout", "left", "error"))
-        counts = (Number(n, 0) for n in (row.players["success"], row.trials["success"], *outcomes))
-        success = number(row.success, 1, row.intervals.get("success"), scale=100)
-        rows.append([row.condition or "", row.partner, success, *counts])
-    columns = ["Condition", "Partner", "Accuracy %", "Players or pairs", "Trials"]
-    caption = (
-        "Accuracy is the number of successes divided by successes, failures and time-outs, over "
-        "both roles and all repetitions. In brackets: 95% jackknife intervals over players or "
-        "pairs, where there are three or more. Excluded players are not counted."
-    )
-    return Table("Accuracy by condition", caption, [*columns, "Time-outs", "Left", "Errors"], rows)
 
 
 def _games(study: Study, trials: list[Trial]) -> Block:

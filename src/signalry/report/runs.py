@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 
+from signalry.analysis.lexicon import corpus_lexicon
+from signalry.core import SignalryError
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.run import Run
-from signalry.games.settings import RECONSTRUCTION
-from signalry.metrics import Metric
+from signalry.metrics.metric import Metric, displays
 from signalry.report import language, scores
 from signalry.report.about import counted, listed, run_games
 from signalry.report.games import Games, example_games, named_items
-from signalry.report.groups import Group, grouped
+from signalry.report.groups import VARIANT, Group, grouped
 from signalry.report.page import Block, Section
-from signalry.report.tables import Cell, Number, Table
+from signalry.report.tables import Cell, Number, Table, count, percent
+from signalry.report.tables import runs as tables
+from signalry.report.tables.runs import Scores
 from signalry.worlds.registry import traits
 
 _EXAMPLE_GAMES = 6  # the sixth test game is the first with an unseen concept
@@ -51,22 +53,23 @@ def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Se
                 languages, [n for n, g in enumerate(detailed) if g in speaking]
             ),
         ]
-        found = {group.name: group.runs[0].lexicon() for group in speaking}
+        found = {group.name: corpus_lexicon(corpora[group.name]) for group in speaking}
         lexicons = [*preface(detailed), *language.lexicon_blocks(found)]
+    tested, rebuilt = scores.tested(groups, metrics), scores.rebuilt(groups)
     results = [
-        scores.main_table(groups, metrics),
-        *scores.naming_blocks(groups),
-        *scores.cross_play_blocks(groups),
-        *scores.acre_blocks(groups),
+        tables.main_table(tested, displays(metrics)),
+        *tables.attribute_tables(tested),
+        *tables.cross_play_tables(tested),
+        *([tables.acre_table(rebuilt)] if rebuilt else []),
     ]
     games = list(map(_examples, played))
     for later in games[language.SHOWN_LANGUAGES :]:
         if isinstance(later, Games):
             later.folded = True
     return [
-        Section("Results", results, _findings(groups)),
+        Section("Results", results, _findings(groups, tested)),
         Section("Training", scores.training_figures(groups)),
-        Section("Concept types", scores.concept_types(groups)),
+        Section("Concept types", [*scores.type_figures(groups, tested), tables.type_table(tested)]),
         Section("Messages", messages),
         Section("Lexicon", lexicons),
         Section("Example games", [*preface(played), *games]),
@@ -74,31 +77,36 @@ def run_sections(runs: Sequence[Run], metrics: Sequence[Metric] = ()) -> list[Se
     ]
 
 
-def _findings(groups: Sequence[Group]) -> list[str]:
-    configs, count = [group.config for group in groups], sum(len(g.runs) for g in groups)
+def _findings(groups: Sequence[Group], tested: Sequence[Scores]) -> list[str]:
+    configs, total = [group.config for group in groups], sum(len(g.runs) for g in groups)
     steps = sorted({_steps(run) for group in groups for run in group.runs})
     length = [f"{n:,}" for n in steps]
     if len(steps) > _MOST_IN_WORDS:
         length = [f"{length[0]} to {length[-1]}"]
     found = [
-        f"{counted(count, 'run')} {'was' if count == 1 else 'were'} trained for "
+        f"{counted(total, 'run')} {'was' if total == 1 else 'were'} trained for "
         f"{listed(length)} steps (world: {listed(c.world for c in configs)}; "
         f"recipe: {listed(c.recipe for c in configs)}). {run_games(configs)}"
     ]
     sentences = []
     for split, concepts in (("seen", "that it trained on"), ("unseen", "that were held out")):
-        means = {g.name: g.mean(attrgetter(f"accuracy.{split}"), percent=True) for g in groups}
+        means = {one.name: one.figure(f"accuracy.{split}") for one in tested}
         if figures := _figures(means, "%"):
             sentences.append(f"On concepts {concepts}, the student's accuracy is {figures}.")
-    if figures := _figures({group.name: group.mean(attrgetter("ami")) for group in groups}):
+    if figures := _figures({one.name: one.figure("ami", ".2f") for one in tested}):
         sentences.append(
             "How closely messages follow concepts (AMI, which is 0 by chance and 1 if each concept "
             f"has one message of its own) is {figures}."
         )
-    if count > len(groups):
+    if total > len(groups):
         sentences.append("Figures of several seeds are means, with their standard deviation (SD).")
     if len(groups) > 1 and any(len(group.runs) == 1 for group in groups):
         sentences.append("Where there is one seed, a difference may not hold for another.")
+    if VARIANT in groups[0].condition:
+        sentences.append(
+            "Variants have the same settings, but their stored splits or their data differ, so "
+            "they are not averaged."
+        )
     return [*found, " ".join(sentences)]
 
 
@@ -126,7 +134,6 @@ def _figures(means: dict[str, Number | None], unit: str = "") -> str:
 
 
 def _examples(group: Group) -> Block:
-    from signalry.experiments.runs.build import UnavailableError
     from signalry.experiments.runs.probing import run_examples
 
     run = group.runs[0]
@@ -138,11 +145,12 @@ def _examples(group: Group) -> Block:
         return f"No games of {group.name} are shown: its folder of data is missing."
     try:
         examples = run_examples(folder, _EXAMPLE_GAMES)
-    except UnavailableError as error:
-        return f"No games of {group.name} are shown: {error}."
+    except SignalryError as error:  # such as data that was edited since
+        reason = str(error).replace(str(run.path), run.path.name)
+        return f"No games of {group.name} are shown: {reason}."
     firsts = {one.trial.seen: place for place, one in reversed(list(enumerate(examples)))}
     shown = [examples[place] for place in sorted(firsts.values())]
-    if run.config["game"] == RECONSTRUCTION:
+    if not examples[0].listener_pictures:
         return named_items(group.name, [one.trial for one in examples])
     return example_games(group.name, shown, cropped=traits(run.config["world"]).drawn)
 
@@ -155,12 +163,13 @@ def _run_table(groups: Sequence[Group]) -> Table:
             str(run.path.resolve().relative_to(root)),
             group.name,
             *(str(run.config[key]) for key in ("recipe", "seed", "split_seed")),
-            *(Number(count, 0) for count in (_steps(run), result.games, result.messages)),
-            Number.mean([result.accuracy.unseen], percent=True),
+            *map(count, (_steps(run), result.games, result.messages)),
+            percent(result.accuracy.unseen),
         ]
         for group in groups
-        for run, result in zip(group.runs, group.results, strict=True)
+        for run in group.runs
+        for result in [run.results]
     ]
     columns = ["Folder", "Game", "Recipe", "Seed", "Split seed", "Steps", "Test games", "Messages"]
     caption = "Each folder's config.toml has every setting."
-    return Table("The runs in this report", caption, [*columns, "Unseen %"], rows, keys=1)
+    return Table("The runs in this report", caption, [*columns, "Unseen %"], rows)

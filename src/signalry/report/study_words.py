@@ -1,22 +1,15 @@
 """What a report says of a study: whom its systems learned from, and what was found."""
 
-from signalry.records.study_results import HUMAN, RECORDED, Rates, StudyResults
+from collections.abc import Iterator
+
+from signalry.records.study_results import HUMAN, RECORDED, StudyResults
 from signalry.report.about import counted, listed
-from signalry.report.tables import Number, number
+from signalry.report.tables.studies import rate, tests_on_people
 
 SYSTEMS_IN_WORDS = (
     "The full system couples comprehension and generation; no-ds lacks data sharing, no-ji joint "
     "inference, and baseline both."
 )
-_DIGITS = {"length": 2, "vocabulary": 0, "new_words": 0, "snd": 3, "mauve": 3}
-
-
-def rate(rates: Rates, key: str) -> Number | None:
-    """A figure with its interval. Shares are in percent."""
-    if key in ("vocabulary", "new_words") and getattr(rates, "length", None) is None:
-        return None  # nothing was said in this round, which is not a vocabulary that shrank to 0
-    scale = 1 if key in _DIGITS else 100
-    return number(getattr(rates, key), _DIGITS.get(key, 1), rates.intervals.get(key), scale=scale)
 
 
 def partners(results: StudyResults) -> str:
@@ -25,7 +18,7 @@ def partners(results: StudyResults) -> str:
     return f"{results.partner} partners"
 
 
-def upbringing(results: StudyResults, before: StudyResults | None) -> str:
+def training_history(results: StudyResults, before: StudyResults | None) -> str:
     """Whom the systems learned from. `before` holds any rounds that came before these."""
     if results.partner != HUMAN:
         return f"The systems learned with {partners(results)}."
@@ -52,7 +45,7 @@ def findings(results: StudyResults, before: StudyResults | None, game: str) -> l
     setting = (
         f"{counted(len(names), 'system')} ({listed(names)}) played {counted(len(rounds), 'round')} "
         f"with {partners(results)} (world: {results.world}; agent: {results.agent}). "
-        f"{game} {upbringing(results, before)}"
+        f"{game} {training_history(results, before)}"
     )
     if len(names) > 1:
         setting += f" {SYSTEMS_IN_WORDS}"
@@ -74,4 +67,30 @@ def findings(results: StudyResults, before: StudyResults | None, game: str) -> l
         if others:
             text += "; " + listed(f"{other} reached {found.shown}%" for other, _, found in others)
         sentences.append(text + ".")
-    return [setting, " ".join(sentences)]
+    return [setting, " ".join(sentences), *_understood(results)]
+
+
+def _understood(results: StudyResults) -> Iterator[str]:
+    for games, tested in tests_on_people(results).items():
+        figures = {name: rate(one, "first_mention") for name, one in tested.items()}
+        figures["the people"] = rate(next(iter(tested.values())), "people_first_mention")
+        if known := [f"{found.shown}% for {name}" for name, found in figures.items() if found]:
+            yield (
+                f"Of people's first descriptions of an item in {games}, the share that was "
+                f"understood is {listed(known)}."
+            )
+
+
+def introduction(results: StudyResults) -> str:
+    text = (
+        f"The {results.agent} agent plays with {partners(results)}, and is retrained on its "
+        f"successes and failures after each round. {SYSTEMS_IN_WORDS}"
+    )
+    if results.partner == RECORDED:
+        text += (
+            " A system hears what people really said, with each pair's history. They cannot answer "
+            "it, so it speaks to a simulated listener that was fitted to other pairs."
+        )
+    if "control" in results.systems:
+        text += " Control is the first round's full system, deployed again later."
+    return text

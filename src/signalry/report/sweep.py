@@ -8,19 +8,14 @@ from pathlib import Path
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.sweeps.grid import SEEDS
-from signalry.metrics.builtin import sweep_displays
 from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
-    MOST_RUNS_FOR_EXACT_P,
     SIGNIFICANT,
-    TOO_FEW,
     Condition,
     SweepResults,
     SweepRow,
     Trend,
     by_condition,
-    by_levels,
-    described,
     read_sweep,
     spelled,
 )
@@ -32,7 +27,8 @@ from signalry.report.facets import capped, compared, named
 from signalry.report.groups import Group
 from signalry.report.page import Block, Section
 from signalry.report.study_words import SYSTEMS_IN_WORDS
-from signalry.report.tables import Cell, Number, Table, number, p_value, reasons
+from signalry.report.tables import sweeps as tables
+from signalry.report.tables.headings import sweep_displays
 
 _PANELS = 6  # of measures, in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
@@ -42,16 +38,15 @@ _HEADLINES = {"train": ["accuracy.seen", "accuracy.unseen", "ami"], "learn": _RO
 
 def sweep_section(path: Path, name: str) -> Section:
     results = read_sweep(path).model_copy(update={"name": name})
-    blocks: list[Block] = [*claim_blocks(results), _table(results)]
+    blocks: list[Block] = [*claim_blocks(results), tables.mean_table(results)]
     if results.command == "learn" and len({row.condition["round"] for row in results.table}) > 1:
         rounds = [_without(condition, "round") for condition, _ in by_condition(results.table)]
         blocks += _figures(results, "round", list({repr(one): one for one in rounds}.values()))
-    for along in dict.fromkeys(trend.along for trend in results.trends):
-        tests = [trend for trend in results.trends if trend.along == along]
-        held = [condition for condition, _ in by_condition(tests)]
-        blocks += [*_figures(results, along, held), _tests(results, along, tests)]
+    for along, table in tables.trend_tables(results).items():
+        tests = by_condition(trend for trend in results.trends if trend.along == along)
+        blocks += [*_figures(results, along, [held for held, _ in tests]), table]
     folders = [path.parent / run.path for run in results.runs]
-    blocks += _contrasts(results) + _training(results, path.parent)
+    blocks += [*tables.contrast_tables(results), *_training(results, path.parent)]
     found = [_setting(results, folders), *_findings(results)]
     return Section(f"Sweep {name}", blocks, found)
 
@@ -85,7 +80,7 @@ def _findings(results: SweepResults) -> Iterator[str]:
         title = display.title + " accuracy" * measure.startswith("accuracy.")
         if results.command == "learn":  # each study's last round
             rows = list({repr(_without(row.condition, "round")): row for row in rows}.values())
-        means = [(Number.of(display, *row.values), named(row.condition)) for row in rows]
+        means = [(tables.mean(row, display), named(row.condition)) for row in rows]
         known = sorted((mean.value, mean.shown, name) for mean, name in means if mean)
         ends = {f"{n}{'%' * display.percent} ({name})": 0 for _, n, name in known[:1] + known[-1:]}
         if ends:
@@ -122,26 +117,6 @@ def _trend(tests: Sequence[Trend]) -> str:
     return f"With {first.along}, it {counts} of {len(tests)} conditions."
 
 
-def _table(results: SweepResults) -> Table:
-    shown = sweep_displays(results)
-    rows: list[list[Cell]] = []
-    for condition, own in by_condition(results.table):
-        first = next(iter(own.values()))
-        counts = Number(first.n, 0), Number(first.planned, 0)
-        means = (Number.of(shown[m], *own[m].values) if m in own else None for m in shown)
-        rows.append([*map(spelled, condition.values()), *counts, *means])
-    shared = f" All have {described(results.settings)}." if results.settings else ""
-    varied = [name.replace(".", " ") for name in results.columns]  # so that headings can wrap
-    failures = [f"Failed ({described(run.settings)}): {run.error}." for run in results.failed]
-    return Table(
-        f"Sweep {results.name}",
-        f"Means over seeds, with the standard deviation in brackets.{shared}{_partner(results)}",
-        [*varied, "Runs", "Planned", *(display.heading for display in shown.values())],
-        rows,
-        failures + _undefined(results.table),
-    )
-
-
 def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> list[Block]:
     """Measures against a setting. Topsim against set_size is Mu & Goodman's Figure 5."""
     shown, wide = sweep_displays(results), by_condition(results.table)
@@ -149,7 +124,7 @@ def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> li
 
     def points(measure: str, place: int) -> charts.Points:
         rows = [own[measure] for own in lines[place] if measure in own]
-        means = {_place(row, along): Number.of(shown[measure], *row.values) for row in rows}
+        means = {_place(row, along): tables.mean(row, shown[measure]) for row in rows}
         return sorted(means.items())
 
     topsim = [m for kind in ("topsim_between.", "topsim.") for m in shown if m.startswith(kind)]
@@ -167,7 +142,7 @@ def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> li
     scale = "log" if places[0] > 0 and places[-1] / places[0] >= _WIDE_RANGE else "linear"
     x = charts.axis(charts.label(along), type=scale, tickvals=places)
     caption = "Bars reach one standard deviation over seeds either side of the mean."
-    caption += _partner(results)
+    caption += tables.with_partner(results.partner)
     figures: list[Block] = []
     for title, measures in panels:
         curves = {shown[name].heading: partial(points, name) for name in measures if name in shown}
@@ -180,48 +155,6 @@ def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> li
             heading = name.removesuffix(" %") or title
             figures.append(Figure(f"{heading} against {along}", caption, plot, notes))
     return figures
-
-
-def _tests(results: SweepResults, along: str, tests: Sequence[Trend]) -> Table:
-    shown = sweep_displays(results)
-    rows: list[list[Cell]] = [
-        [
-            *map(spelled, test.condition.values()),
-            shown[test.measure].title,
-            Number(test.n, 0),
-            number(test.rho),
-            None if test.too_few else p_value(test.p),
-        ]
-        for test in tests
-    ]
-    return Table(
-        f"Rank correlation with {along}",
-        "Spearman's rho over single runs, with the two-sided p of a permutation test, which is "
-        f"exact up to {MOST_RUNS_FOR_EXACT_P} runs. p is not corrected for the number of tests."
-        + _partner(results),
-        [*tests[0].condition, "Measure", "Runs", "Spearman", "p"],
-        rows,
-        _undefined(tests) + reasons([("p", TOO_FEW) for test in tests if test.too_few]),
-    )
-
-
-def _contrasts(results: SweepResults) -> list[Block]:
-    shown, tested = sweep_displays(results), [one for one in results.contrasts if one.interval]
-    rows: list[list[Cell]] = []
-    for own in by_levels(tested):
-        for measure, one in own.items():
-            display = shown[measure]
-            size = number(
-                one.difference, display.digits, one.interval, scale=100 if display.percent else 1
-            )
-            rows.append([one.title, display.heading, size, p_value(one.p), one.sample])
-    caption = (
-        "The first condition minus the second, with the 95% interval and two-sided p of a t test, "
-        "paired by seed where the seeds match. p is not corrected for the number of tests."
-        + _partner(results)
-    )
-    columns = ["Contrast", "Measure", "Difference", "p", "Sample"]
-    return [Table("Differences between conditions", caption, columns, rows)] if rows else []
 
 
 def _training(results: SweepResults, folder: Path) -> list[Block]:
@@ -244,11 +177,3 @@ def _without(condition: Condition, *keys: str) -> Condition:
 
 def _place(row: SweepRow, along: str) -> float:
     return float(row.condition[along] or 0)
-
-
-def _partner(results: SweepResults) -> str:
-    return f" With {results.partner} partners." if results.partner else ""
-
-
-def _undefined(entries: Sequence[SweepRow | Trend]) -> list[str]:
-    return reasons([(entry.measure, entry.undefined) for entry in entries if entry.undefined])

@@ -1,12 +1,11 @@
-"""Tables, and their export to CSV."""
+"""A table of figures, and its export to CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
 from typing import ClassVar
 
 from signalry.core.spreadsheet import csv_text
-from signalry.records.analysis import Display
+from signalry.records.analysis import Interval
 from signalry.records.comparison import p_text
 
 _LONGEST = 300  # characters in a label, which is wrapped
@@ -19,27 +18,11 @@ class Number:
     value: float
     digits: int = 2
     deviation: float | None = None
-    interval: tuple[float, float] | None = None
+    interval: Interval | None = None
     deviation_digits: int | None = None
 
-    @classmethod
-    def mean(
-        cls, values: Sequence[float | None], *, percent: bool = False, digits: int | None = None
-    ) -> "Number | None":
-        """Undefined unless every value is defined, so that no run is silently left out."""
-        known = [value * (100 if percent else 1) for value in values if value is not None]
-        if not known or len(known) < len(values):
-            return None
-        digits = (1 if percent else 2) if digits is None else digits
-        return cls(fmean(known), digits, stdev(known) if len(known) > 1 else None)
-
-    @classmethod
-    def of(cls, display: Display, *values: float | None) -> "Number | None":
-        """A metric's value, or the mean of its values, in its own format."""
-        return cls.mean(values, percent=display.percent, digits=display.digits)
-
     @property
-    def bounds(self) -> tuple[float, float] | None:
+    def bounds(self) -> Interval | None:
         if self.deviation is None:
             return self.interval
         return self.value - self.deviation, self.value + self.deviation
@@ -71,15 +54,29 @@ Cell = str | Number | None  # None is undefined; a note says why
 
 def number(
     value: float | None,
-    digits: int = 2,
-    interval: tuple[float, float] | None = None,
+    format: str = ".2f",
+    interval: Interval | None = None,
     *,
-    scale: float = 1,
+    deviation: float | None = None,
 ) -> Number | None:
+    """A figure in a metric's format.
+
+    >>> print(number(0.5, ".1%", (0.25, 0.75)), number(0.5, deviation=0.1), number(None))
+    50.0 [25.0, 75.0] 0.50 (0.10) None
+    """
     if value is None:
         return None
+    scale = 100 if format.endswith("%") else 1
     bounds = (interval[0] * scale, interval[1] * scale) if interval else None
-    return Number(value * scale, digits, interval=bounds)
+    return Number(value * scale, int(format[1]), deviation and deviation * scale, bounds)
+
+
+def percent(share: float | None, interval: Interval | None = None) -> Number | None:
+    return number(share, ".1%", interval)
+
+
+def count(value: float) -> Number:
+    return Number(value, 0)
 
 
 def p_value(p: float | None) -> PValue | None:
@@ -100,7 +97,8 @@ class Table:
     columns: list[str]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
-    keys: int | None = None  # how many columns name a row, if not those before the first number
+    keys: int = 1  # how many of the first columns name a row
+    partner: str | None = None  # a column of the CSV, which has no caption to say it
 
     @property
     def numeric(self) -> list[bool]:
@@ -122,12 +120,15 @@ class Table:
             if any(intervals):
                 for end, word in enumerate(("low", "high")):
                     columns.append([f"{name} {word}", *(i[end] if i else None for i in intervals)])
+        if self.partner:
+            columns.insert(1, ["Partners", *[self.partner] * len(self.rows)])
         return csv_text(zip(*columns, strict=True))
 
 
-def reasons(undefined: Sequence[tuple[str, str]]) -> list[str]:
+def reasons(undefined: Iterable[tuple[str, str | None]]) -> list[str]:
     """Notes from pairs of a figure's name and why it is undefined, one for each reason."""
     names: dict[str, dict[str, None]] = {}
     for name, reason in undefined:
-        names.setdefault(reason, {})[name] = None
+        if reason:
+            names.setdefault(reason, {})[name] = None
     return [f"Undefined ({', '.join(each)}): {reason}." for reason, each in names.items()]
