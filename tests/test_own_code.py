@@ -3,7 +3,6 @@
 import importlib
 import json
 import random
-import subprocess
 import sys
 import warnings
 from dataclasses import dataclass
@@ -229,16 +228,16 @@ def test_a_sweep_never_reuses_a_run_of_other_code(tmp_path, grid, monkeypatch):
     assert first == again != other
 
 
-def test_a_script_sweeps_its_own_class_and_a_change_is_noticed(tmp_path, grid, monkeypatch):
+def test_a_notebook_sweeps_its_own_class_and_a_change_is_noticed(tmp_path, grid, monkeypatch):
     def define(count):
         exec(WORLD.format(f"COUNT = {count}"), cells := {"__name__": "__main__"})
         monkeypatch.setattr(sys.modules["__main__"], "Line", cells["Line"], raising=False)
 
-    sweep = f"print(signalry.sweep('grid.toml', 'out', world=Line(), **{TINY}).runs[0].path)"
-    (tmp_path / "script.py").write_text(WORLD.format("COUNT = 9") + sweep)
-    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
-    run = tmp_path / "out" / printed.strip()
+    define(9)
+    [swept] = signalry.sweep(grid, tmp_path, world=sys.modules["__main__"].Line(), **TINY).runs
+    run = tmp_path / swept.path  # whose hash its worker made, from the class that it was sent
     assert list(json.loads((run / "run.json").read_text())["code"]) == ["__main__:Line()"]
+    code.given.clear()
     define(9)
     signalry.Run(run).load()
     with warnings.catch_warnings(action="error", category=signalry.SignalryWarning):

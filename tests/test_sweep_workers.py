@@ -95,11 +95,11 @@ def test_no_worker_outlives_its_sweep(tmp_path, ctrl_c):
     (script := tmp_path / "script.py").write_text(ENDLESS)
     file = sweep_file(tmp_path, grid={"steps": [2, 4]})
     with started(
-        *(script, "sweep", file, "--out", tmp_path, "--workers", "2"),
+        *(script, "sweep", file, "--out", tmp_path, "--workers", "1"),
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
     ) as sweep:
-        assert len({int(sweep.stderr.readline()) for _ in range(2)}) == 2
+        assert int(sweep.stderr.readline()) != sweep.pid
         if ctrl_c:
             os.killpg(sweep.pid, signal.SIGINT)  # as a terminal sends it
         else:

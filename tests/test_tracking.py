@@ -83,6 +83,7 @@ import sys, signalry, wandb
 from contextlib import suppress
 from signalry.cli.app import main
 
+assert signalry.custom.Player  # checked here, in a new process: it needs no import of its own
 stopped, start = sys.argv.pop(), wandb.init
 with suppress(SystemExit):
     main()
@@ -136,8 +137,7 @@ def test_a_missing_extra_is_named_before_any_work(cli, monkeypatch, tmp_path, ex
     assert not (tmp_path / "out").exists()
 
 
-def test_importing_signalry_loads_no_extra_until_it_is_needed():
+def test_importing_signalry_loads_no_extra():
     heavy = "{'loky', 'ray', 'tensorboard', 'torch', 'wandb'}"
     code = f"import sys, signalry.cli.app; print(sorted({heavy} & sys.modules.keys()))"
-    code += "; signalry.custom.Player"  # which needs no import of its own
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

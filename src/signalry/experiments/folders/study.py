@@ -42,12 +42,14 @@ class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
 
     def _named_products(self) -> list[Path]:
         present = self._matching(*self.reserved)
-        return [path for path in present if path.stem in self.models(self._begun())]
+        trained = self.models(self._begun()) if present else {}
+        return [path for path in present if path.stem in trained]
 
     def _check_replaceable(self, settings: StudyConfig) -> None:
         super()._check_replaceable(settings)
+        own = self._named_products()
         for path in map(self.model, self.models(settings)):
-            if path.exists() and path not in self._named_products():
+            if path.exists() and path not in own:
                 raise SignalryError(
                     f"{path} is not from this study's `learn`, and the new study needs that name; "
                     "move it away"
