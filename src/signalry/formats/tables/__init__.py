@@ -1,8 +1,7 @@
 """The one reader of users' tables. It imports pandas only where that is needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from signalry.core import SignalryError
 from signalry.formats.tables import keyed, text, workbook
@@ -63,13 +62,3 @@ def open_table(
             f"{', '.join(table.columns)!r:.300}"
         )
     return table
-
-
-class Row(NamedTuple):
-    line: int
-    cells: dict[str, str]
-    missing: Sequence[str]
-
-
-def read_rows(table: Table) -> Iterator[Row]:
-    return (Row(n, cells, [c for c in cells if cells[c] is NA]) for n, cells in table.rows())
