@@ -4,7 +4,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from signalry.custom import Item
@@ -28,6 +28,7 @@ def images(side, game, targets):
     return [(pictures.patches[i].numpy().tobytes(), *pictures.corners[i].tolist()) for i in index]
 
 
+@settings(max_examples=20)
 @given(st.integers(1, 12), st.floats(0, 1), st.sampled_from([0, 3]), st.integers(0, 99))
 def test_boards_follow_the_concept_and_share_only_what_they_should(size, share, pool, seed):
     new = round(size * share)

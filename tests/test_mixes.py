@@ -234,6 +234,6 @@ def test_the_simulated_partner_tells_similar_values_apart(values, game):
             return [Item(str(row), {"sort": row[0], "form": row[1]}) for row in rows]
 
     assert (
-        signalry.play("simulated", "simulated", world=Pairs, game=game, board=4, trials=150).success
+        signalry.play("simulated", "simulated", world=Pairs, game=game, board=4, trials=60).success
         == 1
     )

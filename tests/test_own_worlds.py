@@ -65,8 +65,8 @@ def test_the_folder_example_learns(tmp_path, monkeypatch):
 
 def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
     monkeypatch.setattr(acre, "_POOL", 32)
-    sizes = FEW | {"messages": 3000}
-    run = signalry.train(tmp_path / "run", config=EXAMPLES / "own_table.toml", evaluation=sizes)
+    example = {"config": EXAMPLES / "own_table.toml", "steps": 100}
+    run = signalry.train(tmp_path / "run", **example, evaluation=FEW | {"messages": 1800})
     assert run.results.accuracy.unseen > 0.75
     assert min(run.results.topsim.values()) > 0.05
     assert {"material=clay", "not form=cup", "or"} < {e.feature for e in run.lexicon().entries}

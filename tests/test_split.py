@@ -121,21 +121,21 @@ def test_a_sweep_from_a_run_keeps_its_split(tmp_path, kinds):
         assert manifest(child)["held_out"] == manifest(parent)["held_out"]
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("world", ["folder", "table"])
 @pytest.mark.parametrize("of_concepts", [True, False])
-def test_equal_files_stay_on_one_side(doubled, world, of_concepts, seed):
+def test_equal_files_stay_on_one_side(doubled, world, of_concepts):
     rows = (f"{p.relative_to(doubled)},{p.parent.name}" for p in doubled.glob("*/*.png"))
     (doubled / "items.csv").write_text("\n".join(["image,kind", *rows]))
     opened = Folder(doubled) if world == "folder" else ItemTable(doubled / "items.csv")
-    dataset = opened.open_dataset(SplitPlan(seed, True, 2, of_concepts))
-    trained, tested = (
-        {(doubled / name).read_bytes() for name in dataset.part(held_out=side)}
-        for side in (False, True)
-    )
-    assert trained
-    assert tested
-    assert not trained & tested
+    for seed in range(3):
+        dataset = opened.open_dataset(SplitPlan(seed, True, 2, of_concepts))
+        trained, tested = (
+            {(doubled / name).read_bytes() for name in dataset.part(held_out=side)}
+            for side in (False, True)
+        )
+        assert trained
+        assert tested
+        assert not trained & tested
 
 
 def test_a_larger_board_never_reaches_into_the_trained_images(tmp_path, doubled):
