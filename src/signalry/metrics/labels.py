@@ -52,8 +52,10 @@ def code(column: Column, eos: Hashable | None = None) -> Coded:
     return Coded(ended.labels[coded.labels], ended.distinct)
 
 
-def sequences(rows: Iterable[Any]) -> list[Sequence[Any]]:
+def sequences(rows: Sequence[Any]) -> Sequence[Sequence[Any]]:
     """Rows as sequences of symbols: a lone number is a sequence of one."""
+    if set(map(type, rows)) <= {tuple, str}:
+        return rows
     return [row if isinstance(row, tuple | str) else (row,) for row in rows]
 
 
