@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 import signalry
 from pages import tables
 from signalry import Run, Study
-from signalry.cli.sweep import _show
+from signalry.cli.tables import show_sweep
 from signalry.experiments.sweeps.grid import shipped
 from signalry.experiments.sweeps.plan import make_plan
 from signalry.experiments.sweeps.trends import trends
@@ -94,7 +94,7 @@ def test_runs_that_could_show_no_trend_say_so(levels, seeds, too_few, tmp_path, 
     said = " ".join(sweep_section(path, "few").findings)
     assert ("too few to test" in said, "It rises" in said) == (too_few, not too_few)
     assert "no clear trend" not in said
-    _show(results)
+    show_sweep(results)
     assert ("too few" in capsys.readouterr().out) == too_few
 
 
@@ -146,7 +146,7 @@ def test_failed_runs_show_everywhere_and_do_not_stop_the_others(cli, tmp_path):
     file = sweep_file(tmp_path, grid={"training": {"learning_rate": [1e30, 0.01]}})
     status, output, errors = cli("sweep", file, "--out", tmp_path)
     assert status == 1
-    assert "0 of 1" in output
+    assert ["1e+30", "0", "1"] in [line.split()[:3] for line in output.splitlines()]
     assert "1 of 2 have finished, and 1 failed" in output
     assert "Failed: training.learning_rate=1e+30" in errors
     stored = json.loads((tmp_path / "grid.sweep.json").read_text())
@@ -178,7 +178,7 @@ def test_studies_are_swept_by_system_and_round(cli, tmp_path):
     assert "baseline,1,simulated,length,2,2" in (tmp_path / "grid.sweep.csv").read_text("utf-8")
     assert "with a simulated partner" in cli("sweep", file, "--out", tmp_path)[1]
     page = signalry.report(tmp_path / "grid.sweep.json", tmp_path / "page.html")
-    assert "With simulated partners" in page.read_text("utf-8")
+    assert "with a simulated partner" in page.read_text("utf-8")
 
 
 def test_the_report_has_the_table_the_trend_and_training(swept, tmp_path):

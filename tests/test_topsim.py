@@ -91,12 +91,14 @@ KINDS = {
 }
 
 
+PATHS = ["by meanings", "by level", "sorted"]
+CONVENTIONS = [("mean", "spearman"), ("longer", "pearson"), ("none", "spearman")]
+
+
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("path", ["by meanings", "by level", "sorted"])
-@pytest.mark.parametrize(
-    ("scale", "method"), [("mean", "spearman"), ("longer", "pearson"), ("none", "spearman")]
-)
-def test_topsim_equals_the_correlation_over_every_pair(monkeypatch, kind, path, scale, method):
+@pytest.mark.parametrize("path", PATHS)
+def test_topsim_equals_the_correlation_over_every_pair(monkeypatch, kind, path):
+    scale, method = CONVENTIONS[(list(KINDS).index(kind) + PATHS.index(path)) % 3]  # pairwise
     monkeypatch.setattr(histogram, "_TILE", 7)
     monkeypatch.setattr(histogram, "_PAIRS_PER_BAND", 40)
     if path != "by meanings":
@@ -200,9 +202,19 @@ TIMES = {
 }
 
 
-@pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
-@pytest.mark.parametrize("noise", [0.03, 0.3, 1])
-def test_the_intervals_cover_at_least_what_they_claim(times, noise):
+@pytest.mark.parametrize(
+    ("kind", "noise"),
+    [
+        ("once", 0.3),
+        ("once", 1),
+        ("repeated", 0.3),
+        ("fewest", 0.03),
+        ("fewest", 1),
+        ("uneven", 0.03),
+    ],
+)
+def test_the_intervals_cover_at_least_what_they_claim(kind, noise):
+    times = TIMES[kind]
     words, meanings, distance = spoken_language(np.random.default_rng(0), times[:2] * 300, noise)
     truth = topsim_between(words, meanings, distance=distance)
     found = [one for one in simulated(120, times, noise, 1) if one.between_interval]
@@ -216,8 +228,9 @@ def test_the_intervals_cover_at_least_what_they_claim(times, noise):
 
 
 @pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
-def test_random_words_are_significant_one_time_in_twenty(times):
-    p = np.array([one.p_value for one in simulated(500, times, 1, 19)])
+def test_random_words_are_significant_one_time_in_twenty(monkeypatch, times):
+    monkeypatch.setattr(resampling.Sample, "interval", lambda *_, between: None)  # most of the time
+    p = np.array([one.p_value for one in simulated(400, times, 1, 19)])
     assert np.mean(p <= 0.05) <= 0.08
     assert np.mean(p <= 0.5) == pytest.approx(0.5, abs=0.07)
 

@@ -1,6 +1,7 @@
 """Which symbols go with which features of meanings. This needs a corpus, and no model."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def lexicon(
     [('a', 1.0)]
     """
     message_of, distinct = label(map(tuple, messages))
-    holds, tokens = _incidence(map(_tokens, distinct))
+    holds, tokens = _tokens(distinct)
     has, named = _incidence(features.values())
     numbers = {meaning: number for number, meaning in enumerate(features)}
     meaning_of = np.fromiter(map(numbers.__getitem__, meanings), np.int64)
@@ -94,9 +95,21 @@ def lexicon(
     return Lexicon(messages=total, entries=entries, undefined=undefined)
 
 
-def _tokens(message: tuple[int | str, ...]) -> list[tuple[int | str, int | None]]:
-    placed = zip(message, range(1, MAX_POSITION + 1), strict=False)
-    return [*((symbol, None) for symbol in message), *placed]
+def _tokens(messages: Sequence[Sequence[int | str]]) -> tuple[csr_array, list[Any]]:
+    """Which message holds which symbol, anywhere and then at each position; and those pairs."""
+    lengths = np.fromiter(map(len, messages), np.int64, len(messages))
+    symbol_of, symbols = label(chain.from_iterable(messages))
+    row = np.repeat(np.arange(len(messages)), lengths)
+    position = np.arange(len(row)) - np.repeat(lengths.cumsum() - lengths, lengths) + 1
+    placed = position <= MAX_POSITION
+    keys = np.concatenate([symbol_of, (position * len(symbols) + symbol_of)[placed]])
+    used = np.flatnonzero(present := np.bincount(keys) > 0)
+    places = np.concatenate([row, row[placed]]), (present.cumsum() - 1)[keys]
+    holds = csr_array((np.ones(len(keys)), places), (len(messages), len(used)))
+    holds.data[:] = 1  # a symbol that comes twice is held once
+    return holds, [
+        (symbols[key % len(symbols)], key // len(symbols) or None) for key in used.tolist()
+    ]
 
 
 def _incidence(rows: Iterable[Iterable[Any]]) -> tuple[csr_array, list[Any]]:

@@ -14,6 +14,7 @@ from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.migration.sweep_tables import complete_sweep
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
+from signalry.records.figures import figures, over_seeds, tidy
 from signalry.records.sweep_results import (
     SUFFIX,
     Value,
@@ -90,8 +91,7 @@ def _open(side: Side, retest: _Retest) -> _Condition:
 
 
 def _of_folders(name: str, members: list[str], retest: _Retest) -> _Condition:
-    from signalry.experiments.stored_metrics import StoredRun, study_figures
-    from signalry.records.figures import figures, over_seeds, tidy  # pandas is slow to import
+    from signalry.experiments.stored_metrics import StoredRun, study_figures  # loads NumPy
 
     rows = []
     found: dict[tuple[int, int], _Member] = {}

@@ -4,14 +4,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-
-from pandas import DataFrame
+from typing import TYPE_CHECKING
 
 from signalry.analysis.meanings import corpus_meanings
 from signalry.analysis.measures import OF_MESSAGES, measure_only
 from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.folders import RunFolder, StudyFolder
-from signalry.experiments.migration.results import complete_results as complete_results
+from signalry.experiments.migration.results import complete_results
 from signalry.experiments.migration.settings import is_first_release_run
 from signalry.experiments.studies.study import Study
 from signalry.metrics.abbreviation import Ranked, by_rank
@@ -20,6 +19,9 @@ from signalry.metrics.metric import Measured, Metric
 from signalry.metrics.wording import words
 from signalry.records.corpus import Corpus
 from signalry.records.figures import Figure, figures, tidy
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # A run also has topsim_between and topsim for each distance between its world's concepts.
 RUN_MEASURES = ("accuracy.seen", "accuracy.unseen", "accuracy.all", "entropy", "ami")
@@ -96,13 +98,9 @@ class StoredRun:
         return Measured(values, {})
 
 
-def of_run(path: Path, metrics: Sequence[Metric]) -> Measured:
-    return StoredRun(path).measure(metrics)
-
-
 def results_frame(
     groups: Mapping[Hashable, Sequence[Path]], metrics: Sequence[Metric] = ()
-) -> DataFrame:
+) -> "DataFrame":
     """Every number in the results of these runs, by condition, and `metrics` of their messages."""
     rows = []
     for condition, paths in groups.items():
@@ -119,7 +117,7 @@ def results_frame(
     return tidy(rows)
 
 
-def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> DataFrame:
+def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> "DataFrame":
     """Every number in the validations of these runs. `round` is the games trained on by then."""
     return tidy(
         figure

@@ -17,8 +17,6 @@ from signalry.metrics.information import (
 from signalry.metrics.labels import Coded
 from signalry.metrics.metric import BOTH, MEANINGS, MESSAGES, Metric
 from signalry.metrics.usage import distinct_count, message_length, row_count, vocabulary_size
-from signalry.records.analysis import Display
-from signalry.records.sweep_results import SweepResults
 
 
 @dataclass
@@ -53,28 +51,3 @@ _TABLE = (
     BuiltIn("bosdis", "Bosdis", bosdis),
 )
 BUILT_IN = {metric.name: metric for metric in _TABLE}
-_TITLES = {metric.name: metric.title for metric in _TABLE} | {
-    "all_topsim": "Topsim of all kinds",
-    "exact_accuracy.seen": "Exact seen",
-    "exact_accuracy.unseen": "Exact unseen",
-    "fresh_student.speed": "Fresh student's speed",
-    "fresh_student.accuracy": "Fresh student's accuracy",
-}
-
-
-def sweep_displays(results: SweepResults) -> dict[str, Display]:
-    """How to show each measure in a sweep's table."""
-    measures = dict.fromkeys(row.measure for row in results.table)
-    return {name: results.displays.get(name) or stored_display(name) for name in measures}
-
-
-def stored_display(name: str) -> Display:
-    """How to show a figure that runs or studies store, such as "ami" or "accuracy.seen"."""
-    parts = name.removeprefix("accuracy.").replace("_", " ").split(".")
-    words = " ".join(map(str.capitalize, parts)).replace("Held out", "Held-out")
-    roles = ("comprehension", "generation", "_by_picture")
-    accuracy = name.startswith(("accuracy.", "exact_accuracy.", "fresh_student.")) or name.endswith(
-        roles
-    )
-    title = _TITLES.get(name) or words.replace("Snd", "SND")
-    return Display(title=title, format=".1%" if accuracy else ".2f")

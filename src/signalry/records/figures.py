@@ -1,14 +1,12 @@
-"""The tidy frame of figures, and the one way in which they are taken together over seeds.
-
-Importing this loads pandas, so modules that load with `signalry` import it where they use it.
-"""
+"""The tidy frame of figures, and the one way in which they are taken together over seeds."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from signalry.core import flatten
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Figure(NamedTuple):
@@ -78,13 +76,15 @@ def figures(
     return found
 
 
-def tidy(rows: Iterable[Figure]) -> pd.DataFrame:
+def tidy(rows: Iterable[Figure]) -> "DataFrame":
     """The frame, with a column for each field of `Figure`. An undefined number is NaN."""
-    frame = pd.DataFrame(list(rows), columns=list(Figure._fields), dtype=object)
+    from pandas import DataFrame  # slow to import
+
+    frame = DataFrame(list(rows), columns=list(Figure._fields), dtype=object)
     return frame.astype({"round": int, "value": float, "low": float, "high": float})
 
 
-def over_seeds(frame: pd.DataFrame) -> list[Mean]:
+def over_seeds(frame: "DataFrame") -> list[Mean]:
     """The mean of each condition, system, round and measure, in the order in which they came.
 
     One undefined figure leaves its mean undefined, so that no run is silently left out.

@@ -1,13 +1,14 @@
 """Spearman's rho between two figures of a sweep's runs: what predicts generalising and learning."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
 import numpy as np
-from pandas import DataFrame
 
 from signalry.experiments.sweeps.plan import SweepCell
+from signalry.records.figures import Mean
 from signalry.records.sweep_results import Correlation, Point
 
 _OF_THE_WORLD = ("world", "data", "attributes", "values")
@@ -19,15 +20,19 @@ _FEWEST_RUNS = 5
 Figures = Mapping[str, float | None]
 
 
-def correlations(frame: DataFrame, cells: Mapping[Any, SweepCell]) -> list[Correlation]:
+def correlations(means: Iterable[Mean], cells: Mapping[Any, SweepCell]) -> list[Correlation]:
     """Held-out accuracy with the world's size; with fresh students, structure with both.
 
     `cells` gives the run behind each condition and seed that should count.
     """
+    by_run: dict[Any, dict[str, float | None]] = defaultdict(dict)
+    for mean in means:
+        for seed, value in mean.by_seed.items():
+            by_run[mean.condition, seed][mean.measure] = value
     runs = [
-        (cell, dict(zip(own["measure"], own["value"], strict=True)) | {"kinds": cell.config.kinds})
-        for key, own in frame.dropna(subset="value").groupby(["condition", "seed"], sort=False)
-        if (cell := cells.get(key))
+        (cell, by_run[key] | {"kinds": cell.config.kinds})
+        for key, cell in cells.items()
+        if key in by_run
     ]
     known = {name for _, figures in runs for name, value in figures.items() if value is not None}
     held_out = [name for name in _HELD_OUT if name in known][:1]

@@ -6,14 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
-from pandas import DataFrame
 
 from signalry.core import SignalryError, flatten
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.stored_metrics import StoredRun
 from signalry.experiments.sweeps.fresh_student import learning_curve
 from signalry.experiments.sweeps.plan import SweepCell
-from signalry.records.figures import Figure, Mean, over_seeds
+from signalry.records.figures import Figure, Mean
 from signalry.records.sweep_results import Along, Curve
 
 _BINS_PER_DECADE = 12
@@ -22,10 +21,10 @@ _OVER_GENERATIONS = ("all_topsim", "accuracy.seen", "accuracy.unseen")
 _Series = tuple[Along, str, Mapping[int, float | None]]
 
 
-def curves(frame: DataFrame) -> list[Curve]:
+def curves(means: Sequence[Mean]) -> list[Curve]:
     """Each has the places at which all of a condition's finished runs have a value."""
     points: dict[tuple[str, Along, str], list[Mean]] = defaultdict(list)
-    for mean in over_seeds(frame):
+    for mean in means:
         if mean.mean is not None and mean.n == mean.planned:
             settings, along = mean.condition
             points[settings, along, mean.measure].append(mean)
@@ -48,7 +47,7 @@ def generation_steps(cells: Sequence[SweepCell]) -> int:
 
 
 def series(cell: SweepCell, run: StoredRun, pace: int) -> list[Figure]:
-    """A finished run's part of the frame that `curves` takes. `round` is the place on a curve."""
+    """A finished run's part of the frame behind `curves`. `round` is the place on a curve."""
     found = []
     if isinstance(config := cell.config, RunConfig) and run.folder.finished:
         seeds = config.seed, config.split_seed

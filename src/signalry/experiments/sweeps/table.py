@@ -45,8 +45,8 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
             on_curves += series(cell, run, pace)
         except SignalryError as damage:
             errors.setdefault(cell.path, str(damage))
-    frame = tidy(found)
-    table = list(_rows(plan, over_seeds(frame), metrics))
+    means = _means(found)
+    table = list(_rows(plan, means, metrics))
     runs = {
         (json.dumps(cell.condition | test.labels), _seeds(cell)): cell
         for cell in plan.cells
@@ -61,11 +61,15 @@ def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
-        curves=curves(tidy(on_curves)),
-        correlations=correlations(frame, runs),
+        curves=curves(_means(on_curves)),
+        correlations=correlations(means, runs),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
+
+
+def _means(rows: Sequence[Figure]) -> list[Mean]:
+    return over_seeds(tidy(rows)) if rows else []  # a sweep's first dry run need not load pandas
 
 
 def _partner(plan: Plan) -> str | None:
