@@ -9,8 +9,7 @@ from signalry import SignalryError
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
 from signalry.games.player import Said
-from signalry.learning.batches import batches_by_board
-from signalry.learning.examples import Example, Examples, examples_from
+from signalry.learning.examples import Example, Examples, batches_by_board, examples_from
 from signalry.learning.feedback import accumulate_gradient, fit
 from signalry.learning.lambdas import best_lambda
 from signalry.learning.settings import FeedbackSettings

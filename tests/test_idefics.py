@@ -11,7 +11,7 @@ import torch
 
 import signalry
 from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.idefics_files import IMAGE_PROCESSORS
+from signalry.agents.language.idefics_network import IMAGE_PROCESSORS
 from signalry.agents.language.idefics_prompts import MAX_TOKENS
 from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
 from signalry.core import SignalryError
@@ -53,7 +53,7 @@ def family(folder):
 
 def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
     # A model this small cannot find an image by its label, so the boards are not reshuffled.
-    monkeypatch.setattr("signalry.learning.batches._cycle", lambda examples, _: cycle(examples))
+    monkeypatch.setattr("signalry.learning.examples._cycle", lambda examples, _: cycle(examples))
     model = family_of(one_folder, many_picks=True, rank=8, alpha=16, vision=False, dropout=0).fresh(
         0, []
     )

@@ -9,7 +9,7 @@ import transformers
 from PIL import Image
 
 from signalry.agents.language.idefics import IdeficsFamily
-from signalry.agents.language.idefics_files import IMAGE_PROCESSORS
+from signalry.agents.language.idefics_network import IMAGE_PROCESSORS
 from signalry.agents.language.settings import LoraSettings, VisionSettings
 from signalry.core.device import Machine
 from support import CPU, rng

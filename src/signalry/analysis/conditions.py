@@ -111,8 +111,10 @@ def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
     if trial.role:
         system = trial.system or trial.condition or "a model"
         name = f"{system} as {trial.role}, with {PARTNERS[partner]}"
-        name += f" ({assigned})" * bool(assigned)
-        name += f", round {trial.round}" * (trial.round is not None)
+        if assigned:
+            name += f" ({assigned})"
+        if trial.round is not None:
+            name += f", round {trial.round}"
         return _Key(name, partner, system, trial.role, trial.round, assigned)
     if not trial.purpose and not is_person(trial.listener):
         speaker = PARTNERS[RECORDED] if is_person(trial.speaker) else trial.speaker

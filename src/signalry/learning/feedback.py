@@ -14,13 +14,14 @@ from signalry.core import SignalryError
 from signalry.core.errors import DivergedError
 from signalry.core.random import seeded
 from signalry.games.boards import as_sets
-from signalry.learning.batches import (
+from signalry.learning.examples import (
+    Example,
+    Examples,
     batches_by_board,
     batches_by_role,
     parts_by_board,
     parts_by_role,
 )
-from signalry.learning.examples import Example, Examples
 from signalry.learning.settings import FeedbackSettings
 
 

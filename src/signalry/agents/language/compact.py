@@ -1,4 +1,4 @@
-"""A small two-role model for a CPU, over fixed features of images and of words."""
+"""Small two-role models for a CPU, over fixed features of images and of words."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -27,13 +27,14 @@ from signalry.metrics.wording import words
 Vectors = Callable[[Sequence[str]], Tensor]
 MAX_WORDS = 64  # longer utterances are truncated
 _END = 0  # the end mark, which is also the start token
-STATE = 32
+_STATE = 32
 _INITIAL_LENGTH = 2  # about how many words an untrained speaker says
 _POSITIONS = 8  # later positions count as the last of these
 _ROWS_AT_ONCE = 256  # keeps their scores for every word in cache
 _IMAGE_NORM = 3.0  # one norm for all images, so that none scores highest for every message
 _WORD_GAIN, _PIECE_DROPOUT = 0.3, 0.6  # where the listener also learns pieces
 _BIAS_GAIN = 5.0  # biases must change more than weights do, in the same number of updates
+_HIDDEN, _EVIDENCE = 64, 8  # widths in the model for sets
 
 
 @lru_cache(maxsize=2**16)
@@ -48,7 +49,7 @@ def _hashed_pieces(utterance: str) -> Tensor:
     return torch.tensor(sorted(crc32(piece.encode()) for piece in found), dtype=torch.long)
 
 
-def prototypes(seen: Tensor, sets: Tensor) -> Tensor:
+def _prototypes(seen: Tensor, sets: Tensor) -> Tensor:
     """The mean of each set's images, or zero if it has none: (boards, K, size)."""
     return sets.float() @ seen / sets.sum(2, keepdim=True).clamp_min(1)
 
@@ -82,17 +83,17 @@ class Compact(nn.Module):
         self.image: nn.Module = nn.Linear(features.shape[1], settings.size, bias=False)
         self.word = nn.Linear(width, settings.size, bias=False)
         self.importance: nn.Module = nn.Linear(width, 1)
-        self.syntax = nn.Linear(width, STATE, bias=False)
+        self.syntax = nn.Linear(width, _STATE, bias=False)
         # Training may stop before the speaker learns to end, and it would then train on its own
         # overlong utterances. So the end mark starts out likely, and has its own vector.
         frequency = torch.zeros(len(self._vocabulary))
         frequency[_END] = log(len(self._vocabulary) / _INITIAL_LENGTH) / _BIAS_GAIN
         self.frequency = nn.Parameter(frequency)
-        self.end = nn.Parameter(torch.zeros(1, STATE))
-        self.position = nn.Parameter(torch.randn(_POSITIONS, STATE))
-        self.history = nn.Linear(2 * STATE, STATE)
-        self.contrast: nn.Module = nn.Linear(settings.size, STATE)
-        self.next: nn.Module = nn.Linear(STATE, STATE + 1)
+        self.end = nn.Parameter(torch.zeros(1, _STATE))
+        self.position = nn.Parameter(torch.randn(_POSITIONS, _STATE))
+        self.history = nn.Linear(2 * _STATE, _STATE)
+        self.contrast: nn.Module = nn.Linear(settings.size, _STATE)
+        self.next: nn.Module = nn.Linear(_STATE, _STATE + 1)
         self.pieces = None
         if settings.pieces and not self.many_picks:
             self.pieces = nn.Parameter(torch.zeros(settings.pieces, settings.size))
@@ -194,7 +195,7 @@ class Compact(nn.Module):
     def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
         """For each set: its contrast with its board, concatenated with its mean embedding."""
         seen = self._see(boards)
-        target = prototypes(seen, targets)
+        target = _prototypes(seen, targets)
         contrast = self.contrast(target - seen.mean(1, keepdim=True))
         return torch.cat([contrast, target], 2).flatten(0, 1)
 
@@ -211,7 +212,84 @@ class Compact(nn.Module):
         """The decoder's query for each (row, step) of `numbers`, to score against output words."""
         before = pad(numbers, (2, 0))[rows[:, None], steps[:, None] + torch.arange(2)]
         encoding = embedding(rows, encodings)
-        state = self.history(embedding(before, syntax).flatten(1)) + encoding[:, :STATE]
+        state = self.history(embedding(before, syntax).flatten(1)) + encoding[:, :_STATE]
         state = state + embedding(steps.clamp_max(_POSITIONS - 1), self.position)
-        wanted, gate = self.next(state.tanh()).split([STATE, 1], 1)
-        return torch.cat([wanted, 2 * gate.sigmoid() * encoding[:, STATE:]], 1)
+        wanted, gate = self.next(state.tanh()).split([_STATE, 1], 1)
+        return torch.cat([wanted, 2 * gate.sigmoid() * encoding[:, _STATE:]], 1)
+
+
+def _network(inputs: int, outputs: int, hidden: int = _HIDDEN) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+class CompactForSets(Compact):
+    """A word may count against an image, as after "not", so its weight depends on its context.
+
+    The listener scores each image by such a sum of words, against a threshold that the words
+    also set. The speaker scores each word by how well it fits the targets and the distractors.
+    """
+
+    many_picks = True
+
+    def __init__(
+        self,
+        items: dict[str, int],
+        features: Tensor,
+        vectors: Vectors,
+        sayable: Sequence[str],
+        settings: CompactSettings,
+    ) -> None:
+        super().__init__(items, features, vectors, sayable, settings)
+        self._size, state = settings.size, self.syntax.out_features
+        self.image = _network(features.shape[1], settings.size)
+        self.importance = _network(3 * state, 2)
+        self.evidence = _network(2, _EVIDENCE, hidden=2 * _EVIDENCE)
+        self.contrast = nn.Linear(2 * _EVIDENCE, _HIDDEN)
+        self.history = nn.Linear(3 * state, _HIDDEN)
+        self.next = _network(_HIDDEN, state + 1 + _EVIDENCE)
+        del self.position
+
+    def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
+        numbers, vectors = self._read(utterances)
+        windows = pad(numbers, (2, 0)).unfold(1, 3, 1)
+        context = embedding(windows, self.syntax(vectors)).flatten(2)
+        weights, thresholds = (self.importance(context) * (numbers > 0)[..., None]).split(1, 2)
+        messages = (weights * embedding(numbers, self.word(vectors))).sum(1)
+        scores = messages.view(len(boards), -1, self._size) @ self._see(boards).mT
+        logits: Tensor = scores - thresholds.sum(1).view(len(boards), -1, 1)
+        return logits
+
+    def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
+        """(sets, words, evidence). All words share one network, so it generalises to new pairs."""
+        fits = (self._see(boards) @ self.word(self._known).T).tanh()
+        shares = torch.stack([_prototypes(fits, targets), _prototypes(fits, ~targets)], 3)
+        evidence: Tensor = self.evidence(shares.flatten(0, 1))
+        return evidence
+
+    def _lexicon(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Outputs gain a column for each sayable word, through which its evidence counts."""
+        _, outputs, bias = super()._lexicon(vectors)
+        return outputs, torch.cat([outputs, torch.eye(len(vectors), len(self._known))], 1), bias
+
+    def _queries(
+        self, encodings: Tensor, syntax: Tensor, numbers: Tensor, rows: Tensor, steps: Tensor
+    ) -> Tensor:
+        active, rows = rows.unique_consecutive(return_inverse=True)
+        evidence = encodings if len(active) == len(encodings) else encodings.index_select(0, active)
+        before = pad(numbers[active, : int(steps.max())], (2, 0))
+        sayable = before.where(before < evidence.shape[1], 0)
+        used = evidence.gather(1, sayable[..., None].expand(-1, -1, _EVIDENCE))
+        said = torch.cat([embedding(before, syntax), used], 2) * (before > 0)[..., None]
+        places = rows * before.shape[1] + steps
+        last_two = embedding(
+            before.flatten()[places[:, None] + torch.arange(2)], syntax[:, :_STATE]
+        )
+        so_far = embedding(places + 1, said.cumsum(1).flatten(0, 1))
+        forms, meanings, used = so_far.split([_STATE, self._size, _EVIDENCE], 1)
+        contrast = self.contrast(torch.cat([embedding(rows, evidence.max(1).values), used], 1))
+        history = self.history(torch.cat([last_two.flatten(1), forms], 1))
+        state = self.next((history + contrast).tanh())
+        wanted, repeat, weights = state.split([_STATE, 1, _EVIDENCE], 1)
+        spread = weights.new_zeros(before.numel(), _EVIDENCE).index_copy(0, places, weights)
+        support = (spread.view(*before.shape, -1) @ evidence.mT).flatten(0, 1)
+        return torch.cat([wanted, repeat * meanings, embedding(places, support)], 1)

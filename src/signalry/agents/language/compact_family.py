@@ -12,10 +12,8 @@ from scipy.fft import dct
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from signalry.agents.language.compact import MAX_WORDS, Compact, Vectors
-from signalry.agents.language.compact_sets import CompactForSets
+from signalry.agents.language.compact import MAX_WORDS, Compact, CompactForSets, Vectors
 from signalry.agents.language.settings import CompactSettings
-from signalry.agents.partners.recalling import split_descriptions
 from signalry.core import SignalryError
 from signalry.core.random import seeded
 from signalry.metrics import wording
@@ -39,8 +37,13 @@ class CompactFamily:
         *,
         many_picks: bool = False,
         shown: Dataset | None = None,
+        usual_words: Sequence[str] = (),
     ) -> None:
-        """Its models learn on `dataset`, and are shown the items of `shown` if that is given."""
+        """Its models learn on `dataset`, and are shown the items of `shown` if that is given.
+
+        With `usual_words`, word vectors are pretrained ones, on the principal axes of those words.
+        A model still says only what it has learned.
+        """
         self._kind, self._settings = CompactForSets if many_picks else Compact, settings
         features = dataset.features(backbone)
         trained_on = torch.tensor([name not in dataset.held_out for name in dataset.names])
@@ -55,12 +58,8 @@ class CompactFamily:
             )
         self._items, self._features = (shown or dataset).numbers, project(features)
         self._vectors: Vectors = spelling_vectors
-        if dataset.crowd_descriptions:
-            # These words only fill a cache and fit the PCA. A model says only what it has learned.
-            usual = sorted(
-                wording.vocabulary(split_descriptions(dataset.crowd_descriptions).texts())
-            )
-            self._vectors = _ProjectedVectors(TextEncoder(WORD_MODEL, usual), usual)
+        if usual_words:
+            self._vectors = _ProjectedVectors(TextEncoder(WORD_MODEL, usual_words), usual_words)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):

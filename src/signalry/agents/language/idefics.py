@@ -11,12 +11,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, normalize
 from torch.utils.checkpoint import checkpoint
 
-from signalry.agents.language.idefics_files import load
-from signalry.agents.language.idefics_images import ImageEncoder
-from signalry.agents.language.idefics_lora import AdapterSlot, Weights
+from signalry.agents.language.idefics_network import AdapterSlot, ImageEncoder, Weights, load
 from signalry.agents.language.idefics_prompts import Prompts, Tokens
-from signalry.agents.language.idefics_tree import Prompt, PromptTree
 from signalry.agents.language.player import Board
+from signalry.agents.language.prompt_tree import Prompt, PromptTree
 from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
 from signalry.core.device import Machine
 from signalry.games.boards import as_places

@@ -6,6 +6,7 @@ from signalry.agents.language.compact_family import CompactFamily
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.idefics_prompts import check_board
 from signalry.agents.language.model import Family
+from signalry.agents.partners.recalling import split_descriptions
 from signalry.core import SignalryError
 from signalry.core.device import Machine
 from signalry.core.random import numpy_stream
@@ -13,6 +14,7 @@ from signalry.experiments.build import create_game, on_this_machine, open_datase
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.game import Game
+from signalry.metrics.wording import vocabulary
 from signalry.worlds.dataset import Dataset
 
 
@@ -36,8 +38,14 @@ def build_study(
         _check_boards(config, game, dataset)
     if config.agent == "compact":
         machine = Machine.choose("cpu", "float32", large=False)
+        described = split_descriptions(dataset.crowd_descriptions).texts()
         family = CompactFamily(
-            dataset, config.compact, config.backbone, many_picks=game.many_picks, shown=shown
+            dataset,
+            config.compact,
+            config.backbone,
+            many_picks=game.many_picks,
+            shown=shown,
+            usual_words=sorted(vocabulary(described)),
         )
     else:
         machine = Machine.choose(config.device, config.precision, large=True)

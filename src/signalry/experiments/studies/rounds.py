@@ -131,21 +131,20 @@ class Rounds:
 
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
         name = version_name(system, rounds)
-        if not self._folder.model(name).exists() or _needs_mending(self._folder, name):
+        if not self._folder.model(name).exists() or _is_damaged(self._folder, name):
             _fit(self._folder, self._parts, store, system, rounds)
 
 
-def mend_models(folder: StudyFolder, config: StudyConfig) -> None:
-    """Trains a finished study's damaged models again."""
+def retrain_damaged_models(folder: StudyFolder, config: StudyConfig) -> None:
     models = folder.models(config).items()
-    if damaged := [whose for name, whose in models if _needs_mending(folder, name)]:
+    if damaged := [whose for name, whose in models if _is_damaged(folder, name)]:
         parts, threads = load_study(folder, config), config.threads or folder.threads()
         with folder.locked(), using_threads(threads), TrialStore(folder.database) as store:
             for system, rounds in damaged:
                 _fit(folder, parts, store, system, rounds)
 
 
-def _needs_mending(folder: StudyFolder, name: str) -> bool:
+def _is_damaged(folder: StudyFolder, name: str) -> bool:
     try:
         if folder.model(name).exists():
             read_version(folder.model(name))

@@ -150,7 +150,8 @@ def learn(
     """Runs a study in the folder `out`: systems play with simulated partners, and learn.
 
     Settings combine as they do for `train`. `partner` is any player that `play` takes, and
-    `recorded` names people's games, whose speakers take its place.
+    `recorded` names people's games, whose speakers take its place. docs/settings.md lists every
+    setting, with its default and when it applies.
     """
     folder = StudyFolder(Path(out))
     resolved = StudyConfig.resolve(config, settings, folder.config() if resume else None)
@@ -167,7 +168,7 @@ def learn(
     with showing_progress(progress):
         folder.start_or_resume(resolved, work, resume=resume, overwrite=overwrite, log=log)
     if finished:
-        from signalry.experiments.studies.rounds import mend_models
+        from signalry.experiments.studies.rounds import retrain_damaged_models
 
-        mend_models(folder, resolved)
+        retrain_damaged_models(folder, resolved)
     return Study(out)

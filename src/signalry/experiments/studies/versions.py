@@ -82,8 +82,8 @@ def read_version(path: Path) -> Version:
 
 def _read(path: Path) -> tuple[Version, dict[str, Tensor]]:
     with reading(path, "a study's model"):
-        mend = "; unless people have played in the study, `signalry learn --resume` trains it again"
-        weights, about = load_tensors(path, mend)
+        fix = "; unless people have played in the study, `signalry learn --resume` trains it again"
+        weights, about = load_tensors(path, fix)
         return Version(**FORMAT.check(about, path)), weights
 
 
