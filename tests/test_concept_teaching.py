@@ -13,7 +13,7 @@ from signalry.agents.language.settings import SamplingSettings
 from signalry.agents.partners.logical import LogicalPartner
 from signalry.core import merge
 from signalry.experiments.build import create_game
-from signalry.experiments.studies import rounds
+from signalry.experiments.studies import versions
 from signalry.experiments.studies.build import build_study
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import fit_version
@@ -163,7 +163,7 @@ def test_feedback_on_seen_concepts_improves_both_roles_on_held_out_ones(tmp_path
 
 
 def test_a_stopped_study_ends_as_an_unbroken_one(tmp_path, monkeypatch, study):
-    original = rounds.save_version
+    original = versions.save_version
 
     def stopping(path, *rest):
         if path.stem == "no-ds-1":
@@ -171,7 +171,7 @@ def test_a_stopped_study_ends_as_an_unbroken_one(tmp_path, monkeypatch, study):
         original(path, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(rounds, "save_version", stopping)
+        patch.setattr(versions, "save_version", stopping)
         with pytest.raises(KeyboardInterrupt):
             signalry.learn(tmp_path, **TINY)
     assert signalry.learn(tmp_path, resume=True).trials() == study.trials()

@@ -239,7 +239,7 @@ def test_the_example_study_resumes_to_the_same_trials_and_weights(
         save_version(path, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr("signalry.experiments.studies.rounds.save_version", fail_after_the_seed)
+        patch.setattr("signalry.experiments.studies.versions.save_version", fail_after_the_seed)
         with pytest.raises(KeyboardInterrupt):
             signalry.learn(tmp_path / "cut", **small)
     resumed = signalry.learn(tmp_path / "cut", resume=True)

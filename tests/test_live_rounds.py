@@ -11,7 +11,7 @@ from pages import tables
 from signalry import SignalryError, Study
 from signalry.core import merge
 from signalry.experiments.studies import versions
-from signalry.live import advancing
+from signalry.experiments.studies.versions import fit_version, save_version
 from signalry.metrics.wording import vocabulary
 from support import TINY_STUDY
 
@@ -25,9 +25,9 @@ def learned(monkeypatch):
 
     def spy(parts, system, trials, validation, *, first):
         found[system] = trials
-        return versions.fit_version(parts, system, trials, validation, first=first)
+        return fit_version(parts, system, trials, validation, first=first)
 
-    monkeypatch.setattr(advancing, "fit_version", spy)
+    monkeypatch.setattr(versions, "fit_version", spy)
     return found
 
 
@@ -81,7 +81,7 @@ def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
     def forgetful(parts, system, *trials, first):
         if system == "baseline":
             raise SignalryError("the loss turned NaN")
-        version, model = versions.fit_version(parts, system, *trials, first=first)
+        version, model = fit_version(parts, system, *trials, first=first)
         with torch.no_grad():
             model.image.weight.neg_()
         return version, model
@@ -89,7 +89,7 @@ def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
     good = merge(SMALL_STUDY, {"learning": {"least_updates": 15}, "schedule": {"seed_trials": 100}})
     with site_at(tmp_path, database, **good) as site:
         site.seated().finish()
-        monkeypatch.setattr(advancing, "fit_version", forgetful)
+        monkeypatch.setattr(versions, "fit_version", forgetful)
         full, baseline = signalry.advance(tmp_path).systems.values()
         assert full.version == baseline.version == "seed"
         assert full.check.accuracy < full.check.previous_accuracy - 0.05
@@ -110,12 +110,12 @@ def test_training_that_is_cut_off_changes_nothing(live_study, monkeypatch):
     def stopped_at_the_second(path, *rest):
         if path.stem == "baseline-1":
             raise KeyboardInterrupt
-        versions.save_version(path, *rest)
+        save_version(path, *rest)
 
     with site_at(live_study, live=LENIENT) as site:
         site.seated().move()
         with monkeypatch.context() as patch:
-            patch.setattr(advancing, "save_version", stopped_at_the_second)
+            patch.setattr(versions, "save_version", stopped_at_the_second)
             with pytest.raises(KeyboardInterrupt):
                 signalry.advance(live_study)
         assert len(site.store.rounds()) == 1

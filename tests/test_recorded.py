@@ -12,7 +12,7 @@ import signalry
 from signalry import SignalryError
 from signalry.core import merge
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.studies import leaks, rounds
+from signalry.experiments.studies import leaks, versions
 from signalry.experiments.studies.pairs import PairSplit, by_pair, split_pairs
 from signalry.formats.clicks import click_trial
 from signalry.records.trial import write_trials
@@ -283,9 +283,9 @@ def test_a_resumed_study_equals_an_unbroken_one_and_needs_the_same_games(
             raise KeyboardInterrupt
         save(path, *_)
 
-    save, out = rounds.save_version, tmp_path / "study"
+    save, out = versions.save_version, tmp_path / "study"
     with monkeypatch.context() as patch:
-        patch.setattr(rounds, "save_version", stop)
+        patch.setattr(versions, "save_version", stop)
         with pytest.raises(KeyboardInterrupt):
             signalry.learn(out, **settings)
     write_trials(tmp_path / "fewer.jsonl", recorded_games(PAIRS - 1))

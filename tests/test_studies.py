@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 import signalry
 from signalry import SignalryError, Study
 from signalry.core import merge
-from signalry.experiments.studies import rounds
+from signalry.experiments.studies import versions
 from signalry.experiments.studies.config import StudyConfig
 from signalry.store import TrialStore
 from support import TINY_STUDY, as_flags, contents, shape_dataset
@@ -76,7 +76,7 @@ def test_the_papers_lambdas_are_a_setting(tmp_path):
     assert "listening_lambda" in baseline.undefined
 
 
-@pytest.mark.parametrize(("owner", "name"), [(rounds, "save_version"), (TrialStore, "add")])
+@pytest.mark.parametrize(("owner", "name"), [(versions, "save_version"), (TrialStore, "add")])
 def test_a_stopped_study_resumes_without_replaying(tmp_path, monkeypatch, study, owner, name):
     original, calls = getattr(owner, name), []
 

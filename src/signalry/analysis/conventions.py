@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from math import fsum
 from typing import Any
 
-from signalry.metrics.intervals import Interval, grouped, mean_interval, share_interval
+from signalry.metrics.intervals import Groups, Interval, grouped, mean_interval, share_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.reuse import LikenessBetween, Words, likeness, novelty, spaced_words
+from signalry.records.accuracy import ANSWERED, Accuracy, Tally
 from signalry.records.conventions import RepetitionFigures
 from signalry.records.trial import Trial, message_text
 
@@ -64,15 +65,12 @@ def _words(trial: Trial) -> list[str]:
 
 
 class _MeanOverPairs:
-    """The mean of values, each given with its pair."""
+    """A mean, from each pair's sum and count."""
 
-    def __init__(
-        self, values: Iterable[tuple[str, float]], if_none: str, *, is_share: bool = False
-    ) -> None:
-        self._interval = share_interval if is_share else mean_interval
-        self._sums = grouped(values)
-        if not self._sums:
+    def __init__(self, sums: Groups, if_none: str, *, is_share: bool = False) -> None:
+        if not sums:
             raise UndefinedError(if_none)
+        self._sums, self._interval = sums, share_interval if is_share else mean_interval
 
     def mean(self) -> float:
         return fsum(total for total, _ in self._sums) / sum(count for _, count in self._sums)
@@ -83,19 +81,21 @@ class _MeanOverPairs:
 
 def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
     choices = [(one.pair, trial) for one in own for trial in one.choices]
-    scores = [(pair, t.score) for pair, t in choices if t.outcome in ("success", "failure")]
+    scores = Accuracy.of(
+        Tally(pair, t.outcome, 1, t.accuracy) for pair, t in choices if t.outcome in ANSWERED
+    ).score
     spoken = [one for one in own if one.words]
 
     def against_previous(
         measure: Callable[[Words, Words], float], *, is_share: bool
     ) -> _MeanOverPairs:
-        values = ((one.pair, measure(one.previous, one.words)) for one in spoken if one.previous)
+        values = grouped((o.pair, measure(o.previous, o.words)) for o in spoken if o.previous)
         return _MeanOverPairs(values, "no pair had described its target before", is_share=is_share)
 
     measures: dict[str, Callable[[], _MeanOverPairs | LikenessBetween]] = {
-        "accuracy": lambda: _MeanOverPairs(scores, "no trial was answered", is_share=True),
+        "accuracy": lambda: _MeanOverPairs(scores.groups, "no trial was answered", is_share=True),
         "words": lambda: _MeanOverPairs(
-            ((one.pair, len(one.words)) for one in spoken), "no word was said"
+            grouped((one.pair, len(one.words)) for one in spoken), "no word was said"
         ),
         "novelty": lambda: against_previous(novelty, is_share=False),
         "likeness_within": lambda: against_previous(likeness, is_share=True),
@@ -119,7 +119,7 @@ def _figures(repetition: int, own: list[Mention]) -> RepetitionFigures:
         repetition=repetition,
         trials=len(own),
         pairs=len({one.pair for one in own}),
-        answered=len(scores),
+        answered=scores.trials,
         timed_out=outcomes["timeout"],
         errors=outcomes["error"],
         intervals=intervals,

@@ -1,4 +1,4 @@
-"""The figures of a round that describe its model and what that model said."""
+"""The figures of a round: its accuracies, its model, and what that model said."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from signalry.metrics.intervals import (
+    FEWEST_GROUPS,
     Interval,
     distinct_interval,
     grouped,
@@ -18,9 +19,41 @@ from signalry.metrics.intervals import (
 )
 from signalry.metrics.labels import UndefinedError, label
 from signalry.metrics.wording import mean_length, snd, snd_by_item, vocabulary, words
+from signalry.records.accuracy import ANSWERED, Accuracy, Share
+from signalry.records.study_results import ONE_PICK
 from signalry.records.trial import Trial, message_text
 
 _MOST_GROUPS = 20  # into which pairs are put for SND, which is computed again without each
+
+
+def interval_of(share: Share | None) -> Interval | None:
+    return share_interval(share.groups) if share and len(share.groups) >= FEWEST_GROUPS else None
+
+
+def accuracy_figures(name: str, found: Accuracy, *, by_picture: bool = False) -> dict[str, Any]:
+    """The fields of a `Rates` model for one accuracy, and on request its figure by picture."""
+    shares: dict[str, Share | None] = {name: found.success}
+    if by_picture:
+        shares[f"{name}_by_picture"] = found.by_picture
+    trials = found.success.trials
+    fields: dict[str, Any] = {"intervals": {}, "undefined": {}, "trials": {name: trials}}
+    for key, share in shares.items():
+        fields[key] = share.value if share else None
+        if fields[key] is None:
+            fields["undefined"][key] = _why_undefined(found)
+        elif interval := interval_of(share):
+            fields["intervals"][key] = interval
+    if trials < sum(found.outcomes.values()):
+        fields["outcomes"] = {name: found.outcomes}
+    return fields
+
+
+def _why_undefined(found: Accuracy) -> str:
+    if found.outcomes.keys() & ANSWERED:
+        return ONE_PICK
+    if found.outcomes.keys() == {"error"}:
+        return "every trial was an error"
+    return "no trial was answered" if found.outcomes else "there is no such trial"
 
 
 def model_figures(learned_from: int, lambdas: tuple[float, float] | None) -> dict[str, Any]:

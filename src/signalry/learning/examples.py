@@ -12,6 +12,7 @@ from math import ceil
 import numpy as np
 
 from signalry.core.random import numpy_stream
+from signalry.records.accuracy import ANSWERED
 from signalry.records.trial import Trial, message_text
 
 # Of each role. A corpus may have one board for all its trials, which would fill the memory.
@@ -40,7 +41,7 @@ def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
     """Trials between partners train both roles. With `sharing`, so do a system's own successes."""
     found = Examples()
     for trial in trials:
-        if trial.outcome not in ("success", "failure") or not trial.message:
+        if trial.outcome not in ANSWERED or not trial.message:
             continue
         text, success = message_text(trial.message).lower(), trial.outcome == "success"
         if trial.role == "speaker":

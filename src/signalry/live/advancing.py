@@ -19,15 +19,17 @@ from signalry.experiments.people.settings import LiveSettings
 from signalry.experiments.studies.build import load_study
 from signalry.experiments.studies.config import CONTROL, StudyConfig
 from signalry.experiments.studies.versions import (
-    fit_version,
+    NotTrainedError,
+    TrainingTrials,
     load_agent,
     read_version,
-    save_version,
+    train_version,
     version_name,
 )
 from signalry.games.boards import as_sets
 from signalry.games.play import replay
 from signalry.metrics.wording import words
+from signalry.records.accuracy import ANSWERED
 from signalry.records.live import Check, Deployment, Round
 from signalry.records.trial import Trial, message_text
 from signalry.store import LiveStore, TrialStore
@@ -119,20 +121,19 @@ class _Trainer:
     ) -> None:
         self._folder, self._config, self._settings = folder, config, settings
         self._closing = closing
-        people = [one for one in store.trials() if one.outcome in ("success", "failure")]
-        self._played = [trial for trial in people if trial.purpose == "play"]
-        with TrialStore(folder.database) as batches:
-            self._played[:0] = batches.trials(purpose="play")
-            self._seed = batches.trials(purpose="seed")
-            self._validation = batches.trials(purpose="validation")
+        people = [one for one in store.trials() if one.outcome in ANSWERED]
+        with TrialStore(folder.database) as stored:
+            seed, validation, played = TrainingTrials.stored(stored)
         if config.seed_from == "people":
-            self._seed, self._validation = _split(people, config, whole=not closing.systems)
+            seed, validation = _split(people, config, whole=not closing.systems)
+        played += [trial for trial in people if trial.purpose == "play"]
+        self._trials = TrainingTrials(seed, validation, played)
         # Where roles swap, a game that is held out has a model's descriptions too.
         tests = [trial for trial in people if (trial.purpose, trial.role) == ("test", "listener")]
         self._test_trials = tests[-_MOST_CHECKED:]
         # Validation trials choose a model's epoch, so they stand in only while tests are few.
-        if len(self._test_trials) < len(self._validation):
-            self._test_trials += self._validation
+        if len(self._test_trials) < len(validation):
+            self._test_trials += validation
         if closing.systems and not any(map(self._has_new_trials, config.systems)):
             raise TooFewTrialsError(f"round {closing.number} has no new trials to learn from yet")
         self._parts = load_study(folder, config)
@@ -150,25 +151,21 @@ class _Trainer:
                 return deployed.but(check=check)
         return deployment(self._folder, system, check.candidate, check)
 
-    def _own(self, system: str) -> list[Trial]:
-        return self._seed + [trial for trial in self._played if trial.system == system]
-
     def _has_new_trials(self, system: str) -> bool:
-        own, number = self._own(system), self._closing.number
+        number = self._closing.number
+        own = self._trials.of(system, number)
         changed = len(own) != self._closing.systems[system].learned_from
         return changed or any(trial.round == number for trial in own)
 
     def _train(self, system: str, deployed: str | None) -> Check:
+        """Trains as any round does, and then checks the model before people meet it."""
         parts, trials = self._parts, self._test_trials
         name = version_name(system, self._closing.number)
         check = Check(candidate=name, trials=len(trials))
         try:
-            version, model = fit_version(
-                parts, system, self._own(system), self._validation, first=not deployed
-            )
-        except SignalryError as error:
+            train_version(self._folder, parts, self._trials, system, self._closing.number)
+        except NotTrainedError as error:
             return check.but(fault=str(error))
-        save_version(self._folder.model(name), version, model)
         # Read back, so that what is checked is what will be served.
         agent = load_agent(self._folder, parts, system, name)
         accuracy = fmean(replay(parts.game, parts.dataset, agent, trials))

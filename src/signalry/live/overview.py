@@ -6,6 +6,7 @@ from signalry.experiments.people.players import player_row
 from signalry.experiments.people.results import accuracy, by_condition, by_matchup
 from signalry.live.opening import ServedExperiment
 from signalry.live.training import TrainingStatus
+from signalry.records.accuracy import ANSWERED
 from signalry.records.live import OutcomeCount, Round
 
 RECENT_TRIALS = 30
@@ -38,7 +39,7 @@ def overview(served: ServedExperiment, training: TrainingStatus) -> dict[str, An
 
 
 def answered_trials(counts: list[OutcomeCount]) -> int:
-    return sum(count.trials for count in counts if count.outcome in ("success", "failure"))
+    return sum(count.trials for count in counts if count.outcome in ANSWERED)
 
 
 def _study(served: ServedExperiment, rounds: list[Round]) -> dict[str, Any] | None:

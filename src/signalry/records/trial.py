@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
 from signalry.core import Format, replacing
+from signalry.records.accuracy import Accuracy, Tally
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -100,8 +100,13 @@ def message_text(message: str | Sequence[Any]) -> str:
     return message if isinstance(message, str) else " ".join(map(str, message))
 
 
+def accuracy_of(trials: Iterable[Trial]) -> Accuracy:
+    """Grouped by pair, since one pair's trials are not independent."""
+    return Accuracy.of(Tally(trial.pair, trial.outcome, 1, trial.accuracy) for trial in trials)
+
+
 class Trials(list[Trial]):
-    """A list of trials, with their means. Those leave out errors, in which nobody was wrong."""
+    """A list of trials, with their means over the successes, failures and time-outs."""
 
     @property
     def errors(self) -> int:
@@ -116,16 +121,12 @@ class Trials(list[Trial]):
     @property
     def success(self) -> float | None:
         """The share of trials in which exactly the targets were picked; None without trials."""
-        return self._mean(lambda trial: trial.outcome == "success")
+        return accuracy_of(self).success.value
 
     @property
     def accuracy(self) -> float | None:
         """The share of pictures judged rightly. Where one is picked, it equals `success`."""
-        return self._mean(lambda trial: trial.score)
-
-    def _mean(self, figure: Callable[[Trial], float]) -> float | None:
-        figures = [figure(trial) for trial in self if trial.outcome != "error"]
-        return fmean(figures) if figures else None
+        return accuracy_of(self).score.value
 
     def to_frame(self) -> "DataFrame":
         """A row for each trial, and a column for each field."""

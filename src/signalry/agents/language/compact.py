@@ -184,13 +184,15 @@ class Compact(nn.Module):
 
     def _read(self, utterances: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
         """Word numbers, padded with at least one end mark, and the vectors that they index."""
-        rows = [_words(text) for group in utterances for text in group]
+        texts: dict[str, int] = {}  # a joint listener scores one text for every place
+        index = [texts.setdefault(text, len(texts)) for group in utterances for text in group]
+        rows = list(map(_words, texts))
         new = sorted({word for row in rows for word in row} - self._numbers.keys())
         numbers = self._numbers | {word: n for n, word in enumerate(new, len(self._numbers))}
         width = 1 + max(map(len, rows))
         table = [[numbers[word] for word in row] + [_END] * (width - len(row)) for row in rows]
         vectors = torch.cat([self._known, self._vectors(new)]) if new else self._known
-        return torch.tensor(table), vectors
+        return torch.tensor(table)[index], vectors
 
     def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
         """For each set: its contrast with its board, concatenated with its mean embedding."""

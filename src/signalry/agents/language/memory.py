@@ -1,13 +1,15 @@
 """What a pair's history adds to any text player: it knows a name again, and shortens its own."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from math import log
 
 from signalry.agents.language.settings import MemorySettings
 from signalry.games.player import History
 from signalry.metrics.wording import words
+from signalry.records.accuracy import ANSWERED
 from signalry.records.trial import Trial, message_text
 
 _PIECE = 4  # letters
@@ -21,12 +23,15 @@ def evidence(
     """What to add to each place's score. A piece counts less the more items it has named."""
     said = _by_target(history)
     names = [_name(tuple(message_text(t.message) for t in said[item][-_KEPT:])) for item in board]
-    shares, total = [0.0] * len(board), 0.0
-    for piece in pieces(text):
-        having = [place for place, name in enumerate(names) if piece in name]
-        total += (weight := log(1 + len(board) / (len(having) + 0.5)) ** 2)
-        for place in having:
-            shares[place] += weight * names[place][piece]
+    heard = pieces(text)
+    shared = [[piece for piece in heard if piece in name] for name in names]
+    having = Counter(chain.from_iterable(shared))
+    weights = {piece: log(1 + len(board) / (having[piece] + 0.5)) ** 2 for piece in heard}
+    total = sum(weights.values())
+    shares = [
+        sum(weights[piece] * name[piece] for piece in own)
+        for own, name in zip(shared, names, strict=True)
+    ]
     # Once a target has come again, a description need not be about something new.
     contrast = 0 if any(len(own) > 1 for own in said.values()) else settings.contrast
     return [
@@ -89,6 +94,6 @@ def _name(descriptions: tuple[str, ...]) -> dict[str, float]:
 def _by_target(history: History) -> dict[str, list[Trial]]:
     said = defaultdict(list)
     for trial in history:
-        if trial.outcome in ("success", "failure"):
+        if trial.outcome in ANSWERED:
             said[trial.target].append(trial)
     return said

@@ -15,10 +15,20 @@ from signalry.agents.language.memory import (
 from signalry.agents.language.settings import MemorySettings
 from signalry.core.errors import DivergedError
 from signalry.games.boards import Boards
+from signalry.games.game import Game
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
 from signalry.records.trial import message_text
 
 Board = Sequence[str]  # item names, in the order that this player sees them
+
+
+def picks_from(scores: Tensor, game: Game) -> Picks:
+    if scores.isnan().any():
+        raise DivergedError("the model's scores turned NaN, so its weights or inputs overflow")
+    picks = game.picks(scores)
+    if game.many_picks:
+        return Picks(picks, set_log_probability(scores, picks).tolist())
+    return Picks(picks, scores.log_softmax(1)[picks].tolist())
 
 
 class TextPlayer(Player):
@@ -47,13 +57,8 @@ class TextPlayer(Player):
         return [said[row] for row in range(len(targets))]
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
-        scores = self._with_memory(boards.names, list(map(message_text, messages)), turn)
-        if scores.isnan().any():
-            raise DivergedError("the model's scores turned NaN, so its weights or inputs overflow")
-        picks = turn.game.picks(scores)
-        if turn.game.many_picks:
-            return Picks(picks, set_log_probability(scores, picks).tolist())
-        return Picks(picks, scores.log_softmax(1)[picks].tolist())
+        texts = list(map(message_text, messages))
+        return picks_from(self._with_memory(boards.names, texts, turn), turn.game)
 
     def _with_memory(self, boards: Sequence[Board], texts: Sequence[str], turn: Turn) -> Tensor:
         scores = self.scores(boards, texts, turn.rng)

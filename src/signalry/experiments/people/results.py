@@ -1,21 +1,23 @@
 """The accuracy and language of the rounds that people played."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from math import fsum
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
-from signalry.analysis.round_figures import language_figures, model_figures
+from signalry.analysis.round_figures import (
+    accuracy_figures,
+    interval_of,
+    language_figures,
+    model_figures,
+)
 from signalry.core import merge
 from signalry.experiments.people.settings import PEOPLE
 from signalry.experiments.studies.config import CONTROL
-from signalry.metrics.intervals import FEWEST_GROUPS, share_interval
 from signalry.metrics.wording import words
+from signalry.records.accuracy import Accuracy, Tally
 from signalry.records.live import Deployment, OutcomeCount, Person
 from signalry.records.study_results import (
     HUMAN,
-    ONE_PICK,
     ConditionResults,
     PartnerResults,
     RoundResults,
@@ -27,14 +29,10 @@ from signalry.store import LiveStore
 
 Matchup = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
 
-# A time-out is a failure to communicate. A player who has gone, or a broken model, is not.
-_COUNTED = ("success", "failure", "timeout")
 _ONLY_SIMULATED = ("fresh_comprehension", "held_out_comprehension", "held_out_generation")
 _UNTESTED = dict.fromkeys(_ONLY_SIMULATED) | {
     "undefined": dict.fromkeys(_ONLY_SIMULATED, "it is measured with simulated partners only")
 }
-# Cached because the researcher's page polls, and past rounds do not change.
-_interval = lru_cache(1024)(share_interval)
 
 
 def with_people(
@@ -97,51 +95,29 @@ def by_matchup(counts: Iterable[OutcomeCount]) -> dict[Matchup, list[OutcomeCoun
     return matchups
 
 
-def accuracy(counts: Sequence[OutcomeCount]) -> dict[str, Any]:
-    """`value` is the share of successes, and `value_by_picture` the trials' mean accuracy.
-
-    Both are over the same trials, and a time-out scores 0 in both.
-    """
-    outcomes: Counter[str] = Counter()
-    players: dict[frozenset[str | None], list[OutcomeCount]] = defaultdict(list)  # or pairs
-    for count in counts:
-        outcomes[count.outcome] += count.trials
-        if count.outcome in _COUNTED:
-            players[frozenset((count.speaker, count.listener))].append(count)
-    trials = [sum(count.trials for count in own) for own in players.values()]
-    successes = [sum(c.trials for c in own if c.outcome == "success") for own in players.values()]
-    scores = [fsum(count.accuracy_sum or 0 for count in own) for own in players.values()]
-    is_scored = any(count.accuracy_sum is not None for count in counts)
-    value, interval = _mean(successes, trials) if trials else (None, None)
-    by_picture, its_interval = _mean(scores, trials) if is_scored else (None, None)
+def accuracy(counts: Iterable[OutcomeCount]) -> dict[str, Any]:
+    """As the researcher's page shows it. `value` is the share of successes."""
+    found = _by_player(counts)
     return {
-        "value": value,
-        "interval": interval,
-        "value_by_picture": by_picture,
-        "interval_by_picture": its_interval,
-        "trials": sum(trials),
-        "players": len(players),
-        "outcomes": dict(sorted(outcomes.items())),
+        "value": found.success.value,
+        "interval": interval_of(found.success),
+        "value_by_picture": found.by_picture.value if found.by_picture else None,
+        "interval_by_picture": interval_of(found.by_picture),
+        "trials": found.success.trials,
+        "players": len(found.success.groups),
+        "outcomes": found.outcomes,
     }
 
 
-def _mean(sums: Sequence[float], trials: Sequence[int]) -> tuple[float, tuple[float, float] | None]:
-    """The mean over all trials and its interval, from each player's sum and number of trials."""
-    players = tuple(sorted(zip(sums, trials, strict=True)))
-    return fsum(sums) / sum(trials), _interval(players) if len(players) >= FEWEST_GROUPS else None
+def _rates(name: str, counts: Iterable[OutcomeCount]) -> dict[str, Any]:
+    found = _by_player(counts)
+    people = {"players": {name: len(found.success.groups)}, "outcomes": {name: found.outcomes}}
+    return accuracy_figures(name, found, by_picture=True) | people
 
 
-def _rates(name: str, counts: Sequence[OutcomeCount]) -> dict[str, Any]:
-    """The fields of a `Rates` model for one accuracy and its figure by picture."""
-    found = accuracy(counts)
-    fields: dict[str, Any] = {"intervals": {}, "undefined": {}}
-    reason = "no trial was answered" if found["trials"] else "there is no such trial"
-    if found["outcomes"].keys() & {"success", "failure"}:
-        reason = ONE_PICK
-    for suffix in ("", "_by_picture"):
-        fields[name + suffix] = found["value" + suffix]
-        if fields[name + suffix] is None:
-            fields["undefined"][name + suffix] = reason
-        elif interval := found["interval" + suffix]:
-            fields["intervals"][name + suffix] = interval
-    return fields | {key: {name: found[key]} for key in ("trials", "players", "outcomes")}
+def _by_player(counts: Iterable[OutcomeCount]) -> Accuracy:
+    """Two people who play each other count as one group."""
+    return Accuracy.of(
+        Tally(frozenset((one.speaker, one.listener)), one.outcome, one.trials, one.accuracy_sum)
+        for one in counts
+    )

@@ -14,6 +14,7 @@ from signalry.core import SignalryError
 from signalry.core.shuffling import hashed_order
 from signalry.formats.human_games import read_games
 from signalry.formats.tables import TableOptions
+from signalry.records.accuracy import ANSWERED
 from signalry.records.trial import PERSON, Trial, is_person
 from signalry.worlds.dataset import Dataset, digest
 
@@ -60,11 +61,7 @@ def _numbered(trials: Sequence[Trial]) -> list[Trial]:
 
 def is_usable(trial: Trial) -> bool:
     """Whether a person spoke, and a listener answered."""
-    return (
-        trial.outcome in ("success", "failure")
-        and is_person(trial.speaker)
-        and trial.purpose != "excluded"
-    )
+    return trial.outcome in ANSWERED and is_person(trial.speaker) and trial.purpose != "excluded"
 
 
 def by_pair(trials: Iterable[Trial]) -> Pairs:

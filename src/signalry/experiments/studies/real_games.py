@@ -1,51 +1,36 @@
-"""People's games in a study: as its seed trials, or as a test of its listeners."""
+"""Tests a study's listeners on people's recorded games."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
+import torch
+
+from signalry.agents.language.agent import LanguageAgent
+from signalry.agents.language.compact_family import CompactFamily
+from signalry.agents.language.memory import evidence
+from signalry.agents.language.player import picks_from
 from signalry.analysis.conventions import by_repetition
-from signalry.core import SignalryError
+from signalry.analysis.round_figures import accuracy_figures, interval_of
+from signalry.core import SignalryError, merge
 from signalry.core.device import CPU
-from signalry.core.random import numpy_stream, stream
+from signalry.core.random import stream
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.leaks import testable
-from signalry.experiments.studies.pairs import by_pair, is_usable, read_in_world
+from signalry.experiments.studies.pairs import Pairs, by_pair, is_usable, read_in_world
+from signalry.experiments.studies.recorded import seed_trials as seed_trials
 from signalry.experiments.studies.summary import rates
-from signalry.experiments.studies.versions import load_agent
+from signalry.experiments.studies.versions import load_agent, read_version
 from signalry.formats.tables import TableOptions
-from signalry.games.play import replay
-from signalry.games.player import Turn
-from signalry.games.repeated import play_games
-from signalry.metrics.wording import words
+from signalry.games.boards import as_sets
+from signalry.records.accuracy import Accuracy, Tally
+from signalry.records.conventions import RepetitionFigures
 from signalry.records.study_results import HumanGames, WithHistory
-from signalry.records.trial import Trial, is_person
+from signalry.records.trial import Trial, is_person, message_text
 
-
-def seed_trials(parts: StudyParts) -> list[Trial]:
-    """Successes between people, first mentions first, on boards with no held-out item."""
-    config, dataset, size = parts.config, parts.dataset, parts.game.distractors + 1
-    path = Path(str(config.seed_games))
-    usable = [
-        replace(trial, purpose="seed", system=None, round=None)
-        for trial in read_in_world(path, dataset, config.games_options, as_written=True)
-        if trial.outcome == "success"
-        and is_person(trial.speaker)
-        and is_person(trial.listener)
-        and trial.purpose != "excluded"
-        and len(trial.listener_board) == size
-        and words(str(trial.message))
-        and dataset.held_out.isdisjoint(trial.listener_board)
-    ]
-    wanted = config.schedule.seed_trials
-    if len(usable) < wanted:
-        raise SignalryError(
-            f"{path} has {len(usable)} successes between people on boards of {size} without "
-            f"held-out items, and the seed needs {wanted}; lower schedule.seed_trials"
-        )
-    shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
-    return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
+_Tallies = dict[int | None, list[Tally]]  # by repetition
 
 
 def listen_to_games(
@@ -64,24 +49,29 @@ def listen_to_games(
     learned = {trial.pair for trial in answered} - {trial.pair for trial in usable}
     timeouts = sum(t.outcome == "timeout" and t.pair not in learned for t in trials)
     people = [trial for trial in usable if is_person(trial.listener)]
-    pairs = by_pair(usable)
-    heard = [trial for own in pairs.values() for trial in own]
-    among_people = {"people_first_mention": _first_mentions(people), "people_all": people}
+    first_mentions = [trial for trial in people if trial.repetition == 1]
+    of_people = rates({"people_first_mention": first_mentions, "people_all": people})
+    people_by_repetition = by_repetition(people)
+    if isinstance(parts.family, CompactFamily):
+        texts = [message_text(trial.message) for trial in usable]
+        if not folder.played_against:  # players may be forgotten, so no cache keeps their words
+            texts += chain(*(read_version(folder.model(name)).words for name in versions.values()))
+        parts.family.expect(texts)
+    games = _Games(parts, by_pair(usable))
     results = {}
     for system, version in versions.items():
-        agent = load_agent(folder, parts, system, version)
-        right = zip(heard, replay(parts.game, parts.dataset, agent, heard), strict=True)
-        alone = [replace(t, outcome="success" if ok else "failure") for t, ok in right]
-        turn = Turn(parts.game, stream(CPU, "replay"))
-        in_order = list(play_games(None, agent, parts.dataset, pairs, turn))
+        alone, in_order = games.heard_by(load_agent(folder, parts, system, version))
+        first = accuracy_figures("first_mention", Accuracy.of(alone[1]))
         results[system] = HumanGames(
             games=path.resolve().name,
             model=version,
-            **rates({"first_mention": _first_mentions(alone), "all": alone} | among_people),
+            **merge(first, accuracy_figures("all", _together(alone)), of_people),
             with_history=WithHistory(
-                **rates({"all": in_order}),
-                by_repetition=by_repetition(in_order),
-                people_by_repetition=by_repetition(people),
+                **accuracy_figures("all", _together(in_order)),
+                by_repetition=[
+                    _rescored(row, in_order[row.repetition]) for row in games.by_repetition
+                ],
+                people_by_repetition=people_by_repetition,
             ),
             timeouts=timeouts,
             left_out=len(trials) - len(usable) - timeouts,
@@ -89,5 +79,48 @@ def listen_to_games(
     return results
 
 
-def _first_mentions(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.repetition == 1]
+def _together(tallies: _Tallies) -> Accuracy:
+    return Accuracy.of(chain.from_iterable(tallies.values()))
+
+
+def _rescored(row: RepetitionFigures, tallies: Sequence[Tally]) -> RepetitionFigures:
+    """The figures of the same descriptions, with another listener's accuracy."""
+    score = Accuracy.of(tallies).score
+    intervals = {"accuracy": interval} if (interval := interval_of(score)) else {}
+    return row.model_copy(update={"accuracy": score.value, "intervals": row.intervals | intervals})
+
+
+class _Games:
+    """Recorded trials, with what memory adds to each.
+
+    Memory holds what was said of each target, whatever was picked, so it is the same for every
+    listener. And it is added to a listener's scores, so those serve with and without it.
+    """
+
+    def __init__(self, parts: StudyParts, pairs: Pairs) -> None:
+        self._game, memory = parts.game, parts.config.memory
+        self.by_repetition = by_repetition([trial for own in pairs.values() for trial in own])
+        self._by_size: dict[int, list[Trial]] = defaultdict(list)
+        added = defaultdict(list)
+        for own in pairs.values():
+            for number, trial in enumerate(own):
+                board, text = trial.listener_board, message_text(trial.message)
+                self._by_size[len(board)].append(trial)
+                added[len(board)].append(evidence(board, text, own[:number], memory))
+        self._evidence = {size: torch.tensor(rows) for size, rows in added.items()}
+
+    def heard_by(self, agent: LanguageAgent) -> tuple[_Tallies, _Tallies]:
+        """This listener's outcomes, with no history and then with it."""
+        alone: _Tallies = defaultdict(list)
+        in_order: _Tallies = defaultdict(list)
+        for size, trials in self._by_size.items():
+            boards = [trial.listener_board for trial in trials]
+            texts = [message_text(trial.message) for trial in trials]
+            targets = as_sets([trial.listener_targets for trial in trials], size)
+            scores = agent.scores(boards, texts, stream(CPU, "replay"))
+            for tallies, own in ((alone, scores), (in_order, scores + self._evidence[size])):
+                ended = self._game.outcomes(picks_from(own, self._game).places, targets)
+                for trial, one in zip(trials, ended, strict=True):
+                    tally = Tally(trial.pair, one["outcome"], 1, one["accuracy"])
+                    tallies[trial.repetition].append(tally)
+        return alone, in_order

@@ -1,4 +1,4 @@
-"""A study's partners when they are people whose games were recorded."""
+"""Learning from people's recorded games: as a study's partners, or as its seed trials."""
 
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +10,7 @@ from signalry.core.device import CPU
 from signalry.core.random import numpy_stream, stream
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.leaks import pair_hashes
-from signalry.experiments.studies.pairs import Pairs, split_pairs, usable_trials
+from signalry.experiments.studies.pairs import Pairs, read_in_world, split_pairs, usable_trials
 from signalry.games.player import Player, Turn
 from signalry.games.repeated import play_games
 from signalry.metrics.wording import words
@@ -87,6 +87,31 @@ class RecordedPartners:
         order = numpy_stream(self._config.seed, purpose).permutation(len(found))
         earliest = sorted((found[n] for n in order), key=lambda trial: trial.repetition or 1)
         return [replace(trial, purpose=purpose, role=None) for trial in earliest[:wanted]]
+
+
+def seed_trials(parts: StudyParts) -> list[Trial]:
+    """Successes between people, first mentions first, on boards with no held-out item."""
+    config, dataset, size = parts.config, parts.dataset, parts.game.distractors + 1
+    path = Path(str(config.seed_games))
+    usable = [
+        replace(trial, purpose="seed", system=None, round=None)
+        for trial in read_in_world(path, dataset, config.games_options, as_written=True)
+        if trial.outcome == "success"
+        and is_person(trial.speaker)
+        and is_person(trial.listener)
+        and trial.purpose != "excluded"
+        and len(trial.listener_board) == size
+        and words(str(trial.message))
+        and dataset.held_out.isdisjoint(trial.listener_board)
+    ]
+    wanted = config.schedule.seed_trials
+    if len(usable) < wanted:
+        raise SignalryError(
+            f"{path} has {len(usable)} successes between people on boards of {size} without "
+            f"held-out items, and the seed needs {wanted}; lower schedule.seed_trials"
+        )
+    shuffled = [usable[n] for n in numpy_stream(config.seed, "seed").permutation(len(usable))]
+    return sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
 
 
 def _all(pairs: Pairs) -> list[Trial]:

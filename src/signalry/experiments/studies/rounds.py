@@ -17,10 +17,10 @@ from signalry.experiments.studies.recorded import RecordedPartners
 from signalry.experiments.studies.simulated import SimulatedPartners
 from signalry.experiments.studies.summary import summarise
 from signalry.experiments.studies.versions import (
-    fit_version,
+    TrainingTrials,
     load_agent,
     read_version,
-    save_version,
+    train_version,
     version_name,
 )
 from signalry.learning.callbacks import State, own_callbacks
@@ -132,7 +132,8 @@ class Rounds:
     def _train(self, store: TrialStore, system: str, rounds: int) -> None:
         name = version_name(system, rounds)
         if not self._folder.model(name).exists() or _is_damaged(self._folder, name):
-            _fit(self._folder, self._parts, store, system, rounds)
+            trials = TrainingTrials.stored(store, system)
+            train_version(self._folder, self._parts, trials, system, rounds)
 
 
 def retrain_damaged_models(folder: StudyFolder, config: StudyConfig) -> None:
@@ -140,8 +141,9 @@ def retrain_damaged_models(folder: StudyFolder, config: StudyConfig) -> None:
     if damaged := [whose for name, whose in models if _is_damaged(folder, name)]:
         parts, threads = load_study(folder, config), config.threads or folder.threads()
         with folder.locked(), using_threads(threads), TrialStore(folder.database) as store:
+            trials = TrainingTrials.stored(store)
             for system, rounds in damaged:
-                _fit(folder, parts, store, system, rounds)
+                train_version(folder, parts, trials, system, rounds)
 
 
 def _is_damaged(folder: StudyFolder, name: str) -> bool:
@@ -154,14 +156,3 @@ def _is_damaged(folder: StudyFolder, name: str) -> bool:
         warn(f"{folder.model(name)} is damaged, so it is trained again from the stored trials")
         return True
     return False
-
-
-def _fit(
-    folder: StudyFolder, parts: StudyParts, store: TrialStore, system: str, rounds: int
-) -> None:
-    """Trains from scratch, on the seed trials and this system's first `rounds` rounds."""
-    trials, validation = store.trials(purpose="seed"), store.trials(purpose="validation")
-    for round in range(1, rounds + 1):
-        trials += store.trials(system=system, round=round, purpose="play")
-    fitted = fit_version(parts, system, trials, validation, first=not rounds)
-    save_version(folder.model(version_name(system, rounds)), *fitted)

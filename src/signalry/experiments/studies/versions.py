@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple, Self
 
 from torch import Tensor
 
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.model import Model
-from signalry.core import Format, reading
+from signalry.core import Format, SignalryError, reading
 from signalry.core.tensors import load_tensors, save_tensors
 from signalry.experiments.divergence import explaining_divergence
 from signalry.experiments.folders import StudyFolder
@@ -23,6 +24,7 @@ from signalry.learning.feedback import fit, restore
 from signalry.learning.lambdas import choose_lambdas
 from signalry.metrics.wording import vocabulary
 from signalry.records.trial import Trial
+from signalry.store import TrialStore
 
 FORMAT = Format("model", 1)
 
@@ -43,6 +45,39 @@ class Version:
 def version_name(system: str, rounds_learned: int) -> str:
     """Before any round, every system is the one model that learned from the seed trials."""
     return f"{system}-{rounds_learned}" if rounds_learned and system != CONTROL else "seed"
+
+
+class TrainingTrials(NamedTuple):
+    seed: list[Trial]
+    validation: list[Trial]
+    played: list[Trial]  # by the systems, in the order of their rounds
+
+    @classmethod
+    def stored(cls, store: TrialStore, system: str | None = None) -> Self:
+        """With `system`, the other systems' trials are not read."""
+        played = store.trials(system=system, purpose="play")
+        return cls(store.trials(purpose="seed"), store.trials(purpose="validation"), played)
+
+    def of(self, system: str, rounds: int) -> list[Trial]:
+        """A system learns from the seed trials, and from its own first `rounds` rounds."""
+        own = (trial for trial in self.played if trial.system == system)
+        return self.seed + [trial for trial in own if (trial.round or 0) <= rounds]
+
+
+class NotTrainedError(SignalryError):
+    """These trials and settings give no model. Nothing was saved."""
+
+
+def train_version(
+    folder: StudyFolder, parts: StudyParts, trials: TrainingTrials, system: str, rounds: int
+) -> None:
+    """Trains and saves the model that a system has after `rounds`, whoever its partners were."""
+    own = trials.of(system, rounds)
+    try:
+        version, model = fit_version(parts, system, own, trials.validation, first=not rounds)
+    except SignalryError as error:
+        raise NotTrainedError(str(error)) from error
+    save_version(folder.model(version_name(system, rounds)), version, model)
 
 
 def fit_version(
