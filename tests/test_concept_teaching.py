@@ -1,7 +1,6 @@
 import json
 from collections import Counter
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +9,8 @@ import torch
 import signalry
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
-from signalry.agents.partners.logical import LogicalPartner
+from signalry.agents.partners.describing import DescribingPartner
+from signalry.agents.partners.phrasebook import Phrasebook
 from signalry.core import merge
 from signalry.experiments.build import create_game
 from signalry.experiments.studies import versions
@@ -24,6 +24,7 @@ from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_o
 from support import TINY_STUDY, contents, rng, shape_dataset
 
 TINY = TINY_STUDY | {"game": "concept", "split_seed": 100}
+CONCEPT = create_game(StudyConfig.resolve(None, {"game": "concept"}))
 EVERY_KIND = [f"{colour} {shape} 0" for colour, shape in KINDS]
 EXTENSIONS = {tuple(formula.extension): formula.name for formula in FORMULAS}
 
@@ -40,7 +41,7 @@ def study(tmp_path_factory):
 
 def meant(gallery, texts):
     """The concept that the simulated partner takes each text for."""
-    scores = LogicalPartner(gallery).scores([EVERY_KIND] * len(texts), texts, rng())
+    scores = DescribingPartner(gallery, CONCEPT).scores([EVERY_KIND] * len(texts), texts, rng())
     return [EXTENSIONS.get(tuple(row)) for row in (scores > 0).tolist()]
 
 
@@ -66,18 +67,16 @@ def test_targets_are_the_items_that_the_concept_holds(gallery, game, pictures, u
 
 @pytest.mark.parametrize("reserved", [False, True])
 def test_the_partner_words_every_concept_in_several_ways_that_mean_it(gallery, reserved):
-    told = SimpleNamespace(likeliest_concept=lambda board, _: board[0])
-    speaker = LogicalPartner(told, reserved=reserved)
+    book, draws = Phrasebook(gallery.phrasing, reserved=reserved), np.random.default_rng(0)
     names = [formula.name for formula in FORMULAS for _ in range(10)]
-    said = speaker.describe([[name] for name in names], torch.ones(len(names), 1).bool(), rng())
-    texts = [utterance.message for utterance in said]
+    texts = [book.about_set(name, draws) for name in names]
     assert meant(gallery, texts) == names
     assert len(set(texts)) > 0.7 * len(texts)
 
 
 def test_the_partner_hears_only_two_features_and_picks_nothing_for_nonsense(gallery):
     assert meant(gallery, ["Navy or RED or green", "not a dot!"]) == ["red or blue", "not circle"]
-    scores = LogicalPartner(gallery).scores([EVERY_KIND] * 2, ["", "not or"], rng())
+    scores = DescribingPartner(gallery, CONCEPT).scores([EVERY_KIND] * 2, ["", "not or"], rng())
     assert (scores < 0).all()
 
 

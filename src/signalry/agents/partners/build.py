@@ -1,12 +1,7 @@
 """Chooses the simulated partner that best uses the annotations that a dataset has."""
 
-from collections.abc import Callable
-from functools import partial
-
 from signalry.agents.partners.describing import DescribingPartner
-from signalry.agents.partners.logical import LogicalPartner, Shapes
 from signalry.agents.partners.recalling import Recall, RecallingPartner, split_descriptions
-from signalry.agents.partners.scripted import ScriptedPartner
 from signalry.games.game import Game
 from signalry.games.player import Player
 from signalry.records.trial import SIMULATED_PLAYER
@@ -20,18 +15,12 @@ PARTNER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 def simulated_partners(dataset: Dataset, game: Game) -> tuple[Player, Player]:
     """The partner, and a second speaker who uses only phrasings held out for evaluation."""
     partners: list[Player]
-    make: Callable[..., Player]
     if dataset.crowd_descriptions and not game.many_picks:
         memories = split_descriptions(dataset.crowd_descriptions)
         listener = Recall(memories.listener, TextEncoder(PARTNER_MODEL, memories.texts()))
         partners = [RecallingPartner(m, listener) for m in (memories.speaker, memories.reserved)]
     else:
-        make = partial(DescribingPartner, dataset, many_picks=game.many_picks)
-        if isinstance(dataset, Shapes) and not game.many_picks:
-            make = partial(ScriptedPartner, dataset.kind)
-        elif isinstance(dataset, Shapes) and not game.single_objects:
-            make = partial(LogicalPartner, dataset)
-        partners = [make(reserved=False), make(reserved=True)]
+        partners = [DescribingPartner(dataset, game, reserved=kept) for kept in (False, True)]
     partners[0].name = SIMULATED_PLAYER
     partners[1].name = f"{SIMULATED_PLAYER}, reserved descriptions"
     return partners[0], partners[1]

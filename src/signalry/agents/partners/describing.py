@@ -12,16 +12,17 @@ import torch
 from torch import Tensor
 
 from signalry.agents.language.player import Board, TextPlayer
-from signalry.agents.partners.logical import CERTAIN
-from signalry.agents.partners.scripted import skewed_choice
+from signalry.agents.partners.phrasebook import Clauses, Phrasebook, skewed_choice
 from signalry.core import SignalryError, warn
 from signalry.core.random import integers, numpy_stream, uniform
 from signalry.games.boards import as_places
+from signalry.games.game import Game
 from signalry.games.player import Said
 from signalry.metrics.wording import words
 from signalry.worlds.dataset import Dataset
-from signalry.worlds.item import CLASS
+from signalry.worlds.item import CLASS, Item
 
+_CERTAIN = 10.0  # as a logit
 _TEMPLATES = ("{}", "the {}", "pick the {}")
 _RESERVED_TEMPLATES = ("find {} please", "mine is {}")
 _FILLERS = frozenset(words(" ".join([*_TEMPLATES, *_RESERVED_TEMPLATES])))
@@ -46,18 +47,23 @@ class _Known(NamedTuple):
     def has(self, term: str) -> bool:
         return term in self.labels or f" {term} " in self.text
 
+    def fits(self, formula: Clauses) -> bool:
+        return any(all(self.has(term) == wanted for term, wanted in terms) for terms in formula)
+
 
 class DescribingPartner(TextPlayer):
     """For one target it gives a description, or else enough labels to single the target out.
 
-    For a set it says the shortest formula that fits its own board, such as "red and not cup".
-    As a listener it matches words literally, so it knows no synonyms.
+    For a set it says the shortest formula that fits its own board, such as "red and not cup",
+    or the likeliest one if the world can tell which that is. As a listener it matches words
+    literally. Where the world has a phrasing, it says and hears labels through that.
     """
 
-    def __init__(self, dataset: Dataset, *, many_picks: bool, reserved: bool = False) -> None:
-        """With `reserved`, it uses only the templates that are held out for evaluation."""
-        self._dataset, self.many_picks = dataset, many_picks
+    def __init__(self, dataset: Dataset, game: Game, *, reserved: bool = False) -> None:
+        """With `reserved`, it uses only the phrases that are held out for evaluation."""
+        self._dataset, self._game = dataset, game
         self._templates = _RESERVED_TEMPLATES if reserved else _TEMPLATES
+        self._phrasebook = dataset.phrasing and Phrasebook(dataset.phrasing, reserved=reserved)
         self._known = cache(self._know)
         # A value is said without its attribute's name if no other attribute has it.
         pairs = {(k, str(v).lower()) for item in dataset.items for k, v in item.attributes.items()}
@@ -79,35 +85,51 @@ class DescribingPartner(TextPlayer):
         self, boards: Sequence[Board], targets: Tensor, rng: torch.Generator
     ) -> list[Said]:
         draws = numpy_stream(int(integers(rng, 0, 2**62)))
-        said = []
-        for board, places in zip(boards, as_places(targets), strict=True):
-            template = skewed_choice(self._templates, draws.random())
-            if self.many_picks:
-                phrase = _formula(list(map(self._known, board)), places)
-            elif descriptions := self._dataset.descriptions(board[places[0]]):
-                phrase = descriptions[int(draws.integers(len(descriptions)))]
-                template = template if self._templates is _RESERVED_TEMPLATES else "{}"
-            else:
-                phrase = self._single_out(board, places[0], draws)
-            said.append(Said(template.format(phrase)))
-        return said
+        rows = zip(boards, as_places(targets), strict=True)
+        if self._game.many_picks:
+            return [Said(self._about_set(board, places, draws)) for board, places in rows]
+        return [Said(self._about_item(board, places[0], draws)) for board, places in rows]
 
     def scores(self, boards: Sequence[Board], texts: Sequence[str], rng: torch.Generator) -> Tensor:
         known = [list(map(self._known, board)) for board in boards]
-        rows = zip(known, texts, strict=True)
-        if self.many_picks:
-            fits = [[self._holds(text, item) for item in board] for board, text in rows]
-            return torch.where(torch.tensor(fits), CERTAIN, -CERTAIN)
-        heard = [(board, _ngrams(text) | self._labels_in(text)) for board, text in rows]
+        if self._game.many_picks:
+            formulas = map(self._phrasebook.clauses if self._phrasebook else _clauses, texts)
+            rows = zip(known, formulas, strict=True)
+            fits = [[item.fits(formula) for item in board] for board, formula in rows]
+            return torch.where(torch.tensor(fits), _CERTAIN, -_CERTAIN)
+        heard = zip(known, map(self._terms_in, texts), strict=True)
         shared = torch.tensor(
             [[len(terms & item.ngrams) for item in board] for board, terms in heard]
         )
         # Ties go to the item with the fewest words, and then are broken at random.
         sizes = torch.tensor([[len(item.ngrams) for item in board] for board in known])
-        return CERTAIN * shared + 1 / (1 + sizes) + uniform(rng, *shared.shape) / 10_000
+        return _CERTAIN * shared + 1 / (1 + sizes) + uniform(rng, *shared.shape) / 10_000
+
+    def _about_item(self, board: Board, target: int, draws: np.random.Generator) -> str:
+        if self._phrasebook:
+            attributes = [self._item(name).attributes for name in board]
+            return self._phrasebook.about_item(attributes, target, draws)
+        template = skewed_choice(self._templates, draws)
+        if descriptions := self._dataset.descriptions(board[target]):
+            phrase = descriptions[int(draws.integers(len(descriptions)))]
+            return template.format(phrase) if self._templates is _RESERVED_TEMPLATES else phrase
+        return template.format(self._single_out(board, target, draws))
+
+    def _about_set(self, board: Board, targets: list[int], draws: np.random.Generator) -> str:
+        formula = None
+        if not self._game.single_objects:
+            chosen = [place in targets for place in range(len(board))]
+            formula = self._dataset.likeliest_concept(board, chosen)
+        formula = formula or _formula(list(map(self._known, board)), targets)
+        if self._phrasebook:
+            return self._phrasebook.about_set(formula, draws)
+        return skewed_choice(self._templates, draws).format(formula)
+
+    def _item(self, name: str) -> Item:
+        return self._dataset.items[self._dataset.numbers[name]]
 
     def _know(self, name: str) -> _Known:
-        item = self._dataset.items[self._dataset.numbers[name]]
+        item = self._item(name)
         labels = [_plain(concept) for concept, holds in self._dataset.tests.items() if holds(item)]
         labels += [self._labels[key, str(value).lower()] for key, value in item.attributes.items()]
         descriptions = list(map(_plain, self._dataset.descriptions(name)))
@@ -123,9 +145,11 @@ class DescribingPartner(TextPlayer):
         is_word = any(map(str.isalpha, value)) and set(words(value)) - _FILLERS - {*_CONNECTIVES}
         return value if attribute == CLASS or (alone and is_word) else f"{attribute} {value}"
 
-    def _labels_in(self, text: str) -> set[str]:
-        """Whole labels, longest first, so that "light blue" is not heard as "blue"."""
-        parts, found = _plain(text).split(), set()
+    def _terms_in(self, text: str) -> set[str]:
+        """Words, and whole labels, longest first, so that "light blue" is not heard as "blue"."""
+        if self._phrasebook:
+            return {f"={label}" for label in self._phrasebook.labels(text)}
+        parts, found = _plain(text).split(), set(_ngrams(text))
         while parts:
             sizes = range(min(len(parts), _LONGEST_LABEL), 0, -1)
             size = next((n for n in sizes if " ".join(parts[:n]) in self._vocabulary), 1)
@@ -133,13 +157,8 @@ class DescribingPartner(TextPlayer):
             parts = parts[size:]
         return found
 
-    def _holds(self, text: str, item: _Known) -> bool:
-        return any(
-            all(item.has(term) == wanted for term, wanted in terms) for terms in _clauses(text)
-        )
-
     def _single_out(self, board: Board, target: int, draws: np.random.Generator) -> str:
-        item = self._dataset.items[self._dataset.numbers[board[target]]]
+        item = self._item(board[target])
         labels = list(self._known(item.name).labels)
         if CLASS not in item.attributes:  # a class comes first, and is usually enough
             draws.shuffle(labels)
@@ -168,8 +187,7 @@ def _ngrams(text: str) -> set[str]:
 
 
 @lru_cache(2**14)
-def _clauses(text: str) -> list[list[tuple[str, bool]]]:
-    """Parses text as an "or" of "and"s. Each term comes with whether it must be true."""
+def _clauses(text: str) -> Clauses:
     clauses = [part.split(" and ") for part in " ".join(words(text)).split(" or ")]
     return [
         [(_plain(re.sub(r"\bnot ", "", term)), "not" not in term.split()) for term in terms]
