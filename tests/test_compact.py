@@ -4,8 +4,9 @@ from math import exp
 import pytest
 import torch
 
+from signalry.agents.language import compact_family
 from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.compact_family import CompactFamily
+from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.games.boards import Boards
 from signalry.games.player import Turn
@@ -67,6 +68,25 @@ def test_an_untrained_speaker_knows_how_to_stop(family, seed):
     model = family.fresh(seed, [f"word{n}" for n in range(300)])
     drawn = model.sample([BOARD], ONE[:1], SamplingSettings(candidates=200), rng())[0]
     assert sum(map(model.tokens, drawn)) / 200 < 4
+
+
+def test_expected_words_are_encoded_together_and_get_the_same_vectors(monkeypatch):
+    calls = []
+
+    def encoder(name, common):
+        calls.append(list(common))
+        return lambda words: calls.extend({*words} - {*common}) or spelling_vectors(words)
+
+    def heard(family):
+        return family.fresh(0, ["red"]).listening([BOARD], [["a Red dot"]])
+
+    monkeypatch.setattr(compact_family, "TextEncoder", encoder)
+    usual = ["blue", "green", "red"]
+    singly, together = (CompactFamily(SHAPES, CompactSettings(), usual_words=usual) for _ in "ab")
+    expected = heard(singly)
+    together.expect(["red dot", "A dot"])
+    assert torch.equal(heard(together), expected)
+    assert calls == [usual, usual, "a", "dot", ["a", "dot"]]
 
 
 def test_it_learns_to_say_new_words_and_understands_their_variants(family):

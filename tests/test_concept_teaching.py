@@ -13,17 +13,20 @@ from signalry.agents.partners.describing import DescribingPartner
 from signalry.agents.partners.phrasebook import Phrasebook
 from signalry.core import merge
 from signalry.experiments.build import create_game
+from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies import versions
-from signalry.experiments.studies.build import build_study
+from signalry.experiments.studies.build import build_study, load_study
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.versions import fit_version
+from signalry.experiments.studies.simulated import SimulatedPartners
+from signalry.experiments.studies.versions import fit_version, load_agent
 from signalry.games.boards import as_places, as_sets
-from signalry.games.sets import SetGame
+from signalry.games.reference import SetGame
 from signalry.learning.examples import examples_from
+from signalry.records.trial import ROLES, Trials
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_out
 from support import TINY_STUDY, contents, rng, shape_dataset
 
-TINY = TINY_STUDY | {"game": "concept", "split_seed": 100}
+TINY = TINY_STUDY | {"game": "concept", "split_seed": 100, "systems": "full,no-ji"}
 CONCEPT = create_game(StudyConfig.resolve(None, {"game": "concept"}))
 EVERY_KIND = [f"{colour} {shape} 0" for colour, shape in KINDS]
 EXTENSIONS = {tuple(formula.extension): formula.name for formula in FORMULAS}
@@ -151,13 +154,17 @@ def test_the_joint_speaker_is_judged_on_its_whole_set():
 
 
 def test_feedback_on_seen_concepts_improves_both_roles_on_held_out_ones(tmp_path):
-    schedule = {"first_round": 700, "growth": 0, "probe_trials": 2, "held_out_trials": 300}
-    settings = {"game": "setref", "systems": "full", "rounds": 2, "schedule": schedule}
+    schedule = {"first_round": 700, "validation_trials": 100, "probe_trials": 2}
+    schedule |= {"held_out_trials": 300}
+    settings = {"game": "setref", "systems": "full", "rounds": 1, "schedule": schedule}
     results = signalry.learn(tmp_path, **settings, seed=100, split_seed=100).results
-    first, last = results.systems["full"].rounds
+    [first], folder = results.systems["full"].rounds, StudyFolder(tmp_path)
+    parts = load_study(folder, folder.config())
+    agent, partners = load_agent(folder, parts, "full", "full-1"), SimulatedPartners(parts)
+    heard, said = (Trials(partners.play(agent, role, "held out", 2)) for role in ROLES)
     # The gains differ by several points from one CPU's rounding to another's.
-    assert last.held_out_comprehension > first.held_out_comprehension + 0.03
-    assert last.held_out_generation > first.held_out_generation + 0.03
+    assert heard.success > first.held_out_comprehension + 0.03
+    assert said.success > first.held_out_generation + 0.03
     assert results.partners.success == 1
 
 
@@ -165,7 +172,7 @@ def test_a_stopped_study_ends_as_an_unbroken_one(tmp_path, monkeypatch, study):
     original = versions.save_version
 
     def stopping(path, *rest):
-        if path.stem == "no-ds-1":
+        if path.stem == "no-ji-1":
             raise KeyboardInterrupt
         original(path, *rest)
 
@@ -179,7 +186,7 @@ def test_a_stopped_study_ends_as_an_unbroken_one(tmp_path, monkeypatch, study):
 
 def test_eval_report_and_export_take_a_study_of_concepts(cli, tmp_path, study):
     results = json.loads(cli("eval", study.path, "--json")[1])
-    assert list(results["systems"]) == ["full", "no-ji", "no-ds", "baseline", "control"]
+    assert list(results["systems"]) == ["full", "no-ji", "control"]
     assert "on concepts and items that are never trained on" in cli("eval", study.path)[1]
     assert cli("report", study.path, "--out", tmp_path / "report.html")[0] == 0
     page = (tmp_path / "report.html").read_text()

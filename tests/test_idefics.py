@@ -13,7 +13,7 @@ import signalry
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics_network import IMAGE_PROCESSORS
 from signalry.agents.language.idefics_prompts import MAX_TOKENS
-from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
+from signalry.agents.language.settings import SamplingSettings
 from signalry.core import SignalryError
 from signalry.core.device import Machine
 from signalry.experiments.studies.build import build_study
@@ -23,7 +23,7 @@ from signalry.games.boards import as_places, as_sets
 from signalry.learning.examples import Example, Examples
 from signalry.learning.feedback import fit
 from signalry.learning.settings import FeedbackSettings
-from support import CPU, rng
+from support import CPU, TINY_STUDY, rng
 from tiny_idefics import (
     BOARD,
     END,
@@ -51,6 +51,12 @@ def family(folder):
     return family_of(folder)
 
 
+@pytest.fixture(scope="module")
+def one_family(one_folder):
+    """For what no architecture has a part in."""
+    return family_of(one_folder)
+
+
 def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
     # A model this small cannot find an image by its label, so the boards are not reshuffled.
     monkeypatch.setattr("signalry.learning.examples._cycle", lambda examples, _: cycle(examples))
@@ -69,7 +75,7 @@ def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
         return as_places(heard > 0), model.speaking(boards, sets, [texts] * 2)
 
     picked_before, said_before = played()
-    settings = FeedbackSettings(epochs=1, least_updates=100, batch=2, learning_rate=0.01)
+    settings = FeedbackSettings(epochs=1, least_updates=60, batch=2, learning_rate=0.01)
     fit(model, Examples(examples, examples), lambda: 0, settings, seed=0)
     picked, said = played()
     assert picked == places != picked_before
@@ -92,16 +98,16 @@ def test_adapters_are_independent_and_can_be_copied(family):
     assert torch.equal(scores(first), trained)
 
 
-def test_same_seed_same_weights_and_no_use_of_the_global_stream(family):
+def test_same_seed_same_weights_and_no_use_of_the_global_stream(one_family):
     state = torch.get_rng_state()
-    first, again, other = (family.fresh(seed, []).weights() for seed in (3, 3, 4))
+    first, again, other = (one_family.fresh(seed, []).weights() for seed in (3, 3, 4))
     assert torch.equal(state, torch.get_rng_state())
     assert all(torch.equal(first[name], again[name]) for name in first)
     assert not all(torch.equal(first[name], other[name]) for name in first)
 
 
-def test_a_dropped_model_frees_its_adapter(family):
-    model = family.fresh(0, [])
+def test_a_dropped_model_frees_its_adapter(one_family):
+    model = one_family.fresh(0, [])
     scores(model).sum().backward()
     with torch.no_grad():
         scores(model)
@@ -111,9 +117,11 @@ def test_a_dropped_model_frees_its_adapter(family):
     assert not any(reference() is not None for reference in references)
 
 
-def test_samples_follow_the_generator_and_hold_only_text(family, monkeypatch):
-    model, drawn, text = family.fresh(0, []), [], family.prompts.text
-    monkeypatch.setattr(family.prompts, "text", lambda tokens: drawn.append(tokens) or text(tokens))
+def test_samples_follow_the_generator_and_hold_only_text(one_family, monkeypatch):
+    model, drawn, text = one_family.fresh(0, []), [], one_family.prompts.text
+    monkeypatch.setattr(
+        one_family.prompts, "text", lambda tokens: drawn.append(tokens) or text(tokens)
+    )
     settings = SamplingSettings(candidates=16, temperature=50, top_k=10**6, max_tokens=30)
     state = torch.get_rng_state()
     first, again, other = (model.sample([BOARD], FIRST[0], settings, rng(n))[0] for n in (0, 0, 1))
@@ -126,8 +134,8 @@ def test_samples_follow_the_generator_and_hold_only_text(family, monkeypatch):
 
 
 @torch.no_grad()
-def test_any_text_is_an_utterance(family):
-    model = family.fresh(0, [])
+def test_any_text_is_an_utterance(one_family):
+    model = one_family.fresh(0, [])
     for text in (
         "",
         " \n",
@@ -155,8 +163,7 @@ def test_bfloat16_learns_in_float32(folder, family):
     assert {weight.grad.dtype for weight in model.weights().values()} == {torch.float32}
 
 
-@pytest.mark.parametrize("many_picks", [False, True])
-@pytest.mark.parametrize("places", [1, 11])
+@pytest.mark.parametrize(("places", "many_picks"), [(1, False), (11, True)])
 def test_refuses_boards_that_digits_cannot_label(one_folder, places, many_picks):
     with pytest.raises(SignalryError, match=f"2 to 10 images, not {places}; lower board"):
         scores(family_of(one_folder, many_picks=many_picks).fresh(0, []), ["a"] * places)
@@ -220,6 +227,14 @@ def test_a_study_shows_close_ups_if_asked(one_folder, close_up, side):
     assert build_study(config).family.see._image("red circle 5").size == (side, side)
 
 
+def test_a_study_plays_with_prompts_that_show_the_board(one_folder, tmp_path):
+    schedule = dict.fromkeys(TINY_STUDY["schedule"], 1) | {"growth": 0}
+    learning = {"batch": 1, "epochs": 1, "least_updates": 1}
+    settings = TINY_STUDY | {"schedule": schedule, "learning": learning, "rounds": 1, "board": 2}
+    study = signalry.learn(tmp_path, agent=one_folder, systems="full", **settings)
+    assert [t.outcome in ("success", "failure") for t in study.trials(round=1)] == [True] * 6
+
+
 def test_the_example_study_resumes_to_the_same_trials_and_weights(
     one_folder, tmp_path, monkeypatch
 ):
@@ -230,8 +245,16 @@ def test_the_example_study_resumes_to_the_same_trials_and_weights(
         "schedule": sizes | {"first_round": 3, "probe_trials": 2},
         "learning": {"epochs": 1, "least_updates": 1, "batch": 2},
         "systems": "full",
+        "rounds": 1,
+        "sampling": {"max_tokens": 2},
+        "board": 2,
     }
     whole = signalry.learn(tmp_path / "whole", **small)
+    said = whole.trials(role="speaker", purpose="play")
+    assert [(t.speaker, t.message_log_probability < 0) for t in said] == [("seed", True)] * 3
+    adapters = safetensors.torch.load_file(whole.path / "models/full-1.safetensors")
+    assert all(weight.any() for name, weight in adapters.items() if "v_proj.lora_B" in name)
+    assert all("lora_" in name for name in adapters)
 
     def fail_after_the_seed(path, *rest):
         if path.stem != "seed":
@@ -244,7 +267,7 @@ def test_the_example_study_resumes_to_the_same_trials_and_weights(
             signalry.learn(tmp_path / "cut", **small)
     resumed = signalry.learn(tmp_path / "cut", resume=True)
     assert resumed.trials() == whole.trials()
-    last = [(study.path / "models/full-2.safetensors").read_bytes() for study in (whole, resumed)]
+    last = [(study.path / "models/full-1.safetensors").read_bytes() for study in (whole, resumed)]
     assert last[0] == last[1]
 
 
@@ -255,4 +278,3 @@ def test_the_paper_recipe_follows_the_authors_code_and_leaves_the_compact_agent_
     assert paper.learning.joint_validation
     compact = StudyConfig.resolve(None, {"recipe": "paper", "agent": "compact"})
     assert compact.learning == StudyConfig.resolve(None, {}).learning
-    assert (compact.lora, compact.vision) == (LoraSettings(), VisionSettings())

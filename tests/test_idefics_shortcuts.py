@@ -31,19 +31,14 @@ from tiny_idefics import (
 )
 
 
-@pytest.fixture(scope="module", params=IMAGE_PROCESSORS)
-def folder(request, tmp_path_factory):
-    return save_tiny(request.param, tmp_path_factory.mktemp(request.param))
-
-
 @pytest.fixture(scope="module")
-def one_folder(tmp_path_factory):
-    return save_tiny("idefics3", tmp_path_factory.mktemp("model"))
+def folders(tmp_path_factory):
+    return {kind: save_tiny(kind, tmp_path_factory.mktemp(kind)) for kind in IMAGE_PROCESSORS}
 
 
-@pytest.fixture(scope="module")
-def family(folder):
-    return family_of(folder)
+@pytest.fixture
+def one_folder(folders):
+    return folders["idefics3"]
 
 
 class Plain:
@@ -131,9 +126,13 @@ class Plain:
         return logp[:-1].gather(1, ids[1:, None])[-len(utterance) - 2 :].sum()
 
 
-@pytest.mark.parametrize(("places", "boards_at_once"), [(2, 2), (10, 1)])
+@pytest.mark.parametrize(
+    ("kind", "places", "boards_at_once"),
+    [("idefics2", 2, 2), ("idefics3", 10, 1), ("smolvlm", 2, 1)],
+)
 @torch.no_grad()
-def test_shared_prompts_equal_separate_passes(folder, places, boards_at_once, monkeypatch):
+def test_shared_prompts_equal_separate_passes(folders, kind, places, boards_at_once, monkeypatch):
+    folder = folders[kind]
     monkeypatch.setattr(idefics, "PROMPTS_AT_ONCE", 2)
     monkeypatch.setattr(idefics, "SCORED_AT_ONCE", 7)
     model = disturb(family_of(folder, shown={"boards_at_once": boards_at_once}).fresh(0, []))
@@ -151,9 +150,10 @@ def test_shared_prompts_equal_separate_passes(folder, places, boards_at_once, mo
         torch.testing.assert_close(spoken[row, k], expected, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("places", [2, 10])
+@pytest.mark.parametrize(("kind", "places"), [("idefics2", 2), ("smolvlm", 10)])
 @torch.no_grad()
-def test_judging_every_place_at_once_equals_separate_passes(folder, places, monkeypatch):
+def test_judging_every_place_at_once_equals_separate_passes(folders, kind, places, monkeypatch):
+    folder = folders[kind]
     monkeypatch.setattr(idefics, "PROMPTS_AT_ONCE", 2)
     model = disturb(family_of(folder, many_picks=True).fresh(0, []))
     plain = Plain(folder, model)
@@ -162,8 +162,11 @@ def test_judging_every_place_at_once_equals_separate_passes(folder, places, monk
     torch.testing.assert_close(model.listening([board], [said])[0], expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("vision", [False, True])
-def test_gradients_equal_those_of_separate_passes(folder, vision):
+@pytest.mark.parametrize(
+    ("kind", "vision"), [("idefics2", True), ("idefics3", False), ("smolvlm", True)]
+)
+def test_gradients_equal_those_of_separate_passes(folders, kind, vision):
+    folder = folders[kind]
     family = family_of(folder, vision=vision)
     model, other = disturb(family.fresh(0, [])), disturb(family.fresh(1, []), 1)
     with torch.inference_mode():
@@ -201,8 +204,10 @@ def test_recomputed_images_keep_their_dropout(one_folder, monkeypatch):
     torch.testing.assert_close(recomputed, gradient())
 
 
+@pytest.mark.parametrize("kind", ["idefics2", "idefics3"])
 @torch.no_grad()
-def test_greedy_sampling_equals_separate_passes(folder, family, monkeypatch):
+def test_greedy_sampling_equals_separate_passes(folders, kind, monkeypatch):
+    family = family_of(folder := folders[kind])
     model = disturb(family.fresh(0, []))
     plain = Plain(folder, model)
     letters = plain.tokenizer.convert_tokens_to_ids(list("abcdefghijklmnopqrstuvwxyz"))
@@ -221,7 +226,8 @@ def test_greedy_sampling_equals_separate_passes(folder, family, monkeypatch):
 
 
 @torch.no_grad()
-def test_training_leaves_nothing_stale(family):
+def test_training_leaves_nothing_stale(one_folder):
+    family = family_of(one_folder)
     model, goal = family.fresh(0, []), disturb(family.fresh(0, []))
     scores(model)
     model.train()

@@ -3,16 +3,20 @@
 import json
 import sqlite3
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
 
 from live_support import TOKEN, Clock, Site
 from pages import invented_study
-from signalry.cli.study_tables import show_study
-from signalry.experiments.people.results import with_people
+from signalry.cli.tables import show_study
+from signalry.experiments.people.results import accuracy, with_people
+from signalry.formats.clicks import click_trial
 from signalry.live.app import create_app
+from signalry.records.live import OutcomeCount
 from signalry.records.study_results import PartnerResults, StudyResults
+from signalry.records.trial import Trials
 from signalry.report.study import study_sections
 from signalry.report.tables import Table
 from stub_host import stub_served
@@ -71,7 +75,7 @@ def test_ten_trials_with_one_picture_of_ten_wrong_are_ten_failures(tmp_path, cap
     ] * 2
     show_study(results)
     exact, _, by_picture = capsys.readouterr().out.partition("Pictures judged rightly")
-    assert (exact.count(" 0.0 of 10"), by_picture.count(" 90.0 ")) == (2, 2)
+    assert (exact.split().count("0.0"), by_picture.split().count("90.0")) == (2, 2)
     tables = report_tables(results)
     for title, share in (("Accuracy by round", "0.0"), ("Pictures judged rightly", "90.0")):
         assert [cell.shown for cell in tables[title].rows[0][-2:]] == [share] * 2
@@ -88,6 +92,15 @@ def test_two_people_have_both_figures_and_a_time_out_scores_nothing(tmp_path):
         people = results_of(site).people
     assert people.outcomes["success"] == {"failure": 1, "timeout": 1}
     assert (people.success, people.success_by_picture) == (0, 0.45)
+
+
+def test_trials_and_results_count_the_same_outcomes():
+    played = click_trial(["a", "b"], ["a", "b"], "a", "a")
+    ends = ["success", "success", "failure", "timeout", "left", "error"]
+    trials = Trials(replace(played, outcome=end) for end in ends)
+    counts = [OutcomeCount("full", 1, "speaker", None, "p", end, 1, None) for end in ends]
+    assert trials.success == trials.accuracy == accuracy(counts)["value"] == 0.5
+    assert Trials(trials[-2:]).success is None
 
 
 def test_a_game_with_one_pick_has_no_figure_by_picture_whatever_its_name(tmp_path, capsys):

@@ -50,6 +50,7 @@ def settings(tmp_path_factory):
         "recorded": str(folder / "games.jsonl"),
         "systems": "full",
         "rounds": 2,
+        "compact": {"pieces": 1024},
         "sampling": TINY_STUDY["sampling"],
         "learning": {"epochs": 3, "least_updates": 10, "batch": 32},
         "schedule": schedule,
@@ -121,6 +122,7 @@ def test_eval_and_play_use_only_the_pairs_that_were_held_out(study, settings, cl
     played = json.loads(cli("play", "--speaker=recorded", "--listener", study.path, "--json")[1])
     assert (played["speaker"], played["trials"]) == ("recorded", 4 * 18)
     assert played["accuracy"] == stored.with_history.all
+    assert played["by_repetition"] == stored.with_history.model_dump(mode="json")["by_repetition"]
     assert len(signalry.play("recorded", study, recorded=tmp_path / "more.jsonl", trials=80)) == 80
     assert len(signalry.play(study, study, trials=12, board=6, repetitions=2)) == 12
 
@@ -256,7 +258,7 @@ def test_boards_may_differ_in_size(settings, by_board, tmp_path):
         smaller = click_trial(board, board, t.target, t.target)
         trials[number] = replace(smaller, message=t.message, pair=t.pair, repetition=t.repetition)
     write_trials(tmp_path / "games.jsonl", trials)
-    learning = {"epochs": 1, "by_board": by_board}
+    learning = {"epochs": 1, "batch": 32, "by_board": by_board}
     changes = {"recorded": tmp_path / "games.jsonl", "rounds": 1, "learning": learning}
     study = signalry.learn(tmp_path / "study", **settings | changes)
     assert {len(t.listener_board) for t in study.trials(purpose="play")} == {2, 6}
@@ -270,8 +272,8 @@ def test_pairs_who_say_the_same_are_still_told_apart(settings, tmp_path):
         for trial in recorded_games(1)
     ]
     write_trials(tmp_path / "alike.jsonl", alike)
-    changes = {"recorded": tmp_path / "alike.jsonl", "rounds": 1, "learning": {"epochs": 1}}
-    results = signalry.learn(tmp_path / "study", **settings | changes).results
+    changes = {"recorded": tmp_path / "alike.jsonl", "learning": TINY_STUDY["learning"]}
+    results = signalry.learn(tmp_path / "study", **settings | changes | {"rounds": 1}).results
     assert results.systems["full"].human_games.trials["all"] == 18
 
 

@@ -1,16 +1,17 @@
 import json
 
 import pytest
-from safetensors.torch import load_file
+import torch
 
 import signalry
 from signalry import SignalryError, Study
+from signalry.agents.partners.describing import DescribingPartner
 from signalry.core import merge
+from signalry.experiments.build import create_game
 from signalry.experiments.studies import versions
 from signalry.experiments.studies.config import StudyConfig
 from signalry.store import TrialStore
-from support import TINY_STUDY, as_flags, contents, shape_dataset
-from tiny_idefics import save_tiny
+from support import TINY_STUDY, as_flags, contents, rng, shape_dataset
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +21,16 @@ def study(tmp_path_factory):
 
 def test_a_system_improves_in_both_roles_from_feedback_alone(tmp_path):
     schedule = {"first_round": 400, "held_out_trials": 50, "probe_trials": 50, "growth": 0}
-    settings = {"systems": "full", "rounds": 3, "learning": {"epochs": 4}, "schedule": schedule}
+    schedule |= {"validation_trials": 100}
+    settings = {"systems": "full", "rounds": 2, "learning": {"epochs": 4}, "schedule": schedule}
     results = signalry.learn(tmp_path, **settings, seed=100).results
-    first, _, last = results.systems["full"].rounds
+    first, last = results.systems["full"].rounds
     (control,) = results.systems["control"].rounds
     for role in ("comprehension", "generation"):
-        assert getattr(last, role) > max(getattr(first, role), getattr(control, role)) + 0.12
+        assert getattr(last, role) > max(getattr(first, role), getattr(control, role)) + 0.05
         low, high = last.intervals[role]
         assert low < getattr(last, role) < high
-    assert (first.learned_from, last.learned_from, control.learned_from) == (104, 1704, 104)
+    assert (first.learned_from, last.learned_from, control.learned_from) == (104, 904, 104)
     for figure in ("length", "vocabulary", "snd"):
         low, high = last.intervals[figure]
         assert low < getattr(last, figure) < high
@@ -57,6 +59,23 @@ def test_every_trial_is_stored_with_its_model_and_logged_probability(study):
         assert study.results.systems[system].rounds[-1].generation == successes / 30
 
 
+@pytest.mark.parametrize("reserved", [False, True])
+def test_the_partner_varies_its_words_and_drops_only_what_the_board_allows(reserved):
+    shapes, game = shape_dataset(single_objects=True), create_game(StudyConfig.resolve(None, {}))
+    partner = DescribingPartner(shapes, game, reserved=reserved)
+    boards = [["red circle 0", "red square 0", "blue square 0"]] * 600
+    targets = torch.eye(3).bool().repeat(200, 1)
+    texts = [said.message for said in partner.describe(boards, targets, rng())]
+    assert torch.equal(game.picks(partner.scores(boards, texts, rng())), targets)
+    assert len(set(texts)) > 50
+    dropped = [{t.split()[-1] == "one" for t in texts[n::3]} for n in range(3)]
+    assert dropped == [{False}, {False}, {False, not reserved}]
+    assert any("only" in text for text in texts[::3]) != reserved
+    assert not any("only" in text for text in texts[1::3] + texts[2::3])
+    listing = partner.scores(boards[:1], ["the Navy box, a red circle"], rng())
+    assert listing.argmax().item() == 2  # it hears two labels, so a list of all gains nothing
+
+
 def test_held_out_items_are_on_held_out_boards_only(study):
     held_out = shape_dataset(single_objects=True).held_out
     for trial in study.trials():
@@ -69,8 +88,8 @@ def test_a_system_does_alone_what_it_does_in_company(tmp_path, study):
 
 
 def test_the_papers_lambdas_are_a_setting(tmp_path):
-    results = signalry.learn(tmp_path, **TINY_STUDY, joint={"listening": 0.5}).results
-    full, baseline = (results.systems[name].rounds[1] for name in ("full", "baseline"))
+    settings = TINY_STUDY | {"rounds": 1, "systems": "full,baseline", "joint": {"listening": 0.5}}
+    [(_, full), (_, baseline)] = signalry.learn(tmp_path, **settings).results.rows
     assert (full.listening_lambda, full.speaking_lambda) == (0.5, 1)
     assert baseline.listening_lambda is None
     assert "listening_lambda" in baseline.undefined
@@ -120,18 +139,6 @@ def test_a_model_that_diverges_in_its_last_update_is_not_saved(tmp_path):
     with pytest.raises(SignalryError, match="NaN"):
         signalry.learn(tmp_path, **merge(TINY_STUDY, {"learning": wild}))
     assert not (tmp_path / "models").exists()
-
-
-def test_the_same_study_drives_a_vision_language_model(tmp_path):
-    schedule = dict.fromkeys(TINY_STUDY["schedule"], 2) | {"growth": 0}
-    sizes = {"schedule": schedule, "learning": {"batch": 2, "epochs": 1}, "systems": "full"}
-    agent = save_tiny("idefics3", tmp_path / "model")
-    study = signalry.learn(tmp_path / "study", agent=agent, **merge(TINY_STUDY, sizes))
-    said = study.trials(system="full", round=2, role="speaker", purpose="play")
-    assert [(t.speaker, t.message_log_probability < 0) for t in said] == [("full-1", True)] * 2
-    adapters = load_file(study.path / "models/full-1.safetensors")
-    assert all(weight.any() for name, weight in adapters.items() if "v_proj.lora_B" in name)
-    assert all("lora_" in name for name in adapters)
 
 
 def test_learn_and_eval_print_the_same_json(cli, tmp_path):

@@ -193,6 +193,10 @@ class Dataset:
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
         return self._scheme.distances()
 
+    def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str | None:
+        """The formula that best explains these targets, if the world knows how it deals them."""
+        return None
+
     def fingerprints(self) -> dict[str, str]:
         """Hashes of the concepts and items, so that no experiment resumes with other ones."""
         return {"concepts": digest(self._scheme.identity), "items": digest(self.names)}

@@ -20,7 +20,6 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.leaks import testable
 from signalry.experiments.studies.pairs import Pairs, by_pair, is_usable, read_in_world
-from signalry.experiments.studies.recorded import seed_trials as seed_trials
 from signalry.experiments.studies.summary import rates
 from signalry.experiments.studies.versions import load_agent, read_version
 from signalry.formats.tables import TableOptions

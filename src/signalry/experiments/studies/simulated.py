@@ -11,7 +11,7 @@ from signalry.core.random import stream
 from signalry.experiments.peoples_words import check_may_hear
 from signalry.experiments.players import open_player
 from signalry.experiments.studies.build import StudyParts
-from signalry.experiments.studies.real_games import seed_trials
+from signalry.experiments.studies.recorded import seed_trials
 from signalry.games.boards import Deal
 from signalry.games.play import play
 from signalry.games.player import Player, Turn
