@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 
@@ -21,13 +22,16 @@ def signalry(*arguments):
     return json.loads(used.output), used.seconds, used.gigabytes
 
 
-def python(*arguments):
+def python(*arguments, status=0, **where):
+    """`status` is the one that it must exit with. `where` may give its `cwd` and `env`."""
     command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
+    with TemporaryFile() as errors:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, **where) as process:
+            output = process.stdout.read()
+            _, ended, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(ended) != status:
+            errors.seek(0)
+            sys.exit(f"{errors.read().decode()}failed: {' '.join(command)}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Usage(output, time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak / 1e9)
