@@ -15,7 +15,8 @@ from signalry import SignalryError, Study
 from signalry.agents.language.agent import LanguageAgent
 from signalry.core import merge
 from signalry.experiments.studies import versions
-from signalry.live import advancing, views
+from signalry.experiments.studies.versions import fit_version
+from signalry.live import views
 from signalry.live.sampling import TrialSampler
 from signalry.records.trial import write_trials
 from support import TINY_STUDY
@@ -202,9 +203,9 @@ def test_no_game_is_split_between_seed_and_validation(tmp_path, quick_start, mon
 
     def spy(parts, system, trials, validation, *, first):
         found.extend((trials, validation))
-        return versions.fit_version(parts, system, trials, validation, first=first)
+        return fit_version(parts, system, trials, validation, first=first)
 
-    monkeypatch.setattr(advancing, "fit_version", spy)
+    monkeypatch.setattr(versions, "fit_version", spy)
     sizes = {"seed_from": "people", "schedule": {"seed_trials": 2, "validation_trials": 4}}
     with site_at(tmp_path, repetitions=1, **merge(SMALL_STUDY, sizes)) as site:
         one, other = site.pair(), site.pair()
