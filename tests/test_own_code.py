@@ -18,6 +18,7 @@ import signalry
 from live_support import site_at
 from signalry import SignalryError, custom
 from signalry.core import code, merge
+from signalry.core.processes import pack, unpack
 from signalry.worlds.shapeworld.world import ShapeWorld
 from signalry.worlds.world import create_world
 from support import TINY, TINY_STUDY, stopped_at_step_3
@@ -228,14 +229,15 @@ def test_a_sweep_never_reuses_a_run_of_other_code(tmp_path, grid, monkeypatch):
     assert first == again != other
 
 
-def test_a_notebook_sweeps_its_own_class_and_a_change_is_noticed(tmp_path, grid, monkeypatch):
+def test_a_change_to_a_notebooks_class_is_noticed(tmp_path, monkeypatch):
     def define(count):
         exec(WORLD.format(f"COUNT = {count}"), cells := {"__name__": "__main__"})
         monkeypatch.setattr(sys.modules["__main__"], "Line", cells["Line"], raising=False)
 
     define(9)
-    [swept] = signalry.sweep(grid, tmp_path, world=sys.modules["__main__"].Line(), **TINY).runs
-    run = tmp_path / swept.path  # whose hash its worker made, from the class that it was sent
+    name = code.named(sys.modules["__main__"].Line())
+    unpack(pack([name]))  # as a sweep's worker has it, whose hash goes into the run's folder
+    run = signalry.train(tmp_path, world=name, **TINY).path
     assert list(json.loads((run / "run.json").read_text())["code"]) == ["__main__:Line()"]
     code.given.clear()
     define(9)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -21,8 +22,8 @@ from signalry.experiments.sweeps import local
 from signalry.experiments.sweeps.cluster import gpu_share, task_options
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 from signalry.experiments.sweeps.local import share_out
-from support import contents
-from sweeping import InThisProcess, break_off, folders, set_trap, sweep_file, trapped
+from support import TINY, contents
+from sweeping import InThisProcess, break_off, folders, sweep_file
 
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -46,14 +47,36 @@ def started(*arguments, **options):
             process.kill()
 
 
-@pytest.fixture
-def stuck(tmp_path):
-    """A sweep whose run will stop in the middle of its training."""
-    file = sweep_file(tmp_path, seeds=[0])
-    [folder] = folders(file, tmp_path)
-    break_off(folder)
-    set_trap(folder)
-    return file, folder
+# The first worker to take a run hangs with its locks, without the slow import of torch.
+HANGING = """
+import os, time
+from filelock import FileLock
+from signalry.experiments.sweeps.jobs import attempt
+
+def hang_once(job):
+    if job.check_only:
+        return None
+    if (hung := job.path.parent / "hung").exists():
+        return attempt(job)
+    with FileLock(job.path / ".sweep.lock"), FileLock(job.path / ".lock"):
+        hung.write_text(f"{os.getpid()}\\n")
+        time.sleep(600)
+"""
+NOTEBOOK = """
+import signalry
+
+class Line(signalry.custom.World):
+    def items(self):
+        return [signalry.custom.Item(str(n), dict(a=n % 3, b=n // 3)) for n in range(9)]
+"""
+
+
+def hung_worker(folder, running):
+    hung = folder.parent / "hung"
+    while not (hung.exists() and hung.read_text().endswith("\n")):
+        assert running(), "the sweep ended before it reached the run"
+        time.sleep(0.1)
+    return int(hung.read_text())
 
 
 def check_survived(results, errors, folder, unbroken):
@@ -62,17 +85,18 @@ def check_survived(results, errors, folder, unbroken):
     assert contents(unbroken.path).items() <= contents(folder).items()
 
 
-def test_a_sweep_survives_a_killed_process(stuck, tiny, tmp_path, capsys):
-    file, folder = stuck
-    earlier = set(psutil.Process().children())
+def test_a_run_of_a_notebooks_class_survives_a_killed_process(tmp_path, capsys, monkeypatch):
+    exec(HANGING + NOTEBOOK, cells := {"__name__": "__main__"})
+    monkeypatch.setattr(local, "attempt", cells["hang_once"])
+    file, world = sweep_file(tmp_path, seeds=[0]), cells["Line"]()
+    folder = tmp_path / signalry.sweep(file, tmp_path, world=world, dry_run=True).runs[0].path
+    break_off(folder, world=world)
     with ThreadPoolExecutor() as thread:
-        sweep = thread.submit(signalry.sweep, file, tmp_path, progress=True)
-        with trapped(folder, lambda: not sweep.done()):
-            new = set(psutil.Process().children()) - earlier
-            [worker] = [one for one in new if "--process-name" in one.cmdline()]
-            worker.kill()
-            results = sweep.result(timeout=300)
-    check_survived(results.model_dump(), capsys.readouterr().err, folder, tiny)
+        sweep = thread.submit(signalry.sweep, file, tmp_path, world=world, progress=True)
+        os.kill(hung_worker(folder, lambda: not sweep.done()), signal.SIGKILL)
+        results = sweep.result(timeout=300).model_dump()
+    unbroken = signalry.train(tmp_path / "unbroken", world=world, **TINY)
+    check_survived(results, capsys.readouterr().err, folder, unbroken)
 
 
 # The command, in a script with no __main__ guard, and with runs that never end.
@@ -143,8 +167,15 @@ def test_each_worker_keeps_its_gpu_and_dies_alone(monkeypatch, tmp_path):
     assert not any(psutil.pid_exists(one[1]) for one in (replaced, kept))
 
 
-def test_a_sweep_survives_a_killed_ray_node(stuck, tiny, tmp_path):
-    file, folder = stuck
+def test_a_sweep_survives_a_killed_ray_node(tiny, tmp_path):
+    file = sweep_file(tmp_path, seeds=[0])
+    [folder] = folders(file, tmp_path)
+    break_off(folder)
+    program = HANGING + (
+        "import signalry.cli.app\n"
+        "signalry.experiments.sweeps.cluster.attempt = hang_once\n"
+        "signalry.cli.app.main()"
+    )
     command = [sys.executable, Path(__file__).with_name("ray_cluster.py")]
     with (
         tempfile.TemporaryDirectory() as short,  # Ray's sockets need a short path
@@ -155,10 +186,8 @@ def test_a_sweep_survives_a_killed_ray_node(stuck, tiny, tmp_path):
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
         flags = "--out", tmp_path, "--json", "--ray", address
-        with (
-            started("-m", "signalry", "sweep", file, *flags) as process,
-            trapped(folder, lambda: process.poll() is None),
-        ):
+        with started("-c", program, "sweep", file, *flags) as process:
+            hung_worker(folder, lambda: process.poll() is None)
             print("kill", file=cluster.stdin, flush=True)
             assert cluster.stdout.readline() == "killed\n"
             output, errors = process.communicate(timeout=300)
