@@ -190,7 +190,7 @@ def test_eval_report_and_export_take_a_study_of_concepts(cli, tmp_path, study):
     assert "on concepts and items that are never trained on" in cli("eval", study.path)[1]
     assert cli("report", study.path, "--out", tmp_path / "report.html")[0] == 0
     page = (tmp_path / "report.html").read_text()
-    assert "Generation, held-out concepts" in page
+    assert "on concepts and items that are never trained on" in page
     assert study.trials(system="full", purpose="play")[0].listener_board[0] in page
     assert signalry.export(study.path, tmp_path / "trials.csv", format="csv") == len(study.trials())
     status, _, errors = cli("export", study.path, "--format", "refbank", "--out", tmp_path / "r")

@@ -20,17 +20,18 @@ def study(tmp_path_factory):
 
 
 def test_a_system_improves_in_both_roles_from_feedback_alone(tmp_path):
-    schedule = {"first_round": 400, "held_out_trials": 50, "probe_trials": 50, "growth": 0}
-    schedule |= {"validation_trials": 100}
-    settings = {"systems": "full", "rounds": 2, "learning": {"epochs": 4}, "schedule": schedule}
+    schedule = {"first_round": 400, "held_out_trials": 2, "probe_trials": 50, "growth": 0}
+    schedule |= {"seed_trials": 40, "validation_trials": 40}
+    learning = {"epochs": 2, "least_updates": 20, "batch": 64}
+    settings = {"systems": "full", "rounds": 2, "learning": learning, "schedule": schedule}
     results = signalry.learn(tmp_path, **settings, seed=100).results
     first, last = results.systems["full"].rounds
     (control,) = results.systems["control"].rounds
     for role in ("comprehension", "generation"):
-        assert getattr(last, role) > max(getattr(first, role), getattr(control, role)) + 0.05
+        assert getattr(last, role) > max(getattr(first, role), getattr(control, role)) + 0.07
         low, high = last.intervals[role]
         assert low < getattr(last, role) < high
-    assert (first.learned_from, last.learned_from, control.learned_from) == (104, 904, 104)
+    assert (first.learned_from, last.learned_from, control.learned_from) == (40, 840, 40)
     for figure in ("length", "vocabulary", "snd"):
         low, high = last.intervals[figure]
         assert low < getattr(last, figure) < high
