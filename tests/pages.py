@@ -8,6 +8,7 @@ import re
 from html import unescape
 from itertools import product
 from random import Random
+from statistics import stdev
 
 from signalry.experiments.sweeps.trends import trends
 from signalry.records.study_results import (
@@ -70,7 +71,8 @@ def write_invented_sweep(path, command, grid, measures, seeds=3):
     for levels, measure in product(product(*grid.values()), measures):
         rank = next(iter(grid.values())).index(levels[0])
         values = [0.3 + 0.05 * rank + 0.04 * rng.random() for _ in range(seeds)]
-        row = {"n": seeds, "planned": seeds, "mean": sum(values) / seeds, "sd": None}
+        row = {"n": seeds, "planned": seeds, "mean": sum(values) / seeds}
+        row["sd"] = stdev(values) if seeds > 1 else None
         condition = dict(zip(grid, levels, strict=True))
         table.append(
             SweepRow(condition=condition, measure=measure, values=values, undefined=None, **row)

@@ -297,6 +297,7 @@ def test_a_sweep_of_studies_has_a_line_for_each_system_in_each_panel(tmp_path):
         row for row in tables(page)["sweep-a"] if (row["system"], row["board"]) == ("no-ds", "8")
     ]
     assert line["y"] == pytest.approx([float(row["Generation %"]) for row in rows])
+    assert line["error_y"]["array"] == pytest.approx([float(r["Generation % SD"]) for r in rows])
 
 
 @pytest.mark.parametrize("levels", [[2, 4], [3, 4], [5, 3], [1, 30]])

@@ -65,7 +65,7 @@ def test_exports_compile_and_fit_an_article(tmp_path, engine, tables):
     if not installed(engine):
         pytest.skip(f"there is no {engine} with its packages, or no pdftotext")
     preamble = "\n".join(re.findall("^%   (.*)", exports[0], re.M))
-    start = f"\\documentclass{{article}}\n{preamble}\n\\begin{{document}}\n"
+    start = f"\\documentclass[11pt]{{article}}\n{preamble}\n\\begin{{document}}\n"
     (tmp_path / "a.tex").write_text(start + "\n".join(exports) + r"\end{document}", "utf-8")
     command = [engine, "-interaction=batchmode", "-halt-on-error", "a.tex"]
     for _ in range(2):

@@ -18,7 +18,7 @@ from signalry.report.tables.latex import latex
 
 Block = Table | Figure | Games | str  # a string is a paragraph
 
-_TABLE_ROOM = 112  # characters across the page, on a desktop or on paper
+_TABLE_ROOM = 96  # characters across the page, on a desktop or on paper
 _SCRIPTS = ("text", "panels", "messages", "export", "page")
 _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
 
@@ -53,7 +53,7 @@ def render(title: str, summary: str, sections: Sequence[Section]) -> str:
     templates.filters["base64"] = lambda text, codec: base64.b64encode(text.encode(codec)).decode()
     templates.filters["slug"] = lambda text: "-".join(re.findall(r"\w+", text.lower()))[:80]
     templates.filters.update(latex=latex, pieces=pieces)
-    templates.filters["parts"] = lambda table: parts(table, _TABLE_ROOM)
+    templates.filters["parts"] = lambda table: parts(table, _TABLE_ROOM, stack=False)
     assets = files(__package__) / "assets"
     return templates.get_template("page.html").render(
         title=title,

@@ -10,7 +10,8 @@ from rich.cells import cell_len
 from signalry.report.tables.table import Number, Table, count
 
 GAP = 2  # between columns
-_WORD = 18  # a longer word may be broken, and text in a narrower column would be a ladder
+_WORD = 18  # a longer word may be broken
+_TEXT = 14  # text in a narrower column would be a ladder
 _PIECE = re.compile(rf".{{1,{_WORD}}}?(?:[_=/:]|\.(?!\d)|$)|.{{{_WORD}}}", re.S)
 
 Measure = Callable[[str], int]
@@ -34,10 +35,15 @@ def pieces(word: str) -> list[str]:
     return _PIECE.findall(word) if len(word) > _WORD else [word]
 
 
-def parts(table: Table, room: int, measure: Measure = cell_len) -> list[Table]:
-    """The table, or its columns dealt into several that each repeat those that name the rows."""
+def parts(
+    table: Table, room: int, measure: Measure = cell_len, *, stack: bool = True
+) -> list[Table]:
+    """The table, or its columns dealt into several that each repeat those that name the rows.
+
+    With `stack`, it stays whole if it fits with each spread under its number.
+    """
     spans = _spans(table, measure)
-    if _total([span.least for span in spans]) <= room:
+    if _total([span.least if stack else span.usual for span in spans]) <= room:
         return [table]
     if _total([span.usual for span in spans[: table.keys]]) > 0.65 * room:
         rows = [[count(place), *row] for place, row in enumerate(table.rows, 1)]
@@ -72,7 +78,7 @@ def _spans(table: Table, measure: Measure) -> list[_Span]:
         words = {word for text in {name, *texts} for word in text.replace(" %", "_%").split()}
         unbroken = {piece for word in words for piece in pieces(word)}.union(*numbers)
         longest = max((measure(line) for text in texts for line in text.splitlines()), default=0)
-        least = max(1, min(longest, _WORD), *map(measure, unbroken))
+        least = max(1, min(longest, _TEXT), *map(measure, unbroken))
         usual = max([least, *(measure(" ".join(both).strip()) for both in numbers)])
         spans.append(_Span(least, usual, max(usual, longest), max(usual, longest, measure(name))))
     return spans

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from pandas import DataFrame
 from rich.cells import cell_len
@@ -10,7 +11,7 @@ from rich.cells import cell_len
 from signalry.report.tables.fitting import parts, pieces, widths
 from signalry.report.tables.table import Cell, Number, Table, short
 
-_ROOM, _EMS = 70, 0.54  # characters of \footnotesize across an article's text, and one's width
+_ROOM, _EMS = 75, 0.52  # characters of \footnotesize across an article's text, and one's width
 _LINES = 36  # that a float may have, with room to spare
 # What pdflatex sets with its default fonts. Anything else needs lualatex.
 _PLAIN = re.compile(r"[\n -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ\u2013\u2014\u2018\u2019“”]*")
@@ -88,9 +89,9 @@ def _escaped(paragraphs: Sequence[str]) -> list[str]:
 
 
 def _size(text: str) -> int:
-    """Capitals are about half as wide again as other letters, and punctuation half as wide."""
-    halves = sum(map(str.isupper, text)) - sum(map(text.count, " .,[]()"))
-    return cell_len(text) + (halves + 1) // 2 + 4 * text.count("e-")  # which becomes a power of ten
+    """In characters. Capitals are wider, punctuation is narrower, and a power of ten is longer."""
+    capitals, marks = sum(map(str.isupper, text)), sum(map(text.count, " .,[]()"))
+    return ceil(cell_len(text) + capitals / 2 - marks / 3) + 4 * text.count("e-")
 
 
 def _height(table: Table, sizes: Sequence[int]) -> int:

@@ -14,7 +14,6 @@ from signalry.report.tables.headings import DEVIATIONS, display
 from signalry.report.tables.table import Cell, Number, Table, count, number, reasons
 
 _PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1
-_FURTHER = ("all_topsim", "message_length", "posdis", "bosdis")  # shown where a run has them
 _SPLITS = {"seen": "Seen %", "unseen": "Unseen %", "all": "All %"}
 
 
@@ -61,8 +60,7 @@ def concept_types(scores: Iterable[Scores]) -> list[str]:
 def main_table(scores: Sequence[Scores], added: Mapping[str, Display] | None = None) -> Table:
     """`added` holds the user's metrics."""
     topsims = (f"{kind}.{d}" for kind in ("topsim_between", "topsim") for d in distances(scores))
-    further = (n for n in _FURTHER if any(one.means.get(n) is not None for one in scores))
-    shown = {name: display(name) for name in (*_PUBLISHED, *topsims, *further)}
+    shown = {name: display(name) for name in (*_PUBLISHED, *topsims)}
     shown |= {name: one for name, one in (added or {}).items() if name not in shown}
     configs = [one.config for one in scores if one.config]
     played = {(config.world, config.game) for config in configs}
