@@ -99,6 +99,3 @@ def _numbers(text: str) -> list[int]:
         return [int(part) for part in text.split(",")]
     except ValueError:
         raise signalry.SignalryError(f"--seeds {text!r:.60} should be like 0,1,2") from None
-
-
-_show = show_sweep

@@ -2,7 +2,6 @@
 
 from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.people.without_models import game_and_dataset, plain_stimuli
 from signalry.experiments.studies.study import Study
 from signalry.records.study_results import StudyResults
 from signalry.records.trial import Trial
@@ -40,6 +39,8 @@ def _findings(results: StudyResults) -> str:
 
 
 def _games(study: Study, trials: list[Trial]) -> Block:
+    from signalry.experiments.build import create_game, open_dataset
+
     first: dict[str, Trial] = {}
     for trial in trials:
         if trial.picks and len(first) < _MOST_GAMES:
@@ -51,7 +52,7 @@ def _games(study: Study, trials: list[Trial]) -> Block:
     if credit := config.traits.credit:
         caption += f" The pictures are from {credit}."
     try:
-        stimuli = plain_stimuli(config) or game_and_dataset(folder, config)[1]
-        return clicked_games("Games from the study", caption, first, stimuli.picture)
+        pictures = open_dataset(config, create_game(config), folder).picture
+        return clicked_games("Games from the study", caption, first, pictures)
     except SignalryError as error:  # a study is often passed on without its data
         return f"No games are shown: {error}."
