@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from signalry.report.tables.fitting import parts, pieces, widths
 from signalry.report.tables.table import Cell, Number, Table, short
 
-_ROOM, _EMS = 75, 0.52  # characters of \footnotesize across an article's text, and one's width
+_ROOM, _EMS = 74, 0.52  # characters of \footnotesize across an article's text, and one's width
 _LINES = 36  # that a float may have, with room to spare
 # What pdflatex sets with its default fonts. Anything else needs lualatex.
 _PLAIN = re.compile(r"[\n -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿ\u2013\u2014\u2018\u2019“”]*")
@@ -70,7 +70,7 @@ def _header(body: str) -> Iterator[str]:
 
 def _tabular(table: Table, sizes: Sequence[int], *, long: bool) -> str:
     columns = "".join(
-        f"{'R' if right else 'L'}{{{size * _EMS:.1f}}}"
+        f"{'R' if right else 'L'}{{{size * _EMS:.2f}}}"
         for right, size in zip(table.numeric, sizes, strict=True)
     )
     headings = [_text(short(name)).replace(" %", f"{_TIE}%") for name in table.columns]
