@@ -18,7 +18,7 @@ from signalry.report.tables.latex import latex
 
 Block = Table | Figure | Games | str  # a string is a paragraph
 
-_TABLE_ROOM = 96  # characters across the page, on a desktop or on paper
+_TABLE_ROOM = 104  # characters across the page, on a desktop or on paper
 _SCRIPTS = ("text", "panels", "messages", "export", "page")
 _REGISTRATION = re.compile(r"\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\)")
 
