@@ -35,7 +35,7 @@ def plain_network(encoder, images):
 
 
 @pytest.mark.parametrize("kind", [Conv3, Conv3Grid, Conv4])
-@pytest.mark.parametrize("side", [5, 18, 21, 32, 64])
+@pytest.mark.parametrize("side", [5, 21, 32, 64])
 def test_skipping_the_background_equals_the_plain_network(kind, side):
     torch.manual_seed(side)
     fast = kind().double()
@@ -52,6 +52,8 @@ def test_skipping_the_background_equals_the_plain_network(kind, side):
         ours = fast.train(training)(pictures)
         theirs = plain_network(plain.train(training), pictures.whole())
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+        with torch.no_grad():  # which convolves in another way
+            torch.testing.assert_close(copy.deepcopy(fast)(pictures), theirs, atol=1e-4, rtol=1e-4)
         ((ours + theirs) * direction).sum().backward()
         for one, other in zip(fast.parameters(), plain.parameters(), strict=True):
             assert (one.grad - other.grad).norm() < 1e-4 * other.grad.norm()

@@ -1,8 +1,9 @@
 """Where images are drawn and networks run, and in what precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
@@ -27,6 +28,7 @@ def is_usable(device: str) -> bool:
 class Machine:
     device: torch.device
     bfloat16: bool
+    onednn: bool = False  # whether its work gains from `using_onednn`
 
     @classmethod
     def choose(cls, device: str, precision: str, *, large: bool) -> "Machine":
@@ -55,6 +57,38 @@ class Machine:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+
+
+@contextmanager
+def using_onednn(wanted: bool = True) -> Iterator[None]:
+    """Has oneDNN multiply float32 matrices, where it is as exact as MKL and twice as fast.
+
+    It compiles a kernel for each shape, so this is for work whose shapes recur.
+    """
+    with _allowing_bfloat16() if wanted and _onednn_is_better() else nullcontext():
+        yield
+
+
+@cache
+def _onednn_is_better() -> bool:
+    """MKL has only slow kernels for AMD's processors, and oneDNN uses their AVX-512."""
+    abilities = torch.cpu.get_capabilities()
+    if not (abilities.get("avx512_bf16") and "AMD" in abilities.get("cpu_name", "")):
+        return False
+    fine = torch.full((256, 256), 1 + 2**-20)
+    with _allowing_bfloat16(), torch.autocast("cpu", enabled=False):
+        return (fine @ torch.eye(256)).equal(fine)
+
+
+@contextmanager
+def _allowing_bfloat16() -> Iterator[None]:
+    """PyTorch's one switch for oneDNN's products. Without Intel's AMX, they stay in float32."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before, products.fp32_precision = products.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Convolutional encoders, which know nothing of what an image shows."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d, pad
@@ -49,18 +51,17 @@ def _flat(maps: SparseMaps | Tensor) -> Tensor:
     return (maps if isinstance(maps, Tensor) else maps.dense()).flatten(1)
 
 
-def _maximum(maps: SparseMaps | Tensor) -> Tensor:
-    """Each channel's global maximum."""
-    if isinstance(maps, Tensor):
-        return _flat(max_pool2d(maps, maps.shape[-1]))
-    while maps.layer.side > 1:  # small windows hold less background
-        maps = maps.pooled(min(4, maps.layer.side))
-    return _flat(maps)
+def _on_grid(maps: SparseMaps | Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
+    """The dense 4x4 maps that `pool` makes of 16x16 ones."""
+    return pool(maps) if isinstance(maps, Tensor) else maps.reduced(4, pool).dense()
 
 
-def _means(maps: SparseMaps | Tensor, window: int) -> Tensor:
-    """Each channel's mean over each square of this side."""
-    return _flat(avg_pool2d(maps, window) if isinstance(maps, Tensor) else maps.averaged(window))
+def _maxima(maps: Tensor) -> Tensor:
+    return max_pool2d(maps, 4)
+
+
+def _maxima_and_means(maps: Tensor) -> Tensor:
+    return torch.cat([max_pool2d(maps, 4), avg_pool2d(maps, 4)], 1)
 
 
 def _three_blocks() -> nn.ModuleList:
@@ -95,7 +96,7 @@ class Conv3(nn.Module):
         )
 
     def forward(self, pictures: Pictures) -> Tensor:
-        features = self.head(_maximum(feature_maps(self, pictures)))
+        features = self.head(_flat(_maxima(_on_grid(feature_maps(self, pictures), _maxima))))
         return pad(features, (0, 1), value=1)  # the constant gives dot products a bias term
 
 
@@ -112,8 +113,8 @@ class Conv3Grid(nn.Module):
         self.whitening = Whitening(self.features - 1)
 
     def forward(self, pictures: Pictures) -> Tensor:
-        maps = feature_maps(self, pictures)
-        features = torch.cat([self.what(_maximum(maps)), self.where(_means(maps, 4))], 1)
+        maxima, means = _on_grid(feature_maps(self, pictures), _maxima_and_means).chunk(2, 1)
+        features = torch.cat([self.what(_flat(_maxima(maxima))), self.where(_flat(means))], 1)
         return pad(self.whitening(features), (0, 1), value=1)
 
 
