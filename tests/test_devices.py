@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import signalry
-from signalry.core.device import Machine
+from signalry.core.device import Machine, using_onednn
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.sweeps.local import visible_gpus
 from signalry.live.run_host import RunHost
@@ -38,13 +38,25 @@ def test_a_run_from_a_gpu_is_served_without_one(tiny, unusable_card, monkeypatch
     config.write_text(config.read_text().replace('"cpu"', json.dumps(device)))
     with pytest.warns(signalry.SignalryWarning, match="not available here"):
         assert RunHost(RunFolder(tiny.path)).version.startswith("best-")
-    assert signalry.Run(tiny.path).evaluate() == tiny.results
+    assert signalry.Run(tiny.path).evaluate(seed=0) == tiny.results
 
 
 def test_mps_is_used_where_it_is_asked_for(monkeypatch, unusable_card):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert Machine.choose("mps", "auto", large=True) == Machine(torch.device("mps"), False)
     assert Machine.choose("auto", "float32", large=True).device.type == "cpu"
+
+
+@pytest.mark.parametrize("shape", [(256, 128, 384), (3000, 27, 16), (1, 2900, 48), (600, 15, 384)])
+def test_onednns_products_are_as_exact_as_float32(shape):
+    rows, inner, columns = shape
+    left, right = torch.randn(rows, inner), torch.randn(inner, columns)
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    with using_onednn():
+        product = left @ right
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+    exact = left.double() @ right.double()
+    assert (product - exact).norm() < 1e-5 * exact.norm()
 
 
 WITHOUT_POSIX = """

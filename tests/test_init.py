@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 
 import signalry
 from signalry.core import merge
+from signalry.learning.end_to_end import Learner
 from support import TINY, contents, stopped_at_step_3
 
 SETTINGS = merge(
@@ -53,13 +54,15 @@ def test_a_fresh_agent_learns_the_language_of_a_frozen_one(first, cli, tmp_path,
 
 def test_an_extended_run_starts_where_the_first_ended_and_meets_new_games(first, tmp_path):
     def first_games(out, **settings):
-        met = []
+        met, loss = [], Learner._loss
 
-        def record(batch):
-            met.append(batch.listener[1].tolist())
-            return torch.zeros(())
+        def recording(learner, deal, *others):
+            met.append(deal.listener.targets.tolist())
+            return loss(learner, deal, *others)
 
-        return signalry.train(tmp_path / out, objectives=[record], **settings | SHORT), met[0]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Learner, "_loss", recording)
+            return signalry.train(tmp_path / out, **settings | SHORT), met[0]
 
     second, games = first_games("second", init=first)
     assert second.history[0]["training"]["accuracy"] > 0.8

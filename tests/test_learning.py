@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import pytest
 import torch
 
@@ -108,8 +110,10 @@ def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     class MetaStream(torch.Generator):
         device = meta
 
+    @dataclass
     class MetaMachine:
         device = meta
+        onednn: bool = False
 
         def autocast(self):
             return torch.autocast("cpu", enabled=False)
@@ -118,6 +122,6 @@ def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     monkeypatch.setattr(torch, "autocast", lambda _, **options: autocast("cpu", **options))
     monkeypatch.setattr("signalry.core.device.Machine.choose", lambda *_, **__: MetaMachine())
     monkeypatch.setattr("signalry.learning.end_to_end.stream", lambda *_: MetaStream())
+    monkeypatch.setattr("signalry.learning.optimiser.adam", lambda *_, **__: None)  # no meta kernel
     learner = learner_for(merge(recipe, {"channel": {"kind": kind}}))
-    learner.optimiser.param_groups[0]["fused"] = False
     assert learner.step(0).device == meta

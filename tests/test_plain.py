@@ -153,14 +153,14 @@ def test_muon_and_adam_equal_pytorchs(shape):
     torch.manual_seed(0)
     ours = [torch.zeros(shape, requires_grad=True), torch.ones(3, requires_grad=True)]
     theirs = [weight.detach().clone().requires_grad_() for weight in ours]
-    optimiser = Optimiser(ours, 0.3, ours[:1], 2.0)
+    optimiser = Optimiser(dict.fromkeys(ours, 0.04), 0.3, ours[:1], 2.0)
     muon = torch.optim.Muon(theirs[:1], 0.02, 0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
     adam = torch.optim.AdamW(theirs[1:], 0.01, weight_decay=0.3)
     for _ in range(4):
         for one, other in zip(ours, theirs, strict=True):
             one.grad = torch.randn_like(one)
             other.grad = one.grad.clone()
-        optimiser.update(0.01)
+        optimiser.update(0.25)
         muon.step()
         adam.step()
     assert (ours[0] - theirs[0]).norm() < 0.05 * theirs[0].norm()  # theirs is in bfloat16

@@ -9,7 +9,7 @@ import torch
 
 import signalry
 from signalry.agents.emergent.channel import Channel
-from signalry.agents.emergent.coupled import JointAgent
+from signalry.agents.emergent.pair import JointAgent
 from signalry.agents.emergent.settings import ChannelSettings, CouplingSettings
 from signalry.analysis.evaluation import evaluate
 from signalry.core import merge
@@ -221,8 +221,8 @@ def test_joint_inference_uses_the_other_role(trained):
     [
         ({"channel": {"kind": "continuous", "noise": 0.1}}, "channel.noise needs symbols"),
         ({"channel": {"kind": "none"}, "coupling": {"system": "full"}}, "needs symbols"),
-        ({"coupling": {"system": "no-ji"}, "agents": {"students": 2}}, "two agents who stay"),
-        ({"coupling": {"system": "full"}, "game": "ref", "forced_choice": True}, "weighs sets"),
+        ({"coupling": {"system": "no-ji"}, "agents": {"students": 2}}, "coupling.system"),
+        ({"coupling": {"system": "full"}, "game": "ref", "forced_choice": True}, "forced_choice"),
     ],
 )
 def test_pressures_that_cannot_apply_are_refused(settings, message):

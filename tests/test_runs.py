@@ -50,7 +50,20 @@ def test_a_run_records_itself(tiny):
     corpus = tiny.corpus
     assert len(corpus) == 90
     assert corpus.seen == [name not in manifest["held_out"] for name in corpus.concepts]
-    assert tiny.evaluate() == tiny.results
+    assert tiny.evaluate(device="cpu") == tiny.results
+
+
+def test_the_stored_test_is_read_without_torch_and_any_other_is_played(tiny):
+    path = tiny.path / "results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"games": 7}))
+    script = "import signalry, sys; print(signalry.Run(sys.argv[1]).evaluate().games, *sys.modules)"
+    games, *modules = subprocess.check_output([sys.executable, "-c", script, tiny.path]).split()
+    assert games == b"7"
+    assert b"torch" not in modules
+    for change in ({"seed": 0}, {"greedy": False}, {"checkpoint": "last"}, {"device": "cpu"}):
+        assert tiny.evaluate(**change).games == 60
+    path.unlink()
+    assert tiny.evaluate().games == 60
 
 
 def test_a_runs_config_repeats_it(tmp_path, tiny):
@@ -160,10 +173,13 @@ def test_a_missing_cut_or_foreign_file_is_named(tiny, name):
     path = tiny.path / name
     whole = path.read_bytes()
     cuts = [whole[: len(whole) * tenth // 10] for tenth in range(10)]
-    for damaged in [*cuts, b"[1, 2]", b"\xff\xfe junk", None]:
-        path.write_bytes(damaged) if damaged is not None else path.unlink()
+    for damaged in [*cuts, b"[1, 2]", b"\xff\xfe junk"]:
+        path.write_bytes(damaged)
         with pytest.raises(SignalryError, match=name):
             Run(tiny.path).evaluate()
+    path.unlink()
+    with pytest.raises(SignalryError, match=name):
+        Run(tiny.path).evaluate(device="cpu")
 
 
 def test_checkpoints_of_other_runs_and_programs_are_refused(tmp_path, tiny):

@@ -1,16 +1,19 @@
 """Measures how well a pair plays, and how systematic its language is."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from signalry.analysis.evaluator import Evaluator
+from signalry.core.device import using_onednn
 from signalry.games.boards import Deal
+from signalry.games.play import play
 from signalry.games.player import Said
-from signalry.games.reconstruction import ReconstructionGame
 from signalry.metrics import (
     TopsimSummary,
     UndefinedError,
@@ -21,13 +24,14 @@ from signalry.metrics import (
 )
 from signalry.metrics.labels import Coded, label
 from signalry.records.corpus import Corpus
-from signalry.records.evaluation import Accuracy, Evaluation
+from signalry.records.evaluation import Accuracy, CrossPlay, Evaluation
 from signalry.worlds.concepts.kinds import KindConcepts
 from signalry.worlds.concepts.scheme import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
 _MAX_KINDS_FOR_TOPSIM = 2000  # the first that are played, so that validation stays quick
+_GAMES_IN_ALL, _FEWEST_GAMES = 240_000, 120  # in cross-play
 T = TypeVar("T")
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
@@ -49,7 +53,7 @@ def evaluate(
     concepts: list[Any] = []
     targets: list[int] = []  # in games about one object
     scores: list[float] = []
-    named: list[list[bool]] = []  # in the reconstruction game: which attributes were right
+    named: list[list[bool]] = []  # which attributes were right, in a game that asks for them
     said: list[Any] = []
 
     def record(deal: Deal, spoken: list[Said]) -> None:
@@ -61,13 +65,14 @@ def evaluate(
             targets.extend(boards.numbers.gather(1, places)[:, 0].tolist())
         advance(len(concepts))
 
-    for played in evaluator.play(range(games)):
-        record(played.deal, played.said)
-        scores += played.accuracy.tolist()
-        if isinstance(game := evaluator.game, ReconstructionGame):
-            named += game.by_attribute(played.picks.places, played.deal.listener.targets).tolist()
-    for deal, spoken in evaluator.speak(range(games, messages)):
-        record(deal, spoken)
+    with using_onednn(evaluator.agent.machine.onednn):
+        for played in evaluator.play(range(games)):
+            record(played.deal, played.said)
+            scores += played.accuracy.tolist()
+            parts = evaluator.game.by_attribute(played.picks.places, played.deal.listener.targets)
+            named += [] if parts is None else parts.tolist()
+        for deal, spoken in evaluator.speak(range(games, messages)):
+            record(deal, spoken)
 
     seen = np.array([concept.seen for concept in concepts])
     types = np.array([concept.type for concept in concepts[:games]])
@@ -161,3 +166,21 @@ def evaluate(
     )
     features = {c.name: list(c.features) for c in known if c.features}
     return evaluation, Corpus(said, names, seen[:messages].tolist(), features)
+
+
+def cross_play(evaluator: Evaluator, games: int) -> CrossPlay:
+    """Every teacher plays the same games with every student; fewer in a large population."""
+    pair = evaluator.agent.pair
+    seats = list(product(range(len(pair.teachers)), range(len(pair.students))))
+    games = evaluator.available(min(games, max(_FEWEST_GAMES, _GAMES_IN_ALL // len(seats))))
+    agents = [replace(evaluator.agent, seats=own) for own in seats]
+    seen: list[bool] = []
+    scores: list[list[float]] = [[] for _ in agents]
+    for deal, turn in evaluator.deals(range(games)):
+        seen += [bool(concept and concept.seen) for concept in deal.concepts()]
+        for agent, own in zip(agents, scores, strict=True):
+            own.extend(play(agent, agent, deal, turn).accuracy.tolist())
+    rows = np.reshape(scores, (len(pair.teachers), len(pair.students), games))
+    return CrossPlay(
+        games=games, accuracy=[[accuracy_of(own, np.array(seen)) for own in row] for row in rows]
+    )

@@ -1,57 +1,99 @@
 """Tensors on disk, as safetensors with a checksum: nothing is unpickled, and damage is noticed."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save
-from torch import Tensor
 
 from signalry.core.errors import SignalryError
 from signalry.core.files import write
 
+if TYPE_CHECKING:  # checking a file needs no torch
+    from torch import Tensor
+
 # All goes under one key, because safetensors writes several in a random order.
 _ABOUT, _CHECKSUM = "signalry", "sha256"
+_TYPES = {
+    "BOOL": "bool",
+    "BF": "bfloat",
+    "F": "float",
+    "I": "int",
+    "U": "uint",
+}  # as torch has them
+_UNREADABLE = "it is cut short, or its header is unreadable"
 
 
 class DamagedError(SignalryError):
     """The file no longer holds what was saved."""
 
 
-def save_tensors(path: Path, tensors: Mapping[str, Tensor], about: dict[str, Any]) -> None:
+def save_tensors(path: Path, tensors: Mapping[str, "Tensor"], about: dict[str, Any]) -> None:
+    from safetensors.torch import save
+    from torch import uint8
+
     # Copies, since safetensors refuses a tensor that has two names.
     own = {name: one.detach().to("cpu", copy=True).contiguous() for name, one in tensors.items()}
-    write(path, save(own, {_ABOUT: json.dumps(about | {_CHECKSUM: _checksum(own, about)})}))
+    parts = (
+        ([name, str(one.dtype), one.shape], one.flatten().view(uint8).numpy().data)
+        for name, one in sorted(own.items())
+    )
+    write(path, save(own, {_ABOUT: json.dumps(about | {_CHECKSUM: _checksum(parts, about)})}))
 
 
-def load_tensors(path: Path, mend: str = "") -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors, and what was saved about them. `mend` says what to do if they are damaged."""
+def check_tensors(path: Path, fix: str = "") -> dict[str, Any]:
+    """What was saved about the tensors. `fix` says what else to do if they are damaged."""
+    about, has_checksum = _checked(path.read_bytes(), path, fix)
+    return about if has_checksum else load_tensors(path, fix)[1]
 
-    def damaged(sign: str) -> DamagedError:
-        return DamagedError(f"{path} is damaged: {sign}. Restore it from a copy{mend}")
+
+def load_tensors(path: Path, fix: str = "") -> tuple[dict[str, "Tensor"], dict[str, Any]]:
+    """The tensors, and what `check_tensors` gives."""
+    from safetensors.torch import load
 
     content = path.read_bytes()
+    about, has_checksum = _checked(content, path, fix)
     try:
         tensors = load(content)
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        about = dict(json.loads(header.get("__metadata__", {}).get(_ABOUT, "{}")))
-    except (SafetensorError, ValueError):
-        raise damaged("it is cut short, or its header is unreadable") from None
-    if _CHECKSUM not in about:  # the first release stored none
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise damaged("it holds NaN or infinite numbers")
-    elif about.pop(_CHECKSUM) != _checksum(tensors, about):
-        raise damaged("its checksum does not match")
+    except SafetensorError:
+        raise _damaged(path, _UNREADABLE, fix) from None
+    # The first release stored no checksum.
+    if not (has_checksum or all(tensor.isfinite().all() for tensor in tensors.values())):
+        raise _damaged(path, "it holds NaN or infinite numbers", fix)
     return tensors, about
 
 
-def _checksum(tensors: Mapping[str, Tensor], about: dict[str, Any]) -> str:
+def _checked(content: bytes, path: Path, fix: str) -> tuple[dict[str, Any], bool]:
+    """What was saved about the tensors, and whether there was a checksum."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    data, parts = memoryview(content)[start:], []
+    try:
+        header = json.loads(content[8:start])
+        about = dict(json.loads(header.pop("__metadata__", {}).get(_ABOUT, "{}")))
+        for name, entry in sorted(header.items()):
+            dtype = re.sub("BOOL|BF|F|I|U", lambda kind: _TYPES[kind[0]], entry["dtype"])
+            own = data[slice(*entry["data_offsets"])]
+            parts.append(([name, f"torch.{dtype}", entry["shape"]], own))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise _damaged(path, _UNREADABLE, fix) from None
+    if max((entry["data_offsets"][-1] for entry in header.values()), default=0) != len(data):
+        raise _damaged(path, _UNREADABLE, fix)
+    if (saved := about.pop(_CHECKSUM, None)) not in (None, _checksum(parts, about)):
+        raise _damaged(path, "its checksum does not match", fix)
+    return about, saved is not None
+
+
+def _damaged(path: Path, sign: str, fix: str) -> DamagedError:
+    return DamagedError(f"{path} is damaged: {sign}. Restore it from a copy{fix}")
+
+
+def _checksum(parts: Iterable[tuple[list[Any], memoryview]], about: dict[str, Any]) -> str:
+    """Each part is a tensor's name, type and shape, and its bytes."""
     digest = sha256(json.dumps(about).encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(json.dumps([name, str(tensor.dtype), tensor.shape]).encode())
-        digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+    for description, data in parts:
+        digest.update(json.dumps(description).encode())
+        digest.update(data)
     return digest.hexdigest()

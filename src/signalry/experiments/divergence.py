@@ -39,9 +39,13 @@ def _advice(config: ExperimentConfig, *, updated: bool) -> str:
             f"The likely cause is {' or '.join(suspects)}, which is far from the recipe's value; "
             "start again with one nearer to it"
         )
-    places = ["the data for very large numbers"] * bool(config.data)
+    places = []
     if own := [name for name in config.own_code() if name not in config.callbacks]:
-        places.insert(0, f"{', '.join(own)} for a logarithm of 0 or a division by 0")
-    steps = [f"check {' and '.join(places)}"] * bool(places) + [f"lower {rate}"] * updated
+        places.append(f"{', '.join(own)} for a logarithm of 0 or a division by 0")
+    if config.data:
+        places.append("the data for very large numbers")
+    steps = [f"check {' and '.join(places)}"] if places else []
+    if updated:
+        steps.append(f"lower {rate}")
     when = "" if updated else ", and no update came before it, so it is not the learning rate"
     return f"No setting is unusual{when}; {', or '.join(steps or ['try precision = float32'])}"

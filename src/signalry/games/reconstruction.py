@@ -31,6 +31,14 @@ class ReconstructionGame(Game):
     distractors = 0
     _sizes: list[int]  # the number of values of each attribute
 
+    def answers(self, dataset: Dataset) -> int:
+        if (count := sum(dataset.attributes.sizes)) > MAX_ALL_VALUES:
+            raise SignalryError(
+                f"the student would name one of {count:,} items or classes of {dataset.source}, "
+                f"and the limit is {MAX_ALL_VALUES:,}; use fewer, or give them attributes"
+            )
+        return count
+
     def by_attribute(self, picks: Tensor, targets: Tensor) -> Tensor:
         """(trials, attributes): whether the right value, and no other, was picked."""
         return torch.stack([own.all(1) for own in (picks == targets).split(self._sizes, 1)], 1)
@@ -51,19 +59,10 @@ class ReconstructionGame(Game):
         raise SignalryError(ONLY_FOR_RUNS)
 
     def batches(self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any) -> Batches:
-        count_answers(dataset)
+        self.answers(dataset)
         dataset.inputs(spec)  # refuses an encoder that cannot take these items
         self._sizes = dataset.attributes.sizes
         return _Items(dataset, spec, dataset.sampler(stage, spec, **sampling))
-
-
-def count_answers(dataset: Dataset) -> int:
-    if (count := sum(dataset.attributes.sizes)) > MAX_ALL_VALUES:
-        raise SignalryError(
-            f"the student would name one of {count:,} items or classes of {dataset.source}, and "
-            f"the limit is {MAX_ALL_VALUES:,}; use fewer, or give them attributes"
-        )
-    return count
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,25 @@ import torch
 from torch import Tensor
 
 from signalry.agents.emergent.agent import EmergentAgent
-from signalry.agents.emergent.channel import GreedyChannel
-from signalry.agents.emergent.teachers import TeacherOutput
+from signalry.agents.emergent.channel import GreedyChannel, Messages
+from signalry.agents.emergent.matching import leave_one_out
+from signalry.agents.emergent.students import EmergentStudent
+from signalry.agents.emergent.teachers import EmergentTeacher, TeacherOutput
+from signalry.agents.encoders.build import WithEncoder
+from signalry.core.device import using_onednn
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Deal, Inputs, Side
 from signalry.games.game import Game
-from signalry.learning.listening import listen_to_every_length, way_of_listening
-from signalry.learning.objectives import Batch, Term, built_in_objectives, total_loss
+from signalry.games.reference import ReferenceGame
+from signalry.learning.listening import Listening, listen, listen_to_every_length, way_of_listening
+from signalry.learning.objectives import Batch, Term
 from signalry.learning.optimiser import Optimiser
 from signalry.learning.replacement import Replacement
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.dataset import Dataset
 
 _PENALTY_RAMP = (0.2, 0.6)  # penalties ramp up between these fractions of the steps
+Shown = tuple[Inputs, Tensor]  # an agent's boards, and their targets
 
 
 class Learner:
@@ -48,24 +54,18 @@ class Learner:
         self.batches = game.batches(
             dataset, "train", agent.spec, pool=settings.pool, hide_held_out=settings.hide_held_out
         )
-        self._objectives = [*built_in_objectives(self.pair, settings), *objectives]
-        self._listen = way_of_listening(settings)
+        self._objectives, self._listen = objectives, way_of_listening(settings)
         self._modes = [(module, module.training) for module in self.pair.train().modules()]
         self._weights = list(self.pair.parameters())
         encoders = dict.fromkeys(one.encoder for one in (*self.pair.teachers, *self.pair.students))
         matrices = [w for encoder in encoders for w in encoder.parameters() if w.ndim > 1]
-        rates = [
-            *((student, settings.student_learning_rate) for student in self.pair.students),
-            *((teacher, settings.teacher_learning_rate) for teacher in self.pair.teachers),
-        ]
-        factors: dict[Tensor, float] = {
-            weight: (rate or settings.learning_rate) / settings.learning_rate
-            for one, rate in rates
-            for weight in one.parameters()
-        }
-        self.optimiser = Optimiser(
-            self._weights, settings.weight_decay, matrices, settings.muon_rate, factors
-        )
+        rates: dict[Tensor, float] = {}
+        for agents, rate in (
+            (self.pair.students, settings.student_learning_rate),
+            (self.pair.teachers, settings.teacher_learning_rate),
+        ):
+            rates |= {w: rate or settings.learning_rate for a in agents for w in a.parameters()}
+        self.optimiser = Optimiser(rates, settings.weight_decay, matrices, settings.muon_rate)
         self.replacement = Replacement(
             self.pair,
             self.optimiser,
@@ -95,51 +95,137 @@ class Learner:
         figures = []
         for pass_number in range(settings.passes):
             deal = self._deal(rng)
-            # Pretrained layers and users' own draw from torch's global stream.
-            with self._machine.autocast(), seeded(self._seed, "layers", number, pass_number):
-                batch = self._play(deal, number, rng)
-                loss = total_loss(batch, self._objectives)
-            torch.autograd.backward(loss / settings.passes)
+            with using_onednn(self._machine.onednn):
+                # Pretrained layers and users' own draw from torch's global stream.
+                with self._machine.autocast(), seeded(self._seed, "layers", number, pass_number):
+                    loss, listening = self._loss(deal, number, rng)
+                torch.autograd.backward(loss / settings.passes)
             figures.append(
-                torch.stack([batch.losses.mean().detach(), batch.listening.accuracy.mean()])
+                torch.stack([listening.losses.mean().detach(), listening.accuracy.mean()])
             )
         torch.nn.utils.clip_grad_norm_(self._weights, settings.clip)
-        self.optimiser.update(self._learning_rate(number))
+        rising = (number + 1) / max(1, settings.warmup * self._steps)
+        falling = (self._steps - number) / max(1, settings.cooldown * self._steps)
+        self.optimiser.update(min(1, rising, falling))
         return torch.stack(figures).mean(0)
+
+    def _loss(self, deal: Deal, number: int, rng: torch.Generator) -> tuple[Tensor, Listening]:
+        """Plays a batch of games. Returns the whole loss, and how the student did."""
+        pair, game, settings = self.pair, self._game, self._settings
+        teacher, student = self._seated(number)
+        channel = teacher.channel
+        start, end = _PENALTY_RAMP
+        ramp = min(1, max(int(self._taught), (number / self._steps - start) / (end - start)))
+
+        # The teacher speaks. A frozen one does so as it does in tests.
+        speaker = self._seen_by(teacher, deal.speaker)
+        greedy = self._greedy and teacher in pair.frozen
+        speech: TeacherOutput = teacher(
+            *speaker, GreedyChannel(channel) if greedy else channel, rng
+        )
+        heard = channel.add_noise(speech.messages, rng)
+
+        # The student listens.
+        listener = self._seen_by(student, deal.listener)
+        if channel.marginalises_length:
+            result = listen_to_every_length(
+                game, student, *listener, heard, ramp, rng, self._listen
+            )
+        else:
+            result = self._listen(game, student, *listener, heard, rng)
+
+        # Each game's cost, which REINFORCE passes on to the teacher.
+        costs = result.losses
+        if channel.settings.charges_for_length:
+            price = channel.settings.length_cost * (
+                ramp if channel.settings.sums_over_lengths else 1
+            )
+            # Rita et al. (2020): with laziness, hardly any cost until the game is mostly won.
+            costs = (
+                costs + price * result.lengths * result.accuracy.mean() ** channel.settings.laziness
+            )
+        batch = Batch(
+            step=number,
+            ramp=ramp,
+            teacher=teacher,
+            student=student,
+            messages=result.messages.vectors,
+            log_probability=heard.log_probability,
+            entropy=heard.entropy,
+            losses=result.losses,
+        )
+        own_terms = [objective(batch) for objective in self._objectives]
+        costs = sum((term for term in own_terms if term.ndim), costs)
+        items = _first_targets(deal.speaker) if channel.settings.baseline == "item" else None
+        loss = costs.mean() + channel.surrogate_loss(heard, costs, items)
+
+        # Terms of the whole batch.
+        if channel.settings.entropy_cost:
+            loss = loss + ramp * channel.settings.entropy_cost * heard.entropy.mean()
+        if not pair.answers:  # the teacher has a board to learn from, and not just one item
+            if speech.own_scores is not None:
+                loss = (
+                    loss + settings.teacher_loss * game.loss(speech.own_scores, speaker[1]).mean()
+                )
+            if speech.complexity is not None:
+                loss = loss + ramp * settings.simplicity * speech.complexity.mean()
+            if settings.neighbour_loss and not isinstance(game, ReferenceGame):
+                neighbours = self._neighbours(teacher, *speaker) + self._neighbours(
+                    student, *listener
+                )
+                loss = loss + settings.neighbour_loss * neighbours
+        if pair.coupling.shares_data:
+            loss = loss + self._other_roles(
+                teacher, speaker, listener, speech.messages, result, rng
+            )
+        return sum((term for term in own_terms if not term.ndim), loss), result
+
+    def _neighbours(self, agent: WithEncoder, boards: Inputs, targets: Tensor) -> Tensor:
+        """The loss for classifying each image from the others on its board."""
+        losses = self._game.loss(leave_one_out(agent.see(boards), boards, targets), targets)
+        first = boards.index.gather(1, targets.byte().argmax(1, True))
+        has_other_targets = (targets & (boards.index != first)).any(1)
+        return (losses * has_other_targets).mean()
+
+    def _other_roles(
+        self,
+        teacher: EmergentTeacher,
+        speaker: Shown,
+        listener: Shown,
+        sent: Messages,
+        result: Listening,
+        rng: torch.Generator,
+    ) -> Tensor:
+        """Data sharing: each agent learns its other role from the games won, on its own board."""
+        pair, other = self.pair, 1 - self.pair.teachers.index(teacher)
+        said = replace(sent, vectors=sent.vectors.detach()).cut(result.messages.lengths)
+        speaker, listener = ((replace(b, features=None), t) for b, t in (speaker, listener))
+        listening = listen(self._game, pair.students[other], *speaker, said, rng).losses
+        fit = pair.teachers[other].log_probability(*listener, result.messages, rng)
+        # Both are whole actions' log-probabilities, on the scale of the game's own loss.
+        judgements = listener[1].shape[1] if self._game.many_picks else 1
+        return ((result.accuracy == 1) * (listening - fit / judgements)).mean()
+
+    def _seated(self, number: int) -> tuple[EmergentTeacher, EmergentStudent]:
+        """Every teacher meets every student in turn, and coupled agents swap roles."""
+        teachers, students = self.pair.teachers, self.pair.students
+        seat = number % len(teachers)
+        opposite = seat if self.pair.coupling.swaps_roles else number // len(teachers)
+        return teachers[seat], students[opposite % len(students)]
 
     def _deal(self, rng: torch.Generator) -> Deal:
         return self.batches.deal(range(self._settings.batch), rng)
 
-    def _shown(self, side: Side) -> tuple[Inputs, Tensor]:
+    def _shown(self, side: Side) -> Shown:
         return side.boards.inputs(self._spec), side.targets
 
-    def _play(self, deal: Deal, number: int, rng: torch.Generator) -> Batch:
-        pair, game = self.pair, self._game
-        speaker, listener = self._shown(deal.speaker), self._shown(deal.listener)
-        seat = number % len(pair.teachers)
-        opposite = seat if pair.coupling.swaps_roles else number // len(pair.teachers)
-        teacher, student = pair.teachers[seat], pair.students[opposite % len(pair.students)]
-        start, end = _PENALTY_RAMP
-        ramp = min(1, max(int(self._taught), (number / self._steps - start) / (end - start)))
-        shown = replace(speaker[0], features=teacher.see(speaker[0])), speaker[1]
-        greedy = self._greedy and teacher in pair.frozen  # it speaks as it does in tests
-        channel = GreedyChannel(teacher.channel) if greedy else teacher.channel
-        speech: TeacherOutput = teacher(*shown, channel, rng)
-        heard = teacher.channel.add_noise(speech.messages, rng)
-        judged = replace(listener[0], features=student.see(listener[0])), listener[1]
-        if teacher.channel.marginalises_length:
-            result = listen_to_every_length(game, student, *judged, heard, ramp, rng, self._listen)
-        else:
-            result = self._listen(game, student, *judged, heard, rng)
-        items = None
-        if teacher.channel.settings.baseline == "item":
-            numbers = deal.speaker.boards.numbers.to(rng.device)
-            items = numbers.gather(1, speaker[1].max(1, True).indices)[:, 0]
-        return Batch(
-            number, ramp, teacher, student, game, shown, judged, speech, items, heard, result, rng
-        )
+    def _seen_by(self, agent: WithEncoder, side: Side) -> Shown:
+        """With the agent's features, so that all terms of the loss share them."""
+        boards, targets = self._shown(side)
+        return replace(boards, features=agent.see(boards)), targets
 
-    def _learning_rate(self, number: int) -> float:
-        rising = (number + 1) / max(1, self._settings.warmup * self._steps)
-        falling = (self._steps - number) / max(1, self._settings.cooldown * self._steps)
-        return self._settings.learning_rate * min(1, rising, falling)
+
+def _first_targets(side: Side) -> Tensor:
+    """The number of each game's first target."""
+    numbers = side.boards.numbers.to(side.targets.device)
+    return numbers.gather(1, side.targets.max(1, True).indices)[:, 0]

@@ -11,6 +11,7 @@ from signalry.agents.emergent.teachers import EmergentTeacher
 from signalry.core import SignalryError
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Inputs
+from signalry.learning.optimiser import Optimiser
 from signalry.learning.settings import TrainingSettings
 
 
@@ -20,7 +21,7 @@ class Replacement:
     def __init__(
         self,
         pair: Pair,
-        optimiser: torch.optim.Optimizer,
+        optimiser: Optimiser,
         settings: TrainingSettings,
         deal: Callable[[torch.Generator], tuple[Inputs, Tensor]],
         seed: int,
@@ -62,7 +63,7 @@ class Replacement:
     def _imitate(self, child: EmergentTeacher, parent: EmergentTeacher, step: int) -> None:
         """Imitation is too short to copy everything, so what is easy to learn survives."""
         rate = self._settings.teacher_learning_rate or self._settings.learning_rate
-        optimiser = torch.optim.Adam(child.parameters(), rate)
+        optimiser = Optimiser(dict.fromkeys(child.parameters(), rate))
         device = next(child.parameters()).device
         for update in range(self._settings.imitation_steps):
             rng = stream(device, self._seed, "imitate", step, update)
@@ -72,7 +73,7 @@ class Replacement:
             fit = child.log_probability(*side, messages, rng)
             optimiser.zero_grad()
             torch.autograd.backward(-fit.mean())
-            optimiser.step()
+            optimiser.update()
 
 
 def _turn(step: int, every: int) -> int:

@@ -15,7 +15,6 @@ from signalry.core.errors import DivergedError
 from signalry.core.random import integers, stream
 from signalry.games.boards import Boards
 from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
-from signalry.games.reconstruction import Answers
 from signalry.worlds.inputs.sources import InputSpec
 
 
@@ -49,7 +48,7 @@ class EmergentAgent(Player):
         return list(map(Said, said.vectors.tolist() if continuous else said.symbols()))
 
     def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
-        if self.pair.answers != boards.numbers.shape[1] * isinstance(boards, Answers):
+        if self.pair.answers != turn.game.answers(boards.dataset):
             learned = f"name {self.pair.answers:,} values" if self.pair.answers else "pick items"
             raise SignalryError(
                 f"the student of {self.title} learned to {learned}, so it cannot listen in this "

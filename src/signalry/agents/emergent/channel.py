@@ -32,6 +32,11 @@ class Signal(NamedTuple):
         zero = vector.new_zeros(vector.shape[:-1])
         return Signal(vector, zero, zero, zero)
 
+    @staticmethod
+    def stacked(signals: Sequence["Signal"]) -> "Signal":
+        """From one for each position."""
+        return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
+
 
 @dataclass(frozen=True)
 class Messages:

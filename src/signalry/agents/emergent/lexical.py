@@ -86,7 +86,7 @@ class LexicalTeacher(EmergentTeacher):
             signals.append(channel.send(own + _GAIN * repetition * said, rng))
             if channel.settings.discrete:  # continuous vectors would feed back and explode
                 said = said + signals[-1].vector
-        return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
+        return Signal.stacked(signals)
 
 
 def _halves(total: int) -> list[int]:

@@ -1,13 +1,13 @@
 """The teacher and the student that are tested, and any others that train with them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from signalry.agents.emergent.channel import Channel, Messages
-from signalry.agents.emergent.coupled import JointAgent
 from signalry.agents.emergent.lexical import LexicalTeacher
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
 from signalry.agents.emergent.students import (
@@ -19,6 +19,7 @@ from signalry.agents.emergent.students import (
 from signalry.agents.emergent.teachers import EmergentTeacher, OwnTeacher, PrototypeTeacher
 from signalry.agents.emergent.text import READERS, WRITERS
 from signalry.agents.encoders.build import AnyEncoder, new_encoder
+from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
 from signalry.core.random import seeded
 from signalry.games.boards import Inputs
 
@@ -97,3 +98,32 @@ class Pair(nn.Module):
             return self.student.listen(boards, messages, rng)
         agent = JointAgent(self.teachers[1], self.student, self.coupling)
         return agent.listen(boards, messages, rng)
+
+
+@dataclass(frozen=True)
+class JointAgent:
+    """Joint inference for an agent that is both a teacher and a student."""
+
+    teacher: EmergentTeacher
+    student: EmergentStudent
+    settings: CouplingSettings
+
+    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
+        """Samples several messages, and sends the one that its own student understands best."""
+        count, games = self.settings.candidates, len(targets)
+        boards, targets = boards.repeated(count), targets.repeat(count, 1)
+        candidates = self.teacher.speak(boards, targets, rng)
+        logits = self.student.listen(boards, candidates, rng)
+        best = set_log_probability(logits.float(), targets).view(count, games).argmax(0)
+        return candidates.rows(best * games + torch.arange(games, device=best.device))
+
+    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
+        """Reranks the likeliest sets by its own teacher's probability of the message for each."""
+        logits = self.student.listen(boards, messages, rng).float()
+        sets = likeliest_sets(logits, self.settings.candidates)
+        games, count, _ = sets.shape
+        boards, messages = boards.repeated(count), messages.repeated(count)
+        targets = sets.transpose(0, 1).flatten(0, 1)
+        said = self.teacher.log_probability(boards, targets, messages, rng)
+        heard = set_log_probability(logits[:, None], sets)
+        return margins(sets, joint(heard, said.view(count, games).T, self.settings.listening))

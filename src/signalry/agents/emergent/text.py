@@ -32,10 +32,6 @@ def _first_memory(cell: nn.RNNCellBase, state: Tensor) -> Memory:
     return [state, torch.zeros_like(state)] if isinstance(cell, nn.LSTMCell) else [state]
 
 
-def _stacked(signals: Sequence[Signal]) -> Signal:
-    return Signal(*(torch.stack(field, 1) for field in zip(*signals, strict=True)))
-
-
 def takes_shortcuts(network: str, channel: Channel, settings: AgentSettings) -> bool:
     return settings.shortcuts and network in _CELLS and channel.settings.kind == "reinforce"
 
@@ -62,7 +58,7 @@ class RecurrentWriter(nn.Module):
             memory = cell(previous, memory)
             signals.append(channel.send(self.logits(memory[0]), rng))
             previous = pad(signals[-1].vector, (1, 0))
-        return _stacked(signals)
+        return Signal.stacked(signals)
 
 
 class TransformerWriter(nn.Module):
@@ -81,7 +77,7 @@ class TransformerWriter(nn.Module):
             output, past = self.body(token[:, None], past)
             signals.append(channel.send(self.logits(output[:, 0]), rng))
             token = signals[-1].vector @ self.embeddings
-        return _stacked(signals)
+        return Signal.stacked(signals)
 
 
 class ParallelWriter(nn.Module):

@@ -1,6 +1,6 @@
 """Builds the game, dataset and agents of a run, with new weights or with its saved ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from signalry.agents.emergent.agent import EmergentAgent
@@ -14,7 +14,6 @@ from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.experiments.runs.config import RunConfig
 from signalry.games.game import Game
-from signalry.games.reconstruction import ReconstructionGame, count_answers
 from signalry.games.settings import ONLY_FOR_RUNS
 from signalry.learning.end_to_end import Learner
 from signalry.learning.objectives import own_objective
@@ -53,7 +52,7 @@ class RunParts:
     def evaluator(self, stage: Stage = "test", *, pooled: bool = True) -> Evaluator:
         """Unless it is `pooled`, its games are for looking at the listener's boards one by one."""
         config = self.config
-        if not pooled and isinstance(self.game, ReconstructionGame):
+        if not pooled and self.agent.pair.answers:
             raise SignalryError(ONLY_FOR_RUNS)
         pool = config.evaluation.pool if pooled and config.draws_images else 0
         return Evaluator(self.agent, self.game, self.dataset, stage, config.seed, pool)
@@ -68,6 +67,9 @@ def build_run(
     machine = Machine.choose(config.device, config.precision, large=config.has_large_layers)
     game = create_game(config)
     dataset = open_dataset(config, game, begun, earlier)
+    # Their matrices are large, and of sizes that recur.
+    convolves = dataset.drawn and name in ("conv3", "conv3-grid", "conv4")
+    machine = replace(machine, onednn=convolves and not config.agents.shortcuts)
     fingerprints = dataset.fingerprints()  # raises if the world has no concepts for this game
     side = image_side(name, config.backbone)
     spec = InputSpec(side, config.backbone, config.augment, machine.device)
@@ -78,7 +80,7 @@ def build_run(
             f"these settings put {count:,} images of side {side} in a pass, and the limit is "
             f"{MAX_PIXELS_PER_PASS // side**2:,}; lower training.batch and raise training.passes"
         )
-    answers = count_answers(dataset) if isinstance(game, ReconstructionGame) else 0
+    answers = game.answers(dataset)
     pair = Pair(
         config.agents,
         config.channel,

@@ -1,19 +1,23 @@
-"""A run's weights and training state on disk."""
+"""A run's weights and training state on disk. Checking a checkpoint needs no torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from signalry.agents.emergent.pair import Pair
 from signalry.core import Format, SignalryError, reading
-from signalry.core.tensors import load_tensors, save_tensors
+from signalry.core.tensors import check_tensors, load_tensors, save_tensors
 from signalry.experiments.runs.config import RunConfig
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from signalry.agents.emergent.pair import Pair
+    from signalry.learning.optimiser import Optimiser
+
 FORMAT = Format("checkpoint", 1)
+_FIX = ", or train the run again"
 
 
 @dataclass
@@ -33,8 +37,8 @@ def save_checkpoint(
     path: Path,
     config: RunConfig,
     progress: Progress,
-    model: Pair,
-    optimiser: torch.optim.Optimizer | None = None,
+    model: "Pair",
+    optimiser: "Optimiser | None" = None,
 ) -> None:
     tensors = {f"model.{name}": value for name, value in model.state_dict().items()}
     if optimiser:
@@ -47,7 +51,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(
-    path: Path, config: RunConfig, model: Pair, optimiser: torch.optim.Optimizer | None = None
+    path: Path, config: RunConfig, model: "Pair", optimiser: "Optimiser | None" = None
 ) -> Progress:
     with _opened(path, config) as (tensors, about):
         _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
@@ -55,35 +59,43 @@ def load_checkpoint(
         model.eval()  # which also drops the features that the old weights gave
         progress = Progress(**about["progress"])
         if optimiser:
-            numbers = {name: number for number, (name, _) in enumerate(model.named_parameters())}
-            state: dict[int, dict[str, torch.Tensor]] = {}
-            for full_name, tensor in _part(tensors, "optimiser.").items():
-                key, _, name = full_name.partition(".")
-                state.setdefault(numbers[name], {})[key] = tensor.clone()
-            if progress.step and not state:
+            weights, saved = dict(model.named_parameters()), _part(tensors, "optimiser.")
+            if progress.step and not saved:
                 raise ValueError("it holds no optimiser state, so it is not a last checkpoint")
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+            optimiser.state.clear()
+            for full_name, tensor in saved.items():
+                key, _, name = full_name.partition(".")
+                weight = weights[name]
+                optimiser.state.setdefault(weight, {})[key] = tensor.to(weight.device, copy=True)
         return progress
 
 
-def read_weights(path: Path, config: RunConfig) -> tuple[dict[str, torch.Tensor], int]:
+def read_weights(path: Path, config: RunConfig) -> tuple[dict[str, "Tensor"], int]:
     """The agents' weights, and the step at which they were saved."""
     with _opened(path, config) as (tensors, about):
         return _part(tensors, "model."), about["progress"]["step"]
 
 
+def check_checkpoint(path: Path, config: RunConfig) -> None:
+    """Refuses one that is damaged, or that was saved with other settings."""
+    with reading(path, "a checkpoint"):
+        _checked(check_tensors(path, _FIX), path, config)
+
+
 @contextmanager
-def _opened(
-    path: Path, config: RunConfig
-) -> Iterator[tuple[dict[str, torch.Tensor], dict[str, Any]]]:
+def _opened(path: Path, config: RunConfig) -> Iterator[tuple[dict[str, "Tensor"], dict[str, Any]]]:
     with reading(path, "a checkpoint", RuntimeError):
-        tensors, stored = load_tensors(path, ", or train the run again")
-        about = FORMAT.check(stored, path)
-        RunConfig.of_stored(about["config"], path).check_same(config, path)
-        yield tensors, about
+        tensors, stored = load_tensors(path, _FIX)
+        yield tensors, _checked(stored, path, config)
 
 
-def _part(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+def _checked(stored: dict[str, Any], path: Path, config: RunConfig) -> dict[str, Any]:
+    about = FORMAT.check(stored, path)
+    RunConfig.of_stored(about["config"], path).check_same(config, path)
+    return about
+
+
+def _part(tensors: dict[str, "Tensor"], prefix: str) -> dict[str, "Tensor"]:
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 

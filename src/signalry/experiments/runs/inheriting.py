@@ -50,7 +50,8 @@ def _warn_of_changes(config: RunConfig, old: RunConfig, path: Path) -> None:
     differences = config.differences(old)
     rereading = ["agents.heads", "channel.length", "channel.fixed_length"]
     # A length cost changes how the end mark's logit is read.
-    rereading += ["channel.length_cost"] * (0 in differences.get("channel.length_cost", ()))
+    if 0 in differences.get("channel.length_cost", ()):
+        rereading.append("channel.length_cost")
     if changed := [key for key in rereading if key in differences]:
         warn(f"{path} was trained with another {changed[0]}, so its language may not be kept")
     if changed := [key for key in DECIDING_THE_DATA if key in differences]:

@@ -19,7 +19,7 @@ from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig
-from signalry.games.settings import RECONSTRUCTION
+from signalry.games.settings import has_board
 from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Interpretation, Lexicon
@@ -76,7 +76,7 @@ def run_interpretation(
 ) -> Interpretation:
     corpus = _corpus(folder)
     message = _parse(typed, config.channel)
-    if config.game == RECONSTRUCTION:
+    if not has_board(config.game):
         raise SignalryError(
             f"the student at {folder.path} names items and picks from no board; `signalry sample` "
             "shows what it names for each message"
@@ -99,7 +99,7 @@ class ExampleGame(NamedTuple):
 def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
     """The first games on test boards, whatever their outcome."""
     on_cpu = RunConfig.resolve(None, {"device": "cpu", "precision": "float32"}, folder.config())
-    naming = on_cpu.game == RECONSTRUCTION
+    naming = not has_board(on_cpu.game)
     evaluator = load_run(folder, on_cpu).evaluator(pooled=naming)
     return [
         ExampleGame(

@@ -9,9 +9,10 @@ from signalry.core.files import check_replaceable
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
 from signalry.experiments.folders import RunFolder, check_not_stored
+from signalry.experiments.runs.checkpoints import check_checkpoint
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
 from signalry.formats.tables import TableOptions
-from signalry.games.settings import RECONSTRUCTION
+from signalry.games.settings import has_board
 from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
@@ -74,12 +75,18 @@ class Run(Experiment[RunFolder]):
         device: str = "auto",
         progress: bool = False,
     ) -> Evaluation:
-        """Tests the agents: by default as the run did, or on another game or other data."""
+        """Tests the agents on another game, on other data, or with other settings.
+
+        With no argument, a finished run gives its `results`, which the same test would repeat.
+        Naming a `device` plays that test again.
+        """
         sizes = _given(test_games=test_games, messages=messages, greedy=greedy)
         table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
-        config = config_for_test(
-            self._config, game=game, data=data, seed=seed, device=device, **sizes, **table
-        )
+        changes = _given(game=game, data=data, seed=seed) | sizes | table
+        if not changes and (checkpoint, device) == ("best", "auto") and self._folder.finished:
+            _check_finished(self._folder)
+            return self.results
+        config = config_for_test(self._config, device=device, **changes)
         from signalry.core.device import using_threads
         from signalry.experiments.runs.build import load_run
         from signalry.experiments.runs.testing import run_test
@@ -176,7 +183,7 @@ def config_for_test(
     if data:  # another file is not read as the last one was
         changes = dict(TableOptions()) | changes
     if game not in (None, trained.game):
-        if RECONSTRUCTION in (game, trained.game):
+        if has_board(game) != has_board(trained.game):
             raise SignalryError(
                 f"game = {game!r:.60}: this run learned {trained.game!r}, and a student either "
                 "names items or picks them from a board; train one for that game"
@@ -200,6 +207,7 @@ def train(
     `settings` win over the TOML file `config`, which wins over the recipe. A table of
     settings is a dict, as in `channel={"kind": "reinforce"}`. `log` is "tensorboard" or "wandb".
     `world`, `game`, `agents`, `objectives` and `callbacks` also take your own classes and objects.
+    docs/settings.md lists every setting, with its default and when it applies.
     """
     folder = RunFolder(Path(out))
     resolved = RunConfig.resolve(config, settings, folder.config() if resume else None)
@@ -218,11 +226,9 @@ def train(
 
 
 def _check_finished(folder: RunFolder) -> None:
-    """Resuming does nothing now, which must not hide damaged weights or an edited config.toml."""
-    from signalry.experiments.runs.checkpoints import read_weights
-
+    """Results that are only read must not hide damaged weights or an edited config.toml."""
     if saved := next(filter(Path.exists, map(folder.checkpoint, ("best", "last"))), None):
-        read_weights(saved, folder.config())
+        check_checkpoint(saved, folder.config())
 
 
 def _given(**values: Any) -> dict[str, Any]:

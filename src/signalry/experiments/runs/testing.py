@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from signalry.analysis.cross_play import cross_play
-from signalry.analysis.evaluation import evaluate
+from signalry.analysis.evaluation import cross_play, evaluate
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
 from signalry.core.progress import Bar

@@ -18,8 +18,8 @@ from signalry.experiments.folders import RunFolder, figures_of
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import (
     Progress,
+    check_checkpoint,
     load_checkpoint,
-    read_weights,
     save_checkpoint,
 )
 from signalry.experiments.runs.config import RunConfig
@@ -62,7 +62,7 @@ class Training:
         if last.exists() or folder.has_history:
             self._progress = load_checkpoint(last, config, pair, self._learner.optimiser)
             if self._progress.history:  # so that its damage does not show only at the end
-                read_weights(folder.checkpoint("best"), config)
+                check_checkpoint(folder.checkpoint("best"), config)
         else:
             self._save()
         with using_threads(config.threads or folder.threads()):
