@@ -2,37 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import product
-from typing import Any, Literal, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from signalry.analysis.evaluator import Evaluator
+from signalry.analysis.measures import measure_test
 from signalry.core.device import using_onednn
 from signalry.games.boards import Deal
 from signalry.games.play import play
 from signalry.games.player import Said
 from signalry.metrics import (
-    TopsimSummary,
     UndefinedError,
-    adjusted_mutual_information,
-    conditional_entropy,
     topsim,
-    topsim_summary,
 )
+from signalry.metrics.distances import MeaningDistance
 from signalry.metrics.labels import Coded, label
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, CrossPlay, Evaluation
 from signalry.worlds.concepts.kinds import KindConcepts
-from signalry.worlds.concepts.scheme import Distances
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
 _MAX_KINDS_FOR_TOPSIM = 2000  # the first that are played, so that validation stays quick
 _GAMES_IN_ALL, _FEWEST_GAMES = 240_000, 120  # in cross-play
-T = TypeVar("T")
+_NONE_HELD_OUT = "no held-out item was played; `analyze` measures all messages"
 _NO_DISTANCES = dict.fromkeys(
     ("edit", "hausdorff"), "this game's concepts have no distances; `analyze` uses their attributes"
 )
@@ -91,61 +87,42 @@ def evaluate(
         undefined.update({f"{name}.{key}": "no such game was played" for key in empty})
         return found
 
-    def language(name: str, metric: Callable[[], T]) -> T | None:
-        try:
-            if not channel.discrete:
-                raise UndefinedError(f"channel.kind = {channel.kind!r} sends no symbols")
-            return metric()
-        except UndefinedError as reason:
-            undefined[name] = str(reason)
-            return None
-
-    columns = label(said), label(meant)
+    features = {c.name: list(c.features) for c in known if c.features}
+    corpus = Corpus(said, names, seen[:messages].tolist(), features)
     unseen = np.flatnonzero(~seen[:messages])[:MAX_TOPSIM_ROWS]
 
+    distances: dict[str, tuple[Coded, MeaningDistance] | str] = {}
     between = dataset.distances() if evaluator.batches.concepts else _NO_DISTANCES
-    measures: dict[str, tuple[Coded, Distances | None]]
-    measures = {name: (columns[1].take(unseen), d) for name, d in between.items()}
+    for name, one in between.items():
+        distances[name] = one if isinstance(one, str) else (label(meant).take(unseen), one)
     if kinds:
-        measures["hamming"] = label([concepts[row].features for row in unseen]), None
+        attributes_meant = label([concepts[row].features for row in unseen])
+        distances["hamming"] = (attributes_meant, "hamming") if len(unseen) else _NONE_HELD_OUT
     if targets:
         items = label(targets).take(unseen)
         places = Coded(items.labels, list(range(len(items.distinct))))
-        measures |= {n: (places, d) for n, d in dataset.item_distances(items.distinct).items()}
-
-    def topsim_on_unseen(meanings: Coded, distances: Distances | None) -> TopsimSummary:
-        if isinstance(distances, str):
-            raise UndefinedError(distances)
-        if kinds and not len(unseen):
-            raise UndefinedError("no held-out item was played; `analyze` measures all messages")
-        distance: NDArray[np.float64] | Literal["hamming"]
-        distance = "hamming" if distances is None else distances
-        rows = columns[0].take(unseen)
-        return topsim_summary(
-            rows, meanings, distance=distance, max_rows=MAX_TOPSIM_ROWS, resamples=0
-        )
-
-    def topsim_on_all() -> float:
-        rows = np.unique(columns[1].labels, return_index=True)[1][:_MAX_KINDS_FOR_TOPSIM]
-        return topsim(columns[0].take(rows), [concepts[row].features for row in rows])
+        for name, one in dataset.item_distances(items.distinct).items():
+            distances[name] = one if isinstance(one, str) else (places, one)
+    language = measure_test(corpus, unseen, distances)
 
     optional: dict[str, Any] = {}
     if kinds and len(dataset.attributes.names) > 1:
-        optional["all_topsim"] = language("all_topsim", topsim_on_all)
+        firsts = np.unique(label(meant).labels, return_index=True)[1][:_MAX_KINDS_FOR_TOPSIM]
+        try:
+            rows = [said[row] for row in firsts], [concepts[row].features for row in firsts]
+            optional["all_topsim"] = topsim(*rows)
+        except UndefinedError as reason:
+            language.undefined["all_topsim"] = str(reason)
+    silent = f"channel.kind = {channel.kind!r} sends no symbols"
+    undefined |= (
+        language.undefined if channel.discrete else dict.fromkeys(language.undefined, silent)
+    )
     if named:
         optional["exact_accuracy"] = accuracy("exact_accuracy", np.all(named, 1))
         optional["accuracy_by_attribute"] = {
             name: accuracy(f"accuracy_by_attribute.{name}", own)
             for name, own in zip(dataset.attributes.names, np.array(named).T, strict=True)
         }
-
-    topsims = {
-        name: language(f"topsim.{name}", partial(topsim_on_unseen, *measure))
-        for name, measure in measures.items()
-    }
-    for name, one in topsims.items():
-        if why := one.undefined.get("between") if one else undefined[f"topsim.{name}"]:
-            undefined[f"topsim_between.{name}"] = why
 
     evaluation = Evaluation(
         game=evaluator.game.title,
@@ -154,18 +131,13 @@ def evaluate(
             kind: accuracy(f"accuracy_by_type.{kind}", right, types == kind)
             for kind in np.unique(types).tolist()
         },
-        entropy=language("entropy", partial(conditional_entropy, *columns)),
-        ami=language("ami", partial(adjusted_mutual_information, *columns)),
-        topsim_between={name: one.between if one else None for name, one in topsims.items()},
-        topsim={name: one.value if one else None for name, one in topsims.items()},
-        topsim_meanings={name: one.meanings for name, one in topsims.items() if one},
         games=games,
         messages=messages,
         undefined=undefined,
+        **language.values,
         **optional,
     )
-    features = {c.name: list(c.features) for c in known if c.features}
-    return evaluation, Corpus(said, names, seen[:messages].tolist(), features)
+    return evaluation, corpus
 
 
 def cross_play(evaluator: Evaluator, games: int) -> CrossPlay:

@@ -16,7 +16,7 @@ from signalry.core.code import find, is_own
 from signalry.games.boards import Inputs
 from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import Pictures
-from signalry.worlds.inputs.views import LazyImages
+from signalry.worlds.inputs.sources import LazyImages
 
 SMALL_SIDE = 64  # of ShapeWorld's images, which the encoders of pixels were made for
 _IMAGES_AT_ONCE = 64

@@ -1,39 +1,36 @@
-"""Measures a finished run's language: ACRe, the lexicon, and example games."""
+"""Measures a finished run's language: ACRe, what a message means, and example games."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, compress
 from typing import NamedTuple
 
 from PIL.Image import Image
 
 from signalry.agents.emergent.settings import ChannelSettings
 from signalry.analysis.acre import STEPS, acre
-from signalry.analysis.lexicon import Feature, lexicon
-from signalry.analysis.meaning import concept_features, pick_rates
+from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
-from signalry.core.code import is_own
 from signalry.core.device import using_threads
-from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.games.settings import has_board
 from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus
-from signalry.records.lexicon import Interpretation, Lexicon
+from signalry.records.lexicon import Interpretation
 from signalry.records.trial import Trial
 
 MAX_ACRE_STEPS = 1_000_000
-MAX_FEATURES = 100  # in a lexicon
+_IMAGES = 6000  # for a message's picks: about 200 of each kind of ShapeWorld object
 
 
-def run_acre(folder: RunFolder, config: RunConfig, *, steps: int | None) -> Acre:
+def run_acre(folder: RunFolder, config: RunConfig, corpus: Corpus, *, steps: int | None) -> Acre:
     steps = STEPS if steps is None else steps
     if not 1 <= steps <= MAX_ACRE_STEPS:
         raise SignalryError(f"steps = {steps}: it should be from 1 to {MAX_ACRE_STEPS:,}")
-    corpus = _corpus(folder)
     with using_threads(config.threads):
         evaluator = load_run(folder, config).evaluator()
         if evaluator.game.single_objects or all(
@@ -57,24 +54,9 @@ def run_acre(folder: RunFolder, config: RunConfig, *, steps: int | None) -> Acre
     return result
 
 
-def run_lexicon(folder: RunFolder) -> Lexicon:
-    corpus = _corpus(folder)
-    features = {name: [Feature(*one) for one in own] for name, own in corpus.features.items()}
-    if not features and (config := folder.config()).traits.drawn and not is_own(config.game):
-        features = concept_features(open_dataset(config, create_game(config)).concepts)
-    # A bird can have none of the attributes.
-    features |= {name: [] for name in set(corpus.concepts) - features.keys()}
-    found = lexicon(corpus.messages, corpus.concepts, features, most=MAX_FEATURES)
-    # Grouped by kind: colours, their negations, shapes, their negations, then operators.
-    kinds = sorted({entry.kind for entry in found.entries}, key=lambda k: (k == "operator", k))
-    found.entries.sort(key=lambda entry: (kinds.index(entry.kind), " " in entry.feature))
-    return found
-
-
 def run_interpretation(
-    folder: RunFolder, config: RunConfig, typed: str | Sequence[int]
+    folder: RunFolder, config: RunConfig, corpus: Corpus, typed: str | Sequence[int]
 ) -> Interpretation:
-    corpus = _corpus(folder)
     message = _parse(typed, config.channel)
     if not has_board(config.game):
         raise SignalryError(
@@ -82,12 +64,27 @@ def run_interpretation(
             "shows what it names for each message"
         )
     with using_threads(config.threads):
-        picks, images = pick_rates(load_run(folder, config).evaluator(pooled=False), message)
+        picks, images = _pick_rates(load_run(folder, config).evaluator(pooled=False), message)
     rows = zip(corpus.concepts, corpus.messages, strict=True)
     said_for = Counter(concept for concept, said in rows if said == message)
     return Interpretation(
         message=list(message), picks=picks, images=images, said_for=dict(said_for.most_common())
     )
+
+
+def _pick_rates(evaluator: Evaluator, message: Sequence[int]) -> tuple[dict[str, float], int]:
+    """How often the student picks each kind of object on test boards, and the number of images."""
+    shown: Counter[str] = Counter()
+    picked: Counter[str] = Counter()
+    games = evaluator.available(_IMAGES // (2 * evaluator.game.distractors))
+    for deal, _ in evaluator.deals(range(games), listener=False):
+        boards = deal.listener.boards
+        picks = evaluator.listen(boards, [message] * len(boards.names))
+        kinds = list(map(evaluator.dataset.kind, chain.from_iterable(boards.names)))
+        shown.update(kinds)
+        picked.update(compress(kinds, picks.flatten().tolist()))
+    rates = {name: picked[name] / shown[name] for name in sorted(shown)}
+    return dict(sorted(rates.items(), key=lambda rate: -rate[1])), shown.total()
 
 
 class ExampleGame(NamedTuple):
@@ -110,16 +107,6 @@ def run_examples(folder: RunFolder, count: int) -> list[ExampleGame]:
         for played in evaluator.play(range(evaluator.available(count)))
         for row, trial in enumerate(played.trials())
     ]
-
-
-def _corpus(folder: RunFolder) -> Corpus:
-    channel = folder.config().channel
-    if not channel.discrete:
-        raise SignalryError(
-            f"the run at {folder.path} has channel.kind = {channel.kind!r}, which sends no "
-            "symbols; name a run with 'gumbel' or 'reinforce'"
-        )
-    return folder.corpus()
 
 
 def _parse(typed: str | Sequence[int], channel: ChannelSettings) -> tuple[int, ...]:

@@ -9,6 +9,8 @@ from signalry.core.files import check_replaceable
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folder import Work
 from signalry.experiments.folders import RunFolder, check_not_stored
+from signalry.experiments.migration.results import complete_results
+from signalry.experiments.migration.settings import is_first_release_run
 from signalry.experiments.runs.checkpoints import check_checkpoint
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
 from signalry.formats.tables import TableOptions
@@ -38,7 +40,7 @@ class Run(Experiment[RunFolder]):
     @property
     def results(self) -> Evaluation:
         """The test of the best checkpoint that ended the run."""
-        return self._folder.results()
+        return complete_results(self._folder)
 
     @property
     def corpus(self) -> Corpus:
@@ -83,7 +85,10 @@ class Run(Experiment[RunFolder]):
         sizes = _given(test_games=test_games, messages=messages, greedy=greedy)
         table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
         changes = _given(game=game, data=data, seed=seed) | sizes | table
-        if not changes and (checkpoint, device) == ("best", "auto") and self._folder.finished:
+        same = not changes and (checkpoint, device) == ("best", "auto")
+        # The first release stored a wrong seen accuracy for ShapeWorld's files.
+        outdated = self._config.data and is_first_release_run(self._folder.manifest())
+        if same and self._folder.finished and not outdated:
             _check_finished(self._folder)
             return self.results
         config = config_for_test(self._config, device=device, **changes)
@@ -149,20 +154,20 @@ class Run(Experiment[RunFolder]):
         from signalry.experiments.runs.probing import run_acre
 
         with showing_progress(progress):
-            return run_acre(self._folder, config, steps=steps)
+            return run_acre(self._folder, config, _symbols(self._folder), steps=steps)
 
     def lexicon(self) -> Lexicon:
         """Which symbols go with which colour, shape or operator in the run's corpus."""
-        from signalry.experiments.runs.probing import run_lexicon
+        from signalry.analysis.lexicon import corpus_lexicon  # SciPy is slow to import
 
-        return run_lexicon(self._folder)
+        return corpus_lexicon(_symbols(self._folder))
 
     def interpret(self, message: str | Sequence[int], *, device: str = "auto") -> Interpretation:
         """What the student picks on hearing `message`, such as "2 9 4" or [2, 9, 4]."""
         config = config_for_test(self._config, device=device)
         from signalry.experiments.runs.probing import run_interpretation
 
-        return run_interpretation(self._folder, config, message)
+        return run_interpretation(self._folder, config, _symbols(self._folder), message)
 
 
 def config_for_test(
@@ -229,6 +234,16 @@ def _check_finished(folder: RunFolder) -> None:
     """Results that are only read must not hide damaged weights or an edited config.toml."""
     if saved := next(filter(Path.exists, map(folder.checkpoint, ("best", "last"))), None):
         check_checkpoint(saved, folder.config())
+
+
+def _symbols(folder: RunFolder) -> Corpus:
+    channel = folder.config().channel
+    if not channel.discrete:
+        raise SignalryError(
+            f"the run at {folder.path} has channel.kind = {channel.kind!r}, which sends no "
+            "symbols; name a run with 'gumbel' or 'reinforce'"
+        )
+    return folder.corpus()
 
 
 def _given(**values: Any) -> dict[str, Any]:

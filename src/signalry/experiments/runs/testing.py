@@ -9,7 +9,7 @@ from signalry.analysis.evaluation import cross_play, evaluate
 from signalry.analysis.evaluator import Evaluator
 from signalry.core import SignalryError, progress_bar
 from signalry.core.progress import Bar
-from signalry.experiments.runs.config import MAX_GAMES, RunConfig
+from signalry.experiments.runs.config import MAX_GAMES, SAMPLE_FORMATS, RunConfig
 from signalry.records.corpus import Corpus, write_xferbench
 from signalry.records.evaluation import Evaluation
 from signalry.records.trial import Trial, write_trials
@@ -28,7 +28,7 @@ def run_test(evaluator: Evaluator, config: RunConfig, checkpoint: str) -> tuple[
 
 
 def write_sample(evaluator: Evaluator, count: int, out: Path, form: str) -> None:
-    if form not in ("jsonl", "xferbench"):
+    if form not in SAMPLE_FORMATS:
         raise SignalryError(f"format = {form!r:.60}: it should be 'jsonl' or 'xferbench'")
     channel = evaluator.channel
     if form == "xferbench" and not channel.discrete:
