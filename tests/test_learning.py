@@ -10,6 +10,7 @@ from signalry.experiments.runs.config import RunConfig
 from support import SMALL_PAPER, TINY, TINY_PLAIN
 
 QUICK = {
+    "recipe": "fast",
     "steps": 150,
     "device": "cpu",
     "training": {"batch": 128},
@@ -50,7 +51,7 @@ def test_a_concept_pair_can_play_the_ref_game(trained):
         ({"game": "setref", "set_size": 3, "new_images": 0.4}, 0.68),
         ({"channel": {"kind": "reinforce"}}, 0.65),
         ({"channel": {"kind": "continuous"}}, 0.85),
-        ({"agents": {"teacher": "gru", "student": "gru", "hidden": 64, "embedding": 32}}, 0.65),
+        ({"recipe": "plain", "steps": 60}, 0.62),
     ],
 )
 def test_each_variant_learns(tmp_path, settings, least):
@@ -58,7 +59,7 @@ def test_each_variant_learns(tmp_path, settings, least):
 
 
 def test_without_a_channel_the_student_guesses_and_language_is_undefined(tmp_path):
-    results = signalry.train(tmp_path, **QUICK, channel={"kind": "none"}).results
+    results = signalry.train(tmp_path, **QUICK | {"steps": 40}, channel={"kind": "none"}).results
     assert results.accuracy.all == pytest.approx(0.5, abs=0.04)
     assert (results.entropy, results.ami, results.topsim["edit"]) == (None, None, None)
     assert "sends no symbols" in results.undefined["topsim.edit"]

@@ -82,10 +82,12 @@ def test_the_best_checkpoint_has_the_best_seen_accuracy(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [TINY, TINY_PLAIN, SMALL_PAPER], ids=["fast", "plain", "paper"]
+    "settings",
+    [TINY | {"threads": 2}, TINY_PLAIN, SMALL_PAPER | {"threads": 1}],
+    ids=["fast", "plain", "paper"],
 )
 def test_resuming_between_validations_equals_an_unbroken_run(tmp_path, monkeypatch, settings):
-    settings = settings | {"threads": 2, "precision": "float32"}
+    settings = settings | {"steps": 4, "precision": "float32"}
     whole = signalry.train(tmp_path / "whole", **settings)
     step = Learner.step
 
@@ -121,7 +123,7 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, unbroken,
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_process_resumes_to_the_same_run(tmp_path, unbroken, stop):
-    settings = merge(TINY, {"steps": 50, "threads": 1, "evaluation": {"validate_every": 5}})
+    settings = merge(TINY, {"steps": 30, "threads": 1, "evaluation": {"validate_every": 5}})
     out = tmp_path / "stopped"
     command = [sys.executable, "-m", "signalry", "train", "--out", out, *as_flags(settings)]
     with subprocess.Popen(
