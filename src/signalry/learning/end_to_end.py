@@ -113,37 +113,42 @@ class Learner:
         """Plays a batch of games. Returns the whole loss, and how the student did."""
         pair, game, settings = self.pair, self._game, self._settings
         teacher, student = self._seated(number)
-        channel = teacher.channel
+        channel, rules = teacher.channel, teacher.channel.settings
         start, end = _PENALTY_RAMP
         ramp = min(1, max(int(self._taught), (number / self._steps - start) / (end - start)))
 
         # The teacher speaks. A frozen one does so as it does in tests.
         speaker = self._seen_by(teacher, deal.speaker)
-        greedy = self._greedy and teacher in pair.frozen
-        speech: TeacherOutput = teacher(
-            *speaker, GreedyChannel(channel) if greedy else channel, rng
-        )
+        sending = GreedyChannel(channel) if self._greedy and teacher in pair.frozen else channel
+        speech: TeacherOutput = teacher(*speaker, sending, rng)
         heard = channel.add_noise(speech.messages, rng)
 
         # The student listens.
-        listener = self._seen_by(student, deal.listener)
+        listener, way = self._seen_by(student, deal.listener), self._listen
         if channel.marginalises_length:
-            result = listen_to_every_length(
-                game, student, *listener, heard, ramp, rng, self._listen
-            )
+            result = listen_to_every_length(game, student, *listener, heard, ramp, rng, way)
         else:
-            result = self._listen(game, student, *listener, heard, rng)
+            result = way(game, student, *listener, heard, rng)
 
-        # Each game's cost, which REINFORCE passes on to the teacher.
-        costs = result.losses
-        if channel.settings.charges_for_length:
-            price = channel.settings.length_cost * (
-                ramp if channel.settings.sums_over_lengths else 1
-            )
+        # A term is one number, or a cost for each game.
+        terms = [result.losses]
+        if rules.charges_for_length:
             # Rita et al. (2020): with laziness, hardly any cost until the game is mostly won.
-            costs = (
-                costs + price * result.lengths * result.accuracy.mean() ** channel.settings.laziness
-            )
+            price = rules.length_cost * result.accuracy.mean() ** rules.laziness
+            terms.append((ramp if rules.sums_over_lengths else 1) * price * result.lengths)
+        if rules.entropy_cost:
+            terms.append(ramp * rules.entropy_cost * heard.entropy.mean())
+        if not pair.answers:  # the teacher has a board to learn from, and not just one item
+            if (scores := speech.own_scores) is not None:
+                terms.append(settings.teacher_loss * game.loss(scores, speaker[1]).mean())
+            if speech.complexity is not None:
+                terms.append(ramp * settings.simplicity * speech.complexity.mean())
+            if settings.neighbour_loss and not isinstance(game, ReferenceGame):
+                both = self._neighbours(teacher, *speaker) + self._neighbours(student, *listener)
+                terms.append(settings.neighbour_loss * both)
+        if pair.coupling.shares_data:
+            sent = speech.messages
+            terms.append(self._other_roles(teacher, speaker, listener, sent, result, rng))
         batch = Batch(
             step=number,
             ramp=ramp,
@@ -154,31 +159,13 @@ class Learner:
             entropy=heard.entropy,
             losses=result.losses,
         )
-        own_terms = [objective(batch) for objective in self._objectives]
-        costs = sum((term for term in own_terms if term.ndim), costs)
-        items = _first_targets(deal.speaker) if channel.settings.baseline == "item" else None
-        loss = costs.mean() + channel.surrogate_loss(heard, costs, items)
+        terms += [objective(batch) for objective in self._objectives]
 
-        # Terms of the whole batch.
-        if channel.settings.entropy_cost:
-            loss = loss + ramp * channel.settings.entropy_cost * heard.entropy.mean()
-        if not pair.answers:  # the teacher has a board to learn from, and not just one item
-            if speech.own_scores is not None:
-                loss = (
-                    loss + settings.teacher_loss * game.loss(speech.own_scores, speaker[1]).mean()
-                )
-            if speech.complexity is not None:
-                loss = loss + ramp * settings.simplicity * speech.complexity.mean()
-            if settings.neighbour_loss and not isinstance(game, ReferenceGame):
-                neighbours = self._neighbours(teacher, *speaker) + self._neighbours(
-                    student, *listener
-                )
-                loss = loss + settings.neighbour_loss * neighbours
-        if pair.coupling.shares_data:
-            loss = loss + self._other_roles(
-                teacher, speaker, listener, speech.messages, result, rng
-            )
-        return sum((term for term in own_terms if not term.ndim), loss), result
+        # REINFORCE passes each game's costs on to the teacher.
+        costs = torch.stack([term for term in terms if term.ndim]).sum(0)
+        items = _first_targets(deal.speaker) if rules.baseline == "item" else None
+        loss = costs.mean() + channel.surrogate_loss(heard, costs, items)
+        return sum((term for term in terms if not term.ndim), loss), result
 
     def _neighbours(self, agent: WithEncoder, boards: Inputs, targets: Tensor) -> Tensor:
         """The loss for classifying each image from the others on its board."""
