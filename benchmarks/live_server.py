@@ -31,7 +31,8 @@ import psutil
 
 import signalry
 from signalry.metrics.wording import words
-from signalry.worlds.tangrams.stimuli import open_stimuli
+from signalry.worlds.tangrams.download import cached_kilogram
+from signalry.worlds.tangrams.kilogram import KiloGram
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from crowd import Connection, Crowd, Server
@@ -91,7 +92,7 @@ def descriptions(study):
     config = signalry.Study(study).config
     if config["world"] != "tangrams":
         return None
-    described = open_stimuli(config["data"] and Path(config["data"])).descriptions
+    described = KiloGram(Path(config["data"] or cached_kilogram())).descriptions
     return [one.whole for own in described.values() for one in own if words(one.whole)]
 
 

@@ -147,7 +147,7 @@ def test_the_ref_games_topsim_is_also_over_each_targets_own_attributes(copy, tmp
     assert run.results.topsim["image"] == pytest.approx(topsim(messages, meanings))
     assert "image" not in run.evaluate(game="setref").topsim
     (copy / birds.IMAGE_ATTRIBUTES).unlink()
-    assert "each image's attributes" in run.evaluate().undefined["topsim.image"]
+    assert "each image's attributes" in run.evaluate(device="cpu").undefined["topsim.image"]
 
 
 def test_the_real_subset_and_the_real_attribute_rows_are_read(real_data):

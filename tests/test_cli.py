@@ -84,7 +84,8 @@ def test_the_demo_prints_its_figures_beside_the_papers_and_can_be_repeated(
     monkeypatch.setattr("signalry.experiments.demo.STUDY", TINY_STUDY | {"systems": "full"})
     status, output, _ = cli("demo", "--out", tmp_path, *as_flags(TINY))
     assert status == 0
-    assert f"{Run(tmp_path / 'concept').results.ami:.2f} (0.53)" in output
+    assert f" {Run(tmp_path / 'concept').results.ami:z.2f} " in output
+    assert "concept, published 5 80 (1.9) 78 (1.3) 1.6 (0.2) 0.53" in " ".join(output.split())
     assert "From 3 runs and 1 study" in (tmp_path / "report.html").read_text("utf-8")
     assert "with a simulated partner" in output
     before = contents(tmp_path / "ref")

@@ -410,7 +410,7 @@ def test_a_header_that_could_be_an_item_is_noted(tmp_path, more):
 def test_a_run_keeps_how_its_table_is_read(cli, tmp_path):
     path = workbook(tmp_path / "a.xlsx", notes=FRAME[:1], items=ITEMS)
     run = signalry.train(tmp_path / "run", **TINY, world="table", data=path, sheet="items")
-    assert run.evaluate() == run.results
+    assert run.evaluate(device="cpu") == run.results
     assert len(signalry.play(run, run, trials=2)) == 2
     other = saved(tmp_path / "b.csv", ITEMS.to_csv().encode("cp1252"))
     assert "--encoding" in cli("eval", run.path, "--data", other)[2]

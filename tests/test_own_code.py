@@ -81,11 +81,14 @@ def test_an_option_that_cannot_be_stored_is_asked_for_again(tmp_path):
     rows = np.indices((3, 4)).reshape(2, -1).T
     run = signalry.train(tmp_path / "a", world=Rows(rows), **TINY)
     signalry.train(tmp_path / "b", world=Rows(rows[:9]), **TINY)
-    assert run.evaluate() == run.results
+    assert run.evaluate(device="cpu") == run.results
     code.given.clear()
     with pytest.raises(SignalryError, match="define it again"):
-        run.evaluate()
-    assert signalry.train(run.path, world=Rows(rows), resume=True).evaluate() == run.results
+        run.evaluate(device="cpu")
+    assert (
+        signalry.train(run.path, world=Rows(rows), resume=True).evaluate(device="cpu")
+        == run.results
+    )
 
 
 def test_loaded_agents_take_plain_tensors(trained):

@@ -91,7 +91,7 @@ def test_a_resumed_run_equals_an_unbroken_one(settings, tmp_path):
 
 def test_a_run_plays_other_games_and_shows_its_boards(settings, tmp_path, cli):
     run = signalry.train(tmp_path / "run", **settings, game="ref", forced_choice=True)
-    assert run.evaluate() == run.results
+    assert run.evaluate(device="cpu") == run.results
     assert run.evaluate(game="concept").game == "concept"
     run.sample(3, tmp_path / "games.jsonl", game="setref")
     trial = json.loads((tmp_path / "games.jsonl").read_text().splitlines()[0])
@@ -178,13 +178,13 @@ def test_a_run_is_never_tested_or_resumed_on_another_split(tmp_path):
     folder = write_folder(tmp_path / "images")
     run = signalry.train(tmp_path / "run", world="folder", data=folder, **PIXELS)
     shutil.copy(folder / "class 0/0.png", folder / "class 0/new.png")
-    assert run.evaluate().games == 60
+    assert run.evaluate(device="cpu").games == 60
     (run.path / "results.json").unlink()
     with pytest.raises(SignalryError, match="data with other items"):
         signalry.train(run.path, resume=True)
     write_images(folder / "another class", 8, 9)
     with pytest.raises(SignalryError, match="data with other concepts"):
-        run.evaluate()
+        run.evaluate(device="cpu")
 
 
 class Flat(custom.Encoder):

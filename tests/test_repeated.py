@@ -85,7 +85,7 @@ def test_a_speaker_keeps_to_what_worked_and_shortens_it(study, cli):
     assert [(row["repetition"], row["trials"]) for row in rows] == [(n, 40) for n in (1, 2, 3, 4)]
     assert rows[-1]["words"] < 0.7 * rows[0]["words"]
     assert rows[-1]["accuracy"] >= rows[0]["accuracy"] - 0.05
-    assert "By repetition" in cli("play", *flags)[1]
+    assert "words by repetition" in cli("play", *flags)[1]
 
 
 def test_a_vision_language_agent_remembers_in_both_roles(tmp_path):

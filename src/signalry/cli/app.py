@@ -1,5 +1,7 @@
 """The `signalry` command: its subcommands, and how errors end it."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable
@@ -83,6 +85,7 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or ending takes most of a second, to walk through torch
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", signalry.SignalryWarning)

@@ -6,8 +6,7 @@ from signalry.core import SignalryError, code, warn
 from signalry.core.code import is_own
 from signalry.core.device import is_usable
 from signalry.experiments.config import ExperimentConfig
-from signalry.experiments.folder import C
-from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.folders import C, RunFolder, StudyFolder
 from signalry.experiments.migration.splits import split_of, world_of
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig

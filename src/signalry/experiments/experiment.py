@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from signalry.core import Location, flatten
-from signalry.experiments.folder import ExperimentFolder
+from signalry.experiments.folders import ExperimentFolder
 
 if TYPE_CHECKING:
     from pandas import DataFrame

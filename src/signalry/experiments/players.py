@@ -17,8 +17,7 @@ from signalry.core.address import Address, is_url
 from signalry.core.code import is_own
 from signalry.core.device import Machine
 from signalry.experiments.config import ExperimentConfig, warn_unused
-from signalry.experiments.folder import C
-from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
+from signalry.experiments.folders import C, RunFolder, StudyFolder, stored_player
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import RunConfig

@@ -12,7 +12,6 @@ from signalry.experiments.folders import stored_player
 from signalry.experiments.people.settings import LiveSettings
 from signalry.experiments.players import open_player
 from signalry.experiments.studies.config import CONTROL, StudyConfig
-from signalry.games.game import Game
 from signalry.live.host import Guest, Host, Opponent, Task
 from signalry.live.item_host import ItemHost
 from signalry.records.live import INSTRUCTIONS
@@ -28,8 +27,6 @@ def invite(
     So a wrong address or key is refused at once, yet an outage does not prevent a restart.
     """
     game, dataset = host.rules.scoring, host.dataset
-    assert isinstance(game, Game)
-    assert dataset
     for name in settings.guests:
         # A reply may quote a person, so none is cached where `forget` could not reach it.
         player = open_player(

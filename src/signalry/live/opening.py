@@ -1,8 +1,7 @@
 """Makes a study or a run ready for people, starting a new study where there is none."""
 
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
@@ -10,6 +9,8 @@ from typing import Any
 
 from signalry.core import SignalryError, merge, nested
 from signalry.core.address import is_url
+from signalry.core.device import using_threads
+from signalry.core.settings import unused
 from signalry.experiments.config import read_settings, warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
@@ -31,7 +32,6 @@ from signalry.store.address import Address, password
 _ONLY_FOR_STUDIES = ["pairs", "repetitions", "play_with", "conditions"]
 _ONLY_FOR_STUDIES += ["items", "board", "roles", "feedback"]
 _OF_MODELS = {"systems", "agent", "seed_from", "seed_games", "partner"}  # each asks for systems
-_FOR_STUDIES = {"test_share", "tolerance", "control_round", "lobby_seconds"}
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def opened(
     secret = password(address) if address else None
     if secret:
         tell("The password is not kept. Other commands take it from PGPASSWORD or ~/.pgpass.")
-    with live.serving(), live.connect(address) as store, _threads((config or run.config()).threads):
+    threads = (config or run.config()).threads
+    with live.serving(), live.connect(address) as store, using_threads(threads):
         _check_conditions(settings, store)
         live.keep(settings)
         rounds = store.rounds()
@@ -115,14 +116,6 @@ def _defaults(config: StudyConfig | None) -> dict[str, Any]:
 
 def _meets_systems(settings: LiveSettings) -> bool:
     return any(OWN_SYSTEMS in own.play_with for own in settings.by_condition().values())
-
-
-def _threads(count: int | None) -> AbstractContextManager[None]:
-    if not sys.modules.get("torch"):  # people play alone
-        return nullcontext()
-    from signalry.core.device import using_threads
-
-    return using_threads(count)
 
 
 def _check_under_live(given: dict[str, Any]) -> None:
@@ -184,8 +177,10 @@ def _check_for_run(settings: LiveSettings, chosen: dict[str, Any]) -> None:
                 f"live.{key} is for a study; in a run, each person plays single trials with its "
                 "agents"
             )
-    for key in sorted(chosen.keys() & _FOR_STUDIES):
-        warn_unused(f"live.{key}", "it is for a study, and this is a run")
+    is_study = False
+    for key, reason in unused(LiveSettings, is_study):
+        if key in chosen and key not in _ONLY_FOR_STUDIES:
+            warn_unused(f"live.{key}", reason)
 
 
 def _in_whole_games(

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 from signalry.core import Location, SignalryError, showing_progress
 from signalry.core.files import check_replaceable
 from signalry.experiments.experiment import Experiment
-from signalry.experiments.folder import Work
-from signalry.experiments.folders import RunFolder, check_not_stored
+from signalry.experiments.folders import RunFolder, Work, check_not_stored
 from signalry.experiments.migration.results import complete_results
 from signalry.experiments.migration.settings import is_first_release_run
 from signalry.experiments.runs.checkpoints import check_checkpoint

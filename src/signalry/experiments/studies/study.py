@@ -7,8 +7,7 @@ from typing import Any
 from signalry.core import Location, SignalryError, parse, showing_progress
 from signalry.core.settings import python_number
 from signalry.experiments.experiment import Experiment
-from signalry.experiments.folder import Work
-from signalry.experiments.folders import StudyFolder
+from signalry.experiments.folders import StudyFolder, Work
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.evaluations import keep_games, keep_mauve, with_evaluations
