@@ -4,6 +4,7 @@ import importlib
 import re
 import shlex
 import shutil
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from signalry.cli.app import app
 from signalry.core import merge
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.sweeps.jobs import attempt
 from signalry.live import serving
 from support import TINY, TINY_STUDY
 
@@ -33,6 +35,21 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
+class ThisProcess:
+    """Does a sweep's jobs without starting workers, which have tests of their own."""
+
+    def __init__(self, *_):
+        pass
+
+    def submit(self, job):
+        outcome = Future()
+        outcome.set_result(attempt(job))
+        return outcome
+
+    def close(self):
+        pass
+
+
 @pytest.fixture
 def short_recipes(monkeypatch, quick_start):
     def shorten(kind, sizes):
@@ -48,8 +65,10 @@ def short_recipes(monkeypatch, quick_start):
 
         monkeypatch.setattr(kind, "resolve", staticmethod(shortened))
 
-    shorten(RunConfig, TINY)
+    shorten(RunConfig, merge(TINY, {"steps": 2}))
     shorten(StudyConfig, TINY_STUDY)
+    sweeps = importlib.import_module("signalry.experiments.sweeps.sweep")
+    monkeypatch.setattr(sweeps, "LocalWorkers", ThisProcess)
     listening = serving._listening
     # A server starts on a free port, and stops at once.
     monkeypatch.setattr(serving, "_listening", lambda host, _: listening(host, 0))
