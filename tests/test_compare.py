@@ -87,6 +87,17 @@ def test_a_table_of_the_first_release_is_paired_by_seed_too(swept, tmp_path):
     assert "left out" in found.notes[0]
 
 
+def test_tables_take_the_figures_of_messages_from_the_results(swept, tmp_path):
+    out = shutil.copytree(swept[0], tmp_path / "copy")
+    for corpus in out.glob("runs/*/corpus.json.gz"):
+        corpus.unlink()
+    again = signalry.sweep(out / "grid.toml", out, dry_run=True)
+    assert again.table == swept[1].table
+    analysis = signalry.analyze(runs_of(*swept, "concept")[0], resamples=0)
+    for name in ("message_length", "posdis", "bosdis"):
+        assert row(again, name, game="concept").values[0] == pytest.approx(getattr(analysis, name))
+
+
 def test_a_sweeps_table_keeps_every_finished_seed(swept):
     out, whole = swept
     assert signalry.sweep(out / "grid.toml", out, seeds=[1]) == whole
