@@ -4,7 +4,6 @@ import importlib
 import re
 import shlex
 import shutil
-from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
@@ -15,9 +14,9 @@ from signalry.cli.app import app
 from signalry.core import merge
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.sweeps.jobs import attempt
 from signalry.live import serving
 from support import TINY, TINY_STUDY
+from sweeping import InThisProcess
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,21 +32,6 @@ def blocks(page):
 def commands(text):
     lines = re.findall(r"^signalry (.*)", text, re.M)
     return [shlex.split(line, comments=True) for line in lines]
-
-
-class ThisProcess:
-    """Does a sweep's jobs without starting workers, which have tests of their own."""
-
-    def __init__(self, *_):
-        pass
-
-    def submit(self, job):
-        outcome = Future()
-        outcome.set_result(attempt(job))
-        return outcome
-
-    def close(self):
-        pass
 
 
 @pytest.fixture
@@ -68,7 +52,7 @@ def short_recipes(monkeypatch, quick_start):
     shorten(RunConfig, merge(TINY, {"steps": 2}))
     shorten(StudyConfig, TINY_STUDY)
     sweeps = importlib.import_module("signalry.experiments.sweeps.sweep")
-    monkeypatch.setattr(sweeps, "LocalWorkers", ThisProcess)
+    monkeypatch.setattr(sweeps, "LocalWorkers", InThisProcess)
     listening = serving._listening
     # A server starts on a free port, and stops at once.
     monkeypatch.setattr(serving, "_listening", lambda host, _: listening(host, 0))
