@@ -185,3 +185,49 @@ def test_a_sweep_trains_again_when_its_data_changes(tmp_path, kinds, doubled):
     shutil.copy(doubled / "class 0/2.png", doubled / "class 0/1.png")
     after = folders(kinds["data"]), folders(table), folders(doubled, "folder")
     assert set(before).isdisjoint(after)
+
+
+def test_a_tables_rows_may_move_without_changing_what_is_unseen(tmp_path, kinds):
+    run = signalry.train(tmp_path / "run", **SMALL, **kinds)
+    header, *rows = kinds["data"].read_text().splitlines()
+    kinds["data"].write_text("\n".join([header, *reversed(rows)]))
+    dataset = dataset_of(run)
+    formulas = dict(zip(dataset.names, dataset.attributes.formulas(), strict=True))
+    unseen = sorted(concept.name for concept in dataset.concepts if not concept.seen)
+    assert unseen == sorted(map(formulas.get, dataset.held_out)) == manifest(run)["held_out"]
+
+
+def test_a_split_outlives_a_run_of_another_game_and_lists_nothing_that_it_trains_on(tmp_path):
+    first = signalry.train(tmp_path / "a", **SMALL, world="attributes", values=5)
+    second = signalry.train(tmp_path / "b", init=first.path, game="ref")
+    third = signalry.train(tmp_path / "c", init=second.path, game="concept")
+    assert manifest(second)["held_out_items"]
+    assert not manifest(third)["held_out_items"]  # each kind's one item is now trained on
+    assert manifest(third)["held_out"] == manifest(first)["held_out"]
+
+
+class Pick(signalry.custom.Game):
+    def deal(self, items, rng):
+        board = [items[number] for number in rng.choice(len(items), 3, replace=False)]
+        return self.lay_out(rng, board, board[:1])
+
+
+def test_a_game_that_finds_nothing_held_out_has_no_unseen_figure(tmp_path):
+    run = signalry.train(tmp_path / "run", **SMALL, world="attributes", values=5)
+    result = run.evaluate(game=Pick)
+    assert result.accuracy.unseen is None
+    assert result.accuracy.seen == result.accuracy.all
+
+
+def test_a_sweep_takes_no_earlier_run_whose_seed_gave_another_split(tmp_path):
+    (file := tmp_path / "grid.toml").write_text("seeds = [0]")
+    given = SMALL | {"world": "attributes", "game": "ref"}
+    run = signalry.train(tmp_path / "out/runs/earlier", **given)
+
+    def reused():
+        return signalry.sweep(file, tmp_path / "out", dry_run=True, **given).runs[0].status
+
+    assert reused() == "finished"
+    stored = {key: value for key, value in manifest(run).items() if key != "held_out_items"}
+    (run.path / "run.json").write_text(json.dumps(stored))
+    assert reused() == "unfinished"

@@ -89,7 +89,7 @@ class OwnBatches:
     concepts = ()
 
     def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
-        pattern = UNSEEN_PATTERN[self.stage]
+        pattern = UNSEEN_PATTERN[self.stage if self.dataset.held_out else "train"]
         unseen = [pattern[game % len(pattern)] for game in games]
         dealt = [iter(one.deal(unseen.count(side), rng)) for side, one in enumerate(self.dealers)]
         layouts = [next(dealt[side]) for side in unseen]

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import repeat
 from pathlib import Path
 from typing import ClassVar
 
@@ -151,7 +152,9 @@ class Dataset:
     @cached_property
     def split(self) -> Split:
         if self.plan.of_concepts:
-            return self._scheme.split
+            # Another game's held-out concepts are handed on, for a run that goes back to it.
+            own, earlier = self._scheme.split, self.plan.stored or Split()
+            return replace(own, concepts=own.concepts | earlier.concepts)
         if self.plan.held_out == 0:
             return Split()
         return self.plan.stored or Split(items=self._items_alone())
@@ -169,10 +172,11 @@ class Dataset:
 
     @cached_property
     def _twins(self) -> dict[str, str]:
-        """For each item whose image an earlier one has too, that one's name."""
+        """For each item whose image and features an earlier one has too, that one's name."""
         first: dict[bytes, str] = {}
-        sources = self.image_sources if self.vectors is None else ()
-        pairs = zip(self.names, map(images.digest, sources), strict=False)
+        vectors = repeat(b"") if self.vectors is None else (row.tobytes() for row in self.vectors)
+        keys = map(bytes.__add__, map(images.digest, self.image_sources), vectors)
+        pairs = zip(self.names, keys, strict=False)
         return {name: first[key] for name, key in pairs if first.setdefault(key, name) != name}
 
     # Concepts

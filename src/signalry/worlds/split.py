@@ -88,19 +88,20 @@ class SplitPlan:
     def items_to_hold_out(
         self, groups: Iterable[tuple[Sequence[str], int]], twins: Twins
     ) -> frozenset[str]:
-        """So many items of each group, unless the stored split has some of it already.
+        """So many items of each group, unless the stored split has divided it already.
 
         Equal images stay on one side. A group keeps one for training unless all are asked for.
         """
-        stored = self.stored.items if self.stored else frozenset()
-        chosen: set[str] = set()
+        stored = set(self.stored.items if self.stored else ())
+        known, chosen = frozenset(stored), set[str]()
         for names, count in groups:
             if count >= len(names):
                 chosen.update(names)
-            elif count and stored.isdisjoint(names):
-                order = hashed_order((twins().get(name, name) for name in names), self.seed)
-                chosen.update(set(order[:count]) - {order[-1]})
-        return stored | _with_twins(chosen - stored, twins)
+            elif known.isdisjoint(names) or known.issuperset(names):
+                stored.difference_update(names)  # they were held out whole for another concept
+                order = hashed_order((twins().get(n, n) for n in names if count), self.seed)
+                chosen.update(set(order[:count]) - set(order[-1:]))
+        return frozenset(stored | chosen) | _with_twins(chosen - known, twins)
 
 
 def _with_twins(names: Collection[str], twins: Twins) -> frozenset[str]:

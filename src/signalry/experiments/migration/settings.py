@@ -9,6 +9,12 @@ def is_first_release_run(manifest: dict[str, Any]) -> bool:
     return "held_out" in manifest and manifest.keys().isdisjoint(("descriptions", "held_out_items"))
 
 
+def has_another_split(settings: dict[str, Any], manifest: dict[str, Any]) -> bool:
+    """Earlier releases drew other kinds of item from the same `split_seed`."""
+    of_kinds = settings["world"] != "shapeworld" and settings["game"] not in ("setref", "concept")
+    return of_kinds and "held_out_items" not in manifest
+
+
 def run_settings(stored: dict[str, Any]) -> dict[str, Any]:
     sizes = stored.get("evaluation")
     goal = isinstance(sizes, dict) and sizes.get("stop_at")

@@ -14,7 +14,7 @@ from signalry.core import SignalryError, flatten, reading
 from signalry.core.source import source_hash
 from signalry.experiments.config import ExperimentConfig
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.migration.settings import as_recipes_give_them
+from signalry.experiments.migration.settings import as_recipes_give_them, has_another_split
 
 _NOT_DECIDING = ("device", "threads", "send_words_to")
 _NOT_DATA = (".toml", ".html")  # a sweep's file and its report may well lie beside the data
@@ -83,6 +83,8 @@ def _begun(parent: Path) -> dict[tuple[str, str], Path]:
                 if parent.name == "students":  # its init is the run that it lies in
                     config = config.model_copy(update={"init": None})
                 stored, inputs = config.model_dump(), path.name.partition("+")[2]
+                if has_another_split(stored, folder.manifest()):
+                    continue
                 found.setdefault((_deciding(as_recipes_give_them(stored)), inputs), path)
                 found[_deciding(stored), inputs] = path
     return found

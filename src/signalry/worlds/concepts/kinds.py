@@ -78,11 +78,14 @@ class KindScheme:
         # A million kinds of one item each, in their own order, need no lists of members.
         alone = np.array_equal(kind_of, np.arange(len(names)))
         members = [] if alone else members_of(kind_of)
-        groups = [([names[n] for n in own], fifth_of(len(own))) for own in members]
+        pairs = zip(members, unseen, strict=False)
+        groups = [([names[n] for n in own], fifth_of(len(own))) for own, out in pairs if not out]
         whole = list(compress(names, unseen[kind_of]))
         items = plan.items_to_hold_out([(whole, len(whole)), *groups], twins)
-        # A kind that is left with only copies of held-out images is held out too.
-        unseen |= np.bincount(kind_of, [name not in items for name in names]) == 0
+        if stored is None:  # a kind that is left with only copies of held-out images goes too
+            unseen |= np.bincount(kind_of, [name not in items for name in names]) == 0
+        if alone:  # rows may have moved since the split was stored, so the kinds decide
+            items = frozenset(compress(names, unseen))
         self.split = Split(frozenset(compress(formulas, unseen)), items=items)
         self._members = None if alone else trained_and_tested(members, names, self.split)
         self._weights = np.ones(len(unseen))
