@@ -81,7 +81,7 @@ def at_the_limit(_):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "language.jsonl"
         path.write_text("\n".join(json.dumps({"message": m, "meaning": c}) for m, c in rows))
-        report(path, "--distance", "euclidean", "--resamples", 0)
+        report(path, "--distance", "euclidean", "--resamples", 0, "--max-rows", 20_000)
 
 
 def coverage(_):

@@ -28,6 +28,7 @@ Flags win over `--set KEY=VALUE`, which wins over `--config FILE.toml`, which wi
 If you give a setting where it does not apply, a `SignalryWarning` says so, and the work goes on.
 In brackets is each default on ShapeWorld, and the `paper` recipe's value where it differs.
 A folder's `config.toml` has all the values that it used.
+[Runs](runs.md), [Studies](studies.md) and [Studying people](people.md) explain the methods.
 
 ## Runs and studies
 

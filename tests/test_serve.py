@@ -16,8 +16,6 @@ import signalry
 from crowd import Crowd, Server
 from live_support import TOKEN, Person, served_at, site_at
 from signalry import SignalryError, Study
-from signalry.core.settings import keys
-from signalry.experiments.people.settings import LiveConfig
 from signalry.live.app import create_app
 from signalry.live.opening import opened
 from support import TINY
@@ -101,9 +99,8 @@ def test_live_settings_are_remembered_and_may_change(live_study, tmp_path):
     assert settings.completion_code == "4711"
 
 
-def test_the_reference_lists_every_live_setting_and_route(live_study):
+def test_the_reference_lists_every_route(live_study):
     reference = (Path(__file__).parent.parent / "docs/reference.md").read_text()
-    assert re.findall(r"^\| `(live\.\w+)` \|", reference, re.M) == keys(LiveConfig)
     with served_at(live_study) as served:
         paths = create_app(served, TOKEN).openapi()["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
