@@ -19,7 +19,7 @@ lint: .venv/.dev
 
 # Two test processes share the cores, so their idle threads must sleep and not spin.
 pytest: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Signalry needs Python 3.11 or later: make PYTHON=python3.11")'

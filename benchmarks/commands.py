@@ -1,12 +1,12 @@
 """CPU time and peak memory of every command and its Python call, beside an earlier release.
 
     git worktree add ../release e9a1ab9
-    python benchmarks/commands.py ../release [--sizes small large] [--only JOB ...] [--games DIR]
+    python benchmarks/commands.py ../release [--sizes small large] [--only JOB ...] [--games A B]
 
 Each figure is for a whole process, start-up included. Each release makes its own runs and studies,
 and both read the same files. The worst ratio is printed last. `fetch` waits on the network alone,
-and is left out. With --games, a folder that holds `study.toml` and `games`, it also times
-`eval STUDY --games`.
+and is left out. With --games, it also times `eval A --games B`, where A is a study that both
+releases can open.
 """
 
 import argparse
@@ -78,15 +78,12 @@ JOBS = {
     "forget": Job("forget {out} p0", "forget('{out}', 'p0')", changes="served"),
 }
 WITH_GAMES = {
-    "learn, recorded": Job(
-        None, "learn('{out}', config='{folder}/study.toml')", "heard", size="large"
-    ),
     "eval --games": Job(
-        "eval {out} --games {folder}/games",
-        "Study('{out}').evaluate(games='{folder}/games')",
-        changes="heard",
+        "eval {out} --games {recorded}",
+        "Study('{out}').evaluate(games='{recorded}')",
+        changes="given",
         size="large",
-    ),
+    )
 }
 
 
@@ -137,6 +134,8 @@ def compare(jobs, sources, size_name, size, only):
         folders = Path(first), Path(second)
         for folder in folders:
             write_inputs(folder, size)
+            if size["study"]:
+                shutil.copytree(size["study"], folder / "given")
         for name, job in jobs.items():
             if job.size not in (None, size_name):
                 continue
@@ -159,7 +158,7 @@ def main():
     parser.add_argument("release", type=Path, help="a checkout of the earlier release")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--only", nargs="+", choices=[*JOBS, *WITH_GAMES])
-    parser.add_argument("--games", type=lambda path: Path(path).resolve())
+    parser.add_argument("--games", nargs=2, type=lambda path: Path(path).resolve())
     given = parser.parse_args()
     jobs, sources, ratios = (
         JOBS | (WITH_GAMES if given.games else {}),
@@ -169,8 +168,10 @@ def main():
     print(
         "| Job | Input | Form | CPU s before | Now | Ratio | MB before | Now |\n" + "|---" * 8 + "|"
     )
+    study, recorded = given.games or (None, None)
     for name in given.sizes:
-        ratios += compare(jobs, sources, name, SIZES[name] | {"folder": given.games}, given.only)
+        size = SIZES[name] | {"study": study, "recorded": recorded}
+        ratios += compare(jobs, sources, name, size, given.only)
     print("The worst ratio is {:.2f}, for {}.".format(*max(ratios)))
 
 
