@@ -4,12 +4,11 @@ import pytest
 import torch
 from torch.nn.functional import max_pool2d, pad
 
-from signalry.agents.emergent import matching
+from signalry.agents.emergent import roles
 from signalry.agents.emergent.channel import Channel, Signal
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings
 from signalry.agents.emergent.text import READERS, WRITERS
-from signalry.agents.encoders.convolutional import Block, Conv3, Conv3Grid, Conv4
-from signalry.agents.encoders.glance import Glance
+from signalry.agents.encoders.networks import Block, Conv3, Conv3Grid, Conv4, Glance
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.worlds.inputs.pictures import Pictures
@@ -83,7 +82,7 @@ def test_pooled_products_equal_copying_each_board(monkeypatch):
     pair, (speaker, (boards, _)) = parts.agent.pair, training_sides(parts, 8)
     results = []
     for pooled in (True, False):
-        monkeypatch.setattr(matching, "_is_pooled", lambda _, pooled=pooled: pooled)
+        monkeypatch.setattr(roles, "_is_pooled", lambda _, pooled=pooled: pooled)
         messages, own, _ = pair.teacher(*speaker, pair.teacher.channel, rng())
         results.append((own, pair.student.listen(boards, messages, rng())))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -4,15 +4,14 @@ from math import exp
 import pytest
 import torch
 
-from signalry.agents.language import compact_family
+from signalry.agents.language import compact
 from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.compact_family import CompactFamily, spelling_vectors
+from signalry.agents.language.compact import CompactFamily, spelling_vectors
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.games.boards import Boards
 from signalry.games.player import Turn
 from signalry.games.reference import ReferenceGame
-from signalry.learning.examples import Example, Examples
-from signalry.learning.feedback import fit
+from signalry.learning.feedback import Example, Examples, fit
 from signalry.learning.settings import FeedbackSettings
 from support import rng, shape_dataset
 
@@ -80,7 +79,7 @@ def test_expected_words_are_encoded_together_and_get_the_same_vectors(monkeypatc
     def heard(family):
         return family.fresh(0, ["red"]).listening([BOARD], [["a Red dot"]])
 
-    monkeypatch.setattr(compact_family, "TextEncoder", encoder)
+    monkeypatch.setattr(compact, "TextEncoder", encoder)
     usual = ["blue", "green", "red"]
     singly, together = (CompactFamily(SHAPES, CompactSettings(), usual_words=usual) for _ in "ab")
     expected = heard(singly)

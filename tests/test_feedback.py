@@ -9,9 +9,15 @@ from signalry import SignalryError
 from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.settings import SamplingSettings
 from signalry.games.player import Said
-from signalry.learning.examples import Example, Examples, batches_by_board, examples_from
-from signalry.learning.feedback import accumulate_gradient, fit
-from signalry.learning.lambdas import best_lambda
+from signalry.learning.feedback import (
+    Example,
+    Examples,
+    accumulate_gradient,
+    batches_by_board,
+    best_lambda,
+    examples_from,
+    fit,
+)
 from signalry.learning.settings import FeedbackSettings
 from signalry.records.trial import Trial
 from support import rng

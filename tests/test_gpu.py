@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import signalry
-from signalry.agents.encoders.convolutional import Conv3, Conv3Grid, Conv4
+from signalry.agents.encoders.networks import Conv3, Conv3Grid, Conv4
 from signalry.core import merge
 from signalry.core.random import stream
 from signalry.worlds.inputs.pictures import Pictures

@@ -20,8 +20,7 @@ from signalry.experiments.studies.build import build_study
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.versions import save_version
 from signalry.games.boards import as_places, as_sets
-from signalry.learning.examples import Example, Examples
-from signalry.learning.feedback import fit
+from signalry.learning.feedback import Example, Examples, fit
 from signalry.learning.settings import FeedbackSettings
 from support import CPU, TINY_STUDY, rng
 from tiny_idefics import (
@@ -59,7 +58,7 @@ def one_family(one_folder):
 
 def test_it_learns_a_few_sets_in_both_roles(one_folder, monkeypatch):
     # A model this small cannot find an image by its label, so the boards are not reshuffled.
-    monkeypatch.setattr("signalry.learning.examples._cycle", lambda examples, _: cycle(examples))
+    monkeypatch.setattr("signalry.learning.feedback._cycle", lambda examples, _: cycle(examples))
     model = family_of(one_folder, many_picks=True, rank=8, alpha=16, vision=False, dropout=0).fresh(
         0, []
     )

@@ -7,12 +7,11 @@ import torch
 import transformers
 
 from signalry.agents.language import idefics
+from signalry.agents.language.idefics import PromptTree
 from signalry.agents.language.idefics_network import IMAGE_PROCESSORS
 from signalry.agents.language.idefics_prompts import WORDINGS
-from signalry.agents.language.prompt_tree import PromptTree
 from signalry.agents.language.settings import SamplingSettings
-from signalry.learning.examples import Example, Examples
-from signalry.learning.feedback import accumulate_gradient
+from signalry.learning.feedback import Example, Examples, accumulate_gradient
 from signalry.learning.settings import FeedbackSettings
 from support import rng
 from tiny_idefics import (

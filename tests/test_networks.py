@@ -10,8 +10,7 @@ from torch import nn
 import signalry
 from signalry.agents.emergent.channel import Channel, ForcedChannel, GreedyChannel
 from signalry.agents.emergent.settings import SEQUENTIAL, AgentSettings, ChannelSettings
-from signalry.agents.emergent.text import READERS, WRITERS
-from signalry.agents.emergent.transformer import Transformer
+from signalry.agents.emergent.text import READERS, WRITERS, Transformer
 from signalry.core import merge
 from signalry.core.random import seeded
 from signalry.experiments.runs.build import build_run

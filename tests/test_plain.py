@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 import signalry
-from signalry.agents.emergent.matching import leave_one_out, per_place
-from signalry.agents.encoders.convolutional import Conv3, Conv3Grid, Whitening
+from signalry.agents.emergent.roles import leave_one_out, per_place
+from signalry.agents.encoders.networks import Conv3, Conv3Grid, Whitening
 from signalry.core import flatten, merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig

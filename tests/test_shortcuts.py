@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import signalry
-from signalry.agents.emergent import prefixes
 from signalry.agents.emergent.channel import Channel, mean_of_others
+from signalry.agents.emergent.roles import EmergentStudent
 from signalry.agents.emergent.settings import ChannelSettings
-from signalry.agents.emergent.students import EmergentStudent
+from signalry.agents.emergent.text import distinct_rows, read_by_prefix
 from signalry.core import merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
@@ -99,13 +99,13 @@ def test_each_input_and_prefix_is_computed_once_and_nothing_after_the_end_mark()
     parts = built()
     reader = parts.agent.pair.student.reader
     said = parts.agent.channel.encode([[1, 2], [1, 3], [1, 2], [1]], CPU)
-    states, paths = prefixes.read(reader.cell, reader.embeddings, said)
+    states, paths = read_by_prefix(reader.cell, reader.embeddings, said)
     assert (len(states), paths.shape[1]) == (6, 3)  # 1, 10, 12, 13, 120 and 130
     values = torch.eye(3)[[2, 0, 2, 2, 0]]
-    distinct, rows = prefixes.distinct_rows(values)
+    distinct, rows = distinct_rows(values)
     assert len(distinct) == 2
     assert values[distinct][rows].equal(values)
-    assert len(prefixes.distinct_rows(values.requires_grad_())[0]) == 5
+    assert len(distinct_rows(values.requires_grad_())[0]) == 5
 
 
 def test_the_item_baseline_is_the_mean_of_the_other_games_with_that_target():

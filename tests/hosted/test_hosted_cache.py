@@ -12,7 +12,7 @@ import signalry
 from chat_server import Raw, chat_server, literal
 from hosted_support import KEY, TABLE, files, listen, seated, small_study
 from signalry import SignalryError
-from signalry.agents.hosted.keys import key_variable
+from signalry.agents.hosted.endpoint import key_variable
 from signalry.core import write
 from signalry.games.boards import Deal
 from signalry.games.play import play

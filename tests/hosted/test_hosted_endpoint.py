@@ -12,7 +12,7 @@ import signalry
 from chat_server import Raw, chat_server, completion
 from hosted_support import KEY, TABLE, listen, seated, small_study
 from signalry import SignalryError
-from signalry.agents.hosted.keys import find_key, key_variable
+from signalry.agents.hosted.endpoint import find_key, key_variable
 from signalry.core.address import Address
 from signalry.formats.clicks import click_trial
 from signalry.games.boards import Deal

@@ -1,28 +1,167 @@
-"""Learns both roles from success and failure."""
+"""Learns both roles from success and failure.
 
-from collections.abc import Callable, Sequence
+An example holds the system's own action, and whether the trial succeeded.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from math import cos, log, pi
+from itertools import islice
+from math import ceil, cos, log, pi
+from statistics import mode
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from signalry.agents.language.agent import log_listening
-from signalry.agents.language.model import Model
+from signalry.agents.joint import joint
+from signalry.agents.language.agent import LanguageAgent, Model, log_listening
 from signalry.core import SignalryError
 from signalry.core.errors import DivergedError
-from signalry.core.random import seeded
+from signalry.core.random import numpy_stream, seeded
 from signalry.games.boards import as_sets
-from signalry.learning.examples import (
-    Example,
-    Examples,
-    batches_by_board,
-    batches_by_role,
-    parts_by_board,
-    parts_by_role,
-)
 from signalry.learning.settings import FeedbackSettings
+from signalry.records.accuracy import ANSWERED
+from signalry.records.trial import Trial, message_text
+
+# Of each role. A corpus may have one board for all its trials, which would fill the memory.
+_MOST_ON_A_BOARD = 10
+_LAMBDAS = [tenth / 10 for tenth in range(11)]
+_SCALES = torch.logspace(-1, 1, 21)
+_RIVALS = 9
+
+
+@dataclass(frozen=True)
+class Example:
+    board: tuple[str, ...]
+    places: tuple[int, ...]  # a listener's own picks, or the targets that a speaker was given
+    utterance: str
+    # For a failure, the log-probability of the action when it was taken; None for a success.
+    failed_at: float | None = None
+
+
+@dataclass
+class Examples:
+    listening: list[Example] = field(default_factory=list)
+    speaking: list[Example] = field(default_factory=list)
+
+
+Batches = tuple[Iterator[Examples], int]  # endless batches, and how many make an epoch
+
+
+def examples_from(trials: Iterable[Trial], *, sharing: bool) -> Examples:
+    """Trials between partners train both roles. With `sharing`, so do a system's own successes."""
+    found = Examples()
+    for trial in trials:
+        if trial.outcome not in ANSWERED or not trial.message:
+            continue
+        text, success = message_text(trial.message).lower(), trial.outcome == "success"
+        if trial.role == "speaker":
+            board, places = trial.speaker_board, trial.speaker_targets
+            logged = trial.message_log_probability
+        else:
+            board, places, logged = trial.listener_board, trial.picks, trial.pick_log_probability
+        if not success and (trial.role is None or logged is None):
+            continue  # somebody else's mistake
+        example = Example(tuple(board), tuple(places), text, None if success else logged)
+        both = trial.role is None or (sharing and success)
+        if both or trial.role == "listener":
+            found.listening.append(example)
+        if both or trial.role == "speaker":
+            found.speaking.append(example)
+    return found
+
+
+def batches_by_role(examples: Examples, size: int, seed: int) -> Batches:
+    """Each batch has `size` examples of each role, and each example its own shuffle."""
+    roles = examples.listening, examples.speaking
+    cycles = [_cycle(role, numpy_stream(seed, number)) for number, role in enumerate(roles)]
+
+    def batches() -> Iterator[Examples]:
+        while True:
+            yield Examples(*(list(islice(role, size)) for role in cycles))
+
+    return batches(), ceil(max(map(len, roles)) / size)
+
+
+def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
+    """Each batch takes whole boards until it has twice `size` examples, of whichever roles."""
+    most = _MOST_ON_A_BOARD
+    boards = [
+        Examples(own.listening[start : start + most], own.speaking[start : start + most])
+        for own in _grouped(examples, lambda example: tuple(sorted(example.board)))
+        for start in range(0, max(len(own.listening), len(own.speaking)), most)
+    ]
+    rng = numpy_stream(seed, "by board")
+
+    def batches() -> Iterator[Examples]:
+        batch = Examples()
+        while True:
+            for index in rng.permutation(len(boards)).tolist():
+                own = boards[index]
+                order = rng.permutation(len((own.listening + own.speaking)[0].board)).tolist()
+                batch.listening += [_shuffled(_sorted(one), order) for one in own.listening]
+                batch.speaking += [_shuffled(_sorted(one), order) for one in own.speaking]
+                if _count(batch) >= 2 * size:
+                    yield batch
+                    batch = Examples()
+
+    return batches(), min(len(boards), ceil(_count(examples) / (2 * size)))
+
+
+def parts_by_role(batch: Examples, boards: int) -> Iterator[Examples]:
+    for own in _by_size(batch):
+        for start in range(0, len(own.listening), boards):
+            yield Examples(listening=own.listening[start : start + boards])
+        for start in range(0, len(own.speaking), boards):
+            yield Examples(speaking=own.speaking[start : start + boards])
+
+
+def parts_by_board(batch: Examples, boards: int) -> Iterator[Examples]:
+    """A part has both roles' examples on its boards, so that a model can share their work."""
+    for own in _by_size(batch):
+        groups = _grouped(own, lambda example: example.board)
+        for start in range(0, len(groups), boards):
+            some = groups[start : start + boards]
+            yield Examples(
+                [one for group in some for one in group.listening],
+                [one for group in some for one in group.speaking],
+            )
+
+
+def _by_size(batch: Examples) -> list[Examples]:
+    """The boards of one call to a model are equally large, and recorded people's may not be."""
+    return _grouped(batch, lambda example: len(example.board))
+
+
+def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
+    """Cycles through the examples, in a new order each pass, shuffling each board every time."""
+    while True:
+        for index in rng.permutation(len(examples)).tolist():
+            yield _shuffled(examples[index], rng.permutation(len(examples[index].board)).tolist())
+
+
+def _shuffled(example: Example, order: Sequence[int]) -> Example:
+    board = tuple(example.board[place] for place in order)
+    return replace(example, board=board, places=tuple(map(order.index, example.places)))
+
+
+def _sorted(example: Example) -> Example:
+    return _shuffled(example, sorted(range(len(example.board)), key=example.board.__getitem__))
+
+
+def _grouped(examples: Examples, key: Callable[[Example], Hashable]) -> list[Examples]:
+    groups: dict[Hashable, Examples] = defaultdict(Examples)
+    for example in examples.listening:
+        groups[key(example)].listening.append(example)
+    for example in examples.speaking:
+        groups[key(example)].speaking.append(example)
+    return list(groups.values())
+
+
+def _count(examples: Examples) -> int:
+    return len(examples.listening) + len(examples.speaking)
 
 
 def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
@@ -127,3 +266,38 @@ def restore(model: Model, weights: dict[str, Tensor]) -> None:
         for name, weight in model.weights().items():
             weight.copy_(weights[name])
     model.train(False)
+
+
+def choose_lambdas(agent: LanguageAgent, trials: Sequence[Trial]) -> tuple[float, float]:
+    """Returns the lambdas for listening and for speaking. It needs no partner.
+
+    Listening must find each trial's targets among its candidates. Speaking must find the
+    description that succeeded among those of the next few trials.
+    """
+    size = mode(len(trial.listener_board) for trial in trials)  # people's boards may differ
+    trials = [trial for trial in trials if len(trial.listener_board) == size]
+    boards = [trial.listener_board for trial in trials]
+    texts = [message_text(trial.message).lower() for trial in trials]
+    targets = as_sets([trial.listener_targets for trial in trials], size)
+    options = [[texts[(n + k) % len(texts)] for k in range(1 + _RIVALS)] for n in range(len(texts))]
+    sets, own, other = agent.listening_scores(boards, texts)
+    # Targets that the search does not reach are missed whatever lambda is.
+    reached, right = (sets == targets[:, None]).all(2).nonzero().T
+    first = torch.zeros(len(trials), dtype=torch.long)
+    return (
+        best_lambda(own[reached], other[reached], right) if len(reached) else 1.0,
+        best_lambda(*agent.speaking_scores(boards, targets, options), first),
+    )
+
+
+def best_lambda(listener: Tensor, speaker: Tensor, right: Tensor) -> float:
+    """Maximises the right answers' likelihood, which is steadier than accuracy on few trials.
+
+    Each lambda gets its best temperature, because only the order of scores decides an action.
+    """
+
+    def likelihood(weight: float) -> float:
+        scores = (_SCALES[:, None, None] * joint(listener, speaker, weight)).log_softmax(2)
+        return scores[:, torch.arange(len(right)), right].sum(1).max().item()
+
+    return max(_LAMBDAS, key=likelihood)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from signalry.agents.emergent.channel import Messages, mean_of_others
-from signalry.agents.emergent.students import EmergentStudent
+from signalry.agents.emergent.roles import EmergentStudent
 from signalry.core.random import choose, cumulative
 from signalry.games.boards import Inputs
 from signalry.games.game import Game

@@ -1,6 +1,7 @@
-"""The teacher and the student that are tested, and any others that train with them."""
+"""A run's teachers and students together, and as one player."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,20 +9,27 @@ import torch
 from torch import Tensor, nn
 
 from signalry.agents.emergent.channel import Channel, Messages
-from signalry.agents.emergent.lexical import LexicalTeacher
-from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
-from signalry.agents.emergent.students import (
+from signalry.agents.emergent.roles import (
     DotProductStudent,
     EmergentStudent,
+    EmergentTeacher,
+    LexicalTeacher,
     NamingStudent,
     OwnStudent,
+    OwnTeacher,
+    PrototypeTeacher,
 )
-from signalry.agents.emergent.teachers import EmergentTeacher, OwnTeacher, PrototypeTeacher
+from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
 from signalry.agents.emergent.text import READERS, WRITERS
-from signalry.agents.encoders.build import AnyEncoder, new_encoder
+from signalry.agents.encoders.networks import AnyEncoder, new_encoder
 from signalry.agents.joint import joint, likeliest_sets, margins, set_log_probability
-from signalry.core.random import seeded
-from signalry.games.boards import Inputs
+from signalry.core import SignalryError
+from signalry.core.device import Machine
+from signalry.core.errors import DivergedError
+from signalry.core.random import integers, seeded, stream
+from signalry.games.boards import Boards, Inputs
+from signalry.games.player import AnyMessage, Picks, Player, Said, Turn
+from signalry.worlds.inputs.sources import InputSpec
 
 
 class Pair(nn.Module):
@@ -127,3 +135,64 @@ class JointAgent:
         said = self.teacher.log_probability(boards, targets, messages, rng)
         heard = set_log_probability(logits[:, None], sets)
         return margins(sets, joint(heard, said.view(count, games).T, self.settings.listening))
+
+
+@dataclass
+class EmergentAgent(Player):
+    """Only plain messages pass between its roles, as they would to any other player."""
+
+    pair: Pair
+    spec: InputSpec
+    machine: Machine
+    name: str = ""
+    greedy: bool = False
+    seats: tuple[int, int] = (0, 0)  # which of a population's teachers and students play
+    batched = True
+
+    @property
+    def channel(self) -> Channel:
+        return self.pair.teacher.channel
+
+    def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
+        with self._evaluating():
+            inputs, targets = boards.inputs(self.spec), targets.to(self.spec.device)
+            rng, teacher = self._on_device(turn.rng), self.pair.teachers[self.seats[0]]
+            if self.greedy or self.seats[0]:  # a greedy teacher has no other messages to rerank
+                said = teacher.speak(inputs, targets, rng, greedy=self.greedy)
+            else:
+                said = self.pair.speak(inputs, targets, rng)
+        if self.channel.settings.discrete:
+            return list(map(Said, said.symbols(), said.log_probability.tolist()))
+        continuous = self.channel.settings.kind == "continuous"
+        return list(map(Said, said.vectors.tolist() if continuous else said.symbols()))
+
+    def listen_batch(self, boards: Boards, messages: Sequence[AnyMessage], turn: Turn) -> Picks:
+        if self.pair.answers != turn.game.answers(boards.dataset):
+            learned = f"name {self.pair.answers:,} values" if self.pair.answers else "pick items"
+            raise SignalryError(
+                f"the student of {self.title} learned to {learned}, so it cannot listen in this "
+                f"{turn.game.title} game; play its own world and game"
+            )
+        # Joint inference scores sets, and cannot rank single images.
+        jointly = turn.game.many_picks and self.pair.coupling.infers_jointly
+        listener = self.pair if jointly else self.pair.students[self.seats[1]]
+        with self._evaluating():
+            heard = self.channel.encode(messages, self.spec.device)
+            scores = listener.listen(boards.inputs(self.spec), heard, self._on_device(turn.rng))
+        if scores.isnan().any():
+            raise DivergedError(
+                "the student's scores turned NaN, so its weights or inputs overflow"
+            )
+        return Picks(turn.game.picks(scores))
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        if self.pair.training:
+            self.pair.eval()
+        with torch.inference_mode(), self.machine.autocast():
+            yield
+
+    def _on_device(self, rng: torch.Generator) -> torch.Generator:
+        if rng.device.type == self.spec.device.type:
+            return rng
+        return stream(self.spec.device, int(integers(rng, 0, 2**62)))

@@ -7,15 +7,167 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear, one_hot, pad, scaled_dot_product_attention
 
-from signalry.agents.emergent import prefixes
-from signalry.agents.emergent.channel import Channel, Messages, Signal
+from signalry.agents.emergent.channel import END, Channel, Messages, Signal
 from signalry.agents.emergent.settings import AgentSettings
-from signalry.agents.emergent.transformer import Transformer
+from signalry.core.random import integers, stream
 
+Past = list[Tensor]  # each layer's keys and values: (2, games, heads, positions, size)
 _CELLS: dict[str, Callable[[int, int], nn.RNNCellBase]] = {"gru": nn.GRUCell, "lstm": nn.LSTMCell}
 Memory = Sequence[Tensor]  # the hidden state and, for an LSTM, the cell state
+
+
+class _Layer(nn.Module):
+    def __init__(self, hidden: int, heads: int) -> None:
+        super().__init__()
+        self._heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(hidden), nn.Linear(hidden, 3 * hidden))
+        self.merge = nn.Linear(hidden, hidden)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(hidden),
+            nn.Linear(hidden, 4 * hidden),
+            nn.GELU(),
+            nn.Linear(4 * hidden, hidden),
+        )
+
+    def forward(self, tokens: Tensor, past: Tensor | None) -> tuple[Tensor, Tensor]:
+        parts = self.project(tokens).unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+        known = parts[1:] if past is None else torch.cat([past, parts[1:]], 3)
+        seen = scaled_dot_product_attention(parts[0], known[0], known[1], is_causal=past is None)
+        tokens = tokens + self.merge(seen.transpose(1, 2).flatten(2))
+        return tokens + self.mlp(tokens), known
+
+
+class Transformer(nn.Module):
+    """Causal and pre-norm. It can go on from a prefix, which PyTorch's own layers cannot."""
+
+    def __init__(self, hidden: int, layers: int, heads: int, length: int) -> None:
+        super().__init__()
+        self.positions = nn.Parameter(torch.randn(length, hidden))
+        self.layers = nn.ModuleList(_Layer(hidden, heads) for _ in range(layers))
+        self.norm = nn.LayerNorm(hidden)
+
+    def forward(self, tokens: Tensor, past: Past | None = None) -> tuple[Tensor, Past]:
+        """Takes (games, positions, hidden) tokens from the start, or the one after `past`."""
+        start = past[0].shape[3] if past else 0
+        tokens, known = tokens + self.positions[start : start + tokens.shape[1]], []
+        for number, layer in enumerate(self.layers):
+            tokens, own = layer(tokens, past[number] if past else None)
+            known.append(own)
+        return self.norm(tokens), known
+
+
+class _Tree:
+    """A batch's distinct prefixes. Each game is `at` one row of the newest level's `state`.
+
+    Under REINFORCE symbols pass no gradient, so games that began alike share their states exactly.
+    It applies the cell's equations itself, so that a symbol's product is computed once and a
+    parent's once for its children. Calling the cell makes a step up to a third slower.
+    """
+
+    def __init__(self, cell: nn.RNNCellBase, embeddings: Tensor, roots: Tensor, at: Tensor) -> None:
+        self._cell = cell
+        self._by_symbol = linear(embeddings, cell.weight_ih, cell.bias_ih).float()
+        self.state, self.at = roots.float(), at
+        self._memory = torch.zeros_like(self.state)  # an LSTM's
+        self._states: list[Tensor] = []
+        self._paths: list[Tensor] = []
+
+    def grow(self, symbols: Tensor, ended: Tensor) -> None:
+        """Games that have `ended` follow one that has not, so they cost nothing."""
+        width, cell = len(self._by_symbol), self._cell
+        keys = symbols.add(self.at, alpha=width).masked_fill_(ended, 0)
+        keys, self.at = keys.masked_fill_(ended, keys.max()).unique(return_inverse=True)
+        parents, symbols = keys.div(width, rounding_mode="floor"), keys.remainder(width)
+        inputs = self._by_symbol.index_select(0, symbols)
+        if len(parents) > len(self.state):
+            hidden = linear(self.state, cell.weight_hh, cell.bias_hh).index_select(0, parents)
+        else:
+            hidden = linear(self.state.index_select(0, parents), cell.weight_hh, cell.bias_hh)
+        if isinstance(cell, nn.LSTMCell):
+            self.state, self._memory = _lstm(inputs, hidden, self._memory.index_select(0, parents))
+        else:
+            self.state = _gru(inputs, hidden, self.state.index_select(0, parents))
+        self._paths.append(self.at + sum(map(len, self._states)))
+        self._states.append(self.state)
+
+    def whole(self) -> tuple[Tensor, Tensor]:
+        """Every node's state, and the (games, levels) nodes of the games' paths."""
+        return torch.cat(self._states), torch.stack(self._paths, 1)
+
+
+def _lstm(inputs: Tensor, hidden: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    """The next state and memory, from the gates' terms for the symbol and for the state."""
+    add, keep, new, show = inputs.add_(hidden).chunk(4, 1)
+    memory = (keep.sigmoid() * memory).addcmul_(add.sigmoid(), new.tanh())
+    return show.sigmoid() * memory.tanh(), memory
+
+
+def _gru(inputs: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
+    sizes = [2 * state.shape[1], state.shape[1]]
+    (gates, new), (hidden_gates, old) = inputs.split(sizes, 1), hidden.split(sizes, 1)
+    reset, keep = (gates + hidden_gates).sigmoid_().chunk(2, 1)
+    return torch.addcmul(new, reset, old).tanh_().lerp(state, keep)
+
+
+def write_by_prefix(
+    cell: nn.RNNCellBase,
+    embeddings: Tensor,
+    logits: nn.Module,
+    states: Tensor,
+    rows: Tensor,
+    channel: Channel,
+    rng: torch.Generator,
+) -> Signal:
+    """Each game starts from its row of `states`, and from the first of the `embeddings`."""
+    tree = _Tree(cell, embeddings, states, rows)
+    said: list[Tensor] = []
+    previous, ended = torch.zeros_like(rows), torch.zeros_like(rows, dtype=torch.bool)
+    while len(said) < channel.length and not ended.all():
+        tree.grow(previous, ended)
+        log_p, _ = channel.distribution(logits(tree.state.detach()).detach())
+        said.append(channel.choose(log_p.index_select(0, tree.at), rng))
+        previous, ended = said[-1] + 1, ended | (said[-1] == END)
+    states, paths = tree.whole()
+    unsent = (0, channel.length - len(said))
+    symbols, paths = pad(torch.stack(said, 1), unsent, value=END), pad(paths, unsent)
+    log_p, ending = channel.distribution(logits(states))
+    entropy = -(log_p.exp() * log_p).sum(1)
+    return Signal(
+        one_hot(symbols, channel.width).float(),
+        _at(log_p, paths * channel.width + symbols),
+        _at(entropy, paths),
+        _at(ending, paths),
+    )
+
+
+def read_by_prefix(
+    cell: nn.RNNCellBase, embeddings: Tensor, messages: Messages
+) -> tuple[Tensor, Tensor]:
+    """Every node's state, and each game's nodes, as far as the longest message goes."""
+    lengths, symbols = messages.lengths, messages.vectors.max(2).indices
+    root = embeddings.new_zeros(1, cell.hidden_size)
+    tree = _Tree(cell, embeddings, root, torch.zeros_like(lengths))
+    for position, column in enumerate(symbols.T[: int(lengths.max()) + 1]):
+        tree.grow(column, lengths < position)  # the end mark is read too
+    return tree.whole()
+
+
+def distinct_rows(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The number of one row of each sort, and each row's sort. `unique` by rows is far slower."""
+    every = torch.arange(len(values), device=values.device)
+    if values.requires_grad:  # equal rows may then depend on the weights in different ways
+        return every, every
+    factors = integers(stream(values.device), 0, 2**62, values.shape[1])
+    keys, rows = (values.float().view(torch.int32) * factors).sum(1).unique(return_inverse=True)
+    distinct = torch.zeros_like(keys).scatter_reduce_(0, rows, every, "amax")
+    collided = not values.index_select(0, distinct[rows]).equal(values)
+    return (every, every) if collided else (distinct, rows)
+
+
+def _at(values: Tensor, places: Tensor) -> Tensor:
+    return values.flatten().gather(0, places.flatten()).view_as(places)
 
 
 def _over_symbols(cell: nn.RNNCellBase, embeddings: Tensor) -> Callable[[Tensor, Memory], Memory]:
@@ -50,7 +202,7 @@ class RecurrentWriter(nn.Module):
         """With `rows`, each game has that row of `state`, and takes the shortcuts."""
         embeddings = torch.cat([self.start[None], self.embeddings])
         if rows is not None:
-            return prefixes.write(self.cell, embeddings, self.logits, state, rows, channel, rng)
+            return write_by_prefix(self.cell, embeddings, self.logits, state, rows, channel, rng)
         cell = _over_symbols(self.cell, embeddings)
         previous = pad(self.start.new_ones(len(state), 1), (0, channel.width))
         memory, signals = _first_memory(self.cell, state), []
@@ -108,7 +260,7 @@ class RecurrentReader(Reader):
 
     def forward(self, messages: Messages) -> Tensor:
         if self._shortcuts:
-            states, paths = prefixes.read(self.cell, self.embeddings, messages)
+            states, paths = read_by_prefix(self.cell, self.embeddings, messages)
             last = messages.lengths.clamp_max(paths.shape[1] - 1)
             state = states.index_select(0, paths.gather(1, last[:, None])[:, 0])
         else:
@@ -119,7 +271,7 @@ class RecurrentReader(Reader):
     def after_each(self, messages: Messages) -> Tensor:
         if not self._shortcuts:
             return linear(torch.cat(list(self._states(messages))), self.query.weight)
-        states, paths = prefixes.read(self.cell, self.embeddings, messages)
+        states, paths = read_by_prefix(self.cell, self.embeddings, messages)
         return linear(states, self.query.weight).index_select(0, paths.T.flatten())
 
     def _states(self, messages: Messages) -> Iterator[Tensor]:

@@ -1,15 +1,16 @@
 """One model on one server: sends it a prompt, and tells its answer from the server's failures."""
 
+import os
+import re
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from threading import Event
 from typing import Any
+from urllib.parse import urlsplit
 
-from signalry.agents.hosted.keys import find_key, is_openais
-from signalry.agents.hosted.moves import Reply
-from signalry.agents.hosted.prompts import Content, count_words, padded
+from signalry.agents.hosted.prompts import Content, Reply, count_words, padded
 from signalry.agents.hosted.settings import Limits
 from signalry.core import SignalryError, needing
 from signalry.core.address import Address
@@ -31,6 +32,7 @@ _BY_FINISH_REASON = {
     "abort": _FAILED,  # vLLM's
     "insufficient_system_resource": _FAILED,  # DeepSeek's
 }
+_OPENAI = "https://api.openai.com/v1"
 
 
 class _RequestError(Exception):
@@ -209,3 +211,31 @@ def _pause(tries: int, headers: Mapping[str, str], status: int = 0) -> float:
                 return seconds
     # Rate limits count by the minute, so the default retries must outlast one.
     return min((4 if status == 429 else 0.5) * 2.0**tries, 60)
+
+
+def find_key(url: str) -> tuple[str, str]:
+    """The variable that this server's key is read from, and the key, which may be empty."""
+    variable = key_variable(url)
+    if variable not in os.environ and is_openais(url):
+        variable = "OPENAI_API_KEY"
+    key = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise SignalryError(f"{variable} holds a character that no key has; set it again")
+    return variable, key
+
+
+def key_variable(url: str) -> str:
+    """The variable that holds the key for this server, and for no other.
+
+    >>> key_variable("https://api.example.com/v1"), key_variable("http://gpu-1:8000/v1")
+    ('SIGNALRY_KEY_HTTPS_API_EXAMPLE_COM', 'SIGNALRY_KEY_HTTP_GPU__1_8000')
+    """
+    scheme, host = urlsplit(url)[:2]
+    spelled = re.sub(r"\W", "_", host.replace("_", "___").replace("-", "__"))
+    return f"SIGNALRY_KEY_{scheme}_{spelled}".upper()
+
+
+def is_openais(url: str) -> bool:
+    """Whether this is the server that the OPENAI_ variables are for, by scheme, host and port."""
+    meant = os.environ.get("OPENAI_BASE_URL") or _OPENAI
+    return urlsplit(url)[:2] == urlsplit(meant.lower())[:2]

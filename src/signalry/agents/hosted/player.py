@@ -1,20 +1,30 @@
-"""A hosted model as speaker and listener."""
+"""A hosted model as speaker and listener, with its replies kept on disk."""
 
+import hashlib
+import json
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from threading import Event
 from typing import TypeVar
 
 from torch import Tensor
 
-from signalry.agents.hosted.cache import ReplyCache
 from signalry.agents.hosted.endpoint import Endpoint
-from signalry.agents.hosted.moves import Reply, read_message, read_picks
-from signalry.agents.hosted.prompts import Content, Prompts
+from signalry.agents.hosted.prompts import (
+    Content,
+    Prompts,
+    Reply,
+    is_whole,
+    read_message,
+    read_picks,
+)
 from signalry.agents.hosted.settings import Limits, ModelOptions
-from signalry.core import progress_bar
+from signalry.core import Format, progress_bar, reading, write
 from signalry.core.address import Address
+from signalry.core.cache import cache_folder, filling
 from signalry.games.boards import Boards, as_places, as_sets
 from signalry.games.game import Game
 from signalry.games.player import (
@@ -31,6 +41,9 @@ from signalry.worlds.dataset import Dataset
 Move = TypeVar("Move")
 
 _KEPT = 30_000  # characters of an unreadable reply, which a spreadsheet's cell still holds
+# The version is part of each file's hash. A file of version 1 is never found, because it may hold
+# half of a reply that the provider broke off, and does not say so.
+FORMAT = Format("reply", 2)
 
 
 class HostedPlayer(Player):
@@ -110,3 +123,26 @@ class HostedPlayer(Player):
     def _reply(self, content: Content, trial: tuple[int, ...], stopped: Event) -> Reply:
         ask = partial(self._endpoint.ask, content, stopped)
         return self._cache.reply([content, self._sampling, trial], ask) if self._cache else ask()
+
+
+class ReplyCache:
+    """A file for each reply, in a folder for each model."""
+
+    def __init__(self, address: Address) -> None:
+        self._model = FORMAT.version, address.url, address.model
+        self._folder = cache_folder() / "replies" / re.sub(r"[^\w-]+", "_", address.model)[-100:]
+
+    def reply(self, request: object, ask: Callable[[], Reply]) -> Reply:
+        """The stored reply to `request`, which is any JSON. If there is none, `ask` gets it."""
+        name = hashlib.sha256(json.dumps([self._model, request]).encode()).hexdigest()
+        path = self._folder / name[:2] / f"{name[2:32]}.json"
+        if not path.exists():
+            with filling(path):  # another process that wants this reply waits for it
+                if not path.exists():
+                    if not is_whole(reply := ask()):
+                        return reply
+                    write(path, json.dumps(FORMAT.stamp | {"text": reply.text}))
+            with suppress(OSError):  # nobody needs the lock once the reply is there
+                path.with_name(f"{path.name}.lock").unlink()
+        with reading(path, "a cached reply (delete it to ask again)"):
+            return Reply(str(FORMAT.check(json.loads(path.read_bytes()), path)["text"]))

@@ -1,17 +1,21 @@
-"""What a hosted model is shown: the rules, its own board, the pair's history and a question."""
+"""What a hosted model is shown, and how a move is read out of its reply.
+
+In doubt a reply is unreadable, since a guess would be scored.
+"""
 
 import base64
 import io
 import json
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL.Image import Image, Resampling
 
 from signalry.agents.hosted.settings import ModelOptions
-from signalry.games.player import AnyMessage, History
+from signalry.games.player import AnyMessage, History, UnreadableMoveError
 from signalry.records.trial import Trial, message_text
 from signalry.worlds.dataset import Dataset
 
@@ -29,6 +33,24 @@ _ONE = (
 _MANY = (
     "The speaker is told which items on a board are targets, and sends one message. The listener "
     "sees the same or other items, under other numbers, and has to pick all the targets among them."
+)
+_THOUGHTS = r"[<\[]{}(?:think|thinking|thought|reasoning)[>\]]"
+_OPENING, _CLOSING = (re.compile(_THOUGHTS.format(slash), re.IGNORECASE) for slash in ("", "/"))
+# The ways in which models are trained to mark their final answer.
+_MARKED = re.compile(
+    r"<answer>([^<]*)</answer>|\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"
+    r"|<\|begin_of_box\|>([^<]*)<\|end_of_box\|>",
+    re.IGNORECASE,
+)
+_LATEX = re.compile(r"\\(?:text\w*|math\w+)\{([^{}]*)\}")
+_LABEL = r"(?:item|image|picture|option|number)s? ?#?"
+_NUMBER = rf"(?:{_LABEL}|#)?\d{{1,3}}"
+_ANSWER = re.compile(
+    r"(?:.*\banswer(?: is)?:? ?|i (?:pick|choose) |it is |it's )?"
+    rf"(?P<picks>none|{_NUMBER}(?:(?:,? and |[,;] ?| ){_NUMBER})*)[.!]?"
+)
+_DOUBT = re.compile(
+    r"\b(?:no|not|cannot|none|neither|nor|or|except|unless|unable|other)\b|n['\u2019]t\b|\?"
 )
 
 
@@ -137,3 +159,86 @@ def _data_url(image: Image) -> str:
     kind, content = "png" if image.getcolors(1024) else "jpeg", io.BytesIO()
     image.convert("RGB").save(content, kind, quality=90)
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+class Reply(NamedTuple):
+    text: str
+    fault: str = ""  # why the server gave less than the whole of it
+
+
+def is_whole(reply: Reply) -> bool:
+    """Whether the model got to the end of an answer, be it a good one or not."""
+    try:
+        return bool(_spoken(reply))
+    except UnreadableMoveError:
+        return False
+
+
+def read_message(reply: Reply) -> str:
+    marked = _marked(spoken := _spoken(reply))
+    text = "".join(c if c.isprintable() else " " for c in (marked[-1] if marked else spoken))
+    text = " ".join(text.split())
+    if quoted := re.fullmatch(r'["“]([^"“”]*)["”]', text):
+        text = quoted[1].strip()
+    if not text:
+        raise UnreadableMoveError("the message is empty")
+    if len(text) > MAX_MESSAGE:
+        raise UnreadableMoveError(f"the message has over {MAX_MESSAGE:,} characters")
+    return text
+
+
+def read_picks(reply: Reply, size: int, *, many: bool) -> set[int]:
+    """Places from 0, out of a reply that numbers them from 1.
+
+    >>> read_picks(Reply("Items 1 and 3."), 4, many=True)
+    {0, 2}
+    """
+    text = "\n".join(_marked(spoken := _spoken(reply))) or spoken
+    found = _answers(re.sub(r"""[*`"“”$\\\[\]{}()]""", "", text.lower()), many=many)
+    if len(found) != 1:
+        raise UnreadableMoveError("the reply gives no clear answer")
+    [numbers] = found
+    if not all(1 <= number <= size for number in numbers):
+        raise UnreadableMoveError("the reply names an item that is not on the board")
+    if not many and len(numbers) != 1:
+        raise UnreadableMoveError("the reply does not name exactly one item")
+    return {number - 1 for number in numbers}
+
+
+def _answers(text: str, *, many: bool) -> set[frozenset[int]]:
+    """Each set of numbers that the text can be taken to give."""
+    lines = [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+    matches = [_ANSWER.fullmatch(line) for line in lines if len(line) <= MAX_MESSAGE]
+    answers = [match for match in matches if match]
+    if stated := [match for match in answers if "answer" in match[0]]:
+        return {_numbers(stated[-1]["picks"])}
+    found = {_numbers(match["picks"]) for match in answers}
+    if many and len(answers) == len(lines) > 1 and all(len(one) == 1 for one in found):
+        return {_numbers(text)}  # one on each line
+    if any(re.match(_LABEL, match[0]) for match in answers):
+        return found | {_numbers(text)}  # "Item 1" may be a heading, with other items to follow
+    if not (found or many or _DOUBT.search(text)) and re.search(rf"\b{_LABEL}\d", text):
+        return {_numbers(text)}  # as in "The red one is item 2."
+    return found
+
+
+def _numbers(text: str) -> frozenset[int]:
+    return frozenset(map(int, re.findall(r"\d{1,9}", text)))
+
+
+def _spoken(reply: Reply) -> str:
+    """What follows the thoughts that reasoning models put first."""
+    if reply.fault:
+        raise UnreadableMoveError(reply.fault)
+    text = _CLOSING.split(reply.text)[-1].strip()
+    if _OPENING.search(text):
+        raise UnreadableMoveError("the model did not finish its reasoning")
+    if not text:
+        raise UnreadableMoveError("the reply has no answer")
+    return text
+
+
+def _marked(text: str) -> list[str]:
+    """What the text marks as its answer, without the marks, which may be nested."""
+    inner = ("".join(groups) for groups in _MARKED.findall(text))
+    return [answer for one in inner for answer in _marked(one) or [_LATEX.sub(r"\1", one)]]

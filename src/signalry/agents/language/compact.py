@@ -1,12 +1,17 @@
-"""Small two-role models for a CPU, over fixed features of images and of words."""
+"""Small two-role models for a CPU, and the fixed features of images and words that they share."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from functools import lru_cache, partial
 from itertools import pairwise
 from math import log
+from threading import Lock
 from zlib import crc32
 
+import numpy as np
 import torch
+from scipy.fft import dct
 from torch import Tensor, nn
 from torch.nn.functional import (
     cross_entropy,
@@ -18,14 +23,16 @@ from torch.nn.functional import (
     pad,
 )
 
-from signalry.agents.language.memory import pieces
-from signalry.agents.language.player import Board
+from signalry.agents.language.player import Board, pieces
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
-from signalry.core.random import choose, cumulative
-from signalry.metrics.wording import words
+from signalry.core import SignalryError
+from signalry.core.random import choose, cumulative, seeded
+from signalry.metrics.wording import vocabulary, words
+from signalry.worlds.dataset import Dataset
+from signalry.worlds.inputs.pretrained import TextEncoder
 
 Vectors = Callable[[Sequence[str]], Tensor]
-MAX_WORDS = 64  # longer utterances are truncated
+_MAX_WORDS = 64  # longer utterances are truncated
 _END = 0  # the end mark, which is also the start token
 _STATE = 32
 _INITIAL_LENGTH = 2  # about how many words an untrained speaker says
@@ -35,11 +42,17 @@ _IMAGE_NORM = 3.0  # one norm for all images, so that none scores highest for ev
 _WORD_GAIN, _PIECE_DROPOUT = 0.3, 0.6  # where the listener also learns pieces
 _BIAS_GAIN = 5.0  # biases must change more than weights do, in the same number of updates
 _HIDDEN, _EVIDENCE = 64, 8  # widths in the model for sets
+WORD_MODEL = "sentence-transformers/all-mpnet-base-v2"
+_INPUT_NORM = 4.0  # of every input vector
+_IMAGE_AXES, _WORD_AXES = 256, 192
+_IMAGE_AXES_FOR_SETS = 32  # its image network has a hidden layer, and would memorise with more
+_SPELLING_SIZE = 128
+_CACHED_WORDS = 2**16
 
 
 @lru_cache(maxsize=2**16)
 def _words(utterance: str) -> tuple[str, ...]:
-    return tuple(words(utterance)[:MAX_WORDS])
+    return tuple(words(utterance)[:_MAX_WORDS])
 
 
 @lru_cache(maxsize=2**16)
@@ -148,7 +161,7 @@ class Compact(nn.Module):
         count = settings.candidates
         encodings = self._encode_sets(boards, targets[:, None].expand(-1, count, -1))
         syntax, outputs, bias = self._lexicon(self._known)
-        said = torch.zeros(len(encodings), min(settings.max_tokens, MAX_WORDS), dtype=torch.long)
+        said = torch.zeros(len(encodings), min(settings.max_tokens, _MAX_WORDS), dtype=torch.long)
         rows = torch.arange(len(encodings))
         for step in range(said.shape[1]):
             queries = self._queries(encodings, syntax, said, rows, torch.full_like(rows, step))
@@ -295,3 +308,118 @@ class CompactForSets(Compact):
         spread = weights.new_zeros(before.numel(), _EVIDENCE).index_copy(0, places, weights)
         support = (spread.view(*before.shape, -1) @ evidence.mT).flatten(0, 1)
         return torch.cat([wanted, repeat * meanings, embedding(places, support)], 1)
+
+
+class CompactFamily:
+    def __init__(
+        self,
+        dataset: Dataset,
+        settings: CompactSettings,
+        backbone: str = "",
+        *,
+        many_picks: bool = False,
+        shown: Dataset | None = None,
+        usual_words: Sequence[str] = (),
+    ) -> None:
+        """Its models learn on `dataset`, and are shown the items of `shown` if that is given.
+
+        With `usual_words`, word vectors are pretrained ones, on the principal axes of those words.
+        A model still says only what it has learned.
+        """
+        self._kind, self._settings = CompactForSets if many_picks else Compact, settings
+        features = dataset.features(backbone)
+        trained_on = torch.tensor([name not in dataset.held_out for name in dataset.names])
+        axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
+        # Items' own features, such as attributes, may each matter alone, so all are kept.
+        project = _pca(features[trained_on], None if dataset.vectors is not None else axes, 0.5)
+        width = features.shape[1]
+        if shown and (features := shown.features(backbone)).shape[1] != width:
+            raise SignalryError(
+                f"the model learned from {width} features of each item, and {shown.source} has "
+                f"{features.shape[1]}; play it in its own world"
+            )
+        self._items, self._features = (shown or dataset).numbers, project(features)
+        self._vectors: Vectors = spelling_vectors
+        if usual_words:
+            self._vectors = _ProjectedVectors(TextEncoder(WORD_MODEL, usual_words), usual_words)
+
+    def fresh(self, seed: int, words: Sequence[str]) -> Compact:
+        with seeded(seed, "compact"):
+            model = self._kind(self._items, self._features, self._vectors, words, self._settings)
+        return model.eval()
+
+    def expect(self, texts: Iterable[str]) -> None:
+        """Encodes the new words of many texts together, which is seven times as fast as singly."""
+        if isinstance(self._vectors, _ProjectedVectors):
+            self._vectors.expect(vocabulary(texts))
+
+    def preparation(self, message: str) -> Callable[[], object] | None:
+        """Encodes the message's new words ahead of time, if it has any that are slow to encode."""
+        if not isinstance(vectors := self._vectors, _ProjectedVectors):
+            return None
+        new = [word for word in _words(message) if not vectors.is_ready(word)]
+        return partial(vectors, new) if new else None
+
+
+class _ProjectedVectors:
+    """A pretrained encoder's word vectors, on the principal axes of the `usual` words."""
+
+    def __init__(self, encode: Vectors, usual: Sequence[str]) -> None:
+        self._encode, self._usual = encode, frozenset(usual)
+        self._project = _pca(encode(usual), _WORD_AXES, 0)
+        self._cache: dict[str, Tensor] = {}
+        self._encoding = Lock()  # a tokenizer must not be used by two threads at once
+
+    def __call__(self, words: Sequence[str]) -> Tensor:
+        return torch.stack([self._vector(word) for word in words])
+
+    def expect(self, words: set[str]) -> None:
+        """Replaces known vectors too, so that no earlier call decides their rounding."""
+        if new := sorted(words - self._usual):
+            encode = TextEncoder(WORD_MODEL, new)  # which keeps them on disk
+            self._cache |= {word: self._project(encode([word]))[0] for word in new}
+
+    def is_ready(self, word: str) -> bool:
+        return word in self._usual or word in self._cache
+
+    def _vector(self, word: str) -> Tensor:
+        if (vector := self._cache.get(word)) is None:
+            with nullcontext() if word in self._usual else self._encoding:
+                vector = self._project(self._encode([word]))[0]
+            if len(self._cache) >= _CACHED_WORDS:
+                self._cache.clear()
+            self._cache[word] = vector
+        return vector
+
+
+def spelling_vectors(words: Sequence[str]) -> Tensor:
+    """Word vectors that need no download: words that are spelt alike lie close together."""
+    return torch.stack([_spelling_vector(word) for word in words])
+
+
+@lru_cache(maxsize=2**14)
+def _spelling_vector(word: str) -> Tensor:
+    marked = f"<{word[:40]}>"
+    pieces = [marked, *(marked[start : start + 4] for start in range(len(marked) - 3))]
+    digests = (hashlib.shake_128(ascii(p).encode()).digest(_SPELLING_SIZE) for p in pieces)
+    total = sum(np.frombuffer(digest, np.int8) + 0.5 for digest in digests)
+    return _INPUT_NORM * normalize(torch.tensor(total).float(), dim=0)
+
+
+def _pca(samples: Tensor, count: int | None, whitening: float) -> Callable[[Tensor], Tensor]:
+    """PCA fitted to `samples`. `whitening` runs from 0, for none, to 1, for full whitening.
+
+    With no `count`, all axes are kept.
+    """
+    centre = samples.mean(0)
+    centred = (samples - centre).double()
+    variances, axes = torch.linalg.eigh(centred.T @ centred)
+    variances, axes = variances[-(count or 0) :], axes[:, -(count or 0) :]
+    # An axis's sign is arbitrary, and a saved model must get the same features again.
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    scaled = axes / variances.clamp_min(1e-4 * variances[-1]) ** (whitening / 2)
+    # A rotation spreads each axis over all columns, so that dropout cannot remove one whole.
+    # Axes of equal variance are arbitrary too, as with one-hot rows; rotating back undoes that.
+    rotated = torch.from_numpy(dct(scaled.numpy(), norm="ortho")) if count else scaled @ axes.T
+    projection = rotated.float()
+    return lambda rows: _INPUT_NORM * normalize((rows - centre) @ projection)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from signalry.agents.language.player import Board
-from signalry.agents.language.prompt_tree import Prompt
 from signalry.core import SignalryError
 
 LABELS = "0123456789"
@@ -15,6 +14,7 @@ AROUND_IMAGE = "<fake_token_around_image>"
 END_OF_TURN = "<end_of_utterance>"
 
 Tokens = list[int]
+Prompt = Sequence[int | str]  # tokens, and the names of items whose images stand between them
 
 
 @dataclass(frozen=True)
