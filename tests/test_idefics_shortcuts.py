@@ -9,7 +9,7 @@ import transformers
 from signalry.agents.language import idefics
 from signalry.agents.language.idefics import PromptTree
 from signalry.agents.language.idefics_network import IMAGE_PROCESSORS
-from signalry.agents.language.idefics_prompts import WORDINGS
+from signalry.agents.language.idefics_prompts import TASKS
 from signalry.agents.language.settings import SamplingSettings
 from signalry.learning.feedback import Example, Examples, accumulate_gradient
 from signalry.learning.settings import FeedbackSettings
@@ -44,7 +44,8 @@ class Plain:
     """Whole prompts and pixels through transformers' and peft's own forward pass."""
 
     def __init__(self, folder, model, prompts="plain", image_size=0, **_):
-        self.literal, self.wording = prompts == "literal", WORDINGS[prompts]
+        self.literal = prompts == "literal"
+        self.tasks = TASKS if prompts == "instructed" else ("", "")
         self.image_tokens = (image_size // 8) ** 2 or IMAGE_TOKENS
         size = {"longest_edge": image_size}
         self.sizes = {"size": size, "max_image_size": size} if image_size else {}
@@ -95,9 +96,7 @@ class Plain:
         if self.literal:
             return self.literal_listening(board, utterance)
         question = f"Description: {utterance}\nWhich image fits the description?{END}"
-        _, logp = self.next_tokens(
-            board, f"{question}\nAssistant: Image ", self.wording.listener_task
-        )
+        _, logp = self.next_tokens(board, f"{question}\nAssistant: Image ", self.tasks[1])
         digits = self.tokenizer.convert_tokens_to_ids([str(n) for n in range(len(board))])
         return logp[-1, digits].log_softmax(-1)
 
@@ -121,7 +120,7 @@ class Plain:
             ids, logp = self.literal_speaking(board[target], utterance)
         else:
             text = f"{self.request(target)} {utterance}{END}"
-            ids, logp = self.next_tokens(board, text, self.wording.speaker_task)
+            ids, logp = self.next_tokens(board, text, self.tasks[0])
         return logp[:-1].gather(1, ids[1:, None])[-len(utterance) - 2 :].sum()
 
 

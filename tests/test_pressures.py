@@ -9,7 +9,6 @@ import torch
 
 import signalry
 from signalry.agents.emergent.channel import Channel
-from signalry.agents.emergent.pair import JointAgent
 from signalry.agents.emergent.settings import ChannelSettings, CouplingSettings
 from signalry.analysis.evaluation import evaluate
 from signalry.core import merge
@@ -17,6 +16,7 @@ from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.checkpoints import load_checkpoint
 from signalry.experiments.runs.config import RunConfig
 from signalry.learning import listening
+from signalry.learning.settings import TrainingSettings
 from support import CPU, TINY, contents, rng, stopped_at_step_3, training_sides
 
 EVERYTHING = {
@@ -141,12 +141,13 @@ def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
         (boards.repeated(4000), targets.repeat(4000, 1))
         for boards, targets in training_sides(parts, 2)
     )
+    hearing = listening.Listener(parts.game, student, TrainingSettings(), rng(2))
     with torch.no_grad():
         ended = teacher.speak(*speaker, rng())
-        drawn = listening.listen(parts.game, student, *listener, ended, rng())
+        drawn = hearing.listen(*listener, ended)
         teacher.channel.train()
         whole = teacher.speak(*speaker, rng(1))
-        weighed = listening.listen_to_every_length(parts.game, student, *listener, whole, 1, rng())
+        weighed = hearing.to_every_length(*listener, whole, 1)
     assert (whole.lengths == 5).all()
     for lengths in (weighed.lengths, weighed.messages.lengths.float()):
         assert lengths.mean().item() == pytest.approx(drawn.lengths.float().mean().item(), abs=0.06)
@@ -203,7 +204,10 @@ def test_joint_inference_uses_the_other_role(trained):
     speaker, (boards, targets) = training_sides(parts, 400)
 
     def joint(**settings):
-        return JointAgent(teacher, student, CouplingSettings(system="full", **settings))
+        pair = copy.copy(parts.agent.pair)  # whose two agents are the same
+        pair.teachers, pair.students = [teacher] * 2, [student] * 2
+        pair.coupling = CouplingSettings(system="full", **settings)
+        return pair
 
     def accuracy(speaks, listens):
         said = speaks.speak(*speaker, rng())

@@ -10,12 +10,13 @@ import signalry
 from signalry.agents.emergent.channel import Channel, mean_of_others
 from signalry.agents.emergent.roles import EmergentStudent
 from signalry.agents.emergent.settings import ChannelSettings
-from signalry.agents.emergent.text import distinct_rows, read_by_prefix
+from signalry.agents.emergent.text import distinct_rows
 from signalry.core import merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
 from signalry.games.reference import ReferenceGame
-from signalry.learning.listening import listen_and_guess, listen_impatiently
+from signalry.learning.listening import Listener
+from signalry.learning.settings import TrainingSettings
 from support import CPU, TINY, contents, rng, stopped_at_step_3, training_sides
 
 CLASSIC = merge(
@@ -99,7 +100,7 @@ def test_each_input_and_prefix_is_computed_once_and_nothing_after_the_end_mark()
     parts = built()
     reader = parts.agent.pair.student.reader
     said = parts.agent.channel.encode([[1, 2], [1, 3], [1, 2], [1]], CPU)
-    states, paths = read_by_prefix(reader.cell, reader.embeddings, said)
+    states, paths = reader.by_prefix(said)
     assert (len(states), paths.shape[1]) == (6, 3)  # 1, 10, 12, 13, 120 and 130
     values = torch.eye(3)[[2, 0, 2, 2, 0]]
     distinct, rows = distinct_rows(values)
@@ -119,7 +120,7 @@ def test_an_impatient_students_loss_is_its_mean_over_what_it_has_heard(student, 
     parts = built(game, {"agents": {"student": student}, "channel": {"length": 3}})
     student, (_, (boards, targets)) = parts.agent.pair.student, training_sides(parts, 3)
     said = parts.agent.channel.encode([[], [2], [3, 1, 2]], CPU)
-    heard = listen_impatiently(parts.game, student, boards, targets, said, rng())
+    heard = Listener(parts.game, student, None, rng()).impatiently(boards, targets, said)
     scores = EmergentStudent.listen_after_each(student, boards, said, rng()).split(3)
     first, second, third = (parts.game.loss(own, targets) for own in scores)
     expected = [first[0], (first[1] + second[1]) / 2, (first[2] + second[2] + third[2]) / 3]
@@ -138,7 +139,8 @@ def test_a_guessing_student_gets_the_gradient_of_its_chance_of_a_miss():
 
     targets = (torch.arange(3) == 1).expand(games, 3)
     said = Channel(ChannelSettings()).encode([[1]], CPU)
-    heard = listen_and_guess(ReferenceGame(), Fixed(), None, targets, said, rng(), bonus=0.3)
+    settings = TrainingSettings(student_loss="reinforce", student_entropy_bonus=0.3)
+    heard = Listener(ReferenceGame(), Fixed(), settings, rng()).listen(None, targets, said)
     assert heard.losses.equal(1 - heard.accuracy)
     chances = scores.softmax(0)
     exact = 1 - chances[1] + 0.3 * chances @ chances.log()

@@ -71,3 +71,14 @@ def own_network(setting: str, name: str, base: type[Network], *sizes: Any) -> Ne
                 f"needs {size}; pass its class, or a functools.partial of it with its options"
             )
     return deepcopy(network) if network is given.get(name) else network
+
+
+def expect(name: str, what: str, given: object, wanted: str, sizes: tuple[int | None, ...]) -> None:
+    """Refuses what a user's class gave, unless it has these sizes; None is any size."""
+    found = type(given).__name__
+    if isinstance(given, Tensor):
+        pairs = zip(sizes, given.shape, strict=True)
+        if given.ndim == len(sizes) and all(size in (None, own) for size, own in pairs):
+            return
+        found = f"shape {tuple(given.shape)}"
+    raise SignalryError(f"{name} gave {what} of {found}; they should be {wanted}")

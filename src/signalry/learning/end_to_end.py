@@ -1,6 +1,6 @@
 """Trains a teacher and a student together, through their channel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from signalry.agents.emergent.channel import GreedyChannel, Messages
-from signalry.agents.emergent.pair import EmergentAgent, Pair
+from signalry.agents.emergent.pair import EmergentAgent
 from signalry.agents.emergent.roles import (
     EmergentStudent,
     EmergentTeacher,
+    Role,
     TeacherOutput,
     leave_one_out,
 )
-from signalry.agents.encoders.networks import WithEncoder
 from signalry.core import SignalryError
 from signalry.core.device import using_onednn
 from signalry.core.random import seeded, stream
@@ -23,7 +23,7 @@ from signalry.games.boards import Deal, Inputs, Side
 from signalry.games.game import Game
 from signalry.games.reference import ReferenceGame
 from signalry.learning.hooks import Batch, Term
-from signalry.learning.listening import Listening, listen, listen_to_every_length, way_of_listening
+from signalry.learning.listening import Listener, Listening
 from signalry.learning.optimiser import Optimiser
 from signalry.learning.settings import TrainingSettings
 from signalry.worlds.dataset import Dataset
@@ -58,7 +58,7 @@ class Learner:
         self.batches = game.batches(
             dataset, "train", agent.spec, pool=settings.pool, hide_held_out=settings.hide_held_out
         )
-        self._objectives, self._listen = objectives, way_of_listening(settings)
+        self._objectives = objectives
         self._modes = [(module, module.training) for module in self.pair.train().modules()]
         self._weights = list(self.pair.parameters())
         encoders = dict.fromkeys(one.encoder for one in (*self.pair.teachers, *self.pair.students))
@@ -70,13 +70,8 @@ class Learner:
         ):
             rates |= {w: rate or settings.learning_rate for a in agents for w in a.parameters()}
         self.optimiser = Optimiser(rates, settings.weight_decay, matrices, settings.muon_rate)
-        self.replacement = Replacement(
-            self.pair,
-            self.optimiser,
-            settings,
-            lambda rng: self._shown(self._deal(rng).speaker),
-            seed,
-        )
+        self._teaching = [w for t in agent.pair.teachers for w in t.parameters() if w.requires_grad]
+        self.replacement = self
 
     @property
     def settled_from(self) -> int:
@@ -94,7 +89,7 @@ class Learner:
         rng = stream(self._machine.device, self._seed, "train", self._earlier_steps + number)
         if any(module.training != mode for module, mode in self._modes):
             self.pair.train()  # which is slow beside a small step
-        self.replacement.before(number)
+        self._replace_agents(number)
         self.optimiser.zero_grad()
         figures = []
         for pass_number in range(settings.passes):
@@ -128,11 +123,12 @@ class Learner:
         heard = channel.add_noise(speech.messages, rng)
 
         # The student listens.
-        listener, way = self._seen_by(student, deal.listener), self._listen
+        listener = self._seen_by(student, deal.listener)
+        hearing = Listener(game, student, settings, rng)
         if channel.marginalises_length:
-            result = listen_to_every_length(game, student, *listener, heard, ramp, rng, way)
+            result = hearing.to_every_length(*listener, heard, ramp)
         else:
-            result = way(game, student, *listener, heard, rng)
+            result = hearing.listen(*listener, heard)
 
         # A term is one number, or a cost for each game.
         terms = [result.losses]
@@ -167,11 +163,14 @@ class Learner:
 
         # REINFORCE passes each game's costs on to the teacher.
         costs = torch.stack([term for term in terms if term.ndim]).sum(0)
-        items = _first_targets(deal.speaker) if rules.baseline == "item" else None
+        items = None
+        if rules.baseline == "item":  # the number of each game's first target
+            first = deal.speaker.targets.max(1, True).indices
+            items = deal.speaker.boards.numbers.to(first.device).gather(1, first)[:, 0]
         loss = costs.mean() + channel.surrogate_loss(heard, costs, items)
         return sum((term for term in terms if not term.ndim), loss), result
 
-    def _neighbours(self, agent: WithEncoder, boards: Inputs, targets: Tensor) -> Tensor:
+    def _neighbours(self, agent: Role, boards: Inputs, targets: Tensor) -> Tensor:
         """The loss for classifying each image from the others on its board."""
         losses = self._game.loss(leave_one_out(agent.see(boards), boards, targets), targets)
         first = boards.index.gather(1, targets.byte().argmax(1, True))
@@ -191,54 +190,16 @@ class Learner:
         pair, other = self.pair, 1 - self.pair.teachers.index(teacher)
         said = replace(sent, vectors=sent.vectors.detach()).cut(result.messages.lengths)
         speaker, listener = ((replace(b, features=None), t) for b, t in (speaker, listener))
-        listening = listen(self._game, pair.students[other], *speaker, said, rng).losses
+        hearing = Listener(self._game, pair.students[other], self._settings, rng)
+        listening = hearing.plainly(*speaker, said).losses
         fit = pair.teachers[other].log_probability(*listener, result.messages, rng)
         # Both are whole actions' log-probabilities, on the scale of the game's own loss.
         judgements = listener[1].shape[1] if self._game.many_picks else 1
         return ((result.accuracy == 1) * (listening - fit / judgements)).mean()
 
-    def _seated(self, number: int) -> tuple[EmergentTeacher, EmergentStudent]:
-        """Every teacher meets every student in turn, and coupled agents swap roles."""
-        teachers, students = self.pair.teachers, self.pair.students
-        seat = number % len(teachers)
-        opposite = seat if self.pair.coupling.swaps_roles else number // len(teachers)
-        return teachers[seat], students[opposite % len(students)]
-
-    def _deal(self, rng: torch.Generator) -> Deal:
-        return self.batches.deal(range(self._settings.batch), rng)
-
-    def _shown(self, side: Side) -> Shown:
-        return side.boards.inputs(self._spec), side.targets
-
-    def _seen_by(self, agent: WithEncoder, side: Side) -> Shown:
-        """With the agent's features, so that all terms of the loss share them."""
-        boards, targets = self._shown(side)
-        return replace(boards, features=agent.see(boards)), targets
-
-
-def _first_targets(side: Side) -> Tensor:
-    """The number of each game's first target."""
-    numbers = side.boards.numbers.to(side.targets.device)
-    return numbers.gather(1, side.targets.max(1, True).indices)[:, 0]
-
-
-class Replacement:
-    """Agents are replaced in turn, between two steps, so no checkpoint falls inside imitation."""
-
-    def __init__(
-        self,
-        pair: Pair,
-        optimiser: Optimiser,
-        settings: TrainingSettings,
-        deal: Callable[[torch.Generator], tuple[Inputs, Tensor]],
-        seed: int,
-    ) -> None:
-        self._pair, self._optimiser, self._settings = pair, optimiser, settings
-        self._deal, self._seed = deal, seed
-        self._trainable = [w for one in pair.teachers for w in one.parameters() if w.requires_grad]
-
-    def before(self, step: int) -> None:
-        pair, settings = self._pair, self._settings
+    def _replace_agents(self, step: int) -> None:
+        """In turn, and between two steps, so that no checkpoint falls inside imitation."""
+        pair, settings = self.pair, self._settings
         if settings.student_warmup:
             self._hold_teachers(False)  # a new one has to imitate first
         if turn := _turn(step, settings.new_student_every):
@@ -254,33 +215,50 @@ class Replacement:
             self._hold_teachers(step >= every and step % every < settings.student_warmup)
 
     def _hold_teachers(self, held: bool) -> None:
-        for weight in self._trainable:
+        for weight in self._teaching:
             weight.requires_grad_(not held)
-        for teacher in self._pair.teachers if held else ():
+        for teacher in self.pair.teachers if held else ():
             teacher.eval()
 
     def reset(self, agent: nn.Module) -> None:
-        if agent in self._pair.frozen:
+        if agent in self.pair.frozen:
             raise SignalryError("a frozen agent cannot be reset, since it would never learn again")
-        new = self._pair.new_teacher if agent in self._pair.teachers else self._pair.new_student
+        new = self.pair.new_teacher if agent in self.pair.teachers else self.pair.new_student
         agent.load_state_dict(new().state_dict())
         for weight in agent.parameters():
-            self._optimiser.state.pop(weight, None)
+            self.optimiser.state.pop(weight, None)
 
     def _imitate(self, child: EmergentTeacher, parent: EmergentTeacher, step: int) -> None:
         """Imitation is too short to copy everything, so what is easy to learn survives."""
         rate = self._settings.teacher_learning_rate or self._settings.learning_rate
         optimiser = Optimiser(dict.fromkeys(child.parameters(), rate))
-        device = next(child.parameters()).device
         for update in range(self._settings.imitation_steps):
-            rng = stream(device, self._seed, "imitate", step, update)
-            side = self._deal(rng)
+            rng = stream(self._machine.device, self._seed, "imitate", step, update)
+            side = self._shown(self._deal(rng).speaker)
             with torch.no_grad():
                 messages = parent.speak(*side, rng)
             fit = child.log_probability(*side, messages, rng)
             optimiser.zero_grad()
             torch.autograd.backward(-fit.mean())
             optimiser.update()
+
+    def _seated(self, number: int) -> tuple[EmergentTeacher, EmergentStudent]:
+        """Every teacher meets every student in turn, and coupled agents swap roles."""
+        teachers, students = self.pair.teachers, self.pair.students
+        seat = number % len(teachers)
+        opposite = seat if self.pair.coupling.swaps_roles else number // len(teachers)
+        return teachers[seat], students[opposite % len(students)]
+
+    def _deal(self, rng: torch.Generator) -> Deal:
+        return self.batches.deal(range(self._settings.batch), rng)
+
+    def _shown(self, side: Side) -> Shown:
+        return side.boards.inputs(self._spec), side.targets
+
+    def _seen_by(self, agent: Role, side: Side) -> Shown:
+        """With the agent's features, so that all terms of the loss share them."""
+        boards, targets = self._shown(side)
+        return replace(boards, features=agent.see(boards)), targets
 
 
 def _turn(step: int, every: int) -> int:

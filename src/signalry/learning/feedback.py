@@ -6,8 +6,7 @@ An example holds the system's own action, and whether the trial succeeded.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from math import ceil, cos, log, pi
 from statistics import mode
 
@@ -46,6 +45,9 @@ class Examples:
     listening: list[Example] = field(default_factory=list)
     speaking: list[Example] = field(default_factory=list)
 
+    def __len__(self) -> int:
+        return len(self.listening) + len(self.speaking)
+
 
 Batches = tuple[Iterator[Examples], int]  # endless batches, and how many make an epoch
 
@@ -77,12 +79,8 @@ def batches_by_role(examples: Examples, size: int, seed: int) -> Batches:
     """Each batch has `size` examples of each role, and each example its own shuffle."""
     roles = examples.listening, examples.speaking
     cycles = [_cycle(role, numpy_stream(seed, number)) for number, role in enumerate(roles)]
-
-    def batches() -> Iterator[Examples]:
-        while True:
-            yield Examples(*(list(islice(role, size)) for role in cycles))
-
-    return batches(), ceil(max(map(len, roles)) / size)
+    batches = (Examples(*(list(islice(role, size)) for role in cycles)) for _ in repeat(None))
+    return batches, ceil(max(map(len, roles)) / size)
 
 
 def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
@@ -103,36 +101,26 @@ def batches_by_board(examples: Examples, size: int, seed: int) -> Batches:
                 order = rng.permutation(len((own.listening + own.speaking)[0].board)).tolist()
                 batch.listening += [_shuffled(_sorted(one), order) for one in own.listening]
                 batch.speaking += [_shuffled(_sorted(one), order) for one in own.speaking]
-                if _count(batch) >= 2 * size:
+                if len(batch) >= 2 * size:
                     yield batch
                     batch = Examples()
 
-    return batches(), min(len(boards), ceil(_count(examples) / (2 * size)))
+    return batches(), min(len(boards), ceil(len(examples) / (2 * size)))
 
 
-def parts_by_role(batch: Examples, boards: int) -> Iterator[Examples]:
-    for own in _by_size(batch):
-        for start in range(0, len(own.listening), boards):
-            yield Examples(listening=own.listening[start : start + boards])
-        for start in range(0, len(own.speaking), boards):
-            yield Examples(speaking=own.speaking[start : start + boards])
-
-
-def parts_by_board(batch: Examples, boards: int) -> Iterator[Examples]:
-    """A part has both roles' examples on its boards, so that a model can share their work."""
-    for own in _by_size(batch):
-        groups = _grouped(own, lambda example: example.board)
-        for start in range(0, len(groups), boards):
-            some = groups[start : start + boards]
-            yield Examples(
-                [one for group in some for one in group.listening],
-                [one for group in some for one in group.speaking],
-            )
-
-
-def _by_size(batch: Examples) -> list[Examples]:
-    """The boards of one call to a model are equally large, and recorded people's may not be."""
-    return _grouped(batch, lambda example: len(example.board))
+def _parts(batch: Examples, boards: int, *, by_board: bool) -> Iterator[Examples]:
+    """Each has few enough boards for one call to a model, and they are equally large."""
+    for own in _grouped(batch, lambda example: len(example.board)):  # people's may not be
+        if by_board:  # with both roles' examples, so that a model can share their work
+            groups = _grouped(own, lambda example: example.board)
+            for some in (groups[n : n + boards] for n in range(0, len(groups), boards)):
+                listening = [one for group in some for one in group.listening]
+                yield Examples(listening, [one for group in some for one in group.speaking])
+        else:
+            for start in range(0, len(own.listening), boards):
+                yield Examples(listening=own.listening[start : start + boards])
+            for start in range(0, len(own.speaking), boards):
+                yield Examples(speaking=own.speaking[start : start + boards])
 
 
 def _cycle(examples: list[Example], rng: np.random.Generator) -> Iterator[Example]:
@@ -160,10 +148,6 @@ def _grouped(examples: Examples, key: Callable[[Example], Hashable]) -> list[Exa
     return list(groups.values())
 
 
-def _count(examples: Examples) -> int:
-    return len(examples.listening) + len(examples.speaking)
-
-
 def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight: float) -> Tensor:
     """-c * r * log P(a) for each example.
 
@@ -176,31 +160,25 @@ def feedback_losses(log_now: Tensor, examples: Sequence[Example], largest_weight
     return torch.where(failed, weights, -1) * log_now
 
 
-def _sets(examples: Sequence[Example]) -> Tensor:
-    return as_sets([e.places for e in examples], len(examples[0].board))[:, None]
-
-
-def _log_listening(model: Model, examples: Sequence[Example]) -> Tensor:
-    heard = model.listening([e.board for e in examples], [[e.utterance] for e in examples])
-    return log_listening(model, heard, _sets(examples))[:, 0]
-
-
-def _log_speaking(model: Model, examples: Sequence[Example]) -> Tensor:
+def _log_probabilities(model: Model, examples: Sequence[Example], *, listening: bool) -> Tensor:
     boards, utterances = [e.board for e in examples], [[e.utterance] for e in examples]
-    return model.speaking(boards, _sets(examples), utterances)[:, 0]
+    sets = as_sets([e.places for e in examples], len(boards[0]))[:, None]
+    if listening:
+        return log_listening(model, model.listening(boards, utterances), sets)[:, 0]
+    return model.speaking(boards, sets, utterances)[:, 0]
 
 
 def accumulate_gradient(model: Model, batch: Examples, settings: FeedbackSettings) -> None:
     """Adds the gradient of the mean of the two roles' mean losses."""
-    parts = parts_by_board if settings.by_board else parts_by_role
-    for part in parts(batch, model.boards_at_once):
+    for part in _parts(batch, model.boards_at_once, by_board=settings.by_board):
         losses = []
-        for score, examples, count, weight in (
-            (_log_listening, part.listening, len(batch.listening), 1),
-            (_log_speaking, part.speaking, len(batch.speaking), settings.speaking_weight),
+        for listening, examples, count, weight in (
+            (True, part.listening, len(batch.listening), 1),
+            (False, part.speaking, len(batch.speaking), settings.speaking_weight),
         ):
             if examples:
-                each = feedback_losses(score(model, examples), examples, settings.largest_weight)
+                log_now = _log_probabilities(model, examples, listening=listening)
+                each = feedback_losses(log_now, examples, settings.largest_weight)
                 losses.append(weight * each.sum() / (2 * count))
         torch.autograd.backward(losses)
 
@@ -226,9 +204,6 @@ def fit(
     optimiser = torch.optim.AdamW(
         weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, partial(_cosine, settings.cosine_updates)
-    )
     best, best_epoch, kept = -np.inf, 0, []
     for epoch in range(settings.epochs):
         model.train()
@@ -240,8 +215,10 @@ def fit(
                 if not torch.nn.utils.clip_grad_norm_(weights, settings.clip).isfinite():
                     updated = bool(epoch) or update > 1
                     raise DivergedError("the gradient turned NaN or infinite", updated=updated)
+                if length := settings.cosine_updates:
+                    share = (1 + cos(pi * min((epoch * updates + update - 1) / length, 1))) / 2
+                    optimiser.param_groups[0]["lr"] = settings.learning_rate * share
                 optimiser.step()
-                schedule.step()
                 for kept_mean, weight in zip(mean, weights, strict=True):
                     kept_mean.lerp_(weight.detach(), 2 / (update + 1) if settings.average else 1)
         restore(model, dict(zip(names, mean, strict=True)))
@@ -251,13 +228,9 @@ def fit(
             break
     restore(model, dict(zip(names, kept, strict=True)))
     with torch.no_grad():  # validation only listens, so it can miss a speaker that has diverged
-        some = next(parts_by_role(Examples(speaking=roles[1]), model.boards_at_once))
-        if _log_speaking(model, some.speaking).isnan().any():
+        some = next(_parts(Examples(speaking=roles[1]), model.boards_at_once, by_board=False))
+        if _log_probabilities(model, some.speaking, listening=False).isnan().any():
             raise DivergedError("the speaker's log-probabilities turned NaN")
-
-
-def _cosine(length: int, done: int) -> float:
-    return (1 + cos(pi * min(done / length, 1))) / 2 if length else 1
 
 
 def restore(model: Model, weights: dict[str, Tensor]) -> None:

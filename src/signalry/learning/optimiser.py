@@ -39,16 +39,16 @@ class Optimiser:
     @torch.no_grad()
     def update(self, share: float = 1.0) -> None:
         """Moves the weights that have a gradient, at this share of their learning rates."""
-        by_rate = defaultdict(list)
+        by_rate: dict[float, dict[Tensor, Tensor]] = defaultdict(dict)
         for weight, rate in self._rates.items():
             if weight.grad is None:
                 continue
             if weight in self._matrices:
                 self._muon(weight, weight.grad, share * rate * self._muon_rate)
             else:
-                by_rate[share * rate].append((weight, weight.grad))
-        for rate, pairs in by_rate.items():
-            self._adam([weight for weight, _ in pairs], [gradient for _, gradient in pairs], rate)
+                by_rate[share * rate][weight] = weight.grad
+        for rate, gradients in by_rate.items():
+            self._adam(list(gradients), list(gradients.values()), rate)
 
     def _muon(self, weight: Tensor, gradient: Tensor, rate: float) -> None:
         state = self._state_of(weight, "momentum")
@@ -93,7 +93,6 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-9)
     for _ in range(_ITERATIONS):
         gram = matrix @ matrix.T
-        matrix = matrix.addmm(
-            gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
+        higher = gram.addmm(gram, gram, beta=cubic, alpha=quintic)
+        matrix = matrix.addmm(higher, matrix, beta=linear)
     return matrix

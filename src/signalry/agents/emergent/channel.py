@@ -113,7 +113,11 @@ class Channel(nn.Module):
 
     def distribution(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probabilities that symbols are sampled with, and the probability of ending."""
-        log_p = self._log_probabilities(logits)
+        logits = logits.float()
+        if self.settings.sums_over_lengths:
+            # Ending is then a separate choice, which a large logit for a symbol cannot suppress.
+            logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
+        log_p = _without_end(logits) if self.settings.fixed_length else logits.log_softmax(-1)
         if self.training and (noise := self.settings.exploration):
             choices = self.width - self.settings.fixed_length
             log_p = (log_p.exp() * (1 - noise) + noise / choices).log()
@@ -127,15 +131,6 @@ class Channel(nn.Module):
 
     def _perturbed(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
         return log_p - uniform(rng, *log_p.shape).log().neg().log()
-
-    def _log_probabilities(self, logits: Tensor) -> Tensor:
-        logits = logits.float()
-        if self.settings.fixed_length:
-            return _without_end(logits)
-        if self.settings.sums_over_lengths:
-            # Ending is then a separate choice, which a large logit for a symbol cannot suppress.
-            logits = torch.cat([logits[..., :1], logits[..., 1:].log_softmax(-1)], -1)
-        return logits.log_softmax(-1)
 
     def truncate_at_end(self, signals: Signal) -> Messages:
         """Cuts (games, length) signals at their first end mark, so that nothing follows it."""
@@ -210,9 +205,8 @@ class Channel(nn.Module):
             return mean_of_others(losses, items)
         mean, count = self.running.clone().unbind()
         if self.training:
-            self.running.copy_(
-                torch.stack([mean + (losses.mean() - mean) / (count + 1), count + 1])
-            )
+            self.running[0] += (losses.mean() - mean) / (count + 1)
+            self.running[1] += 1
         return mean
 
 
@@ -248,17 +242,14 @@ class ForcedChannel(Channel):
     def __init__(self, channel: Channel, messages: Messages) -> None:
         super().__init__(channel.settings)
         self._remaining = messages.vectors.detach()
-
-    def distribution(self, logits: Tensor) -> tuple[Tensor, Tensor]:
-        log_p = self._log_probabilities(logits)
-        return log_p, log_p[..., END].exp()
+        self.eval()  # which leaves out exploration
 
     def choose(self, log_p: Tensor, rng: torch.Generator) -> Tensor:
         symbols, self._remaining = self._remaining[:, 0].argmax(1), self._remaining[:, 1:]
         return symbols
 
     def send(self, logits: Tensor, rng: torch.Generator) -> Signal:
-        log_p = self._log_probabilities(logits)
+        log_p, _ = self.distribution(logits)
         positions = log_p[0].numel() // self.width
         vector = self._remaining[:, :positions].reshape_as(log_p)
         self._remaining = self._remaining[:, positions:]

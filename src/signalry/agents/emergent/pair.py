@@ -14,10 +14,10 @@ from signalry.agents.emergent.roles import (
     EmergentStudent,
     EmergentTeacher,
     LexicalTeacher,
-    NamingStudent,
     OwnStudent,
     OwnTeacher,
     PrototypeTeacher,
+    Role,
 )
 from signalry.agents.emergent.settings import AgentSettings, ChannelSettings, CouplingSettings
 from signalry.agents.emergent.text import READERS, WRITERS
@@ -67,9 +67,9 @@ class Pair(nn.Module):
                 students = [self.new_student(self.teacher.encoder)]
         self.teachers, self.students = [self.teacher, *teachers], [self.student, *students]
         self.others = nn.ModuleList([*teachers, *students])
-        self.frozen: list[nn.Module] = []
+        self.frozen: Sequence[Role] = ()
         if freeze:
-            self.frozen += self.teachers if freeze == "teacher" else self.students
+            self.frozen = self.teachers if freeze == "teacher" else self.students
         for agent in self.frozen:
             agent.requires_grad_(False)
 
@@ -93,48 +93,33 @@ class Pair(nn.Module):
             encoder = new_encoder("identity", (self.answers,), "")
         settings, parts = self._agents, (encoder or self._encoder(), Channel(self._channel))
         if settings.student in READERS:
-            return (NamingStudent if self.answers else DotProductStudent)(*parts, settings)
+            return DotProductStudent(*parts, settings, names=bool(self.answers))
         return OwnStudent(*parts, settings.student, names=bool(self.answers))
 
     def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
+        """With joint inference, it sends the candidate that its own student understands best."""
         if not self.coupling.infers_jointly:
             return self.teacher.speak(boards, targets, rng)
-        return JointAgent(self.teacher, self.students[1], self.coupling).speak(boards, targets, rng)
-
-    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        if not self.coupling.infers_jointly:
-            return self.student.listen(boards, messages, rng)
-        agent = JointAgent(self.teachers[1], self.student, self.coupling)
-        return agent.listen(boards, messages, rng)
-
-
-@dataclass(frozen=True)
-class JointAgent:
-    """Joint inference for an agent that is both a teacher and a student."""
-
-    teacher: EmergentTeacher
-    student: EmergentStudent
-    settings: CouplingSettings
-
-    def speak(self, boards: Inputs, targets: Tensor, rng: torch.Generator) -> Messages:
-        """Samples several messages, and sends the one that its own student understands best."""
-        count, games = self.settings.candidates, len(targets)
+        count, games = self.coupling.candidates, len(targets)
         boards, targets = boards.repeated(count), targets.repeat(count, 1)
         candidates = self.teacher.speak(boards, targets, rng)
-        logits = self.student.listen(boards, candidates, rng)
+        logits = self.students[1].listen(boards, candidates, rng)
         best = set_log_probability(logits.float(), targets).view(count, games).argmax(0)
         return candidates.rows(best * games + torch.arange(games, device=best.device))
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        """Reranks the likeliest sets by its own teacher's probability of the message for each."""
-        logits = self.student.listen(boards, messages, rng).float()
-        sets = likeliest_sets(logits, self.settings.candidates)
+        """With joint inference, its own teacher's probability of the message reranks the sets."""
+        logits = self.student.listen(boards, messages, rng)
+        if not self.coupling.infers_jointly:
+            return logits
+        logits = logits.float()
+        sets = likeliest_sets(logits, self.coupling.candidates)
         games, count, _ = sets.shape
         boards, messages = boards.repeated(count), messages.repeated(count)
         targets = sets.transpose(0, 1).flatten(0, 1)
-        said = self.teacher.log_probability(boards, targets, messages, rng)
+        said = self.teachers[1].log_probability(boards, targets, messages, rng)
         heard = set_log_probability(logits[:, None], sets)
-        return margins(sets, joint(heard, said.view(count, games).T, self.settings.listening))
+        return margins(sets, joint(heard, said.view(count, games).T, self.coupling.listening))
 
 
 @dataclass

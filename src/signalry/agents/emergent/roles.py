@@ -1,12 +1,12 @@
 """Teachers and students: the networks between an encoder's features and the channel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from signalry.agents.bases import Student, Teacher, own_network
+from signalry.agents.bases import Student, Teacher, expect, own_network
 from signalry.agents.emergent.channel import (
     END,
     Channel,
@@ -16,12 +16,15 @@ from signalry.agents.emergent.channel import (
     Signal,
 )
 from signalry.agents.emergent.settings import AgentSettings
-from signalry.agents.emergent.text import READERS, WRITERS, distinct_rows, takes_shortcuts
-from signalry.agents.encoders.networks import AnyEncoder, WithEncoder, expect
+from signalry.agents.emergent.text import READERS, WRITERS, RecurrentWriter, distinct_rows
+from signalry.agents.encoders.networks import AnyEncoder
 from signalry.core import SignalryError
 from signalry.core.random import dropout_from, stream
 from signalry.games.boards import Inputs
+from signalry.worlds.inputs.pictures import Pictures
+from signalry.worlds.inputs.sources import LazyImages
 
+_IMAGES_AT_ONCE = 64
 _FEWEST_CATEGORIES = 14
 _GAIN = 3.0  # scores must change more than weights do, in the same number of updates
 _CONTRAST_GAIN = 4.0
@@ -69,17 +72,47 @@ def _is_pooled(boards: Inputs) -> bool:
     return len(boards.pictures) <= 16 * boards.index.shape[1]
 
 
+class Role(nn.Module):
+    """The base of teachers and students. In evaluation, it encodes each image file only once."""
+
+    def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
+        super().__init__()
+        self.encoder, self.channel = encoder, channel
+        self._feature_cache: dict[int, Tensor] = {}
+
+    def train(self, mode: bool = True) -> Self:
+        self._feature_cache.clear()  # evaluation begins with `eval`, and weights may have changed
+        return super().train(mode)
+
+    def _plain_inputs(self, boards: Tensor) -> Inputs:
+        """Wraps (games, places, features) vectors or (games, places, 3, side, side) pixels."""
+        items = boards.flatten(0, 1)
+        index = torch.arange(len(items), device=items.device).view(boards.shape[:2])
+        corners = index.new_zeros(len(items), 2)
+        return Inputs(Pictures(items, corners, items.shape[-1]) if items.ndim > 2 else items, index)
+
+    def see(self, boards: Inputs) -> Tensor:
+        """Encodes the boards' pictures: (pictures, features)."""
+        if boards.features is not None:
+            return boards.features
+        if not isinstance(views := boards.pictures, LazyImages):
+            features: Tensor = self.encoder(views)
+            return features
+        numbers = views.numbers.tolist()
+        new = sorted(set(numbers) - self._feature_cache.keys())
+        for start in range(0, len(new), _IMAGES_AT_ONCE):
+            some = new[start : start + _IMAGES_AT_ONCE]
+            self._feature_cache.update(zip(some, self.encoder(views.read(some)), strict=True))
+        return torch.stack([self._feature_cache[number] for number in numbers])
+
+
 class TeacherOutput(NamedTuple):
     messages: Messages
     own_scores: Tensor | None = None  # (games, places): its target logits for its own board
     complexity: Tensor | None = None  # (games,): the L1 norm of the weights behind those logits
 
 
-class EmergentTeacher(WithEncoder):
-    def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
-        super().__init__(encoder)
-        self.channel = channel
-
+class EmergentTeacher(Role):
     def speak(
         self, boards: Inputs, targets: Tensor, rng: torch.Generator, *, greedy: bool = False
     ) -> Messages:
@@ -115,7 +148,7 @@ class PrototypeTeacher(EmergentTeacher):
     ) -> None:
         super().__init__(encoder, channel)
         self._dropout, self._prototypes = settings.dropout, 1 + settings.sees_distractors
-        self._shortcuts = takes_shortcuts(settings.teacher, channel, settings)
+        self._shortcuts = settings.shortcuts and channel.settings.kind == "reinforce"
         self.state = nn.Sequential(nn.Linear(self._prototypes * encoder.features, settings.hidden))
         if settings.normalise_state:
             self.state.append(nn.BatchNorm1d(settings.hidden))
@@ -129,9 +162,9 @@ class PrototypeTeacher(EmergentTeacher):
         means = prototypes(features, boards, targets)[:, : self._prototypes].flatten(1)
         means = dropout_from(means, self._dropout * self.training, rng)
         state = self.state(means)
-        if self._shortcuts:
+        if self._shortcuts and isinstance(self.writer, RecurrentWriter):
             distinct, rows = distinct_rows(means)
-            signal = self.writer(state.index_select(0, distinct), channel, rng, rows)
+            signal = self.writer.by_prefix(state.index_select(0, distinct), rows, channel, rng)
         else:
             signal = self.writer(state, channel, rng)
         messages = channel.truncate_at_end(signal)
@@ -257,11 +290,7 @@ def _names(categories: int, symbols: int, length: int) -> Tensor:
     return 1 + torch.arange(categories) // units[:, None] % symbols
 
 
-class EmergentStudent(WithEncoder):
-    def __init__(self, encoder: AnyEncoder, channel: Channel) -> None:
-        super().__init__(encoder)
-        self.channel = channel
-
+class EmergentStudent(Role):
     def scores(self, boards: Tensor | None, messages: Sequence[Sequence[int]]) -> Tensor:
         """(games, places) scores for (games, places, ...) inputs. Above 0 is a pick.
 
@@ -281,39 +310,31 @@ class EmergentStudent(WithEncoder):
 
 
 class DotProductStudent(EmergentStudent):
-    """Scores each image independently, by a dot product with the message's embedding."""
+    """Scores each image independently, by a dot product with the message's embedding.
 
-    def __init__(self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings) -> None:
+    If it `names`, that embedding holds a score for each answer of the reconstruction game.
+    """
+
+    def __init__(
+        self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings, *, names: bool
+    ) -> None:
         super().__init__(encoder, channel)
         self._dropout = settings.dropout
         self.reader = READERS[settings.student](channel, settings, encoder.features)
+        self.bias = nn.Parameter(torch.zeros(encoder.features)) if names else None
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        return match(self._features(boards, rng), boards, self.reader(messages))
+        return self._match(self.reader(messages), boards, rng)
 
     def listen_after_each(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         queries = self.reader.after_each(messages)
-        positions = len(queries) // len(boards.index)
-        return match(self._features(boards, rng), boards.repeated(positions), queries)
+        return self._match(queries, boards.repeated(len(queries) // len(boards.index)), rng)
 
-    def _features(self, boards: Inputs, rng: torch.Generator) -> Tensor:
-        return dropout_from(self.see(boards), self._dropout * self.training, rng)
-
-
-class NamingStudent(EmergentStudent):
-    """Scores each answer of the reconstruction game from the message alone."""
-
-    def __init__(self, encoder: AnyEncoder, channel: Channel, settings: AgentSettings) -> None:
-        super().__init__(encoder, channel)
-        self.reader = READERS[settings.student](channel, settings, encoder.features)
-        self.bias = nn.Parameter(torch.zeros(encoder.features))
-
-    def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        scores: Tensor = self.reader(messages) + self.bias
-        return scores
-
-    def listen_after_each(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
-        return self.reader.after_each(messages) + self.bias
+    def _match(self, queries: Tensor, boards: Inputs, rng: torch.Generator) -> Tensor:
+        if self.bias is not None:
+            return queries + self.bias
+        features = dropout_from(self.see(boards), self._dropout * self.training, rng)
+        return match(features, boards, queries)
 
 
 class OwnStudent(EmergentStudent):
@@ -321,10 +342,9 @@ class OwnStudent(EmergentStudent):
 
     def __init__(self, encoder: AnyEncoder, channel: Channel, name: str, *, names: bool) -> None:
         super().__init__(encoder, channel)
-        self._names = names
         sizes = (encoder.features, channel.width, channel.length)
         self.network = own_network("agents.student", name, Student, *sizes)
-        self._name = name
+        self._name, self._names = name, names
 
     def listen(self, boards: Inputs, messages: Messages, rng: torch.Generator) -> Tensor:
         if self._names:

@@ -86,72 +86,21 @@ class _Tree:
         else:
             hidden = linear(self.state.index_select(0, parents), cell.weight_hh, cell.bias_hh)
         if isinstance(cell, nn.LSTMCell):
-            self.state, self._memory = _lstm(inputs, hidden, self._memory.index_select(0, parents))
+            add, keep, new, show = inputs.add_(hidden).chunk(4, 1)
+            kept = self._memory.index_select(0, parents) * keep.sigmoid()
+            self._memory = kept.addcmul_(add.sigmoid(), new.tanh())
+            self.state = show.sigmoid() * self._memory.tanh()
         else:
-            self.state = _gru(inputs, hidden, self.state.index_select(0, parents))
+            before, sizes = self.state.index_select(0, parents), 2 * cell.hidden_size
+            (gates, new), (hidden_gates, old) = inputs.split(sizes, 1), hidden.split(sizes, 1)
+            reset, keep = (gates + hidden_gates).sigmoid_().chunk(2, 1)
+            self.state = torch.addcmul(new, reset, old).tanh_().lerp(before, keep)
         self._paths.append(self.at + sum(map(len, self._states)))
         self._states.append(self.state)
 
     def whole(self) -> tuple[Tensor, Tensor]:
         """Every node's state, and the (games, levels) nodes of the games' paths."""
         return torch.cat(self._states), torch.stack(self._paths, 1)
-
-
-def _lstm(inputs: Tensor, hidden: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """The next state and memory, from the gates' terms for the symbol and for the state."""
-    add, keep, new, show = inputs.add_(hidden).chunk(4, 1)
-    memory = (keep.sigmoid() * memory).addcmul_(add.sigmoid(), new.tanh())
-    return show.sigmoid() * memory.tanh(), memory
-
-
-def _gru(inputs: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
-    sizes = [2 * state.shape[1], state.shape[1]]
-    (gates, new), (hidden_gates, old) = inputs.split(sizes, 1), hidden.split(sizes, 1)
-    reset, keep = (gates + hidden_gates).sigmoid_().chunk(2, 1)
-    return torch.addcmul(new, reset, old).tanh_().lerp(state, keep)
-
-
-def write_by_prefix(
-    cell: nn.RNNCellBase,
-    embeddings: Tensor,
-    logits: nn.Module,
-    states: Tensor,
-    rows: Tensor,
-    channel: Channel,
-    rng: torch.Generator,
-) -> Signal:
-    """Each game starts from its row of `states`, and from the first of the `embeddings`."""
-    tree = _Tree(cell, embeddings, states, rows)
-    said: list[Tensor] = []
-    previous, ended = torch.zeros_like(rows), torch.zeros_like(rows, dtype=torch.bool)
-    while len(said) < channel.length and not ended.all():
-        tree.grow(previous, ended)
-        log_p, _ = channel.distribution(logits(tree.state.detach()).detach())
-        said.append(channel.choose(log_p.index_select(0, tree.at), rng))
-        previous, ended = said[-1] + 1, ended | (said[-1] == END)
-    states, paths = tree.whole()
-    unsent = (0, channel.length - len(said))
-    symbols, paths = pad(torch.stack(said, 1), unsent, value=END), pad(paths, unsent)
-    log_p, ending = channel.distribution(logits(states))
-    entropy = -(log_p.exp() * log_p).sum(1)
-    return Signal(
-        one_hot(symbols, channel.width).float(),
-        _at(log_p, paths * channel.width + symbols),
-        _at(entropy, paths),
-        _at(ending, paths),
-    )
-
-
-def read_by_prefix(
-    cell: nn.RNNCellBase, embeddings: Tensor, messages: Messages
-) -> tuple[Tensor, Tensor]:
-    """Every node's state, and each game's nodes, as far as the longest message goes."""
-    lengths, symbols = messages.lengths, messages.vectors.max(2).indices
-    root = embeddings.new_zeros(1, cell.hidden_size)
-    tree = _Tree(cell, embeddings, root, torch.zeros_like(lengths))
-    for position, column in enumerate(symbols.T[: int(lengths.max()) + 1]):
-        tree.grow(column, lengths < position)  # the end mark is read too
-    return tree.whole()
 
 
 def distinct_rows(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -184,10 +133,6 @@ def _first_memory(cell: nn.RNNCellBase, state: Tensor) -> Memory:
     return [state, torch.zeros_like(state)] if isinstance(cell, nn.LSTMCell) else [state]
 
 
-def takes_shortcuts(network: str, channel: Channel, settings: AgentSettings) -> bool:
-    return settings.shortcuts and network in _CELLS and channel.settings.kind == "reinforce"
-
-
 class RecurrentWriter(nn.Module):
     def __init__(self, channel: Channel, settings: AgentSettings) -> None:
         super().__init__()
@@ -196,14 +141,8 @@ class RecurrentWriter(nn.Module):
         self.cell = _CELLS[settings.teacher](settings.embedding, settings.hidden)
         self.logits = nn.Linear(settings.hidden, channel.width)
 
-    def forward(
-        self, state: Tensor, channel: Channel, rng: torch.Generator, rows: Tensor | None = None
-    ) -> Signal:
-        """With `rows`, each game has that row of `state`, and takes the shortcuts."""
-        embeddings = torch.cat([self.start[None], self.embeddings])
-        if rows is not None:
-            return write_by_prefix(self.cell, embeddings, self.logits, state, rows, channel, rng)
-        cell = _over_symbols(self.cell, embeddings)
+    def forward(self, state: Tensor, channel: Channel, rng: torch.Generator) -> Signal:
+        cell = _over_symbols(self.cell, torch.cat([self.start[None], self.embeddings]))
         previous = pad(self.start.new_ones(len(state), 1), (0, channel.width))
         memory, signals = _first_memory(self.cell, state), []
         for _ in range(channel.length):
@@ -211,6 +150,30 @@ class RecurrentWriter(nn.Module):
             signals.append(channel.send(self.logits(memory[0]), rng))
             previous = pad(signals[-1].vector, (1, 0))
         return Signal.stacked(signals)
+
+    def by_prefix(
+        self, states: Tensor, rows: Tensor, channel: Channel, rng: torch.Generator
+    ) -> Signal:
+        """The same, with the shortcuts. Each game starts from its row of `states`."""
+        tree = _Tree(self.cell, torch.cat([self.start[None], self.embeddings]), states, rows)
+        said: list[Tensor] = []
+        previous, ended = torch.zeros_like(rows), torch.zeros_like(rows, dtype=torch.bool)
+        while len(said) < channel.length and not ended.all():
+            tree.grow(previous, ended)
+            log_p, _ = channel.distribution(self.logits(tree.state.detach()).detach())
+            said.append(channel.choose(log_p.index_select(0, tree.at), rng))
+            previous, ended = said[-1] + 1, ended | (said[-1] == END)
+        states, paths = tree.whole()
+        unsent = (0, channel.length - len(said))
+        symbols, paths = pad(torch.stack(said, 1), unsent, value=END), pad(paths, unsent)
+        log_p, ending = channel.distribution(self.logits(states))
+        entropy = -(log_p.exp() * log_p).sum(1)
+        return Signal(
+            one_hot(symbols, channel.width).float(),
+            _at(log_p, paths * channel.width + symbols),
+            _at(entropy, paths),
+            _at(ending, paths),
+        )
 
 
 class TransformerWriter(nn.Module):
@@ -256,11 +219,11 @@ class RecurrentReader(Reader):
         self.embeddings = nn.Parameter(torch.randn(channel.width, embedding))
         self.cell = _CELLS[settings.student](embedding, hidden)
         self.query = nn.Linear(hidden, features, bias=False)
-        self._shortcuts = takes_shortcuts(settings.student, channel, settings)
+        self._shortcuts = settings.shortcuts and channel.settings.kind == "reinforce"
 
     def forward(self, messages: Messages) -> Tensor:
         if self._shortcuts:
-            states, paths = read_by_prefix(self.cell, self.embeddings, messages)
+            states, paths = self.by_prefix(messages)
             last = messages.lengths.clamp_max(paths.shape[1] - 1)
             state = states.index_select(0, paths.gather(1, last[:, None])[:, 0])
         else:
@@ -271,8 +234,17 @@ class RecurrentReader(Reader):
     def after_each(self, messages: Messages) -> Tensor:
         if not self._shortcuts:
             return linear(torch.cat(list(self._states(messages))), self.query.weight)
-        states, paths = read_by_prefix(self.cell, self.embeddings, messages)
+        states, paths = self.by_prefix(messages)
         return linear(states, self.query.weight).index_select(0, paths.T.flatten())
+
+    def by_prefix(self, messages: Messages) -> tuple[Tensor, Tensor]:
+        """Every node's state, and each game's nodes, as far as the longest message goes."""
+        lengths, symbols = messages.lengths, messages.vectors.max(2).indices
+        root = self.embeddings.new_zeros(1, self.cell.hidden_size)
+        tree = _Tree(self.cell, self.embeddings, root, torch.zeros_like(lengths))
+        for position, column in enumerate(symbols.T[: int(lengths.max()) + 1]):
+            tree.grow(column, lengths < position)  # the end mark is read too
+        return tree.whole()
 
     def _states(self, messages: Messages) -> Iterator[Tensor]:
         cell = _over_symbols(self.cell, self.embeddings)

@@ -2,26 +2,25 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, max_pool2d, normalize, pad
 
-from signalry.agents.bases import Encoder, own_network
+from signalry.agents.bases import Encoder, expect, own_network
 from signalry.agents.emergent.settings import VECTOR_ENCODERS
 from signalry.agents.encoders.sparse import SparseMaps
-from signalry.core import SignalryError
 from signalry.core.code import find, is_own
-from signalry.games.boards import Inputs
 from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import CROP, Pictures, locate_object
-from signalry.worlds.inputs.sources import LazyImages
 
 _STREAM = 32
 SMALL_SIDE = 64  # of ShapeWorld's images, which the encoders of pixels were made for
-_IMAGES_AT_ONCE = 64
 _OUTPUT_NORM = 2
+
+
+class AnyEncoder(nn.Module):
+    features: int  # of each item
 
 
 class Block(nn.Module):
@@ -61,10 +60,6 @@ def feature_maps(network: nn.Module, pictures: Pictures) -> SparseMaps | Tensor:
     return maps
 
 
-def _flat(maps: SparseMaps | Tensor) -> Tensor:
-    return (maps if isinstance(maps, Tensor) else maps.dense()).flatten(1)
-
-
 def _on_grid(maps: SparseMaps | Tensor, pool: Callable[[Tensor], Tensor]) -> Tensor:
     """The dense 4x4 maps that `pool` makes of 16x16 ones."""
     return pool(maps) if isinstance(maps, Tensor) else maps.reduced(4, pool).dense()
@@ -83,7 +78,7 @@ def _three_blocks() -> nn.ModuleList:
     return nn.ModuleList([Block(3, 16, 2), Block(16, 32, 2), Block(32, 48)])
 
 
-class Conv4(nn.Module):
+class Conv4(AnyEncoder):
     """Mu & Goodman's encoder. Its features are a 4x4 map, so they tell where things are."""
 
     features = 1024
@@ -94,10 +89,11 @@ class Conv4(nn.Module):
         self.rest = nn.ModuleList(rest)
 
     def forward(self, pictures: Pictures) -> Tensor:
-        return _flat(feature_maps(self, pictures))
+        maps = feature_maps(self, pictures)
+        return (maps if isinstance(maps, Tensor) else maps.dense()).flatten(1)
 
 
-class Conv3(nn.Module):
+class Conv3(AnyEncoder):
     """Three blocks and a global maximum, which says what is there and not where."""
 
     features = 13
@@ -110,11 +106,11 @@ class Conv3(nn.Module):
         )
 
     def forward(self, pictures: Pictures) -> Tensor:
-        features = self.head(_flat(_maxima(_on_grid(feature_maps(self, pictures), _maxima))))
+        features = self.head(_maxima(_on_grid(feature_maps(self, pictures), _maxima)).flatten(1))
         return pad(features, (0, 1), value=1)  # the constant gives dot products a bias term
 
 
-class Conv3Grid(nn.Module):
+class Conv3Grid(AnyEncoder):
     """Three blocks. A global maximum says what is there, and means on a 4x4 grid say where."""
 
     features = 17
@@ -128,8 +124,8 @@ class Conv3Grid(nn.Module):
 
     def forward(self, pictures: Pictures) -> Tensor:
         maxima, means = _on_grid(feature_maps(self, pictures), _maxima_and_means).chunk(2, 1)
-        features = torch.cat([self.what(_flat(_maxima(maxima))), self.where(_flat(means))], 1)
-        return pad(self.whitening(features), (0, 1), value=1)
+        features = [self.what(_maxima(maxima).flatten(1)), self.where(means.flatten(1))]
+        return pad(self.whitening(torch.cat(features, 1)), (0, 1), value=1)
 
 
 class Whitening(nn.Module):
@@ -166,7 +162,7 @@ def _layers(*sizes: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-class Glance(nn.Module):
+class Glance(AnyEncoder):
     """Two streams side by side: the brightness of a crop, and the object's colour and position.
 
     They meet only in a dot product, so no feature can single out one pairing of a shape
@@ -188,7 +184,7 @@ class Glance(nn.Module):
         return pad(streams, (0, 1), value=1)
 
 
-class Linear(nn.Module):
+class Linear(AnyEncoder):
     """A learned map of fixed vectors, such as a frozen backbone's features.
 
     Outputs have a fixed norm; otherwise unfamiliar items would get smaller ones, and fewer picks.
@@ -206,7 +202,7 @@ class Linear(nn.Module):
         return pad(_OUTPUT_NORM * normalize(self.map(self.norm(vectors))), (0, 1), value=1)
 
 
-class _OfTensors(nn.Module):
+class _OfTensors(AnyEncoder):
     """A network that takes a plain tensor: whole images, or vectors."""
 
     def __init__(self, network: nn.Module, features: int) -> None:
@@ -214,19 +210,11 @@ class _OfTensors(nn.Module):
         self.network, self.features = network, features
 
     def forward(self, views: Pictures | Tensor) -> Tensor:
-        if isinstance(views, Pictures):
-            views = views.whole()
-        features: Tensor = self.network(views)
+        features: Tensor = self.network(views.whole() if isinstance(views, Pictures) else views)
         return features
 
 
-AnyEncoder = Conv3 | Conv3Grid | Conv4 | Glance | Linear | _OfTensors
-FROM_PIXELS: dict[str, Callable[[], AnyEncoder]] = {
-    "conv3": Conv3,
-    "conv3-grid": Conv3Grid,
-    "conv4": Conv4,
-    "glance": Glance,
-}
+_FROM_PIXELS = {"conv3": Conv3, "conv3-grid": Conv3Grid, "conv4": Conv4, "glance": Glance}
 
 
 def image_side(encoder: str, backbone: str) -> int | None:
@@ -239,8 +227,8 @@ def image_side(encoder: str, backbone: str) -> int | None:
 
 
 def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
-    if name in FROM_PIXELS:
-        return FROM_PIXELS[name]()
+    if name in _FROM_PIXELS:
+        return _FROM_PIXELS[name]()
     if name == "linear":
         return Linear(shape[0])
     if name == "identity":
@@ -253,48 +241,3 @@ def new_encoder(name: str, shape: tuple[int, ...], backbone: str) -> AnyEncoder:
         output = network.eval()(torch.zeros(2, *shape))
     expect(name, "features", output, "(items, features)", (2, None))
     return _OfTensors(network, output.shape[1])
-
-
-def expect(name: str, what: str, given: object, wanted: str, sizes: tuple[int | None, ...]) -> None:
-    """Refuses what a user's class gave, unless it has these sizes; None is any size."""
-    found = type(given).__name__
-    if isinstance(given, Tensor):
-        pairs = zip(sizes, given.shape, strict=True)
-        if given.ndim == len(sizes) and all(size in (None, own) for size, own in pairs):
-            return
-        found = f"shape {tuple(given.shape)}"
-    raise SignalryError(f"{name} gave {what} of {found}; they should be {wanted}")
-
-
-class WithEncoder(nn.Module):
-    """The base of teachers and students. In evaluation, it encodes each image file only once."""
-
-    def __init__(self, encoder: AnyEncoder) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self._feature_cache: dict[int, Tensor] = {}
-
-    def train(self, mode: bool = True) -> Self:
-        self._feature_cache.clear()  # evaluation begins with `eval`, and weights may have changed
-        return super().train(mode)
-
-    def _plain_inputs(self, boards: Tensor) -> Inputs:
-        """Wraps (games, places, features) vectors or (games, places, 3, side, side) pixels."""
-        items = boards.flatten(0, 1)
-        index = torch.arange(len(items), device=items.device).view(boards.shape[:2])
-        corners = index.new_zeros(len(items), 2)
-        return Inputs(Pictures(items, corners, items.shape[-1]) if items.ndim > 2 else items, index)
-
-    def see(self, boards: Inputs) -> Tensor:
-        """Encodes the boards' pictures: (pictures, features)."""
-        if boards.features is not None:
-            return boards.features
-        if not isinstance(views := boards.pictures, LazyImages):
-            features: Tensor = self.encoder(views)
-            return features
-        numbers = views.numbers.tolist()
-        new = sorted(set(numbers) - self._feature_cache.keys())
-        for start in range(0, len(new), _IMAGES_AT_ONCE):
-            some = new[start : start + _IMAGES_AT_ONCE]
-            self._feature_cache.update(zip(some, self.encoder(views.read(some)), strict=True))
-        return torch.stack([self._feature_cache[number] for number in numbers])

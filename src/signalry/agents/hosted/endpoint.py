@@ -72,21 +72,19 @@ class Endpoint:
     def ask(self, content: Content, stopped: Event) -> Reply:
         """Raises SignalryError for a fault that the other trials would meet too."""
         reply, tokens = self._with_retries(content, stopped)
-        if tokens >= _SMALLEST_CONTEXT and self._was_truncated(content, tokens, stopped):
+        # Ollama drops what its context cannot hold, and only its count of tokens shows that. An
+        # image may take any number of tokens. But a truncated prompt's count is within 2 of the
+        # context length or its half, and does not grow with the prompt.
+        at_a_limit = (tokens + 2) % 1024 <= 4
+        if tokens >= _SMALLEST_CONTEXT and (
+            tokens < count_words(content)
+            or (at_a_limit and 0 < self._with_retries(padded(content), stopped)[1] <= tokens)
+        ):
             raise self._error(
                 f"read only {tokens:,} tokens of a longer prompt; raise the server's context "
                 "length (for Ollama, OLLAMA_CONTEXT_LENGTH), or lower --board or the option history"
             )
         return reply
-
-    def _was_truncated(self, content: Content, tokens: int, stopped: Event) -> bool:
-        """Ollama drops what its context cannot hold, and only its count of tokens shows that."""
-        if tokens < count_words(content):
-            return True
-        # An image may take any number of tokens. But a truncated prompt's count is within 2 of the
-        # context length or its half, and does not grow with the prompt.
-        at_a_limit = (tokens + 2) % 1024 <= 4
-        return at_a_limit and 0 < self._with_retries(padded(content), stopped)[1] <= tokens
 
     def _with_retries(self, content: Content, stopped: Event) -> tuple[Reply, int]:
         for tries in count():

@@ -43,7 +43,7 @@ Move = TypeVar("Move")
 _KEPT = 30_000  # characters of an unreadable reply, which a spreadsheet's cell still holds
 # The version is part of each file's hash. A file of version 1 is never found, because it may hold
 # half of a reply that the provider broke off, and does not say so.
-FORMAT = Format("reply", 2)
+_FORMAT = Format("reply", 2)
 
 
 class HostedPlayer(Player):
@@ -67,10 +67,11 @@ class HostedPlayer(Player):
             limits = limits.model_copy(update=shorter)
         options = ModelOptions.of(setting, address)
         self.name, self._concurrency = address.model, limits.concurrency
-        self._sampling = options.sampling
+        self._address, self._sampling = address, options.sampling
         self._prompts = Prompts(dataset, options, many_picks=game.many_picks)
         self._endpoint = Endpoint(address, limits, options.sampling)
-        self._cache = ReplyCache(address) if cache else None
+        folder = re.sub(r"[^\w-]+", "_", address.model)[-100:]
+        self._cache = cache_folder() / "replies" / folder if cache else None
 
     def speak_batch(self, boards: Boards, targets: Tensor, turn: Turn) -> list[Said]:
         rows = enumerate(zip(boards.names, as_places(targets), strict=True))
@@ -121,28 +122,20 @@ class HostedPlayer(Player):
         return moves
 
     def _reply(self, content: Content, trial: tuple[int, ...], stopped: Event) -> Reply:
-        ask = partial(self._endpoint.ask, content, stopped)
-        return self._cache.reply([content, self._sampling, trial], ask) if self._cache else ask()
-
-
-class ReplyCache:
-    """A file for each reply, in a folder for each model."""
-
-    def __init__(self, address: Address) -> None:
-        self._model = FORMAT.version, address.url, address.model
-        self._folder = cache_folder() / "replies" / re.sub(r"[^\w-]+", "_", address.model)[-100:]
-
-    def reply(self, request: object, ask: Callable[[], Reply]) -> Reply:
-        """The stored reply to `request`, which is any JSON. If there is none, `ask` gets it."""
-        name = hashlib.sha256(json.dumps([self._model, request]).encode()).hexdigest()
-        path = self._folder / name[:2] / f"{name[2:32]}.json"
+        """Whole replies are kept, so none is paid for twice. Of a prompt, only a hash is kept."""
+        if not self._cache:
+            return self._endpoint.ask(content, stopped)
+        model = _FORMAT.version, self._address.url, self._address.model
+        request = json.dumps([model, [content, self._sampling, trial]])
+        name = hashlib.sha256(request.encode()).hexdigest()
+        path = self._cache / name[:2] / f"{name[2:32]}.json"
         if not path.exists():
             with filling(path):  # another process that wants this reply waits for it
                 if not path.exists():
-                    if not is_whole(reply := ask()):
+                    if not is_whole(reply := self._endpoint.ask(content, stopped)):
                         return reply
-                    write(path, json.dumps(FORMAT.stamp | {"text": reply.text}))
+                    write(path, json.dumps(_FORMAT.stamp | {"text": reply.text}))
             with suppress(OSError):  # nobody needs the lock once the reply is there
                 path.with_name(f"{path.name}.lock").unlink()
         with reading(path, "a cached reply (delete it to ask again)"):
-            return Reply(str(FORMAT.check(json.loads(path.read_bytes()), path)["text"]))
+            return Reply(str(_FORMAT.check(json.loads(path.read_bytes()), path)["text"]))

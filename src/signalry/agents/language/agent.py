@@ -22,13 +22,8 @@ class Model(Protocol):
     until the next backward pass, so that pass must cover them all.
     """
 
-    @property
-    def many_picks(self) -> bool:
-        """Whether it plays games of sets. If not, every set holds one place."""
-
-    @property
-    def boards_at_once(self) -> int:
-        """How many boards one call should hold."""
+    many_picks: bool  # whether it plays games of sets; if not, every set holds one place
+    boards_at_once: int  # how many boards one call should hold
 
     def listening(self, boards: Sequence[Board], utterances: Sequence[Sequence[str]]) -> Tensor:
         """(boards, K, places): log P_l(place | board, utterance), or a logit for each if many."""

@@ -78,22 +78,14 @@ class Compact(nn.Module):
     many_picks = False
     boards_at_once = 128
 
-    def __init__(
-        self,
-        items: dict[str, int],
-        features: Tensor,
-        vectors: Vectors,
-        sayable: Sequence[str],
-        settings: CompactSettings,
-    ) -> None:
+    def __init__(self, family: "CompactFamily", sayable: Sequence[str]) -> None:
         super().__init__()
-        self._items, self._features, self._vectors = items, features, vectors
-        self._dropout = settings.dropout
+        self._family, settings = family, family.settings
         self._vocabulary = ["", *sayable]
         self._numbers = {word: number for number, word in enumerate(self._vocabulary)}
-        self._known = pad(vectors(sayable), (0, 0, 1, 0))
+        self._known = pad(family._vectors(sayable), (0, 0, 1, 0))
         width = self._known.shape[1]
-        self.image: nn.Module = nn.Linear(features.shape[1], settings.size, bias=False)
+        self.image: nn.Module = nn.Linear(family.features.shape[1], settings.size, bias=False)
         self.word = nn.Linear(width, settings.size, bias=False)
         self.importance: nn.Module = nn.Linear(width, 1)
         self.syntax = nn.Linear(width, _STATE, bias=False)
@@ -179,7 +171,8 @@ class Compact(nn.Module):
 
     def _drop(self, rows: Tensor) -> Tensor:
         """Dropout with one mask for all rows: a mask for each would cost more than the model."""
-        return rows * dropout(torch.ones(rows.shape[1]), self._dropout, self.training)
+        share = self._family.settings.dropout
+        return rows * dropout(torch.ones(rows.shape[1]), share, self.training)
 
     def _from_pieces(self, table: Tensor, utterances: Sequence[Sequence[str]]) -> Tensor:
         rows = [_hashed_pieces(text) for group in utterances for text in group]
@@ -190,9 +183,9 @@ class Compact(nn.Module):
 
     def _see(self, boards: Sequence[Board]) -> Tensor:
         """Embeds the boards' images: (boards, places, size)."""
-        numbers = torch.tensor([[self._items[name] for name in board] for board in boards])
+        numbers = torch.tensor([[self._family.items[name] for name in board] for board in boards])
         used, index = numbers.unique(return_inverse=True)
-        images = self.image(self._drop(self._features.index_select(0, used)))
+        images = self.image(self._drop(self._family.features.index_select(0, used)))
         return embedding(index, _IMAGE_NORM * normalize(images))
 
     def _read(self, utterances: Sequence[Sequence[str]]) -> tuple[Tensor, Tensor]:
@@ -204,7 +197,7 @@ class Compact(nn.Module):
         numbers = self._numbers | {word: n for n, word in enumerate(new, len(self._numbers))}
         width = 1 + max(map(len, rows))
         table = [[numbers[word] for word in row] + [_END] * (width - len(row)) for row in rows]
-        vectors = torch.cat([self._known, self._vectors(new)]) if new else self._known
+        vectors = torch.cat([self._known, self._family._vectors(new)]) if new else self._known
         return torch.tensor(table)[index], vectors
 
     def _encode_sets(self, boards: Sequence[Board], targets: Tensor) -> Tensor:
@@ -246,17 +239,10 @@ class CompactForSets(Compact):
 
     many_picks = True
 
-    def __init__(
-        self,
-        items: dict[str, int],
-        features: Tensor,
-        vectors: Vectors,
-        sayable: Sequence[str],
-        settings: CompactSettings,
-    ) -> None:
-        super().__init__(items, features, vectors, sayable, settings)
-        self._size, state = settings.size, self.syntax.out_features
-        self.image = _network(features.shape[1], settings.size)
+    def __init__(self, family: "CompactFamily", sayable: Sequence[str]) -> None:
+        super().__init__(family, sayable)
+        self._size, state = family.settings.size, self.syntax.out_features
+        self.image = _network(family.features.shape[1], self._size)
         self.importance = _network(3 * state, 2)
         self.evidence = _network(2, _EVIDENCE, hidden=2 * _EVIDENCE)
         self.contrast = nn.Linear(2 * _EVIDENCE, _HIDDEN)
@@ -326,7 +312,7 @@ class CompactFamily:
         With `usual_words`, word vectors are pretrained ones, on the principal axes of those words.
         A model still says only what it has learned.
         """
-        self._kind, self._settings = CompactForSets if many_picks else Compact, settings
+        self._kind, self.settings = CompactForSets if many_picks else Compact, settings
         features = dataset.features(backbone)
         trained_on = torch.tensor([name not in dataset.held_out for name in dataset.names])
         axes = _IMAGE_AXES_FOR_SETS if many_picks else _IMAGE_AXES
@@ -338,15 +324,14 @@ class CompactFamily:
                 f"the model learned from {width} features of each item, and {shown.source} has "
                 f"{features.shape[1]}; play it in its own world"
             )
-        self._items, self._features = (shown or dataset).numbers, project(features)
+        self.items, self.features = (shown or dataset).numbers, project(features)
         self._vectors: Vectors = spelling_vectors
         if usual_words:
             self._vectors = _ProjectedVectors(TextEncoder(WORD_MODEL, usual_words), usual_words)
 
     def fresh(self, seed: int, words: Sequence[str]) -> Compact:
         with seeded(seed, "compact"):
-            model = self._kind(self._items, self._features, self._vectors, words, self._settings)
-        return model.eval()
+            return self._kind(self, words).eval()
 
     def expect(self, texts: Iterable[str]) -> None:
         """Encodes the new words of many texts together, which is seven times as fast as singly."""

@@ -1,9 +1,9 @@
 """An Idefics2, Idefics3 or SmolVLM model in both roles, adapted with LoRA."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
-from math import ceil, sqrt
+from math import sqrt
 from typing import Any
 
 import torch
@@ -24,7 +24,6 @@ PROMPTS_AT_ONCE = 16  # for each board of a pass
 SPARE_TOKENS = 256  # for each board of a tree, beyond twice its longest prompt
 MATCH_SCALE = 10.0  # a literal listener's logit for a perfect match, if hidden values are near 1
 SCORED_AT_ONCE = 256  # tokens; each has a score for the whole vocabulary
-_ROOT = -1
 
 
 class PromptTree:
@@ -42,13 +41,9 @@ class PromptTree:
         self._cache = DynamicCache()
         self._children: dict[tuple[int, int | str], range] = {}  # an image takes several places
         self._hidden: list[Tensor] = []
-        self._backward_passes: list[Tensor] = []
+        # A backward pass frees the graph that further prompts would build on.
+        self.backward_passes: list[Tensor] = []
         self.size = 0
-
-    @property
-    def spent(self) -> bool:
-        """Whether a backward pass has freed the graph that further prompts would build on."""
-        return bool(self._backward_passes)
 
     def states(
         self,
@@ -63,7 +58,7 @@ class PromptTree:
         for prompt in prompts:
             path: list[int] = []
             for symbol in prompt:
-                key = path[-1] if path else _ROOT, symbol
+                key = path[-1] if path else -1, symbol
                 if key not in self._children:
                     if isinstance(symbol, str):
                         images[len(tokens)] = image = features(symbol)
@@ -75,16 +70,13 @@ class PromptTree:
                 path += self._children[key]
             paths.append(path)
         if tokens:
-            self._run(self._embed(tokens, images), paths)
+            ids = torch.tensor(tokens, device=self._text_model.device)
+            embeddings = self._text_model.get_input_embeddings()(ids)
+            for start, image in images.items():
+                embeddings[start : start + len(image)] = image
+            self._run(embeddings, paths)
         wanted = [path[end] for path, own in zip(paths, ends, strict=True) for end in own]
         return torch.cat(self._hidden)[wanted]
-
-    def _embed(self, tokens: list[int], images: dict[int, Tensor]) -> Tensor:
-        ids = torch.tensor(tokens, device=self._text_model.device)
-        embeddings: Tensor = self._text_model.get_input_embeddings()(ids)
-        for start, image in images.items():
-            embeddings[start : start + len(image)] = image
-        return embeddings
 
     def _run(self, embeddings: Tensor, paths: list[list[int]]) -> None:
         """Passes the newest tokens through the model."""
@@ -106,7 +98,7 @@ class PromptTree:
         ).last_hidden_state[0]
         if hidden.requires_grad:
             # The hook must not hold the tree, or its graph would never be freed.
-            hidden.register_hook(self._backward_passes.append)
+            hidden.register_hook(self.backward_passes.append)
         self._hidden.append(hidden)
 
 
@@ -124,16 +116,14 @@ class IdeficsFamily:
         many_picks: bool = False,
     ) -> None:
         self.many_picks, self.boards_at_once = many_picks, vision.boards_at_once
-        pretrained = load(name, machine)
-        self.network = pretrained.network
-        self.prompts = Prompts(name, pretrained.kind, pretrained.tokenizer, vision.prompts)
-        self.slot = AdapterSlot(self.network, lora)
-        self.see = ImageEncoder(pretrained, image, vision)
+        network, tokenizer, processor = load(name, machine)
+        self.network, self.slot = network, AdapterSlot(network, lora)
+        self.prompts = Prompts(name, network.config.model_type, tokenizer, vision.prompts)
+        self.see = ImageEncoder(network, processor, image, vision)
         self.remembering = lru_cache(KEPT_IMAGE_TOKENS // self.see.tokens)
         self.shared_features = None if lora.vision else self.remembering(self.see)
         self.banned_tokens = torch.ones(self.network.lm_head.out_features, dtype=torch.bool)
-        sayable = torch.tensor([*self.prompts.ordinary, self.prompts.end])
-        self.banned_tokens[sayable] = False
+        self.banned_tokens[[*self.prompts.ordinary, self.prompts.end]] = False
 
     def fresh(self, seed: int, words: Sequence[str]) -> "IdeficsModel":
         return IdeficsModel(self, self.slot.fresh(seed))
@@ -269,24 +259,16 @@ class IdeficsModel:
         self, boards: Sequence[Board], prompts: Sequence[Prompt], ends: Sequence[Sequence[int]]
     ) -> Tensor:
         """The hidden states at the prompts' `ends`. Each board has equally many prompts."""
-        each = len(prompts) // len(boards)
-        found = []
-        for part in self._passes([tuple(board) for board in boards for _ in range(each)]):
-            tree = self._tree_for(
-                boards[part.start // each : ceil(part.stop / each)], prompts[part]
-            )
-            found.append(self._run(tree, prompts[part], ends[part]))
+        each = [tuple(board) for board in boards for _ in range(len(prompts) // len(boards))]
+        found, start = [], 0
+        while start < len(prompts):  # one pass takes few enough prompts, on few enough boards
+            stop = min(start + PROMPTS_AT_ONCE * self.boards_at_once, len(prompts))
+            while len(set(each[start:stop])) > self.boards_at_once:
+                stop -= 1
+            tree = self._tree_for(each[start:stop], prompts[start:stop])
+            found.append(self._run(tree, prompts[start:stop], ends[start:stop]))
+            start = stop
         return torch.cat(found)
-
-    def _passes(self, boards: Sequence[tuple[str, ...]]) -> Iterator[slice]:
-        """Runs of prompts that are few enough, and on few enough boards, for one pass."""
-        start, seen = 0, set[tuple[str, ...]]()
-        for number, board in enumerate(boards):
-            seen.add(board)
-            if max(len(seen), (number + 1 - start) / PROMPTS_AT_ONCE) > self.boards_at_once:
-                yield slice(start, number)
-                start, seen = number, {board}
-        yield slice(start, len(boards))
 
     def _run(
         self, tree: PromptTree, prompts: Sequence[Prompt], ends: Sequence[Sequence[int]]
@@ -300,8 +282,19 @@ class IdeficsModel:
     def _features(self, item: str) -> Tensor:
         if self._family.shared_features:
             return self._family.shared_features(item)
-        learning = self._training or torch.is_grad_enabled()
-        return self._learning_features(item) if learning else self._own_features(item)
+        if not (self._training or torch.is_grad_enabled()):
+            return self._own_features(item)
+        # The backward pass recomputes these, since one image's activations take a gigabyte.
+        dropout = self._training
+
+        def see(_: Tensor) -> Tensor:
+            with self._family.slot.using(self._weights, dropout=dropout):
+                return self._family.see(item)
+
+        # The argument tells `checkpoint` which device's random state to replay for dropout.
+        on_device = torch.empty(0, device=self._family.network.device)
+        features: Tensor = checkpoint(see, on_device, use_reentrant=False)
+        return features
 
     def _tree_for(self, boards: Sequence[Board], prompts: Sequence[Prompt]) -> PromptTree:
         """The last tree, if it still holds, has one of these boards and has room. Or a new one."""
@@ -314,7 +307,7 @@ class IdeficsModel:
         longest = max(map(len, prompts)) + len(boards[0]) * self._family.see.tokens
         if (
             self._tree is None
-            or self._tree.spent
+            or self._tree.backward_passes
             or self._tree.size > self.boards_at_once * (2 * longest + SPARE_TOKENS)
             or not wanted & self._tree_boards
             or (torch.is_grad_enabled() and not self._training)  # each may get its own backward
@@ -322,19 +315,6 @@ class IdeficsModel:
             self._tree, self._tree_boards = PromptTree(self._family.network.model.text_model), set()
         self._tree_boards |= wanted
         return self._tree
-
-    def _learning_features(self, item: str) -> Tensor:
-        """Recomputed by the backward pass, since one image's activations take a gigabyte."""
-        dropout = self._training
-
-        def see(_: Tensor) -> Tensor:
-            with self._family.slot.using(self._weights, dropout=dropout):
-                return self._family.see(item)
-
-        # The argument tells `checkpoint` which device's random state to replay for dropout.
-        on_device = torch.empty(0, device=self._family.network.device)
-        features: Tensor = checkpoint(see, on_device, use_reentrant=False)
-        return features
 
     def _clear_caches(self) -> None:
         self._own_features.cache_clear()

@@ -1,8 +1,7 @@
 """The pretrained Idefics-family network: loading it, encoding images, and its LoRA adapters."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from math import ceil, sqrt
 from pathlib import Path
 from typing import Any
@@ -25,16 +24,8 @@ EXAMPLE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 Weights = dict[str, nn.Parameter]
 
 
-@dataclass(frozen=True)
-class Pretrained:
-    kind: str
-    network: Any
-    tokenizer: Any
-    image_processor: Any
-
-
-def load(name: str, machine: Machine) -> Pretrained:
-    """The small files come first, so that a wrong name costs no download of weights."""
+def load(name: str, machine: Machine) -> tuple[Any, Any, Any]:
+    """The network, its tokenizer and its image processor. A wrong name downloads no weights."""
     with needing("pretrained", "A vision-language agent"):
         import peft  # noqa: F401  # if it is missing, fail before the download
         import transformers
@@ -85,7 +76,7 @@ def load(name: str, machine: Machine) -> Pretrained:
     network, report = loaded
     if missing := report["missing_keys"]:  # transformers has filled these with random numbers
         raise SignalryError(f"agent = {name!r}: its weights lack {min(missing)}; {advice}")
-    return Pretrained(kind, network, tokenizer, image_processor)
+    return network, tokenizer, image_processor
 
 
 @contextmanager
@@ -101,38 +92,33 @@ def _fetching(name: str, part: str, advice: str) -> Iterator[None]:
 
 class ImageEncoder:
     def __init__(
-        self, pretrained: Pretrained, image: Callable[[str], Image], settings: VisionSettings
+        self, network: Any, processor: Any, image: Callable[[str], Image], settings: VisionSettings
     ) -> None:
-        self._pretrained, self._image, self._pooled = pretrained, image, settings.pooled
-        self._sizes, tokens = _sizes(pretrained, settings.image_size)
-        self.tokens = 1 if settings.pooled else tokens
+        self._network, self._processor, self._image = network, processor, image
+        config, side = network.config, settings.image_size
+        patch = config.vision_config.patch_size
+        self._sizes: dict[str, Any] = {}  # the processor's arguments, unless its own size stays
+        if config.model_type == "idefics2":  # its resampler gives any image equally many tokens
+            tokens = config.perceiver_config.resampler_n_latents
+            if 0 < side < processor.size.longest_edge:
+                edges = dict.fromkeys(("shortest_edge", "longest_edge"), max(side, patch))
+                self._sizes = {"size": edges}
+        else:
+            token_side, own = patch * config.scale_factor, processor.max_image_size["longest_edge"]
+            side = min(ceil(side / token_side) * token_side or own, own)
+            tokens = (side // token_side) ** 2
+            if side < own:
+                self._sizes = {key: {"longest_edge": side} for key in ("size", "max_image_size")}
+        self._pooled, self.tokens = settings.pooled, 1 if settings.pooled else tokens
 
     def __call__(self, item: str) -> Tensor:
         """The item's tokens, under the active adapter: (tokens, width)."""
-        network = self._pretrained.network
-        pixels = self._pretrained.image_processor(
+        pixels = self._processor(
             self._image(item), do_image_splitting=False, return_tensors="pt", **self._sizes
-        )
-        output = network.model.get_image_features(pixels["pixel_values"].to(network.device))
-        features: Tensor = output.pooler_output[0]
-        features = features.reshape(-1, features.shape[-1])
+        )["pixel_values"]
+        output = self._network.model.get_image_features(pixels.to(self._network.device))
+        features: Tensor = output.pooler_output[0].flatten(0, -2)
         return features.mean(0, keepdim=True) if self._pooled else features
-
-
-def _sizes(pretrained: Pretrained, side: int) -> tuple[dict[str, Any], int]:
-    """The image processor's arguments for this side, and the tokens that an image then has."""
-    config, processor = pretrained.network.config, pretrained.image_processor
-    patch = config.vision_config.patch_size
-    if pretrained.kind == "idefics2":  # its resampler gives any image equally many tokens
-        smaller = 0 < side < processor.size.longest_edge
-        size = dict.fromkeys(("shortest_edge", "longest_edge"), max(side, patch))
-        return {"size": size} if smaller else {}, config.perceiver_config.resampler_n_latents
-    token_side, own = patch * config.scale_factor, processor.max_image_size["longest_edge"]
-    across = ceil(side / token_side)
-    if not 0 < across * token_side < own:
-        return {}, (own // token_side) ** 2
-    size = {"longest_edge": across * token_side}
-    return {"size": size, "max_image_size": size}, across**2
 
 
 class AdapterSlot:
@@ -183,18 +169,17 @@ class AdapterSlot:
     @contextmanager
     def using(self, weights: Weights, *, dropout: bool) -> Iterator[None]:
         before = {name: matrix.weight for name, matrix in self._matrices.items()}
-        dropout_before = self._dropouts[0].training
-        self._insert(weights, dropout)
+        for layer in self._dropouts:
+            layer.training = dropout
+        self._insert(weights)
         try:
             yield
         finally:
-            self._insert(before, dropout_before)
+            self._insert(before)
 
-    def _insert(self, weights: Mapping[str, nn.Parameter], dropout: bool) -> None:
+    def _insert(self, weights: Weights) -> None:
         for name, matrix in self._matrices.items():
             matrix.weight = weights[name]
-        for layer in self._dropouts:
-            layer.training = dropout
 
 
 def _is_adapted(name: str, settings: LoraSettings, first_layer: int) -> bool:

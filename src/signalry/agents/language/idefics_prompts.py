@@ -1,7 +1,6 @@
 """A vision-language agent's prompts in both roles: their words, and their tokens."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from signalry.agents.language.player import Board
@@ -17,39 +16,18 @@ Tokens = list[int]
 Prompt = Sequence[int | str]  # tokens, and the names of items whose images stand between them
 
 
-@dataclass(frozen=True)
-class Wording:
-    """Stored models have learned these words, so they must not change."""
-
-    speaker_task: str = ""
-    listener_task: str = ""
-    describe: str = "\nDescribe image {labels} in a few words.{end}\nAssistant:"
-    describe_set: str = (
-        "\nDescribe what only images {labels} share in a few words.{end}\nAssistant:"
-    )
-    description: str = "\nDescription:"
-    pick: str = "\nWhich image fits the description?{end}\nAssistant: Image "
-    judge: str = "\nAnswer 1 for each image that fits the description, or else 0.{end}\nAssistant:"
-
-
-_PLAIN = Wording()
-WORDINGS = {
-    "plain": _PLAIN,
-    "instructed": replace(
-        _PLAIN,
-        speaker_task=(
-            "You are the speaker in a reference game. Your partner sees the images below in "
-            "another order, without their numbers. Describe what you are asked about, so that "
-            "your partner can tell it from the rest.\n"
-        ),
-        listener_task=(
-            "You are the listener in a reference game. Your partner saw the images below in "
-            "another order, and wrote the description that follows them. Work out what your "
-            "partner meant.\n"
-        ),
-    ),
-    "literal": replace(_PLAIN, describe=":", describe_set=":", description="\n", pick=":"),
-}
+# Stored models have learned these words and those in `Prompts`, so they must not change.
+TASKS = (
+    "You are the speaker in a reference game. Your partner sees the images below in another order, "
+    "without their numbers. Describe what you are asked about, so that your partner can tell it "
+    "from the rest.\n",
+    "You are the listener in a reference game. Your partner saw the images below in another order, "
+    "and wrote the description that follows them. Work out what your partner meant.\n",
+)
+_DESCRIBE = "\nDescribe image {} in a few words."
+_DESCRIBE_SET = "\nDescribe what only images {} share in a few words."
+_PICK = "\nWhich image fits the description?"
+_JUDGE = "\nAnswer 1 for each image that fits the description, or else 0."
 
 
 class Prompts:
@@ -68,38 +46,33 @@ class Prompts:
                 )
         self.end: int = vocabulary[end]
         self.labels: Tokens = [vocabulary[label] for label in LABELS]
-        self.ordinary: Tokens = sorted(
-            set(vocabulary.values()) - set(tokenizer.added_tokens_decoder)
-        )
+        self.ordinary = set(vocabulary.values()) - set(tokenizer.added_tokens_decoder)
 
         self.literal = style == "literal"
-        self._wording = wording = WORDINGS[style]
-        self._end_of_turn = end
+        self._answer = f"{end}\nAssistant:"
         opening = AROUND_IMAGE if kind == "idefics2" else f"{AROUND_IMAGE}<global-img>"
         first = "" if self.literal else f" {{task}}Image {LABELS[0]}:{opening}"
         self._speaker_opening, self._listener_opening = (
             self._encode(f"{tokenizer.bos_token}User:{first.format(task=task)}")
-            for task in (wording.speaker_task, wording.listener_task)
+            for task in (TASKS if style == "instructed" else ("", ""))
         )
         self._between_images = [
             self._encode(f"{AROUND_IMAGE}\nImage {label}:{opening}") for label in LABELS[1:]
         ]
         self._after_board: Tokens = [vocabulary[AROUND_IMAGE]]
-        self._before_description = self._continuation(wording.description)
-        self._after_description = self._continuation(wording.pick.format(end=end))
-        self._after_set_description = self._continuation(wording.judge.format(end=end))
+        self._before_description = self._continuation("\n" if self.literal else "\nDescription:")
+        pick = ":" if self.literal else f"{_PICK}{self._answer} Image "
+        self._after_description = self._continuation(pick)
+        self._after_set_description = self._continuation(_JUDGE + self._answer)
         self._questions = [self._continuation(f"\nImage {label}: ") for label in LABELS]
 
     def speaker(self, board: Board, targets: Sequence[int]) -> Prompt:
         """What comes before the utterance."""
-        shown: Prompt
         if self.literal:
-            shown, labels = [board[place] for place in targets], ""
-        else:
-            shown, labels = self._board(board), ", ".join(LABELS[place] for place in targets)
-        request = self._wording.describe if len(targets) == 1 else self._wording.describe_set
-        text = request.format(labels=labels or "none", end=self._end_of_turn)
-        return [*self._speaker_opening, *shown, *self._continuation(text)]
+            return [*self._speaker_opening, *(board[n] for n in targets), *self._continuation(":")]
+        shown, request = self._board(board), _DESCRIBE if len(targets) == 1 else _DESCRIBE_SET
+        text = request.format(", ".join(LABELS[place] for place in targets) or "none")
+        return [*self._speaker_opening, *shown, *self._continuation(text + self._answer)]
 
     def listener(self, board: Board, utterance: str) -> Prompt:
         """The next token is the label of the pick, unless the prompt is literal."""

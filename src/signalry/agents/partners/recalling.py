@@ -123,8 +123,7 @@ class FittedListener(TextPlayer):
     ) -> None:
         said: dict[str, set[tuple[str | None, str]]] = defaultdict(set)
         for trial in trials:
-            target = trial.target
-            said[target].add((trial.pair, str(trial.message)))
+            said[trial.target].add((trial.pair, str(trial.message)))
         self._descriptions = descriptions
         self._counts = {item: _counted(text for _, text in own) for item, own in said.items()}
         self._everyone = _counted(text for own in said.values() for _, text in own)
