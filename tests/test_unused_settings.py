@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 import signalry
 from signalry.core import flatten, merge, nested
-from signalry.core.settings import conditions, keys
+from signalry.core.settings import conditions, keys, unused
 from signalry.experiments.people.settings import LiveConfig
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
@@ -193,8 +193,8 @@ def test_settings_that_are_warned_of_change_nothing(name, tmp_path):
     else:
         start, kind, values = signalry.learn, StudyConfig, STUDY_VALUES
         usual = merge(SMALL_STUDY, STUDIES[name])
-    unused = dict(kind.resolve(None, usual).unused_settings())
-    changes = {key: value for key, value in flatten(values).items() if key in unused}
+    idle = dict(unused(kind, kind.resolve(None, usual)))
+    changes = {key: value for key, value in flatten(values).items() if key in idle}
     changed = merge(usual, nested(changes))
     assert len(changes) > 10
     assert changes.keys() <= warned_of(kind, changed).keys()

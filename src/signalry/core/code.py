@@ -2,12 +2,14 @@
 
 A name is `module:Class` or `module:Class(size=5)`. A config may be a stranger's, so a name can
 have an installed module imported, but only subclasses of Signalry's bases are ever called.
-Objects that a Python call was given are remembered under their names for the life of the process.
+Objects that a Python call was given are remembered under their names for the life of the process,
+and are packed for the processes that it starts.
 """
 
 import ast
 import hashlib
 import inspect
+import os
 import pickle
 import re
 import sys
@@ -51,7 +53,7 @@ def one_of(setting: str, *names: str) -> AfterValidator:
 
     def check(value: str) -> str:
         if value not in names and not is_own(value):
-            choices = ", ".join(map(repr, names)) + " or " * bool(names)
+            choices = f"{', '.join(map(repr, names))} or " if names else ""
             raise ValueError(
                 f"{setting} = {value!r:.60}: it should be {choices}a class of your own, like "
                 "'my_package.my_module:MyClass'"
@@ -223,3 +225,24 @@ def _imported(setting: str, name: str) -> Any:
             "only be passed from Python"
         )
     return found
+
+
+def import_paths() -> dict[str, str]:
+    """The environment in which another process finds the same modules as this one."""
+    return {"PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path)}
+
+
+def pack(settings: object) -> bytes:
+    """The objects from Python calls that these settings name, which no import would find."""
+    own = {name: one for name, one in given.items() if repr(name) in repr(settings)}
+    try:
+        return bytes(cloudpickle.dumps(own))
+    except (TypeError, pickle.PicklingError) as error:
+        raise SignalryError(
+            f"{', '.join(own)} cannot be sent to another process ({error}); put it in a module"
+        ) from error
+
+
+def unpack(packed: bytes) -> None:
+    """Only ever takes what Signalry packed for this process, and never a user's file."""
+    given.update(pickle.loads(packed))

@@ -1,4 +1,4 @@
-"""Atomic writes, locks, and the version stamp that every stored format carries."""
+"""Atomic writes, locks, the cache's folder, and the version stamp of every stored format."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from secrets import token_hex
 from typing import IO, Any
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from signalry.core.errors import SignalryError
 
@@ -120,3 +121,22 @@ class Format:
                 f"reads up to {self.version}; upgrade Signalry"
             )
         return {key: value for key, value in stored.items() if key not in self.stamp}
+
+
+def cache_folder() -> Path:
+    """The folder in SIGNALRY_CACHE, or else the user's cache folder. It may not exist yet."""
+    chosen = os.environ.get("SIGNALRY_CACHE")
+    return Path(chosen).expanduser() if chosen else user_cache_path("signalry", appauthor=False)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    """Locks a folder of the cache, so that only one process writes it at a time."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(folder.name + ".lock")):
+            yield
+    except OSError as error:
+        raise SignalryError(
+            f"cannot write {folder}: {error.strerror}; set SIGNALRY_CACHE to another folder"
+        ) from error

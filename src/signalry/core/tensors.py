@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safetensors import SafetensorError
+from safetensors import SafetensorError, deserialize
 
 from signalry.core.errors import SignalryError
 from signalry.core.files import write
@@ -17,14 +17,8 @@ if TYPE_CHECKING:  # checking a file needs no torch
 
 # All goes under one key, because safetensors writes several in a random order.
 _ABOUT, _CHECKSUM = "signalry", "sha256"
-_TYPES = {
-    "BOOL": "bool",
-    "BF": "bfloat",
-    "F": "float",
-    "I": "int",
-    "U": "uint",
-}  # as torch has them
-_UNREADABLE = "it is cut short, or its header is unreadable"
+# From safetensors' names of types to torch's.
+_TYPES = {"BOOL": "bool", "BF": "bfloat", "F": "float", "I": "int", "U": "uint"}
 
 
 class DamagedError(SignalryError):
@@ -44,43 +38,37 @@ def save_tensors(path: Path, tensors: Mapping[str, "Tensor"], about: dict[str, A
     write(path, save(own, {_ABOUT: json.dumps(about | {_CHECKSUM: _checksum(parts, about)})}))
 
 
-def check_tensors(path: Path, fix: str = "") -> dict[str, Any]:
-    """What was saved about the tensors. `fix` says what else to do if they are damaged."""
-    about, has_checksum = _checked(path.read_bytes(), path, fix)
-    return about if has_checksum else load_tensors(path, fix)[1]
-
-
 def load_tensors(path: Path, fix: str = "") -> tuple[dict[str, "Tensor"], dict[str, Any]]:
-    """The tensors, and what `check_tensors` gives."""
+    """The tensors, and what was saved about them. `fix` is further advice if they are damaged."""
     from safetensors.torch import load
 
     content = path.read_bytes()
     about, has_checksum = _checked(content, path, fix)
-    try:
-        tensors = load(content)
-    except SafetensorError:
-        raise _damaged(path, _UNREADABLE, fix) from None
+    tensors = load(content)
     # The first release stored no checksum.
     if not (has_checksum or all(tensor.isfinite().all() for tensor in tensors.values())):
         raise _damaged(path, "it holds NaN or infinite numbers", fix)
     return tensors, about
 
 
+def check_tensors(path: Path, fix: str = "") -> dict[str, Any]:
+    """What was saved about the tensors. It loads them only if they have no checksum."""
+    about, has_checksum = _checked(path.read_bytes(), path, fix)
+    return about if has_checksum else load_tensors(path, fix)[1]
+
+
 def _checked(content: bytes, path: Path, fix: str) -> tuple[dict[str, Any], bool]:
     """What was saved about the tensors, and whether there was a checksum."""
-    start = 8 + int.from_bytes(content[:8], "little")
-    data, parts = memoryview(content)[start:], []
     try:
-        header = json.loads(content[8:start])
-        about = dict(json.loads(header.pop("__metadata__", {}).get(_ABOUT, "{}")))
-        for name, entry in sorted(header.items()):
-            dtype = re.sub("BOOL|BF|F|I|U", lambda kind: _TYPES[kind[0]], entry["dtype"])
-            own = data[slice(*entry["data_offsets"])]
-            parts.append(([name, f"torch.{dtype}", entry["shape"]], own))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise _damaged(path, _UNREADABLE, fix) from None
-    if max((entry["data_offsets"][-1] for entry in header.values()), default=0) != len(data):
-        raise _damaged(path, _UNREADABLE, fix)
+        stored = sorted(deserialize(content))  # type: ignore[no-untyped-call]
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        about = dict(json.loads(header.get("__metadata__", {}).get(_ABOUT, "{}")))
+    except (SafetensorError, ValueError, TypeError, AttributeError):
+        raise _damaged(path, "it is cut short, or its header is unreadable", fix) from None
+    parts = []
+    for name, one in stored:
+        dtype = re.sub("|".join(_TYPES), lambda kind: _TYPES[kind[0]], one["dtype"])
+        parts.append(([name, f"torch.{dtype}", one["shape"]], one["data"]))
     if (saved := about.pop(_CHECKSUM, None)) not in (None, _checksum(parts, about)):
         raise _damaged(path, "its checksum does not match", fix)
     return about, saved is not None

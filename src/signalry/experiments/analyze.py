@@ -7,14 +7,16 @@ from typing import Any
 
 from signalry.core import Location, SignalryError, parse, showing_progress, warn
 from signalry.core.settings import python_number
-from signalry.experiments.folders import RunFolder
-from signalry.experiments.repeated_games import analyze_games, holds_games
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
+from signalry.formats import human_games
 from signalry.formats.language import NO_END_MARK, Language, group_name, read_language
 from signalry.formats.tables import TableOptions
 from signalry.records.analysis import Analysis, Conventions, Reading
 from signalry.records.conventions import GamesAnalysis
+from signalry.records.trial import Trial
 
 TABLE_OPTIONS = tuple(TableOptions.model_fields)
 READING_OPTIONS = ("message", "meaning", "group", "symbols", "eos", "keep_tail", *TABLE_OPTIONS)
@@ -104,7 +106,9 @@ def analyze(
 def open_language(source: Location | Run | Iterable[Any], **options: Any) -> Language:
     """Reads the rows that `analyze` measures. The options are those of `read_language`."""
     options = python_number(options)
-    for option, as_text in (("message", _columns), ("meaning", _names), ("group", str)):
+    if not isinstance(message := options.get("message"), str | None):
+        options["message"] = ",".join(_names(message))
+    for option, as_text in (("meaning", _names), ("group", str)):
         if options.get(option) is not None:  # a DataFrame's columns may be named by numbers
             options[option] = as_text(options[option])
     source = source.path if isinstance(source, Run) else source
@@ -158,11 +162,43 @@ def _of_run(folder: RunFolder, group: str | None) -> Language:
     )
 
 
-def _columns(given: Any) -> str:
-    return given if isinstance(given, str) else ",".join(_names(given))
-
-
 def _names(given: Any) -> list[str]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     names = map(str, given) if several else str(given).split(",")
     return [name.strip() for name in names if name.strip()]
+
+
+def holds_games(source: object, options: TableOptions | None = None) -> bool:
+    """Whether `source` is games, and cannot be read as a language."""
+    if not isinstance(source, str | PathLike) or RunFolder(path := Path(source)).exists:
+        return False
+    return StudyFolder(path).exists or human_games.holds_games(path, options)
+
+
+def analyze_games(
+    source: Location | Iterable[Any], round: int | None = None, options: TableOptions | None = None
+) -> GamesAnalysis:
+    from signalry.analysis.conditions import measure_games  # SciPy is slow to import
+
+    if isinstance(source, str | PathLike):
+        games = _read_games(Path(source), options)
+        result = measure_games(str(Path(source)), games.trials, round)
+        return result.model_copy(update={"reading": games.reading})
+    trials: list[Any] = list(source) if isinstance(source, Iterable) else [source]
+    if not all(isinstance(trial, Trial) for trial in trials):
+        raise SignalryError("by_repetition needs trials, such as those that `signalry.play` gives")
+    return measure_games("the list of trials", trials, round)
+
+
+def _read_games(path: Path, options: TableOptions | None) -> human_games.Games:
+    if RunFolder(path).exists:
+        raise SignalryError(
+            f"{path} is a run, which repeats no games; leave out --by-repetition, or name what "
+            "`signalry play --out` or `signalry export` wrote"
+        )
+    if not (folder := StudyFolder(path)).exists:
+        return human_games.open_games(path, options)
+    folder.results()  # raises if the study has not finished
+    config = folder.config()
+    may_repeat = config.recorded or config.repetitions or LiveFolder(path).served
+    return human_games.Games(Study(path).trials() if may_repeat else [], {})

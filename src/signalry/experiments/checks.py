@@ -78,10 +78,8 @@ def _check_deals(config: StudyConfig) -> None:
     game = create_game(config)
     dataset = open_dataset(config, game)
     for held_out, side in ((False, "training"), (True, "held-out")):
-        dealer, count = (
-            game.dealer(dataset, held_out=held_out),
-            len(dataset.part(held_out=held_out)),
-        )
+        dealer = game.dealer(dataset, held_out=held_out)
+        count = len(dataset.part(held_out=held_out))
         try:
             Deal.of(dataset, dealer.deal(_DEALS, stream(CPU)))
         except Exception as error:

@@ -11,17 +11,12 @@ from typing import Any
 
 from signalry.core import Location, SignalryError, flatten
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.migration.sweep_tables import complete_sweep
+from signalry.experiments.migration import complete_sweep
+from signalry.experiments.runs.run import Run
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.records.comparison import Comparison
 from signalry.records.figures import figures, over_seeds, tidy
-from signalry.records.sweep_results import (
-    SUFFIX,
-    Value,
-    by_condition,
-    described,
-    spelled,
-)
+from signalry.records.sweep_results import SUFFIX, Value, by_condition, described, spelled
 
 Side = Location | Iterable[Location]
 _Member = tuple[RunFolder | StudyFolder, str]  # a folder, and a study's system
@@ -128,8 +123,6 @@ def _of_folders(name: str, members: list[str], retest: _Retest) -> _Condition:
 
 def _accuracies(games: int, progress: bool, folder: RunFolder) -> dict[str, Any]:
     """With one seed for all runs, so that those of one game and split meet the same boards."""
-    from signalry.experiments.runs.run import Run
-
     result = Run(folder.path).evaluate(test_games=games, messages=1, seed=0, progress=progress)
     found = flatten(result.model_dump(include={"accuracy", "exact_accuracy"}))
     return {name: value for name, value in found.items() if name != "exact_accuracy.all"}

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from math import prod
 from os import PathLike
@@ -26,6 +27,7 @@ from signalry.core import (
 )
 from signalry.core.address import Address, is_url
 from signalry.core.code import is_own, one_of
+from signalry.core.errors import DivergedError
 from signalry.core.settings import When, unused
 from signalry.core.source import source_file
 from signalry.experiments.recipes import PAPER_BACKBONE
@@ -38,17 +40,9 @@ MAX_FILE_BYTES = 2**20
 # These may differ when an experiment resumes: where it runs, who watches, and what it may send.
 _FREE = ("device", "precision", "threads", "callbacks", "send_words_to")
 _WORLD_OPTIONS = {"attributes": ("attributes", "values"), "table": tuple(TableOptions.model_fields)}
-_MAY_MOVE = (
-    *_WORLD_OPTIONS["table"],
-    "data",
-    "seed_games",
-    "recorded",
-    "backbone",
-    "partner",
-    "init",
-)
 _PATHS = ("data", "seed_games", "recorded", "init")
 _PATHS_OR_NAMES = ("backbone", "agent", "partner")  # each is a name, unless there is such a folder
+_MAY_MOVE = (*_WORLD_OPTIONS["table"], *_PATHS, "backbone", "partner")
 _NETWORKS = ("agents.encoder", "agents.teacher", "agents.student")
 _CODE = ("world", "game", "partner", "objectives", "callbacks", *_NETWORKS)
 
@@ -60,6 +54,8 @@ _TABLE_OR_GAMES = When(
     "with a table of items or recorded games",
     lambda config: config.world == "table" or config.reads_games,
 )
+_FAR = 30  # times the usual value
+_TINY = 1e-20  # dividing by less overflows
 
 
 def _listed(value: Any) -> Any:
@@ -132,15 +128,11 @@ class ExperimentConfig(Settings):
     """Your code to call after each step. Give it again when you resume."""
 
     @model_validator(mode="after")
-    def _has_data(self) -> Self:
+    def _world_is_possible(self) -> Self:
         if self.traits.needs_data and not self.data:
             raise ValueError(
                 f"world = {self.world!r} needs data: name the {self.world} with --data"
             )
-        return self
-
-    @model_validator(mode="after")
-    def _world_is_possible(self) -> Self:
         if self.world != "attributes":
             return self
         if self.data:
@@ -206,10 +198,6 @@ class ExperimentConfig(Settings):
         """The settings that a file of this release or an earlier one holds."""
         return parse(cls, values, str(path))
 
-    def unused_settings(self) -> Iterator[tuple[str, str]]:
-        """The dotted name of each setting that has no effect beside the others, with a reason."""
-        return unused(type(self), self)
-
     @classmethod
     def resolve(
         cls,
@@ -233,7 +221,7 @@ class ExperimentConfig(Settings):
         if chosen.keys() >= flatten(config.model_dump(exclude_none=True)).keys() - set(_CODE):
             # A folder's config.toml has every setting, so only changed ones were chosen.
             chosen = config._changed()
-        for key, reason in config.unused_settings():
+        for key, reason in unused(cls, config):
             if key in chosen:
                 (tell_unused or warn_unused)(key, reason)
         return config._sized(start, given)
@@ -334,3 +322,43 @@ def with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
             if certain or path.is_dir() or (":" in str(value) and (study / "study.json").exists()):
                 values[key] = str(path.resolve())
     return values
+
+
+@contextmanager
+def explaining_divergence(config: ExperimentConfig, *, updated: bool = True) -> Iterator[None]:
+    """Names the settings that may have made numbers NaN. `updated` is False if nothing trains."""
+    try:
+        yield
+    except DivergedError as error:
+        advice = _likely_cause(config, updated=updated and error.updated)
+        raise SignalryError(f"{error}. {advice}") from None
+
+
+def _likely_cause(config: ExperimentConfig, *, updated: bool) -> str:
+    values, usual = flatten(config.model_dump()), config.usual_values()
+    rate = next(key for key in values if key.endswith(".learning_rate"))
+    suspects = []
+    for key, value in values.items():
+        if not isinstance(value, float):
+            continue
+        is_rate = key.endswith("learning_rate")
+        if is_rate and not updated:
+            continue
+        large = _FAR * (usual[rate] if is_rate else max(usual[key] or 0, 0.1))
+        if value > large or 0 < value < _TINY:
+            suspects.append(f"{key} = {value:g}")
+    if suspects:
+        return (
+            f"The likely cause is {' or '.join(suspects)}, which is far from the recipe's value; "
+            "start again with one nearer to it"
+        )
+    places = []
+    if own := [name for name in config.own_code() if name not in config.callbacks]:
+        places.append(f"{', '.join(own)} for a logarithm of 0 or a division by 0")
+    if config.data:
+        places.append("the data for very large numbers")
+    steps = [f"check {' and '.join(places)}"] if places else []
+    if updated:
+        steps.append(f"lower {rate}")
+    when = "" if updated else ", and no update came before it, so it is not the learning rate"
+    return f"No setting is unusual{when}; {', or '.join(steps or ['try precision = float32'])}"

@@ -10,15 +10,15 @@ from typing import Any
 
 from signalry.agents.emergent.agent import EmergentAgent
 from signalry.analysis.evaluator import Evaluator
-from signalry.core import SignalryError, progress_bar
+from signalry.core import SignalryError, progress_bar, warn
 from signalry.core.code import is_own
 from signalry.core.device import CPU, using_threads
 from signalry.core.random import stream
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.config import ExperimentConfig, warn_unused
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.peoples_words import check_may_hear
 from signalry.experiments.players import (
+    check_may_hear,
     identity,
     made_greedy,
     open_player,
@@ -76,6 +76,8 @@ class Match:
         self._dataset = open_dataset(config, self.game, begun)
         seat = partial(open_player, config=config, dataset=self._dataset, game=self.game)
         if names["speaker"] == RECORDED:
+            if board or settings.repetitions:
+                warn("board and repetitions have no effect: the recorded games decide the trials")
             if settings.greedy:
                 warn_unused("greedy", "recorded people have already spoken")
             self._recorded = self._recorded_games(studies)
@@ -90,15 +92,12 @@ class Match:
             self._speaker = made_greedy(self._speaker)
 
     @property
-    def titles(self) -> dict[str, str]:
-        speaker = RECORDED if self._speaker is None else self._speaker.title
-        return {"speaker": speaker, "listener": self._listener.title}
-
-    @property
     def setup(self) -> dict[str, Any]:
         """What is played, and by whom."""
+        speaker = RECORDED if self._speaker is None else self._speaker.title
         return (
-            self._config.model_dump(include={"world", "data", "split_seed"})
+            {"speaker": speaker, "listener": self._listener.title}
+            | self._config.model_dump(include={"world", "data", "split_seed"})
             | self._settings.model_dump(include={"seed", "repetitions", "greedy"})
             | {"players": self.players}
         )

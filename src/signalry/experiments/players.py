@@ -51,12 +51,15 @@ def open_player(
     if name == "simulated":
         return simulated_partners(dataset, game)[0]
     folder, system = stored_player(name)
-    if isinstance(folder, RunFolder):
-        return _run_player(folder, _own_config(folder.config(), config, folder.path), dataset)
-    if folder:
-        return _study_player(
-            folder, _own_config(folder.config(), config, folder.path), system, dataset, game
+    if folder and (key := other_split(folder.config(), config)):
+        warn(
+            f"{folder.path} was trained with another {key} than is played, so it may not know "
+            "these items"
         )
+    if isinstance(folder, RunFolder):
+        return _run_player(folder, _with_its_data(folder.config(), config), dataset)
+    if folder:
+        return _study_player(folder, _with_its_data(folder.config(), config), system, dataset, game)
     if is_own(name):
         return code.create(setting, name, Player)
     on_hub = re.fullmatch(r"[\w.-]+/[\w.-]+", name) and not Path(name).parent.exists()
@@ -128,14 +131,6 @@ def _with_its_data(own: C, played: ExperimentConfig) -> C:
     return own
 
 
-def _own_config(own: C, played: ExperimentConfig, path: Path) -> C:
-    if key := other_split(own, played):
-        warn(
-            f"{path} was trained with another {key} than is played, so it may not know these items"
-        )
-    return _with_its_data(own, played)
-
-
 def _system(folder: StudyFolder, named: str) -> str:
     versions = last_versions(folder)
     return named or ("full" if "full" in versions else next(iter(versions), "full"))
@@ -168,3 +163,14 @@ def _study_player(
         )
     agent = load_agent(folder, parts, system, versions[system])
     return replace(agent, name=f"{folder.path.name}:{system}")
+
+
+def check_may_hear(listener: str, source: str, send_words_to: str | None) -> None:
+    """People's words go only to a host that the user has named. `source` says how they would."""
+    if not is_url(listener) or (address := Address.of("listener", listener)).is_local:
+        return
+    if (send_words_to or "").strip().lower() != address.host:
+        raise SignalryError(
+            f"{source}, so their words would be sent to {address.host}. If they agreed to that, "
+            f"add --send-words-to {address.host} (in Python or a config file, send_words_to)"
+        )

@@ -6,15 +6,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from signalry.core import (
-    Format,
-    Location,
-    SignalryError,
-    parse,
-    replacing,
-    showing_progress,
-    warn,
-)
+from signalry.core import Format, Location, SignalryError, parse, replacing, showing_progress
 from signalry.core.code import named
 from signalry.core.files import locked
 from signalry.experiments.folders import check_not_stored
@@ -86,32 +78,29 @@ def play(
     With `out`, the trials and their summary are also written into that folder. They replace the
     same players' results there, and other players' only with `overwrite`.
     """
-    sizes = {"trials": trials, "board": board, "repetitions": repetitions, "seed": seed}
-    others = {
-        "recorded": recorded and fspath(recorded),
-        "greedy": greedy,
-        "send_words_to": send_words_to,
-    }
-    settings = parse(MatchSettings, sizes | others, "play")
+    arguments = locals() | {"recorded": recorded and fspath(recorded)}
+    settings = parse(MatchSettings, {k: arguments[k] for k in MatchSettings.model_fields}, "play")
     names = dict(zip(("speaker", "listener"), named([speaker, listener]), strict=True))
     for role, name in names.items():
         if not isinstance(name, str | PathLike):
             raise SignalryError(
                 f"{role} = {name!r:.60}: derive its class from signalry.custom.Player"
             )
-    _check_recorded(names, settings)
+    if names["listener"] == RECORDED:
+        raise SignalryError("recorded people cannot answer a new message, so they can only speak")
+    if recorded and names["speaker"] != RECORDED:
+        raise SignalryError("--recorded holds what its people said; add --speaker recorded")
     if out is not None:
         check_not_stored(
             Path(out) / "trials.jsonl", inputs=[("recorded", Path(recorded))] if recorded else []
         )
     from signalry.experiments.match import Match  # which loads torch
 
-    table = {"encoding": encoding, "no_header": no_header, "sheet": sheet}
-    given = {"world": world, "data": data, "game": game} | table
-    changes = {key: value for key, value in given.items() if value is not None}
+    of_boards = ("world", "data", "game", "encoding", "no_header", "sheet")
+    changes = {key: arguments[key] for key in of_boards if arguments[key] is not None}
     with showing_progress(progress):
         match = Match(names, changes, settings)
-        setup = match.titles | match.setup
+        setup = match.setup
         if out is not None:
             _check_replaceable(Path(out), setup, overwrite=overwrite)
         played = MatchTrials(match.play())
@@ -145,13 +134,3 @@ def _check_replaceable(out: Path, setup: dict[str, Any], *, overwrite: bool) -> 
             f"{figures} holds the results of other players, or of these with other options; name "
             "another folder, or add --overwrite to replace them"
         )
-
-
-def _check_recorded(names: dict[str, Any], settings: MatchSettings) -> None:
-    if names["listener"] == RECORDED:
-        raise SignalryError("recorded people cannot answer a new message, so they can only speak")
-    if names["speaker"] != RECORDED:
-        if settings.recorded:
-            raise SignalryError("--recorded holds what its people said; add --speaker recorded")
-    elif settings.board or settings.repetitions:
-        warn("board and repetitions have no effect: the recorded games decide the trials")

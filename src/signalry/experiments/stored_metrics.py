@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from signalry.analysis.meanings import corpus_meanings
 from signalry.analysis.measures import OF_MESSAGES, measure_only
 from signalry.core import SignalryError, flatten, warn
-from signalry.experiments.folders import RunFolder, StudyFolder
-from signalry.experiments.migration.results import complete_results
-from signalry.experiments.migration.settings import is_first_release_run
+from signalry.experiments.folders import RunFolder, StudyFolder, complete_results
+from signalry.experiments.migration import is_first_release_run
 from signalry.experiments.studies.study import Study
 from signalry.metrics.abbreviation import Ranked, by_rank
 from signalry.metrics.labels import UndefinedError
@@ -123,7 +122,7 @@ def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> "DataFrame":
         figure
         for condition, paths in groups.items()
         for seed, folder in enumerate(map(RunFolder, paths))
-        for row in (folder.history() if folder.has_history else ())
+        for row in folder.history()
         for figure in figures(row["validation"], condition, seed, round=row["games"])
     )
 

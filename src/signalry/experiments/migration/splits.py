@@ -17,7 +17,7 @@ import numpy as np
 
 from signalry.core import reading
 from signalry.experiments.config import ExperimentConfig
-from signalry.experiments.migration.settings import is_first_release_run
+from signalry.experiments.migration import is_first_release_run
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld.concepts import FORMULAS

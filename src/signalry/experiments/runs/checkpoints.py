@@ -1,7 +1,5 @@
 """A run's weights and training state on disk. Checking a checkpoint needs no torch."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,8 +51,16 @@ def save_checkpoint(
 def load_checkpoint(
     path: Path, config: RunConfig, model: "Pair", optimiser: "Optimiser | None" = None
 ) -> Progress:
-    with _opened(path, config) as (tensors, about):
-        _check_data(about.get("data", {}), model.fingerprints, path, resuming=bool(optimiser))
+    with reading(path, "a checkpoint", RuntimeError):
+        tensors, stored = load_tensors(path, _FIX)
+        about = _checked(stored, path, config)
+        # Testing may use other items, but needs the same concepts to keep the seen/unseen split.
+        for part in ("concepts", "items") if optimiser else ("concepts",):
+            if about.get("data", {}).get(part) != model.fingerprints.get(part):
+                raise SignalryError(
+                    f"{path} was trained on data with other {part}, so the split would differ; "
+                    "put back the classes or rows that the run began with, or train anew"
+                )
         model.load_state_dict(_part(tensors, "model."))
         model.eval()  # which also drops the features that the old weights gave
         progress = Progress(**about["progress"])
@@ -72,21 +78,15 @@ def load_checkpoint(
 
 def read_weights(path: Path, config: RunConfig) -> tuple[dict[str, "Tensor"], int]:
     """The agents' weights, and the step at which they were saved."""
-    with _opened(path, config) as (tensors, about):
-        return _part(tensors, "model."), about["progress"]["step"]
+    with reading(path, "a checkpoint"):
+        tensors, stored = load_tensors(path, _FIX)
+        return _part(tensors, "model."), _checked(stored, path, config)["progress"]["step"]
 
 
 def check_checkpoint(path: Path, config: RunConfig) -> None:
     """Refuses one that is damaged, or that was saved with other settings."""
     with reading(path, "a checkpoint"):
         _checked(check_tensors(path, _FIX), path, config)
-
-
-@contextmanager
-def _opened(path: Path, config: RunConfig) -> Iterator[tuple[dict[str, "Tensor"], dict[str, Any]]]:
-    with reading(path, "a checkpoint", RuntimeError):
-        tensors, stored = load_tensors(path, _FIX)
-        yield tensors, _checked(stored, path, config)
 
 
 def _checked(stored: dict[str, Any], path: Path, config: RunConfig) -> dict[str, Any]:
@@ -97,13 +97,3 @@ def _checked(stored: dict[str, Any], path: Path, config: RunConfig) -> dict[str,
 
 def _part(tensors: dict[str, "Tensor"], prefix: str) -> dict[str, "Tensor"]:
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-
-
-def _check_data(saved: dict[str, str], now: dict[str, str], path: Path, *, resuming: bool) -> None:
-    """Testing may use other items, but needs the same concepts to keep the seen/unseen split."""
-    for part in ("concepts", "items") if resuming else ("concepts",):
-        if saved.get(part) != now.get(part):
-            raise SignalryError(
-                f"{path} was trained on data with other {part}, so the split would differ; put "
-                "back the classes or rows that the run began with, or train anew"
-            )

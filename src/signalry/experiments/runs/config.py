@@ -23,7 +23,7 @@ from signalry.experiments.config import (
     read_settings,
     warn_unused,
 )
-from signalry.experiments.migration.settings import run_settings
+from signalry.experiments.migration import run_settings
 from signalry.experiments.recipes import ONLY_ON_SHAPEWORLD, PAPER_BACKBONE, run_recipe
 from signalry.games.settings import has_board
 from signalry.learning.settings import BOARD, TrainingSettings

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from signalry.core import Location, SignalryError, showing_progress
 from signalry.core.files import check_replaceable
 from signalry.experiments.experiment import Experiment
-from signalry.experiments.folders import RunFolder, Work, check_not_stored
-from signalry.experiments.migration.results import complete_results
-from signalry.experiments.migration.settings import is_first_release_run
+from signalry.experiments.folders import RunFolder, Work, check_not_stored, complete_results
+from signalry.experiments.migration import is_first_release_run
 from signalry.experiments.runs.checkpoints import check_checkpoint
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
 from signalry.formats.tables import TableOptions
@@ -34,7 +33,7 @@ class Run(Experiment[RunFolder]):
     @property
     def history(self) -> list[dict[str, Any]]:
         """One row for each validation so far."""
-        return self._folder.history() if self._folder.has_history else []
+        return self._folder.history()
 
     @property
     def results(self) -> Evaluation:
@@ -81,9 +80,7 @@ class Run(Experiment[RunFolder]):
         With no argument, a finished run gives its `results`, which the same test would repeat.
         Naming a `device` plays that test again.
         """
-        sizes = _given(test_games=test_games, messages=messages, greedy=greedy)
-        table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
-        changes = _given(game=game, data=data, seed=seed) | sizes | table
+        changes = _changes(locals(), "checkpoint", "device", "progress")
         same = not changes and (checkpoint, device) == ("best", "auto")
         # The first release stored a wrong seen accuracy for ShapeWorld's files.
         outdated = self._config.data and is_first_release_run(self._folder.manifest())
@@ -91,13 +88,13 @@ class Run(Experiment[RunFolder]):
             _check_finished(self._folder)
             return self.results
         config = config_for_test(self._config, device=device, **changes)
-        from signalry.core.device import using_threads
-        from signalry.experiments.runs.build import load_run
-        from signalry.experiments.runs.testing import run_test
+        from signalry.experiments.runs.testing import evaluating, run_test
 
-        with showing_progress(progress), using_threads(config.threads):
-            evaluator = load_run(self._folder, config, checkpoint).evaluator()
-            return run_test(evaluator, config, checkpoint)[0]
+        with showing_progress(progress), evaluating(self._folder, config, checkpoint) as evaluator:
+            result, _ = run_test(evaluator, config)
+        # A test's own settings may differ from those that chose the checkpoint.
+        result.chosen_by = self._config.chosen_by if checkpoint == "best" else None
+        return result
 
     def sample(
         self,
@@ -122,18 +119,14 @@ class Run(Experiment[RunFolder]):
         With `format="xferbench"`, each line is a message alone, as an array of integers.
         An earlier sample at `out` is replaced, and any other file only with `overwrite`.
         """
-        table = _given(encoding=encoding, no_header=no_header, sheet=sheet)
-        config = config_for_test(
-            self._config, game=game, data=data, seed=seed, device=device, greedy=greedy, **table
-        )
+        changes = _changes(locals(), "n", "out", "format", "checkpoint", "overwrite", "progress")
+        config = config_for_test(self._config, **changes)
         check_not_stored(Path(out), self.path, config.inputs())
         if not overwrite:
             check_replaceable(Path(out), "a sample of games", _SAMPLE)
-        from signalry.experiments.runs.build import load_run
-        from signalry.experiments.runs.testing import write_sample
+        from signalry.experiments.runs.testing import evaluating, write_sample
 
-        with showing_progress(progress):
-            evaluator = load_run(self._folder, config, checkpoint).evaluator()
+        with showing_progress(progress), evaluating(self._folder, config, checkpoint) as evaluator:
             write_sample(evaluator, n, Path(out), format)
 
     def acre(
@@ -150,7 +143,7 @@ class Run(Experiment[RunFolder]):
         The result is also kept in the run's folder, where `report` finds it.
         """
         config = config_for_test(self._config, test_games=test_games, seed=seed, device=device)
-        from signalry.experiments.runs.probing import run_acre
+        from signalry.experiments.runs.testing import run_acre
 
         with showing_progress(progress):
             return run_acre(self._folder, config, _symbols(self._folder), steps=steps)
@@ -164,36 +157,26 @@ class Run(Experiment[RunFolder]):
     def interpret(self, message: str | Sequence[int], *, device: str = "auto") -> Interpretation:
         """What the student picks on hearing `message`, such as "2 9 4" or [2, 9, 4]."""
         config = config_for_test(self._config, device=device)
-        from signalry.experiments.runs.probing import run_interpretation
+        from signalry.experiments.runs.testing import run_interpretation
 
         return run_interpretation(self._folder, config, _symbols(self._folder), message)
 
 
-def config_for_test(
-    trained: RunConfig,
-    *,
-    game: Any = None,
-    data: Location | None = None,
-    test_games: int | None = None,
-    messages: int | None = None,
-    greedy: bool | None = None,
-    **others: Any,
-) -> RunConfig:
-    """A run's config, changed for a test. Arguments that are None change nothing."""
-    # Files are played to the end.
-    whole = EvaluationSettings().model_dump(exclude={"greedy"}) if data else {}
-    sizes = whole | _given(test_games=test_games, messages=messages, greedy=greedy)
-    changes = _given(data=data, evaluation=sizes, **others)
-    if data:  # another file is not read as the last one was
+def config_for_test(trained: RunConfig, **arguments: Any) -> RunConfig:
+    """A run's config, changed by arguments of `Run.evaluate`. None changes nothing."""
+    changes = _changes(arguments)
+    sizes = {key: changes.pop(key) for key in changes.keys() & {"test_games", "messages", "greedy"}}
+    if changes.get("data"):  # which is played to the end, and not read as the last file was
+        sizes = EvaluationSettings().model_dump(exclude={"greedy"}) | sizes
         changes = dict(TableOptions()) | changes
-    if game not in (None, trained.game):
+    if (game := changes.pop("game", trained.game)) != trained.game:
         if has_board(game) != has_board(trained.game):
             raise SignalryError(
                 f"game = {game!r:.60}: this run learned {trained.game!r}, and a student either "
                 "names items or picks them from a board; train one for that game"
             )
         changes |= {"game": game, "new_images": None, "forced_choice": False}
-    return RunConfig.resolve(None, changes, trained)
+    return RunConfig.resolve(None, changes | {"evaluation": sizes}, trained)
 
 
 def train(
@@ -245,5 +228,6 @@ def _symbols(folder: RunFolder) -> Corpus:
     return folder.corpus()
 
 
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
+def _changes(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
+    """The arguments that were given, less those `others` that are no settings."""
+    return {k: v for k, v in arguments.items() if v is not None and k not in ("self", *others)}

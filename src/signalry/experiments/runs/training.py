@@ -15,7 +15,7 @@ from signalry.core.errors import DivergedError
 from signalry.core.random import seeded, stream
 from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import RunFolder, figures_of
-from signalry.experiments.runs.build import build_run
+from signalry.experiments.runs.build import build_run, earlier_steps, inherit
 from signalry.experiments.runs.checkpoints import (
     Progress,
     check_checkpoint,
@@ -23,7 +23,6 @@ from signalry.experiments.runs.checkpoints import (
     save_checkpoint,
 )
 from signalry.experiments.runs.config import RunConfig
-from signalry.experiments.runs.inheriting import earlier_steps, inherit
 from signalry.experiments.runs.testing import run_test
 from signalry.learning.callbacks import State, own_callbacks
 
@@ -68,7 +67,7 @@ class Training:
         with using_threads(config.threads or folder.threads()):
             self._train()
             load_checkpoint(folder.checkpoint("best"), config, pair)
-            folder.finish(*run_test(self._test, config, "best"))
+            folder.finish(self._progress.history, *run_test(self._test, config))
 
     def _train(self) -> None:
         config, progress = self._config, self._progress

@@ -1,34 +1,49 @@
-"""What the folders of runs and studies share: a manifest, config, lock and results, and resuming.
+"""The folders of runs and studies: their files, resuming, and what no output may replace.
 
 A folder's own files are known by their names, and only those are ever removed.
 """
 
 import json
 import platform
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from fnmatch import fnmatchcase
+from hashlib import sha256
 from importlib.metadata import version
+from mimetypes import guess_type
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 import tomli_w
 from pydantic import BaseModel
 
-from signalry.core import Format, SignalryError, flatten, reading, warn, write
+from signalry.core import Format, SignalryError, flatten, merge, reading, warn, write
+from signalry.core.address import is_url
 from signalry.core.files import LEFTOVER, PARTIAL, locked
 from signalry.core.source import source_hash
 from signalry.experiments import config, tracking
-from signalry.experiments.config import ExperimentConfig, advice_for_change
-from signalry.experiments.divergence import explaining_divergence
-from signalry.experiments.migration.logs import unmarked_logs
+from signalry.experiments.config import ExperimentConfig, advice_for_change, explaining_divergence
+from signalry.experiments.migration import complete_evaluation, unmarked_logs
 from signalry.experiments.people.folder import LiveFolder
+from signalry.experiments.runs.config import RunConfig
+from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.tracking import charted
+from signalry.games.settings import ALL_GAMES
+from signalry.records.corpus import Corpus, read_corpus, write_corpus
+from signalry.records.evaluation import Evaluation
+from signalry.records.study_results import StudyResults
 
 C = TypeVar("C", bound=ExperimentConfig)
 R = TypeVar("R", bound=BaseModel)
 HASH = "[0-9a-f]" * 12  # in a pattern for a file's name
 _GUEST = Format("guest", 1)
+_METRICS = Format("metrics", 1)
+# The start of a sample, a JSON Lines export or a report.
+_OUTPUT = re.compile(
+    rb'.*"format": "signalry\.|\[[\d, ]*\]\n|(?s:.{,999})"generator" content="Signalry '
+)
 
 
 class Work(Protocol):
@@ -65,7 +80,7 @@ class ExperimentFolder(Generic[C, R]):
 
     @property
     def started(self) -> bool:
-        return self._manifest.exists() and self._config.exists()
+        return self.exists and self._config.exists()
 
     @property
     def finished(self) -> bool:
@@ -138,7 +153,7 @@ class ExperimentFolder(Generic[C, R]):
         """Refuses to start here if that would replace anything unasked."""
         with reading(self.path, f"a folder for a {self.format.name}"):
             names = [entry.name for entry in self.path.iterdir()] if self.path.exists() else []
-        if self._manifest.exists():
+        if self.exists:
             self.manifest()
             if overwrite and self.played_against:
                 raise SignalryError(
@@ -183,13 +198,12 @@ class ExperimentFolder(Generic[C, R]):
         versions = {name: version(name) for name in used}
         versions |= {"python": platform.python_version(), "platform": platform.platform()}
         own = {name: source_hash(name) for name in settings.own_code()}
-        known = {"versions": versions, "code": own}
-        self._write_json(self._manifest, self.format, known | facts)
+        self._write_json(self._manifest, self.format, {"versions": versions, "code": own} | facts)
         stored = config.FORMAT.stamp | settings.model_dump(exclude_none=True)
         write(self._config, tomli_w.dumps(stored))
 
     def manifest(self) -> dict[str, Any]:
-        if not self._manifest.exists():
+        if not self.exists:
             raise SignalryError(
                 f"there is no {self.format.name} at {self.path} (no {self._manifest.name}); "
                 f"`signalry {self.command}` without --resume starts one"
@@ -254,3 +268,216 @@ class ExperimentFolder(Generic[C, R]):
     def _read_json(path: Path, kind: Format) -> dict[str, Any]:
         with reading(path, f"a Signalry {kind.name} file"):
             return kind.check(json.loads(path.read_bytes()), path)
+
+
+class RunFolder(ExperimentFolder[RunConfig, Evaluation]):
+    format, results_format = Format("run", 1), Format("results", 1)
+    command = "train"
+    config_type, results_type = RunConfig, Evaluation
+    products = (
+        "acre.json",
+        "corpus.json.gz",
+        "metrics.jsonl",
+        "last.safetensors",
+        "best.safetensors",
+    )
+    reserved = ("best-*.safetensors", f"evaluations/*-{HASH}.json")
+    final_setting = "evaluation.messages"
+    _rows_tracked = 0
+
+    @property
+    def has_history(self) -> bool:
+        return (self.path / "metrics.jsonl").exists()
+
+    def checkpoint(self, name: str) -> Path:
+        return self.path / f"{name}.safetensors"
+
+    def served_version(self) -> str:
+        """Names its best weights for people's trials, and copies them if training may go on."""
+        finished, weights = self.finished, self.checkpoint("best").read_bytes()
+        name = f"best-{sha256(weights).hexdigest()[:8]}"
+        if not finished:
+            write(self.checkpoint(name), weights)
+        return name
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        lines = (json.dumps(row | _METRICS.stamp) + "\n" for row in history)
+        write(self.path / "metrics.jsonl", "".join(lines))
+        self._track_history(history)
+
+    def history(self) -> list[dict[str, Any]]:
+        path = self.path / "metrics.jsonl"
+        with reading(path, "a run's metrics"):
+            rows = path.read_bytes().splitlines() if self.has_history else []
+            return [_METRICS.check(json.loads(row), path) for row in rows]
+
+    def finish(self, history: list[dict[str, Any]], results: Evaluation, corpus: Corpus) -> None:
+        write_corpus(self.path / "corpus.json.gz", corpus)
+        self._track_history(history)
+        self._track(history[-1]["step"], charted("test", results.model_dump()))
+        self.write_results(results)
+
+    def evaluation(self, name: str | None) -> Path:
+        """The file of a named evaluation; for None, that of the run's final test."""
+        return self.path / "evaluations" / f"{name}.json" if name else self._results
+
+    def write_evaluation(self, name: str, arguments: dict[str, Any], result: Evaluation) -> None:
+        content = {"arguments": arguments} | result.model_dump()
+        self._write_json(self.evaluation(name), self.results_format, content)
+
+    def _read_results(self, path: Path) -> Evaluation:
+        results = super()._read_results(path)
+        if results.chosen_by is None and "-last-" not in path.name:  # earlier releases did not say
+            results.chosen_by = self.config().chosen_by
+        return results
+
+    def corpus(self) -> Corpus:
+        self.check_finished()
+        return read_corpus(self.path / "corpus.json.gz")
+
+    @property
+    def played_against(self) -> bool:
+        return super().played_against or any(one.played_against for one in self._students())
+
+    def _students(self) -> list["RunFolder"]:
+        """The runs of a sweep's fresh students."""
+        return list(map(RunFolder, self._matching(f"students/{HASH}", f"students/{HASH}+{HASH}")))
+
+    def _named_products(self) -> list[Path]:
+        inner = [path for student in self._students() for path in student._own_files()]
+        tests = self._matching(f"evaluations/*-best-{HASH}.json", f"evaluations/*-last-{HASH}.json")
+        return [*inner, *filter(self._is_own_test, tests)]
+
+    def _is_own_test(self, path: Path) -> bool:
+        """A test is named for its game, so old-ref-best-HASH.json is a user's copy."""
+        with suppress(SignalryError):
+            if (game := self._read_results(path).game) in ALL_GAMES:
+                return path.name.startswith(f"{game}-")
+        return bool(re.fullmatch("[a-z0-9-]+", path.stem))
+
+    def _track_history(self, history: list[dict[str, Any]]) -> None:
+        for row in history[self._rows_tracked :]:
+            self._track(row["step"], figures_of(row))
+        self._rows_tracked = len(history)
+
+
+def complete_results(folder: RunFolder, test: str | None = None) -> Evaluation:
+    """A named evaluation or, for None, the test that ended the run, with all of today's figures."""
+    if test:  # which stores no messages
+        return complete_evaluation(folder._read_results(folder.evaluation(test)), None)
+    return complete_evaluation(folder.results(), folder.corpus)
+
+
+def figures_of(row: dict[str, Any]) -> dict[str, float]:
+    """The numbers in a row of a run's history, with names such as validation/accuracy.seen."""
+    sections = ("training", "validation", "logged")
+    return merge(*(charted(section, row.get(section, {})) for section in sections))
+
+
+class StudyFolder(ExperimentFolder[StudyConfig, StudyResults]):
+    format, results_format = Format("study", 1), Format("study results", 1)
+    command = "learn"
+    config_type, results_type = StudyConfig, StudyResults
+    products = (
+        *(f"evaluations/{kind}-{HASH}.json" for kind in ("games", "mauve")),
+        *(f"trials.sqlite{part}" for part in ("", "-journal", "-wal", "-shm")),
+    )
+    reserved = ("models/*.safetensors",)
+    final_setting = "schedule.probe_trials"
+
+    def _start(self, settings: StudyConfig, facts: dict[str, Any]) -> None:
+        super()._start(settings, facts | {"settings": settings.model_dump()})
+
+    def config(self) -> StudyConfig:
+        """Refuses an edited config, under which stored trials would mean something else."""
+        settings = super().config()
+        self._begun().check_same(settings, self._manifest)
+        return settings
+
+    def _begun(self) -> StudyConfig:
+        return StudyConfig.of_stored(self.manifest().get("settings", {}), self._manifest)
+
+    @staticmethod
+    def models(config: StudyConfig) -> dict[str, tuple[str, int]]:
+        """The models that `learn` trains, by name, each with its system and rounds learned."""
+        rounds = range(1, config.rounds + 1)
+        later = {f"{system}-{n}": (system, n) for n in rounds for system in config.systems}
+        return {"seed": (config.systems[0], 0), **later} if config.systems else {}
+
+    def _named_products(self) -> list[Path]:
+        present = self._matching(*self.reserved)
+        trained = self.models(self._begun()) if present else {}
+        return [path for path in present if path.stem in trained]
+
+    def _check_replaceable(self, settings: StudyConfig) -> None:
+        super()._check_replaceable(settings)
+        own = self._named_products()
+        for path in map(self.model, self.models(settings)):
+            if path.exists() and path not in own:
+                raise SignalryError(
+                    f"{path} is not from this study's `learn`, and the new study needs that name; "
+                    "move it away"
+                )
+
+    def write_results(self, results: StudyResults) -> None:
+        for system, row in sorted(results.rows, key=lambda pair: pair[1].round):
+            self._track(row.round, charted(f"{system}, {results.partner} partner", dict(row)))
+        super().write_results(results)
+
+    def as_played(self) -> StudyConfig:
+        """The config of a finished study, whose callback may have stopped it before `rounds`."""
+        rounds = [row.round for _, row in self.results().rows]
+        return self.config().model_copy(update={"rounds": max(rounds, default=0)})
+
+    @property
+    def database(self) -> Path:
+        return self.path / "trials.sqlite"
+
+    def model(self, version: str) -> Path:
+        return self.path / "models" / f"{version}.safetensors"
+
+
+def stored_player(name: str) -> tuple[RunFolder | StudyFolder | None, str]:
+    """The folder that RUN, STUDY or STUDY:SYSTEM names, if any, and the system."""
+    if is_url(name):
+        return None, ""
+    path = Path(name).expanduser()
+    for folder in (RunFolder(path), StudyFolder(path)):
+        if folder.exists:
+            return folder, ""
+    before, _, system = str(path).rpartition(":")
+    study = StudyFolder(Path(before))
+    return (study, system) if before and study.exists else (None, "")
+
+
+def check_not_stored(
+    out: Path, source: Path | None = None, inputs: Iterable[tuple[str, Path]] = ()
+) -> None:
+    """Refuses an output that would replace one of `inputs`, or what a run or study holds or reads.
+
+    That goes for the one at `source`, and for any that the output lies in.
+    """
+    above = [*out.resolve().parents, *out.parent.resolve().joinpath(out.name).parents]
+    needed = list(inputs)
+    for path in dict.fromkeys(filter(None, (source, *above))):
+        for folder in (RunFolder(path), StudyFolder(path)):
+            if folder.exists:
+                folder.check_not_own(out)
+                with suppress(SignalryError):  # the run.json there may be another program's
+                    needed += folder.config().inputs()
+    for setting, path in needed:
+        if out.is_file() and path.exists() and _is_read(out, setting, path):
+            raise SignalryError(
+                f"writing {out} would replace an input ({setting}: {path}); name another file"
+            )
+    if out.is_file() and (guess_type(out.resolve())[0] or "").startswith("image/"):
+        raise SignalryError(f"{out} is an image, which a table of items may need; name another")
+
+
+def _is_read(file: Path, setting: str, path: Path) -> bool:
+    if not path.is_dir():
+        return file.samefile(path)
+    if stored_player(str(path))[0] or not file.resolve().is_relative_to(path.resolve()):
+        return False
+    with file.open("rb") as content:  # users do keep their outputs in the folder of their data
+        return setting != "data" or not _OUTPUT.match(content.read(2**20).lstrip())
