@@ -34,7 +34,7 @@ def plain_network(encoder, images):
 
 
 @pytest.mark.parametrize("kind", [Conv3, Conv3Grid, Conv4])
-@pytest.mark.parametrize("side", [5, 21, 32, 64])
+@pytest.mark.parametrize("side", [5, 21, 32, 33])
 def test_skipping_the_background_equals_the_plain_network(kind, side):
     torch.manual_seed(side)
     fast = kind().double()

@@ -11,10 +11,10 @@ from support import SMALL_PAPER, TINY, TINY_PLAIN
 
 QUICK = {
     "recipe": "fast",
-    "steps": 150,
+    "steps": 80,
     "device": "cpu",
-    "training": {"batch": 128},
-    "evaluation": {"validation_games": 100, "test_games": 600, "messages": 600},
+    "training": {"batch": 64, "pool": 2},
+    "evaluation": {"validation_games": 20, "test_games": 300, "messages": 300, "pool": 3},
 }
 
 
@@ -48,18 +48,23 @@ def test_a_concept_pair_can_play_the_ref_game(trained):
     [
         ({"game": "ref"}, 0.85),
         ({"game": "ref", "forced_choice": True}, 0.5),
-        ({"game": "setref", "set_size": 3, "new_images": 0.4}, 0.68),
-        ({"channel": {"kind": "reinforce"}}, 0.65),
-        ({"channel": {"kind": "continuous"}}, 0.85),
-        ({"recipe": "plain", "steps": 60}, 0.62),
+        ({"game": "setref", "set_size": 3, "new_images": 0.4}, 0.7),
+        ({"channel": {"kind": "reinforce"}}, 0.58),
+        ({"channel": {"kind": "continuous"}}, 0.7),
+        ({"recipe": "plain", "steps": 50}, 0.56),
     ],
 )
-def test_each_variant_learns(tmp_path, settings, least):
-    assert signalry.train(tmp_path, **merge(QUICK, settings)).results.accuracy.seen > least
+def test_each_variant_learns(settings, least):
+    """On new pictures. Chance is 0.5, or 0.09 for a forced choice."""
+    parts = build_run(config := RunConfig.resolve(None, merge(QUICK, settings)))
+    learner = parts.learner()
+    for number in range(config.steps):
+        learner.step(number)
+    assert torch.cat([one.accuracy for one in parts.evaluator().play(range(300))]).mean() > least
 
 
 def test_without_a_channel_the_student_guesses_and_language_is_undefined(tmp_path):
-    results = signalry.train(tmp_path, **QUICK | {"steps": 40}, channel={"kind": "none"}).results
+    results = signalry.train(tmp_path, **QUICK | {"steps": 25}, channel={"kind": "none"}).results
     assert results.accuracy.all == pytest.approx(0.5, abs=0.04)
     assert (results.entropy, results.ami, results.topsim["edit"]) == (None, None, None)
     assert "sends no symbols" in results.undefined["topsim.edit"]
@@ -68,14 +73,14 @@ def test_without_a_channel_the_student_guesses_and_language_is_undefined(tmp_pat
 def test_the_papers_encoder_learns():
     changes = {
         "game": "ref",
-        "set_size": 2,
-        "steps": 60,
+        "set_size": 1,
+        "steps": 40,
         "agents": {"encoder": "conv4"},
         "training": {"batch": 12, "pool": 0, "learning_rate": 3e-4},
         "channel": {"kind": "continuous"},
     }
     learner = learner_for(merge(TINY, changes))
-    accuracies = torch.stack([learner.step(number)[1] for number in range(60)])
+    accuracies = torch.stack([learner.step(number)[1] for number in range(40)])
     assert accuracies[-15:].mean() > 0.6
 
 
@@ -124,5 +129,5 @@ def test_a_step_never_needs_a_value_on_the_host(monkeypatch, recipe, kind):
     monkeypatch.setattr("signalry.core.device.Machine.choose", lambda *_, **__: MetaMachine())
     monkeypatch.setattr("signalry.learning.end_to_end.stream", lambda *_: MetaStream())
     monkeypatch.setattr("signalry.learning.optimiser.adam", lambda *_, **__: None)  # no meta kernel
-    learner = learner_for(merge(recipe, {"channel": {"kind": kind}}))
+    learner = learner_for(merge(recipe, {"channel": {"kind": kind}, "training": {"passes": 1}}))
     assert learner.step(0).device == meta

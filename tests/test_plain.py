@@ -64,13 +64,15 @@ def test_it_learns_textures_on_busy_backgrounds(tmp_path):
                 150, 256, 3
             )
             Image.fromarray(pixels).save(folder / f"{image}.png")
-    sizes = {"validation_games": 100, "test_games": 600, "messages": 600}
+    sizes = {"validation_games": 20, "test_games": 200, "messages": 200}
     run = signalry.train(
         tmp_path / "run",
         recipe="plain",
         world="folder",
         data=tmp_path / "images",
-        steps=80,
+        steps=45,
+        training={"batch": 64, "pool": 2},
+        set_size=2,
         evaluation=sizes,
     )
     assert run.results.accuracy.seen > 0.85

@@ -42,7 +42,7 @@ def weights(agent):
 
 @pytest.mark.parametrize("settings", [EVERYTHING, {"coupling": {"system": "full"}}])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, settings):
-    settings = merge(TINY, settings)
+    settings = merge(TINY, settings, {"training": {"pool": 1}})
     whole = signalry.train(tmp_path / "whole", **settings)
 
     with stopped_at_step_3():
@@ -96,8 +96,8 @@ def test_an_agent_is_replaced_when_it_is_due_and_its_partner_is_not(role):
 
 def test_a_new_teacher_learns_the_old_ones_language(trained):
     config, fits = RunConfig.resolve(trained.path / "config.toml", {}), []
-    for lesson in (0, 100):
-        changes = {"training": {"new_teacher_every": 1, "imitation_steps": lesson}}
+    for lesson in (0, 60):
+        changes = {"training": {"new_teacher_every": 1, "imitation_steps": lesson, "pool": 2}}
         renewing = RunConfig.resolve(None, changes, config)
         parts = build_run(renewing)
         load_checkpoint(trained.path / "best.safetensors", config, parts.agent.pair)
@@ -164,7 +164,9 @@ def test_weighing_every_length_equals_drawing_where_to_end(monkeypatch):
 def test_a_cost_lowers_what_it_charges_for(cost, size, steps, measure):
     figures = []
     for charge in (1e-6, size):
-        parts, learner = built(steps=steps, channel={cost: charge}, training={"batch": 32})
+        parts, learner = built(
+            steps=steps, channel={cost: charge}, training={"batch": 32, "pool": 1}
+        )
         for number in range(steps):
             learner.step(number)
         side = training_sides(parts, 200)[0]

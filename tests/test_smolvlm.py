@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from signalry.agents.language.idefics import IdeficsFamily
-from signalry.agents.language.settings import LoraSettings, SamplingSettings
+from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
 from signalry.core.device import Machine
 from support import CPU, rng
 
@@ -41,10 +41,10 @@ def test_smolvlm_speaks_listens_and_learns_from_real_trials(real_data):
     (_, left, about_left), (_, right, about_right) = next(trials), next(trials)
     boards, said = [[left, right]], [[about_left, about_right]]
     targets = torch.tensor([[0, 1]])
-    lora = LoraSettings(vision=False)
-    model = IdeficsFamily(
-        "HuggingFaceTB/SmolVLM-256M-Instruct", lambda item: tangram(real_data, item), lora, MACHINE
-    ).fresh(0, [])
+    name, lora = "HuggingFaceTB/SmolVLM-256M-Instruct", LoraSettings(vision=False, layers=8)
+    shown = VisionSettings(image_size=128)
+    family = IdeficsFamily(name, lambda item: tangram(real_data, item), lora, MACHINE, shown)
+    model = family.fresh(0, [])
 
     def losses():
         listening = model.listening(boards, said)[0].diagonal().mean()

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import threading
 from dataclasses import replace
 from itertools import count
@@ -30,10 +31,10 @@ def decoded(url):
 @pytest.mark.parametrize("game", ["ref", "setref"])
 @pytest.mark.parametrize(("world", "images"), [({"board": 4}, 4), (TABLE, 0)])
 def test_a_model_that_names_its_targets_is_always_understood(server, game, world, images):
-    trials = signalry.play(server.player, server.player, game=game, trials=12, **world)
+    trials = signalry.play(server.player, server.player, game=game, trials=6, **world)
     assert (trials.success, trials.errors, trials[0].listener) == (1, 0, "mock")
     assert any(trial.speaker_targets != trial.listener_targets for trial in trials)
-    assert [len(request.images) for request in server.requests] == [images] * 24
+    assert [len(request.images) for request in server.requests] == [images] * 12
     first = server.requests[0]
     assert (first.path, set(first.body)) == ("/v1/chat/completions", {"model", "messages"})
     assert isinstance(first.body["messages"][0]["content"], list if images else str)
@@ -261,7 +262,7 @@ def test_the_results_say_what_was_played_and_why_trials_were_errors(server, cli,
     flags = [f"--{k}={v}" for k, v in (TABLE | {"trials": 2, "seed": 7, "out": tmp_path}).items()]
     command = "play", "--speaker", "simulated", "--listener", model, *flags
     reason = "listener: the reply names an item that is not on the board"
-    assert f"2  {reason}" in cli(*command)[1]
+    assert re.search(f"2 trials.*{reason}", " ".join(cli(*command)[1].split()))
     printed = json.loads(cli(*command, "--json")[1])
     assert printed.items() <= json.loads((tmp_path / "play.json").read_text()).items()
     assert [printed[key] for key in ("seed", "board", "world")] == [7, 4, "table"]
