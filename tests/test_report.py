@@ -25,9 +25,8 @@ from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.records.trial import Trial
 from signalry.report.about import run_games, study_game
-from signalry.report.groups import grouped
 from signalry.report.page import render
-from signalry.report.scores import training_figures
+from signalry.report.runs import grouped, training_figures
 from signalry.report.study import _played, study_sections
 from signalry.report.tables import Number, Table
 from signalry.report.tables.latex import latex

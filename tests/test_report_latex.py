@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from pages import GROUPS, MARKUP
+from signalry.report.tables import Number, PValue, Table
 from signalry.report.tables.latex import latex
-from signalry.report.tables.table import Number, PValue, Table
 
 FAULTS = re.compile("Overfull.*|Float too large.*")
 # What the preambles load. A TeX may be installed without these.

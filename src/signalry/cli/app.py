@@ -11,18 +11,18 @@ import typer
 from typer.core import TyperGroup
 
 import signalry
-from signalry.cli import analyze, compare, fetch, learn, live, play, probes, report, runs, sweep
+from signalry.cli import analysis, live, testing, training
 
 COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
-    "Get started": {"demo": runs.demo, "fetch": fetch.fetch},
-    "Train": {"train": runs.train, "learn": learn.learn, "sweep": sweep.sweep},
-    "Test": {"eval": runs.evaluate, "sample": runs.sample, "play": play.play},
+    "Get started": {"demo": training.demo, "fetch": training.fetch},
+    "Train": {"train": training.train, "learn": training.learn, "sweep": training.sweep},
+    "Test": {"eval": testing.evaluate, "sample": testing.sample, "play": testing.play},
     "Analyze": {
-        "analyze": analyze.analyze,
-        "compare": compare.compare,
-        "lexicon": probes.lexicon,
-        "acre": probes.acre,
-        "report": report.report,
+        "analyze": analysis.analyze,
+        "compare": analysis.compare,
+        "lexicon": analysis.lexicon,
+        "acre": analysis.acre,
+        "report": analysis.report,
     },
     "Study people": {
         "serve": live.serve,

@@ -5,25 +5,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import signalry
-from signalry.cli import options
-from signalry.cli.options import Config, Json, Seed, Set
-from signalry.cli.tables import show_round
+from signalry.cli import options, tables
 from signalry.experiments.people import players
 
-Source = Annotated[Path, typer.Argument(metavar="STUDY|RUN", help="A study's or run's folder.")]
-StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's folder.")]
+Source = Annotated[Path, Argument(metavar="STUDY|RUN", help="A study's or run's folder.")]
+StudyPath = Annotated[Path, Argument(metavar="STUDY", help="A study's folder.")]
 Text = str | None
 
 
 def serve(
     source: Source,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="The port; 0 takes any that is free.")] = 8000,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(help="The port; 0 takes any that is free.")] = 8000,
     database: Annotated[
-        Text, typer.Option(metavar="URL", help="Keep players in postgresql://USER@HOST/NAME.")
+        Text, Option(metavar="URL", help="Keep players in postgresql://USER@HOST/NAME.")
     ] = None,
     world: options.World = None,
     data: options.Data = None,
@@ -31,7 +29,7 @@ def serve(
     board: options.Board = None,
     repetitions: Annotated[
         int | None,
-        typer.Option(
+        Option(
             metavar="N",
             help="Play repeated games: a board and a partner stay while each picture is named N "
             "times. 0 turns them off.",
@@ -39,7 +37,7 @@ def serve(
     ] = None,
     play_with: Annotated[
         list[str] | None,
-        typer.Option(
+        Option(
             metavar="WHO",
             help="Who people play with: systems (the study's own, the default), people (each "
             "other), a hosted model like http://HOST/v1#MODEL, or another player that `play` "
@@ -48,7 +46,7 @@ def serve(
     ] = None,
     partner: Annotated[
         Text,
-        typer.Option(
+        Option(
             metavar="WHO",
             help="A hosted model for people to play with, as with --play-with. Any other player "
             "only plays a new study's seed trials.",
@@ -57,15 +55,15 @@ def serve(
     agent: options.Agent = None,
     systems: options.Systems = None,
     seed_from: Annotated[
-        Text, typer.Option(help="Who plays the seed trials: simulated or people.")
+        Text, Option(help="Who plays the seed trials: simulated or people.")
     ] = None,
     seed_games: options.SeedGames = None,
     encoding: options.Encoding = None,
     no_header: options.NoHeader = None,
     sheet: options.Sheet = None,
-    config: Config = None,
-    seed: Seed = None,
-    assignments: Set = None,
+    config: options.Config = None,
+    seed: options.Seed = None,
+    assignments: options.Set = None,
 ) -> None:
     """Let people play in a study, or with a run's agents.
 
@@ -78,37 +76,33 @@ def serve(
         signalry.serve(source, host=host, port=port, database=database, **settings)
 
 
-def advance(study: StudyPath, json: Json = False) -> None:
+def advance(study: StudyPath, json: options.Json = False) -> None:
     """Retrain a live study's models, and open its next round.
 
     Each system's new model is deployed only if it passes a check.
     """
-    show_round(signalry.advance(study, progress=True), json=json)
+    tables.show_round(signalry.advance(study, progress=True), json=json)
 
 
 def deploy(
     study: StudyPath,
-    system: Annotated[str, typer.Argument(metavar="SYSTEM", help="The system, such as full.")],
-    version: Annotated[
-        str, typer.Argument(metavar="VERSION", help="Its model, such as full-1 or seed.")
-    ],
-    json: Json = False,
+    system: Annotated[str, Argument(metavar="SYSTEM", help="The system, such as full.")],
+    version: Annotated[str, Argument(metavar="VERSION", help="Its model, such as full-1 or seed.")],
+    json: options.Json = False,
 ) -> None:
     """Choose the model that a system plays with, such as an older one.
 
     It may also be one that failed its check. This opens a new round.
     """
-    show_round(signalry.deploy(study, system, version), json=json)
+    tables.show_round(signalry.deploy(study, system, version), json=json)
 
 
 def export(
     source: Source,
-    out: Annotated[
-        Path, typer.Option(help="The file to write; for both refbank formats, the folder.")
-    ],
+    out: Annotated[Path, Option(help="The file to write; for both refbank formats, the folder.")],
     format: Annotated[
         str,
-        typer.Option(
+        Option(
             help="For trials: jsonl, csv, refbank, or refbank-strict, which keeps refbank's own "
             "rules. For players: players (conditions and closing answers), pay (the pay sheet), "
             "or prolific (its bulk bonus payments)."
@@ -116,9 +110,7 @@ def export(
     ] = "jsonl",
     bonus: Annotated[
         float | None,
-        typer.Option(
-            metavar="AMOUNT", help="What to pay for each success, in place of live.bonus."
-        ),
+        Option(metavar="AMOUNT", help="What to pay for each success, in place of live.bonus."),
     ] = None,
     overwrite: options.OverwriteFile = False,
 ) -> None:
@@ -134,7 +126,7 @@ def export(
 def forget(
     source: Source,
     participant: Annotated[
-        str, typer.Argument(metavar="PARTICIPANT", help="A platform's id, or a pseudonym.")
+        str, Argument(metavar="PARTICIPANT", help="A platform's id, or a pseudonym.")
     ],
 ) -> None:
     """Delete a participant and their trials.

@@ -1,13 +1,11 @@
 """Options that several commands share, and their translation into settings."""
 
-import sys
 import tomllib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.core import SignalryError, merge
@@ -25,67 +23,73 @@ def either(names: Iterable[str]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
-TestGames = Annotated[int | None, typer.Option(help="How many games to measure accuracy on.")]
-Data = Annotated[Path | None, typer.Option(help="The world's data: a folder, archive or table.")]
-Seed = Annotated[int | None, typer.Option(help="Decides every random draw.")]
-Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
-Config = Annotated[Path | None, typer.Option(help="A TOML file of settings.")]
-Resume = Annotated[
-    bool, typer.Option("--resume", help="Continue the unfinished work in the folder.")
-]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace what was trained in the folder.")
-]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+TestGames = Annotated[int | None, Option(help="How many games to measure accuracy on.")]
+Data = Annotated[Path | None, Option(help="The world's data: a folder, archive or table.")]
+Seed = Annotated[int | None, Option(help="Decides every random draw.")]
+Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+Config = Annotated[Path | None, Option(help="A TOML file of settings.")]
+Resume = Annotated[bool, Option("--resume", help="Continue the unfinished work in the folder.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what was trained in the folder.")]
 OverwriteFile = Annotated[
     bool,
-    typer.Option("--overwrite", help="Replace --out even if this command did not write it."),
+    Option("--overwrite", help="Replace --out even if this command did not write it."),
 ]
-Log = Annotated[str | None, typer.Option(help="Also log figures to tensorboard or wandb.")]
+Log = Annotated[str | None, Option(help="Also log figures to tensorboard or wandb.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         "--set",
         metavar="KEY=VALUE",
         help="Change a setting; docs/settings.md lists them. Repeat it for several.",
     ),
 ]
 
-World = Annotated[str | None, typer.Option(help=f"{either([*WORLDS, 'module:Class'])}.")]
-Game = Annotated[str | None, typer.Option(help=f"{either([*ALL_GAMES, 'module:Class'])}.")]
-BoardGame = Annotated[str | None, typer.Option(help=f"{either([*GAMES, 'module:Class'])}.")]
-Board = Annotated[int | None, typer.Option(help=f"Items on a board, from 2 to {MAX_BOARD}.")]
+World = Annotated[str | None, Option(help=f"{either([*WORLDS, 'module:Class'])}.")]
+Game = Annotated[str | None, Option(help=f"{either([*ALL_GAMES, 'module:Class'])}.")]
+BoardGame = Annotated[str | None, Option(help=f"{either([*GAMES, 'module:Class'])}.")]
+Board = Annotated[int | None, Option(help=f"Items on a board, from 2 to {MAX_BOARD}.")]
 Partner = Annotated[
     str | None,
-    typer.Option(metavar="WHO", help="Who the systems play with: any player that `play` takes."),
+    Option(metavar="WHO", help="Who the systems play with: any player that `play` takes."),
 ]
-Agent = Annotated[
-    str | None, typer.Option(help="compact (the default), or a vision-language model.")
-]
-Systems = Annotated[
-    str | None, typer.Option(help=f"The systems to compare, from {','.join(SYSTEMS)}.")
-]
+Agent = Annotated[str | None, Option(help="compact (the default), or a vision-language model.")]
+Systems = Annotated[str | None, Option(help=f"The systems to compare, from {','.join(SYSTEMS)}.")]
 Recorded = Annotated[
     Path | None,
-    typer.Option(metavar="GAMES", help="People's recorded games: refbank's, CoGen's or an export."),
+    Option(metavar="GAMES", help="People's recorded games: refbank's, CoGen's or an export."),
 ]
 Repetitions = Annotated[
-    int | None, typer.Option(help="Have each pair name every item of its board this many times.")
+    int | None, Option(help="Have each pair name every item of its board this many times.")
 ]
 SeedGames = Annotated[
-    Path | None, typer.Option(help="People's real games, to take the seed trials from.")
+    Path | None, Option(help="People's real games, to take the seed trials from.")
 ]
 Encoding = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The encoding of tables, such as cp1252; UTF-8 if unset."),
+    Option(metavar="NAME", help="The encoding of tables, such as cp1252; UTF-8 if unset."),
 ]
 NoHeader = Annotated[
     bool | None,
-    typer.Option("--no-header", help="The table's first row is data. Columns are numbered from 1."),
+    Option("--no-header", help="The table's first row is data. Columns are numbered from 1."),
 ]
 Sheet = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The workbook's sheet to read, if not its first.")
+    str | None, Option(metavar="NAME", help="The workbook's sheet to read, if not its first.")
+]
+SendWordsTo = Annotated[
+    str | None,
+    Option(metavar="HOST", help="Confirm that a model at this host may hear people's words."),
+]
+Steps = Annotated[int | None, Option(help="How many times to update the weights.")]
+SplitSeed = Annotated[int | None, Option(help="Decides which concepts are held out.")]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        metavar="NAME",
+        help="Add module:Class, or a built-in metric like posdis; can be repeated.",
+    ),
 ]
 
 
@@ -101,15 +105,6 @@ def settings(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
 
 def without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in names}
-
-
-@contextmanager
-def resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print("Stopped. The same command with --resume goes on.", file=sys.stderr)
-        raise
 
 
 def _assignment(text: str) -> dict[str, Any]:

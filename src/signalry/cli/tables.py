@@ -17,8 +17,7 @@ from signalry.records.live import Round
 from signalry.records.study_results import HUMAN, StudyResults
 from signalry.records.sweep_results import SweepResults
 from signalry.report.tables import Cell, Table, count, percent, runs, studies, sweeps
-from signalry.report.tables.languages import analysis_tables
-from signalry.report.tables.repetitions import repetition_tables
+from signalry.report.tables.languages import analysis_tables, repetition_tables
 from signalry.report.tables.terminal import show
 
 _EXAMPLE_CONCEPTS = 3

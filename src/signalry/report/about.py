@@ -1,11 +1,14 @@
-"""The sentences that tell a newcomer what was played, and what guessing would score."""
+"""The words of a report: its sources' names, what was played, and what guessing would score."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from statistics import fmean
 
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
 from signalry.games.settings import GAMES, RECONSTRUCTION, USUAL_BOARD, has_board
+from signalry.records.sweep_results import SUFFIX
 
 _RUN_GAMES = {
     "ref": "both see one target among distractors",
@@ -27,6 +30,22 @@ def listed(words: Iterable[object]) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def names(paths: Sequence[Path]) -> dict[Path, str]:
+    """The shortest end of each path that no other has. The rest says nothing to a reader.
+
+    >>> list(names([Path("a/study"), Path("b/study"), Path("a/sizes.sweep.json")]).values())
+    ['a/study', 'b/study', 'sizes']
+    """
+    whole = {path: path.resolve().parts for path in paths}
+    found: dict[Path, str] = {}
+    for size in range(1, max(map(len, whole.values()), default=0) + 1):
+        ends = Counter(parts[-size:] for parts in set(whole.values()))
+        for path, parts in whole.items():
+            if ends[parts[-size:]] == 1:
+                found.setdefault(path, Path(*parts[-size:]).as_posix().removesuffix(SUFFIX))
+    return {path: found[path] for path in paths}
 
 
 def run_games(configs: Sequence[RunConfig]) -> str:

@@ -1,4 +1,4 @@
-"""Turns runs, studies, people's games and corpus files into one report."""
+"""Finds runs, studies, people's games and corpus files, and turns them into one report."""
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, warn, write
+from signalry.core import Location, SignalryError, reading, warn, write
 from signalry.core.files import check_replaceable
 from signalry.experiments.analyze import READING_OPTIONS, TABLE_OPTIONS, table_options
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
@@ -14,12 +14,12 @@ from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
 from signalry.records.sweep_results import SUFFIX
-from signalry.report.about import counted, listed
-from signalry.report.sources import find, names
+from signalry.report.about import counted, listed, names
 
 ReportSource = Location | Run | Study
 
 _REPORT = r'(?s:.{,999})<meta name="generator" content="Signalry '
+MAX_SOURCES = 1000
 
 
 @contextmanager
@@ -66,7 +66,7 @@ def report(
         raise SignalryError(f"--out {out}: a report is a web page; end its name with .html")
     if isinstance(sources, str) or not isinstance(sources, Iterable):
         sources = [sources]
-    paths, unfinished = find(sources)
+    paths, unfinished = _find(sources)
     for path in paths:
         check_not_stored(out, path, [("source", path)] * path.is_file())
     if not overwrite:
@@ -83,16 +83,13 @@ def report(
         raise SignalryError("--round is for a study, and no source is one; leave it out")
     for option, value in options.items():
         if value is not None and not (files or (games and option in TABLE_OPTIONS)):
-            flag = option.replace("_", "-")
-            raise SignalryError(
-                f"--{flag} is for a corpus file, and no source is one; leave it out"
-            )
+            flag = "--" + option.replace("_", "-")
+            raise SignalryError(f"{flag} is for a corpus file, and no source is one; leave it out")
     from signalry.metrics.loading import load_metrics
     from signalry.report.conventions import conventions_section
-    from signalry.report.corpus import corpus_sections
-    from signalry.report.groups import repeats
+    from signalry.report.language import corpus_sections
     from signalry.report.page import render
-    from signalry.report.runs import run_sections
+    from signalry.report.runs import repeats, run_sections
     from signalry.report.study import sections_with_games
     from signalry.report.sweep import sweep_section
 
@@ -142,3 +139,35 @@ def _finished_at(run: Run) -> float:
     folder = RunFolder(run.path)
     folder.check_finished()
     return folder.evaluation(None).stat().st_mtime
+
+
+def _find(sources: Iterable[ReportSource]) -> tuple[list[Path], list[Path]]:
+    """Each source once, however often it is named; and the unfinished work found in folders."""
+    found: dict[Path, Path] = {}
+    unfinished = []
+    for path in map(Path, sources):
+        with reading(path, "a run, a study or a corpus file"):
+            path.stat()
+            inside = list(_inside(path, depth=2)) if path.is_dir() else [path]
+            inside = inside or [path] * holds_games(path)
+        if not inside:
+            raise SignalryError(
+                f"{path} holds no run or study; name a folder that `signalry train`, `learn` or "
+                "`sweep` made, a folder of people's games, or a corpus file"
+            )
+        # If nothing has finished, the first one is refused when it is opened.
+        ready = [one for one in inside if not one.is_dir() or RunFolder(one).finished] or inside
+        unfinished += [one for one in inside if one not in ready]
+        found |= {one.resolve(): one for one in ready}
+    if not 1 <= len(found) <= MAX_SOURCES:
+        raise SignalryError(f"a report takes 1 to {MAX_SOURCES:,} sources, not {len(found):,}")
+    return list(found.values()), list(dict.fromkeys(unfinished))
+
+
+def _inside(folder: Path, depth: int) -> Iterator[Path]:
+    if RunFolder(folder).exists or StudyFolder(folder).exists:
+        yield folder
+        return
+    yield from sorted(folder.glob(f"*{SUFFIX}"))
+    for inner in sorted(filter(Path.is_dir, folder.iterdir())) if depth else ():
+        yield from _inside(inner, depth - 1)

@@ -1,13 +1,17 @@
 """Figures as Plotly's JSON, in one style that suits a printed page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import count
 from typing import Any, ClassVar
 
+from signalry.records.sweep_results import Condition, spelled
 from signalry.report.tables import Number, short
+from signalry.report.tables.studies import SYSTEMS
 
 Json = dict[str, Any]
+Panels = dict[str, list[Json]]  # the traces of each, by its title
 Points = Sequence[tuple[float | str, Number | None]]
 
 INK, GRID = "#1f2328", "#e6e8eb"  # panels.js swaps these two for the dark theme
@@ -21,7 +25,9 @@ _STYLES = (
     *(("#882255", "hourglass"), ("#7ac74f", "bowtie"), ("#8c5a2b", "triangle-left")),
 )
 MAX_LINES = len(_STYLES)  # in one panel
+_MAX_PANELS = 48  # in one figure
 _AXIS = {"showline": True, "linecolor": INK, "ticks": "outside", "ticklen": 4, "zeroline": False}
+_AXIS |= {"gridcolor": GRID, "tickcolor": INK}
 
 
 @dataclass
@@ -52,56 +58,70 @@ def colour(style: int, opacity: float = 1) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def panels(
-    traces: dict[str, list[Json]], x: Json, y: Json, *, height: int = 300, shared: bool = True
-) -> Json:
+def styles(names: Sequence[str]) -> list[int]:
+    """A system has the same style in every figure, and other lines take those that are free."""
+    own = {name: style for style, name in enumerate(SYSTEMS) if name in names}
+    free = (style for style in count() if style not in own.values())
+    return [own[name] if name in own else next(free) for name in names]
+
+
+def chart(
+    title: str,
+    caption: str,
+    panels: Panels,
+    x: Json,
+    y: Json,
+    *,
+    height: int = 330,
+    shared: bool = True,
+    partners: str = "",
+) -> Figure:
     """Titled panels over one legend. `shared` gives them one vertical axis.
 
-    The page arranges them to suit its width. `height` is that of one row of them.
+    The page arranges them to suit its width. `height` is that of one row of them. `partners` heads
+    the legend, so that it stays with a figure that is exported without its caption.
     """
+    drawn = list(panels)[:_MAX_PANELS]
     layout: Json = {"font": FONT, "legend": {}}
-    data, named = [], set()
-    for place, own in enumerate(traces.values()):
+    if partners:
+        layout["legend"]["title"] = {"text": label(partners), "font": FONT, "side": "top center"}
+    data, named = [], {None}
+    for place, name in enumerate(drawn):
         suffix = str(place + 1) if place else ""
-        common = _AXIS | {"gridcolor": GRID, "tickcolor": INK}
         follows = {"matches": "y"} if place and shared else {}
-        layout[f"xaxis{suffix}"] = common | {"anchor": f"y{suffix}", "showgrid": False} | x
-        layout[f"yaxis{suffix}"] = common | {"anchor": f"x{suffix}"} | y | follows
-        for trace in own:
-            placed = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": False}
-            if name := trace.get("name"):
-                placed["showlegend"] = name not in named
-                named.add(name)
-            data.append(trace | placed)
-    sizes = {"panels": list(map(label, traces)), "height": height, "shared": shared}
-    return {"data": data, "layout": layout} | sizes
-
-
-def name_partners(plot: Json, words: str) -> None:
-    """Above the legend, so that it stays with a figure that is exported without its caption."""
-    plot["layout"]["legend"]["title"] = {"text": label(words), "font": FONT, "side": "top center"}
+        layout[f"xaxis{suffix}"] = _AXIS | {"anchor": f"y{suffix}", "showgrid": False} | x
+        layout[f"yaxis{suffix}"] = _AXIS | {"anchor": f"x{suffix}"} | y | follows
+        for trace in panels[name]:
+            axes = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
+            data.append(trace | axes | {"showlegend": trace.get("name") not in named})
+            named.add(trace.get("name"))
+    sizes = {"panels": list(map(label, drawn)), "height": height, "shared": shared}
+    note = f"Of {len(panels):,} panels, the first {_MAX_PANELS} are drawn."
+    notes = [note] * (len(panels) > _MAX_PANELS)
+    return Figure(title, caption, {"data": data, "layout": layout} | sizes, notes)
 
 
 def axis(title: str, **others: Any) -> Json:
     return {"title": {"text": title, "standoff": 8, "font": FONT}, **others}
 
 
-def lines(series: Sequence[Series], *, band: bool = False) -> list[Json]:
-    """Spread is a shaded band, or else a bar at each point."""
+def lines(series: Sequence[Series]) -> list[Json]:
+    """Spread is a bar at each point."""
+    style = {"mode": "lines+markers", "hoverinfo": "y+name"}
+    return [_points(one, "x", "y") | style for one in filter(_defined, series)]
+
+
+def bands(series: Sequence[Series]) -> list[Json]:
+    """Spread is shaded around each line."""
     traces = []
-    for one in filter(_defined, series):
-        trace: Json = _points(one, "x", "y") | {"mode": "lines+markers", "hoverinfo": "y+name"}
-        if band:
-            del trace["error_y"]
-            known = [(x, y.bounds) for x, y in one.points if y and y.bounds]
-            outline = [(x, low) for x, (low, _) in known] + [(x, b[1]) for x, b in known[::-1]]
-            traces.append(
-                {"x": [x for x, _ in outline], "y": [y for _, y in outline], "mode": "none"}
-                | {"fill": "toself", "fillcolor": colour(one.style, 0.16), "hoverinfo": "skip"}
-                | {"legendgroup": trace["legendgroup"]}
-            )
-            trace["marker"] |= {"size": 6, "maxdisplayed": 12}
-        traces.append(trace)
+    for one, line in zip(filter(_defined, series), lines(series), strict=True):
+        del line["error_y"]
+        line["marker"] |= {"size": 6, "maxdisplayed": 12}
+        known = [(x, y.bounds) for x, y in one.points if y and y.bounds]
+        outline = [(x, low) for x, (low, _) in known] + [(x, b[1]) for x, b in known[::-1]]
+        band: Json = {"x": [x for x, _ in outline], "y": [y for _, y in outline], "mode": "none"}
+        band |= {"fill": "toself", "fillcolor": colour(one.style, 0.16), "hoverinfo": "skip"}
+        traces += [band | {"legendgroup": line["legendgroup"]}, line]
     return traces
 
 
@@ -153,3 +173,52 @@ def _points(series: Series, along: str, across: str) -> Json:
             "size": 8,
         },
     }
+
+
+def named(condition: Condition) -> str:
+    """
+    >>> named({"game": "ref", "channel.length": 2, "round": 3}), named({})
+    ('ref, channel.length=2, round 3', 'all runs')
+    """
+    prefixes = {"game": "", "system": "", "round": "round "}
+    words = (prefixes.get(key, f"{key}=") + spelled(value) for key, value in condition.items())
+    return ", ".join(words) or "all runs"
+
+
+def compared(
+    conditions: Sequence[Condition],
+    measures: Mapping[str, Sequence[Points]],
+    draw: Callable[[list[Series]], list[Json]],
+) -> dict[str, Panels]:
+    """The panels of each figure. A measure has the points of each condition.
+
+    Few conditions make one figure, under the name "", with a panel for each measure. Otherwise
+    each measure has a figure under its own name, with a panel for some of the conditions.
+    """
+    facets = _facets(conditions)
+    figures: dict[str, Panels] = {}
+    for title, points in measures.items():
+        for facet, lines in facets.items():
+            if traces := draw([Series(name, style, points[place]) for name, style, place in lines]):
+                figure, panel = (title, facet) if len(facets) > 1 else ("", title)
+                figures.setdefault(figure, {})[panel] = traces
+    return figures
+
+
+def _facets(conditions: Sequence[Condition]) -> dict[str, list[tuple[str, int, int]]]:
+    """For each panel's title, the name, style and place of its conditions."""
+    keys = list(conditions[0]) if conditions else []
+    sizes = {key: len({repr(one[key]) for one in conditions}) for key in keys}
+    if sizes.get("system", 0) > 1:
+        keys = ["system"]
+    elif len(conditions) > MAX_LINES:
+        keys = [max(keys, key=lambda key: (1 < sizes[key] <= MAX_LINES, sizes[key]))]
+    names = [named({key: one[key] for key in keys}) for one in conditions]
+    order = list(dict.fromkeys([*SYSTEMS * (keys == ["system"]), *names]))
+    facets: dict[str, list[tuple[str, int, int]]] = {}
+    for place, (name, condition) in enumerate(zip(names, conditions, strict=True)):
+        rest = {key: value for key, value in condition.items() if key not in keys}
+        part, style = divmod(order.index(name), MAX_LINES)
+        title = [named(rest)] * bool(rest) + [f"part {part + 1}"] * (len(order) > MAX_LINES)
+        facets.setdefault(", ".join(title), []).append((name, style, place))
+    return facets

@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from signalry.analysis.conditions import PARTNERS
 from signalry.records.conventions import MEASURES, Condition, GamesAnalysis
 from signalry.records.study_results import HUMAN
 from signalry.records.trial import Role
 from signalry.report import charts
-from signalry.report.charts import MAX_LINES, Figure, Series
+from signalry.report.about import names
+from signalry.report.charts import MAX_LINES, Series, axis, chart
 from signalry.report.page import Block, Section
-from signalry.report.sources import names
-from signalry.report.tables.repetitions import FIGURES, INTERVALS, figure, repetition_tables
-from signalry.report.tables.studies import SYSTEMS
+from signalry.report.tables.languages import FIGURES, INTERVALS, figure, repetition_tables
 
 _GAME = (
     "In a repeated game, a pair names the same things again and again, and the listener picks each "
@@ -23,12 +21,9 @@ _GAME = (
 )
 _MOST_IN_WORDS = 3  # conditions of one source that get a sentence each
 _IN_WORDS = (("accuracy", "accuracy", "%"), ("words", "the mean number of words", ""))
-_GREY = 4  # a style of `charts`
 
 
-class _Curve(NamedTuple):
-    name: str
-    condition: Condition
+_Curve = tuple[str, Condition]  # with its name
 
 
 def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
@@ -42,11 +37,11 @@ def conventions_section(analyses: Sequence[GamesAnalysis]) -> Section:
             if one.role:
                 title = str(one.system) + f" ({one.label})" * bool(one.label)
                 title += f" in {source}" * several
-                systems[one.role, one.partner].append(_Curve(title, one))
+                systems[one.role, one.partner].append((title, one))
             elif len(named) > 1:
-                alone.append(_Curve(f"{name.removesuffix(' with each other')} in {source}", one))
+                alone.append((f"{name.removesuffix(' with each other')} in {source}", one))
             else:
-                alone.append(_Curve(name, one))
+                alone.append((name, one))
     blocks: list[Block] = []
     for (role, partner), own in systems.items():
         # What a listener hears is its partner's, and only people who are there adapt it.
@@ -82,32 +77,18 @@ def _findings(source: str, analysis: GamesAnalysis) -> str:
     return " ".join(sentences)
 
 
-def _styles(curves: Sequence[_Curve]) -> dict[str, int]:
-    """A system keeps the colour that it has in the study's other figures."""
-    systems = [curve.name for curve in curves if curve.condition.role]
-    alone = [curve for curve in curves if not curve.condition.role]
-    styles = {name: SYSTEMS.index(name) for name in systems if name in SYSTEMS}
-    if systems and alone and _GREY not in styles.values():
-        styles[alone[0].name] = _GREY
-    free = (style for style in count() if style not in styles.values())
-    for name in [*systems, *(curve.name for curve in alone)]:
-        if name not in styles:
-            styles[name] = next(free)
-    return styles
-
-
 def _chart(title: str, measures: Sequence[str], curves: list[_Curve], who: str) -> list[Block]:
     """`who` is the systems' role and partner, if any system is drawn."""
     notes = [f"Of {len(curves):,} curves, {MAX_LINES} are drawn."] * (len(curves) > MAX_LINES)
     curves = curves[: MAX_LINES // 2] + curves[MAX_LINES // 2 :][-MAX_LINES // 2 :]
-    styles = _styles(curves)
+    styles = charts.styles([name for name, _ in curves])
 
     def series(measure: str) -> list[Series]:
         drawn = []
         for place, (name, one) in enumerate(curves):
             shift = 0.03 * (place - (len(curves) - 1) / 2)  # or error bars would hide each other
             points = [(row.repetition + shift, figure(row, measure)) for row in one.by_repetition]
-            drawn.append(Series(name, styles[name], points, bool(who) and not one.role))
+            drawn.append(Series(name, styles[place], points, bool(who) and not one.role))
         return drawn
 
     traces = {MEASURES[key].heading: own for key in measures if (own := charts.lines(series(key)))}
@@ -115,14 +96,13 @@ def _chart(title: str, measures: Sequence[str], curves: list[_Curve], who: str) 
         return []
     numbers = sorted({row.repetition for _, one in curves for row in one.by_repetition})
     ends = [numbers[0] - 0.4, numbers[-1] + 0.4]
-    x = charts.axis("Repetition", tickvals=numbers[:: 1 + len(numbers) // 10], range=ends)
-    plot = charts.panels(traces, x, {}, height=330, shared=False)
+    x = axis("Repetition", tickvals=numbers[:: 1 + len(numbers) // 10], range=ends)
     caption = f"Bars are {INTERVALS}. The tables below say what each figure is."
-    if not who:
-        return [Figure(f"{title} by repetition", caption, plot, notes)]
-    charts.name_partners(plot, f"Systems {who}:")
-    if not all(one.role for _, one in curves):
+    if who and not all(one.role for _, one in curves):
         caption += " Dashed lines are other games, for comparison."
-    if len(measures) > 1 and curves[0].condition.role == "listener":
+    if len(measures) > 1 and curves[0][1].role == "listener":
         caption += " Solid lines show the words that people said to each system."
-    return [Figure(f"{title} by repetition {who}", caption, plot, notes)]
+    title, legend = f"{title} by repetition {who}".strip(), who and f"Systems {who}:"
+    return [
+        replace(chart(title, caption, traces, x, {}, shared=False, partners=legend), notes=notes)
+    ]

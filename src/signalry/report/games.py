@@ -2,13 +2,15 @@
 
 import base64
 import io
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from signalry.records.trial import Trial, message_text
+from signalry.core import SignalryError
+from signalry.experiments.folders import StudyFolder
+from signalry.records.trial import Role, Trial, message_text
+from signalry.report.charts import Figure, Json
 from signalry.report.tables import Cell, Table, short
 
 if TYPE_CHECKING:
@@ -16,52 +18,34 @@ if TYPE_CHECKING:
 
 _MOST_IN_A_ROW = 10
 _ROW_WIDTH = 430
-Drawer = Callable[[str], Image.Image]  # an item's picture, by its name
-
 _SIDE = 144  # pixels stored for each picture
 
 
-@dataclass
-class Games:
-    kind: ClassVar[str] = "games"
-    title: str
-    caption: str
-    layout: str  # the macro of games.html that draws them
-    games: list[dict[str, Any]]
-    notes: list[str] = field(default_factory=list)
-    folded: bool = False  # shown only when the reader opens it
+class Games(Figure):
+    """Its plot holds the `games`, and the `layout`: the macro of games.html that draws them."""
+
+    kind = "games"
 
 
 def example_games(name: str, examples: Sequence["ExampleGame"], *, cropped: bool) -> Games:
-    games = []
-    for example in examples:
-        trial = example.trial
-        discrete = trial.message_log_probability is not None
-        games.append(
-            {
-                "trial": trial,
-                "step": _step(trial),
-                "message": list(map(str, trial.message)) if discrete else None,
-                "speaker": _rows(
-                    example.speaker_pictures, trial.speaker_board, trial.speaker_targets, None
-                ),
-                "listener": _rows(
-                    example.listener_pictures,
-                    trial.listener_board,
-                    trial.listener_targets,
-                    trial.picks,
-                ),
-            }
-        )
+    games = [
+        {
+            "trial": one.trial,
+            "step": _step(one.trial),
+            "speaker": _rows(one.speaker_pictures, one.trial, "speaker"),
+            "listener": _rows(one.listener_pictures, one.trial, "listener"),
+        }
+        for one in examples
+    ]
     caption = (
         "The first test game with a seen concept and with an unseen one, whatever the outcome. "
-        "On each board the targets are above and "
-        "the distractors below; the agents get them shuffled. A frame marks each image that the "
-        "student picked, and a cross each that it judged wrongly."
+        "On each board the targets are above and the distractors below; the agents get them "
+        "shuffled. A frame marks each image that the student picked, and a cross each that it "
+        "judged wrongly."
     ) + " The images' black margins are cropped." * cropped
     crowded = any(len(one.trial.speaker_targets) > _MOST_IN_A_ROW for one in examples)
     notes = [f"Each row shows its first {_MOST_IN_A_ROW} images."] if crowded else []
-    return Games(f"Example games: {name}", caption, "sets", games, notes)
+    return Games(f"Example games: {name}", caption, {"layout": "sets", "games": games}, notes)
 
 
 def named_items(name: str, trials: Sequence[Trial]) -> Table:
@@ -92,42 +76,42 @@ def _step(trial: Trial) -> int:
     return _ROW_WIDTH // min(max(most, 5), _MOST_IN_A_ROW)
 
 
-def clicked_games(title: str, caption: str, trials: dict[str, Trial], image: Drawer) -> Games:
-    """Games in English on the listener's board, by their headings."""
-    games = [
-        {
-            "heading": heading,
-            "said": short(message_text(trial.message)),
-            "outcome": trial.outcome,
-            "tiles": [
-                {"name": name, "png": _png(image(name)), "target": place in trial.listener_targets}
-                | {"picked": place in trial.picks}
-                for place, name in enumerate(trial.listener_board)
-            ],
-        }
-        for heading, trial in trials.items()
+def clicked_games(folder: StudyFolder, caption: str, trials: dict[str, Trial]) -> Games | str:
+    """A study's games on the listener's board, by their headings."""
+    from signalry.experiments.build import create_game, open_dataset  # torch is slow to import
+
+    config = folder.config()
+    try:
+        picture = open_dataset(config, create_game(config), folder).picture
+        games = [
+            {
+                "heading": heading,
+                "said": short(message_text(trial.message)),
+                "outcome": trial.outcome,
+                "tiles": _tiles(map(picture, trial.listener_board), trial, "listener"),
+            }
+            for heading, trial in trials.items()
+        ]
+    except SignalryError as error:  # a study is often passed on without its data
+        return f"No games are shown: {error}."
+    return Games("Games from the study", caption, {"layout": "clicks", "games": games})
+
+
+def _tiles(images: Iterable[Image.Image], trial: Trial, role: Role) -> list[Json]:
+    board, targets = getattr(trial, f"{role}_board"), getattr(trial, f"{role}_targets")
+    picks = trial.picks if role == "listener" else []
+    return [
+        {"name": board[n], "image": image, "target": n in targets, "picked": n in picks}
+        for n, image in enumerate(images)
     ]
-    return Games(title, caption, "clicks", games)
 
 
-def _rows(
-    images: list[Image.Image], names: list[str], targets: list[int], picks: list[int] | None
-) -> list[list[dict[str, Any]]]:
-    def tile(place: int) -> dict[str, Any]:
-        picked = picks is not None and place in picks
-        wrong = picks is not None and picked != (place in targets)
-        return {
-            "name": names[place],
-            "png": _png(images[place]),
-            "picked": picked,
-            "wrong": wrong,
-        }
-
-    distractors = [place for place in range(len(names)) if place not in targets]
-    return [list(map(tile, places[:_MOST_IN_A_ROW])) for places in (targets, distractors)]
+def _rows(images: Iterable[Image.Image], trial: Trial, role: Role) -> list[list[Json]]:
+    tiles = _tiles(images, trial, role)
+    return [[t for t in tiles if t["target"] == side][:_MOST_IN_A_ROW] for side in (True, False)]
 
 
-def _png(image: Image.Image) -> str:
+def png(image: Image.Image) -> str:
     # Enlarged here, since not every program that reads SVG keeps pixels sharp.
     enlarged = image.width < _SIDE
     image = image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST if enlarged else None)

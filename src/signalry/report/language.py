@@ -1,21 +1,36 @@
-"""What a language looks like: its messages, entropy over meanings, and the lexicon."""
+"""What the language of a run or a file looks like: its messages, their entropy, and its lexicon."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, islice
 from math import ceil, log
+from pathlib import Path
+from typing import Any
 
-from signalry.formats.cells import Message
+from signalry.analysis.lexicon import Feature, corpus_lexicon, lexicon
+from signalry.experiments.analyze import analyze, open_language
+from signalry.formats.cells import Meaning, Message
+from signalry.formats.language import Language
+from signalry.metrics.metric import Metric
+from signalry.records.analysis import Analysis
+from signalry.records.comparison import p_text
+from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Association, Lexicon
 from signalry.report import charts
-from signalry.report.charts import Figure, Json, label
-from signalry.report.tables import Table, short
-from signalry.report.tables.languages import lexicon_table
+from signalry.report.about import counted
+from signalry.report.charts import Figure, Json, axis, chart, label, row_axis
+from signalry.report.page import Block, Section
+from signalry.report.tables import number, short
+from signalry.report.tables.languages import analysis_tables, lexicon_table
 
+_DRAWN_SYMBOLS = 40
+_MOST_FEATURES = 400
+_NO_MEANING = "(any meaning)"
 MAX_LANGUAGES = 100  # whose messages are drawn; all have their figures in the tables
 SHOWN_LANGUAGES = 6  # until the reader asks for others
 TREE_MESSAGES = 300  # as in Mu & Goodman's Figure 4
+_PAPERS_EXAMPLE = "red and triangle"
 # These keep the page small and its figures legible.
 _TREE_DEPTH = {"numbers": 8, "words": 8, "letters": 16}
 _TREE_MEANINGS = 400
@@ -23,6 +38,132 @@ _TREE_SYMBOLS = 800_000
 _LISTED_MESSAGES = 30
 _ENTROPY_DOTS = 400
 _LEXICON_ROWS, _LEXICON_COLUMNS, _LEXICON_PANELS = 40, 14, 3  # a panel must fit a phone
+
+
+def corpus_sections(
+    path: Path, name: str, reading: Mapping[str, Any], metrics: Sequence[Metric]
+) -> list[Section]:
+    """`reading` holds options of `analyze`. `name` is empty where the report has one source."""
+    analysis, rows = analyze(path, metrics=metrics, **reading), open_language(path, **reading)
+    assert isinstance(analysis, Analysis)
+    members = defaultdict(list)
+    for row, group in enumerate(rows.groups or [path.name] * len(rows.messages)):
+        members[group].append(row)
+    detailed = dict(islice(members.items(), MAX_LANGUAGES))
+    preface: list[Block] = []
+    if len(detailed) < len(members):
+        preface = [f"This shows the first {len(detailed)} of the {len(members):,} groups."]
+    names = {meaning: _name(meaning, rows) for meaning in set(rows.meanings or ())}
+    languages = {
+        group: _by_meaning(
+            [rows.messages[row] for row in own],
+            [names[rows.meanings[row]] if rows.meanings else _NO_MEANING for row in own],
+        )
+        for group, own in detailed.items()
+    }
+    wholes = {
+        group: languages[group] | {_NO_MEANING: Said(rows.messages[n] for n in own)}
+        for group, own in detailed.items()
+    }
+    trees = _message_trees(wholes, first=_NO_MEANING, symbols=rows.reading.symbols)
+    messages = [*preface, trees]
+    lexicons: list[Block] = []
+    if rows.meanings:
+        messages.append(_entropy_spread(languages, range(len(languages))))
+        found = {group: _lexicon(rows, own) for group, own in detailed.items()}
+        lexicons = [*preface, *_lexicon_blocks(found)]
+    about = " ".join([f"{path.name} was read as {analysis.reading.summary}.", *analysis.notes])
+    return [
+        Section("Measures", [about, *analysis_tables(analysis)], [_findings(path, analysis)], name),
+        Section("Messages", messages + _symbol_use(analysis), source=name),
+        Section("Lexicon", lexicons, source=name),
+    ]
+
+
+def _findings(path: Path, found: Analysis) -> str:
+    meanings = (
+        f", for {counted(found.distinct_meanings, 'meaning')}" if found.distinct_meanings else ""
+    )
+    sentences = [
+        f"{path.name} holds {counted(found.rows, 'message')} ({found.distinct_messages:,} "
+        f"distinct){meanings}. Their mean length is {found.message_length:.1f}, and the vocabulary "
+        f"has {counted(found.vocabulary_size, 'symbol')}."
+    ]
+    if found.ami is not None:
+        sentences.append(
+            "How closely messages follow meanings (AMI, which is 0 by chance and 1 if each meaning "
+            f"has one message of its own) is {found.ami:z.2f}."
+        )
+    for distance, how in list(found.topsim_details.items())[:1]:
+        test = f", with a Mantel p of {p_text(how.p_value)}" if how.p_value is not None else ""
+        value, interval = found.topsims(distance, both=True)[0]
+        if value is None:
+            continue
+        name = "topsim between different meanings" if found.meanings_repeat else "topsim"
+        sentences.append(
+            f"How far like meanings get like messages ({name}, by {distance} distance, which is 0 "
+            f"by chance) is {number(value, interval=interval)}{test}, over "
+            f"{counted(how.meanings, 'meaning')}."
+        )
+        own = [(one.topsim_between.get(distance), name) for name, one in found.groups.items()]
+        if len(known := sorted((value, name) for value, name in own if value is not None)) > 1:
+            low, high = (f"{value:z.2f} ({name})" for value, name in (known[0], known[-1]))
+            sentences.append(
+                f"Those figures pool the {len(own):,} groups of {found.reading.group}. Within a "
+                f"group, it is from {low} up to {high}."
+            )
+    return " ".join(sentences)
+
+
+def _name(meaning: Meaning, rows: Language) -> str:
+    phrase = len(rows.reading.meaning) == 1 and all(isinstance(part, str) for part in meaning)
+    return (" " if phrase else ", ").join(map(str, meaning))
+
+
+def _symbol_use(analysis: Analysis) -> list[Block]:
+    drawn = dict(islice(analysis.vocabulary.items(), _DRAWN_SYMBOLS))
+    if not drawn:
+        return []
+    total = sum(analysis.vocabulary.values())
+    bars: Json = {"type": "bar", "orientation": "h", "x": [100 * n / total for n in drawn.values()]}
+    bars |= {"marker": {"color": charts.colour(0)}, "hoverinfo": "x"}
+    x, y = axis("Share of all symbols (%)", showgrid=True), row_axis(list(drawn))
+    caption = f"The commonest {len(drawn)} of {analysis.vocabulary_size:,} symbols, in all rows."
+    return [
+        chart("Use of the vocabulary", caption, {"": [bars]}, x, y, height=100 + 16 * len(drawn))
+    ]
+
+
+def _lexicon(rows: Language, own: Sequence[int]) -> Lexicon:
+    assert rows.meanings is not None
+    meanings = [rows.meanings[row] for row in own]
+    distinct = dict.fromkeys(meanings)
+    sizes = set(map(len, distinct))
+    columns = rows.reading.meaning
+    phrases = len(columns) == 1 and all(isinstance(v, str) for one in distinct for v in one)
+    if phrases or len(sizes) > 1:  # a word or member means the same wherever it stands
+        features = {meaning: list(_words(meaning)) for meaning in distinct}
+    else:
+        if {len(columns)} != sizes:
+            columns = [f"{columns[0]} {place + 1}" for place in range(max(sizes))]
+        features = {
+            meaning: [Feature(c, f"{c} = {v}") for c, v in zip(columns, meaning, strict=True)]
+            for meaning in distinct
+        }
+    found = lexicon([rows.messages[row] for row in own], meanings, features, most=_MOST_FEATURES)
+    found.entries.sort(key=lambda entry: (entry.kind, len(entry.feature), entry.feature))
+    return found
+
+
+def _words(meaning: Meaning) -> Iterator[Feature]:
+    """The words of a meaning. In a formula, "not red" is one feature, distinct from "red"."""
+    words = [
+        word
+        for value in meaning
+        for word in (value.split() if isinstance(value, str) else [str(value)])
+    ]
+    for before, word in zip(["", *words], words, strict=False):
+        yield Feature("word", f"not {word}" if before == "not" else word)
 
 
 class Said(list[Message]):
@@ -48,21 +189,31 @@ class Trees(Figure):
     kind = "trees"
 
 
-def by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeaning:
+def corpus_blocks(corpora: dict[str, Corpus]) -> tuple[list[Block], list[Block]]:
+    """The messages of runs, and their lexicons."""
+    speaking = {name: corpus for name, corpus in corpora.items() if len(corpus)}
+    if not speaking:
+        return ["These agents send no symbols."], []
+    languages = {name: _by_meaning(own.messages, own.concepts) for name, own in speaking.items()}
+    styles = [place for place, name in enumerate(corpora) if name in speaking]
+    messages: list[Block] = [_message_trees(languages, _PAPERS_EXAMPLE)]
+    messages.append(_entropy_spread(languages, styles))
+    return messages, _lexicon_blocks({name: corpus_lexicon(own) for name, own in speaking.items()})
+
+
+def _by_meaning(messages: Sequence[Message], meanings: Sequence[str]) -> ByMeaning:
     language: ByMeaning = defaultdict(Said)
     for message, meaning in zip(messages, meanings, strict=True):
         language[meaning].append(message)
     return dict(language)
 
 
-def message_trees(
-    languages: dict[str, ByMeaning], *, first: str | None = None, symbols: str = "numbers"
-) -> Trees:
+def _message_trees(languages: dict[str, ByMeaning], first: str, symbols: str = "numbers") -> Trees:
     """`symbols` is what a message is made of: numbers, words or letters."""
     sizes: Counter[str] = Counter()
     for language in languages.values():
         sizes.update({meaning: len(said) for meaning, said in language.items()})
-    chosen = [first] if first in sizes and first else []
+    chosen = [first] if first in sizes else []
     chosen += [meaning for meaning, _ in sizes.most_common(_TREE_MEANINGS) if meaning != first]
     places: dict[int | str, int] = defaultdict(count().__next__)  # numbered as they come
     meanings, room, depth = {}, _TREE_SYMBOLS, _TREE_DEPTH[symbols]
@@ -117,7 +268,7 @@ def _tree(said: Said, places: dict[int | str, int], depth: int) -> Json:
     }
 
 
-def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Figure | str:
+def _entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Figure | str:
     if all(len(said.counts) == 1 for language in languages.values() for said in language.values()):
         return "Each meaning has one message, so the entropy of each is 0."
     traces = []
@@ -142,20 +293,17 @@ def entropy_spread(languages: dict[str, ByMeaning], styles: Sequence[int]) -> Fi
                 "marker": {"color": charts.colour(style, 0.55), "size": 4},
             }
         )
-    plot = charts.panels(
-        {"": traces},
-        charts.axis("Entropy of a meaning's messages (nats)", showgrid=True, rangemode="tozero"),
-        charts.row_axis(list(languages)),
-        height=100 + (55 if len(languages) <= SHOWN_LANGUAGES else 28) * len(languages),
-    )
+    x = axis("Entropy of a meaning's messages (nats)", showgrid=True, rangemode="tozero")
+    height = 100 + (55 if len(languages) <= SHOWN_LANGUAGES else 28) * len(languages)
     caption = (
         f"Each dot is a meaning (drawn for up to {_ENTROPY_DOTS}). Boxes mark the quartiles, and "
         "the dashed line the mean, which is H(M|C)."
     )
-    return Figure("Spread of entropy over meanings", caption, plot)
+    y = row_axis(list(languages))
+    return chart("Spread of entropy over meanings", caption, {"": traces}, x, y, height=height)
 
 
-def lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Figure | Table]:
+def _lexicon_blocks(lexicons: dict[str, Lexicon]) -> list[Block]:
     remaining = iter(lexicons.items())
     figures: list[Figure] = []
     while some := dict(islice(remaining, _LEXICON_PANELS)):
@@ -173,10 +321,10 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
     )
     features = known[:_LEXICON_ROWS]
     traces, ticks, cut = {}, [], len(known) > len(features)
-    for name, lexicon in lexicons.items():
+    for name, own in lexicons.items():
         cells = [
             (features.index(entry.feature), one)
-            for entry in lexicon.entries
+            for entry in own.entries
             if entry.feature in features
             for one in entry.symbols
         ]
@@ -191,12 +339,14 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
             traces[name + f" ({part + 1} of {panels})" * (panels > 1)] = [
                 _squares(cells, ticks[-1])
             ]
-    plot = charts.panels(
-        traces,
-        charts.axis("Symbol", tickfont={"size": 11}),
-        charts.row_axis(features),
-        height=100 + 18 * max(len(features), 5),
+    caption = (
+        "Bluer cells are symbols that go more strongly with a feature. A digit is the position at "
+        "which the link is strongest; a strong cell without one is as strong at any position."
     )
+    x, y = axis("Symbol", tickfont={"size": 11}), row_axis(features)
+    height = 100 + 18 * max(len(features), 5)
+    figure = chart("Which symbols go with what", caption, traces, x, y, height=height)
+    plot = figure.plot
     for place, symbols in enumerate(ticks, 1):
         plot["layout"][f"xaxis{place if place > 1 else ''}"] |= {
             "tickvals": list(range(len(symbols))),
@@ -211,12 +361,11 @@ def _lexicon_figure(lexicons: dict[str, Lexicon]) -> Figure:
         "cmax": 1,
         "colorbar": {"title": {"text": "Phi", "side": "top", "font": charts.FONT}},
     }
-    caption = (
-        "Bluer cells are symbols that go more strongly with a feature. A digit is the position at "
-        "which the link is strongest; a strong cell without one is as strong at any position."
-    )
-    notes = [f"Only the strongest symbols of the first {len(features)} features are drawn."]
-    return Figure("Which symbols go with what", caption, plot, notes if cut else [])
+    if cut:
+        figure.notes = [
+            f"Only the strongest symbols of the first {len(features)} features are drawn."
+        ]
+    return figure
 
 
 def _squares(cells: Sequence[tuple[int, Association]], symbols: Sequence[int | str]) -> Json:

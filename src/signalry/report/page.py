@@ -11,12 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from signalry.report.charts import Figure
-from signalry.report.games import Games
+from signalry.report.games import png
 from signalry.report.tables import Table
 from signalry.report.tables.fitting import parts, pieces
 from signalry.report.tables.latex import latex
 
-Block = Table | Figure | Games | str  # a string is a paragraph
+Block = Table | Figure | str  # a string is a paragraph
 
 _TABLE_ROOM = 104  # characters across the page, on a desktop or on paper
 _SCRIPTS = ("text", "panels", "messages", "export", "page")
@@ -52,7 +52,7 @@ def render(title: str, summary: str, sections: Sequence[Section]) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters["base64"] = lambda text, codec: base64.b64encode(text.encode(codec)).decode()
     templates.filters["slug"] = lambda text: "-".join(re.findall(r"\w+", text.lower()))[:80]
-    templates.filters.update(latex=latex, pieces=pieces)
+    templates.filters.update(latex=latex, pieces=pieces, png=png)
     templates.filters["parts"] = lambda table: parts(table, _TABLE_ROOM, stack=False)
     assets = files(__package__) / "assets"
     return templates.get_template("page.html").render(

@@ -1,48 +1,49 @@
-"""The sections of a report on a coupled-learning study."""
+"""The sections of a report on a study: whom its systems learned from, and what was found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from signalry.core import SignalryError
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.study import Study
 from signalry.records.study_results import HUMAN, RECORDED, RoundResults, StudyResults
 from signalry.records.trial import Role, Trial
 from signalry.report import charts
-from signalry.report.about import study_game
-from signalry.report.charts import Figure, Series
+from signalry.report.about import counted, listed, study_game
+from signalry.report.charts import Figure, Series, axis, chart
 from signalry.report.games import clicked_games
 from signalry.report.page import Block, Section
-from signalry.report.people import people_section
-from signalry.report.study_words import findings, introduction, partners, training_history
-from signalry.report.tables import Number, Table
+from signalry.report.tables import Number, Table, percent
 from signalry.report.tables import studies as tables
-from signalry.report.tables.studies import SYSTEMS, ByRound
+from signalry.report.tables.studies import ByRound
 
 _ROLES: dict[Role, str] = {"listener": "hears", "speaker": "says"}
+_MOST_GAMES = 6  # of people with each other
+SYSTEMS_IN_WORDS = (
+    "The full system couples comprehension and generation; no-ds lacks data sharing, no-ji joint "
+    "inference, and baseline both."
+)
 
 
 def sections_with_games(path: Path, name: str) -> list[Section]:
-    study, config = Study(path), StudyFolder(path).config()
-    results = study.results
+    study, folder = Study(path), StudyFolder(path)
+    results, config = study.results, folder.config()
     if not config.systems:
-        return [people_section(study, results, name)]
+        return [_people_section(study, results, name)]
     parts, sections = results.by_partner(), []
     for before, part in zip([None, *parts], parts, strict=False):
-        partners = f"{name or 'the rounds'} with {part.partner} partners"
+        source = f"{name or 'the rounds'} with {part.partner} partners"
         played = _played(study, part)
         boards = [len(trial.listener_board) for own in played.values() for trial in own]
         sections += study_sections(
-            partners if len(parts) > 1 else name,
+            source if len(parts) > 1 else name,
             part,
-            [_games(config, part, played)],
+            [_games(folder, part, played)],
             repeated=bool(config.repetitions),
             game=study_game(config, boards),
             before=before,
         )
-    return sections + ([people_section(study, results, name)] if results.conditions else [])
+    return sections + ([_people_section(study, results, name)] if results.conditions else [])
 
 
 def study_sections(
@@ -64,20 +65,20 @@ def study_sections(
         title="Accuracy against trials learned from",
         caption=f"{played.caption} A curve further left needs less data for the same accuracy.",
     )
-    learning: list[Block] = [introduction(results), *_chart(results, played)]
+    learning: list[Block] = [_introduction(results), *_chart(results, played)]
     learning += [*_chart(results, efficiency, by_data=True), played]
     for table in others:
         learning += [*_chart(results, table), table]
     if results.partner == HUMAN:
         learning.append(tables.outcome_table(results))
-    history = training_history(results, before)
+    history = _training_history(results, before)
     for recorded in tables.tests_on_people(results):
         overall, *by_repetition = tables.understanding_tables(results, recorded, history)
         learning += [*map(_repetition_chart, by_repetition), overall, *by_repetition]
     language = tables.language_table(results, history)
     return [
         Section(
-            "Learning from feedback", [*learning, *games], findings(results, before, game), name
+            "Learning from feedback", [*learning, *games], _findings(results, before, game), name
         ),
         Section("Learned language", [*_chart(results, language), language], source=name),
     ]
@@ -101,14 +102,13 @@ def _chart(results: StudyResults, table: ByRound, *, by_data: bool = False) -> l
     if not traces:
         return []
     rounds = sorted({one.round for _, one in results.rows})
-    x = charts.axis("Round", tickvals=rounds[:: 1 + len(rounds) // 10])
+    x = axis("Round", tickvals=rounds[:: 1 + len(rounds) // 10])
     if by_data:
-        x = charts.axis("Trials learned from")
+        x = axis("Trials learned from")
     accuracy = table.columns[-1].endswith("%")
-    y = charts.axis("Accuracy (%)") if accuracy else {}
-    plot = charts.panels(traces, x, y, height=330, shared=accuracy)
-    charts.name_partners(plot, f"With {partners(results)}:")
-    return [Figure(table.title, table.caption, plot)]
+    y = axis("Accuracy (%)") if accuracy else {}
+    legend = f"With {_partners(results)}:"
+    return [chart(table.title, table.caption, traces, x, y, shared=accuracy, partners=legend)]
 
 
 def _repetition_chart(table: Table) -> Figure:
@@ -117,14 +117,13 @@ def _repetition_chart(table: Table) -> Figure:
         [cell if isinstance(cell, Number) else None for cell in cells] for cells in table.by_column
     )
     places, names = [one.value for one in repetitions if one], table.columns[1:]
-    order = list(dict.fromkeys([*SYSTEMS, *names]))
     series = [
-        Series(name, order.index(name), list(zip(places, own, strict=True)), name == names[-1])
-        for name, own in zip(names, curves, strict=True)
+        Series(name, style, list(zip(places, own, strict=True)), name == names[-1])
+        for name, style, own in zip(names, charts.styles(names), curves, strict=True)
     ]
-    x = charts.axis("Repetition", dtick=1 + len(places) // 10)
-    plot = charts.panels({"": charts.lines(series)}, x, charts.axis("Accuracy (%)"), height=320)
-    return Figure(table.title, table.caption, plot)
+    x = axis("Repetition", dtick=1 + len(places) // 10)
+    y = axis("Accuracy (%)")
+    return chart(table.title, table.caption, {"": charts.lines(series)}, x, y)
 
 
 def _played(study: Study, results: StudyResults) -> dict[tuple[str, int, Role], list[Trial]]:
@@ -143,10 +142,9 @@ def _played(study: Study, results: StudyResults) -> dict[tuple[str, int, Role], 
 
 
 def _games(
-    config: StudyConfig, results: StudyResults, played: dict[tuple[str, int, Role], list[Trial]]
+    folder: StudyFolder, results: StudyResults, played: dict[tuple[str, int, Role], list[Trial]]
 ) -> Block:
-    from signalry.experiments.build import create_game, open_dataset
-
+    config = folder.config()
     trials: dict[str, Trial] = {}
     for (system, number, role), own in played.items():
         for trial in own[:1]:
@@ -165,8 +163,116 @@ def _games(
         recalled = config.traits.crowd_descriptions and config.partner == results.partner
         words = " and the partner's words" * recalled
         caption += f" The pictures{words} are from {credit}."
-    try:
-        pictures = open_dataset(config, create_game(config)).picture
-        return clicked_games("Games from the study", caption, trials, pictures)
-    except SignalryError as error:  # a study is often passed on without its data
-        return f"No games are shown: {error}."
+    return clicked_games(folder, caption, trials)
+
+
+def _people_section(study: Study, results: StudyResults, name: str) -> Section:
+    """A lab's own experiment: its conditions and, where no system plays, a game from each."""
+    if not results.conditions:
+        return Section("People's games", ["Nobody has played yet."], source=name)
+    blocks: list[Block] = [tables.condition_table(results)]
+    successes = " ".join(
+        f"With {row.partner} as partner{f' in {row.condition}' * bool(row.condition)}, "
+        f"{share.shown}% of {counted(row.trials['success'], 'trial')} succeeded."
+        for row in results.conditions
+        if (share := percent(row.success))
+    )
+    folder = StudyFolder(study.path)
+    if (config := folder.config()).systems:
+        return Section("People's games", blocks, [successes], name)
+    trials = study.trials(purpose="play")
+    first: dict[str, Trial] = {}
+    for trial in trials:
+        if trial.picks and len(first) < _MOST_GAMES:
+            speaker = trial.system if trial.role == "speaker" else "a person"
+            first.setdefault(f"{trial.condition or 'First game'}: {speaker} says", trial)
+    caption = "The first trials that were answered, on the listener's board."
+    if credit := config.traits.credit:
+        caption += f" The pictures are from {credit}."
+    game = study_game(config, (len(trial.listener_board) for trial in trials))
+    found = [f"People played {counted(len(trials), 'trial')}. {game}", successes]
+    return Section("People's games", [*blocks, clicked_games(folder, caption, first)], found, name)
+
+
+def _partners(results: StudyResults) -> str:
+    if results.partner == RECORDED:
+        return "recorded speakers and a simulated listener"
+    return f"{results.partner} partners"
+
+
+def _training_history(results: StudyResults, before: StudyResults | None) -> str:
+    """Whom the systems learned from. `before` holds any rounds that came before these."""
+    if results.partner != HUMAN:
+        return f"The systems learned with {_partners(results)}."
+    start = f"with {_partners(before)}" if before else "from their seed trials alone"
+    retrained = [
+        row.round
+        for system in results.systems.values()
+        for row in system.rounds
+        if row.learned_from > system.rounds[0].learned_from
+    ]
+    since = "No model that played here had learned from these people."
+    if retrained:
+        since = f"From round {min(retrained)}, they had also learned from these people."
+    return f"Before people played them, the systems had learned {start}. {since}"
+
+
+def _findings(results: StudyResults, before: StudyResults | None, game: str) -> list[str]:
+    """What was run, and what was found. `game` says what the game is."""
+    played = [(name, row) for name, row in results.rows if any(row.trials.values())]
+    rounds = sorted({row.round for _, row in played})
+    if not rounds:
+        return [f"No system has played with {_partners(results)} yet. {game}"]
+    names = list(dict.fromkeys(name for name, _ in played))
+    setting = (
+        f"{counted(len(names), 'system')} ({listed(names)}) played {counted(len(rounds), 'round')} "
+        f"with {_partners(results)} (world: {results.world}; agent: {results.agent}). "
+        f"{game} {_training_history(results, before)}"
+    )
+    if len(names) > 1:
+        setting += f" {SYSTEMS_IN_WORDS}"
+    sentences = []
+    speaker = "speaker" + " to the simulated listener" * (results.partner == RECORDED)
+    for key, role in (("comprehension", "listener"), ("generation", speaker)):
+        known = [(name, row, found) for name, row in played if (found := tables.rate(row, key))]
+        if not known:
+            continue
+        last = max(row.round for _, row, _ in known)
+        latest = sorted((k for k in known if k[1].round == last), key=lambda k: -k[2].value)
+        (name, row, figure), *others = latest
+        text = f"As {role} in round {last}, {name} succeeded in {figure.shown}% of "
+        text += counted(row.trials[key], "trial")
+        if figure.interval:
+            text += " (95% interval {:.1f} to {:.1f})".format(*figure.interval)
+        _, first, began = next(one for one in known if one[0] == name)
+        text += f", against {began.shown}% in round {first.round}" * (first.round < last)
+        if others:
+            text += "; " + listed(f"{other} reached {found.shown}%" for other, _, found in others)
+        sentences.append(text + ".")
+    return [setting, " ".join(sentences), *_understood(results)]
+
+
+def _understood(results: StudyResults) -> Iterator[str]:
+    for games, tested in tables.tests_on_people(results).items():
+        figures = {name: tables.rate(one, "first_mention") for name, one in tested.items()}
+        figures["the people"] = tables.rate(next(iter(tested.values())), "people_first_mention")
+        if known := [f"{found.shown}% for {name}" for name, found in figures.items() if found]:
+            yield (
+                f"Of people's first descriptions of an item in {games}, the share that was "
+                f"understood is {listed(known)}."
+            )
+
+
+def _introduction(results: StudyResults) -> str:
+    text = (
+        f"The {results.agent} agent plays with {_partners(results)}, and is retrained on its "
+        f"successes and failures after each round. {SYSTEMS_IN_WORDS}"
+    )
+    if results.partner == RECORDED:
+        text += (
+            " A system hears what people really said, with each pair's history. They cannot answer "
+            "it, so it speaks to a simulated listener that was fitted to other pairs."
+        )
+    if "control" in results.systems:
+        text += " Control is the first round's full system, deployed again later."
+    return text

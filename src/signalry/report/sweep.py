@@ -1,44 +1,60 @@
-"""The section of a report on a sweep: its table, its trends, and its runs' training."""
+"""The section of a report on a sweep: its table, trends, curves, and its runs' training."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import fmean, stdev
 
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.sweeps.grid import SEEDS
+from signalry.metrics.differences import difference
 from signalry.records.comparison import p_text
 from signalry.records.sweep_results import (
     SIGNIFICANT,
     Condition,
+    Correlation,
+    Curve,
     SweepResults,
     SweepRow,
     Trend,
     by_condition,
+    described,
     read_sweep,
     spelled,
 )
-from signalry.report import charts, scores
+from signalry.report import charts
 from signalry.report.about import counted, listed, run_games, study_game
-from signalry.report.charts import Figure
-from signalry.report.claims import claim_blocks
-from signalry.report.facets import capped, compared, named
-from signalry.report.groups import Group
+from signalry.report.charts import (
+    Panels,
+    Series,
+    axis,
+    chart,
+    compared,
+    label,
+    named,
+)
 from signalry.report.page import Block, Section
-from signalry.report.study_words import SYSTEMS_IN_WORDS
+from signalry.report.runs import Group, training_figures
+from signalry.report.study import SYSTEMS_IN_WORDS
+from signalry.report.tables import Cell, Number, Table, display, number, reasons
 from signalry.report.tables import sweeps as tables
-from signalry.report.tables.headings import sweep_displays
 
 _PANELS = 6  # of measures, in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
 _ROLES = ["comprehension", "generation"]
 _HEADLINES = {"train": ["accuracy.seen", "accuracy.unseen", "ami"], "learn": _ROLES}
+_BANDS = " Bands reach one standard deviation over seeds either side of the mean."
+_LENGTHS = ("message_length", "optimal_length", "length_saving", "length_rank_correlation")
+_REFERENCES = {"optimal_length": ("Optimal code", "dash"), "longest_length": ("Limit", "dot")}
+_SHARE = {"range": [-3, 103]}
+_LOG = {"type": "log", "tickvals": [n * 10**power for power in range(7) for n in (1, 3)]}
 
 
 def sweep_section(path: Path, name: str) -> Section:
     results = read_sweep(path).model_copy(update={"name": name})
-    blocks: list[Block] = [*claim_blocks(results), tables.mean_table(results)]
+    blocks: list[Block] = [*_claims(results), tables.mean_table(results)]
     if results.command == "learn" and len({row.condition["round"] for row in results.table}) > 1:
         rounds = [_without(condition, "round") for condition, _ in by_condition(results.table)]
         blocks += _figures(results, "round", list({repr(one): one for one in rounds}.values()))
@@ -74,7 +90,7 @@ def _setting(results: SweepResults, folders: Sequence[Path]) -> str:
 
 def _findings(results: SweepResults) -> Iterator[str]:
     """The range of each headline measure, and its trends. They are fixed, not picked by their p."""
-    shown = sweep_displays(results)
+    shown = tables.sweep_displays(results)
     for measure in filter(shown.__contains__, _HEADLINES[results.command]):
         display, rows = shown[measure], [row for row in results.table if row.measure == measure]
         title = display.title + " accuracy" * measure.startswith("accuracy.")
@@ -117,13 +133,13 @@ def _trend(tests: Sequence[Trend]) -> str:
     return f"With {first.along}, it {counts} of {len(tests)} conditions."
 
 
-def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> list[Block]:
+def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> Iterator[Block]:
     """Measures against a setting. Topsim against set_size is Mu & Goodman's Figure 5."""
-    shown, wide = sweep_displays(results), by_condition(results.table)
+    shown, wide = tables.sweep_displays(results), by_condition(results.table)
     lines = [[own for found, own in wide if one.items() <= found.items()] for one in held]
 
-    def points(measure: str, place: int) -> charts.Points:
-        rows = [own[measure] for own in lines[place] if measure in own]
+    def points(measure: str, line: Sequence[Mapping[str, SweepRow]]) -> charts.Points:
+        rows = (own[measure] for own in line if measure in own)
         means = {_place(row, along): tables.mean(row, shown[measure]) for row in rows}
         return sorted(means.items())
 
@@ -140,21 +156,20 @@ def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> li
     panels += [("Added metrics", added[i : i + _PANELS]) for i in range(0, len(added), _PANELS)]
     places = sorted({_place(row, along) for row in results.table})
     scale = "log" if places[0] > 0 and places[-1] / places[0] >= _WIDE_RANGE else "linear"
-    x = charts.axis(charts.label(along), type=scale, tickvals=places)
+    x = axis(label(along), type=scale, tickvals=places)
     caption = "Bars reach one standard deviation over seeds either side of the mean."
     caption += tables.with_partner(results.partner)
-    figures: list[Block] = []
+    legend = f"With {results.partner} partners:" if results.partner else ""
     for title, measures in panels:
-        curves = {shown[name].heading: partial(points, name) for name in measures if name in shown}
+        curves = {
+            shown[name].heading: [points(name, line) for line in lines]
+            for name in measures
+            if name in shown
+        }
         for name, own in compared(held, curves, charts.lines).items():
-            drawn, notes = capped(own)
-            y = charts.axis(charts.label(name))
-            plot = charts.panels(drawn, x, y, height=330, shared=bool(name))
-            if results.partner:
-                charts.name_partners(plot, f"With {results.partner} partners:")
-            heading = name.removesuffix(" %") or title
-            figures.append(Figure(f"{heading} against {along}", caption, plot, notes))
-    return figures
+            heading = f"{name.removesuffix(' %') or title} against {along}"
+            y = axis(label(name))
+            yield chart(heading, caption, own, x, y, shared=bool(name), partners=legend)
 
 
 def _training(results: SweepResults, folder: Path) -> list[Block]:
@@ -168,7 +183,7 @@ def _training(results: SweepResults, folder: Path) -> list[Block]:
     for run in finished:
         condition = _without(run.settings, *SEEDS)
         groups.setdefault(repr(condition), Group(condition, [])).runs.append(Run(folder / run.path))
-    return scores.training_figures(list(groups.values()))
+    return training_figures(list(groups.values()))
 
 
 def _without(condition: Condition, *keys: str) -> Condition:
@@ -177,3 +192,158 @@ def _without(condition: Condition, *keys: str) -> Condition:
 
 def _place(row: SweepRow, along: str) -> float:
     return float(row.condition[along] or 0)
+
+
+def _claims(results: SweepResults) -> list[Block]:
+    """The classic papers' main figures. They follow from what a sweep holds, whoever wrote it."""
+    found = results.correlations
+    blocks = list(_scatters([one for one in found if not one.within_worlds]))
+    for along, draw in (("rank", _ranks), ("student step", _student), ("generation", _generations)):
+        if curves := [curve for curve in results.curves if curve.along == along]:
+            blocks += draw(results, curves)
+    blocks += _scatters([one for one in found if one.within_worlds])
+    return [*blocks, *tables.correlation_tables(results)]
+
+
+def _ranks(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    traces: list[charts.Json] = []
+    for measure, (name, dash) in _REFERENCES.items():
+        own = (curve for curve in curves if curve.measure == measure)
+        for ranks, lengths in dict.fromkeys((tuple(c.places), tuple(c.values[0])) for c in own):
+            line = {"color": charts.INK, "width": 1.2, "dash": dash}
+            traces.append({"name": name, "x": ranks, "y": lengths, "mode": "lines", "line": line})
+    x = axis("Frequency rank", **_LOG)
+    y = axis("Symbols, without the end mark", rangemode="tozero")
+    caption = (
+        "The commonest item has rank 1, by its count in the test. Each point is the mean from its "
+        "rank up to the next point's. The optimal code gives the shortest messages to the "
+        "commonest items, and no message to two."
+    )
+    for drawn in _panels(curves, {"Message length": "message_length"}).values():
+        panels = {name: own + traces for name, own in drawn.items()}
+        title = "Message length against frequency rank"
+        yield chart(title, caption + _BANDS, panels, x, y, height=400)
+    caption = (
+        "The saving is how much longer the mean message would be if items swapped their messages "
+        "at random. Zipf's law of abbreviation makes it positive, and the correlation too. Told "
+        "apart is the number of distinct messages for each item: below 1, some items share one."
+    )
+    yield _means(results, "Abbreviation", caption, ("accuracy.seen", "told_apart", *_LENGTHS))
+
+
+def _student(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    x = axis("Steps with the frozen teacher", rangemode="tozero")
+    caption = "An untrained student's accuracy on its training games since the point before."
+    title, y = "A fresh student learning each language", axis("Accuracy (%)", **_SHARE)
+    for panels in _panels(curves, {"Fresh student": "accuracy.seen"}).values():
+        yield chart(title, caption + _BANDS, panels, x, y, height=380)
+    caption = "Speed is the area under that curve: the mean accuracy over all of the training."
+    measures = ("accuracy.seen", "all_topsim", "fresh_student.speed", "fresh_student.accuracy")
+    yield _means(results, "Ease of teaching", caption, measures)
+
+
+def _generations(results: SweepResults, curves: Sequence[Curve]) -> Iterator[Block]:
+    measures = {display(curve.measure).heading: curve.measure for curve in curves}
+    last = max(curve.places[-1] for curve in curves)
+    x = axis("Generation", **{"dtick": 1} if last < 10 else {})
+    caption = (
+        "On validation games, just before each replacement. Runs that replace no agent are "
+        "measured after as many steps."
+    )
+    for name, panels in _panels(curves, measures).items():
+        title = f"{name.removesuffix(' %') or 'Language and accuracy'} over generations"
+        yield chart(title, caption + _BANDS, panels, x, axis(name), shared=bool(name))
+    rows: list[list[Cell]] = []
+    for curve in curves:
+        ends = [(run[0], run[-1], run[-1] - run[0]) for run in curve.values]
+        means = (_mean(curve.measure, column) for column in zip(*ends, strict=True))
+        rows.append([_name(curve.condition), display(curve.measure).heading, *means])
+    caption = "Means over seeds, with 95% t intervals. The change is paired by seed."
+    columns = ["Condition", "Measure", "First generation", "Last generation", "Change"]
+    yield Table("Change over generations", caption, columns, rows, keys=2)
+
+
+def _scatters(found: Sequence[Correlation]) -> Iterator[Block]:
+    worlds = list(dict.fromkeys(_name(point.world) for one in found for point in one.points))
+    for y, within in dict.fromkeys((one.y, one.within_worlds) for one in found):
+        own = [one for one in found if (one.y, one.within_worlds) == (y, within)]
+        shown, traces = display(y), {_panel(one): _scatter(one, worlds) for one in own}
+        title, x = "the structure of the language", axis("")
+        if not within:
+            title, x = "the size of the world", axis("Kinds", **_LOG)
+        of = shown.title + " accuracy" * y.endswith("unseen")
+        caption = f"Each mark is one run{'' if within else ', and the line joins their means'}."
+        yield chart(f"{of} against {title}", caption, traces, x, axis(shown.heading))
+
+
+def _panel(one: Correlation) -> str:
+    return display(one.x).title + ("" if one.rho is None else f": rho = {one.rho:z.2f}")
+
+
+def _scatter(one: Correlation, worlds: Sequence[str]) -> list[charts.Json]:
+    points: dict[str, list[tuple[float, Number | None]]] = {world: [] for world in worlds}
+    for point in one.points:
+        points[_name(point.world)].append((point.x, number(point.y, display(one.y).format)))
+    series = [Series(world, style, points[world]) for style, world in enumerate(worlds)]
+    marks = [trace | {"mode": "markers", "hoverinfo": "x+y+name"} for trace in charts.lines(series)]
+    if one.within_worlds:
+        return marks
+    sizes = sorted({point.x for point in one.points})
+    means = [100 * fmean(p.y for p in one.points if p.x == size) for size in sizes]
+    line = {"color": charts.INK, "width": 1.2}
+    return [{"x": sizes, "y": means, "mode": "lines", "line": line, "hoverinfo": "x+y"}, *marks]
+
+
+def _panels(curves: Sequence[Curve], measures: dict[str, str]) -> dict[str, Panels]:
+    """Each figure's panels, as `compared` gives them. `measures` are by title."""
+
+    def points(curve: Curve) -> charts.Points:
+        shown = partial(number, format=display(curve.measure).format)
+        return [
+            (place, shown(fmean(runs), deviation=stdev(runs) if len(runs) > 1 else None))
+            for place, *runs in zip(curve.places, *curve.values, strict=True)
+        ]
+
+    lines = by_condition(curves)
+    conditions = _told_apart([_short_keys(condition) for condition, _ in lines])
+    drawn = {
+        title: [points(own[measure]) if measure in own else [] for _, own in lines]
+        for title, measure in measures.items()
+    }
+    return compared(conditions, drawn, charts.bands)
+
+
+def _means(results: SweepResults, title: str, caption: str, measures: Sequence[str]) -> Table:
+    shown = [row for row in results.table if row.measure in measures]
+    measures = [name for name in measures if any(row.measure == name for row in shown)]
+    rows: list[list[Cell]] = [
+        [_name(condition), *(_mean(m, own[m].values) if m in own else None for m in measures)]
+        for condition, own in by_condition(shown)
+    ]
+    columns = ["Condition", *(display(name).heading for name in measures)]
+    notes = reasons((row.measure, row.undefined) for row in shown)
+    return Table(title, f"{caption} Means over seeds, with 95% t intervals.", columns, rows, notes)
+
+
+def _mean(measure: str, values: Sequence[float | None]) -> Number | None:
+    shown, zeros = display(measure), dict.fromkeys(range(len(values)), 0.0)
+    found = difference(measure, dict(enumerate(values)), dict(zeros.items()))
+    return number(found.a, shown.format, found.interval)
+
+
+def _told_apart(conditions: list[Condition]) -> list[Condition]:
+    """Without the settings that only change with earlier ones, which would crowd a legend."""
+    for key in reversed(list(conditions[0])):
+        fewer = [{k: v for k, v in one.items() if k != key} for one in conditions]
+        if fewer[0] and len(set(map(repr, fewer))) == len(conditions):
+            conditions = fewer
+    return conditions
+
+
+def _short_keys(condition: Condition) -> Condition:
+    short = {key.rpartition(".")[2]: value for key, value in condition.items()}
+    return short if len(short) == len(condition) else condition
+
+
+def _name(condition: Condition) -> str:
+    return described(_short_keys(condition)) or "all runs"

@@ -1,29 +1,19 @@
 """Fits a table into a width, counted in characters, by wrapping its cells or by splitting it."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from signalry.report.tables.table import Number, Table, count
+from signalry.report.tables import Cell, Number, Table, count
 
-GAP = 2  # between columns
+_GAP = 2  # between columns
 _WORD = 18  # a longer word may be broken
 _TEXT = 14  # text in a narrower column would be a ladder
 _PIECE = re.compile(rf".{{1,{_WORD}}}?(?:[_=/:]|\.(?!\d)|$)|.{{{_WORD}}}", re.S)
 
 Measure = Callable[[str], int]
-
-
-class _Span(NamedTuple):
-    """The widths that a column can take."""
-
-    least: int  # with each spread under its number
-    usual: int  # with each number on one line
-    unwrapped: int  # with each cell on one line
-    whole: int  # and the heading too
 
 
 def pieces(word: str) -> list[str]:
@@ -42,15 +32,20 @@ def parts(
 
     With `stack`, it stays whole if it fits with each spread under its number.
     """
-    spans = _spans(table, measure)
-    if _total([span.least if stack else span.usual for span in spans]) <= room:
+    if _total(_needs(table, measure, stack=stack)) <= room:
         return [table]
-    if _total([span.usual for span in spans[: table.keys]]) > 0.65 * room:
+    needs = _needs(table, measure)
+    if _total(needs[: table.keys]) > 0.65 * room:
         rows = [[count(place), *row] for place, row in enumerate(table.rows, 1)]
         table = replace(table, columns=["Row", *table.columns], rows=rows, keys=1)
-        spans = _spans(table, measure)
+        needs = _needs(table, measure)
+    bands = [list(range(table.keys))]
+    for place in range(table.keys, len(needs)):
+        if len(bands[-1]) > table.keys and _total([needs[n] for n in (*bands[-1], place)]) > room:
+            bands.append(list(range(table.keys)))
+        bands[-1].append(place)
     found = []
-    for places in _bands([span.usual for span in spans], table.keys, room):
+    for places in bands:
         cut = ([row[place] for place in places] for row in table.rows)
         filled = [row for row in cut if any(cell != "" for cell in row[table.keys :])]
         found.append(replace(table, columns=[table.columns[n] for n in places], rows=filled))
@@ -58,41 +53,30 @@ def parts(
 
 
 def widths(part: Table, room: int, measure: Measure = cell_len) -> list[int]:
-    """Each column's width. Spare room goes to numbers, then to text, then to headings."""
-    least, usual, *wider = map(list, zip(*_spans(part, measure), strict=True))
-    given = usual if _total(usual) <= room else least
-    for aims in wider:
-        for place, aim in enumerate(aims):
-            spare = max(0, room - _total(given))
-            # Part of the way would leave some numbers wrapped and some not.
-            if given[place] >= usual[place]:
-                given[place] = min(aim, given[place] + spare)
+    """Each column's width. Spare room goes to text, then to headings."""
+    given = _needs(part, measure, stack=_total(_needs(part, measure)) > room)
+    headings: list[list[Cell]] = [[name] for name in part.columns]
+    for wider in (part.by_column, headings):
+        for place, cells in enumerate(wider):
+            aim = max((measure(cell) for cell in cells if isinstance(cell, str)), default=0)
+            given[place] += max(0, min(aim - given[place], room - _total(given)))
     return given
 
 
-def _spans(table: Table, measure: Measure) -> list[_Span]:
-    spans = []
+def _needs(table: Table, measure: Measure, *, stack: bool = False) -> list[int]:
+    """The least width of each column, at which no number and no piece of a word is broken."""
+    needs = []
     for name, cells in zip(table.columns, table.by_column, strict=True):
         texts = {cell for cell in cells if isinstance(cell, str)}
-        numbers = {(cell.shown, cell.spread) for cell in cells if isinstance(cell, Number)}
         words = {word for text in {name, *texts} for word in text.replace(" %", "_%").split()}
-        unbroken = {piece for word in words for piece in pieces(word)}.union(*numbers)
-        longest = max((measure(line) for text in texts for line in text.splitlines()), default=0)
-        least = max(1, min(longest, _TEXT), *map(measure, unbroken))
-        usual = max([least, *(measure(" ".join(both).strip()) for both in numbers)])
-        spans.append(_Span(least, usual, max(usual, longest), max(usual, longest, measure(name))))
-    return spans
+        unbroken = {piece for word in words for piece in pieces(word)}
+        for cell in cells:
+            if isinstance(cell, Number):
+                unbroken |= {cell.shown, cell.spread} if stack else {str(cell)}
+        longest = max(map(measure, texts), default=0)
+        needs.append(max([1, min(longest, _TEXT), *map(measure, unbroken)]))
+    return needs
 
 
 def _total(widths: Sequence[int]) -> int:
-    return sum(widths) + GAP * (len(widths) - 1)
-
-
-def _bands(needs: Sequence[int], keys: int, room: int) -> Iterator[list[int]]:
-    band = list(range(keys))
-    for place in range(keys, len(needs)):
-        if len(band) > keys and _total([needs[one] for one in (*band, place)]) > room:
-            yield band
-            band = list(range(keys))
-        band.append(place)
-    yield band
+    return sum(widths) + _GAP * (len(widths) - 1)

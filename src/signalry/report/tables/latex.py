@@ -8,8 +8,8 @@ from math import ceil
 from pandas import DataFrame
 from rich.cells import cell_len
 
+from signalry.report.tables import Cell, Number, Table, short
 from signalry.report.tables.fitting import parts, pieces, widths
-from signalry.report.tables.table import Cell, Number, Table, short
 
 _ROOM, _EMS = 74, 0.52  # characters of \footnotesize across an article's text, and one's width
 _LINES = 36  # that a float may have, with room to spare

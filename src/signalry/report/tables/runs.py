@@ -10,8 +10,7 @@ from signalry.experiments.runs.published import TABLE_1
 from signalry.records.acre import SPEAKERS
 from signalry.records.analysis import BETWEEN, Display
 from signalry.records.evaluation import CHOSEN_BY_UNSEEN, Evaluation
-from signalry.report.tables.headings import DEVIATIONS, display
-from signalry.report.tables.table import Cell, Number, Table, count, number, reasons
+from signalry.report.tables import DEVIATIONS, Cell, Number, Table, count, display, number, reasons
 
 _PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1
 _SPLITS = {"seen": "Seen %", "unseen": "Unseen %", "all": "All %"}
@@ -22,19 +21,17 @@ class Scores:
     """The figures of one row, by their dotted names."""
 
     name: str
-    means: Mapping[str, float | None]
-    deviations: Mapping[str, float | None] = field(default_factory=dict)
-    undefined: Mapping[str, str | None] = field(default_factory=dict)
+    means: dict[str, float | None]
+    deviations: dict[str, float | None] = field(default_factory=dict)
+    undefined: dict[str, str | None] = field(default_factory=dict)
     runs: int = 1
     chosen_by: str | None = None
     config: RunConfig | None = None  # with this, the row is set beside the paper's
 
     @classmethod
     def of_test(cls, result: Evaluation, config: RunConfig | None = None) -> Self:
-        figures: dict[str, Any] = flatten(result.model_dump())
-        for teacher, row in enumerate(result.cross_play.accuracy if result.cross_play else ()):
-            figures |= {f"cross_play.{teacher}.{n}": one.all for n, one in enumerate(row)}
-        return cls(result.game, figures, {}, result.undefined, 1, result.chosen_by, config)
+        figures = record(result)
+        return cls(result.game, figures, {}, {**result.undefined}, 1, result.chosen_by, config)
 
     def figure(self, name: str, format: str = ".1%") -> Number | None:
         return number(self.means.get(name), format, deviation=self.deviations.get(name))
@@ -48,8 +45,12 @@ class Scores:
         return f"{self.means[name]:,.0f}"
 
 
-def distances(scores: Iterable[Scores]) -> list[str]:
-    return list(dict.fromkeys(name for one in scores for name in one.under("topsim.")))
+def record(result: Evaluation) -> dict[str, Any]:
+    """A test's figures, by their dotted names."""
+    figures: dict[str, Any] = flatten(result.model_dump())
+    for teacher, row in enumerate(result.cross_play.accuracy if result.cross_play else ()):
+        figures |= {f"cross_play.{teacher}.{n}": one.all for n, one in enumerate(row)}
+    return figures
 
 
 def concept_types(scores: Iterable[Scores]) -> list[str]:
@@ -59,7 +60,8 @@ def concept_types(scores: Iterable[Scores]) -> list[str]:
 
 def main_table(scores: Sequence[Scores], added: Mapping[str, Display] | None = None) -> Table:
     """`added` holds the user's metrics."""
-    topsims = (f"{kind}.{d}" for kind in ("topsim_between", "topsim") for d in distances(scores))
+    distances = dict.fromkeys(name for one in scores for name in one.under("topsim."))
+    topsims = (f"{kind}.{d}" for kind in ("topsim_between", "topsim") for d in distances)
     shown = {name: display(name) for name in (*_PUBLISHED, *topsims)}
     shown |= {name: one for name, one in (added or {}).items() if name not in shown}
     configs = [one.config for one in scores if one.config]

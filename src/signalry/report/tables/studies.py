@@ -12,8 +12,17 @@ from signalry.records.study_results import (
     RoundResults,
     StudyResults,
 )
-from signalry.report.tables.headings import UNANSWERED, display
-from signalry.report.tables.table import Cell, Number, Table, count, number, percent, reasons
+from signalry.report.tables import (
+    UNANSWERED,
+    Cell,
+    Number,
+    Table,
+    count,
+    display,
+    number,
+    percent,
+    reasons,
+)
 
 SYSTEMS = ("full", "no-ds", "no-ji", "baseline", "control")  # in the order of rows and of colours
 _ROLES = ("comprehension", "generation")

@@ -15,13 +15,28 @@ from signalry.records.sweep_results import (
     described,
     spelled,
 )
-from signalry.report.tables.headings import DEVIATIONS, display, sweep_displays
-from signalry.report.tables.table import Cell, Number, Table, count, number, p_value, reasons
+from signalry.report.tables import (
+    DEVIATIONS,
+    Cell,
+    Number,
+    Table,
+    count,
+    display,
+    number,
+    p_value,
+    reasons,
+)
 
 _TEST = (
     "with the 95% interval and two-sided p of a t test, paired by seed where the seeds match. p is "
     "not corrected for the number of tests."
 )
+
+
+def sweep_displays(results: SweepResults) -> dict[str, Display]:
+    """How to show each measure in a sweep's table."""
+    measures = dict.fromkeys(row.measure for row in results.table)
+    return {name: results.displays.get(name) or display(name) for name in measures}
 
 
 def mean(row: SweepRow, shown: Display) -> Number | None:

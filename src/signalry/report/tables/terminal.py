@@ -6,10 +6,10 @@ from dataclasses import replace
 import rich.table
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 
+from signalry.report.tables import Cell, Number, Table
 from signalry.report.tables.fitting import parts, widths
-from signalry.report.tables.table import Cell, Number, Table
 
 _UNLIMITED = 10_000  # the width of a file or a pipe, in which no line is wrapped
 
@@ -24,9 +24,9 @@ def show(*blocks: Table | str) -> None:
             console.print(_plain(block))
             continue
         console.print(_plain(block.title), style="bold")
-        for place, part in enumerate(parts(_as_text(_upright(block)), room)):
+        for place, part in enumerate(parts(_upright(block), room, _size)):
             console.line(1 if place else 0)
-            console.print(_drawn(part, widths(part, room)))
+            console.print(_drawn(part, widths(part, room, _size)))
         for text in filter(None, [block.caption, *(n for n in block.notes if n not in said)]):
             console.print(_plain(text))
         said.update(block.notes)
@@ -42,14 +42,13 @@ def _upright(table: Table) -> Table:
     return replace(table, columns=[table.columns[0], str(name)], rows=rows)
 
 
-def _as_text(table: Table) -> Table:
-    rows = [[_plain(c) if isinstance(c, str) else c for c in row] for row in table.rows]
-    return replace(table, columns=list(map(_plain, table.columns)), rows=rows)
-
-
 def _plain(text: str) -> str:
     """Escapes control characters, so that a file cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _size(text: str) -> int:
+    return cell_len(_plain(text))
 
 
 def _drawn(table: Table, sizes: list[int]) -> rich.table.Table:
@@ -57,18 +56,14 @@ def _drawn(table: Table, sizes: list[int]) -> rich.table.Table:
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
     )
     for name, right, size in zip(table.columns, table.numeric, sizes, strict=True):
-        drawn.add_column(name, justify="right" if right else "left", width=size, overflow="fold")
-    above = None
+        justify: JustifyMethod = "right" if right else "left"
+        drawn.add_column(_plain(name), justify=justify, width=size, overflow="fold")
     for row in table.rows:
-        cells = list(map(_cell, row, sizes))
-        if row[0] == above and cell_len(cells[0]) > sizes[0]:
-            cells[0] = ""  # a name that takes several lines stands once
-        drawn.add_row(*cells)
-        above = row[0]
+        drawn.add_row(*map(_cell, row, sizes))
     return drawn
 
 
 def _cell(cell: Cell, size: int) -> str:
     if isinstance(cell, Number) and len(str(cell)) > size:
         return f"{cell.shown}\n{cell.spread}"
-    return "-" if cell is None else str(cell)
+    return "-" if cell is None else _plain(str(cell))
