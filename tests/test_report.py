@@ -23,6 +23,7 @@ from signalry.core import merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
+from signalry.records.acre import SPEAKERS, Acre, write_acre
 from signalry.records.trial import Trial
 from signalry.report.about import run_games, study_game
 from signalry.report.page import render
@@ -162,15 +163,17 @@ def test_a_studys_chance_follows_the_boards_that_were_played():
     assert "once in 64 trials" in study_game(StudyConfig(game="setref", set_size=3))
 
 
-def test_a_run_without_weights_still_has_its_report_with_acre(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("signalry.analysis.acre._POOL", 4)
-    run = signalry.Run(shutil.copytree(trained.path, tmp_path / "run"))
-    measured = run.acre(steps=1, test_games=100)
-    (run.path / "best.safetensors").unlink()
-    page = signalry.report(run, tmp_path / "r.html")
+def test_a_run_without_weights_still_has_its_report_with_acre(runs, tmp_path):
+    for run, share in zip(runs, (0.6, 0.8), strict=True):
+        held_out, fitted = (dict.fromkeys(SPEAKERS, 0.5) | {"acre": one} for one in (share, 0.9))
+        sizes = {"concepts": [], "messages": 90, "steps": 1, "seed": 0}
+        write_acre(run.path, Acre(game="concept", held_out=held_out, fitted=fitted, **sizes))
+        (run.path / "best.safetensors").unlink()
+    page = signalry.report(runs, tmp_path / "r.html")
     assert "best.safetensors is missing" in page.read_text("utf-8")
-    row = tables(page)["messages-rebuilt-from-parts-acre"][0]
-    assert float(row["ACRe %"]) == pytest.approx(100 * measured.held_out.acre)
+    rows = tables(page)["messages-rebuilt-from-parts-acre"]
+    found = [(row["Concepts"], row["Runs"], row["ACRe %"]) for row in rows]
+    assert found == [("held out", "2", "70"), ("fitted", "2", "90")]
 
 
 def test_a_channel_without_symbols_gives_reasons(tmp_path):
