@@ -216,7 +216,7 @@ def test_every_null_has_its_reason(tmp_path, rows, figure, reason):
         ("f.csv", "a,message\n\n", "", "no rows"),
         ("f.csv", "a,b\n1,2", "", "'a, b'; name the column of messages"),
         ("f.csv", CLEAN, "--meaning a,c", "no column 'c'; its header seems to be 'a, b, message'"),
-        ("f.csv", CLEAN + "1,2\n", "", "line 8: the row has too few cells"),
+        ("f.csv", CLEAN + "1,2\n", "", "line 8, message: the row has too few cells"),
         ("f.csv", CLEAN + "1,2,3,4\n", "", "line 8: 4 cells"),
         ("f.csv", CLEAN + "1,2,02/09/2004\n", "", "line 8, message: '02/09/2004' is not whole"),
         ("f.csv", CLEAN + "1,2,[3 4\n", "", "line 8, message"),

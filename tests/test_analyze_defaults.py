@@ -10,7 +10,7 @@ import pytest
 
 import signalry
 from signalry import SignalryError
-from signalry.formats.end_marks import likely_end_mark
+from signalry.formats.language import likely_end_mark
 from signalry.formats.trial_tables import write_csv
 from signalry.records.live import INSTRUCTIONS
 from signalry.records.trial import SIMULATED_PLAYER, Trial, Trials, write_trials

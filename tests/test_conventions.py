@@ -14,9 +14,8 @@ import pytest
 import signalry
 from pages import MARKUP, tables
 from signalry import SignalryError, SignalryWarning
-from signalry.analysis.conventions import by_repetition
+from signalry.analysis.conventions import by_repetition, likeness, likeness_between, novelty
 from signalry.metrics.intervals import jackknife_interval
-from signalry.metrics.reuse import LikenessBetween, likeness, novelty
 from signalry.records.trial import SIMULATED_PLAYER, Trial, write_trials
 from signalry.report.conventions import conventions_section
 from support import TINY_STUDY
@@ -156,11 +155,11 @@ def test_likeness_between_pairs_and_its_interval_equal_those_from_every_couple()
         return fmean([value for *_, value in couples], weights) if any(weights) else np.nan
 
     pairs, targets, utterances = zip(*said, strict=True)
-    measure = LikenessBetween(utterances, targets, pairs)
-    assert measure.mean() == pytest.approx(mean([1] * 4))
+    value, interval = likeness_between(utterances, targets, pairs)
+    assert value == pytest.approx(mean([1] * 4))
     without = np.array([mean(times) for times in 1 - np.eye(4)])
     plain = jackknife_interval(mean([1] * 4), without, is_share=True)
-    assert measure.interval() == pytest.approx(plain)
+    assert interval() == pytest.approx(plain)
 
 
 def test_two_pairs_have_figures_and_no_intervals():

@@ -12,8 +12,7 @@ from signalry.experiments.people.results import accuracy
 from signalry.experiments.studies.summary import rates
 from signalry.experiments.sweeps.correlations import correlation
 from signalry.experiments.sweeps.trends import trends
-from signalry.metrics.differences import difference
-from signalry.metrics.intervals import mean_interval, share_interval
+from signalry.metrics.intervals import difference, mean_interval, share_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.records.live import OutcomeCount
 from signalry.records.sweep_results import Point, SweepRow

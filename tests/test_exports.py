@@ -18,9 +18,8 @@ from signalry.experiments.analyze import open_language
 from signalry.formats import refbank
 from signalry.formats.clicks import click_trial
 from signalry.formats.human_games import holds_games, read_games
-from signalry.formats.pairs import with_pairs
 from signalry.formats.tables import open_table
-from signalry.formats.trial_tables import write_csv, write_refbank, write_strict_refbank
+from signalry.formats.trial_tables import with_pairs, write_csv, write_refbank, write_strict_refbank
 from signalry.records.trial import write_trials
 from signalry.store import database as databases
 

@@ -22,7 +22,7 @@ from signalry.experiments.migration.splits import _FirstReleaseTable
 from signalry.formats import columns, sources
 from signalry.formats.human_games import read_games
 from signalry.formats.language import read_language
-from signalry.formats.tables import TableOptions, delimited, open_table
+from signalry.formats.tables import TableOptions, open_table, spreadsheets
 from signalry.formats.trial_tables import write_csv
 from signalry.worlds.split import SplitPlan
 from signalry.worlds.table import ItemTable
@@ -135,7 +135,7 @@ WAYS = {
     ),
     "floats.csv": (as_csv(FLOATS), NAMED, "numbers"),
     "symbols.csv": (as_csv(SYMBOLS), NAMED + " --message s0,s1,s2", "'s0,s1,s2'"),
-    "padded.csv": (as_csv(SYMBOLS.assign(s3=None)), NAMED + " --message s0,s1,s2,s3", "ends where"),
+    "padded.csv": (as_csv(SYMBOLS.assign(s3=None)), NAMED + " --message s0,s1,s2,s3", "numbers"),
     "bare.tsv": (as_csv(sep="\t", header=False), NUMBERED, "tabs, no header"),
     "bare.csv": (as_csv(sep=";", header=False), NUMBERED, "semicolons, no header"),
     "twice.csv": (
@@ -211,6 +211,7 @@ def test_the_command_takes_each_option_and_says_how_it_read(cli, tmp_path):
         ("f.csv", "0,0,7\n2,1,3\n1,1,5", "--meaning 1,2 --message 3", "line 2 looks like data"),
         ("f.csv", "a;b;1,2,3\nc;d;1,2,4", NUMBERED, "separated by ',' or by ';'"),
         ("f.json", '{"message": ["1", "2"], "meaning": [1]}', "", "a value for every row"),
+        ("f.jsonl", '{"Word": "a", "word": "b"}', "", "two columns named 'word'"),
         ("f.json", '{"message": {"0": "1", "1": null}}', "", "row 2, message"),
         ("f.json", '[\n{"message": "1"},\n{"message" "2"}]', "", "line 3 is not valid JSON"),
         ("f.txt", "input: 0 -> message: 1,0 -> output: 0\ninput: 1 -> mess", "", "line 2"),
@@ -273,8 +274,7 @@ def test_text_is_not_taken_for_something_else(tmp_path, name, text, messages):
         ("f.csv", "meaning,word\n1.1,ki\n1.10,ko", "'1.1' and '1.10' were read as the same"),
         ("f.csv", "meaning;word\n0,5;ki\n1,5;ko", "'0,5' was read as two numbers"),
         ("f.csv", "word\nki\nword\nko", "comes again among the rows, and was read as a row"),
-        ("f.txt", "meaning message\n1 red ki", "If it is a header"),
-        ("f.jsonl", '{"message": ["1 2", "3"]}', "read as one row"),
+        ("f.txt", "meaning message\n1 red ki", "If the file has columns"),
     ],
 )
 def test_a_doubtful_reading_is_noted(tmp_path, name, text, note):
@@ -295,13 +295,12 @@ def test_rows_and_their_lines_are_those_that_were_written(tmp_path_factory, rows
             expected.append((line, {"id": "7", "x": x.strip(), "y": y.strip()}))
             line += 1 + (x + y).count("\n")
     assert list(open_table(path, None, ["x"]).rows()) == expected
-    assert open_table(path, None, ["x"]).to_frame().to_dict("index") == dict(expected)
 
 
 @pytest.mark.parametrize("fault", ["7", "7,1,2", "7,1" + ",2" * 9, '7,"1', "7,NA"])
 @pytest.mark.parametrize("before", [9, 10, 11])
 def test_a_fault_has_its_line_in_any_batch(tmp_path, monkeypatch, fault, before):
-    monkeypatch.setattr(delimited, "BATCH", 5)
+    monkeypatch.setattr(spreadsheets, "BATCH", 5)
     rows = ["id,message", '7,"1\n2"', "", *["7,1"] * (before - 2), fault, "7,1"]
     with pytest.raises(SignalryError, match=rf"line {before + 3}\b"):
         read_language(saved(tmp_path / "f.csv", "\n".join(rows)))

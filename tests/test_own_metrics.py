@@ -13,7 +13,7 @@ import signalry
 from pages import tables
 from signalry import SignalryError
 from signalry.metrics import Metric, UndefinedError, posdis
-from signalry.metrics.builtin import BUILT_IN
+from signalry.metrics.metric import BUILT_IN
 from support import TINY_STUDY
 from sweeping import InThisProcess, row, sweep_file
 

@@ -10,7 +10,6 @@ from signalry import SignalryError
 from signalry.metrics import (
     distances,
     histogram,
-    resampling,
     topography,
     topsim,
     topsim_between,
@@ -190,7 +189,7 @@ def test_the_jackknife_leaves_out_each_meaning_with_all_its_rows(method, between
         measure(words[meanings != m], meanings[meanings != m], distance=matrix, method=method)
         for m in range(7)
     ]
-    found = resampling.Sample(rows, distance, rng, ranked=method == "spearman")
+    found = topography.Sample(rows, distance, rng, ranked=method == "spearman")
     assert sorted(found.jackknife(between=between)) == pytest.approx(sorted(expected))
 
 
@@ -229,7 +228,7 @@ def test_the_intervals_cover_at_least_what_they_claim(kind, noise):
 
 @pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
 def test_random_words_are_significant_one_time_in_twenty(monkeypatch, times):
-    monkeypatch.setattr(resampling.Sample, "interval", lambda *_, between: None)  # most of the time
+    monkeypatch.setattr(topography.Sample, "interval", lambda *_, between: None)  # most of the time
     p = np.array([one.p_value for one in simulated(400, times, 1, 19)])
     assert np.mean(p <= 0.05) <= 0.08
     assert np.mean(p <= 0.5) == pytest.approx(0.5, abs=0.07)
@@ -240,7 +239,7 @@ def test_structure_is_found_where_meanings_repeat():
 
 
 def test_an_interval_from_some_of_the_meanings_is_scaled_to_all(monkeypatch):
-    monkeypatch.setattr(resampling, "MAX_MEANINGS", 100)
+    monkeypatch.setattr(topography, "SAMPLED_MEANINGS", 100)
     found = list(simulated(40, [1] * 300, 0.3, 1))
     assert found[0].resampled_rows == 100
     width = np.mean([np.diff(one.interval) for one in found])
@@ -252,7 +251,7 @@ def test_repeating_every_row_changes_neither_topsim_between_nor_its_test(monkeyp
     words, meanings, distance = spoken_language(np.random.default_rng(1), [9, 2, 1] * 5, 0.9)
     options = {"distance": distance, "resamples": 199, "max_rows": 25 if limits else None}
     if limits:
-        monkeypatch.setattr(resampling, "MAX_ROWS", 20)
+        monkeypatch.setattr(topography, "SAMPLED_ROWS", 20)
         monkeypatch.setattr(histogram.DistinctRows, "has_few_meanings", False)
     once = topsim_summary(words, meanings, **options)
     often = topsim_summary(words.repeat(30, 0), meanings.repeat(30), **options)
@@ -275,7 +274,7 @@ def test_a_flawless_sample_leaves_room_for_exceptions():
 
 @pytest.mark.parametrize("method", CORRELATIONS)
 def test_the_mantel_test_equals_a_count_over_every_order(monkeypatch, method):
-    monkeypatch.setattr("signalry.metrics.resampling._STRIP", 2)
+    monkeypatch.setattr("signalry.metrics.topography._STRIP", 2)
     messages = ["ab", "abc", "cb", "b", "cca"]
     meanings = [(0, 0, 0), (0, 1, 2), (0, 1, 1), (1, 0, 0), (2, 1, 0)]
     values = [

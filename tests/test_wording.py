@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from signalry.analysis.mauve import Mauve
 from signalry.core import SignalryError
 from signalry.metrics.labels import UndefinedError
-from signalry.metrics.wording import mean_length, snd, words
+from signalry.metrics.wording import snd, words
 
 ANIMALS = ["dog", "cat", "bird", "fish", "horse", "rabbit", "goose", "fox"]
 PEOPLE = [f"a {animal} {doing}" for animal in ANIMALS for doing in ("", "sitting", "that runs")]
@@ -59,7 +59,7 @@ def test_snd_agrees_with_kilogram(real_data):
 
 @pytest.mark.parametrize(
     "measure",
-    [lambda: mean_length([]), lambda: snd(["a", "b"], "AB")],
+    [lambda: snd([], []), lambda: snd(["a", "b"], "AB")],
 )
 def test_too_little_is_undefined(measure):
     with pytest.raises(UndefinedError):

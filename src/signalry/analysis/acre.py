@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, pad
 
 from signalry.agents.emergent.channel import END
-from signalry.analysis.evaluator import Evaluator
+from signalry.analysis.evaluation import Evaluator
 from signalry.core import SignalryError
 from signalry.core.device import CPU, using_threads
 from signalry.core.random import integers, stream

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from signalry.analysis.conventions import Mention, figures_of, mentions
 from signalry.core import SignalryError
-from signalry.formats.pairs import NO_SYSTEM
+from signalry.formats.trial_tables import NO_SYSTEM
 from signalry.records.conventions import Condition, GamesAnalysis
 from signalry.records.live import PRACTICE_AND_ATTENTION
 from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
@@ -52,7 +52,10 @@ def measure_games(source: str, trials: Sequence[Trial], round: int | None) -> Ga
     conditions = {
         key.name: Condition(**key._asdict(), by_repetition=figures_of(found[key])) for key in shown
     }
-    pooled = _pooled(shown)
+    # Those of the systems if any played, with the partners who are nearest to live people.
+    pooled = [key for key in shown if key.role and key.system != "control"] or shown
+    partner = min((key.partner for key in pooled), key=list(PARTNERS).index, default=None)
+    pooled = [key for key in pooled if key.partner == partner]
     if len(pooled) == 1:
         together = conditions[pooled[0].name].by_repetition
     else:
@@ -122,13 +125,6 @@ def _key(trial: Trial, partner: str, by_label: bool) -> _Key:
     label = assigned if trial.purpose else trial.condition
     name = f"({label})" if assigned or (label and by_label) else "with each other"
     return _Key(f"{PARTNERS[partner]} {name}", partner, label=label)
-
-
-def _pooled(shown: Sequence[_Key]) -> list[_Key]:
-    """Those of the systems if any played, with the partners who are nearest to live people."""
-    candidates = [key for key in shown if key.role and key.system != "control"] or shown
-    partner = min((key.partner for key in candidates), key=list(PARTNERS).index, default=None)
-    return [key for key in candidates if key.partner == partner]
 
 
 def _left_out(trials: Sequence[Trial]) -> list[str]:

@@ -1,28 +1,35 @@
-"""Measures how well a pair plays, and how systematic its language is."""
+"""Plays a run's validation or test games, and measures its accuracy and its language."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from signalry.analysis.evaluator import Evaluator
+from signalry.agents.emergent.agent import EmergentAgent
 from signalry.analysis.measures import measure_test
 from signalry.core.device import using_onednn
-from signalry.games.boards import Deal
-from signalry.games.play import play
-from signalry.games.player import Said
-from signalry.metrics import (
-    UndefinedError,
-    topsim,
-)
+from signalry.core.random import stream
+from signalry.games.boards import Boards, Deal
+from signalry.games.game import Game
+from signalry.games.play import Played, play
+from signalry.games.player import AnyMessage, Said, Turn
+from signalry.metrics import topsim
 from signalry.metrics.distances import MeaningDistance
-from signalry.metrics.labels import Coded, label
+from signalry.metrics.labels import Coded, label, noting
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Accuracy, CrossPlay, Evaluation
 from signalry.worlds.concepts.kinds import KindConcepts
+from signalry.worlds.concepts.scheme import Stage
+from signalry.worlds.dataset import Dataset
+
+# Images on one side of a batch: enough to spread overheads, and few enough to stay in cache.
+_IMAGES_PER_CPU_BATCH, _IMAGES_PER_GPU_BATCH = 1280, 10_240
+_GAMES_PER_POOLED_IMAGE = 30  # there are 30 kinds, so a batch draws one new image for each game
 
 # Topsim is quadratic. The protocol's 33,333 held-out messages fit; any beyond this are dropped.
 MAX_TOPSIM_ROWS = 40_000
@@ -34,7 +41,59 @@ _NO_DISTANCES = dict.fromkeys(
 )
 
 
-def accuracy_of(scores: NDArray[np.float64], seen: NDArray[np.bool_]) -> Accuracy:
+class Evaluator:
+    """Games are numbered, and the same range always gives the same games."""
+
+    def __init__(
+        self,
+        agent: EmergentAgent,
+        game: Game,
+        dataset: Dataset,
+        stage: Stage,
+        seed: int,
+        pool: int = 0,
+    ) -> None:
+        self.agent, self.game, self.dataset = agent, game, dataset
+        self.channel = agent.channel.settings
+        pool = pool and max(pool, 2 * game.distractors)
+        self.batches = game.batches(dataset, stage, agent.spec, pool=pool)
+        images = _IMAGES_PER_CPU_BATCH if agent.spec.device.type == "cpu" else _IMAGES_PER_GPU_BATCH
+        self._batch = _GAMES_PER_POOLED_IMAGE * pool or max(
+            1, images // (2 * game.distractors or 1)
+        )
+        self._stream_name = (seed, stage)
+        self._players = replace(agent, name="teacher"), replace(agent, name="student")
+
+    def available(self, wanted: int) -> int:
+        return min(wanted, self.batches.limit or wanted)
+
+    def deals(
+        self, games: range, *, listener: bool = True, most: int = 2**20
+    ) -> Iterator[tuple[Deal, Turn]]:
+        device = self.agent.spec.device
+        size = min(most, self._batch)
+        for start in range(0, len(games), size):
+            numbers = games[start : start + size]
+            rng = stream(device, *self._stream_name, numbers.start)
+            with torch.inference_mode():
+                deal = self.batches.deal(numbers, rng, listener=listener)
+            yield deal, Turn(self.game, rng)
+
+    def play(self, games: range) -> Iterator[Played]:
+        return (play(*self._players, deal, turn) for deal, turn in self.deals(games))
+
+    def speak(self, games: range) -> Iterator[tuple[Deal, list[Said]]]:
+        """The teacher alone, which is quicker where only its language is measured."""
+        for deal, turn in self.deals(games, listener=False):
+            yield deal, self.agent.speak_batch(*deal.speaker, turn)
+
+    def listen(self, boards: Boards, messages: Sequence[AnyMessage]) -> Tensor:
+        """The student's picks for messages from elsewhere."""
+        turn = Turn(self.game, stream(self.agent.spec.device, *self._stream_name, "hear"))
+        return self.agent.listen_batch(boards, messages, turn).places
+
+
+def _accuracy(scores: NDArray[np.float64], seen: NDArray[np.bool_]) -> Accuracy:
     groups = {"seen": scores[seen], "unseen": scores[~seen], "all": scores}
     return Accuracy(**{key: own.mean() if len(own) else None for key, own in groups.items()})
 
@@ -82,7 +141,7 @@ def evaluate(
     undefined: dict[str, str] = {}
 
     def accuracy(name: str, scores: NDArray[Any], rows: Any = slice(None)) -> Accuracy:
-        found = accuracy_of(scores[rows], seen[:games][rows])
+        found = _accuracy(scores[rows], seen[:games][rows])
         empty = [key for key, mean in found if mean is None]
         undefined.update({f"{name}.{key}": "no such game was played" for key in empty})
         return found
@@ -108,11 +167,9 @@ def evaluate(
     optional: dict[str, Any] = {}
     if kinds and len(dataset.attributes.names) > 1:
         firsts = np.unique(label(meant).labels, return_index=True)[1][:_MAX_KINDS_FOR_TOPSIM]
-        try:
+        with noting(language.undefined, "all_topsim"):
             rows = [said[row] for row in firsts], [concepts[row].features for row in firsts]
             optional["all_topsim"] = topsim(*rows)
-        except UndefinedError as reason:
-            language.undefined["all_topsim"] = str(reason)
     silent = f"channel.kind = {channel.kind!r} sends no symbols"
     undefined |= (
         language.undefined if channel.discrete else dict.fromkeys(language.undefined, silent)
@@ -154,5 +211,5 @@ def cross_play(evaluator: Evaluator, games: int) -> CrossPlay:
             own.extend(play(agent, agent, deal, turn).accuracy.tolist())
     rows = np.reshape(scores, (len(pair.teachers), len(pair.students), games))
     return CrossPlay(
-        games=games, accuracy=[[accuracy_of(own, np.array(seen)) for own in row] for row in rows]
+        games=games, accuracy=[[_accuracy(own, np.array(seen)) for own in row] for row in rows]
     )

@@ -114,11 +114,7 @@ def _tokens(messages: Sequence[Sequence[int | str]]) -> tuple[csr_array, list[An
 
 def _incidence(rows: Iterable[Iterable[Any]]) -> tuple[csr_array, list[Any]]:
     """A matrix of ones for what each row holds, and what its columns stand for."""
-    columns: dict[Any, int] = {}
-    places: list[int] = []
-    ends = [0]
-    for row in rows:
-        places += {columns.setdefault(member, len(columns)) for member in row}
-        ends.append(len(places))
-    shape = (len(ends) - 1, len(columns))
-    return csr_array((np.ones(len(places)), places, ends), shape), list(columns)
+    members = [dict.fromkeys(row) for row in rows]
+    places, columns = label(chain.from_iterable(members))
+    ends = np.cumsum([0, *map(len, members)])
+    return csr_array((np.ones(len(places)), places, ends), (len(members), len(columns))), columns

@@ -1,8 +1,7 @@
 """What a language's meanings are made of, and the distances that suit them."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, takewhile
 
 from signalry.formats.cells import Meaning
 from signalry.metrics.distances import MeaningDistance
@@ -57,12 +56,9 @@ def parse_meanings(meanings: list[Meaning]) -> Meanings:
 
 
 def _formula_numbers(meanings: list[Meaning]) -> list[int] | None:
-    numbers = []
-    for meaning in meanings:
-        number = concepts.NUMBERS.get(" ".join(map(str, meaning)).lower())
-        if number is None:
-            return None
-        numbers.append(number)
+    found = (concepts.NUMBERS.get(" ".join(map(str, one)).lower(), -1) for one in meanings)
+    if len(numbers := list(takewhile(lambda number: number >= 0, found))) < len(meanings):
+        return None
     # A column of plain colours is not ShapeWorld's.
     return numbers if any(FORMULAS[number].operator for number in numbers) else None
 
@@ -77,10 +73,15 @@ def _attributes(formula: Formula) -> tuple[str, ...]:
 
 
 def corpus_meanings(corpus: Corpus) -> list[Meaning]:
-    """The meaning of each of a run's messages: its concept's features, or else its name."""
-    meanings: dict[str, Meaning] = {concept: (concept,) for concept in set(corpus.concepts)}
-    if corpus.features:
-        meanings = _from_features({name: corpus.features.get(name, []) for name in meanings})
+    """The meaning of each of a run's messages: a column for each kind of feature, or a name."""
+    features = {name: corpus.features.get(name, []) for name in set(corpus.concepts)}
+    kinds = sorted({kind for own in features.values() for kind, _ in own})
+    meanings: dict[str, Meaning] = {}
+    for concept, own in features.items():
+        row: dict[str, list[str]] = {kind: [] for kind in kinds}
+        for kind, name in own:
+            row[kind].append(name)
+        meanings[concept] = tuple(map(", ".join, row.values())) if corpus.features else (concept,)
     return list(map(meanings.__getitem__, corpus.concepts))
 
 
@@ -99,19 +100,3 @@ def _features(formula: Formula) -> list[tuple[str, str]]:
         features += [(literal.attribute, str(literal))]
         features += [("operator", "not")] if literal.negated else []
     return [*features, ("operator", formula.operator)] if formula.operator else features
-
-
-def _from_features(features: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, Meaning]:
-    """Each concept as a row, with a column for each kind of feature.
-
-    >>> _from_features({"a": [("size", "big")], "b": [("size", "not big"), ("operator", "not")]})
-    {'a': ('', 'big'), 'b': ('not', 'not big')}
-    """
-    kinds = sorted({kind for own in features.values() for kind, _ in own})
-    rows = {}
-    for concept, own in features.items():
-        row: dict[str, list[str]] = {kind: [] for kind in kinds}
-        for kind, name in own:
-            row[kind].append(name)
-        rows[concept] = tuple(map(", ".join, row.values()))
-    return rows

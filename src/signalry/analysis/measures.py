@@ -12,11 +12,10 @@ from signalry.core import SignalryError, progress_bar
 from signalry.formats.cells import Meaning, Message
 from signalry.formats.language import Language
 from signalry.metrics import Metric, vocabulary_use
-from signalry.metrics.builtin import BUILT_IN
 from signalry.metrics.distances import DISTANCES, EDIT_SCALES, MeaningDistance
 from signalry.metrics.information import NORMALIZERS, UNITS, WEIGHTINGS
-from signalry.metrics.labels import Coded, Labels, UndefinedError, choose, label
-from signalry.metrics.metric import Measured, compute, displays
+from signalry.metrics.labels import Coded, Labels, UndefinedError, choose, label, noting
+from signalry.metrics.metric import BUILT_IN, Measured, compute, displays
 from signalry.metrics.topography import METHODS, Topsim, check_sizes
 from signalry.records.analysis import Analysis, Conventions, Figures
 from signalry.records.corpus import Corpus
@@ -53,9 +52,8 @@ def measure_only(
     messages: Sequence[Message], meanings: list[Meaning] | None, metrics: Sequence[Metric]
 ) -> Measured:
     """The values that `measure` gives these metrics, without the built-in figures."""
-    return compute(
-        metrics, label(messages), parse_meanings(meanings).attributes if meanings else None
-    )
+    meant = parse_meanings(meanings).attributes if meanings else None
+    return compute(metrics, label(messages), meant)
 
 
 def measure_test(corpus: Corpus, held_out: Labels, distances: Distances) -> Measured:
@@ -67,28 +65,23 @@ def measure_test(corpus: Corpus, held_out: Labels, distances: Distances) -> Meas
     topsims.values["topsim_meanings"] = {name: how["meanings"] for name, how in details.items()}
     reasons = {key: why for key, why in topsims.undefined.items() if "_details." not in key}
     found = compute(_OF_CONCEPTS, said, label(corpus.concepts))
-    return found.plus(compute(OF_MESSAGES, said, attributes)).plus(
-        Measured(topsims.values, reasons)
-    )
+    found = found.plus(compute(OF_MESSAGES, said, attributes))
+    return found.plus(Measured(topsims.values, reasons))
 
 
 def _topsims(
     topsim: Topsim, distances: Distances, advance: Callable[[], None] = lambda: None
 ) -> Measured:
     details: dict[str, Any] = {}
-    undefined = {}
+    undefined: dict[str, str] = {}
     for name, measure in distances.items():
-        try:
+        with noting(undefined, f"topsim.{name}", f"topsim_between.{name}"):
             if isinstance(measure, str):
                 raise UndefinedError(measure)
             details[name] = asdict(summary := topsim(*measure))
             for key, why in summary.undefined.items():
-                if key == "between":
-                    undefined[f"topsim_between.{name}"] = why
-                else:
-                    undefined[f"topsim_details.{name}.{key}"] = why
-        except UndefinedError as reason:
-            undefined[f"topsim.{name}"] = undefined[f"topsim_between.{name}"] = str(reason)
+                detail = f"topsim_details.{name}.{key}"
+                undefined[f"topsim_between.{name}" if key == "between" else detail] = why
         advance()
     values = {
         "topsim_between": {name: details.get(name, {}).get("between") for name in distances},

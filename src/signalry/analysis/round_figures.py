@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import compress
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ from signalry.metrics.intervals import (
     mean_interval,
     share_interval,
 )
-from signalry.metrics.labels import UndefinedError, label
-from signalry.metrics.wording import mean_length, snd, snd_by_item, vocabulary, words
+from signalry.metrics.labels import UndefinedError, label, noting
+from signalry.metrics.wording import snd, snd_by_item, words
 from signalry.records.accuracy import ANSWERED, Accuracy, Share
 from signalry.records.study_results import ONE_PICK
 from signalry.records.trial import Trial, message_text
@@ -68,37 +69,29 @@ def language_figures(
 ) -> dict[str, Any]:
     """`earlier` holds the system's words so far, and gains these."""
     texts = [message_text(trial.message) for trial in trials]
-    used = vocabulary(texts)
+    # Intervals are over pairs, if any, since what is said to one partner is not independent.
+    said = [(trial.pair or n, words(texts[n])) for n, trial in enumerate(trials)]
+    by_pair = defaultdict(set)
+    for pair, own in said:
+        by_pair[pair].update(own)
+    used = {word for own in by_pair.values() for word in own}
     figures: dict[str, Any] = {"length": None, "snd": None, "mauve": None}
     figures |= {"vocabulary": len(used), "new_words": len(used - earlier)}
     intervals, undefined = {}, {"mauve": "it is computed by `eval --mauve`"}
     if texts:
-        figures["length"] = mean_length(texts)
+        figures["length"] = fmean(len(own) for _, own in said)
         with suppress(UndefinedError):
-            intervals = _intervals(trials, earlier)
-        try:
+            intervals["length"] = mean_interval(grouped((pair, len(own)) for pair, own in said))
+            intervals["vocabulary"] = distinct_interval(list(by_pair.values()))
+            intervals["new_words"] = distinct_interval([own - earlier for own in by_pair.values()])
+        with noting(undefined, "snd"):
             figures["snd"] = snd(texts, meanings)
-            with suppress(UndefinedError):
-                intervals["snd"] = _snd_interval(texts, meanings, [t.pair for t in trials])
-        except UndefinedError as reason:
-            undefined["snd"] = str(reason)
+        with suppress(UndefinedError):
+            intervals["snd"] = _snd_interval(texts, meanings, [t.pair for t in trials])
     else:
         undefined |= dict.fromkeys(("length", "snd"), "the system has said nothing")
     earlier |= used
     return figures | {"intervals": intervals, "undefined": undefined}
-
-
-def _intervals(trials: Sequence[Trial], earlier: set[str]) -> dict[str, Interval]:
-    """Over pairs where there are any, since what is said to one partner is not independent."""
-    said = [(t.pair or n, words(message_text(t.message))) for n, t in enumerate(trials)]
-    used = defaultdict(set)
-    for pair, own in said:
-        used[pair].update(own)
-    return {
-        "length": mean_interval(grouped((pair, len(own)) for pair, own in said)),
-        "vocabulary": distinct_interval(list(used.values())),
-        "new_words": distinct_interval([own - earlier for own in used.values()]),
-    }
 
 
 def _snd_interval(

@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import compress, count
 from operator import getitem
 from typing import Any
@@ -12,7 +11,7 @@ from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError
 from signalry.formats.tables import NA, Table
-from signalry.formats.tables.workbook import DATES
+from signalry.formats.tables.spreadsheets import DATES
 
 MAX_ROWS = 10_000_000
 
@@ -66,27 +65,21 @@ class Columns:
         """Refuses the cells that hold no value, or one that a spreadsheet has changed."""
         reading = self.table.reading
         marks = "NA or an error value" if reading.sheet else "NA"
-        with self.locating(name):
-            for cell in self.distinct[name]:
-                if type(cell) is str:
-                    if cell[:1] == "#" and cells.SPREADSHEET_ERROR.fullmatch(cell):
-                        raise CellError(cell, "is a spreadsheet's error; restore the value")
-                elif cell is _MISSING and not gaps:
-                    raise SignalryError(
-                        f"{self._where(name, cell)}, {name}: {marks} marks a missing value; fill "
-                        "it in or remove the row. If it is text, write it in quotes in a CSV file, "
-                        'as "NA"'
-                    )
-                elif cell is None and reading.separator and not gaps:
-                    # An empty cell, on the other hand, is an empty message.
-                    raise SignalryError(
-                        f"{self._where(name, cell)}: the row has too few cells, and no {name}; "
-                        "complete it or remove it"
-                    )
-                elif reading.sheet and isinstance(cell, DATES) and not dates:
-                    raise CellError(
-                        cell, "is a date, which Excel makes of 2-9-4; format the column as text"
-                    )
+        for cell in self.distinct[name]:
+            if type(cell) is str and cell[:1] == "#" and cells.SPREADSHEET_ERROR.fullmatch(cell):
+                cause = f"{cell!r} is a spreadsheet's error; restore the value"
+            elif cell is _MISSING and not gaps:
+                cause = (
+                    f"{marks} marks a missing value; fill it in or remove the row. If it is text, "
+                    'write it in quotes in a CSV file, as "NA"'
+                )
+            elif cell is None and reading.separator and not gaps:  # an empty cell is a message
+                cause = "the row has too few cells; complete it or remove it"
+            elif reading.sheet and isinstance(cell, DATES) and not dates:
+                cause = f"{cell} is a date, which Excel makes of 2-9-4; format the column as text"
+            else:
+                continue
+            raise self.fault(name, cell, cause)
 
     def join(self, names: Sequence[str], values: Mapping[str, list[Any]]) -> str:
         """Adds a column of tuples, from the values of these columns' distinct cells."""
@@ -100,29 +93,21 @@ class Columns:
     def parse(self, name: str, parser: Callable[[Any], Any]) -> list[Any]:
         """The values of the distinct cells."""
         parsed = []
-        with self.locating(name):
-            for cell in self.distinct[name]:
-                try:
-                    parsed.append(parser(cell))
-                except CellError as error:
-                    error.cell = cell  # the fault may be in a part of it
-                    raise
+        for cell in self.distinct[name]:
+            try:
+                parsed.append(parser(cell))
+            except CellError as error:
+                raise self.fault(name, cell, error) from None
         return parsed
 
     def spread(self, name: str, values: list[Any]) -> list[Any]:
         """Each row's value, from those of the distinct cells."""
         return list(map(values.__getitem__, self._codes[name]))
 
-    @contextmanager
-    def locating(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            raise SignalryError(f"{self._where(name, error.cell)}, {name}: {error}") from None
-
-    def _where(self, name: str, cell: Any) -> str:
+    def fault(self, name: str, cell: Any, cause: object) -> SignalryError:
+        """The error for the first row that has this distinct cell."""
         row = self._codes[name].index(self.distinct[name].index(cell))
-        return self.table.at(self._places[row])
+        return SignalryError(f"{self.table.at(self._places[row])}, {name}: {cause}")
 
     def _hashable(self, name: str, places: Sequence[int], column: list[Any]) -> Iterator[Any]:
         for place, cell in zip(places, column, strict=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from signalry.core import SignalryError, reading
-from signalry.formats import exports
+from signalry.formats import trial_tables
 from signalry.formats.cogen import read_cogen
 from signalry.formats.refbank import COLUMNS, NOT_PLAYED_OUT, TABLES, read_refbank
 from signalry.formats.tables import (
@@ -17,9 +17,9 @@ from signalry.formats.tables import (
     is_text,
     open_table,
     text,
-    workbook,
 )
 from signalry.formats.tables.keyed import is_json_lines
+from signalry.formats.tables.spreadsheets import WORKBOOKS, sheet_names
 from signalry.records.analysis import FileReading
 from signalry.records.trial import Trial
 
@@ -120,18 +120,18 @@ def _read_file(path: Path, options: TableOptions, as_written: bool) -> Games:
         is_export, encoding = "speaker_board" in column_key(start), text.encoding(options)
         if suffix == ".jsonl" or (is_export and start[0] == "{" and is_json_lines(path, options)):
             how = FileReading(format="jsonl", encoding=encoding)
-            return Games(exports.read_json_lines(path, options), {str(path): how})
+            return Games(trial_tables.read_json_lines(path, options), {str(path): how})
         if not is_export and suffix not in _TABLE_SUFFIXES:
             how = FileReading(format="cogen", encoding=encoding)
             return Games(read_cogen(path, options), {str(path): how})
     try:
-        table = open_table(path, options, exports.COLUMNS)
+        table = open_table(path, options, trial_tables.COLUMNS)
     except NoHeaderError as error:
         raise SignalryError(
             f"{error}. One table should be a Signalry export; for refbank, name the folder of "
             f"{', '.join(TABLES)}, or a workbook with a sheet for each"
         ) from None
-    return Games(exports.read_table(table), {table.name: table.reading})
+    return Games(trial_tables.read_table(table), {table.name: table.reading})
 
 
 def _of_refbank(tables: dict[str, Table], as_written: bool) -> Games:
@@ -155,9 +155,9 @@ def _tables(files: dict[str, Path]) -> dict[str, Path]:
 
 def _sheets(path: Path, options: TableOptions | None) -> dict[str, str]:
     """refbank's tables among a workbook's sheets, if it has them all and none is chosen."""
-    if text.suffix(path) not in workbook.SUFFIXES or (options and options.sheet):
+    if text.suffix(path) not in WORKBOOKS or (options and options.sheet):
         return {}
-    sheets = {column_key(name).removesuffix(".csv"): name for name in workbook.sheet_names(path)}
+    sheets = {column_key(name).removesuffix(".csv"): name for name in sheet_names(path)}
     complete = sheets.keys() >= {"trials", *_TELLING}
     return {name: sheets[name] for name in COLUMNS if complete and name in sheets}
 

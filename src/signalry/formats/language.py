@@ -1,22 +1,24 @@
 """Reads a language, which is messages and their meanings, from a file or from rows."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, compress
 from pathlib import Path
 from shlex import quote
-from typing import Any
+from typing import Any, get_args
 from unicodedata import normalize
 
 from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
 from signalry.formats.columns import Columns
-from signalry.formats.end_marks import likely_end_mark
-from signalry.formats.played import deciding_columns, is_blank, keep_played
+from signalry.formats.refbank import NOT_PLAYED_OUT
 from signalry.formats.sources import MESSAGE_COLUMNS, open_rows, open_source
 from signalry.formats.tables import NoHeaderError, Table, TableOptions, column_key
 from signalry.records.analysis import Reading
+from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, is_person
 
 MEANING_COLUMNS = ("meaning", "meanings", "concept", "true_lang", "target")
 NO_END_MARK = "none"  # as `eos`: every symbol counts, whatever the messages look like
@@ -25,6 +27,16 @@ _END_MARKS = {"egg": 0, "mu-goodman": 2}
 _MU_GOODMAN_START = 1
 _PADDED, _TWO_NUMBERS = re.compile(r"0\d+"), re.compile(r"-?\d+,\d+")
 _FRACTION = re.compile(r"\d+(\.0*[1-9]\d*|[eE]\d+)")  # or a label: item 1.10, the colour 00e000
+
+_NAMED_MARK = re.compile(r"(?i:</s>|[<\[]\|?(eos|end|endoftext|pad)\|?[>\]])|EOS|PAD")
+_FEWEST_FOR_ANY_NUMBER = 8  # in fewer messages, some symbol is often in all by chance
+
+_PURPOSES = {  # of trials that are left out
+    "excluded": "excluded players",
+    "practice": "practice",
+    "attention": "attention checks",
+    "redacted": "words were removed",
+}
 
 
 @dataclass
@@ -61,11 +73,11 @@ def read_language(
         meaning = _usual(table, [*MEANING_COLUMNS, *usual])
     meaning = [_column(table, name) for name in meaning or ()]
     group = _column(table, group) if group else None
-    of_trials = deciding_columns(table)
+    of_trials = _deciding_columns(table)
     columns = Columns(table, list(filter(None, [*said_in, *meaning, group, *of_trials])))
     if of_trials:
-        keep_played(columns)
-        if unnamed and any(map(is_blank, columns.distinct.get("concept", ()))):
+        _keep_played(columns)
+        if unnamed and any(map(_is_blank, columns.distinct.get("concept", ()))):
             meaning = []  # not every trial is about a concept
     for name in said_in:
         columns.check(name, gaps=len(said_in) > 1)
@@ -83,18 +95,18 @@ def read_language(
         eos = _END_MARKS.get(kind)
     else:
         eos = None if str(eos).lower() == NO_END_MARK else cells.symbol(eos)
-    with columns.locating(source):
+    try:
         symbols = symbols or cells.guess_symbols(columns.distinct[source], eos)
+    except CellError as error:
+        raise columns.fault(source, error.cell, error) from None
     whole = columns.parse(source, cells.SPLITTERS[symbols])
     if unsaid and (found := likely_end_mark(whole)):
-        mark, said = found
-        with columns.locating(source):
-            raise CellError(
-                columns.distinct[source][whole.index(said)],
-                f"goes on after {mark!r}, which looks like an end mark or padding; add --eos "
-                f"{quote(str(mark))} to end each message there, or --eos none to count every "
-                "symbol",
-            )
+        mark, cell = found[0], columns.distinct[source][whole.index(found[1])]
+        cause = (
+            f"{cell!r:.60} goes on after {mark!r}, which looks like an end mark or padding; add "
+            f"--eos {quote(str(mark))} to end messages there, or --eos none to count every symbol"
+        )
+        raise columns.fault(source, cell, cause)
 
     def ended(said: Message) -> Message:
         if kind == "mu-goodman" and eos is not None and said[:1] == (_MU_GOODMAN_START,):
@@ -122,8 +134,6 @@ def read_language(
         language.notes.append(f"The end mark {eos!r} is in no message.")
     if unsaid and any(0 in said for said in whole):
         language.notes.append("Every symbol was counted. If 0 is an end mark, add --eos 0.")
-    if len(said_in) > 1 and any(len(said) < len(said_in) for said in whole):
-        language.notes.append("A message ends where its last columns are empty or NA.")
     language.notes += _notes(language, columns)
     return language
 
@@ -150,9 +160,8 @@ def _open(
             except NoHeaderError:
                 raise error from None
     names = whole if column_key(message or "") in table.columns else parts
-    names = (
-        names or _usual(table, MESSAGE_COLUMNS) or ["1" if table.columns == ["1"] else "message"]
-    )
+    only = "1" if table.columns == ["1"] else "message"
+    names = names or _usual(table, MESSAGE_COLUMNS) or [only]
     return table, [_column(table, name) for name in names]
 
 
@@ -179,14 +188,14 @@ def _unpadded(row: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
-    keys: dict[str, set[str]] = {}
+    keys: list[list[str]] = []
 
     def read_meaning(cell: Any) -> Meaning:
         cell = cells.unpacked(cell)
         if isinstance(cell, frozenset):
-            own = {key for key, _ in cell}
-            if keys.setdefault("first", own) != own:
-                raise CellError(dict(cell), f"should have the keys {sorted(keys['first'])}")
+            keys.append(sorted(key for key, _ in cell))
+            if keys[-1] != keys[0]:
+                raise CellError(dict(cell), f"should have the keys {keys[0]}")
         return cells.attributes(cell)
 
     parser = read_meaning if len(names) == 1 else cells.attribute
@@ -194,9 +203,9 @@ def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
     for name, parsed in values.items():
         rows = parsed if len(names) == 1 else [(value,) for value in parsed]
         if (odd := cells.missing_among_numbers(rows)) is not None:
-            with columns.locating(name):
-                fault = "marks a missing value among numbers; fill it in, or remove the row"
-                raise CellError(columns.distinct[name][odd], fault)
+            cell = columns.distinct[name][odd]
+            cause = "marks a missing value among numbers; fill it in, or remove the row"
+            raise columns.fault(name, cell, f"{cell!r:.60} {cause}")
     if len(names) == 1:
         return columns.spread(names[0], values[names[0]])
     joined = columns.join(names, values)
@@ -206,9 +215,6 @@ def _meanings(columns: Columns, names: list[str]) -> list[Meaning]:
 def _notes(language: Language, columns: Columns) -> Iterator[str]:
     table = columns.table
     messages, meanings, reading = language.messages, language.meanings, language.reading
-    if len(messages) == 1 and reading.format in ("jsonl", "json"):
-        advice = " An object of columns is read from a .json file."
-        yield f"The file was read as one row.{advice if reading.format == 'jsonl' else ''}"
     used = (reading.message, *reading.message.split(","))
     if meanings is None and (others := ", ".join(c for c in table.columns if c not in used)):
         yield f"No meanings were read; --meaning can name any of {others:.300}."
@@ -262,3 +268,82 @@ def _doubtful_numbers(texts: list[str], reading: Reading) -> Iterator[str]:
     ambiguous = reading.separator == ";" and len(reading.meaning) == 1
     if ambiguous and (pair := next(filter(_TWO_NUMBERS.fullmatch, texts), None)):
         yield f"The meaning {pair!r:.60} was read as two numbers. If it is one, write a point."
+
+
+def likely_end_mark(messages: Iterable[Message]) -> tuple[Symbol, Message] | None:
+    """A symbol that behaves as an end mark or as padding, and a message that goes on after it.
+
+    >>> likely_end_mark([(1, 0, 5, 2), (2, 3, 0, 1)])
+    (0, (1, 0, 5, 2))
+    >>> likely_end_mark([(0, 0), (0, 1), (1, 0), (1, 1)]) is None
+    True
+    """
+    distinct = list(dict.fromkeys(filter(None, messages)))
+    symbols = dict.fromkeys(chain.from_iterable(distinct))
+    marks: list[Symbol] = [
+        one for one in symbols if isinstance(one, str) and _NAMED_MARK.fullmatch(one)
+    ]
+    marks += [n for n in (0, -1) if n in symbols and _ends_or_pads(n, distinct)]
+    if len(distinct) >= _FEWEST_FOR_ANY_NUMBER and len(set(map(len, distinct))) == 1:
+        # The rows of a tensor, each of which reaches the mark and none of which starts with it.
+        shared = set(distinct[0]).intersection(*distinct) - {said[0] for said in distinct}
+        marks[:0] = [one for one in distinct[0] if type(one) is int and one in shared]
+    return next(((mark, said) for mark in marks for said in distinct if mark in said[:-1]), None)
+
+
+def _ends_or_pads(mark: Symbol, messages: Sequence[Message]) -> bool:
+    """An ordinary symbol is missing from some messages, and starts others."""
+    tails = [said[said.index(mark) :] for said in messages if mark in said]
+    places = {said.index(mark) for said in messages if mark in said}
+    if len(tails) == len(messages):
+        return places != {0}
+    pads = all(set(tail) == {mark} for tail in tails)
+    ends_most = 2 * len(tails) > len(messages) and len(places) > 1  # the longest need no mark
+    return 0 not in places and (pads or ends_most)
+
+
+def _deciding_columns(table: Table) -> list[str]:
+    """The columns that `_keep_played` needs; none unless the table holds Signalry's trials."""
+    if not {"speaker_board", "outcome", "message", "speaker"} <= set(table.columns):
+        return []
+    return [name for name in ("outcome", "message", "purpose", *ROLES) if name in table.columns]
+
+
+def _keep_played(columns: Columns) -> None:
+    """Drops the trials that a study's own figures leave out. The table's notes count those."""
+    table, distinct = columns.table, columns.distinct
+    has_people = any(is_person(str(name)) for role in ROLES for name in distinct.get(role, ()))
+    is_simulated = [str(name).startswith(SIMULATED_PLAYER) for name in distinct["speaker"]]
+    simulated = columns.spread("speaker", is_simulated)
+    deciding = (name for name in ("outcome", "message", "purpose") if name in distinct)
+    why = list(map(_left_out, *(columns.spread(name, distinct[name]) for name in deciding)))
+    if has_people:  # simulated partners then only played the seed trials
+        pairs = zip(why, simulated, strict=True)
+        why = [reason or ("simulated partners" if one else None) for reason, one in pairs]
+    reasons = Counter(why)
+    counted = reasons.pop(None, 0)
+    counts = ", ".join(f"{count:,} ({reason})" for reason, count in reasons.items())
+    if not counted:
+        raise SignalryError(f"{table.name} has no trial that counts; left out: {counts}")
+    if reasons:
+        table.notes.append(f"Trials left out: {counts}.")
+    kept = [reason is None for reason in why]
+    if sent := sum(compress(simulated, kept)):
+        table.notes.append(
+            f"Simulated partners sent {sent:,} of the {counted:,} messages; --group speaker "
+            "measures each speaker alone."
+        )
+    columns.keep(kept)
+
+
+def _left_out(outcome: Any, message: Any, purpose: Any = "") -> str | None:
+    broken = next((why for name, why in NOT_PLAYED_OUT.items() if name == outcome), None)
+    if outcome == "timeout" and _is_blank(message):
+        broken = "the speaker timed out"
+    elif outcome not in get_args(Outcome):  # such as a row of totals in a spreadsheet
+        broken = "no trial's outcome"
+    return _PURPOSES.get(str(purpose), broken)
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell in (None, (), "", "NA", "[]") or cell != cell

@@ -4,16 +4,16 @@ import logging
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
-from decimal import Decimal
+from functools import cache
 from math import inf
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple
 
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import as_list, from_list, from_text
 from signalry.formats.clicks import click_trial, one_message
-from signalry.formats.tables import Table
+from signalry.formats.tables import NA, Table
 from signalry.records.trial import PERSON, ROLES, SIMULATED_PLAYER, Outcome, Role, Trial
 
 TABLES = ("trials.csv", "choices.csv", "messages.csv")
@@ -38,16 +38,21 @@ _OPTIONAL = {  # empty where a table lacks them
     "messages": ("message_irrelevant",),
     "conditions": ("full_cite", "group_size", "structure", *_TELLING),
 }
-_NAMES = ("option_set", "target", "matchers", "choice_id", "role")  # in which 7.0 is not 7
+_NAMES = ("option_set", "target", "matchers", "choice_id", "role", "text")  # in which 7.0 is not 7
 _OWN_CITE = "Signalry's export, version 1; condition: "
 _OWN = re.compile(_OWN_CITE + r"(.*); model: (\w+); with (people|a simulated partner)", re.DOTALL)
 _ABSENT = ("", "NA")  # as R writes it
-_EXPONENTIAL = re.compile(r"\d(\.\d+)?[eE]\+?\d\d?")
+_NUMBER = re.compile(r"\d+(\.\d*)?([eE]\+?\d+)?")  # R writes 100000 as 1e+05
 _TRUE, _FALSE = ("true", "t", "yes", "1"), ("false", "f", "no", "0", "na", "")
 
 _log = logging.getLogger(__name__)
 
-Row = Any  # from `DataFrame.itertuples`; its `Index` is its line
+
+class Row(SimpleNamespace):
+    """A row's `table`, its `line`, and its cells by their columns' names."""
+
+    def fault(self, cause: object) -> SignalryError:
+        return SignalryError(f"{self.table.at(self.line)}: {cause}")
 
 
 class Condition(NamedTuple):
@@ -71,14 +76,10 @@ def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
     rows: dict[str, Row] = {}
     times: dict[str, tuple[int, int]] = {}
     for row in _rows(trials, "trials"):
-        with _at(trials, row):
-            first: Row = rows.setdefault(row.trial_id, row)
-            if first is not row:
-                raise ValueError(
-                    f"{trials.place} {first.Index} has the same trial_id; keep one of them"
-                )
-            if (number := _whole_number(row, "trial_num")) is not None:
-                times[row.trial_id] = _whole_number(row, "stage_num") or 0, number
+        if (first := rows.setdefault(row.trial_id, row)) is not row:
+            raise row.fault(f"{trials.place} {first.line} has the same trial_id; keep one of them")
+        if (number := _whole_number(row, "trial_num")) is not None:
+            times[row.trial_id] = _whole_number(row, "stage_num") or 0, number
     chosen = _read_choices(choices, rows)
     said = _read_messages(tables["messages"], rows, is_own)
     described = _read_conditions(tables["conditions"]) if "conditions" in tables else {}
@@ -99,43 +100,39 @@ def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
     for trial_id in rows if as_written else in_order:
         row = rows[trial_id]
         for matcher in _matchers(row) or chosen[trial_id] or [""]:
-            with _at(trials, row):
-                condition = _condition(row, {} if is_own else described)
-                trial = _click(row, choice := chosen[trial_id].get(matcher, ""))
-                trial = replace(
-                    trial,
-                    speaker=alias(row.describer, "speaker", condition),
-                    listener=alias(matcher, "listener", condition),
-                    message=said.get(trial_id, ""),
-                    repetition=_whole_number(row, "rep_num"),
-                    purpose="excluded" if _is_excluded(row, condition) else None,
-                    role=condition.role,
-                    id=trial_id,
-                    pair=pairs[trial_id],
-                    condition=condition.label,
-                )
+            condition = _condition(row, {} if is_own else described)
+            # The strict export hides simulated trials from refbank's users; `read_games` decides.
+            only_simulated = condition.simulated and row.exclusion_reason == SIMULATED_PLAYER
+            trial = _click(row, choice := chosen[trial_id].get(matcher, ""))
+            trial = replace(
+                trial,
+                speaker=alias(row.describer, "speaker", condition),
+                listener=alias(matcher, "listener", condition),
+                message=said.get(trial_id, ""),
+                repetition=_whole_number(row, "rep_num"),
+                purpose="excluded" if _flag(row, "exclude") and not only_simulated else None,
+                role=condition.role,
+                id=trial_id,
+                pair=pairs[trial_id],
+                condition=condition.label,
+            )
             unrecorded += choice == "" and trial.outcome == "timeout"
             played.append(trial)
     if unrecorded:
-        _log.warning(
-            "%s: no choice in %d trials, which count as time-outs", choices.name, unrecorded
-        )
+        _log.warning("%s: no choice in %d trials, counted as time-outs", choices.name, unrecorded)
     return played
 
 
 def _click(row: Row, choice: str) -> Trial:
     board, target = _items(row.option_set), from_text(row.target)
-    trial = click_trial(board, board, target, None if _is_no_pick(choice) else choice)
+    try:
+        trial = click_trial(board, board, target, None if _is_no_pick(choice) else choice)
+    except ValueError as error:
+        raise row.fault(error) from error
     for outcome, reason in NOT_PLAYED_OUT.items():
         if not choice and reason == row.exclusion_reason:
             return replace(trial, outcome=outcome)
     return trial
-
-
-def _is_excluded(row: Row, condition: Condition) -> bool:
-    # The strict export hides simulated trials from refbank's users; `read_games` decides here.
-    only_simulated = condition.simulated and row.exclusion_reason == SIMULATED_PLAYER
-    return _flag(row, "exclude") and not only_simulated
 
 
 def _in_order_played(rows: dict[str, Row], times: dict[str, tuple[int, int]]) -> list[str]:
@@ -157,29 +154,24 @@ def _pairs(rows: dict[str, Row], chosen: dict[str, dict[str, str]]) -> dict[str,
     games: dict[str, list[str]] = defaultdict(list)
     for trial_id, row in rows.items():
         games[row.game_id].append(trial_id)
-    pairs: dict[str, str | None] = {}
+    pairs = {trial_id: row.game_id or None for trial_id, row in rows.items()}
     for game, ids in games.items():
         if game and len({rows[trial_id].room_num for trial_id in ids}) == 1:
-            pairs |= dict.fromkeys(ids, game)
             continue
         groups: list[set[str]] = []
         numbers: dict[str, int] = {}
         joined: dict[str, list[int]] = defaultdict(list)  # each player's groups
         for trial_id in ids:
             row = rows[trial_id]
-            if not (players := {row.describer, *_matchers(row), *chosen[trial_id]} - {""}):
-                continue
-            known = reversed(min((joined[player] for player in players), key=len))
-            numbers[trial_id] = next((n for n in known if players <= groups[n]), len(groups))
-            if numbers[trial_id] == len(groups):
-                for player in players:
-                    joined[player].append(len(groups))
-                groups.append(players)
-        for trial_id in ids:
-            is_split = trial_id in numbers and (len(groups) > 1 or not game)
-            pairs[trial_id] = (
-                f"{game or 'game'}/{numbers[trial_id] + 1}" if is_split else game or None
-            )
+            if players := {row.describer, *_matchers(row), *chosen[trial_id]} - {""}:
+                known = reversed(min((joined[player] for player in players), key=len))
+                numbers[trial_id] = next((n for n in known if players <= groups[n]), len(groups))
+                if numbers[trial_id] == len(groups):
+                    for player in players:
+                        joined[player].append(len(groups))
+                    groups.append(players)
+        if len(groups) > 1 or not game:
+            pairs |= {trial_id: f"{game or 'game'}/{n + 1}" for trial_id, n in numbers.items()}
     return pairs
 
 
@@ -212,22 +204,19 @@ def _read_choices(table: Table, trials: dict[str, Row]) -> dict[str, dict[str, s
     """By trial and matcher; empty where none is recorded."""
     chosen: dict[str, dict[str, str]] = defaultdict(dict)
     for row in _rows(table, "choices"):
-        with _at(table, row):
-            trial_id, player = _trial_id(row, trials), row.player_id
-            if (matchers := _matchers(trials[trial_id])) and player not in matchers:
-                raise ValueError(f"player_id {player!r:.60} is not among this trial's matchers")
-            if player in chosen[trial_id]:
-                raise ValueError("this player has already chosen in this trial; keep one choice")
-            choice = "" if row.choice_id in _ABSENT else from_text(row.choice_id)
-            options = trials[trial_id].option_set
-            if not _is_no_pick(choice) and choice.casefold() not in map(
-                str.casefold, _items(options)
-            ):
-                raise ValueError(
-                    f"choice_id {choice!r:.60} is neither timed_out nor in this trial's "
-                    f"option_set, {options!r:.200}"
-                )
-            chosen[trial_id][player] = choice
+        trial_id, player = _trial_id(row, trials), row.player_id
+        if (matchers := _matchers(trials[trial_id])) and player not in matchers:
+            raise row.fault(f"player_id {player!r:.60} is not among this trial's matchers")
+        if player in chosen[trial_id]:
+            raise row.fault("this player has already chosen in this trial; keep one choice")
+        choice = "" if row.choice_id in _ABSENT else from_text(row.choice_id)
+        options = trials[trial_id].option_set
+        if not _is_no_pick(choice) and choice.casefold() not in map(str.casefold, _items(options)):
+            raise row.fault(
+                f"choice_id {choice!r:.60} is neither timed_out nor in this trial's "
+                f"option_set, {options!r:.200}"
+            )
+        chosen[trial_id][player] = choice
     return chosen
 
 
@@ -236,16 +225,15 @@ def _read_messages(table: Table, trials: dict[str, Row], is_own: bool) -> dict[s
     numbered = defaultdict(list)
     left_out = 0
     for row in _rows(table, "messages"):
-        with _at(table, row):
-            trial_id, role, text = _trial_id(row, trials), row.role, row.text
-            if role.casefold() not in ("describer", "matcher"):
-                raise ValueError(f"role is {role!r:.60}; it should be describer or matcher")
-            if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
-                left_out += 1
-            # The first release left NA unguarded, and wrote no row without a message.
-            elif text or is_own:
-                text = "NA" if text is None else from_text(text)
-                numbered[trial_id].append((_whole_number(row, "message_number"), row.Index, text))
+        trial_id, role, text = _trial_id(row, trials), row.role, row.text
+        if role.casefold() not in ("describer", "matcher"):
+            raise row.fault(f"role is {role!r:.60}; it should be describer or matcher")
+        if role.casefold() == "matcher" or _flag(row, "message_irrelevant"):
+            left_out += 1
+        # The first release left NA unguarded, and wrote no row without a message.
+        elif (text and text is not NA) or is_own:
+            number = _whole_number(row, "message_number")
+            numbered[trial_id].append((number, row.line, from_text(text)))
     if left_out:
         _log.warning(
             "%s: left out %d messages, matchers' or marked irrelevant", table.name, left_out
@@ -257,20 +245,11 @@ def _read_messages(table: Table, trials: dict[str, Row], is_own: bool) -> dict[s
 
 
 def _rows(table: Table, name: str) -> Iterator[Row]:
-    """Ids, numbers and flags are empty where they are NA, and a message's text is None."""
-    frame = table.to_frame().reindex(columns=[*COLUMNS[name], *_OPTIONAL[name]], fill_value="")
-    for column in frame.columns.drop("text", errors="ignore"):
-        cells = frame[column].fillna("NA")
-        frame[column] = cells if column in _NAMES else cells.map({c: _id(c) for c in set(cells)})
-    return iter(frame.astype(object).itertuples())
-
-
-@contextmanager
-def _at(table: Table, row: Row) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise SignalryError(f"{table.at(row.Index)}: {error}") from error
+    """Ids, numbers and flags are empty where they are NA."""
+    columns, as_id = (*COLUMNS[name], *_OPTIONAL[name]), cache(_id)
+    for line, cells in table.rows():
+        own = {c: cells.get(c, "") if c in _NAMES else as_id(cells.get(c, "")) for c in columns}
+        yield Row(table=table, line=line, **own)
 
 
 def _is_no_pick(choice: str) -> bool:
@@ -296,27 +275,22 @@ def _matchers(trial: Row) -> list[str]:
 
 
 def _trial_id(row: Row, trials: dict[str, Row]) -> str:
-    trial_id: str = row.trial_id
-    if trial_id not in trials:
-        raise ValueError(
-            f"trial_id {trial_id!r:.60} is not in {TABLES[0]}; add that trial or remove this row"
-        )
-    return trial_id
+    if row.trial_id not in trials:
+        fix = "add that trial or remove this row"
+        raise row.fault(f"trial_id {row.trial_id!r:.60} is not in {TABLES[0]}; {fix}")
+    return str(row.trial_id)
 
 
 def _whole_number(row: Row, column: str) -> int | None:
     if not (cell := getattr(row, column)):
         return None
-    # R writes 100000 as 1e+05.
-    spelled = format(Decimal(cell), "f") if _EXPONENTIAL.fullmatch(cell) else cell
-    whole, _, fraction = spelled.partition(".")
-    if not whole.isdecimal() or fraction.strip("0"):
-        raise ValueError(f"{column} is {cell!r:.60}; it should be a whole number, or NA")
-    return int(whole)
+    if not (_NUMBER.fullmatch(cell) and float(cell).is_integer()):
+        raise row.fault(f"{column} is {cell!r:.60}; it should be a whole number, or NA")
+    return int(float(cell))
 
 
 def _flag(row: Row, column: str) -> bool:
     cell = getattr(row, column)
     if cell.casefold() not in _TRUE + _FALSE:
-        raise ValueError(f"{column} is {cell!r:.60}; it should be TRUE, FALSE or NA")
+        raise row.fault(f"{column} is {cell!r:.60}; it should be TRUE, FALSE or NA")
     return cell.casefold() in _TRUE

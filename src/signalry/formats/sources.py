@@ -20,22 +20,27 @@ from signalry.formats.tables import (
     open_table,
 )
 from signalry.formats.tables import text as texts
-from signalry.formats.tables.delimited import SEPARATORS
-from signalry.formats.tables.header import HEADER_WITHIN
+from signalry.formats.tables.grid import HEADER_WITHIN
 from signalry.formats.tables.keyed import (
     JSON_SUFFIXES,
     frame_table,
+    is_json_lines,
     json_lines,
     keyed_table,
     messages_only,
 )
+from signalry.formats.tables.spreadsheets import SEPARATORS
 from signalry.formats.tables.table import Batches
-from signalry.records import trial
 from signalry.records.analysis import FileReading
-from signalry.records.trial import Trial
+from signalry.records.trial import FORMAT, Trial
 
 MESSAGE_COLUMNS = ("message", "messages", "msg", "word", "utterance", "lang")
 
+_OURS = f'"{FORMAT.stamp["format"]}"'
+_NAME_THEM = (
+    "name the column of messages with --message, and those of meanings with --meaning. Without a "
+    "header, add --no-header and number them from 1"
+)
 _ROW_KINDS = "a dict, a (message, meaning) pair or a Trial"
 _ROW_A_LINE = ("csv", "jsonl", "sample", "xferbench", "text")
 # How each of EGG's games prints a row.
@@ -104,54 +109,42 @@ def _open_file(
         tabular = kind in (".csv", ".tsv", *JSON_SUFFIXES) or start.startswith('{"')
         if not (tabular or message or others or (_has_header(start) and not options.no_header)):
             return _open_plain(path, options, start)
-        if start.startswith('{"') and '"speaker_board"' in start:
-            others = ()  # the first trial need not have every field
+        if start[0] == "{" and _OURS in start.partition("\n")[0] and is_json_lines(path, options):
+            return _open_trials(path, options)
     usual = not (message or options.no_header)
     try:
         table = open_table(path, options, [*message, *others], MESSAGE_COLUMNS, needs_usual=usual)
     except NoHeaderError as error:
-        fix = (
-            "name the column of messages with --message, and those of meanings with --meaning. "
-            "Without a header, add --no-header and number them from 1"
-        )
-        fix = "number them with --message and --meaning" if options.no_header else fix
+        fix = "number them with --message and --meaning" if options.no_header else _NAME_THEM
         raise NoHeaderError(f"{error}; {fix}") from None
     if table.doubt:
         if set(table.columns).isdisjoint(MESSAGE_COLUMNS):
             raise SignalryError(f"{table.name}: {table.doubt}, or else name a column 'message'")
         table.notes.append(f"{table.doubt[0].upper()}{table.doubt[1:]}.")
-    return _if_ours(table, path, options) if "format" in table.columns else table
-
-
-def _if_ours(table: Table, path: Path, options: TableOptions) -> Table:
-    """Checks the version of Signalry's own trials, and undoes what guards their CSV."""
-    keys = [key for key in trial.FORMAT.stamp if key in table.columns]
-    first = next((columns for places, columns in table.batches(keys) if places), None)
-    if not first or first[0][0] != trial.FORMAT.stamp["format"]:
-        return table
-    if table.reading.format == "jsonl":
-        stamp = {key: column[0] for key, column in zip(keys, first, strict=True)}
-        trial.FORMAT.check(stamp, Path(table.name))
-        table.reading.format = "sample"
-
-        def rows() -> Iterator[tuple[int, object]]:
-            """A trial is written without the fields that it does not have."""
-            for line, row in json_lines(path, options):
-                yield line, absent | row if isinstance(row, dict) else row
-
-        absent = {field.name: "" for field in fields(Trial) if field.default is None}
-        columns = dict.fromkeys([*next(json_lines(path, options))[1], *absent])
-        return keyed_table(table.name, table.reading, columns, rows)
-    if not table.reading.header:
+    if not (table.reading.header and {"speaker_board", *FORMAT.stamp} <= set(table.columns)):
         return table
 
-    def batches(names: Sequence[str]) -> Batches:
-        """`NA` becomes text too, since the first release did not guard a message NA."""
+    def unguarded(names: Sequence[str]) -> Batches:
+        """Of an export. `NA` becomes text too, since the first release did not guard it."""
         for places, columns in table.batches(names):
             plain = [[from_text(c) if isinstance(c, str) else c for c in one] for one in columns]
             yield places, plain
 
-    return replace(table, batches=batches)
+    return replace(table, batches=unguarded)
+
+
+def _open_trials(path: Path, options: TableOptions) -> Table:
+    """Signalry's JSON Lines, in which a trial is written without the fields that it lacks."""
+    absent = {field.name: "" for field in fields(Trial) if field.default is None}
+
+    def rows() -> Iterator[tuple[int, object]]:
+        for line, row in json_lines(path, options):
+            yield line, absent | row if isinstance(row, dict) else row
+
+    _, first = next(json_lines(path, options))
+    FORMAT.check(first, path)
+    how = FileReading(format="sample", encoding=texts.encoding(options))
+    return keyed_table(str(path), how, first | absent, rows)
 
 
 def _has_header(start: str) -> bool:
@@ -161,25 +154,19 @@ def _has_header(start: str) -> bool:
 
 def _open_plain(path: Path, options: TableOptions, start: str) -> Table:
     lines = start.splitlines()[:HEADER_WITHIN]
-    comments = 0
-    if all(re.match(r"# |-?\d\.\d+e[-+]\d", line) for line in lines):  # NumPy's `savetxt`
-        comments = sum(line.startswith("# ") for line in lines)
+    is_numpy = all(re.match(r"# |-?\d\.\d+e[-+]\d", line) for line in lines)  # from `savetxt`
 
     def rows() -> Iterator[tuple[int, str]]:
         filled = texts.filled_lines(path, options)
-        return (row for row in filled if not row[1].startswith("# ")) if comments else filled
+        return (row for row in filled if not row[1].startswith("# ")) if is_numpy else filled
 
     how = FileReading(format="text", encoding=texts.encoding(options))
     table = messages_only(str(path), how, rows)
-    if all("\t" in line for line in lines if line.strip()):
+    words = set(map(column_key, lines[0].split()))
+    if "\t" in lines[0] or (len(words) > 1 and not words.isdisjoint(MESSAGE_COLUMNS)):
         table.notes.append(
-            "Each whole line was read as a message. If its tabs separate columns, name them with "
+            "Each whole line was read as a message. If the file has columns, name them with "
             "--message and --meaning, or number them after --no-header."
-        )
-    elif len(words := lines[0].split()) > 1 and set(map(column_key, words)) & {*MESSAGE_COLUMNS}:
-        table.notes.append(
-            "The first line was read as a message. If it is a header, name its columns with "
-            "--message and --meaning."
         )
     return table
 

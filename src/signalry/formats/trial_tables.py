@@ -1,19 +1,26 @@
-"""Trials as tables: one CSV file, or refbank's tables in two forms. Each is written row by row."""
+"""Signalry's own trials: written row by row as CSV or refbank's tables, and read back."""
 
 import codecs
+import logging
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from signalry.core import SignalryError, replacing
 from signalry.core.cache import cache_folder
 from signalry.core.files import locked
-from signalry.core.spreadsheet import WriteRow, as_list, row_writer
-from signalry.formats.pairs import with_pairs
+from signalry.core.spreadsheet import WriteRow, as_list, from_list, from_text, row_writer
+from signalry.formats.clicks import one_message
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition
+from signalry.formats.tables import Table, TableOptions
+from signalry.formats.tables.keyed import json_lines
+from signalry.records.live import is_game
 from signalry.records.trial import FORMAT, PERSON, SIMULATED_PLAYER, Role, Trial, is_person
 
 _TRIALS = (
@@ -26,7 +33,6 @@ _MESSAGES = (
     *("trial_id", "player_id", "role", "message_number"),
     *("message_irrelevant", "time_stamp", "text"),
 )
-_STRICT_TRIALS = _TRIALS[:-2]
 _CONDITIONS = (
     *("condition_id", "dataset_id", "full_cite", "short_cite"),
     *("group_size", "structure", "language"),
@@ -34,6 +40,17 @@ _CONDITIONS = (
 _PLAYERS = ("player_id", "age", "gender")
 STRICT_TABLES = (*TABLES, CONDITIONS, "players.csv")
 _LEFT_OUT = {"excluded": "excluded player", "redacted": "words were removed"}
+
+_LISTS = ("speaker_board", "speaker_targets", "listener_board", "listener_targets", "picks")
+COLUMNS = ("speaker", "listener", *_LISTS, "message", "outcome", *FORMAT.stamp)
+_DECIMALS = ("_log_probability", "_seconds", "accuracy")
+_TRIAL = TypeAdapter(Trial)
+
+_Records = Iterator[tuple[int, Any]]
+_log = logging.getLogger(__name__)
+
+NO_SYSTEM = "partners"  # the condition of a trial that has neither one nor a system
+_LIVE_PLAYER = re.compile(rf"{PERSON}-[0-9a-f]{{12}}")  # recorded people have small numbers
 
 
 def write_csv(path: Path, trials: Iterable[Trial]) -> None:
@@ -62,7 +79,7 @@ def write_strict_refbank(folder: Path, trials: Iterable[Trial]) -> None:
     """All five tables, as refbank's validator wants them."""
     conditions: dict[Condition, int] = {}
     players: dict[Hashable, int] = {}
-    headers = _STRICT_TRIALS, _CHOICES, _MESSAGES, _CONDITIONS, _PLAYERS
+    headers = _TRIALS[:-2], _CHOICES, _MESSAGES, _CONDITIONS, _PLAYERS
     with _tables(folder, STRICT_TABLES, *headers) as (row, choice, message, describe, player):
         for number, game, turn, t in _numbered(trials):
             condition = _number(conditions, Condition(t.condition, t.role, t.simulated))
@@ -165,3 +182,94 @@ def _table(path: Path, header: Sequence[str], encoding: str, *, absent: str) -> 
         write = row_writer(codecs.getwriter(encoding)(file, "backslashreplace"), absent=absent)
         write(header)
         yield write
+
+
+def read_json_lines(path: Path, options: TableOptions) -> list[Trial]:
+    return _games(str(path), "line", json_lines(path, options))
+
+
+def read_table(table: Table) -> list[Trial]:
+    def records() -> _Records:
+        for line, cells in table.rows():
+            record: dict[str, Any] = {
+                key: cell.replace(",", ".") if key.endswith(_DECIMALS) else from_text(cell)
+                for key, cell in cells.items()
+                if cell not in ("", "NA")  # R saves an empty cell as NA
+            }
+            record |= {key: from_list(record.get(key, "")) for key in _LISTS}
+            if (version := cells["version"].removesuffix(".0")).isdecimal():
+                record["version"] = int(version)
+            yield line, record | {"message": from_text(cells["message"])}
+
+    return _games(table.name, table.place, records())
+
+
+def _games(name: str, unit: str, records: _Records) -> list[Trial]:
+    """Without practice and attention checks, and each with its pair and repetition."""
+    trials = []
+    for line, record in records:
+        place = f"{name}, {unit} {line}"
+        try:
+            trial = _TRIAL.validate_python(FORMAT.check(record, Path(place)))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SignalryError(f"{place}: {fault['loc'][0]}: {fault['msg']}") from error
+        if cause := _fault(trial):
+            raise SignalryError(f"{place}: {cause}")
+        if is_game(trial):
+            trials.append(replace(trial, message=one_message([str(trial.message)])))
+    if unpaired := sum(trial.pair is None for trial in trials):
+        _log.warning(
+            "%s: %d trials are of no repeated game, so all that the same two players played in a "
+            "round counts as one game, and a target that comes again as a repetition",
+            name,
+            unpaired,
+        )
+    return list(with_pairs(trials))
+
+
+def _fault(t: Trial) -> str | None:
+    sizes = {len(t.speaker_targets), len(t.listener_targets), len(t.picks) or 1}
+    if sizes != {1} or not isinstance(t.message, str):
+        return "only games in words, with one target and one pick, are read as recorded games"
+    boards = {"speaker_targets": t.speaker_board, "listener_targets": t.listener_board}
+    for field, board in (boards | {"picks": t.listener_board}).items():
+        if not all(0 <= place < len(board) for place in getattr(t, field)):
+            return f"{field} is not a place on a board of {len(board)}; the first is 0"
+    if t.outcome == "success" and not t.picks:
+        return "the outcome is success, but picks is empty; correct one of them"
+    return None
+
+
+def with_pairs(trials: Iterable[Trial]) -> Iterator[Trial]:
+    """Gives each trial with one target the pair, repetition and condition that it lacks.
+
+    No two games get the same pair.
+    """
+    names: dict[Hashable, str] = {}
+    taken: set[str] = set()
+    mentions: Counter[tuple[str, str]] = Counter()
+    for trial in trials:
+        if (game := _game(trial)) not in names:
+            name = trial.pair or f"game-{len(names) + 1}"
+            while name in taken:
+                name += f"/{len(names) + 1}"
+            taken.add(names.setdefault(game, name))
+        mention = names[game], trial.target
+        mentions[mention] += 1
+        yield replace(
+            trial,
+            pair=names[game],
+            repetition=trial.repetition or mentions[mention],
+            condition=trial.condition or trial.system or NO_SYSTEM,
+        )
+
+
+def _game(t: Trial) -> Hashable:
+    if t.pair is None:  # all that two players played together in one round
+        apart = t.purpose if t.simulated else None
+        return frozenset((t.speaker, t.listener)), t.system, t.round, apart
+    if _LIVE_PLAYER.fullmatch(t.speaker) or _LIVE_PLAYER.fullmatch(t.listener):
+        return t.pair, t.system  # the game goes on when a round closes
+    # A study uses its pairs' names again in each batch of trials.
+    return t.pair, t.system, t.round, t.role, t.purpose if t.system else None

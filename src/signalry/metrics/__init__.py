@@ -8,12 +8,13 @@ message ends before its first end mark; without it, every symbol counts. `unit` 
 Subclass `Metric` to add a metric of your own to `analyze`, `sweep` and `report`.
 """
 
-from signalry.metrics.disentanglement import bosdis, posdis
 from signalry.metrics.information import (
     adjusted_mutual_information,
+    bosdis,
     conditional_entropy,
     entropy,
     mutual_information,
+    posdis,
 )
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.metric import Metric

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
@@ -125,9 +126,7 @@ def _hamming(meanings: Sequence[Any]) -> Distance:
 
 
 def _euclidean(meanings: Sequence[Any]) -> Distance:
-    from scipy.spatial.distance import cdist
-
-    points = _numbers(meanings)
+    points, cdist = _numbers(meanings), scipy.spatial.distance.cdist
     widest = (np.ptp(points, axis=0) ** 2).sum()
     if widest >= _MOST_SQUARES or (points % 1).any():
         return Distance(lambda rows, columns: cdist(points[rows], points[columns]))

@@ -9,7 +9,7 @@ given as the bands pass. There are three ways to fill it, and the first that fit
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -69,8 +69,8 @@ class DistinctRows:
 
     def reweighted(self, weight: NDArray[Any]) -> "DistinctRows":
         kept = weight > 0
-        return DistinctRows(
-            self.message[kept], self.meaning[kept], weight[kept], self.between_messages
+        return replace(
+            self, message=self.message[kept], meaning=self.meaning[kept], weight=weight[kept]
         )
 
     @property
@@ -112,9 +112,8 @@ class DistinctRows:
         narrow = np.min_scalar_type(kinds * len(self.message_levels))
 
         def kind(first: Labels, second: Labels) -> NDArray[Any]:
-            return np.asarray(
-                distance.tile(first, second).astype(narrow) * 2 + _same(first, second)
-            )
+            level = distance.tile(first, second).astype(narrow)
+            return np.asarray(level * 2 + _same(first, second))
 
         found, message, pairs = self._counted(kinds, kind)
         return Cells(distance.levels[found // 2], message, found % 2 > 0, pairs)

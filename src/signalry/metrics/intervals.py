@@ -1,21 +1,26 @@
-"""95% confidence intervals: Wilson's over independent trials, and the jackknife's over groups.
+"""95% intervals: Wilson's over trials, the jackknife's over groups, and Student's over seeds.
 
 A group is a player or a pair, whose trials are not independent. It is given as its sum and its
 number of trials.
 """
 
+import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from math import fsum
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, stdtrit
+import scipy
 
 from signalry.metrics.labels import Floats, UndefinedError
+from signalry.records.comparison import Difference
 
 FEWEST_GROUPS = 3
 Interval = tuple[float, float]
 Groups = Sequence[tuple[float, int]]
+
+Sample = Mapping[Hashable, float | None]  # values by their seed
 
 
 def grouped(values: Iterable[tuple[Hashable, float]]) -> list[tuple[float, int]]:
@@ -45,7 +50,7 @@ def share_interval(groups: Groups) -> Interval:
     if _error(without):
         return jackknife_interval(share, without, is_share=True)
     # Groups that are all alike are taken as trials, at the level that their number calls for.
-    return _wilson(share, trials, 2 * ndtr(_t(len(groups))) - 1)
+    return _wilson(share, trials, 2 * scipy.special.ndtr(_t(len(groups))) - 1)
 
 
 def mean_interval(groups: Groups) -> Interval:
@@ -81,7 +86,10 @@ def jackknife_interval(value: float, without: Floats, *, is_share: bool) -> Inte
     if not (error := _error(without)):
         return value, value
     reach = _t(len(without)) * error / value * np.array([-1, 1])
-    low, high = expit(logit(value) + reach / (1 - value)) if is_share else value * np.exp(reach)
+    if is_share:
+        low, high = scipy.special.expit(scipy.special.logit(value) + reach / (1 - value))
+    else:
+        low, high = value * np.exp(reach)
     return float(low), float(high)
 
 
@@ -105,11 +113,43 @@ def _error(without: Floats) -> float:
 
 
 def _t(groups: int) -> float:
-    return float(stdtrit(groups - 1, 0.975))
+    return float(scipy.special.stdtrit(groups - 1, 0.975))
 
 
 def _wilson(share: float, trials: int, level: float) -> Interval:
-    from scipy.stats import binomtest  # slow to import
-
-    low, high = binomtest(round(share * trials), trials).proportion_ci(level, method="wilson")
+    test = scipy.stats.binomtest(round(share * trials), trials)
+    low, high = test.proportion_ci(level, method="wilson")
     return float(low), float(high)
+
+
+def difference(measure: str, a: Sample, b: Sample) -> Difference:
+    """Of two means, with a t test: paired if they share two seeds or more, or else Welch's.
+
+    >>> found = difference("ami", {0: 3.0, 1: 5.0, 2: 4.0}, {0: 2.0, 1: 3.0, 2: 1.0, 3: 9.0})
+    >>> found.difference, found.n, round(found.p, 3)
+    (2.0, (3, 3), 0.074)
+    """
+    shared = [key for key in a if key in b]
+    paired = len(shared) > 1 or len(shared) == len(a) == len(b) == 1
+    sides = [[side[key] for key in (shared if paired else side)] for side in (a, b)]
+    found = Difference(measure=measure, paired=paired, n=(len(sides[0]), len(sides[1])))
+    if not all(found.n) or any(None in side for side in sides):
+        found.undefined = "a result is missing or undefined"
+        return found
+    first, second = (np.array(side, float) for side in sides)
+    found.a, found.b = float(first.mean()), float(second.mean())
+    found.difference = found.a - found.b
+    if min(found.n) < 2:
+        found.undefined = "an interval and a test need two seeds on each side"
+        return found
+    samples = [first - second] if paired else [first, second]
+    if max(map(np.ptp, samples)) <= 1e-9 * max(1, abs(found.a) + abs(found.b)):
+        found.undefined = "the difference is the same for every seed"
+        return found
+    # SciPy warns if one side is constant, which Welch's test allows.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        welch = partial(scipy.stats.ttest_ind, equal_var=False)
+        test = (scipy.stats.ttest_rel if paired else welch)(first, second)
+    low, high = test.confidence_interval()
+    found.interval, found.p = (float(low), float(high)), float(test.pvalue)
+    return found

@@ -1,6 +1,7 @@
 """What all metrics share: rows as integer labels, and the undefined result."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +13,6 @@ from signalry.core import SignalryError
 Labels = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Column = Iterable[Any]
-H = TypeVar("H", bound=Hashable)
 T = TypeVar("T")
 
 _PLAIN = {int, str, bool}
@@ -20,6 +20,15 @@ _PLAIN = {int, str, bool}
 
 class UndefinedError(SignalryError):
     """A metric has no value for this input; the message says why."""
+
+
+@contextmanager
+def noting(undefined: dict[str, str], *names: str) -> Iterator[None]:
+    """Leaves the block if a figure has no value, and keeps the reason under these names."""
+    try:
+        yield
+    except UndefinedError as reason:
+        undefined.update(dict.fromkeys(names, str(reason)))
 
 
 class Coded(NamedTuple):
@@ -36,7 +45,7 @@ class Coded(NamedTuple):
         return Coded(labels, [self.distinct[index] for index in used.tolist()])
 
 
-def label(rows: Iterable[H]) -> Coded:
+def label(rows: Iterable[Hashable]) -> Coded:
     rows = rows if isinstance(rows, list) else list(rows)
     numbers = {row: number for number, row in enumerate(dict.fromkeys(rows))}
     return Coded(np.fromiter(map(numbers.__getitem__, rows), np.int64, len(rows)), list(numbers))
@@ -54,18 +63,14 @@ def code(column: Column, eos: Hashable | None = None) -> Coded:
 
 def sequences(rows: Sequence[Any]) -> Sequence[Sequence[Any]]:
     """Rows as sequences of symbols: a lone number is a sequence of one."""
-    if set(map(type, rows)) <= {tuple, str}:
-        return rows
     return [row if isinstance(row, tuple | str) else (row,) for row in rows]
 
 
 def attributes(meanings: Sequence[Any]) -> Labels:
     """A (meanings, attributes) table of labels. A lone value, or a string, is one attribute."""
     rows = vectors(meanings)
-    table = np.empty((len(rows), len(rows[0])), np.int64)
-    for index, column in enumerate(zip(*rows, strict=True)):
-        table[:, index] = label(column).labels
-    return table
+    columns = [label(column).labels for column in zip(*rows, strict=True)]
+    return np.array(columns, np.int64).reshape(len(columns), len(rows)).T
 
 
 def vectors(meanings: Sequence[Any]) -> list[tuple[Any, ...]]:

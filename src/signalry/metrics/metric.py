@@ -1,14 +1,26 @@
-"""The base of built-in metrics and of users' own, and the function that computes them."""
+"""Built-in metrics and users' own: their base, and how they are named, checked and computed."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import chain
 from math import isfinite
 from typing import Any, NamedTuple, SupportsFloat
 
-from signalry.core.code import Configurable
-from signalry.metrics.labels import Coded, UndefinedError
-from signalry.records.analysis import Display
+from signalry.core import SignalryError
+from signalry.core.code import Configurable, create, is_own, named
+from signalry.metrics.information import (
+    adjusted_mutual_information,
+    bosdis,
+    conditional_entropy,
+    entropy,
+    mutual_information,
+    posdis,
+)
+from signalry.metrics.labels import Coded, Column, UndefinedError, code, noting, sequences
+from signalry.metrics.usage import message_length
+from signalry.records.analysis import NUMBER_FORMAT, Display
 
 MESSAGES, MEANINGS, BOTH = ("messages",), ("meanings",), ("messages", "meanings")
 
@@ -92,14 +104,108 @@ def compute(
     """`options` are those of the built-in functions, such as `unit`."""
     found = Measured({}, {})
     for metric in metrics:
-        try:
+        found.values[metric.name] = None
+        with noting(found.undefined, metric.name):
             if meanings is None and "meanings" in metric.needs:
                 raise UndefinedError("there are no meanings")
             found.values[metric.name] = metric._evaluate(messages, meanings, options)
-        except UndefinedError as reason:
-            found.values[metric.name], found.undefined[metric.name] = None, str(reason)
     return found
 
 
 def displays(metrics: Iterable[Metric]) -> dict[str, Display]:
     return {metric.name: Display(title=metric.title, format=metric.format) for metric in metrics}
+
+
+@dataclass
+class BuiltIn(Metric):
+    name: str = field()
+    title: str = field()
+    function: Callable[..., float]
+    needs: Sequence[str] = BOTH
+    format: str = ".3f"
+    options: Sequence[str] = ()  # the arguments of `analyze` that the function takes
+
+    def __call__(self, messages: Any, meanings: Any, **options: Any) -> float:
+        columns = {"messages": messages, "meanings": meanings}
+        return self.function(*(columns[need] for need in self.needs), **options)
+
+    def _evaluate(self, said: Coded, meant: Coded | None, options: Mapping[str, Any]) -> float:
+        return self(said, meant, **{key: options[key] for key in self.options if key in options})
+
+
+def _count_distinct(column: Column) -> int:
+    return len(code(column).distinct)
+
+
+def _count_symbols(messages: Column) -> int:
+    return len(set(chain.from_iterable(sequences(code(messages).distinct))))
+
+
+# A new metric needs a row here and a field in `Figures`. Topsim has a value for each distance.
+_TABLE = (
+    BuiltIn("rows", "Rows", lambda said: len(code(said).labels), MESSAGES, ".0f"),
+    BuiltIn("distinct_messages", "Distinct messages", _count_distinct, MESSAGES, ".0f"),
+    BuiltIn("distinct_meanings", "Distinct meanings", _count_distinct, MEANINGS, ".0f"),
+    BuiltIn("vocabulary_size", "Symbols in use", _count_symbols, MESSAGES, ".0f"),
+    BuiltIn("message_length", "Mean length", message_length, MESSAGES),
+    BuiltIn("message_entropy", "H(M)", entropy, MESSAGES, options=["unit"]),
+    BuiltIn("meaning_entropy", "H(C)", entropy, MEANINGS, options=["unit"]),
+    BuiltIn("entropy", "H(M|C)", conditional_entropy, options=["unit", "weighting"]),
+    BuiltIn("mutual_information", "Mutual information", mutual_information, options=["unit"]),
+    BuiltIn("ami", "AMI", adjusted_mutual_information, options=["normalizer"]),
+    BuiltIn("posdis", "Posdis", posdis),
+    BuiltIn("bosdis", "Bosdis", bosdis),
+)
+BUILT_IN = {metric.name: metric for metric in _TABLE}
+
+
+def load_metrics(*lists: Any, shown: Collection[str]) -> list[Metric]:
+    """Each metric once. `shown` names the figures that the table has without them."""
+    loaded: dict[str | int, Metric] = {}
+    for given in filter(lambda given: given is not None, lists):
+        for one in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+            source = named(one) if isinstance(one, type) else one
+            loaded[source if isinstance(source, str) else id(source)] = _load(source)
+    found: list[Metric] = []
+    for metric in loaded.values():
+        if not isinstance(metric, BuiltIn):
+            _check(metric, [*BUILT_IN, "topsim", "topsim_between", "accuracy", *shown], found)
+        elif metric.name in shown or metric in found:
+            continue
+        found.append(metric)
+    return found
+
+
+def _load(given: Any) -> Metric:
+    if isinstance(given, Metric):
+        return given
+    if isinstance(given, str) and is_own(given):
+        return create("metric", given, Metric)
+    for metric in BUILT_IN.values():
+        if given is metric.function or (isinstance(given, str) and given == metric.name):
+            return metric
+    if callable(given):
+        return FunctionMetric(given)
+    raise SignalryError(
+        f"metric = {given!r:.60}: it should be a subclass of Metric, like 'my_module:MyMetric', a "
+        f"function passed from Python, or one of {', '.join(BUILT_IN)}"
+    )
+
+
+def _check(metric: Metric, taken: Collection[str], others: Collection[Metric]) -> None:
+    name = metric.name
+    if not (isinstance(name, str) and name.isidentifier()):
+        fault = "its name should be letters, digits and underscores, like 'my_metric'"
+    elif name in taken:
+        fault = "a built-in figure has that name; rename the function, or set the class's `name`"
+    elif not (isinstance(metric.title, str) and metric.title.isprintable()):
+        fault = "its title should be one line of text"
+    elif any(name == other.name or metric.title == other.title for other in others):
+        fault = "another metric has the same name or title; give each its own"
+    elif not re.fullmatch(NUMBER_FORMAT, str(metric.format)):
+        fault = f"its format is {metric.format!r:.60}, and should be like '.3f' or '.1%'"
+    elif not (isinstance(metric.needs, Collection) and set(metric.needs) <= set(BOTH)):
+        fault = f"its needs are {metric.needs!r:.60}, and should be ('messages',) or {BOTH}"
+    else:
+        return
+    raise SignalryError(f"metric {name!r:.60}: {fault}")

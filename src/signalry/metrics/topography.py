@@ -1,11 +1,12 @@
 """Topographic similarity: do similar meanings get similar messages?"""
 
 import warnings
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
 
 from signalry.core import SignalryError
 from signalry.metrics.distances import (
@@ -15,29 +16,35 @@ from signalry.metrics.distances import (
     edit_distance,
     meaning_distance,
 )
-from signalry.metrics.histogram import Correlation, DistinctRows, thinned
+from signalry.metrics.histogram import Correlation, DistinctRows, midranks, thinned
 from signalry.metrics.labels import (
     Coded,
     Column,
+    Floats,
     Labels,
     UndefinedError,
     choose,
     code,
     count_pairs,
+    dot,
+    noting,
     sequences,
 )
-from signalry.metrics.resampling import Sample
 
 METHODS = {"spearman": True, "pearson": False}  # whether distances are ranked
 MAX_ROWS = 40_000
 # Where every pair is sorted in memory, at 8 bytes each: the default, and the most that may be set.
 MAX_SORTED_ROWS, MOST_SORTED_ROWS = 5_000, 20_000
 MAX_RESAMPLES = 100_000
-_UNCERTAINTY = ("interval", "between_interval", "p_value")
 _BLOCK = 64  # symbols that rapidfuzz compares at once; longer messages cost the square
 
+SAMPLED_MEANINGS, SAMPLED_ROWS = 1_000, 2_000  # for the intervals and the test
+FEWEST_MEANINGS = 5  # four have 24 orders, and any symmetry among them rules out p < .05
+_MOST_LEFT_OUT = 100  # more meanings than this are left out in as many groups
+_STRIP = 64  # rows of a shuffled matrix that stay in the cache
 
-@dataclass(frozen=True)
+
+@dataclass
 class TopsimSummary:
     """A topsim, with its sample size, confidence interval and p-value."""
 
@@ -209,8 +216,11 @@ class Topsim:
                 raise UndefinedError(f"{reason}: {THREE_AXES}") from None
             raise
         summary = TopsimSummary(value, used, used == given, distinct)
-        summary = _with(summary, "between", correlations[-1].value)
-        return self._with_uncertainty(summary, rows, between_meanings)
+        with noting(summary.undefined, "between"):
+            summary.between = correlations[-1].value()
+        with noting(summary.undefined, "interval", "between_interval", "p_value"):
+            self._add_uncertainty(summary, rows, between_meanings)
+        return summary
 
     def _distinct_rows(self, meanings: Labels, sample: int = 0) -> DistinctRows:
         """Of all rows, or of a sample. They are kept, with whatever has been counted of them."""
@@ -236,24 +246,21 @@ class Topsim:
             )
         return self.max_rows
 
-    def _with_uncertainty(
-        self, summary: TopsimSummary, rows: DistinctRows, distance: Distance
-    ) -> TopsimSummary:
+    def _add_uncertainty(
+        self, found: TopsimSummary, rows: DistinctRows, distance: Distance
+    ) -> None:
         if not self.resamples:
-            return _without(summary, _UNCERTAINTY, "resamples is 0")
+            raise UndefinedError("resamples is 0")
         rng = np.random.default_rng([self.seed, 1])
-        try:
-            sample = Sample(rows, distance, rng, ranked=METHODS[self.method])
-        except UndefinedError as reason:
-            return _without(summary, _UNCERTAINTY, str(reason))
-        if (between := summary.between) is None:
-            return _without(summary, _UNCERTAINTY, summary.undefined["between"])
-        summary = replace(summary, resampled_rows=sample.rows)
-        summary = _with(summary, "p_value", lambda: sample.mantel(self.resamples, rng))
-        summary = _with(summary, "interval", lambda: sample.interval(summary.value, between=False))
-        if summary.meanings == summary.rows and summary.interval:
-            return replace(summary, between_interval=summary.interval)
-        return _with(summary, "between_interval", lambda: sample.interval(between, between=True))
+        sample = Sample(rows, distance, rng, ranked=METHODS[self.method])
+        if found.between is None:
+            raise UndefinedError(found.undefined["between"])
+        found.resampled_rows, found.p_value = sample.rows, sample.mantel(self.resamples, rng)
+        with noting(found.undefined, "interval"):
+            found.interval = sample.interval(found.value, between=False)
+        with noting(found.undefined, "between_interval"):
+            same = found.interval if found.meanings == found.rows else None
+            found.between_interval = same or sample.interval(found.between, between=True)
 
 
 def check_sizes(max_rows: int | None, seed: int, resamples: int) -> None:
@@ -265,12 +272,116 @@ def check_sizes(max_rows: int | None, seed: int, resamples: int) -> None:
         raise SignalryError(f"resamples = {resamples}: it should be from 0 to {MAX_RESAMPLES:,}")
 
 
-def _with(summary: TopsimSummary, name: str, figure: Callable[[], Any]) -> TopsimSummary:
-    try:
-        return replace(summary, **{name: figure()})
-    except UndefinedError as reason:
-        return _without(summary, (name,), str(reason))
+class Sample:
+    """Topsim's interval and Mantel test. Both take a meaning whole, since its rows are dependent.
+
+    It has all the rows if their meanings are few, and otherwise few enough to list every pair.
+    """
+
+    def __init__(
+        self, rows: DistinctRows, distance: Distance, rng: np.random.Generator, *, ranked: bool
+    ) -> None:
+        totals = np.bincount(rows.meaning, rows.weight)
+        if (count := np.count_nonzero(totals)) < FEWEST_MEANINGS:
+            raise UndefinedError(
+                f"too few meanings: an interval or a test needs {FEWEST_MEANINGS}, and there are "
+                f"{count}"
+            )
+        self._effective = _effective_count(totals)
+        chosen = rng.permutation(np.flatnonzero(totals))[:SAMPLED_MEANINGS]
+        if len(chosen) < count or not rows.has_few_meanings:
+            rows = rows.reweighted(_fewer_rows(rows, chosen, rng))
+        self.rows, self.meanings = len(rows.weight), len(chosen)
+        self._scale = np.sqrt(_effective_count(totals[chosen]) / self._effective)
+        self._ranked, self._levels = ranked, rows.message_levels
+        first, second, _, self._pairs = rows.by_meanings
+        self._cells, self._cell = rows.by_meanings.cells(distance)
+        # In the test, every meaning counts the same.
+        self._share = self._pairs / (totals[first] * totals[second]) * (first != second)
+        number = np.zeros_like(totals, np.int64)  # at random, for the jackknife's groups
+        number[chosen] = np.arange(len(chosen))
+        first, second = number[first], number[second]
+        self._first, self._second = np.minimum(first, second), np.maximum(first, second)
+
+    def interval(self, value: float, *, between: bool) -> tuple[float, float]:
+        """The 95% jackknife interval around `value`: Student's t, on Fisher's z scale."""
+        if round(self._effective) < FEWEST_MEANINGS:
+            raise UndefinedError(
+                f"too few meanings: an interval needs {FEWEST_MEANINGS}, and these are so unevenly "
+                f"common that they count as {self._effective:.0f}"
+            )
+        if abs(value) == 1:
+            # No spread to measure. Unsampled exceptions might still spoil their share of pairs.
+            low, high = sorted((value, value * 0.025 ** (2 / self._effective)))
+            return float(low), float(high)
+        values = self.jackknife(between=between)
+        error = np.std(values) * np.sqrt(len(values) - 1) * self._scale / (1 - value**2)
+        # A symmetric language looks the same whichever meaning is left out.
+        error = max(error, np.sqrt(2 / (self._effective * (self._effective - 1))))
+        reach = scipy.special.stdtrit(min(self._effective, len(values)) - 1, 0.975) * error
+        low, high = np.tanh(np.arctanh(value) + np.array([-reach, reach])).tolist()
+        return low, high
+
+    def jackknife(self, *, between: bool) -> list[float]:
+        """The topsims that result from leaving out each meaning in turn."""
+        groups = min(self.meanings, _MOST_LEFT_OUT)
+        first, second = (np.asarray(of % groups, np.uint8) for of in (self._first, self._second))
+        values = []
+        for group in range(groups):
+            gone = np.flatnonzero((first == group) | (second == group))
+            lost = np.bincount(self._cell[gone], self._pairs[gone], len(self._cells.pairs))
+            left = Correlation(self._levels, ranked=self._ranked, between=between)
+            left.add(self._cells._replace(pairs=(self._cells.pairs - lost).round(6)))
+            try:
+                values.append(left.value())
+            except UndefinedError as reason:
+                raise UndefinedError(f"without one of the meanings, {reason}") from None
+        return values
+
+    def mantel(self, permutations: int, rng: np.random.Generator) -> float:
+        """The share of shuffles of the meanings, the actual order among them, that fit as well."""
+        meaning = self._scores(self._cells.meaning)
+        message = self._scores(self._levels[self._cells.message])
+        message += message.T
+        starts = range(0, self.meanings, _STRIP)
+        strips = [meaning[start : start + _STRIP, start:].copy() for start in starts]
+
+        def product(order: Labels) -> float:
+            """A shuffle changes neither mean nor spread, so sums of products can be compared."""
+            shuffled = (message[order[s : s + _STRIP]].take(order[s:], axis=1) for s in starts)
+            return sum(map(dot, strips, shuffled))
+
+        slack = 1e-10 * np.sqrt(dot(meaning, meaning) * dot(message, message)) + 1e-20
+        actual = product(np.arange(self.meanings)) - float(slack)
+        orders = (rng.permutation(self.meanings) for _ in range(permutations))
+        return (1 + sum(product(order) >= actual for order in orders)) / (1 + permutations)
+
+    def _scores(self, of_cells: Floats) -> Floats:
+        """Above the diagonal, the centred mean score of each two meanings' pairs of rows."""
+        shares = np.bincount(self._cell, self._share)
+        if self._ranked:
+            level = np.unique(of_cells, return_inverse=True)[1]
+            of_cells = midranks(np.bincount(level, shares))[level]
+        scores = (of_cells - np.average(of_cells, weights=shares))[self._cell] * self._share
+        size = self.meanings
+        pair = self._first * size + self._second
+        return np.bincount(pair, scores, size**2).reshape(size, size).astype(float)
 
 
-def _without(summary: TopsimSummary, names: tuple[str, ...], why: str) -> TopsimSummary:
-    return replace(summary, undefined=summary.undefined | dict.fromkeys(names, why))
+def _effective_count(sizes: Labels) -> float:
+    """How many equally common meanings would say as much as these (Kish's formula)."""
+    return float(sizes.sum() ** 2 / dot(sizes, sizes))
+
+
+def _fewer_rows(rows: DistinctRows, chosen: Labels, rng: np.random.Generator) -> Floats:
+    """New weights, which leave only the chosen meanings, and few rows to stand for all of each."""
+    order = np.argsort(rows.meaning, kind="stable")
+    members = np.split(order, np.bincount(rows.meaning).cumsum())
+    fits = sum(len(members[meaning]) for meaning in chosen) <= SAMPLED_ROWS
+    most = SAMPLED_ROWS if fits else SAMPLED_ROWS // len(chosen)
+    weights = np.zeros(len(rows.weight))
+    for own in (members[meaning] for meaning in chosen):
+        weight = rows.weight[own]
+        thin = len(own) > most
+        weights[own] = thinned(weight, most, rng) * weight.sum() / most if thin else weight
+    return weights

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from statistics import fmean
 
-from signalry.core import SignalryError
 from signalry.metrics.labels import UndefinedError
 
 _WORD = re.compile(r"[^ ']+(?:'[^ ']+)*")
@@ -23,17 +22,6 @@ def words(text: str) -> list[str]:
     ['the', "dog's", 'left', 'hand', 'ear', '小', '狗']
     """
     return _WORD.findall("".join(map(_spaced, unicodedata.normalize("NFC", text.lower()))))
-
-
-def mean_length(utterances: Iterable[str]) -> float:
-    """Words per utterance.
-
-    >>> mean_length(["a dog", "cat"])
-    1.5
-    """
-    if not (lengths := [len(words(utterance)) for utterance in utterances]):
-        raise UndefinedError("there are no utterances")
-    return fmean(lengths)
 
 
 def vocabulary(utterances: Iterable[str]) -> set[str]:
@@ -59,8 +47,6 @@ def snd(utterances: Sequence[str], items: Sequence[Hashable]) -> float:
 
 
 def snd_by_item(utterances: Sequence[str], items: Sequence[Hashable]) -> list[float]:
-    if len(utterances) != len(items):
-        raise SignalryError(f"{len(utterances)} utterances and {len(items)} items do not pair up")
     by_item = defaultdict(list)
     for utterance, item in zip(utterances, items, strict=True):
         if said := words(utterance):

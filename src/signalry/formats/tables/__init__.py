@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from signalry.core import SignalryError
-from signalry.formats.tables import keyed, text, workbook
-from signalry.formats.tables.delimited import open_delimited
-from signalry.formats.tables.header import NoHeaderError, Wanted
+from signalry.formats.tables import keyed, text
+from signalry.formats.tables.grid import NoHeaderError, Wanted
+from signalry.formats.tables.spreadsheets import WORKBOOKS, open_delimited, open_workbook
 from signalry.formats.tables.table import NA, Table, TableOptions, column_key
 
 __all__ = ["NA", "NoHeaderError", "Table", "TableOptions", "column_key", "is_text", "open_table"]
@@ -19,7 +19,7 @@ _OF_OTHER_PROGRAMS = (
 
 
 def is_text(path: Path) -> bool:
-    return text.suffix(path) not in (*_PARQUET, *workbook.SUFFIXES, *_OF_OTHER_PROGRAMS)
+    return text.suffix(path) not in (*_PARQUET, *WORKBOOKS, *_OF_OTHER_PROGRAMS)
 
 
 def open_table(
@@ -42,10 +42,10 @@ def open_table(
         raise SignalryError(
             f"{path}: {what} not read as a table; give CSV, TSV, .xlsx, JSON or Parquet"
         )
-    if options.sheet and kind not in workbook.SUFFIXES:
+    if options.sheet and kind not in WORKBOOKS:
         raise SignalryError(f"{path} is not a workbook; leave out --sheet")
-    if kind in workbook.SUFFIXES:
-        table = workbook.open_workbook(path, options, wanted)
+    if kind in WORKBOOKS:
+        table = open_workbook(path, options, wanted)
     elif kind in _PARQUET:
         table = keyed.open_parquet(path)
     elif not (start := text.start(path, given)):
@@ -54,8 +54,6 @@ def open_table(
         table = keyed.open_json(path, given, wanted)
     else:
         table = open_delimited(path, given, wanted)
-    if options.encoding and not table.reading.encoding:
-        table.notes.append("--encoding has no effect, since this format has its own.")
     if missing := wanted.missing(table.columns):
         raise NoHeaderError(
             f"{table.name} has no column {', '.join(map(repr, missing))}; its columns are "

@@ -5,16 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signalry.core import SignalryError, reading
 from signalry.formats.tables import text
-from signalry.formats.tables.header import HEADER_WITHIN, Wanted
+from signalry.formats.tables.grid import HEADER_WITHIN, Wanted
 from signalry.formats.tables.table import Batches, Table, TableOptions, column_key
 from signalry.records.analysis import FileReading
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_JSON = 500_000_000  # characters of a file that is one value
@@ -50,8 +47,8 @@ def messages_only(name: str, how: FileReading, rows: Numbered, place: str = "lin
     )
 
 
-def frame_table(name: str, how: FileReading, frame: "DataFrame", empty: Any) -> Table:
-    """`empty` takes the place of pandas' missing values."""
+def frame_table(name: str, how: FileReading, frame: Any, empty: Any) -> Table:
+    """Of a DataFrame. `empty` takes the place of its missing values."""
     spelling = _spelling(name, frame.columns)
 
     def batches(columns: Sequence[str]) -> Batches:
@@ -116,110 +113,88 @@ def is_json_lines(path: Path, options: TableOptions | None) -> bool:
 
 
 def open_json(path: Path, options: TableOptions | None, wanted: Wanted) -> Table:
-    name, encoding = str(path), text.encoding(options)
+    name, how = str(path), FileReading(format="jsonl", encoding=text.encoding(options))
     no_header = bool(options and options.no_header)
-    if not is_json_lines(path, options):
-        how = FileReading(format="json", encoding=encoding)
-        return _of_value(name, how, whole_json(path, options), wanted, no_header)
-    _, first = next(json_lines(path, options))
-    how = FileReading(format="jsonl", encoding=encoding)
-    if isinstance(first, dict):
-        return keyed_table(name, how, first, lambda: json_lines(path, options))
-    if no_header and isinstance(first, list):
-        return _of_value(name, how, [row for _, row in json_lines(path, options)], wanted, True)
-    how = FileReading(format="xferbench", encoding=encoding)
-    return _listed_messages(name, how, lambda: json_lines(path, options), "line")
+    if is_json_lines(path, options):
+        return _of_rows(name, how, lambda: json_lines(path, options), "line", no_header)
+    how.format, value = "json", whole_json(path, options)
+    if not (value and isinstance(value, list | dict)):
+        raise SignalryError(f"{name} has no rows; it should hold a list of them, or of columns")
+    rows: Any = value
+    if isinstance(value, dict) and not (rows := _rows_within(value, wanted)):
+        with reading(
+            path, "a table in which each column has a value for every row", ValueError, TypeError
+        ):
+            return _of_columns(name, how, value, wanted)
+    return _of_rows(name, how, lambda: enumerate(rows, 1), "row", no_header)
 
 
-def _listed_messages(name: str, how: FileReading, rows: Numbered, place: str) -> Table:
-    """Lists of one length that hold text or lists may be rows, such as [meaning, message]."""
-    table = messages_only(name, how, rows, place)
+def _of_rows(name: str, how: FileReading, rows: Numbered, place: str, no_header: bool) -> Table:
     head = [row for _, row in islice(rows(), HEADER_WITHIN)]
+    if isinstance(head[0], dict):
+        return keyed_table(name, how, head[0], rows, place)
+    if no_header and isinstance(head[0], list):
+        cells = [row if isinstance(row, list) else [row] for _, row in rows()]
+        return frame_table(name, how, _frame(cells).rename(columns=lambda n: n + 1), None)
+    how.format = how.format.replace("jsonl", "xferbench")
+    table = messages_only(name, how, rows, place)
     sizes = {len(row) if isinstance(row, list) else 0 for row in head}
     if len(sizes) == 1 and min(sizes) > 1:
         fix = (
             "If each is a row, such as [meaning, message], add --no-header and number its parts, "
             "as in --meaning 1 --message 2"
         )
-        if all(any(isinstance(cell, list | dict) for cell in row) for row in head):
+        if all({list, dict} & set(map(type, row)) for row in head):
             raise SignalryError(f"{name}: a list that holds lists is not a message. {fix}")
-        if any(isinstance(cell, str) for row in head for cell in row):
+        if any(str in map(type, row) for row in head):
             table.notes.append(f"Each list was read as one message. {fix}.")
     return table
 
 
-def _of_value(name: str, how: FileReading, value: Any, wanted: Wanted, no_header: bool) -> Table:
-    """Any layout of pandas' `to_json`. Its `read_json` would guess at types and dates."""
-    columns, aside = None, []
-    if isinstance(value, dict):
-        inner = list(value.values())
-        lists = [one for one in inner if isinstance(one, list) and one]
-        records = [one for one in lists if all(isinstance(row, dict) for row in one)]
-        nested = [key for key, one in value.items() if isinstance(one, list | dict)]
-        if isinstance(value.get("columns"), list) and "data" in value:
-            value, columns = value["data"], value["columns"]
-        elif len(records) == 1 and (
-            not wanted.found(list(value)) or (records == lists and wanted.found(records[0][0]))
-        ):
-            value = records[0]
-        elif not nested or wanted.found(list(value)) > wanted.found(nested):
-            value = [value]
-        elif all(isinstance(one, dict) for one in inner) and (
-            all(map(str.isdecimal, value)) or wanted.found(inner[0]) > wanted.found(nested)
-        ):
-            value = inner
-        else:
-            aside = _beside_columns(value, nested, wanted)
-            value = {key: one for key, one in value.items() if key not in aside}
-            sizes = {len(one): key for key, one in value.items() if isinstance(one, list)}
-            if len(sizes) > 1:
-                found = ", ".join(f"{key!r} has {size:,}" for size, key in sizes.items())
-                raise SignalryError(
-                    f"{name}: its lists differ in length ({found:.300}); give each column a value "
-                    "for every row, and remove lists that are not columns"
-                )
-    if not isinstance(value, dict | list) or not value:
-        raise SignalryError(f"{name} has no rows; it should hold a list of them, or of columns")
-    if isinstance(value, list) and columns is None:
-        if isinstance(value[0], dict):
-            return keyed_table(name, how, value[0], lambda: enumerate(value, 1), "row")
-        if not no_header:
-            rows = value if isinstance(value[0], list | str) else [value]
-            return _listed_messages(name, how, lambda: enumerate(rows, 1), "row")
-    import pandas as pd
+def _rows_within(value: dict[str, Any], wanted: Wanted) -> list[Any] | None:
+    """Those of pandas' layouts table and index, or of a list that has a config beside it."""
+    inner, named = list(value.values()), wanted.found(list(value))
+    lists = [one for one in inner if isinstance(one, list) and one]
+    records = [one for one in lists if all(isinstance(row, dict) for row in one)]
+    if len(records) == 1 and (not named or (records == lists and wanted.found(records[0][0]))):
+        return records[0]
+    if inner and all(isinstance(one, dict) for one in inner):
+        return inner if all(map(str.isdecimal, value)) or wanted.found(inner[0]) > named else None
+    return None
 
-    try:
-        frame = pd.DataFrame(value, columns=columns, dtype=object)
-    except (ValueError, TypeError) as error:
-        raise SignalryError(
-            f"{name} is not a table ({error}); each column should have a value for every row"
-        ) from None
-    if isinstance(value, list) and columns is None:
-        frame.columns = pd.RangeIndex(1, frame.shape[1] + 1)
-    table = frame_table(name, how, frame, None)
+
+def _of_columns(name: str, how: FileReading, value: dict[str, Any], wanted: Wanted) -> Table:
+    """pandas' other layouts. Its `read_json` would guess at types and dates."""
+    if isinstance(value.get("columns"), list) and "data" in value:
+        return frame_table(name, how, _frame(value["data"], value["columns"]), None)
+    # An object that names no row of the surest column, such as a config, is not a column.
+    ranks = {
+        key: (wanted.found([key]), type(one) is list, len(one))
+        for key, one in value.items()
+        if isinstance(one, list | dict)
+    }
+    surest = value[max(ranks, key=ranks.__getitem__)] if ranks else ()
+    rows = set(surest if isinstance(surest, dict) else ())
+    aside = [key for key in ranks if isinstance(value[key], dict) and rows.isdisjoint(value[key])]
+    table = frame_table(name, how, _frame({k: value[k] for k in value if k not in aside}), None)
     if aside:
         table.notes.append(f"Objects that are not columns were skipped: {', '.join(aside):.300}.")
     return table
 
 
-def _beside_columns(value: dict[str, Any], nested: list[str], wanted: Wanted) -> list[str]:
-    """The keys of objects, such as a config, that name no row of the surest column."""
-    surest = max(nested, key=lambda k: (wanted.found([k]), type(value[k]) is list, len(value[k])))
-    rows = set(value[surest] if isinstance(value[surest], dict) else ())
-    return [key for key in nested if isinstance(value[key], dict) and rows.isdisjoint(value[key])]
+def _frame(cells: Any, columns: Any = None) -> Any:
+    from pandas import DataFrame
+
+    return DataFrame(cells, columns=columns, dtype=object)
 
 
 def _spelling(name: str, keys: Iterable[Any]) -> dict[str, Any]:
-    """Each key by its `column_key`. Of two that differ only in case, the plainer one counts."""
+    """Each key by its `column_key`."""
     spelling: dict[str, Any] = {}
     for key in keys:
-        column = column_key(str(key))
-        if column in spelling and (
-            spelling[column] == key or column not in (key, spelling[column])
-        ):
+        if (column := column_key(str(key))) in spelling:
             raise SignalryError(f"{name} has two columns named {column!r}; rename one")
-        if spelling.get(column) != column:
-            spelling[column] = key
+        spelling[column] = key
     return spelling
 
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signalry.core import Settings, warn
 from signalry.core.spreadsheet import as_list
 from signalry.records.analysis import FileReading
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 # The line on which each row starts, and a list of cells for each column that was asked for.
 Batches = Iterator[tuple[Sequence[int], list[list[Any]]]]
@@ -48,23 +45,10 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row's line, and its cells as text. The notes become warnings at the end."""
-        for place, cells in self._texts(NA):
-            yield place, dict(zip(self.columns, cells, strict=True))
-
-    def to_frame(self) -> "DataFrame":
-        """All of `rows`, indexed by their lines, with None for `NA`."""
-        from pandas import DataFrame
-
-        rows = dict(self._texts(None))
-        return DataFrame(list(rows.values()), list(rows), self.columns, dtype=object)
-
-    def _texts(self, missing: str | None) -> Iterator[tuple[int, tuple[Any, ...]]]:
         for places, columns in self.batches(self.columns):
-            texts = (
-                [c if type(c) is str else missing if c is NA else _text(c) for c in column]
-                for column in columns
-            )
-            yield from zip(places, zip(*texts, strict=True), strict=False)
+            texts = ([c if isinstance(c, str) else _text(c) for c in one] for one in columns)
+            for place, *cells in zip(places, *texts, strict=True):
+                yield place, dict(zip(self.columns, cells, strict=True))
         for note in self.notes:
             warn(f"{self.name}: {note}")
 

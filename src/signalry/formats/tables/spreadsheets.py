@@ -1,23 +1,31 @@
-"""CSV and its kin, as people, spreadsheets and R save them."""
+"""CSV and its kin, as people, spreadsheets and R save them, and Excel's workbooks."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
+from functools import partial
 from io import StringIO
 from itertools import accumulate, chain, islice
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
-from signalry.core import SignalryError
+from signalry.core import SignalryError, reading
 from signalry.formats.tables import text
-from signalry.formats.tables.grid import RowBatches, grid_table
-from signalry.formats.tables.header import (
+from signalry.formats.tables.grid import (
     HEADER_WITHIN,
     SAMPLE,
     Grid,
     NoHeaderError,
+    RowBatches,
     Wanted,
     find_header,
-    find_separator,
+    grid_table,
 )
 from signalry.formats.tables.table import Table, TableOptions
 from signalry.records.analysis import FileReading
@@ -32,15 +40,21 @@ _JOINED = (
 )
 _NUMBERING = re.compile(r"(?i)(.*[ _])?(id|index|row|n|no|num|number|item|trial|game)")
 
+WORKBOOKS = (".xlsx", ".xlsm")
+MAX_UNPACKED = 10**9  # bytes
+DATES = (date, time, timedelta)
+
 
 def open_delimited(path: Path, options: TableOptions | None, wanted: Wanted) -> Table:
     head = list(islice(text.lines(path, options), SAMPLE))
-    grids = {s: [_cells(line, s) for line in head[:HEADER_WITHIN]] for s in SEPARATORS + " "}
+    # A line at a time, so that a quote in a title does not hide the header.
+    top = head[:HEADER_WITHIN]
+    grids = {s: [list(chain(*_rows([line], s))) for line in top] for s in SEPARATORS + " "}
     if no_header := bool(options and options.no_header):
         # NumPy writes a header as a comment.
         body = next((n for n, line in enumerate(head) if not line.startswith("# ")), 0)
         least = max((int(name) for name in wanted.required if name.isdecimal()), default=1)
-        separator = find_separator(str(path), {s: g[body:] for s, g in grids.items()}, least)
+        separator = _find_separator(str(path), {s: g[body:] for s, g in grids.items()}, least)
     else:
         separator, index = _header(str(path), head, grids, wanted)
         body = index + 1
@@ -110,14 +124,33 @@ def _note_joined(
             return
 
 
+def _find_separator(name: str, grids: Mapping[str, Grid], least: int) -> str:
+    """For a file without a header: the one that splits most rows alike, into `least` or more."""
+    alike = {}
+    for separator, grid in grids.items():
+        # A quote that is left in a cell was meant for another separator.
+        clean = (row for row in grid if any(row) and not any(c.count('"') % 2 for c in row))
+        widths = Counter(len(row) for row in clean if len(row) >= max(least, 2))
+        alike[separator] = max(widths.values(), default=0)
+    spaces = alike.pop(" ", 0)
+    if not (most := max(alike.values())):
+        return " " if spaces and least > 1 else "\t"
+    best = [separator for separator in alike if alike[separator] == most]
+    if len(best) > 1 and "\t" not in best:
+        raise SignalryError(
+            f"{name} could be separated by {best[0]!r} or by {best[1]!r}; add a header, or save "
+            "it with tabs"
+        )
+    return "\t" if "\t" in best else best[0]
+
+
 def _header(
     name: str, head: list[str], grids: dict[str, list[list[str]]], wanted: Wanted
 ) -> tuple[str, int]:
     """Spaces separate cells only as a last resort, since titles and messages have them too."""
     if quoted := _ALL_QUOTED.fullmatch(head[0]):
-        cells = grids[quoted[1]][0]
-        is_title = any(wanted.found(row) > wanted.found(cells) for row in grids[quoted[1]])
-        if not (wanted.missing(cells) or is_title):
+        rows = [row for s in quoted[1] + SEPARATORS for row in grids[s]]
+        if wanted.found(rows[0]) == max(map(wanted.found, rows)):  # or else it is a title
             return quoted[1], 0
     try:
         return find_header(name, {s: grids[s] for s in SEPARATORS}, wanted)
@@ -125,8 +158,6 @@ def _header(
         spaced = grids[" "][0]
         if wanted.found(spaced) > 1 and not wanted.missing(spaced) and spaced[0] != "#":
             return " ", 0
-        if quoted:
-            return find_header(name, {quoted[1]: grids[quoted[1]]}, wanted)
         raise
 
 
@@ -153,15 +184,72 @@ def _has_row_names(path: Path, line: str, header: list[str], rows: Grid, separat
     return quoted
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(iter(_rows([line], separator)), [])
-
-
 def _rows(lines: list[str], separator: str) -> list[list[str]]:
-    rows = []
-    try:
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-            rows.append([cell.strip() for cell in row])
-    except csv.Error:  # a cell is too long, which is reported if this separator is the file's
-        pass
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # a cell is too long, which is reported if the file is read so
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows.extend([cell.strip() for cell in row] for row in reader)
     return rows
+
+
+def sheet_names(path: Path) -> list[str]:
+    with _opened(path) as book:
+        return list(book.sheet_names)
+
+
+def open_workbook(path: Path, options: TableOptions, wanted: Wanted) -> Table:
+    """The sheet that is named, or else the first that is not empty."""
+    from pandas import read_excel
+
+    with _opened(path) as book:
+        read: Any = partial(read_excel, book, header=None, dtype=object, na_filter=False)
+        sheets = [s for s in book.sheet_names if not read(s, nrows=SAMPLE).empty]
+        listed = f"{', '.join(sheets)!r:.300}"
+        if not sheets:
+            raise SignalryError(f"{path} is empty; it should hold a table")
+        named = (s for s in sheets if s.casefold() == (options.sheet or s).casefold())
+        if (sheet := next(named, None)) is None:
+            raise SignalryError(
+                f"{path} has no sheet {options.sheet!r:.60} with cells in it; it has {listed}"
+            )
+        rows = [list(map(_as_in_csv, row)) for row in read(sheet).to_numpy().tolist()]
+    name, unread = f"{path}, sheet {sheet!r}", len(sheets) > 1 and not options.sheet
+    head = [[str(cell).strip() for cell in row] for row in rows[:SAMPLE]]
+    if options.no_header:
+        body, header = 0, [str(n + 1) for n in range(len(head[0]))]
+    else:
+        try:
+            body = find_header(name, {"": head[:HEADER_WITHIN]}, wanted)[1] + 1
+        except NoHeaderError as error:
+            others = f"; --sheet chooses among {listed}" if unread else ""
+            raise NoHeaderError(f"{error}{others}") from None
+        header = head[body - 1]
+    how = FileReading(format="excel", sheet=sheet, header=body or None)
+    above, below = head[: max(body - 1, 0)], [(range(body + 1, len(rows) + 1), rows[body:])]
+    table = grid_table(name, how, above, header, head[body:], lambda: below, wanted)
+    if unread:
+        table.notes.append(f"Only the sheet {sheet!r} was read; --sheet chooses among {listed}.")
+    return table
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import pandas as pd
+
+    with (
+        reading(path, "an Excel workbook", BadZipFile, zlib.error, SyntaxError, IndexError),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+        with ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+                raise SignalryError(f"{path} unpacks to over 1 GB; save the sheet as CSV UTF-8")
+        with pd.ExcelFile(path, engine="openpyxl") as book:
+            yield book
+
+
+def _as_in_csv(value: Any) -> Any:
+    """A date stays one, as Excel may have made it from 2-9-4."""
+    if isinstance(value, DATES):
+        return value
+    return "NA" if value != value else str(value)  # pandas gives NaN for an error value
