@@ -3,9 +3,9 @@
 import psutil
 from submitit import LocalExecutor
 
-from signalry.experiments.sweeps.slurm.queue import Entry
+from signalry.experiments.sweeps.slurm import Entry
 
-WORKERS = "signalry.experiments.sweeps.slurm.workers"
+WORKERS = "signalry.experiments.sweeps.slurm"
 
 
 def install(folder, monkeypatch, **scripts):

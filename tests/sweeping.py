@@ -1,9 +1,6 @@
 """Small sweeps, and runs that stop at a known step."""
 
-import os
-import time
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
 
 import tomli_w
 
@@ -46,23 +43,3 @@ def break_off(folder, **settings):
     """Leaves a run whose last checkpoint is at step 2."""
     with stopped_at_step_3():
         signalry.train(folder, **TINY | settings)
-
-
-def set_trap(folder):
-    """Whoever resumes this run reads its checkpoint from a pipe, and stays there."""
-    (folder / "last.safetensors").rename(folder / "aside")
-    os.mkfifo(folder / "last.safetensors")
-
-
-@contextmanager
-def trapped(folder, running):
-    """Waits for a worker to reach the trap, and holds it there. The next one passes."""
-    trap, pipe = folder / "last.safetensors", None
-    while pipe is None:
-        assert running(), "the sweep ended before it reached the run"
-        time.sleep(0.1)
-        with suppress(OSError):  # until there is a reader
-            pipe = os.open(trap, os.O_WRONLY | os.O_NONBLOCK)
-    with os.fdopen(pipe, "wb"):
-        (folder / "aside").replace(trap)
-        yield

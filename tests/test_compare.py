@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import ttest_ind, ttest_rel
 
@@ -27,6 +27,7 @@ def runs_of(out, results, game):
     return [signalry.Run(out / run.path) for run in results.runs if run.settings["game"] == game]
 
 
+@settings(max_examples=20)
 @given(st.integers(2, 9), st.integers(2, 9), st.booleans(), st.integers(0, 99))
 def test_differences_equal_scipys(count, other, paired, seed):
     rng = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ import signalry
 from signalry import SignalryError
 from signalry.core import merge
 from signalry.experiments.folders import StudyFolder
-from signalry.experiments.studies import leaks, versions
+from signalry.experiments.studies import pairs, versions
 from signalry.experiments.studies.pairs import PairSplit, by_pair, split_pairs
 from signalry.formats.clicks import click_trial
 from signalry.records.trial import write_trials
@@ -22,10 +22,10 @@ THINGS = ["apple", "boat", "candle", "drum", "engine", "feather"]
 PAIRS = 20
 
 
-def recorded_games(pairs=PAIRS):
+def recorded_games(count=PAIRS):
     """A pair first gives a thing its usual name and a nickname of its own, and then only that."""
     rng, trials = np.random.default_rng(0), []
-    for pair in range(pairs):
+    for pair in range(count):
         nicknames = {thing: "".join(rng.choice(list("bcdfgklmz"), 6)) for thing in THINGS}
         people = {"speaker": f"person-{2 * pair}", "listener": f"person-{2 * pair + 1}"}
         for repetition in (1, 2, 3):
@@ -55,6 +55,18 @@ def settings(tmp_path_factory):
         "learning": {"epochs": 3, "least_updates": 10, "batch": 32},
         "schedule": schedule,
     }
+
+
+@pytest.fixture
+def quick(settings, tmp_path):
+    """The settings for a study of these games that need not learn anything."""
+
+    def of(games, **changes):
+        write_trials(file := tmp_path / "games.jsonl", games)
+        learning = {"epochs": 1, "least_updates": 1, "batch": 64}
+        return settings | {"recorded": str(file), "rounds": 1, "learning": learning} | changes
+
+    return of
 
 
 @pytest.fixture(scope="module")
@@ -143,20 +155,18 @@ def test_its_own_games_are_known_with_other_words(study, edit, has_marks, tmp_pa
         (folder.path / "manifest.json").write_text(json.dumps(manifest))
         validated = {f"other {t.pair}" for t in study.trials(purpose="validation")}
         games = [t for t in games if t.pair not in validated]
-    assert {t.pair for t in leaks.testable(games, folder, tmp_path)} == new
+    assert {t.pair for t in pairs.testable(games, folder, tmp_path)} == new
 
 
-def test_pairs_who_all_play_in_one_order_are_told_apart_by_their_words(settings, tmp_path):
+def test_pairs_who_all_play_in_one_order_are_told_apart_by_their_words(quick, tmp_path):
     games = [
         replace(t, message=f"{t.message} {t.message[::-1]}")
         for t in sorted(recorded_games(PAIRS + 2), key=lambda t: (t.repetition, t.target))
     ]
     new = {f"game {PAIRS + n}" for n in range(2)}
-    write_trials(file := tmp_path / "games.jsonl", [t for t in games if t.pair not in new])
-    quick = {"recorded": file, "rounds": 1, "learning": TINY_STUDY["learning"]}
-    study = signalry.learn(tmp_path / "study", **settings | quick)
+    study = signalry.learn(tmp_path / "study", **quick([t for t in games if t.pair not in new]))
     edited = [replace(t, message=f"{t.message} please") for t in games]
-    kept = {t.pair for t in leaks.testable(edited, StudyFolder(study.path), tmp_path)}
+    kept = {t.pair for t in pairs.testable(edited, StudyFolder(study.path), tmp_path)}
     assert kept == new | {t.pair for t in study.trials(purpose="people")}
 
 
@@ -168,16 +178,16 @@ def test_a_new_pair_who_is_dealt_a_used_pairs_order_is_told_apart_by_its_mistake
         return own
 
     used = {"a": played(0, "a", 0), "b": played(0, "b", 1), "c": played(1, "c", 0)}
-    manifest = leaks.pair_hashes(PairSplit(used, {}, {}))
+    manifest = pairs.pair_hashes(PairSplit(used, {}, {}))
     games = [replace(t, message="that") for t in played(1, "c", 0) + played(1, "new", 1)]
-    assert leaks._unused_pairs(games, SimpleNamespace(manifest=lambda: manifest)) == {"new"}
+    assert pairs._unused_pairs(games, SimpleNamespace(manifest=lambda: manifest)) == {"new"}
 
 
 def test_own_trials_are_known_by_their_ids_unless_other_games_only_share_those():
     games = [replace(t, id=str(n % 18)) for n, t in enumerate(recorded_games(2))]
     own, others = games[:18], games[18:]
-    assert leaks._holds([replace(t, message="other words") for t in own], own)
-    assert not leaks._holds(others, own)
+    assert pairs._holds([replace(t, message="other words") for t in own], own)
+    assert not pairs._holds(others, own)
 
 
 def test_its_own_export_and_models_games_do_not_pass_for_new_people(study, tmp_path):
@@ -265,32 +275,32 @@ def test_boards_may_differ_in_size(settings, by_board, tmp_path):
     assert study.results.systems["full"].human_games.first_mention > 0.5
 
 
-def test_pairs_who_say_the_same_are_still_told_apart(settings, tmp_path):
+def test_pairs_who_say_the_same_are_still_told_apart(quick, tmp_path):
     alike = [
         replace(trial, pair=str(n), speaker="person", listener="person")
         for n in range(5)
         for trial in recorded_games(1)
     ]
-    write_trials(tmp_path / "alike.jsonl", alike)
-    changes = {"recorded": tmp_path / "alike.jsonl", "learning": TINY_STUDY["learning"]}
-    results = signalry.learn(tmp_path / "study", **settings | changes | {"rounds": 1}).results
+    results = signalry.learn(tmp_path / "study", **quick(alike)).results
     assert results.systems["full"].human_games.trials["all"] == 18
 
 
 def test_a_resumed_study_equals_an_unbroken_one_and_needs_the_same_games(
-    study, settings, tmp_path, monkeypatch, cli
+    quick, tmp_path, monkeypatch, cli
 ):
     def stop(path, *_):
         if path.stem == "full-1":
             raise KeyboardInterrupt
         save(path, *_)
 
+    settings = quick(recorded_games(7), rounds=2)
+    study = signalry.learn(tmp_path / "unbroken", **settings)
     save, out = versions.save_version, tmp_path / "study"
     with monkeypatch.context() as patch:
         patch.setattr(versions, "save_version", stop)
         with pytest.raises(KeyboardInterrupt):
             signalry.learn(out, **settings)
-    write_trials(tmp_path / "fewer.jsonl", recorded_games(PAIRS - 1))
+    write_trials(tmp_path / "fewer.jsonl", recorded_games(6))
     config = (out / "config.toml").read_text()
     (out / "config.toml").write_text(
         config.replace(settings["recorded"], f"{tmp_path}/fewer.jsonl")

@@ -20,18 +20,18 @@ def study(tmp_path_factory):
 
 
 def test_a_system_improves_in_both_roles_from_feedback_alone(tmp_path):
-    schedule = {"first_round": 400, "held_out_trials": 2, "probe_trials": 50, "growth": 0}
+    schedule = {"first_round": 300, "held_out_trials": 2, "probe_trials": 50, "growth": 0}
     schedule |= {"seed_trials": 40, "validation_trials": 40}
     learning = {"epochs": 2, "least_updates": 20, "batch": 64}
     settings = {"systems": "full", "rounds": 2, "learning": learning, "schedule": schedule}
-    results = signalry.learn(tmp_path, **settings, seed=100).results
+    results = signalry.learn(tmp_path, **settings, sampling={"candidates": 4}, seed=100).results
     first, last = results.systems["full"].rounds
     (control,) = results.systems["control"].rounds
     for role in ("comprehension", "generation"):
         assert getattr(last, role) > max(getattr(first, role), getattr(control, role)) + 0.07
         low, high = last.intervals[role]
         assert low < getattr(last, role) < high
-    assert (first.learned_from, last.learned_from, control.learned_from) == (40, 840, 40)
+    assert (first.learned_from, last.learned_from, control.learned_from) == (40, 640, 40)
     for figure in ("length", "vocabulary", "snd"):
         low, high = last.intervals[figure]
         assert low < getattr(last, figure) < high
@@ -96,30 +96,34 @@ def test_the_papers_lambdas_are_a_setting(tmp_path):
     assert "listening_lambda" in baseline.undefined
 
 
-@pytest.mark.parametrize(("owner", "name"), [(versions, "save_version"), (TrialStore, "add")])
-def test_a_stopped_study_resumes_without_replaying(tmp_path, monkeypatch, study, owner, name):
-    original, calls = getattr(owner, name), []
+def test_a_stopped_study_resumes_without_replaying(tmp_path, monkeypatch, study):
+    def stop_once(owner, name, at):
+        original, calls = getattr(owner, name), []
 
-    def stopping_once(*arguments):
-        calls.append(arguments)
-        if len(calls) == 7:
-            raise KeyboardInterrupt
-        original(*arguments)
+        def stopping(*arguments):
+            calls.append(arguments)
+            if len(calls) == at:
+                raise KeyboardInterrupt
+            original(*arguments)
 
-    monkeypatch.setattr(owner, name, stopping_once)
-    with pytest.raises(KeyboardInterrupt):
-        signalry.learn(tmp_path, **TINY_STUDY)
+        monkeypatch.setattr(owner, name, stopping)
+        return calls
+
+    saved, stored = stop_once(versions, "save_version", 4), stop_once(TrialStore, "add", 7)
+    for arguments in (TINY_STUDY, {"resume": True}):
+        with pytest.raises(KeyboardInterrupt):
+            signalry.learn(tmp_path, **arguments)
     with pytest.raises(SignalryError, match="has not finished"):
         Study(tmp_path).evaluate()
     resumed = signalry.learn(tmp_path, resume=True)
-    assert len(calls) == 1 + (9 if name == "save_version" else 10)
+    assert (len(saved), len(stored)) == (1 + 9, 1 + 10)
     assert resumed.trials() == study.trials()
     assert resumed.results == study.results
     assert contents(tmp_path / "models") == contents(study.path / "models")
 
 
 def test_a_study_is_not_overwritten_or_restarted_unasked(tmp_path):
-    settings = merge(TINY_STUDY, {"systems": "full", "rounds": 1})
+    settings = merge(TINY_STUDY, {"systems": "baseline", "rounds": 1})
     signalry.learn(tmp_path, **settings)
     with pytest.raises(SignalryError, match="already holds a study"):
         signalry.learn(tmp_path, **settings)
@@ -143,7 +147,7 @@ def test_a_model_that_diverges_in_its_last_update_is_not_saved(tmp_path):
 
 
 def test_learn_and_eval_print_the_same_json(cli, tmp_path):
-    flags = ["--out", tmp_path, "--systems", "full, baseline", "--json", *as_flags(TINY_STUDY)]
+    flags = ["--out", tmp_path, "--systems", "no-ji, baseline", "--json", *as_flags(TINY_STUDY)]
     status, output, _ = cli("learn", *flags)
     assert status == 0
     assert json.loads(output)["systems"]["baseline"]["rounds"][1]["trials"]["generation"] == 30

@@ -12,7 +12,7 @@ import signalry
 from pages import tables
 from signalry import Run
 from signalry.core import merge
-from signalry.experiments.sweeps.correlations import correlation
+from signalry.experiments.sweeps.trends import correlation
 from signalry.metrics import UndefinedError, topsim
 from signalry.metrics.abbreviation import by_rank
 from signalry.records.sweep_results import Point, read_sweep
@@ -166,7 +166,7 @@ def test_the_report_draws_what_the_sweep_holds_from_its_table_alone(swept, tmp_p
         ({"fresh_student": {"game": "ref"}}, "cannot set 'game'"),
         ({"fresh_student": {"steps": "many"}}, "fresh_student: steps = 'many'"),
         ({"fresh_student": {"agents": {"hidden": 9}}}, "changes the teacher's network"),
-        ({"fresh_student": {}, "command": "learn"}, "needs command = 'train'"),
+        ({"fresh_student": {}, "command": "learn"}, "need command = 'train'"),
         ({"grid": {"values": [[3, 4, 5]]}}, "values lists 3 counts"),
         ({"grid": {"values": [[3, 1]]}}, "a whole number from 2"),
     ],

@@ -27,11 +27,12 @@ def test_a_copys_published_table_applies_only_under_that_name(tmp_path):
 
 
 def test_a_compact_study_is_found_though_its_recipe_now_keeps_ignored_settings(tmp_path):
-    file = sweep_file(tmp_path, command="learn", settings={"recipe": "paper", "agent": "compact"})
+    settings = {"recipe": "paper", "agent": "compact", "world": "shapeworld"}
+    file = sweep_file(tmp_path, command="learn", settings=settings)
     [cell] = make_plan(file, tmp_path, None, {}).cells
     earlier = {"lora": {"gaussian": False}, "vision": {"image_size": 0, "prompts": "plain"}}
     stored = merge(cell.config.model_dump(exclude_none=True), earlier)
-    path = tmp_path / "runs" / "tangrams-study-seed0-0123456789ab"
+    path = tmp_path / "runs" / "shapeworld-study-seed0-0123456789ab"
     write(path / "config.toml", tomli_w.dumps(FORMAT.stamp | stored))
     StudyFolder._write_json(path / "study.json", StudyFolder.format, {"settings": stored})
     for given in ({}, earlier):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib import import_module
@@ -12,15 +13,15 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
+from filelock import FileLock
 
 import signalry
 from local_slurm import WORKERS, LocalSlurm, install
-from signalry.experiments.sweeps.dispatch import jobs_for
 from signalry.experiments.sweeps.plan import make_plan
-from signalry.experiments.sweeps.slurm.options import minutes
-from signalry.experiments.sweeps.slurm.workers import SlurmWorkers
+from signalry.experiments.sweeps.slurm import SlurmWorkers, minutes
+from signalry.experiments.sweeps.sweep import jobs_for
 from support import TINY, contents
-from sweeping import InThisProcess, break_off, folders, set_trap, sweep_file, trapped
+from sweeping import InThisProcess, break_off, folders, sweep_file
 
 HOUR = {"time": 60}
 # Keeps each script and its environment, and lists its tasks as SLURM would, in a given state.
@@ -64,15 +65,24 @@ def test_a_preempted_run_is_requeued_and_equals_an_unbroken_one(local, tiny, tmp
     file, out = sweep_file(tmp_path), tmp_path / "out"
     [folder] = folders(file, out)
     break_off(folder)
-    set_trap(folder)
+    held = FileLock(folder / ".sweep.lock").acquire()  # so that the task cannot finish first
     workers_for(file, out).close()  # the connection drops, and the command is given again
+    [job] = local.tasks.values()
+
+    def wait_for_start(number):
+        while (job.stdout() or "").count(f"The run is {folder}") < number:
+            assert not sweep.done()
+            time.sleep(0.1)
+
     with ThreadPoolExecutor() as thread:
-        sweep = thread.submit(signalry.sweep, file, out, slurm=HOUR)
-        with trapped(folder, lambda: not sweep.done()):
+        with held:
+            sweep = thread.submit(signalry.sweep, file, out, slurm=HOUR)
+            wait_for_start(1)
             [task] = local.processes()
             task.send_signal(signal.SIGUSR2)
-            results = sweep.result(timeout=300)
-    [job] = local.tasks.values()
+            wait_for_start(2)
+        results = sweep.result(timeout=300)
+    assert len(local.tasks) == 1
     assert "this job is preempted" in job.stdout()
     assert job.stdout().count(f"The run is {folder}") == 2
     assert contents(tiny.path).items() <= contents(folder).items()
@@ -213,7 +223,7 @@ def test_ctrl_c_leaves_the_job_and_the_login_node_loads_no_torch(commands, tmp_p
 
 def test_times_are_read_as_sbatch_reads_them():
     times = {"90": 90, "90:30": 91, "4:00:00": 240, "2-1": 2940, "0-1:30": 90, "1-0:0:1": 1441}
-    assert {time: minutes(time) for time in times} == times
+    assert {text: minutes(text) for text in times} == times
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from signalry.core import Format, reading, write
 from signalry.core.spreadsheet import csv_text
 from signalry.records.analysis import Display
-from signalry.records.comparison import Difference
+from signalry.records.figures import Difference
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,7 +175,6 @@ class SweepResults(BaseModel):
         ]
 
 
-RowOrTrend = TypeVar("RowOrTrend", SweepRow, Trend)
 _Row = TypeVar("_Row", SweepRow, Trend, Curve)
 
 

@@ -12,10 +12,8 @@ from signalry.experiments.build import warn_of_unused_backbone
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts, load_study
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.real_games import listen_to_games
-from signalry.experiments.studies.recorded import RecordedPartners
-from signalry.experiments.studies.simulated import SimulatedPartners
-from signalry.experiments.studies.summary import summarise
+from signalry.experiments.studies.partners import RecordedPartners, SimulatedPartners
+from signalry.experiments.studies.summary import listen_to_games, summarise
 from signalry.experiments.studies.versions import (
     TrainingTrials,
     load_agent,
@@ -111,12 +109,10 @@ class Rounds:
 
     def _same_trials(self, store: TrialStore, system: str, round: int) -> list[Trial]:
         """Until they have trials to share, systems that differ only in sharing play alike."""
-        if round == 1:
-            for other, coupling in SYSTEMS.items():
-                if coupling.joint == SYSTEMS[system].joint and (
-                    trials := store.trials(system=other, round=1)
-                ):
-                    return [replace(trial, system=system) for trial in trials]
+        for other, coupling in SYSTEMS.items() if round == 1 else ():
+            alike = coupling.joint == SYSTEMS[system].joint
+            if alike and (trials := store.trials(system=other, round=1)):
+                return [replace(trial, system=system) for trial in trials]
         return []
 
     def _deploy(self, system: str, round: int) -> list[Trial]:

@@ -1,21 +1,37 @@
 """The Python API for coupled-learning studies. Torch loads only when agents are needed."""
 
+import json
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from signalry.core import Location, SignalryError, parse, showing_progress
+from pydantic import BaseModel, Field
+
+from signalry.core import (
+    Format,
+    Location,
+    SignalryError,
+    parse,
+    reading,
+    showing_progress,
+    warn,
+    write,
+)
 from signalry.core.settings import python_number
 from signalry.experiments.experiment import Experiment
 from signalry.experiments.folders import StudyFolder, Work
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.evaluations import keep_games, keep_mauve, with_evaluations
 from signalry.formats.tables import TableOptions
-from signalry.records.study_results import HUMAN, SIMULATED, Rates, StudyResults
+from signalry.records.study_results import HUMAN, SIMULATED, HumanGames, Rates, StudyResults
 from signalry.records.trial import Role, Trials
 
 MAUVE_MODEL = "openai-community/gpt2-large"
+_FORMATS = {kind: Format(f"{kind} evaluation", 1) for kind in ("games", "mauve")}
+_OUTDATED = "people's trials have changed since `eval --mauve`; run it again"
 
 
 class Study(Experiment[StudyFolder]):
@@ -41,7 +57,7 @@ class Study(Experiment[StudyFolder]):
                     earlier = simulated.trials(role="speaker")
             with self._live.open() as store:
                 results = with_people(results, store, earlier)
-        return with_evaluations(self._folder, results)
+        return _with_kept(self._folder, results)
 
     def trials(
         self,
@@ -81,16 +97,17 @@ class Study(Experiment[StudyFolder]):
             raise SignalryError(f"--games and --mauve test systems, and {self.path} has none")
         if games is not None:
             from signalry.experiments.studies.build import load_study
-            from signalry.experiments.studies.real_games import listen_to_games
+            from signalry.experiments.studies.summary import listen_to_games
             from signalry.experiments.studies.versions import last_versions
 
             folder = self._folder
             parts, versions = load_study(folder, folder.config()), last_versions(folder)
             options = parse(TableOptions, {"encoding": encoding, "sheet": sheet}, "arguments")
-            if not (encoding or sheet) and str(Path(games).resolve()) == parts.config.recorded:
+            path = str(Path(games).resolve())
+            if not (encoding or sheet) and path == parts.config.recorded:
                 options = parts.config.games_options
             tests = listen_to_games(folder, parts, versions, Path(games), options)
-            keep_games(folder, Path(games), tests)
+            _keep(folder, "games", _Kept(path=path, systems=tests))
             results = self.results
             for name, test in tests.items():
                 system = results.systems[name]
@@ -98,7 +115,6 @@ class Study(Experiment[StudyFolder]):
                 system.human_games, system.other_games = test, [g for g in known if g != test]
         if mauve:
             self._add_mauve(results, mauve_model)
-            keep_mauve(self._folder, mauve_model, results)
         return results
 
     def _rows(self) -> Iterator[dict[str, Any]]:
@@ -134,6 +150,11 @@ class Study(Experiment[StudyFolder]):
                         row.set_mauve(measure.score(texts))
                     except UndefinedError as reason:
                         row.set_mauve(None, str(reason))
+        scores = [
+            _Score(system=name, round=r.round, mauve=r.mauve, undefined=r.undefined.get("mauve"))
+            for name, r in results.rows
+        ]
+        _keep(self._folder, "mauve", _Kept(model=model, scores=scores, people=_people(results)))
 
 
 def learn(
@@ -171,3 +192,78 @@ def learn(
 
         retrain_damaged_models(folder, resolved)
     return Study(out)
+
+
+class _Score(BaseModel):
+    system: str
+    round: int
+    mauve: float | None
+    undefined: str | None
+
+
+class _Kept(BaseModel):
+    """The figures of `eval --games` or `eval --mauve`, in the study's folder."""
+
+    time: datetime = Field(default_factory=partial(datetime.now, UTC))
+    path: str | None = None  # of the games
+    systems: dict[str, HumanGames] = {}
+    model: str | None = None  # behind MAUVE
+    scores: list[_Score] = []
+    people: str | None = None  # a hash of how people's trials had ended
+
+
+def _keep(folder: StudyFolder, kind: str, figures: _Kept) -> None:
+    """A study that cannot be written to, such as a colleague's, can still be evaluated."""
+    content = _FORMATS[kind].stamp | figures.model_dump(mode="json")
+    name = f"{kind}-{_digest(str(figures.path or figures.model))}.json"
+    try:
+        write(folder.path / "evaluations" / name, json.dumps(content, indent=2) + "\n")
+    except SignalryError as error:
+        warn(f"these figures will not be in reports: {error}")
+
+
+def _kept(folder: StudyFolder, kind: str) -> list[_Kept]:
+    """The latest first."""
+    found = []
+    for path in folder.path.glob(f"evaluations/{kind}-{'[0-9a-f]' * 12}.json"):
+        try:
+            with reading(path, f"the figures of `eval --{kind}`"):
+                found.append(_Kept(**_FORMATS[kind].check(json.loads(path.read_bytes()), path)))
+        except SignalryError as error:
+            warn(f"{error}; its figures are left out until `eval --{kind}` is run again")
+    return sorted(found, key=lambda figures: figures.time, reverse=True)
+
+
+def _with_kept(folder: StudyFolder, results: StudyResults) -> StudyResults:
+    """Adds those that `eval` would still give: people who play later change models and trials."""
+    games, own_games = _kept(folder, "games"), folder.config().recorded
+    for name, system in results.systems.items():
+        last = system.rounds[-1] if system.rounds else None
+        # With recorded people, the study ended with a test on its own games.
+        own = system.human_games
+        tests = [one.systems.get(name) for one in games if not own or one.path != own_games]
+        current = [
+            test
+            for test in (own, *tests)
+            if test and not (last and last.partner == HUMAN and last.model != test.model)
+        ]
+        system.human_games, system.other_games = next(iter(current), None), current[1:]
+    for mauve in _kept(folder, "mauve")[:1]:
+        results.mauve_model, outdated = mauve.model, mauve.people != _people(results)
+        scores = {(score.system, score.round): score for score in mauve.scores}
+        for name, row in results.rows:
+            if outdated and row.partner == HUMAN:
+                row.undefined["mauve"] = _OUTDATED
+            elif score := scores.get((name, row.round)):
+                row.set_mauve(score.mauve, score.undefined)
+    return results
+
+
+def _people(results: StudyResults) -> str:
+    rows = [(name, row) for name, row in results.rows if row.partner == HUMAN]
+    ended = [(name, row.round, row.outcomes) for name, row in rows if any(row.outcomes.values())]
+    return _digest(json.dumps(ended, sort_keys=True))
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode(errors="surrogateescape")).hexdigest()[:12]

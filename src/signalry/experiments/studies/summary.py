@@ -1,25 +1,57 @@
-"""A study's metrics, computed from its stored trials."""
+"""A study's figures: from its stored trials, and from listening to people's recorded games."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
-from signalry.analysis.round_figures import accuracy_figures, language_figures, model_figures
-from signalry.core import merge
+import torch
+
+from signalry.agents.language.agent import LanguageAgent
+from signalry.agents.language.compact_family import CompactFamily
+from signalry.agents.language.memory import evidence
+from signalry.agents.language.player import picks_from
+from signalry.agents.language.settings import MemorySettings
+from signalry.analysis.conventions import by_repetition
+from signalry.analysis.round_figures import (
+    accuracy_figures,
+    interval_of,
+    language_figures,
+    model_figures,
+)
+from signalry.core import SignalryError, merge
+from signalry.core.device import CPU
+from signalry.core.random import stream
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
-from signalry.experiments.studies.versions import read_version, version_name
+from signalry.experiments.studies.pairs import Pairs, by_pair, is_usable, read_in_world, testable
+from signalry.experiments.studies.versions import load_agent, read_version, version_name
+from signalry.formats.tables import TableOptions
+from signalry.games.boards import as_sets
 from signalry.metrics.wording import vocabulary
+from signalry.records.conventions import RepetitionFigures
 from signalry.records.study_results import (
     RECORDED,
     SIMULATED,
+    HumanGames,
     PartnerResults,
     RoundResults,
     StudyResults,
     SystemResults,
+    WithHistory,
 )
-from signalry.records.trial import Role, Trial, accuracy_of, message_text
+from signalry.records.trial import (
+    Accuracy,
+    Role,
+    Tally,
+    Trial,
+    accuracy_of,
+    is_person,
+    message_text,
+)
 from signalry.store import TrialStore
 
 ACCURACIES: dict[str, tuple[Role, str]] = {
@@ -34,6 +66,8 @@ _NOT_FRESH = {
     "fresh_comprehension": None,
     "undefined": {"fresh_comprehension": "this partner keeps no descriptions out of play"},
 }
+_Batch = tuple[list[Trial], torch.Tensor]
+_Tallies = dict[int | None, list[Tally]]  # by repetition
 
 
 def rates(groups: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
@@ -65,23 +99,14 @@ def summarise(
                 first = store.trials(system="full", round=1, role="speaker", purpose="probe")
                 said_before[system] = vocabulary(message_text(trial.message) for trial in first)
             probes = find(role="speaker", purpose="probe")
-            language = language_figures(
-                probes,
-                [
-                    t.concept or parts.dataset.kind(t.speaker_board[t.speaker_targets[0]])
-                    for t in probes
-                ],
-                said_before.setdefault(system, set()),
-            )
+            about = (t.speaker_board[t.speaker_targets[0]] for t in probes)
+            kinds = [t.concept or parts.dataset.kind(a) for t, a in zip(probes, about, strict=True)]
+            language = language_figures(probes, kinds, said_before.setdefault(system, set()))
             name = version_name(system, round - 1)
             version = read_version(folder.model(name))
             model = model_figures(version.learned_from, version.lambdas(system))
-            results = RoundResults(
-                round=round,
-                partner=partner,
-                model=name,
-                **merge(accuracy, language, model),
-            )
+            figures = merge(accuracy, language, model)
+            results = RoundResults(round=round, partner=partner, model=name, **figures)
             systems.setdefault(system, SystemResults(rounds=[])).rounds.append(results)
     together = [t for t in store.trials(batch="partners") if t.simulated or t.purpose == "people"]
     return StudyResults(
@@ -92,3 +117,82 @@ def summarise(
         partners=PartnerResults(**rates({"success": together})),
         systems=systems,
     )
+
+
+def listen_to_games(
+    folder: StudyFolder,
+    parts: StudyParts,
+    versions: Mapping[str, str],
+    path: Path,
+    options: TableOptions,
+) -> dict[str, HumanGames]:
+    """Each system's model listens to every description that a person also answered."""
+    if parts.game.many_picks:
+        raise SignalryError(f"--games holds games with one target, and {folder.path} plays sets")
+    trials = read_in_world(path, parts.dataset, options)
+    answered = list(filter(is_usable, trials))
+    usable = testable(answered, folder, path)
+    learned = {trial.pair for trial in answered} - {trial.pair for trial in usable}
+    timeouts = sum(t.outcome == "timeout" and t.pair not in learned for t in trials)
+    people = [trial for trial in usable if is_person(trial.listener)]
+    first_mentions = [trial for trial in people if trial.repetition == 1]
+    of_people = rates({"people_first_mention": first_mentions, "people_all": people})
+    people_by_repetition = by_repetition(people)
+    if isinstance(parts.family, CompactFamily):
+        texts = [message_text(trial.message) for trial in usable]
+        if not folder.played_against:  # players may be forgotten, so no cache keeps their words
+            texts += chain(*(read_version(folder.model(name)).words for name in versions.values()))
+        parts.family.expect(texts)
+    pairs = by_pair(usable)
+    with_memory = _with_memory(pairs, parts.config.memory)
+    rows = by_repetition(list(chain(*pairs.values())))
+    results = {}
+    for system, version in versions.items():
+        alone, in_order = _heard(load_agent(folder, parts, system, version), parts, with_memory)
+        first = accuracy_figures("first_mention", Accuracy.of(alone[1]))
+        results[system] = HumanGames(
+            games=path.resolve().name,
+            model=version,
+            **merge(first, accuracy_figures("all", Accuracy.of(chain(*alone.values()))), of_people),
+            with_history=WithHistory(
+                **accuracy_figures("all", Accuracy.of(chain(*in_order.values()))),
+                by_repetition=[_rescored(row, in_order[row.repetition]) for row in rows],
+                people_by_repetition=people_by_repetition,
+            ),
+            timeouts=timeouts,
+            left_out=len(trials) - len(usable) - timeouts,
+        )
+    return results
+
+
+def _rescored(row: RepetitionFigures, tallies: Sequence[Tally]) -> RepetitionFigures:
+    """The figures of the same descriptions, with another listener's accuracy."""
+    score = Accuracy.of(tallies).score
+    intervals = {"accuracy": interval} if (interval := interval_of(score)) else {}
+    return row.model_copy(update={"accuracy": score.value, "intervals": row.intervals | intervals})
+
+
+def _with_memory(pairs: Pairs, memory: MemorySettings) -> list[_Batch]:
+    """The trials of each size of board, with what memory adds to any listener's scores."""
+    trials, added = defaultdict(list), defaultdict(list)
+    for own in pairs.values():
+        for number, trial in enumerate(own):
+            board, text = trial.listener_board, message_text(trial.message)
+            trials[len(board)].append(trial)
+            added[len(board)].append(evidence(board, text, own[:number], memory))
+    return [(trials[size], torch.tensor(added[size])) for size in trials]
+
+
+def _heard(agent: LanguageAgent, parts: StudyParts, batches: list[_Batch]) -> list[_Tallies]:
+    """This listener's outcomes, with no history and then with it."""
+    both: list[_Tallies] = [defaultdict(list), defaultdict(list)]
+    for trials, added in batches:
+        boards = [trial.listener_board for trial in trials]
+        texts = [message_text(trial.message) for trial in trials]
+        targets = as_sets([trial.listener_targets for trial in trials], len(boards[0]))
+        scores = agent.scores(boards, texts, stream(CPU, "replay"))
+        for tallies, own in zip(both, (scores, scores + added), strict=True):
+            ended = parts.game.outcomes(picks_from(own, parts.game).places, targets)
+            for t, one in zip(trials, ended, strict=True):
+                tallies[t.repetition].append(Tally(t.pair, one["outcome"], 1, one["accuracy"]))
+    return both

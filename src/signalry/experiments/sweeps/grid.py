@@ -53,13 +53,8 @@ class Grid(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for table in (
-            self.settings,
-            self.grid,
-            *self.cases,
-            *self.evaluations,
-            self.fresh_student or {},
-        ):
+        tables = self.settings, self.grid, *self.cases, *self.evaluations, self.fresh_student or {}
+        for table in tables:
             for key in table.keys() & {"seeds", "command", "metrics"}:
                 raise ValueError(f"{key} belongs at the top of the file, above any [table]")
         for key, values in flatten(self.grid).items():
@@ -67,10 +62,8 @@ class Grid(Settings):
                 raise ValueError(
                     f"grid.{key} should be a list of values; a single one goes under [settings]"
                 )
-        if self.evaluations and self.command != "train":
-            raise ValueError("evaluations are for runs, and need command = 'train'")
-        if self.fresh_student is not None and self.command != "train":
-            raise ValueError("fresh_student is for runs, and needs command = 'train'")
+        if (self.evaluations or self.fresh_student is not None) and self.command != "train":
+            raise ValueError("evaluations and fresh_student need command = 'train'")
         taken = set(flatten(self.settings)) & set(SEEDS)
         for axis in self._axes():
             names = set(_keys(axis))

@@ -2,9 +2,8 @@
 
 import traceback
 import warnings
-from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from filelock import FileLock
 from pydantic import BaseModel, model_validator
@@ -60,13 +59,8 @@ class WorkerLostError(Exception):
     """The process or machine that had a job is gone."""
 
 
-class Workers(Protocol):
-    def submit(self, job: Job) -> Future[str | None]:
-        """The future of `attempt(job)`, which may raise `WorkerLostError`."""
-
-
 def attempt(job: Job) -> str | None:
-    """Runs the job. Returns why it failed, or None if it succeeded."""
+    """Runs the job. Returns why it failed, or None. Workers `submit` a job for a future of this."""
     try:
         unpack(job.objects)
         with warnings.catch_warnings():

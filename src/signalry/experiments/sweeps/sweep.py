@@ -1,24 +1,27 @@
-"""The `sweep` function. Only its workers import torch."""
+"""The `sweep` function, which sends unfinished runs to workers. Only those import torch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
-from signalry.core import Location, SignalryError, reading, showing_progress
+from signalry.core import Location, SignalryError, progress_bar, reading, showing_progress
 from signalry.core.files import locked
 from signalry.core.settings import python_number
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.sweeps.cluster import RayWorkers
-from signalry.experiments.sweeps.dispatch import carry_out, check, jobs_for
-from signalry.experiments.sweeps.grid import find, read_grid
+from signalry.experiments.sweeps.jobs import Job, WorkerLostError
 from signalry.experiments.sweeps.local import LocalWorkers
-from signalry.experiments.sweeps.plan import make_plan
-from signalry.experiments.sweeps.slurm.workers import SlurmWorkers
+from signalry.experiments.sweeps.plan import Plan, make_plan
+from signalry.experiments.sweeps.slurm import SlurmWorkers
 from signalry.experiments.tracking import check_tracker
 from signalry.records.sweep_results import SUFFIX, SweepResults, write_sweep
 
 MAX_WORKERS = 1024
+_Workers = LocalWorkers | RayWorkers | SlurmWorkers
+ATTEMPTS = 3  # so that a run which kills its worker cannot go on for ever
 
 
 def sweep(
@@ -65,12 +68,12 @@ def sweep(
     check_tracker(log)
     plan = make_plan(file, _checked(Path(out)), seeds, settings)
     shown = [*stored_measures(plan), *FURTHER_MEASURES]
-    added = load_metrics(read_grid(find(file), seeds).metrics, metrics, shown=shown)
+    added = load_metrics(plan.metrics, metrics, shown=shown)
     if dry_run:
         return tabulate(plan, {}, added)
     failures = {}
     if jobs := jobs_for(plan, log):
-        pool: LocalWorkers | RayWorkers | SlurmWorkers
+        pool: _Workers
         if slurm is not None:
             pool = SlurmWorkers(jobs, plan, slurm, workers, progress=progress)
         elif ray is not None:
@@ -78,8 +81,10 @@ def sweep(
         else:
             pool = LocalWorkers(jobs, workers, runs_per_gpu)
         with showing_progress(progress), closing(pool):
-            if slurm is None:  # there, it would mean waiting in the queue twice
-                check(plan, jobs, pool)
+            if slurm is None:  # there, checking first would mean waiting in the queue twice
+                conditions = {cell.path: repr(cell.condition) for cell in plan.cells}
+                each = {conditions[job.path]: job for job in jobs}.values()
+                carry_out(plan, [job.model_copy(update={"check_only": True}) for job in each], pool)
             failures = carry_out(plan, jobs, pool)
     results = tabulate(plan, failures, added)
     with locked(plan.out):  # or the table and its CSV could be from two sweeps
@@ -95,3 +100,53 @@ def _checked(out: Path) -> Path:
             if folder.exists:
                 raise SignalryError(f"{out} holds a {folder.format.name}; name another folder")
         return out.resolve()
+
+
+def jobs_for(plan: Plan, log: str | None) -> list[Job]:
+    """Orders the jobs by seed, so that an interrupted sweep has runs of every condition."""
+    waiting = [cell for cell in plan.cells if cell.asked_for and not cell.done]
+    return [
+        Job(
+            command=plan.command,
+            path=cell.path,
+            settings=cell.config.model_dump(),
+            tests={test.name: test.arguments for test in cell.tests if test.name},
+            student=(own.folder.path, own.config.model_dump()) if (own := cell.student) else None,
+            log=log,
+        )
+        for cell in sorted(waiting, key=lambda cell: cell.seeds)
+    ]
+
+
+def carry_out(plan: Plan, jobs: Sequence[Job], workers: _Workers) -> dict[Path, str]:
+    """Returns the error of each job that failed, by its folder. A check that fails raises."""
+    titles, checking = {cell.path: cell.title for cell in plan.cells}, jobs[0].check_only
+    ended: SimpleQueue[tuple[Job, int, Future[str | None]]] = SimpleQueue()
+
+    def submit(job: Job, attempt: int = 1) -> None:
+        workers.submit(job).add_done_callback(lambda future: ended.put((job, attempt, future)))
+
+    for job in jobs:
+        submit(job)
+    name, total = ("check", len(jobs)) if checking else ("sweep", len(titles))
+    done, failures = total - len(jobs), {}
+    with progress_bar(name, total, done=done, transient=checking) as bar:
+        while done < total:
+            job, attempt, future = ended.get()
+            title = titles[job.path]
+            try:
+                failure = future.result()
+            except WorkerLostError as why:
+                if attempt < ATTEMPTS:
+                    bar.note(f"{title} lost its worker ({why}), and goes on with another")
+                    submit(job, attempt + 1)
+                    continue
+                failure = f"its worker died {ATTEMPTS} times ({why}); memory may have run out"
+            if failure and checking:
+                raise SignalryError(f"{title}: {failure}")
+            if failure:
+                failures[job.path] = failure
+            bar.reach(done := done + 1)
+            if not checking:
+                bar.note(title + (f" failed: {failure}" if failure else ""))
+    return failures

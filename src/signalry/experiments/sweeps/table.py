@@ -1,13 +1,19 @@
-"""Makes a sweep's results from the tidy frame of what its runs have stored."""
+"""Makes a sweep's table and curves from what its runs have stored."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from signalry.analysis.measures import OF_MESSAGES
-from signalry.core import SignalryError
-from signalry.experiments.folders import StudyFolder
+from signalry.core import SignalryError, flatten
+from signalry.experiments.folders import RunFolder, StudyFolder
+from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.stored_metrics import (
     RUN_MEASURES,
     STUDY_MEASURES,
@@ -15,17 +21,18 @@ from signalry.experiments.stored_metrics import (
     study_figures,
 )
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.sweeps.correlations import correlations
-from signalry.experiments.sweeps.curves import curves, generation_steps, series
-from signalry.experiments.sweeps.fresh_student import student_figures
-from signalry.experiments.sweeps.plan import Plan, SweepCell
-from signalry.experiments.sweeps.trends import contrasts, trends
+from signalry.experiments.sweeps.plan import Plan, PlannedTest, SweepCell
+from signalry.experiments.sweeps.trends import contrasts, correlations, trends
 from signalry.metrics.metric import Metric, displays
-from signalry.records.figures import Figure, Mean, figures, over_seeds, tidy
-from signalry.records.sweep_results import Seeds, SweepResults, SweepRow, SweepRun
+from signalry.records.figures import Mean, figures, over_seeds, tidy
+from signalry.records.sweep_results import Along, Curve, SweepResults, SweepRow, SweepRun
 
 # In the frame, a condition is its settings as JSON, which tells true from 1.
 _Group = tuple[str, str, int]  # a condition, a system and a round
+_BINS_PER_DECADE = 12
+_OVER_GENERATIONS = ("all_topsim", "accuracy.seen", "accuracy.unseen")
+
+_Line = Mapping[int, Any]  # a run's values or None, by their places on a curve
 
 
 def stored_measures(plan: Plan) -> list[str]:
@@ -35,52 +42,42 @@ def stored_measures(plan: Plan) -> list[str]:
 
 
 def tabulate(plan: Plan, failures: Mapping[Path, str], metrics: Sequence[Metric]) -> SweepResults:
-    errors, pace = dict(failures), generation_steps(plan.cells)
-    found: list[Figure] = []
-    on_curves: list[Figure] = []
+    errors, found, runs, lines = dict(failures), [], [], defaultdict(list)
+    pace = min(filter(None, map(_generation, plan.cells)), default=0)
     for cell in plan.cells:
         run = StoredRun(cell.path)
         try:
-            found += _figures(cell, run, metrics)
-            on_curves += series(cell, run, pace)
+            if isinstance(study := cell.folder, StudyFolder) and study.finished:
+                found += study_figures(study, json.dumps(cell.condition), cell.seeds, metrics)
+            for test, record in list(_records(cell, run, metrics)):
+                found += figures(record, json.dumps(cell.condition | test.labels), cell.seeds)
+                if not test.name:
+                    runs.append((cell.condition, record | {"kinds": cell.config.kinds}))
         except SignalryError as damage:
             errors.setdefault(cell.path, str(damage))
-    means = _means(found)
+            continue
+        with suppress(SignalryError):  # the table reports damage, and runs without messages
+            for along, name, line in _lines(cell, run, pace):
+                if line:
+                    lines[json.dumps(cell.condition), along, name].append(line)
+    means = over_seeds(tidy(found)) if found else []  # a first dry run need not load pandas
     table = list(_rows(plan, means, metrics))
-    runs = {
-        (json.dumps(cell.condition | test.labels), _seeds(cell)): cell
-        for cell in plan.cells
-        for test in cell.tests
-        if not test.name
-    }
+    # If any of the studies heard recorded people, the whole table says so.
+    studies = [cell.config for cell in plan.cells if isinstance(cell.config, StudyConfig)]
+    studies.sort(key=lambda study: not study.recorded)
     return SweepResults(
         name=plan.name,
         command=plan.command,
         settings=plan.settings,
-        partner=_partner(plan),
+        partner=studies[0].partner_label if studies else None,
         table=table,
         trends=trends(table, list(plan.cells[0].condition)),
         contrasts=contrasts(table, plan.dimensions + [["system"]] * (plan.command == "learn")),
-        curves=curves(_means(on_curves)),
-        correlations=correlations(means, runs),
+        curves=list(_curves(lines)),
+        correlations=correlations(runs),
         runs=[_status(cell, plan.out, errors.get(cell.path)) for cell in plan.cells],
         displays=displays(metrics),
     )
-
-
-def _means(rows: Sequence[Figure]) -> list[Mean]:
-    return over_seeds(tidy(rows)) if rows else []  # a sweep's first dry run need not load pandas
-
-
-def _partner(plan: Plan) -> str | None:
-    """If any of the studies heard recorded people, the whole table says so."""
-    studies = [cell.config for cell in plan.cells if isinstance(cell.config, StudyConfig)]
-    recorded = [study for study in studies if study.recorded]
-    return (recorded or studies)[0].partner_label if studies else None
-
-
-def _seeds(cell: SweepCell) -> Seeds:
-    return cell.config.seed, cell.config.split_seed
 
 
 def _planned(cell: SweepCell) -> list[_Group]:
@@ -95,18 +92,19 @@ def _planned(cell: SweepCell) -> list[_Group]:
     ]
 
 
-def _figures(cell: SweepCell, run: StoredRun, metrics: Sequence[Metric]) -> list[Figure]:
-    """Those of them that it has."""
-    if isinstance(study := cell.folder, StudyFolder) and study.finished:
-        return study_figures(study, json.dumps(cell.condition), _seeds(cell), metrics)
-    found = []
+def _records(
+    cell: SweepCell, run: StoredRun, metrics: Sequence[Metric]
+) -> Iterator[tuple[PlannedTest, dict[str, Any]]]:
+    """The figures of each test that a run has had. Its own test also has its fresh student's."""
     for test in cell.tests:
         if run.folder.evaluation(test.name).exists():
             record = run.main_figures(test.name, metrics).record
-            if not test.name and cell.student and cell.student.folder.finished:
-                record |= student_figures(cell.student.folder)
-            found += figures(record, json.dumps(cell.condition | test.labels), _seeds(cell))
-    return found
+            if not test.name and cell.student and (student := cell.student.folder).finished:
+                curve = _learning_curve(student)
+                area = sum((end - start) * curve[end] for start, end in pairwise([0, *curve]))
+                record["fresh_student.speed"] = area / max(curve)  # its mean accuracy
+                record["fresh_student.accuracy"] = student.results().accuracy.seen
+            yield test, record
 
 
 def _rows(plan: Plan, means: Sequence[Mean], metrics: Sequence[Metric]) -> Iterator[SweepRow]:
@@ -132,3 +130,48 @@ def _status(cell: SweepCell, out: Path, error: str | None) -> SweepRun:
         status="failed" if error else "finished" if cell.done else "unfinished",
         error=error,
     )
+
+
+def _curves(lines: Mapping[tuple[str, Along, str], list[_Line]]) -> Iterator[Curve]:
+    """Each has the places at which all of a condition's finished runs have a value."""
+    for (settings, along, measure), runs in lines.items():
+        if places := [n for n in runs[0] if all(run.get(n) is not None for run in runs)]:
+            values = [[run[n] for n in places] for run in runs]
+            own = json.loads(settings)
+            yield Curve(condition=own, along=along, measure=measure, places=places, values=values)
+
+
+def _generation(cell: SweepCell) -> int:
+    if not isinstance(config := cell.config, RunConfig):
+        return 0
+    return config.training.new_teacher_every or config.training.new_student_every
+
+
+def _learning_curve(student: RunFolder) -> dict[int, float]:
+    """By step, its accuracy on the games that it has trained on since the step before."""
+    return {row["step"]: row["training"]["accuracy"] for row in student.history()}
+
+
+def _lines(cell: SweepCell, run: StoredRun, pace: int) -> Iterator[tuple[Along, str, _Line]]:
+    """A run that replaces nobody is measured every `pace` steps, as if it had generations."""
+    if not (isinstance(config := cell.config, RunConfig) and run.folder.finished):
+        return
+    if cell.student and cell.student.folder.finished:
+        yield "student step", "accuracy.seen", _learning_curve(cell.student.folder)
+    if generation := _generation(cell) or pace:
+        ends = (row for row in run.folder.history() if row["step"] % generation == 0)
+        rows = {row["step"] // generation: flatten(row["validation"]) for row in ends}
+        for name in _OVER_GENERATIONS:
+            yield "generation", name, {number: row.get(name) for number, row in rows.items()}
+    if config.frequencies != "uniform":
+        ranked = run.ranked
+        # Rare kinds are many and seldom played, so they share bins that widen with the rank.
+        powers = np.arange(np.log10(len(ranked.counts)) + 1e-9, step=1 / _BINS_PER_DECADE)
+        firsts = np.unique((10**powers + 1e-6).astype(int))
+        for name, lengths in {
+            "message_length": ranked.lengths,
+            "optimal_length": ranked.optimal(config.channel.vocabulary).lengths,
+            "longest_length": np.full(len(ranked.counts), config.channel.length),
+        }.items():
+            means = (float(part.mean()) for part in np.split(lengths, firsts[1:] - 1))
+            yield "rank", name, dict(zip(firsts.tolist(), means, strict=True))

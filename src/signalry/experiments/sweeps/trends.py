@@ -1,19 +1,32 @@
-"""Tests along each dimension of a sweep: Spearman's trends, and t tests between its levels."""
+"""A sweep's statistics: t tests between levels, trends along settings, and correlations."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from signalry.metrics.differences import difference
-from signalry.records.sweep_results import MOST_RUNS_FOR_EXACT_P, Contrast, SweepRow, Trend
+from signalry.records.sweep_results import (
+    MOST_RUNS_FOR_EXACT_P,
+    Condition,
+    Contrast,
+    Correlation,
+    Point,
+    SweepRow,
+    Trend,
+)
 
 MOST_LEVELS_FOR_ALL_PAIRS = 5  # with more, each is compared with the first only
 _FEWEST_RUNS = 3
 _ORDERS = 10_000  # that are drawn where there are too many to try
+_OF_THE_WORLD = ("world", "data", "attributes", "values")
+_STRUCTURE = ("all_topsim", "posdis", "bosdis")
+_HELD_OUT = ("exact_accuracy.unseen", "accuracy.unseen")
+_SPEED = "fresh_student.speed"
+_FEWEST_POINTS = 5
 
 
 def contrasts(table: Sequence[SweepRow], dimensions: Sequence[Sequence[str]]) -> list[Contrast]:
@@ -100,3 +113,47 @@ def _orders(count: int) -> NDArray[np.int64]:
     orders = np.tile(np.arange(count), (_ORDERS, 1))
     orders[1:] = np.random.default_rng(0).permuted(orders[1:], axis=1)
     return orders
+
+
+def correlations(runs: Sequence[tuple[Condition, Mapping[str, Any]]]) -> list[Correlation]:
+    """Held-out accuracy with the world's size; with fresh students, structure with both."""
+
+    def points(x: str, y: str) -> list[Point]:
+        return [
+            Point(world={k: v for k, v in condition.items() if k in _OF_THE_WORLD}, x=a, y=b)
+            for condition, figures in runs
+            if (a := figures.get(x)) is not None and (b := figures.get(y)) is not None
+        ]
+
+    known = {name for _, figures in runs for name, value in figures.items() if value is not None}
+    held_out = [name for name in _HELD_OUT if name in known][:1]
+    pairs: list[tuple[str, str]] = []
+    if len({figures["kinds"] for _, figures in runs} - {None}) > 1:
+        pairs += product(["kinds"], held_out)
+    if _SPEED in known:
+        pairs += ((x, y) for y in (*held_out, _SPEED) for x in _STRUCTURE if x in known)
+    return [correlation(x, y, points(x, y), within_worlds=x != "kinds") for x, y in pairs]
+
+
+def correlation(x: str, y: str, points: list[Point], *, within_worlds: bool) -> Correlation:
+    """`within_worlds` ranks each world's runs apart, since its size moves every figure."""
+    from scipy.stats import rankdata
+
+    groups: dict[str, list[tuple[float, float]]] = {}
+    for point in points:
+        groups.setdefault(repr(point.world) if within_worlds else "", []).append((point.x, point.y))
+    found = Correlation(x=x, y=y, within_worlds=within_worlds, points=points)
+    count = len(points) - len(groups) + 1  # each further world's mean rank uses up a run
+    if count < _FEWEST_POINTS:
+        found.undefined = f"a correlation needs {_FEWEST_POINTS} runs, and one more for each world"
+        return found
+    ranks = np.concatenate([(rankdata(g, axis=0) - 0.5) / len(g) for g in groups.values()])
+    if not np.ptp(ranks, axis=0).all():
+        found.undefined = "one of the figures is the same in every run"
+        return found
+    found.rho = rho = float(np.corrcoef(ranks.T)[0, 1])
+    if abs(rho) < 1 - 1e-9:
+        margin = 1.96 * ((1 + rho**2 / 2) / (count - 3)) ** 0.5  # Bonett & Wright (2000)
+        low, high = np.tanh(np.arctanh(rho) + np.array([-margin, margin])).tolist()
+        found.interval = low, high
+    return found

@@ -1,0 +1,225 @@
+"""A study's partners: recorded people, or a simulation or other player who stands in for them."""
+
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+
+from signalry.agents.partners.build import simulated_partners
+from signalry.agents.partners.fitted import FittedListener
+from signalry.core import SignalryError
+from signalry.core.device import CPU
+from signalry.core.random import numpy_stream, stream
+from signalry.experiments.peoples_words import check_may_hear
+from signalry.experiments.players import open_player
+from signalry.experiments.studies.build import StudyParts
+from signalry.experiments.studies.config import StudyConfig
+from signalry.experiments.studies.pairs import (
+    Pairs,
+    is_usable,
+    pair_hashes,
+    read_in_world,
+    split_pairs,
+    usable_trials,
+)
+from signalry.games.boards import Deal
+from signalry.games.play import play
+from signalry.games.player import Player, Turn
+from signalry.games.repeated import Games, deal_games, play_games
+from signalry.metrics.wording import words
+from signalry.records.trial import SIMULATED_PLAYER, Role, Trial, Trials, is_person
+from signalry.worlds.dataset import digest
+
+_PARTNER_GAMES_PER_SUCCESS = 6  # twice what tangram partners need
+_PARTNER_GAMES_AT_ONCE = 100
+
+
+class SimulatedPartners:
+    def __init__(self, parts: StudyParts) -> None:
+        """Loads the partner and any real games, so that bad input fails first."""
+        self._parts, self._config = parts, parts.config
+        config, game, dataset = parts.config, parts.game, parts.dataset
+        self._dealers = [game.dealer(dataset, held_out=side) for side in (False, True)]
+        self._deal = lru_cache(4)(self._new_deal)  # the systems share a round's four sets of boards
+        self.name: str | None = None
+        if config.partner == "simulated":
+            self._partner, self._reserved = simulated_partners(dataset, game)
+        else:
+            if config.seed_games and config.rounds:
+                source = "the systems learn to say what the people in seed_games said"
+                check_may_hear(config.partner, source, config.send_words_to)
+            self._partner = self._reserved = open_player(
+                "partner", config.partner, config, dataset, game
+            )
+            self.name = self._partner.title
+            self._play(self._partner, self._partner, self._deal(1))
+        self._real_seed = _seed_trials(parts) if config.seed_games else []
+
+    def manifest_fields(self) -> dict[str, object]:
+        return {}
+
+    def with_each_other(self) -> list[Trial]:
+        """Their first successes are the seed and validation."""
+        schedule, partner = self._config.schedule, self._partner
+        wanted = ["validation"] * schedule.validation_trials
+        wanted += ["seed"] * (schedule.seed_trials - len(self._real_seed))
+        count = _PARTNER_GAMES_PER_SUCCESS * len(wanted) + 100
+        trials = Trials()
+        # Another player may be slow or paid for, so it plays only until there are enough.
+        step = _PARTNER_GAMES_AT_ONCE if self.name else count
+        while wanted and len(trials) < count:
+            name: tuple[int | str, ...] = ("partners", len(trials)) if trials else ("partners",)
+            boards = self._new_deal(min(step, count - len(trials)), *name)
+            for trial in self._play(partner, partner, boards, *name):
+                used = wanted and trial.outcome == "success"
+                trials.append(replace(trial, purpose=wanted.pop() if used else "spare"))
+        if wanted:
+            successes = sum(trial.outcome == "success" for trial in trials)
+            unread = ""
+            if reason := next(iter(trials.error_reasons), None):
+                unread = f" ({trials.errors:,} were errors, most often from the {reason})"
+            raise SignalryError(
+                f"the partner seldom understands itself: {successes} successes in "
+                f"{count:,} trials{unread} are too few for schedule.seed_trials and "
+                "schedule.validation_trials. Give the items descriptions that differ, or use a "
+                "smaller board or another partner"
+            )
+        return trials + self._real_seed
+
+    def play(self, agent: Player, role: Role, purpose: str, round: int) -> list[Trial]:
+        """Seeds ignore the system, so all get the same boards and descriptions."""
+        schedule, repetitions = self._config.schedule, self._config.repetitions
+        if purpose == "play":
+            boards = self._deal(schedule.trials(round), round, role, repetitions=repetitions)
+        elif purpose == "held out":
+            count = schedule.held_out_trials
+            boards = self._deal(count, purpose, held_out=True, repetitions=repetitions)
+        else:
+            boards = self._deal(schedule.probe_trials, purpose)
+        describer = self._reserved if purpose == "probe" else self._partner
+        players = (describer, agent) if role == "listener" else (agent, self._partner)
+        return self._play(*players, boards, purpose, round * (purpose == "play"), role)
+
+    def _new_deal(
+        self, count: int, *name: int | str, held_out: bool = False, repetitions: int | None = None
+    ) -> Deal | Games:
+        dealer, name = self._dealers[held_out], (self._config.seed, "boards", *name)
+        if repetitions:
+            return deal_games(self._parts.game, dealer, count, repetitions, *name)
+        return Deal.of(self._parts.dataset, list(islice(dealer.trials(*name), count)))
+
+    def _play(
+        self, speaker: Player, listener: Player, boards: Deal | Games, *name: int | str
+    ) -> list[Trial]:
+        turn = Turn(self._parts.game, stream(CPU, self._config.seed, *name))
+        if isinstance(boards, Deal):
+            trials = play(speaker, listener, boards, turn).trials()
+        else:
+            trials = list(play_games(speaker, listener, self._parts.dataset, boards, turn))
+        if not self.name:
+            return trials
+        # Whoever stands in for people is recorded as simulated.
+        label = f"{SIMULATED_PLAYER}, {self.name}"
+        names = [label if one is self._partner else one.title for one in (speaker, listener)]
+        return [replace(trial, speaker=names[0], listener=names[1]) for trial in trials]
+
+
+class RecordedPartners:
+    """A system hears those people. They cannot answer it, so it speaks to a simulated listener.
+
+    That listener is fitted to the validation pairs, whom no system learns from or is tested on.
+    """
+
+    name = None
+
+    def __init__(self, parts: StudyParts) -> None:
+        self._parts, self._config = parts, parts.config
+        config, self._path = parts.config, Path(str(parts.config.recorded))
+        trials = usable_trials(self._path, parts.dataset, config.games_options)
+        self._split = split = split_pairs(trials, config.split_seed, self._path)
+        if len(split.learning) < config.rounds:
+            raise SignalryError(
+                f"{self._path} has {len(split.learning)} pairs to learn from, and each round needs "
+                f"its own; lower rounds to {len(split.learning)}"
+            )
+        pairs = list(split.learning)
+        order = [pairs[n] for n in numpy_stream(config.seed, "pairs").permutation(len(pairs))]
+        self._rounds = [
+            {pair: split.learning[pair] for pair in order[start :: config.rounds]}
+            for start in range(config.rounds)
+        ]
+        self._seed = self._successes(split.learning, "seed")
+        self._validation = self._successes(split.validation, "validation")
+        self._listener = FittedListener(_all(split.validation), parts.dataset.descriptions)
+        self._tested = [t for t in trials if t.pair in split.test and is_person(t.listener)]
+
+    def manifest_fields(self) -> dict[str, object]:
+        """By these a study knows its own games again, and which pairs it may not be tested on."""
+        said = [[trial.message for trial in _all(part)] for part in self._split]
+        return {"recorded": digest(said)} | pair_hashes(self._split)
+
+    def with_each_other(self) -> list[Trial]:
+        people = [replace(trial, purpose="people") for trial in self._tested]
+        return [replace(t, system=None, round=None) for t in self._seed + self._validation + people]
+
+    def play(self, agent: Player, role: Role, purpose: str, round: int) -> list[Trial]:
+        """Probes are the held-out pairs' first mentions, with no history."""
+        games, count = self._split.test, None
+        if purpose == "play":
+            games = self._rounds[round - 1]
+        elif purpose == "probe":
+            games = {p: [t for t in own if t.repetition == 1] for p, own in games.items()}
+            count = self._config.schedule.probe_trials
+        name = purpose, round * (purpose == "play"), role
+        turn = Turn(self._parts.game, stream(CPU, self._config.seed, *name))
+        speaker, listener = (None, agent) if role == "listener" else (agent, self._listener)
+        trials = play_games(
+            speaker, listener, self._parts.dataset, games, turn, remember=purpose != "probe"
+        )
+        # A seed trial is part of its pair's history, but has been learned from already.
+        seeds = set(map(_place, self._seed if role == "listener" else ()))
+        return [trial for trial in trials if _place(trial) not in seeds][:count]
+
+    def _successes(self, pairs: Pairs, purpose: str) -> list[Trial]:
+        among = f"among the {len(pairs)} pairs that {purpose} trials come from"
+        found = _earliest(_all(pairs), self._config, purpose, self._path, among)
+        return [replace(trial, role=None) for trial in found]
+
+
+def _seed_trials(parts: StudyParts) -> list[Trial]:
+    """Those of `seed_games`."""
+    config, dataset, size = parts.config, parts.dataset, parts.game.distractors + 1
+    path = Path(str(config.seed_games))
+    usable = [
+        replace(trial, system=None, round=None)
+        for trial in read_in_world(path, dataset, config.games_options, as_written=True)
+        if is_usable(trial)
+        and is_person(trial.listener)
+        and len(trial.listener_board) == size
+        and dataset.held_out.isdisjoint(trial.listener_board)
+    ]
+    among = f"between people on boards of {size} without held-out items"
+    return _earliest(usable, config, "seed", path, among)
+
+
+def _earliest(
+    trials: list[Trial], config: StudyConfig, purpose: str, path: Path, among: str
+) -> list[Trial]:
+    """The earliest mentions that succeeded, since they must be understood without a history."""
+    found = [t for t in trials if t.outcome == "success" and words(str(t.message))]
+    if len(found) < (wanted := getattr(config.schedule, f"{purpose}_trials")):
+        raise SignalryError(
+            f"{path} has {len(found)} successes {among}, and {wanted} are needed; lower "
+            f"schedule.{purpose}_trials"
+        )
+    shuffled = [found[n] for n in numpy_stream(config.seed, purpose).permutation(len(found))]
+    earliest = sorted(shuffled, key=lambda trial: trial.repetition or 1)[:wanted]
+    return [replace(trial, purpose=purpose) for trial in earliest]
+
+
+def _all(pairs: Pairs) -> list[Trial]:
+    return list(chain.from_iterable(pairs.values()))
+
+
+def _place(trial: Trial) -> tuple[object, ...]:
+    return trial.pair, trial.repetition, trial.target

@@ -1,1 +1,0 @@
-"""Workers that are the tasks of an array job on SLURM, submitted through submitit."""
