@@ -16,8 +16,8 @@ import signalry
 from signalry.core import SignalryError, merge
 from signalry.experiments.runs.config import RunConfig
 from signalry.metrics import topsim
+from signalry.worlds import downloads
 from signalry.worlds.batches import Size
-from signalry.worlds.birds import download as birds_download
 from signalry.worlds.birds import world as birds
 from signalry.worlds.inputs.sources import InputSpec
 from signalry.worlds.split import SplitPlan
@@ -54,9 +54,9 @@ def archive(cub, tmp_path):
 def asked(archive, monkeypatch):
     """The small archive takes the official one's place, on a local server."""
     with serving(archive.parent) as (url, asked):
-        monkeypatch.setattr(birds_download, "URL", f"{url}/cub.tgz")
-        monkeypatch.setattr(birds_download, "MD5", hashlib.md5(archive.read_bytes()).hexdigest())
-        monkeypatch.setattr(birds_download, "BYTES", archive.stat().st_size)
+        monkeypatch.setattr(downloads, "BIRDS_URL", f"{url}/cub.tgz")
+        monkeypatch.setattr(downloads, "BIRDS_MD5", hashlib.md5(archive.read_bytes()).hexdigest())
+        monkeypatch.setattr(downloads, "BIRDS_BYTES", archive.stat().st_size)
         yield asked
 
 
@@ -212,8 +212,8 @@ def test_fetched_birds_are_trained_on_and_analysed(asked, cli, cache, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda path: path.write_bytes(path.read_bytes()[:-1]), "wrong checksum: its MD5"),
-        (lambda path: path.write_bytes(path.read_bytes() * 2), "wrong checksum: it is longer"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-1]), "wrong checksum"),
+        (lambda path: path.write_bytes(path.read_bytes() * 2), "wrong checksum"),
         (lambda path: path.unlink(), "answered 404"),
     ],
 )
@@ -240,7 +240,8 @@ def test_an_archive_and_either_folder_are_the_same_birds(cub, archive):
     ("name", "kind"),
     [
         ("../../escaped", tarfile.REGTYPE),
-        ("a\\..\\..\\..\\escaped", tarfile.REGTYPE),
+        ("a/../../../escaped", tarfile.REGTYPE),
+        ("escaped", tarfile.FIFOTYPE),
         ("{outside}/escaped", tarfile.REGTYPE),
         ("escaped", tarfile.SYMTYPE),
         ("escaped", tarfile.LNKTYPE),

@@ -10,13 +10,13 @@ import pytest
 
 from signalry.core import SignalryError, showing_progress
 from signalry.core.cache import cache_folder
-from signalry.worlds.birds import download as birds_download
+from signalry.worlds import downloads
 from signalry.worlds.birds.world import Birds
-from signalry.worlds.tangrams import download
-from signalry.worlds.tangrams.download import cached_kilogram, fetch_kilogram
+from signalry.worlds.downloads import fetch_kilogram, fetched
 from signalry.worlds.tangrams.kilogram import KiloGram
 from stocks import SPECIES, serving, write_birds
 
+KILOGRAM_PATH = urlsplit(downloads.KILOGRAM_URL).path
 NAMES = ["page-A", "page-B", "page-C"]
 SPLIT = "../models/preprocessing/model_inputs/data_split.json"  # from dataset/, as upstream
 
@@ -37,31 +37,34 @@ def server(tmp_path, monkeypatch):
     (dataset / SPLIT).write_text('{"heldout": ["page-B"]}')
     for name in NAMES:
         (dataset / f"tangrams-svg/{name}.svg").write_text(f"<svg id='{name}'/>")
-    pinned = dataset / "full.json", dataset / SPLIT
-    ids = {path.name: download._blob_id(path.read_bytes()) for path in pinned}
-    monkeypatch.setattr(download, "BLOB_IDS", ids)
-    monkeypatch.setattr(download, "SVG_DIGEST", KiloGram(dataset).digest())
+    ids = {
+        file: downloads._blob_id((dataset.parent / file).read_bytes())
+        for file in downloads.BLOB_IDS
+    }
+    monkeypatch.setattr(downloads, "BLOB_IDS", ids)
+    monkeypatch.setattr(downloads, "SVG_DIGEST", KiloGram(dataset).digest())
     with serving(dataset.parent) as (url, asked):
-        yield SimpleNamespace(url=url, dataset=dataset, asked=asked)
+        monkeypatch.setattr(downloads, "KILOGRAM_URL", url)
+        yield SimpleNamespace(dataset=dataset, asked=asked)
 
 
 def assert_not_cached():
     with pytest.raises(SignalryError, match=r"signalry fetch kilogram.*--data"):
-        cached_kilogram()
+        fetched("kilogram")
 
 
 def test_a_fetch_fills_the_cache_once(server, tmp_path, capsys):
     assert_not_cached()
     with showing_progress(True):
-        folder = fetch_kilogram(source=server.url)
-    assert folder == cached_kilogram()
+        folder = fetch_kilogram()
+    assert folder == fetched("kilogram")
     assert folder.parent == cache_folder() == tmp_path / "cache"
     assert (KiloGram(folder).names, KiloGram(folder).held_out(0)) == (NAMES, {"page-B"})
     output, errors = capsys.readouterr()
     assert not output
     assert "3/3" in errors
     server.asked.clear()
-    assert fetch_kilogram(source=server.url) == folder
+    assert fetch_kilogram() == folder
     assert server.asked == []
 
 
@@ -71,23 +74,21 @@ def test_a_wrong_checksum_is_refused_until_the_source_is_right(server, name):
     (server.dataset / name).write_text(right + " ")
     blamed = name.removeprefix("../").removesuffix("page-B.svg")
     with pytest.raises(SignalryError, match=f"{blamed} has the wrong checksum"):
-        fetch_kilogram(source=server.url)
+        fetch_kilogram()
     assert_not_cached()
     (server.dataset / name).write_text(right)
-    assert (
-        fetch_kilogram(source=server.url) / name.replace(SPLIT, "data_split.json")
-    ).read_text() == right
+    assert (fetch_kilogram() / name.replace(SPLIT, "data_split.json")).read_text() == right
 
 
 def test_a_fetch_resumes_after_a_missing_file(server, tmp_path):
     last = server.dataset / "tangrams-svg/page-C.svg"
     aside = last.rename(tmp_path / "aside")
     with pytest.raises(SignalryError, match=r"page-C\.svg: the server answered 404"):
-        fetch_kilogram(source=server.url)
+        fetch_kilogram()
     assert_not_cached()
     aside.rename(last)
     server.asked.clear()
-    fetch_kilogram(source=server.url)
+    fetch_kilogram()
     assert server.asked == ["page-C.svg"]
 
 
@@ -100,34 +101,34 @@ def test_a_fetch_resumes_after_a_missing_file(server, tmp_path):
     ],
 )
 def test_fetching_again_mends_a_damaged_cache(server, damage):
-    damage(fetch_kilogram(source=server.url))
-    assert KiloGram(fetch_kilogram(source=server.url)).digest() == download.SVG_DIGEST
+    damage(fetch_kilogram())
+    assert KiloGram(fetch_kilogram()).digest() == downloads.SVG_DIGEST
 
 
-def test_a_refused_connection_is_explained():
+def test_a_refused_connection_is_explained(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(downloads, "KILOGRAM_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(SignalryError, match=r"full\.json.*check the network"):
-            fetch_kilogram(source=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+            fetch_kilogram()
     assert_not_cached()
 
 
 def test_a_cache_that_cannot_be_written_is_explained(server):
     cache_folder().touch()
     with pytest.raises(SignalryError, match="SIGNALRY_CACHE"):
-        fetch_kilogram(source=server.url)
+        fetch_kilogram()
 
 
 def test_the_command_fetches_kilogram_from_the_pinned_commit(server, tmp_path, monkeypatch, cli):
     commit = tmp_path / "host/lil-lab/kilogram/f2cd80201eedc5f4882bd88ba32de39195d9e9f3"
     shutil.copytree(server.dataset.parent, commit)
     with serving(tmp_path / "host") as (url, _):
-        source = url + urlsplit(download.SOURCE).path
-        monkeypatch.setitem(fetch_kilogram.__kwdefaults__, "source", source)
+        monkeypatch.setattr(downloads, "KILOGRAM_URL", url + KILOGRAM_PATH)
         status, out, errors = cli("fetch", "kilogram")
-    assert (status, out.strip()) == (0, str(cached_kilogram()))
+    assert (status, out.strip()) == (0, str(fetched("kilogram")))
     assert "research only" in errors
-    assert KiloGram(cached_kilogram()).held_out(0) == {"page-B"}
+    assert KiloGram(fetched("kilogram")).held_out(0) == {"page-B"}
 
 
 def test_the_command_fetches_the_birds_archive(tmp_path, monkeypatch, cli):
@@ -137,18 +138,18 @@ def test_the_command_fetches_the_birds_archive(tmp_path, monkeypatch, cli):
     with tarfile.open(archive, "w:gz") as tar:
         for name in ("CUB_200_2011", "attributes.txt"):
             tar.add(cub / name, name)
-    monkeypatch.setattr(birds_download, "MD5", hashlib.md5(archive.read_bytes()).hexdigest())
+    monkeypatch.setattr(downloads, "BIRDS_MD5", hashlib.md5(archive.read_bytes()).hexdigest())
     with serving(tmp_path / "host") as (url, _):
-        monkeypatch.setattr(birds_download, "URL", url + urlsplit(birds_download.URL).path)
+        monkeypatch.setattr(downloads, "BIRDS_URL", url + urlsplit(downloads.BIRDS_URL).path)
         assert cli("fetch", "birds")[0] == 0
     assert len(Birds(None).items()) == len(SPECIES)
-    assert (birds_download.cached_birds() / "attributes.txt").is_file()
+    assert (fetched("birds") / "attributes.txt").is_file()
 
 
 def test_blob_ids_are_gits():
-    assert download._blob_id(b"hello\n") == "ce013625030ba8dba906f756967f9e9ca394464a"
+    assert downloads._blob_id(b"hello\n") == "ce013625030ba8dba906f756967f9e9ca394464a"
 
 
 def test_the_pins_fit_the_real_drawings_and_split(real_data):
-    assert KiloGram(real_data / "kilogram").digest() == download.SVG_DIGEST
-    assert download._is_pinned(real_data / "kilogram/data_split.json")
+    assert KiloGram(real_data / "kilogram").digest() == downloads.SVG_DIGEST
+    assert downloads._is_pinned(real_data / "kilogram", SPLIT.removeprefix("../"))

@@ -7,9 +7,8 @@ import torch
 from PIL import Image
 
 from signalry.core import SignalryError
-from signalry.worlds.inputs import features, images
-from signalry.worlds.inputs.backbone import Backbone
-from signalry.worlds.inputs.features import frozen_features
+from signalry.worlds.inputs import images, pretrained
+from signalry.worlds.inputs.pretrained import Backbone, frozen_features
 from stocks import write_backbone, write_images
 from support import CPU
 
@@ -33,8 +32,8 @@ def paths(tmp_path):
 @pytest.fixture
 def encoded(monkeypatch):
     """The images that go through a backbone."""
-    seen, encode = [], features._encode
-    monkeypatch.setattr(features, "_encode", lambda b, s, d: seen.extend(s) or encode(b, s, d))
+    seen, encode = [], pretrained._encode
+    monkeypatch.setattr(pretrained, "_encode", lambda b, s, d: seen.extend(s) or encode(b, s, d))
     return seen
 
 

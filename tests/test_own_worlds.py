@@ -20,7 +20,7 @@ from signalry.experiments.runs.probing import run_examples
 from signalry.games.boards import Inputs
 from signalry.live.run_host import RunHost
 from signalry.worlds.folder import Folder
-from signalry.worlds.inputs.backbone import Backbone
+from signalry.worlds.inputs.pretrained import Backbone
 from signalry.worlds.split import SplitPlan
 from stocks import PIXELS, SMALL, write_backbone, write_birds, write_folder, write_images
 from support import TINY, as_flags, contents, stopped_at_step_3

@@ -69,7 +69,8 @@ def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypa
         study.evaluate(games="x")
 
     others = [
-        replace(trial, message=f"a {trial.message}") for trial in people_playing(kilogram, 10)
+        replace(t, speaker_targets=[1], listener_targets=[1], picks=[1] * len(t.picks))
+        for t in people_playing(kilogram, 10)
     ]
     others[1] = replace(others[1], purpose="excluded")
     monkeypatch.setattr(pairs, "read_games", lambda *_, **__: others)

@@ -30,7 +30,7 @@ from signalry.worlds.boards import BoardSampler, DifferentKinds
 from signalry.worlds.concepts.rules import rule_scheme
 from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Stage
 from signalry.worlds.inputs import images
-from signalry.worlds.inputs.features import frozen_features
+from signalry.worlds.inputs.pretrained import frozen_features
 from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
 from signalry.worlds.item import Item
 from signalry.worlds.phrasing import Phrasing

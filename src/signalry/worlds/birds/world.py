@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading
-from signalry.worlds.birds.download import FOLDER, cached_birds, unpacked
 from signalry.worlds.concepts.classes import Class, ClassScheme
 from signalry.worlds.concepts.distances import hausdorff
 from signalry.worlds.concepts.scheme import Distances, Stage, embed_distances
 from signalry.worlds.dataset import Dataset
+from signalry.worlds.downloads import fetched, unpacked_birds
 from signalry.worlds.folder import FolderDataset
 from signalry.worlds.item import CLASS, Item
 from signalry.worlds.split import Split, SplitPlan, Twins
 from signalry.worlds.world import World
 
+FOLDER = "CUB_200_2011"
 SPLITS: dict[Stage, range] = {
     "train": range(1, 101),
     "validation": range(101, 151),
@@ -132,7 +133,7 @@ def _plain_names(species: list[str]) -> list[str]:
 
 
 def _root(data: Path | None) -> Path:
-    folder = cached_birds() if data is None else unpacked(data) if data.is_file() else data
+    folder = fetched("birds") if data is None else unpacked_birds(data) if data.is_file() else data
     # Archive tools often unpack into a folder of the archive's name.
     for root in (folder, folder / FOLDER, folder / FOLDER / FOLDER):
         if (root / "images.txt").is_file():

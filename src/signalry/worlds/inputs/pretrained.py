@@ -1,33 +1,172 @@
-"""Frozen pretrained encoders of images and text, with their outputs cached on disk."""
+"""Pretrained encoders of images and text, and the caches of what the frozen ones give."""
 
 import hashlib
 import json
 import logging
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from PIL.Image import Image
-from torch import Tensor
+from safetensors import SafetensorError
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from signalry.core import SignalryError, needing
+from signalry.core import SignalryError, needing, progress_bar, reading
 from signalry.core.cache import cache_folder
 from signalry.core.device import Machine
 from signalry.core.tensors import DamagedError, load_tensors, save_tensors
+from signalry.worlds.inputs import images
+from signalry.worlds.inputs.images import Source
 
-_CACHE_VERSION = 1  # raise it when drawing or encoding changes
+_USUAL_SIDE = 224
+
+_CPU_BATCH, _GPU_BATCH = 4, 64
+_SAVE_EVERY = 64  # images
+_TIMEOUT = 600  # seconds to wait for another process's write
+
+_VERSION = 1  # of the caches; raise it when loading, drawing or encoding changes
 _CPU = Machine.choose("cpu", "auto", large=True)
 MAX_TEXT_TOKENS = 64
 
 
+class Backbone(nn.Module):
+    """From (images, 3, side, side) pixels between 0 and 1, one vector for each image."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        _check_present(name)
+        # Neither a pickle nor a model's own code is ever run.
+        with (
+            _loading(name, SafetensorError, ImportError) as transformers,
+            torch.random.fork_rng(devices=[]),
+        ):
+            model, report = transformers.AutoModel.from_pretrained(
+                name,
+                use_safetensors=True,
+                trust_remote_code=False,
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+            self.model = getattr(model, "vision_model", model)
+            if self.model.main_input_name != "pixel_values":
+                raise SignalryError(
+                    f"backbone = {name!r} is not an image model; name one like "
+                    "facebook/dinov2-small"
+                )
+            inputs = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+        untrained = [key for key in report["missing_keys"] if "num_batches_tracked" not in key]
+        if lacking := [key for key in untrained if "pooler" not in key]:
+            raise SignalryError(f"backbone = {name!r} has no weights for {min(lacking)}")
+        # Classifiers are saved without the pooling layer, which would then be random.
+        self._pooled = not untrained
+        size = inputs.get("crop_size") or inputs.get("size")
+        if isinstance(size, dict):
+            size = size.get("height") or size.get("shortest_edge")
+        self.side = int(size or _USUAL_SIDE)
+        for buffer, key, plain in (("mean", "image_mean", 0.0), ("deviation", "image_std", 1.0)):
+            values = inputs.get(key, plain) if inputs.get("do_normalize", True) else plain
+            self.register_buffer(buffer, torch.tensor(values).view(-1, 1, 1), persistent=False)
+        with torch.no_grad(), _loading(name, TypeError, AttributeError):
+            self.features: int = self.eval()(torch.zeros(1, 3, self.side, self.side)).shape[1]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        output = self.model(pixel_values=(pixels - self.mean) / self.deviation)
+        pooled = getattr(output, "pooler_output", None) if self._pooled else None
+        vectors: Tensor = output.last_hidden_state[:, 0] if pooled is None else pooled
+        return vectors.flatten(1)
+
+
+def _identity(name: str) -> str:
+    """What a model's outputs depend on: its hub name, or the content of its folder."""
+    _check_present(name)
+    if not (folder := Path(name)).is_absolute():
+        return name
+    digest = hashlib.sha256()
+    for path in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
+        with reading(path, "a model's file"), path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _check_present(name: str) -> None:
+    if Path(name).is_absolute() and not (Path(name) / "config.json").is_file():
+        raise SignalryError(
+            f"backbone: {name} has no config.json; name a model's folder, or its hub name"
+        )
+
+
+def frozen_features(name: str, sources: Sequence[Source], device: torch.device) -> Tensor:
+    """Returns (images, features). Only uncached images are encoded; interrupted work is kept."""
+    key = hashlib.sha256(f"{_VERSION} {_identity(name)}".encode()).hexdigest()[:32]
+    path = cache_folder() / "features" / f"images-{key}.sqlite"
+    digests = list(map(images.digest, sources))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=_TIMEOUT)) as cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, vector)")
+            if not all(_stored(cache, digest) for digest in digests):
+                # Runs that start together take turns, so that only the first does the work.
+                with FileLock(path.with_suffix(".lock")):
+                    pairs = zip(digests, sources, strict=True)
+                    if wanted := {own: one for own, one in pairs if not _stored(cache, own)}:
+                        _fill(cache, name, wanted, device)
+            vectors = (np.frombuffer(_stored(cache, digest), "<f4") for digest in digests)
+            row = np.dtype((np.float32, (len(_stored(cache, digests[0])) // 4,)))
+            return torch.from_numpy(np.fromiter(vectors, row, len(digests)))
+    except (OSError, sqlite3.Error) as error:
+        raise SignalryError(
+            f"cannot use the cache {path}: {error}; remove that file, or set SIGNALRY_CACHE to "
+            "another folder"
+        ) from error
+
+
+def _stored(cache: sqlite3.Connection, digest: bytes) -> bytes:
+    row = cache.execute("SELECT vector FROM features WHERE image = ?", [digest]).fetchone()
+    return row[0] if row else b""
+
+
+def _fill(
+    cache: sqlite3.Connection, name: str, wanted: dict[bytes, Source], device: torch.device
+) -> None:
+    digests, sources = list(wanted), list(wanted.values())
+    images.check(sources)
+    machine = Machine.choose(str(device), "auto", large=True)
+    backbone = Backbone(name).to(device)
+    with progress_bar("encode images", len(sources)) as bar, torch.no_grad(), machine.autocast():
+        for start in range(0, len(sources), _SAVE_EVERY):
+            part = slice(start, start + _SAVE_EVERY)
+            vectors = _encode(backbone, sources[part], device).astype("<f4")
+            if not np.isfinite(vectors).all():
+                raise SignalryError(f"backbone = {name!r} gives NaN or infinite features")
+            with cache:
+                rows = zip(digests[part], map(bytes, vectors), strict=True)
+                cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
+            bar.reach(start + len(vectors))
+
+
+def _encode(backbone: Backbone, sources: Sequence[Source], device: torch.device) -> np.ndarray:
+    size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
+    squares = images.map_in_threads(lambda source: images.letterbox(source, backbone.side), sources)
+    # Rounding can depend on a batch's size, and features must not depend on what was cached.
+    squares += squares[:1] * (-len(squares) % size)
+    batches = (squares[start : start + size] for start in range(0, len(squares), size))
+    vectors = torch.cat([backbone(images.stacked(batch, device)).float() for batch in batches])
+    return vectors[: len(sources)].cpu().numpy()
+
+
 def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
     """Caches `compute()` on disk under `key`, all its inputs. A damaged entry is recomputed."""
-    digest = hashlib.sha256(json.dumps([_CACHE_VERSION, *key]).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([_VERSION, *key]).encode()).hexdigest()
     path = cache_folder() / "features" / f"{digest[:32]}.safetensors"
     with suppress(OSError, DamagedError, KeyError):
         return load_tensors(path)[0]["features"]
@@ -37,7 +176,7 @@ def cached(compute: Callable[[], Tensor], *key: object) -> Tensor:
 
 
 @contextmanager
-def loading(name: str, *also: type[Exception]) -> Iterator[Any]:
+def _loading(name: str, *also: type[Exception]) -> Iterator[Any]:
     """Yields the `transformers` module, and turns a failure to load into a readable error."""
     faults: tuple[type[Exception], ...] = (OSError, ValueError, RuntimeError, *also)
     with needing("pretrained", name):
@@ -55,11 +194,11 @@ def loading(name: str, *also: type[Exception]) -> Iterator[Any]:
         transformers.logging.set_verbosity(verbosity)
 
 
-def siglip_features(name: str, images: Sequence[Image]) -> Tensor:
+def siglip_features(name: str, squares: Sequence[Image]) -> Tensor:
     """One vector for each RGB image, which must have the model's size already."""
-    with loading(name) as transformers:
+    with _loading(name) as transformers:
         model = transformers.SiglipVisionModel.from_pretrained(name, use_safetensors=True)
-    pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images]))
+    pixels = torch.from_numpy(np.stack([np.asarray(image) for image in squares]))
     model.use_head = False  # its attention is slow in bfloat16, so it runs separately
     features = []
     with torch.no_grad():
@@ -88,7 +227,7 @@ class TextEncoder:
 
     @cached_property
     def _model(self) -> tuple[Any, Any]:
-        with loading(self._name) as transformers, torch.random.fork_rng(devices=[]):
+        with _loading(self._name) as transformers, torch.random.fork_rng(devices=[]):
             tokenizer = transformers.AutoTokenizer.from_pretrained(self._name)
             model = transformers.AutoModel.from_pretrained(self._name, use_safetensors=True)
         for layer in model.modules():

@@ -16,10 +16,10 @@ from signalry.worlds.boards import BoardSampler
 from signalry.worlds.concepts.rules import one_concept_each
 from signalry.worlds.concepts.scheme import Scheme
 from signalry.worlds.dataset import Dataset
+from signalry.worlds.downloads import fetched
 from signalry.worlds.inputs.pretrained import cached, siglip_features
 from signalry.worlds.item import Item
 from signalry.worlds.split import SplitPlan, Twins
-from signalry.worlds.tangrams.download import cached_kilogram
 from signalry.worlds.tangrams.kilogram import KiloGram
 from signalry.worlds.world import World
 
@@ -36,7 +36,7 @@ class Tangrams(World):
         return map(dataset.item, dataset.names)
 
     def open_dataset(self, plan: SplitPlan) -> Dataset:
-        return TangramDataset(KiloGram(self.data or cached_kilogram()), plan)
+        return TangramDataset(KiloGram(self.data or fetched("kilogram")), plan)
 
 
 class TangramDataset(Dataset):
@@ -44,8 +44,7 @@ class TangramDataset(Dataset):
         described = kilogram.descriptions
         items = [Item(n, description=[one.whole for one in described[n]]) for n in kilogram.names]
         super().__init__("the tangrams world", items, plan)
-        self.crowd_descriptions = {n: [(d.whole, d.parts) for d in described[n]] for n in described}
-        self.kilogram = kilogram
+        self.kilogram, self.crowd_descriptions = kilogram, described
 
     def _items_alone(self) -> frozenset[str]:
         return self.kilogram.held_out(self.plan.seed)
