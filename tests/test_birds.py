@@ -68,7 +68,7 @@ def opened(data, set_size=2):
 
 def dealt(dataset, stage, games=600, size=4):
     """Each game's species, and the names of its targets and of its distractors."""
-    concepts, *sides = dataset._scheme.sampler(stage, CPU).draw(range(games), size, size, rng())
+    concepts, *sides = dataset._scheme.sampler(stage, CPU)(range(games), size, size, rng())
     names = np.array(dataset.names)
     return [dataset.concepts[n].name for n in concepts], *(names[side] for side in sides)
 

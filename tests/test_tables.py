@@ -6,7 +6,7 @@ import pytest
 
 from signalry.core import SignalryError
 from signalry.custom import Item
-from signalry.worlds.concepts import logic
+from signalry.worlds.concepts import rules
 from signalry.worlds.shapeworld import concepts as shapeworld
 from signalry.worlds.split import SplitPlan
 from signalry.worlds.table import ItemTable
@@ -46,7 +46,7 @@ def test_shapeworlds_objects_as_a_table_give_its_concepts_and_distances():
 def test_boards_follow_the_concept_with_shapeworlds_hard_sampling():
     dataset = opened(SHAPES)
     sampler = dataset._scheme.sampler("train", CPU)
-    concepts, *sides = sampler.draw(range(40), 20_000, 20_000, rng())
+    concepts, *sides = sampler(range(40), 20_000, 20_000, rng())
     kinds = np.array([shapeworld.KINDS.index(tuple(name.split())) for name in dataset.names])
     for game, number in enumerate(concepts):
         assert dataset.concepts[number].seen
@@ -62,15 +62,15 @@ def test_training_meets_no_tested_item_and_no_hidden_object():
     dataset = opened(items, ref=True)
     met = {}
     for stage in ("train", "test"):
-        sampler = dataset._scheme.sampler(stage, CPU, hide_held_out=stage == "train")
-        _, targets, distractors = sampler.draw(range(600), 1, 9, rng())
+        sampler = dataset._scheme.sampler(stage, CPU, hide=stage == "train")
+        _, targets, distractors = sampler(range(600), 1, 9, rng())
         met[stage] = {dataset.names[n] for side in (targets, distractors) for n in side.flatten()}
     assert (len(met["train"]), len(met["test"])) == (24 * 4, 24 + 6 * 5)
     assert not met["train"] & met["test"]
 
 
 def test_of_too_many_compounds_a_fixed_sample_is_kept(monkeypatch):
-    monkeypatch.setattr(logic, "MAX_COMPOUNDS", 50)
+    monkeypatch.setattr(rules, "MAX_COMPOUNDS", 50)
     rows = product("abc", repeat=4)
     items = [Item("".join(row), dict(zip("wxyz", row, strict=True))) for row in rows]
     concepts = opened(items).concepts
@@ -113,7 +113,7 @@ def test_a_users_own_concepts_may_rest_on_measurements():
         "heavy": lambda i: i.attributes["mass"] > 9,
     }
     dataset = dataset_of(items, tests, SplitPlan(), "items")
-    concepts, targets, _ = dataset._scheme.sampler("test", CPU).draw(range(6), 9, 9, rng())
+    concepts, targets, _ = dataset._scheme.sampler("test", CPU)(range(6), 9, 9, rng())
     for concept, own in zip(concepts, targets, strict=True):
         assert all(tests[dataset.concepts[concept].name](items[int(dataset.names[n])]) for n in own)
 

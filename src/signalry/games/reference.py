@@ -36,7 +36,7 @@ class SampledGame(Game):
         self, dataset: Dataset, indices: IndexSampler, concepts: Sequence[Concept] = ()
     ) -> Dealer:
         """Deals the items that `indices` draws."""
-        sampler = ItemSampler(indices, dataset.names)
+        sampler = Sampler(ItemSampler(indices), dataset.names.__getitem__)
         return Dealer(SampledBatches(self.draw, dataset, sampler, concepts).layouts)
 
 

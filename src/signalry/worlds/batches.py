@@ -1,14 +1,15 @@
 """Targets and distractors for many games at once, drawn on the device that trains on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
+from signalry.core.device import CPU
 from signalry.core.random import below, distinct, integers, uniform
-from signalry.worlds.concepts.scheme import Groups, IndexSampler
+from signalry.worlds.concepts.scheme import Groups, IndexSampler, Indices
 from signalry.worlds.inputs.sources import InputSource, Views, joined
 
 _MOST_OWN = 0.8  # largest weight of the item that a target or distractor is mixed with
@@ -29,6 +30,13 @@ class Draw:
     targets: Tensor  # (games, targets)
     distractors: Tensor  # (games, distractors)
 
+    @classmethod
+    def of(cls, boards: Tensor, targets: int, views: Callable[[Tensor], Views]) -> "Draw":
+        """A picture for each place of (games, places) boards, which have their targets first."""
+        items = boards.flatten()
+        index = torch.arange(len(items), device=items.device).view(boards.shape)
+        return cls(views(items), items, index[:, :targets], index[:, targets:])
+
     def __add__(self, other: "Draw") -> "Draw":
         offset = len(self.pictures)
         return Draw(
@@ -39,111 +47,83 @@ class Draw:
         )
 
 
-class Sampler(Protocol):
+Drawn = tuple[Tensor, list[Draw]]
+
+
+class Sampler(NamedTuple):
     """Draws the games of one stage. In training it draws seen concepts only."""
 
-    @property
-    def limit(self) -> int | None:
-        """How many games there are, or None if they never run out."""
-
-    def draw(
-        self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Draw]]:
-        """Each game's index into `Dataset.concepts`, and a separate set of images per size."""
-
-    def item_name(self, item: int) -> str: ...
+    # Gives each game's index into `Dataset.concepts`, and a separate set of images for each size.
+    draw: Callable[[range, Sequence[Size], torch.Generator], Drawn]
+    item_name: Callable[[int], str]
+    limit: int | None = None  # how many games there are, if they run out
 
 
-@dataclass(frozen=True)
+@dataclass
 class ItemSampler:
     """Draws from a fixed list of items."""
 
     indices: IndexSampler
-    names: Sequence[str]
     source: InputSource | None = None  # None where only the items' names are wanted
     training: bool = False
     blend: bool = False  # mixup, so that agents see more classes than the data has
-    limit = None
 
-    def draw(
-        self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Draw]]:
-        targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
-        concepts, wanted, others = self.indices.draw(games, sum(targets), sum(distractors), rng)
-        sets = zip(wanted.split(targets, 1), others.split(distractors, 1), strict=True)
-        drawn = [self._with_views(*both, rng) for both in sets]
+    def __call__(self, games: range, sizes: Sequence[Size], rng: torch.Generator) -> Drawn:
+        def views(items: Tensor) -> Views:
+            if not self.source:
+                return items.new_empty(len(items), 0)
+            return self.source.views(items, rng if self.training else None)
+
+        concepts, boards = _boards(self.indices, games, sizes, rng)
+        targets = [size.targets for size in sizes]
+        drawn = [Draw.of(*both, views) for both in zip(boards, targets, strict=True)]
         if self.blend:
             plain = [cast(Tensor, one.pictures).unflatten(0, (len(games), -1)) for one in drawn]
-            boards = zip(drawn, mixup(plain, targets, rng), strict=True)
-            drawn = [replace(one, pictures=board.flatten(0, 1)) for one, board in boards]
+            mixed = zip(drawn, mixup(plain, targets, rng), strict=True)
+            drawn = [replace(one, pictures=board.flatten(0, 1)) for one, board in mixed]
         return concepts, drawn
 
-    def item_name(self, item: int) -> str:
-        return self.names[item]
 
-    def _with_views(self, targets: Tensor, distractors: Tensor, rng: torch.Generator) -> Draw:
-        items = torch.cat([targets, distractors], 1).flatten()
-        index = torch.arange(len(items), device=items.device).view(len(targets), -1)
-        views: Views = items.new_empty(len(items), 0)
-        if self.source:
-            views = self.source.views(items, rng if self.training else None)
-        return Draw(views, items, *index.split([targets.shape[1], distractors.shape[1]], 1))
-
-
+@dataclass
 class PooledSampler:
     """Training games that share a few images of each class or kind, which are encoded once."""
 
-    limit = None
+    indices: IndexSampler
+    source: InputSource
+    groups: Groups
+    pool: int
 
-    def __init__(
-        self,
-        indices: IndexSampler,
-        names: Sequence[str],
-        source: InputSource,
-        groups: Sequence[Sequence[int]],
-        pool: int,
-        device: torch.device,
-    ) -> None:
-        self._indices, self._names, self._source, self._pool = indices, names, source, pool
-        self._groups = Groups(groups, device)
-        group_of = {item: number for number, items in enumerate(groups) for item in items}
-        self._group_of = torch.tensor(
-            [group_of.get(n, 0) for n in range(len(names))], device=device
-        )
-
-    def draw(
-        self, games: range, sizes: Sequence[Size], rng: torch.Generator
-    ) -> tuple[Tensor, list[Draw]]:
-        targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
-        concepts, *sides = self._indices.draw(games, sum(targets), sum(distractors), rng)
-        groups, kinds = self._group_of[torch.cat(sides, 1)].unique(return_inverse=True)
-        size = max(self._pool, *targets)  # so that a game's targets can all differ
-        pools = self._pools(groups, size, len(sizes), rng)
-        columns = kinds.split(targets + distractors, 1)
-        drawn = []
-        for pool, own, others in zip(pools, columns, columns[len(sizes) :], strict=False):
-            board = torch.cat([own, others], 1)
+    def __call__(self, games: range, sizes: Sequence[Size], rng: torch.Generator) -> Drawn:
+        concepts, boards = _boards(self.indices, games, sizes, rng)
+        groups, kinds = self.groups.group_of[torch.cat(boards, 1)].unique(return_inverse=True)
+        size = max(self.pool, *(one.targets for one in sizes))  # so that targets can all differ
+        pools, drawn = self._pools(groups, size, len(sizes), rng), []
+        columns = kinds.split(list(map(sum, sizes)), 1)
+        for pool, board, counts in zip(pools, columns, sizes, strict=True):
             places = torch.arange(board.shape[1], device=board.device)
             slots = uniform(rng, len(board), size).argsort(1)[:, places % size]
-            shown = pool[board, slots]
-            items, index = shown.unique(return_inverse=True)
-            parts = index.split([own.shape[1], others.shape[1]], 1)
-            drawn.append(Draw(self._source.views(items, rng), items, *parts))
+            items, index = pool[board, slots].unique(return_inverse=True)
+            drawn.append(Draw(self.source.views(items, rng), items, *index.split(list(counts), 1)))
         return concepts, drawn
 
-    def _pools(
-        self, groups: Tensor, size: int, sets: int, rng: torch.Generator
-    ) -> tuple[Tensor, ...]:
+    def _pools(self, groups: Tensor, size: int, sets: int, rng: torch.Generator) -> list[Tensor]:
         """For each set, (groups, size) items. A small group repeats items only within a set."""
-        counts, wanted = self._groups.sizes[groups, None], size * sets
+        counts, wanted = self.groups.sizes[groups, None], size * sets
         plenty = distinct(rng, counts[:, 0].clamp_min(wanted), wanted)
         slots = torch.arange(wanted, device=groups.device)
         scarce = slots // size + sets * (slots % size % (counts // sets).clamp_min(1))
         chosen = torch.where(counts >= wanted, plenty, (scarce + below(rng, counts)) % counts)
-        return torch.split(self._groups.member(groups[:, None], chosen), size, 1)
+        return list(self.groups.member(groups[:, None], chosen).split(size, 1))
 
-    def item_name(self, item: int) -> str:
-        return self._names[item]
+
+def _boards(
+    indices: IndexSampler, games: range, sizes: Sequence[Size], rng: torch.Generator
+) -> tuple[Tensor, list[Tensor]]:
+    """Each game's concept, and for each size the (games, places) items, with the targets first."""
+    targets, distractors = (list(counts) for counts in zip(*sizes, strict=True))
+    concepts, wanted, others = indices(games, sum(targets), sum(distractors), rng)
+    sets = zip(wanted.split(targets, 1), others.split(distractors, 1), strict=True)
+    return concepts, [torch.cat(both, 1) for both in sets]
 
 
 def mixup(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generator) -> list[Tensor]:
@@ -171,3 +151,45 @@ def mixup(boards: Sequence[Tensor], targets: Sequence[int], rng: torch.Generator
         length = moved.norm(dim=2, keepdim=True).mean(1, keepdim=True).clamp_min(1e-12)
         results.append(mean + moved * (mean_norm / length))
     return results
+
+
+class BoardSampler:
+    """Boards of the ref game in a study or with people. Any of their items may be the target."""
+
+    def boards(self, count: int, size: int, rng: torch.Generator) -> Tensor:
+        """(count, size) numbers of items."""
+        raise NotImplementedError
+
+    def __call__(self, games: range, targets: int, others: int, rng: torch.Generator) -> Indices:
+        """Such a game has no concept, so its target stands in for one."""
+        boards = self.boards(len(games), targets + others, rng)
+        boards = boards.gather(1, uniform(rng, *boards.shape).argsort(1))
+        return boards[:, 0], boards[:, :targets], boards[:, targets:]
+
+
+class DifferentKinds(BoardSampler):
+    """No item is twice on a board, and a kind only if there are too few kinds."""
+
+    def __init__(self, kinds: Sequence[Sequence[int]]) -> None:
+        self._items, self._kinds = Groups(kinds, CPU), len(kinds)
+
+    def boards(self, count: int, size: int, rng: torch.Generator) -> Tensor:
+        kinds = distinct(rng, torch.full((count,), self._kinds), min(size, self._kinds))
+        boards = self._items.any_member(kinds, rng)
+        while boards.shape[1] < size:
+            more = boards[:, :1]
+            while (taken := (boards == more).any(1, keepdim=True)).any():
+                kinds = integers(rng, 0, self._kinds, count, 1)
+                more = torch.where(taken, self._items.any_member(kinds, rng), more)
+            boards = torch.cat([boards, more], 1)
+        return boards
+
+
+class GivenBoards(BoardSampler):
+    """Each is one of these, which are all of the size that is asked for."""
+
+    def __init__(self, boards: Sequence[Sequence[int]]) -> None:
+        self._boards = torch.tensor(boards)
+
+    def boards(self, count: int, size: int, rng: torch.Generator) -> Tensor:
+        return self._boards[integers(rng, 0, len(self._boards), count)]

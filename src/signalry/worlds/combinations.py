@@ -11,15 +11,13 @@ import torch
 from torch import Tensor
 
 from signalry.core import SignalryError
-from signalry.worlds.attributes import MAX_VALUES, Attributes
 from signalry.worlds.concepts.kinds import KindScheme
-from signalry.worlds.concepts.logic import MAX_KINDS
-from signalry.worlds.concepts.rules import identity_of
-from signalry.worlds.concepts.scheme import Scheme
+from signalry.worlds.concepts.rules import MAX_KINDS, identity_of
+from signalry.worlds.concepts.scheme import Scheme, Unsplit
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSource, InputSpec
-from signalry.worlds.item import Item
-from signalry.worlds.split import SplitPlan, Twins
+from signalry.worlds.item import MAX_VALUES, Attributes, Item
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.world import World, dataset_of
 
 _SOURCE = "the world of attributes"
@@ -79,12 +77,11 @@ class _EveryKind(Dataset):
     def names(self) -> list[str]:
         return list(map(" ".join, product(*self.attributes.values)))
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
+    def _make_scheme(self, given: Unsplit) -> Scheme:
         table = self.attributes
         # No other game takes a larger world, so only a smaller one's split must match theirs.
         identity = identity_of(table) if len(table.codes) <= MAX_KINDS else table.values
-        own = np.arange(len(table.codes))
-        return KindScheme(table, own, self.names, plan, _SOURCE, identity=identity)
+        return KindScheme(given._replace(twins=dict), table, np.arange(len(table.codes)), identity)
 
     def _inputs(self, spec: InputSpec) -> InputSource:
         return super()._inputs(spec) if spec.side else _OneHot(self.attributes, spec.device)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import repeat
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -18,27 +18,47 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.device import CPU
-from signalry.worlds.attributes import (
+from signalry.worlds.batches import (
+    BoardSampler,
+    DifferentKinds,
+    ItemSampler,
+    PooledSampler,
+    Sampler,
+)
+from signalry.worlds.concepts.rules import Tests, rule_scheme
+from signalry.worlds.concepts.scheme import (
+    Concept,
+    Distances,
+    Groups,
+    IndexSampler,
+    Scheme,
+    Stage,
+    Unsplit,
+)
+from signalry.worlds.inputs import images
+from signalry.worlds.inputs.pretrained import frozen_features
+from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
+from signalry.worlds.item import (
     Attributes,
+    Item,
     attributes_of,
     checked_items,
     take_counts,
     vectors_of,
 )
-from signalry.worlds.batches import ItemSampler, PooledSampler, Sampler
-from signalry.worlds.boards import BoardSampler, DifferentKinds
-from signalry.worlds.concepts.rules import rule_scheme
-from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Scheme, Stage
-from signalry.worlds.inputs import images
-from signalry.worlds.inputs.pretrained import frozen_features
-from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
-from signalry.worlds.item import Item
-from signalry.worlds.phrasing import Phrasing
 from signalry.worlds.registry import FREQUENCIES
-from signalry.worlds.split import Split, SplitPlan, Twins, grouped
+from signalry.worlds.split import Split, SplitPlan, grouped
 
 # In pixels: for people who play with a study's models, people alone, and vision-language models.
 _PICTURE_SIDE, _LARGE_PICTURE_SIDE, _IMAGE_SIDE = 144, 256, 384
+
+
+class Phrasing(NamedTuple):
+    """A simulated partner's English. In each sequence, earlier entries are said more often."""
+
+    synonyms: Mapping[str, Sequence[str]]  # for every value of an attribute, its one-word names
+    phrases: Sequence[str]  # about one item, with the names of attributes in braces
+    reserved_phrases: Sequence[str]  # the same, but held out for evaluation
 
 
 class Dataset:
@@ -184,9 +204,9 @@ class Dataset:
     @cached_property
     def _scheme(self) -> Scheme:
         plan = self.plan if self.plan.of_concepts else replace(self.plan, stored=self.split)
-        return self._make_scheme(plan, lambda: self._twins)
+        return self._make_scheme(Unsplit(self.source, self.names, plan, lambda: self._twins))
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
+    def _make_scheme(self, given: Unsplit) -> Scheme:
         raise NotImplementedError
 
     @property
@@ -220,17 +240,16 @@ class Dataset:
         With `pool`, the games of a batch may share that many images of each kind or class.
         With `hide_held_out`, an object that is itself a held-out concept is never a distractor.
         """
-        training = stage == "train"
-        pooled = bool(pool and training and spec.side)
-        indices = self._scheme.sampler(stage, spec.device, hide_held_out=hide_held_out, few=pooled)
+        scheme, training, name = self._scheme, stage == "train", self.names.__getitem__
         if training and spec.side:
             images.check(self.image_sources)
-        if pooled:
-            return PooledSampler(
-                indices, self.names, self.inputs(spec), self._scheme.trained, pool, spec.device
-            )
+        if training and spec.side and pool:
+            indices = scheme.pooled_sampler(spec.device, hide=hide_held_out)
+            groups = Groups(scheme.trained or [[n] for n in range(len(self.names))], spec.device)
+            return Sampler(PooledSampler(indices, self.inputs(spec), groups, pool), name)
+        indices = scheme.sampler(stage, spec.device, hide=hide_held_out)
         blend = training and spec.augment and spec.side is None and self.plan.size > 0
-        return ItemSampler(indices, self.names, self.inputs(spec), training, blend)
+        return Sampler(ItemSampler(indices, self.inputs(spec), training, blend), name)
 
     def named_examples(self, *, held_out: bool) -> IndexSampler:
         """For games of sets in a study: items that fit a concept of one side, and that do not."""
@@ -246,11 +265,7 @@ class AttributeDataset(Dataset):
     """A table's items or a user's. Its concepts are formulas over attributes, or a user's tests."""
 
     def __init__(
-        self,
-        source: str,
-        items: Iterable[Item],
-        plan: SplitPlan,
-        tests: Mapping[str, Callable[[Item], bool]] | None,
+        self, source: str, items: Iterable[Item], plan: SplitPlan, tests: Tests | None
     ) -> None:
         self._counts = None
         if plan.frequencies not in FREQUENCIES:
@@ -275,10 +290,9 @@ class AttributeDataset(Dataset):
     def _kind_lines(self, number: int) -> list[str]:
         return self._table.lines(number)
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
-        return rule_scheme(
-            self.items, self._table, self._own_tests, self.source, self._counts, plan, twins
-        )
+    def _make_scheme(self, given: Unsplit) -> Scheme:
+        counts = [self._counts[name] for name in self.names] if self._counts else None
+        return rule_scheme(given, self.items, self._table, self._own_tests, counts)
 
 
 def digest(content: object) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 from signalry.core import SignalryError, reading
 from signalry.formats.tables import open_table
 from signalry.worlds.concepts.classes import Class, ClassScheme
+from signalry.worlds.concepts.scheme import Distances, Unsplit
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.images import SUFFIXES
 from signalry.worlds.item import CLASS, MAX_ITEMS, Item
-from signalry.worlds.split import SplitPlan, Twins
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.world import World
 
 FEWEST_CLASSES = 6  # two in each stage, so that every game has distractors
@@ -57,7 +58,7 @@ class FolderDataset(Dataset):
     def _kind_lines(self, number: int) -> list[str]:
         return [str(self.items[number].attributes[CLASS])]
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> ClassScheme:
+    def _make_scheme(self, given: Unsplit) -> ClassScheme:
         members: dict[str, list[int]] = {name: [] for name in sorted(_subfolders(self._folder))}
         if not FEWEST_CLASSES <= len(members) <= MAX_CLASSES:
             raise SignalryError(
@@ -66,14 +67,10 @@ class FolderDataset(Dataset):
             )
         for number, item in enumerate(self.items):
             members[str(item.attributes[CLASS])].append(number)
-        return ClassScheme(
-            [Class(name, own, ((CLASS, name),)) for name, own in members.items()],
-            self.names,
-            plan,
-            twins,
-            source=self.source,
-            distances=lambda: {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS},
-        )
+        return ClassScheme(given, [Class(n, own, ((CLASS, n),)) for n, own in members.items()])
+
+    def distances(self) -> Mapping[str, Distances]:
+        return {"edit": _NO_MEANINGS, "hausdorff": _NO_MEANINGS}
 
 
 def _subfolders(folder: Path) -> dict[str, Path]:

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from signalry.core import SignalryError, reading, warn
 from signalry.formats import cells
 from signalry.formats.tables import NA, Table, TableOptions, column_key, open_table
-from signalry.worlds.attributes import MAX_VALUES
-from signalry.worlds.item import MAX_ITEMS, Item
+from signalry.worlds.item import MAX_ITEMS, MAX_VALUES, Item
 from signalry.worlds.split import SplitPlan
 from signalry.worlds.world import World, dataset_of
 

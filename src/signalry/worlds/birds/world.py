@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from signalry.core import SignalryError, reading
 from signalry.worlds.concepts.classes import Class, ClassScheme
-from signalry.worlds.concepts.distances import hausdorff
-from signalry.worlds.concepts.scheme import Distances, Stage, embed_distances
+from signalry.worlds.concepts.logic import hausdorff
+from signalry.worlds.concepts.scheme import Distances, Stage, Unsplit, embed_distances
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.downloads import fetched, unpacked_birds
 from signalry.worlds.folder import FolderDataset
 from signalry.worlds.item import CLASS, Item
-from signalry.worlds.split import Split, SplitPlan, Twins
+from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.world import World
 
 FOLDER = "CUB_200_2011"
@@ -76,19 +76,15 @@ class _BirdDataset(FolderDataset):
         rows = self._rows
         return {"image": rows if isinstance(rows, str) else _between(rows[numbers])}
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> ClassScheme:
-        return ClassScheme(
-            self._classes,
-            self.names,
-            plan,
-            twins,
-            source=self.source,
-            distances=cache(self._distances),
-            official=self._official,
-            identity="CUB-200-2011",
-            fewest_kept=_FEWEST_KEPT,
-        )
+    def _make_scheme(self, given: Unsplit) -> ClassScheme:
+        scheme = ClassScheme(given, self._classes, self._official, _FEWEST_KEPT)
+        scheme.identity = "CUB-200-2011"  # so that a run can be tested on another subset
+        return scheme
 
+    def distances(self) -> Mapping[str, Distances]:
+        return self._distances
+
+    @cached_property
     def _distances(self) -> Mapping[str, Distances]:
         classes, edit = self._classes, _between(self._has)
         if isinstance(self._rows, str):

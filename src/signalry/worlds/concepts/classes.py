@@ -1,51 +1,48 @@
 """Concepts that are classes: each item belongs to one, and whole classes are held out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from math import ceil
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.random import below, distinct, integers, uniform
 from signalry.worlds.concepts.scheme import (
     Concept,
     ConceptSchedule,
-    Distances,
     Groups,
     IndexSampler,
+    Indices,
+    Scheme,
     Stage,
+    Unsplit,
+    concept_weights,
 )
-from signalry.worlds.split import Split, SplitPlan, Twins, trained_and_tested
+from signalry.worlds.split import Split, grouped, trained_and_tested
 
 MOST_CLASSES_IN_A_POOL = 20  # about as many images in a step as on ShapeWorld
 
 
-@dataclass(frozen=True)
-class Class:
+class Class(NamedTuple):
     name: str
     members: Sequence[int]  # the numbers of its items
     features: tuple[tuple[str, str], ...]
 
 
-class ClassScheme:
+class ClassScheme(Scheme):
     """A fifth of each training class's items are held out, to test the seen concepts on."""
 
     def __init__(
         self,
+        given: Unsplit,
         classes: Sequence[Class],
-        names: Sequence[str],
-        plan: SplitPlan,
-        twins: Twins,
-        *,
-        source: str,
-        distances: Callable[[], Mapping[str, Distances]],
         official: Split | None = None,
-        identity: str | None = None,
         fewest_kept: int = 0,
     ) -> None:
-        """`official` has the data's own parts. Without `identity`, the classes' parts are that."""
+        """`official` has the data's own parts."""
+        source, names, plan, twins = given
         parts = plan.classes_to_hold_out([one.name for one in classes], official)
         stages: dict[str, Stage] = {one.name: "train" for one in classes}
         stages |= dict.fromkeys(parts.concepts, "test")
@@ -54,7 +51,7 @@ class ClassScheme:
             Concept(one.name, "class", one.name not in parts.concepts, features=one.features)
             for one in classes
         ]
-        self.identity, self.distances = identity or sorted(stages.items()), distances
+        self.identity = sorted(stages.items())
         self._stages, self._source = list(stages.values()), source
         if plan.stored is None:
             _check_sizes(classes, parts.concepts, source, plan.size, fewest_kept)
@@ -76,22 +73,62 @@ class ClassScheme:
                     "one that is; remove the copies, or the class"
                 )
 
-    def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
-    ) -> IndexSampler:
-        items = self.trained if stage == "train" else self._tested
+    def sampler(self, stage: Stage, device: torch.device, *, hide: bool = False) -> IndexSampler:
+        """Distractors are of the other classes of the same stage. No game has an item twice."""
+        stages, members = self._stages, self.trained if stage == "train" else self._tested
         part: Stage = "test" if stage == "unseen" else stage
-        played = [number for number, own in enumerate(self._stages) if own in ("train", part)]
+        smallest = min(self._played(part), key=lambda number: len(members[number]))
+        seen, unseen = ([own == wanted for own in stages] for wanted in ("train", part))
+        weights = concept_weights(["class"] * len(stages), seen, unseen)
+        schedule, items = ConceptSchedule(stage, weights, device), Groups(members, device)
+        by_stage = grouped(range(len(stages)), stages.__getitem__)
+        where = {n: (row, place) for row, own in enumerate(by_stage) for place, n in enumerate(own)}
+        groups, places = torch.tensor([where[n] for n in range(len(stages))], device=device).T
+        peers = Groups(by_stage, device)
+        fewest = torch.stack([items.sizes[own].min() for own in by_stage])
+
+        def draw(games: range, targets: int, distractors: int, rng: torch.Generator) -> Indices:
+            if (count := len(members[smallest])) < (needed := max(targets, distractors)):
+                raise SignalryError(
+                    f"{self._source}: the class {self.concepts[smallest].name!r} has {count} "
+                    f"images in the split's {part} part, and these boards need {needed}; lower "
+                    "set_size or board, or add images that are not copies"
+                )
+            concepts = schedule.draw(games, rng)
+            own, group = concepts[:, None], groups[concepts, None]
+            chosen = below(rng, (peers.sizes[group] - 1).expand(-1, distractors))
+            others = peers.member(group, chosen + (chosen >= places[own]))
+            # Different slots, all shifted alike: two distractors of one class are never the same
+            # item, and every item of a class is as likely as any other.
+            slots = distinct(rng, fewest[group[:, 0]], distractors)
+            shift = below(rng, torch.full_like(own, 2**61))
+            wanted = items.member(own, distinct(rng, items.sizes[concepts], targets))
+            return concepts, wanted, items.member(others, (slots + shift) % items.sizes[others])
+
+        return draw
+
+    def pooled_sampler(self, device: torch.device, *, hide: bool) -> IndexSampler:
+        """Draws a batch's games from a few of the classes."""
+        classes = torch.tensor(self._played("train"), device=device)
+        firsts = Groups(self.trained, device).member(classes, torch.zeros_like(classes))
+        count = min(MOST_CLASSES_IN_A_POOL, len(classes))
+
+        def draw(games: range, targets: int, distractors: int, rng: torch.Generator) -> Indices:
+            chosen = uniform(rng, len(classes)).argsort()[:count]
+            own = integers(rng, 0, count, len(games), 1)
+            others = (own + integers(rng, 1, count, len(games), distractors)) % count
+            items = firsts[chosen]
+            return classes[chosen][own[:, 0]], items[own].expand(-1, targets), items[others]
+
+        return draw
+
+    def _played(self, part: Stage) -> list[int]:
         if 1 in map(self._stages.count, ("train", part)):
             raise SignalryError(
                 f"{self._source} has only one class of a part of the stored split, and a game "
                 "needs two; put back the classes that the split was made with"
             )
-        if few:
-            return _FewClasses(torch.tensor(played, device=device), Groups(items, device))
-        smallest = min(played, key=lambda number: len(items[number]))
-        fewest = len(items[smallest]), f"{self._source}: the class {self.concepts[smallest].name!r}"
-        return _ClassSampler(stage, part, self._stages, Groups(items, device), fewest, device)
+        return [number for number, own in enumerate(self._stages) if own in ("train", part)]
 
 
 def _check_sizes(
@@ -115,70 +152,3 @@ def _check_sizes(
         f"{source}: the class {worst.name!r} has {len(worst.members)} images, and set_size = "
         f"{set_size} needs {needed}, {use}{others}; {lower}add images or remove the class"
     )
-
-
-class _ClassSampler:
-    """Distractors are of the other classes of the same stage. No game has an item twice."""
-
-    def __init__(
-        self,
-        stage: Stage,
-        part: Stage,
-        stages: Sequence[Stage],
-        items: Groups,
-        fewest: tuple[int, str],
-        device: torch.device,
-    ) -> None:
-        """`fewest` is the number of items of the smallest class that is played, and its name."""
-        self._part, self._fewest = part, fewest
-        seen, unseen = ([own == wanted for own in stages] for wanted in ("train", part))
-        self._schedule = ConceptSchedule(stage, ["class"] * len(stages), seen, unseen, device)
-        self._items = items
-        names = sorted(set(stages))
-        peers = [[n for n, own in enumerate(stages) if own == name] for name in names]
-        self._peers = Groups(peers, device)
-        self._group = torch.tensor(list(map(names.index, stages)), device=device)
-        places = {number: place for group in peers for place, number in enumerate(group)}
-        self._place = torch.tensor([places[n] for n in range(len(stages))], device=device)
-        self._smallest = torch.stack([items.sizes[group].min() for group in peers])
-
-    def draw(
-        self, games: range, targets: int, distractors: int, rng: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        count, name = self._fewest
-        if count < (needed := max(targets, distractors)):
-            raise SignalryError(
-                f"{name} has {count} images in the split's {self._part} part, and these boards "
-                f"need {needed}; lower set_size or board, or add images that are not copies"
-            )
-        concepts = self._schedule.draw(games, rng)
-        own, group, sizes = concepts[:, None], self._group[concepts, None], self._items.sizes
-        places = below(rng, (self._peers.sizes[group] - 1).expand(-1, distractors))
-        others = self._peers.member(group, places + (places >= self._place[own]))
-        # Different slots, all shifted alike: two distractors of one class are never the same
-        # item, and every item of a class is as likely as any other.
-        slots = distinct(rng, self._smallest[group[:, 0]], distractors)
-        shift = below(rng, torch.full_like(own, 2**61))
-        return (
-            concepts,
-            self._items.member(own, distinct(rng, sizes[concepts], targets)),
-            self._items.member(others, (slots + shift) % sizes[others]),
-        )
-
-
-@dataclass(frozen=True)
-class _FewClasses:
-    """Draws a batch's games from a few of the classes. Each item only stands for its class."""
-
-    classes: Tensor
-    items: Groups
-
-    def draw(
-        self, games: range, targets: int, distractors: int, rng: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        count = min(MOST_CLASSES_IN_A_POOL, len(self.classes))
-        chosen = self.classes[uniform(rng, len(self.classes)).argsort()[:count]]
-        items = self.items.member(chosen, torch.zeros_like(chosen))
-        own = integers(rng, 0, count, len(games), 1)
-        others = (own + integers(rng, 1, count, len(games), distractors)) % count
-        return chosen[own[:, 0]], items[own].expand(-1, targets), items[others]

@@ -4,7 +4,7 @@ Unlike rules, they need no table of concepts by kinds, so there can be a million
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
 from typing import Any
@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from signalry.core import SignalryError, warn
 from signalry.core.random import integers
-from signalry.worlds.attributes import Attributes
 from signalry.worlds.concepts.logic import Mask
 from signalry.worlds.concepts.scheme import (
     UNSEEN_PATTERN,
     Concept,
-    Distances,
     Groups,
     IndexSampler,
+    Indices,
+    Scheme,
     Stage,
+    Unsplit,
 )
-from signalry.worlds.split import Split, SplitPlan, Twins, fifth_of, trained_and_tested
+from signalry.worlds.item import Attributes
+from signalry.worlds.split import Split, SplitPlan, fifth_of, trained_and_tested
 
 _RESOLUTION = 2**52  # of a frequency; float32 could not tell a million apart
 _CACHED_CONCEPTS = 2**14
@@ -36,13 +37,13 @@ class KindConcepts(Sequence[Concept]):
     """Each is made when it is asked for."""
 
     def __init__(self, kinds: Attributes, unseen: Mask) -> None:
-        self._kinds, self.unseen = kinds, unseen
+        self._kinds, self._unseen = kinds, unseen
         pairs = zip(kinds.names, kinds.values, strict=True)
         self._features = [[(name, f"{name}={value}") for value in own] for name, own in pairs]
         self._made = lru_cache(_CACHED_CONCEPTS)(self._make)
 
     def __len__(self) -> int:
-        return len(self.unseen)
+        return len(self._unseen)
 
     def __getitem__(self, number: Any) -> Any:
         return self._made(number)
@@ -51,25 +52,25 @@ class KindConcepts(Sequence[Concept]):
         codes = self._kinds.codes[number].tolist()
         features = tuple(map(list.__getitem__, self._features, codes))
         name = " and ".join([literal for _, literal in features])
-        return Concept(name, "object", not self.unseen[number], features=features)
+        return Concept(name, "object", not self._unseen[number], features=features)
 
 
-class KindScheme:
-    """Some kinds are held out whole, and a fifth of each other kind's items."""
+class KindScheme(Scheme):
+    """Some kinds are held out whole, and a fifth of each other kind's items.
+
+    It has no distances, since their matrix would be too large: topsim compares attributes.
+    """
 
     def __init__(
         self,
+        given: Unsplit,
         kinds: Attributes,
         kind_of: NDArray[np.int64],
-        names: Sequence[str],
-        plan: SplitPlan,
-        source: str,
-        *,
         identity: object,
-        counts: NDArray[np.float64] | None = None,
-        twins: Twins = dict,
+        counts: Sequence[float] | None = None,
     ) -> None:
-        """`kind_of`, `names` and `counts` have an entry for each item."""
+        """`kind_of` and `counts` have an entry for each item."""
+        source, names, plan, twins = given
         formulas = kinds.formulas()
         if (stored := plan.stored_among(formulas)) is None:
             unseen = _held_out(kinds, kind_of, names, plan)
@@ -87,7 +88,7 @@ class KindScheme:
         if alone:  # rows may have moved since the split was stored, so the kinds decide
             items = frozenset(compress(names, unseen))
         self.split = Split(frozenset(compress(formulas, unseen)), items=items)
-        self._members = None if alone else trained_and_tested(members, names, self.split)
+        self.trained, self._tested = trained_and_tested(members, names, self.split)
         self._weights = np.ones(len(unseen))
         if counts is not None:
             self._weights = np.bincount(kind_of, counts).astype(np.float64)
@@ -101,59 +102,45 @@ class KindScheme:
         for side, own in (("training", ~unseen), ("held-out", unseen)):
             if own.any() and not self._weights[own].any():
                 raise SignalryError(f"{source}: every {side} item has the frequency 0")
-        self.concepts, self.identity = KindConcepts(kinds, unseen), identity
+        self.concepts, self.identity, self._unseen = KindConcepts(kinds, unseen), identity, unseen
 
-    @property
-    def trained(self) -> Sequence[Sequence[int]]:
-        return self._members[0] if self._members else [[n] for n in range(len(self.concepts))]
-
-    def distances(self) -> Mapping[str, Distances]:
-        return {}  # a matrix would be too large, so topsim compares their attributes
-
-    def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
-    ) -> IndexSampler:
-        items = Groups(self._members[stage != "train"], device) if self._members else None
-        unseen = self.concepts.unseen
-        shown = ~unseen if hide_held_out else np.ones_like(unseen)
-        return _KindSampler(stage, self._weights, unseen, shown, items, device)
-
-
-class _KindSampler:
-    """Targets are drawn by their frequencies, and distractors evenly from the other kinds."""
-
-    def __init__(
-        self,
-        stage: Stage,
-        weights: NDArray[np.float64],
-        unseen: Mask,
-        shown: Mask,
-        items: Groups | None,
-        device: torch.device,
-    ) -> None:
+    def sampler(self, stage: Stage, device: torch.device, *, hide: bool = False) -> IndexSampler:
+        """Targets are drawn by their frequencies, and distractors evenly from the other kinds."""
+        members, unseen = self.trained if stage == "train" else self._tested, self._unseen
+        items = Groups(members, device) if members else None
         sides = (~unseen, unseen if unseen.any() else ~unseen)
-        totals = np.cumsum([weights * side for side in sides], 1)
+        totals = np.cumsum([self._weights * side for side in sides], 1)
         # One table for both sides: the held-out side's bounds follow the other's.
-        bounds = (totals / totals[:, -1:] * _RESOLUTION).astype(np.int64)
-        bounds[1] += _RESOLUTION
-        self._bounds, self._shown, self._place = (
-            torch.from_numpy(table).to(device)
-            for table in (bounds.ravel(), np.flatnonzero(shown), shown.cumsum() - 1)
-        )
-        self._pattern, self._items = torch.tensor(UNSEEN_PATTERN[stage], device=device), items
+        limits = (totals / totals[:, -1:] * _RESOLUTION).astype(np.int64)
+        limits[1] += _RESOLUTION
+        allowed = ~unseen if hide else np.ones_like(unseen)
+        tables = limits.ravel(), np.flatnonzero(allowed), allowed.cumsum() - 1
+        bounds, shown, place = (torch.from_numpy(table).to(device) for table in tables)
+        pattern = torch.tensor(UNSEEN_PATTERN[stage], device=device)
 
-    def draw(
-        self, games: range, targets: int, distractors: int, rng: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._pattern)
-        drawn = self._pattern[turns] * _RESOLUTION + integers(rng, 0, _RESOLUTION, len(games))
-        concepts = torch.searchsorted(self._bounds, drawn, right=True) % len(self._place)
-        others = integers(rng, 0, len(self._shown) - 1, len(games), distractors)
-        others = self._shown[others + (others >= self._place[concepts, None])]
-        chosen = torch.cat([concepts[:, None].expand(-1, targets), others], 1)
-        if self._items:
-            chosen = self._items.any_member(chosen, rng)
-        return concepts, chosen[:, :targets], chosen[:, targets:]
+        def draw(games: range, targets: int, distractors: int, rng: torch.Generator) -> Indices:
+            turns = torch.arange(games.start, games.stop, device=rng.device) % len(pattern)
+            drawn = pattern[turns] * _RESOLUTION + integers(rng, 0, _RESOLUTION, len(games))
+            concepts = torch.searchsorted(bounds, drawn, right=True) % len(place)
+            others = integers(rng, 0, len(shown) - 1, len(games), distractors)
+            others = shown[others + (others >= place[concepts, None])]
+            chosen = torch.cat([concepts[:, None].expand(-1, targets), others], 1)
+            if items:
+                chosen = items.any_member(chosen, rng)
+            return concepts, chosen[:, :targets], chosen[:, targets:]
+
+        return draw
+
+
+def one_concept_each(given: Unsplit, counts: Sequence[float] | None = None) -> KindScheme:
+    """For items with no classes and no attributes, each of which can only be a target alone."""
+    if not given.plan.single_objects:
+        raise SignalryError(
+            f"{given.source} has no classes and no attribute that varies, so no concept can be "
+            "made for a game of sets; play game = 'ref'"
+        )
+    names, own = list(given.names), np.arange(len(given.names))
+    return KindScheme(given, Attributes(["item"], [names], own[:, None]), own, names, counts)
 
 
 def _held_out(

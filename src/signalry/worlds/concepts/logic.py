@@ -1,112 +1,107 @@
-"""Concepts over any attributes: formulas as in ShapeWorld, or a user's tests."""
+"""Logical formulas over kinds of item, and the distances between them. This needs no torch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-
-from signalry.core import SignalryError, warn
-from signalry.core.random import numpy_stream
-from signalry.worlds.attributes import Attributes
-from signalry.worlds.item import Item
-
-MAX_COMPOUNDS = 2_000  # more compounds are subsampled; more user concepts are refused
-MAX_KINDS = 50_000
-_MOST_TRIED = 10 * MAX_COMPOUNDS
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cdist
 
 Mask = NDArray[np.bool_]
-Kinds = NDArray[np.int64]  # (kinds, attributes)
+Matrix = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Rule:
-    """A concept before the split."""
+@dataclass(frozen=True, eq=False)
+class Literal:
+    attribute: str
+    feature: str
+    negated: bool
+    extension: Mask  # the kinds that satisfy it
 
-    words: tuple[str, ...]
-    type: str
-    features: tuple[tuple[str, str], ...]
-    masks: tuple[Mask, ...]  # over the kinds: one, or one for each part that the operator joins
-    operator: str | None = None
-    parts: tuple[str, ...] = ()
+    def __str__(self) -> str:
+        return f"not {self.feature}" if self.negated else self.feature
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """One literal, or two joined by "and" or "or"."""
+
+    literals: tuple[Literal, ...]
+    operator: str = ""
+
+    @cached_property
+    def name(self) -> str:
+        return f" {self.operator} ".join(map(str, self.literals))
 
     @property
-    def name(self) -> str:
-        return " ".join(self.words)
+    def words(self) -> list[str]:
+        """A feature is one word, even if it has spaces."""
+        first, *rest = (["not"] * one.negated + [one.feature] for one in self.literals)
+        return [*first, self.operator, *rest[0]] if rest else first
+
+    @property
+    def type(self) -> str:
+        return f" {self.operator} ".join(literal.attribute for literal in self.literals)
+
+    @property
+    def structure(self) -> tuple[str | None, tuple[str, ...]]:
+        """The outermost operator, and the names of the formulas that it takes."""
+        if self.operator:
+            return self.operator, tuple(map(str, self.literals))
+        (only,) = self.literals
+        return ("not", (only.feature,)) if only.negated else (None, ())
 
     @property
     def extension(self) -> Mask:
-        first, last = self.masks[0], self.masks[-1]
+        first, last = self.literals[0].extension, self.literals[-1].extension
         return first | last if self.operator == "or" else first & last
 
+    @property
+    def names_one_kind(self) -> bool:
+        return bool(self.extension.sum() == 1)
 
-def formulas(attributes: Attributes, kinds: Kinds) -> list[Rule]:
-    """Every literal, and each `and` or `or` of two that picks out a new set of kinds."""
-    literals = list(_literals(attributes, kinds))
-    known = {np.packbits(literal.extension).tobytes() for literal in literals}
+    @property
+    def cases(self) -> NDArray[np.int8]:
+        """For each kind, a number from 0 to 3: neither literal is true, one alone, or both."""
+        return 2 * self.literals[0].extension.astype(np.int8) + self.literals[-1].extension
 
-    def is_new(rule: Rule) -> bool:
-        extension, before = rule.extension, len(known)
-        known.add(np.packbits(extension).tobytes())
-        return len(known) > before and bool(extension.any()) and not extension.all()
+    def case_weights(self, *, targets: bool) -> Matrix:
+        """How often a target, or a distractor, is drawn from each case.
 
-    pairs = np.stack(np.triu_indices(len(literals), 1), 1)
-    if 2 * len(pairs) > MAX_COMPOUNDS:
-        pairs = numpy_stream("compounds").choice(pairs, min(len(pairs), _MOST_TRIED), False)
-    joined = (_joined(literals[a], literals[b], word) for a, b in pairs for word in ("and", "or"))
-    compounds = list(islice(filter(is_new, joined), MAX_COMPOUNDS + 1))
-    if len(compounds) > MAX_COMPOUNDS or len(literals) * (len(literals) - 1) > 2 * _MOST_TRIED:
-        warn(
-            "these attributes give too many compound concepts, so the games use a fixed sample "
-            f"of {min(len(compounds), MAX_COMPOUNDS):,}"
-        )
-    return [*literals, *compounds[:MAX_COMPOUNDS]]
+        Hard sampling: the cases of a side count equally, so neither literal can be ignored.
+        """
+        true = np.array([False, self.operator == "or", self.operator == "or", True])
+        possible = (true == targets) & (np.bincount(self.cases, minlength=4) > 0)
+        return np.asarray(possible / possible.sum())
 
-
-def _literals(attributes: Attributes, kinds: Kinds) -> Iterator[Rule]:
-    for name, values, column in zip(attributes.names, attributes.values, kinds.T, strict=True):
-        for code, value in enumerate(values):
-            word = f"{name}={value}"
-            yield Rule((word,), "literal", ((name, word),), (column == code,))
-            if len(values) > 2:  # of two values, each is the other's negation already
-                features = ((name, f"not {word}"), ("operator", "not"))
-                yield Rule(("not", word), "literal", features, (column != code,), "not", (word,))
+    def kind_weights(self, *, targets: bool) -> Matrix:
+        """How often each kind is drawn as a target, or as a distractor."""
+        cases = self.cases
+        return self.case_weights(targets=targets)[cases] / np.bincount(cases)[cases]
 
 
-def _joined(first: Rule, second: Rule, operator: str) -> Rule:
-    return Rule(
-        (*first.words, operator, *second.words),
-        "conjunction" if operator == "and" else "disjunction",
-        tuple(dict.fromkeys([*first.features, *second.features, ("operator", operator)])),
-        (first.extension, second.extension),
-        operator,
-        (first.name, second.name),
-    )
+def between_words(formulas: Sequence[Formula]) -> Matrix:
+    """Word-level Levenshtein distances, each divided by the two formulas' mean length."""
+    words = [formula.words for formula in formulas]
+    lengths = np.array(list(map(len, words)))
+    edits = cdist(words, words, scorer=Levenshtein.distance)
+    return np.asarray(2 * edits / (lengths[:, None] + lengths), np.float64)
 
 
-def memberships(
-    tests: Mapping[str, Callable[[Item], bool]], items: Sequence[Item], source: str
-) -> dict[str, Mask]:
-    """Which items pass each of a user's tests."""
-    if not 2 <= len(tests) <= MAX_COMPOUNDS:
-        raise SignalryError(f"{source} should have from 2 to {MAX_COMPOUNDS:,} concepts")
-    masks = {name: np.array([bool(tests[name](item)) for item in items]) for name in sorted(tests)}
-    for name, mask in masks.items():
-        if mask.all() or not mask.any():
-            raise SignalryError(
-                f"{source}: the concept {name!r:.60} holds of {'every' if mask.any() else 'no'} "
-                "item, and a game needs targets and distractors; change or remove it"
-            )
-    return masks
+def between_extensions(formulas: Sequence[Formula], kinds: NDArray[np.generic]) -> Matrix:
+    """Hausdorff distances, under Hamming distance between the (kinds, attributes) rows."""
+    between = np.zeros((len(kinds), len(kinds)), np.min_scalar_type(kinds.shape[1]))
+    for column in kinds.T:
+        between += column[:, None] != column
+    extensions = [formula.extension for formula in formulas]
+    return hausdorff(np.array([between[own].min(0) for own in extensions]), extensions)
 
 
-def kinds_of(rows: NDArray[np.generic], source: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Groups equal rows into kinds. Returns the first item of each kind, and each item's kind."""
-    _, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    if len(first) > MAX_KINDS:
-        raise SignalryError(
-            f"{source} has {len(first):,} different combinations of attributes, and the limit is "
-            f"{MAX_KINDS:,}; leave some attributes out"
-        )
-    return first, kind.ravel()
+def hausdorff(
+    nearest: NDArray[np.generic], members: Sequence[NDArray[np.intp | np.bool_]]
+) -> Matrix:
+    """Hausdorff distances. `nearest` is (sets, objects): each object's distance to each set."""
+    one_way = np.array([nearest[:, own].max(1) for own in members], np.float64)
+    return np.asarray(np.maximum(one_way, one_way.T))

@@ -1,9 +1,10 @@
 """What all kinds of concept share: their stages, and which concept each game is about."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -11,13 +12,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from signalry.core.random import below, choose, cumulative
-from signalry.worlds.split import Split
+from signalry.worlds.split import Split, SplitPlan, Twins
 
 Stage = Literal["train", "validation", "test", "unseen"]  # the last is the test's held-out games
 # Which games, in rotation, use a held-out concept: tests have five seen to one unseen.
 UNSEEN_PATTERN = {"train": [0], "validation": [0, 1], "test": [0, 0, 0, 0, 0, 1], "unseen": [1]}
 # A matrix of distances, or else the reason that there is none.
 Distances = NDArray[np.float64] | str
+# From games, the numbers of targets and of distractors, and a stream: each game's concept, its
+# targets and its distractors, as numbers.
+Indices = tuple[Tensor, Tensor, Tensor]
+IndexSampler = Callable[[range, int, int, torch.Generator], Indices]
 
 
 @dataclass(frozen=True)
@@ -31,35 +36,34 @@ class Concept:
     features: tuple[tuple[str, str], ...] = ()
 
 
-class IndexSampler(Protocol):
-    def draw(
-        self, games: range, targets: int, distractors: int, rng: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each game's concept, its targets and its distractors, as numbers."""
+class Unsplit(NamedTuple):
+    """A dataset's items, and how they are to be split."""
+
+    source: str  # as messages name it
+    names: Sequence[str]
+    plan: SplitPlan
+    twins: Twins
 
 
-class Scheme(Protocol):
-    @property
-    def concepts(self) -> Sequence[Concept]: ...
+class Scheme:
+    """A dataset's concepts, their split, and how their examples are drawn."""
 
-    @property
-    def split(self) -> Split: ...
+    concepts: Sequence[Concept]
+    split: Split
+    identity: object  # JSON that changes whenever the data has other concepts
+    trained: Sequence[Sequence[int]] = ()  # the items that training may use, by class or kind
 
-    @property
-    def identity(self) -> object:
-        """JSON that changes whenever the data has other concepts."""
+    def sampler(self, stage: Stage, device: torch.device, *, hide: bool = False) -> IndexSampler:
+        """With `hide`, an object that is itself a held-out concept is never a distractor."""
+        raise NotImplementedError
 
-    @property
-    def trained(self) -> Sequence[Sequence[int]]:
-        """The numbers of the items that training may use, by class or kind."""
+    def pooled_sampler(self, device: torch.device, *, hide: bool) -> IndexSampler:
+        """For training games in which each item only stands for its class or kind."""
+        return self.sampler("train", device, hide=hide)
 
     def distances(self) -> Mapping[str, Distances]:
         """For each named measure, a matrix over all concepts. Only held-out ones are read."""
-
-    def sampler(
-        self, stage: Stage, device: torch.device, *, hide_held_out: bool = False, few: bool = False
-    ) -> IndexSampler:
-        """With `few`, only each item's class or kind counts, and a batch may have few classes."""
+        return {}
 
 
 class Groups:
@@ -69,6 +73,12 @@ class Groups:
         self.sizes = torch.tensor(list(map(len, lists)), device=device)
         self._starts = self.sizes.cumsum(0) - self.sizes
         self._members = torch.tensor([item for each in lists for item in each], device=device)
+
+    @cached_property
+    def group_of(self) -> Tensor:
+        """The group of each member, by its number."""
+        groups = self._members.new_zeros(int(self._members.max()) + 1)
+        return groups.scatter(0, self._members, torch.repeat_interleave(self.sizes))
 
     def member(self, groups: Tensor, places: Tensor) -> Tensor:
         return self._members[self._starts[groups] + places]
@@ -86,34 +96,24 @@ def embed_distances(rows: Sequence[int], distances: Distances, count: int) -> Di
     return matrix
 
 
-class ConceptSchedule:
-    """Seen and unseen concepts take turns, and each type of concept is drawn equally often."""
+def concept_weights(types: Sequence[str], seen: Iterable[bool], unseen: Iterable[bool]) -> Tensor:
+    """Each concept's weight in seen games, and in the others. Each type counts equally."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        types: Sequence[str],
-        seen: Iterable[bool],
-        unseen: Iterable[bool],
-        device: torch.device,
-    ) -> None:
-        tables = cumulative(torch.tensor(weights_by_side(types, seen, unseen)))
-        self._tables = tables[UNSEEN_PATTERN[stage]].to(device)
+    def balanced(allowed: Iterable[bool]) -> list[float]:
+        kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
+        sizes = Counter(kinds)
+        return [1 / sizes[kind] if kind else 0.0 for kind in kinds]
+
+    usual, held_out = balanced(seen), balanced(unseen)
+    return torch.tensor([usual, held_out if any(held_out) else usual], dtype=torch.float64)
+
+
+class ConceptSchedule:
+    """Seen and unseen concepts take turns, and are drawn by their `concept_weights`."""
+
+    def __init__(self, stage: Stage, weights: Tensor, device: torch.device) -> None:
+        self._tables = cumulative(weights.float())[UNSEEN_PATTERN[stage]].to(device)
 
     def draw(self, games: range, rng: torch.Generator) -> Tensor:
         turns = torch.arange(games.start, games.stop, device=rng.device) % len(self._tables)
         return choose(rng, self._tables.index_select(0, turns), 1)[:, 0]
-
-
-def weights_by_side(
-    types: Sequence[str], seen: Iterable[bool], unseen: Iterable[bool]
-) -> list[list[float]]:
-    """Each concept's weight in seen games, and in the others. Seen ones stand in for no others."""
-    usual, held_out = _balanced(types, seen), _balanced(types, unseen)
-    return [usual, held_out if any(held_out) else usual]
-
-
-def _balanced(types: Sequence[str], allowed: Iterable[bool]) -> list[float]:
-    kinds = [kind if ok else None for kind, ok in zip(types, allowed, strict=True)]
-    sizes = Counter(kinds)
-    return [1 / sizes[kind] if kind else 0.0 for kind in kinds]

@@ -1,13 +1,12 @@
 """ShapeWorld's objects, the 312 logical concepts over them, and the held-out split."""
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import combinations, permutations, product
 
 import numpy as np
-from numpy.typing import NDArray
 
-from signalry.worlds.concepts.distances import between_formulas, hausdorff
+from signalry.worlds.concepts.logic import Formula as Formula
+from signalry.worlds.concepts.logic import Literal, Matrix, between_extensions, between_words
 from signalry.worlds.split import SplitPlan, grouped
 
 # Formulas name their features in this order, as in Mu & Goodman's files.
@@ -15,84 +14,17 @@ COLOURS = ("red", "blue", "green", "yellow", "white", "gray")
 SHAPES = ("circle", "square", "rectangle", "ellipse", "triangle")
 KINDS = tuple(product(COLOURS, SHAPES))
 
-Mask = NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Literal:
-    feature: str
-    negated: bool
-
-    def __str__(self) -> str:
-        return f"not {self.feature}" if self.negated else self.feature
-
-    @property
-    def attribute(self) -> str:
-        return "colour" if self.feature in COLOURS else "shape"
-
-    @property
-    def extension(self) -> Mask:
-        return np.array([(self.feature in kind) != self.negated for kind in KINDS])
-
-
-@dataclass(frozen=True)
-class Formula:
-    """One literal, or two joined by "and" or "or"."""
-
-    literals: tuple[Literal, ...]
-    operator: str = ""
-
-    @property
-    def name(self) -> str:
-        return f" {self.operator} ".join(map(str, self.literals))
-
-    @property
-    def type(self) -> str:
-        return f" {self.operator} ".join(literal.attribute for literal in self.literals)
-
-    @property
-    def structure(self) -> tuple[str | None, tuple[str, ...]]:
-        """The outermost operator, and the names of the formulas that it takes."""
-        if self.operator:
-            return self.operator, tuple(map(str, self.literals))
-        (only,) = self.literals
-        return ("not", (only.feature,)) if only.negated else (None, ())
-
-    @cached_property
-    def extension(self) -> Mask:
-        """Which of the 30 kinds of object satisfy the formula."""
-        parts = np.array([literal.extension for literal in self.literals])
-        return np.asarray(parts.any(0) if self.operator == "or" else parts.all(0))
-
-    @property
-    def names_one_kind(self) -> bool:
-        return bool(self.extension.sum() == 1)
-
-    def kind_weights(self, *, targets: bool) -> NDArray[np.float64]:
-        """How often each kind of object is drawn as a target, or as a distractor.
-
-        Hard sampling: targets of "or" and distractors of "and" come equally from each
-        way of making the two literals true or false, so neither literal can be ignored.
-        """
-        allowed = self.extension == targets
-        groups = [allowed]
-        if self.operator == ("or" if targets else "and"):
-            first, second = (literal.extension for literal in self.literals)
-            cases = product((first, ~first), (second, ~second))
-            groups = [group for a, b in cases if (group := allowed & a & b).any()]
-        return np.asarray(np.mean([group / group.sum() for group in groups], axis=0))
-
-
-def _is_nontrivial(formula: Formula) -> bool:
-    trivial = [np.ones(len(KINDS), bool), np.zeros(len(KINDS), bool)]
-    trivial += [literal.extension for literal in formula.literals]
-    return not any(np.array_equal(formula.extension, other) for other in trivial)
-
 
 def _all_formulas() -> tuple[Formula, ...]:
-    literals = [Literal(*pair) for pair in product(COLOURS + SHAPES, (False, True))]
-    pairs = [Formula(pair, op) for op in ("and", "or") for pair in combinations(literals, 2)]
-    return (*(Formula((one,)) for one in literals), *filter(_is_nontrivial, pairs))
+    literals = [
+        Literal(attribute, value, negated, np.array([(value in kind) != negated for kind in KINDS]))
+        for attribute, values in (("colour", COLOURS), ("shape", SHAPES))
+        for value, negated in product(values, (False, True))
+    ]
+    trivial = {(True,) * len(KINDS), (False,) * len(KINDS), *(tuple(x.extension) for x in literals)}
+    pairs = (Formula(pair, op) for op in ("and", "or") for pair in combinations(literals, 2))
+    compounds = (pair for pair in pairs if tuple(pair.extension) not in trivial)
+    return (*(Formula((one,)) for one in literals), *compounds)
 
 
 FORMULAS = _all_formulas()
@@ -115,15 +47,11 @@ def held_out(split_seed: int) -> frozenset[str]:
 
 
 @cache
-def edit_distances() -> NDArray[np.float64]:
-    return between_formulas([formula.name.split() for formula in FORMULAS])
+def edit_distances() -> Matrix:
+    return between_words(FORMULAS)
 
 
 @cache
-def hausdorff_distances() -> NDArray[np.float64]:
+def hausdorff_distances() -> Matrix:
     """Between all pairs of extensions, under Hamming distance on one-hot colour and shape."""
-    kinds = np.array(KINDS)
-    between_kinds = 2.0 * (kinds[:, None] != kinds).sum(-1)
-    extensions = np.array([formula.extension for formula in FORMULAS])
-    to_nearest = np.where(extensions[:, None], between_kinds, np.inf).min(-1)
-    return hausdorff(to_nearest, list(extensions))
+    return 2 * between_extensions(FORMULAS, np.array(KINDS))

@@ -1,13 +1,14 @@
-"""Reads Mu & Goodman's ShapeWorld files, a few games at a time."""
+"""ShapeWorld games from Mu & Goodman's files, which are read a few games at a time."""
 
 import zipfile
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from itertools import accumulate
 from math import prod
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,10 +17,16 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from torch import Tensor
 
-from signalry.core import reading
+from signalry.core import SignalryError, reading
+from signalry.core.random import integers, stream, uniform
+from signalry.worlds.batches import Size
+from signalry.worlds.concepts.logic import Mask
+from signalry.worlds.concepts.scheme import Indices, Stage
 from signalry.worlds.inputs.pictures import Pictures, cut
-from signalry.worlds.shapeworld.concepts import NUMBERS
+from signalry.worlds.shapeworld.concepts import FORMULAS, NUMBERS
 from signalry.worlds.shapeworld.renderer import CANVAS
+
+_STEMS = {"train": ["train"], "validation": ["val", "val_same"], "test": ["test", "test_same"]}
 
 MAX_IMAGES = 5_000_000  # the authors' largest file has 800,000
 MAX_IMAGES_PER_GAME = 2_000
@@ -28,41 +35,115 @@ _USUAL_SIDE = 20  # holds the authors' largest shapes, so that reads seldom need
 _ARRAYS = ("imgs", "labels", "langs")
 
 
-@dataclass(frozen=True)
-class GameFile:
-    path: Path
+class StoredGames:
+    """Training draws games at random; validation and test play each game once."""
+
+    shape = (3, CANVAS, CANVAS)
+
+    def __init__(self, folder: Path, stage: Stage, allowed: Mask, device: torch.device) -> None:
+        if not folder.is_dir():
+            raise SignalryError(f"data: {folder} is not a folder; name the one with the files")
+        if not (paths := [path for stem in _STEMS[stage] if (path := _find(folder, stem))]):
+            raise SignalryError(f"{folder} has no {_STEMS[stage][0]}.npz or .hdf5 file")
+        self._source = " and ".join(map(str, paths))
+        files = list(map(read_games, paths))
+        if len({file.labels.shape[1] for file in files}) > 1:
+            raise SignalryError(f"{self._source} must have equally many images in a game")
+        concepts = torch.cat([file.concepts for file in files])
+        labels = torch.cat([file.labels for file in files])
+        rows = torch.from_numpy(allowed)[concepts].nonzero()[:, 0]
+        if not len(rows):
+            raise SignalryError(
+                f"{self._source}: no game is usable. Training leaves out held-out concepts, "
+                "and the ref game needs concepts like 'red and circle'"
+            )
+        # Shuffled, so that any subset of the games is a fair sample of both files.
+        rows = rows[torch.randperm(len(rows), generator=stream(rows.device, "stored"))]
+        self.limit = None if stage == "train" else len(rows)
+        self._fewest = Size(int(labels[rows].sum(1).min()), int((~labels[rows]).sum(1).min()))
+        self._stems = [path.stem for path in paths]
+        self._first_rows = [0, *accumulate(len(file.concepts) for file in files)]
+        pictures = Pictures.joined([file.pictures for file in files])
+        self._rows, self._concepts, self._labels, self._patches, self._corners = (
+            tensor.to(device)
+            for tensor in (rows, concepts, labels, pictures.patches, pictures.corners)
+        )
+
+    def draw(self, games: range, targets: int, distractors: int, rng: torch.Generator) -> Indices:
+        if targets > self._fewest.targets or distractors > self._fewest.distractors:
+            raise SignalryError(
+                f"this game needs {targets} targets and {distractors} distractors, but "
+                f"{self._source} has games with {self._fewest.targets} and "
+                f"{self._fewest.distractors}; lower set_size"
+            )
+        if self.limit is None:
+            rows = self._rows[integers(rng, 0, len(self._rows), len(games))]
+        else:
+            rows = self._rows[games.start : games.stop]
+        labels = self._labels[rows]
+        # Shuffled, with targets at the front and distractors at the back.
+        order = (uniform(rng, *labels.shape) - 2 * labels).argsort(1)
+        items = rows[:, None] * labels.shape[1] + order
+        return self._concepts[rows], items[:, :targets], items[:, items.shape[1] - distractors :]
+
+    def item_name(self, item: int) -> str:
+        row, image = divmod(item, self._labels.shape[1])
+        file = bisect_right(self._first_rows, row) - 1
+        return f"{self._stems[file]}/{row - self._first_rows[file]}/{image}"
+
+    def views(self, items: Tensor, rng: torch.Generator | None) -> Pictures:
+        return Pictures(self._patches[items] / 255, self._corners[items], CANVAS)
+
+
+class GameFile(NamedTuple):
     concepts: Tensor  # (games,): indices into FORMULAS
     labels: Tensor  # (games, images): true for targets
     pictures: Pictures  # game after game, in bytes from 0 to 255
 
 
-def find(folder: Path, stem: str) -> Path | None:
+def _find(folder: Path, stem: str) -> Path | None:
     candidates = (folder / f"{stem}{suffix}" for suffix in (".npz", ".hdf5"))
     return next((path for path in candidates if path.exists()), None)
 
 
-def read_concepts(path: Path) -> list[int]:
-    """Each game's index into FORMULAS. No image is read."""
-    with _opened(path) as (_, _, concepts):
-        return concepts
+def missing_concepts(data: Path | None) -> frozenset[str]:
+    """The concepts that the training file in this folder has no game about. No image is read."""
+    if not (data and (file := _find(data, "train"))):
+        return frozenset()
+    with _opened(file) as (_, _, concepts):
+        return frozenset(FORMULAS[n].name for n in set(range(len(FORMULAS))).difference(concepts))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any, list[int]]]:
-    opener = _open_npz if path.suffix == ".npz" else _open_hdf5
-    faults = (zipfile.BadZipFile, zlib.error)
-    with reading(path, "ShapeWorld games", *faults), opener(path) as (images, labels, langs):
+    """The arrays of images and of labels, and each game's index into FORMULAS."""
+    zipped, faults = path.suffix == ".npz", (zipfile.BadZipFile, zlib.error)
+    with (
+        reading(path, "ShapeWorld games", *faults),
+        zipfile.ZipFile(path) if zipped else h5py.File(path, "r") as file,
+    ):
+        if zipped:
+            names = [name.removesuffix(".npy") for name in file.namelist()]
+        else:
+            names = [name for name in file if isinstance(file[name], h5py.Dataset)]
+        if not set(_ARRAYS) <= set(names):
+            raise ValueError(f"it needs the arrays {', '.join(_ARRAYS)}, and has {names[:10]}")
+        images, labels, langs = (
+            _ArrayStream(file.open(f"{name}.npy")) if zipped else file[name] for name in _ARRAYS
+        )
         _check_shapes(images, labels, langs)
         yield images, labels, [_concept_number(lang, game) for game, lang in enumerate(langs[:])]
 
 
 def read_games(path: Path) -> GameFile:
     with _opened(path) as (images, labels, concepts):
-        targets = _targets(labels[:])
+        if not np.isin(marks := labels[:], (0, 1)).all():
+            raise ValueError("labels must be 1 for targets and 0 for distractors")
+        targets = torch.from_numpy(marks == 1)
         games = max(1, _IMAGES_PER_READ // targets.shape[1])
         reads = (images[start : start + games] for start in range(0, len(targets), games))
         parts = [_trim(torch.tensor(read).flatten(0, 1)) for read in reads]
-    return GameFile(path, torch.tensor(concepts), targets, Pictures.joined(parts))
+    return GameFile(torch.tensor(concepts), targets, Pictures.joined(parts))
 
 
 class _ArrayStream:
@@ -82,25 +163,6 @@ class _ArrayStream:
         shape = (len(range(self.shape[0])[rows]), *self.shape[1:])
         content = self._file.read(prod(shape) * self.dtype.itemsize)
         return np.frombuffer(content, self.dtype).reshape(shape)
-
-
-@contextmanager
-def _open_npz(path: Path) -> Iterator[list[Any]]:
-    with zipfile.ZipFile(path) as archive:
-        _check_names([name.removesuffix(".npy") for name in archive.namelist()])
-        yield [_ArrayStream(archive.open(f"{name}.npy")) for name in _ARRAYS]
-
-
-@contextmanager
-def _open_hdf5(path: Path) -> Iterator[list[Any]]:
-    with h5py.File(path, "r") as file:
-        _check_names([name for name in file if isinstance(file[name], h5py.Dataset)])
-        yield [file[name] for name in _ARRAYS]
-
-
-def _check_names(names: list[str]) -> None:
-    if not set(_ARRAYS) <= set(names):
-        raise ValueError(f"it needs the arrays {', '.join(_ARRAYS)}, and has {names[:10]}")
 
 
 def _check_shapes(images: Any, labels: Any, langs: Any) -> None:
@@ -128,12 +190,6 @@ def _concept_number(lang: Any, game: int) -> int:
     if number is None:
         raise ValueError(f"langs[{game}] is {text!r:.60}, not a concept like 'red and not circle'")
     return number
-
-
-def _targets(labels: NDArray[Any]) -> Tensor:
-    if not np.isin(labels, (0, 1)).all():
-        raise ValueError("labels must be 1 for targets and 0 for distractors")
-    return torch.from_numpy(labels == 1)
 
 
 def _trim(images: Tensor) -> Pictures:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,26 +14,60 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.core.device import CPU
-from signalry.core.random import stream
-from signalry.worlds.attributes import Attributes
-from signalry.worlds.batches import Sampler
-from signalry.worlds.concepts.scheme import Concept, Distances, IndexSampler, Stage, weights_by_side
-from signalry.worlds.dataset import Dataset
+from signalry.core.random import choose, cumulative, distinct, integers, stream
+from signalry.worlds.batches import Draw, Drawn, ItemSampler, Sampler, Size
+from signalry.worlds.concepts.logic import Mask
+from signalry.worlds.concepts.scheme import (
+    Concept,
+    ConceptSchedule,
+    Distances,
+    IndexSampler,
+    Indices,
+    Stage,
+    concept_weights,
+)
+from signalry.worlds.dataset import Dataset, Phrasing
 from signalry.worlds.inputs.pictures import Pictures, locate_object
 from signalry.worlds.inputs.sources import InputSource, InputSpec
-from signalry.worlds.item import Item
+from signalry.worlds.item import Attributes, Item
 from signalry.worlds.shapeworld import concepts as shapes
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
-from signalry.worlds.shapeworld.drawn import ConceptKinds, DrawnGames, GalleryGames
-from signalry.worlds.shapeworld.files import find, read_concepts
-from signalry.worlds.shapeworld.phrasing import PHRASING
+from signalry.worlds.shapeworld.files import StoredGames
+from signalry.worlds.shapeworld.files import missing_concepts as missing_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
-from signalry.worlds.shapeworld.stored import StoredGames
 from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.world import World
 
 _KINDS = {f"{colour} {shape}": {"colour": colour, "shape": shape} for colour, shape in KINDS}
+_TYPES = [formula.type for formula in FORMULAS]
 _MOST_DISTRACTORS = 10  # on a board of named items
+
+
+PHRASING = Phrasing(
+    synonyms={
+        "red": ("red", "crimson", "scarlet", "ruby"),
+        "blue": ("blue", "navy", "azure", "cobalt"),
+        "green": ("green", "lime", "emerald"),
+        "yellow": ("yellow", "golden", "lemon"),
+        "white": ("white", "ivory", "snowy"),
+        "gray": ("gray", "grey", "silver", "ashen"),
+        "circle": ("circle", "disc", "dot", "ball"),
+        "square": ("square", "box", "tile"),
+        "rectangle": ("rectangle", "bar", "brick", "oblong"),
+        "ellipse": ("ellipse", "oval", "egg"),
+        "triangle": ("triangle", "wedge", "pyramid"),
+    },
+    phrases=(
+        "{colour} {shape}",
+        "the {colour} {shape}",
+        "a {shape} that is {colour}",
+        "pick the {colour} {shape}",
+        "{shape} in {colour}",
+        "the {colour} one",
+        "the only {shape}",
+    ),
+    reserved_phrases=("find something {colour} shaped like a {shape}", "my {shape} looks {colour}"),
+)
 
 
 class ShapeWorld(World):
@@ -139,16 +174,47 @@ class ShapeDataset(Dataset):
         single, device = self.plan.single_objects, spec.device
         playable = np.array([f.names_one_kind or not single for f in FORMULAS])
         seen = playable & self._seen
-        if self._data is None:
-            hide = hide_held_out and single
-            kinds = ConceptKinds(stage, seen, playable & ~seen, device, hide=hide)
-            return DrawnGames(kinds, stage, device, pool)
-        return StoredGames(self._data, stage, seen if stage == "train" else playable, device)
+        if self._data is not None:
+            stored = StoredGames(self._data, stage, seen if stage == "train" else playable, device)
+            return Sampler(ItemSampler(stored.draw, stored), stored.item_name, stored.limit)
+        kinds = _ConceptKinds(stage, seen, playable & ~seen, device, hide=hide_held_out and single)
+        renderer = Renderer(device)
+
+        def examples(concepts: Tensor, size: Size, rng: torch.Generator) -> Draw:
+            boards = kinds.draw(concepts, size, rng)
+            if not pool:
+                return Draw.of(boards, size.targets, lambda items: renderer.draw(items, rng))
+            if stage == "train":
+                slots = integers(rng, 0, pool, *boards.shape)
+            else:  # no image is twice on a board, so each game is distributed as without a pool
+                first = integers(rng, 0, pool, len(boards), 1)
+                slots = (first + torch.arange(sum(size), device=rng.device)) % pool
+            items = torch.arange(len(KINDS) * pool, device=rng.device) // pool
+            index = (boards * pool + slots).split(list(size), 1)
+            return Draw(renderer.draw(items, rng), items, *index)
+
+        def draw(games: range, sizes: Sequence[Size], rng: torch.Generator) -> Drawn:
+            concepts = kinds.schedule.draw(games, rng)
+            return concepts, [examples(concepts, size, rng) for size in sizes]
+
+        return Sampler(draw, list(_KINDS).__getitem__)
 
     def named_examples(self, *, held_out: bool) -> IndexSampler:
-        kinds = ConceptKinds("unseen" if held_out else "train", self._seen, ~self._seen, CPU)
-        images = torch.arange(len(self.names)).view(len(KINDS), -1).tensor_split([self._trained], 1)
-        return GalleryGames(kinds, images[held_out])
+        """Games of the gallery's images. No game has one twice."""
+        kinds = _ConceptKinds("unseen" if held_out else "train", self._seen, ~self._seen, CPU)
+        gallery = torch.arange(len(self.names)).view(len(KINDS), -1)
+        images = gallery.tensor_split([self._trained], 1)[held_out]
+
+        def draw(games: range, targets: int, distractors: int, rng: torch.Generator) -> Indices:
+            concepts = kinds.schedule.draw(games, rng)
+            boards = kinds.draw(concepts, Size(targets, distractors), rng)
+            # No kind is on both sides, so a side's different slots make all items different.
+            each = torch.full_like(concepts, images.shape[1])
+            slots = distinct(rng, each, max(targets, distractors))
+            items = images[boards, torch.cat([slots[:, :targets], slots[:, :distractors]], 1)]
+            return concepts, items[:, :targets], items[:, targets:]
+
+        return draw
 
     @cached_property
     def _seen(self) -> NDArray[np.bool_]:
@@ -157,28 +223,20 @@ class ShapeDataset(Dataset):
     def likeliest_concept(self, board: Sequence[str], targets: Sequence[bool]) -> str:
         """The concept with the highest posterior, among those that are dealt on such a board."""
         kinds = [self.numbers[name] // self._per_kind for name in board]
-        likelihoods = self._weights[:, np.array(targets, int), kinds].prod(1)
-        prior = self._priors[board[0] in self.held_out]
+        likelihoods = _kind_weights()[1 - np.array(targets, int), :, kinds].prod(0)
+        prior = self._priors[int(board[0] in self.held_out)]
         return FORMULAS[int((prior * likelihoods).argmax())].name
 
     @cached_property
-    def _priors(self) -> list[NDArray[np.float64]]:
-        """The probability of each concept, on seen boards and on held-out ones."""
-        types = [concept.type for concept in self.concepts]
-        return [np.array(own) / sum(own) for own in weights_by_side(types, self._seen, ~self._seen)]
-
-    @cached_property
-    def _weights(self) -> NDArray[np.float64]:
-        """The probability of drawing each kind: (formulas, distractor or target, kinds)."""
-        return np.array([[f.kind_weights(targets=s) for s in (False, True)] for f in FORMULAS])
+    def _priors(self) -> NDArray[np.float64]:
+        """The weight of each concept, on seen boards and on held-out ones."""
+        return concept_weights(_TYPES, self._seen, ~self._seen).numpy()
 
 
-def missing_concepts(data: Path | None) -> frozenset[str]:
-    """The concepts that the training file in this folder has no game about."""
-    if not (data and (file := find(data, "train"))):
-        return frozenset()
-    present = set(read_concepts(file))
-    return frozenset(f.name for number, f in enumerate(FORMULAS) if number not in present)
+@cache
+def _kind_weights() -> NDArray[np.float64]:
+    """The probability of drawing each kind: (target or distractor, formulas, kinds)."""
+    return np.array([[f.kind_weights(targets=side) for f in FORMULAS] for side in (True, False)])
 
 
 def close_up(image: Image) -> Image:
@@ -192,3 +250,23 @@ def close_up(image: Image) -> Image:
         return image
     left, top = (left + right - side) // 2, (top + bottom - side) // 2
     return image.crop((left, top, left + side, top + side))
+
+
+class _ConceptKinds:
+    """Draws each game's concept, and the kinds of its targets and distractors."""
+
+    def __init__(
+        self, stage: Stage, seen: Mask, unseen: Mask, device: torch.device, *, hide: bool = False
+    ) -> None:
+        self.schedule = ConceptSchedule(stage, concept_weights(_TYPES, seen, unseen), device)
+        weights = _kind_weights().copy()
+        if hide:
+            # Agents who meet an object only as a distractor learn never to pick it.
+            hidden = np.any([f.extension for f in compress(FORMULAS, unseen)], axis=0)
+            weights[1, seen] *= ~hidden
+        self._kind_tables = cumulative(torch.from_numpy(weights)).to(device)
+
+    def draw(self, concepts: Tensor, size: Size, rng: torch.Generator) -> Tensor:
+        """(games, places), with the targets first."""
+        tables = self._kind_tables.index_select(1, concepts)
+        return torch.cat([choose(rng, *pair) for pair in zip(tables, size, strict=True)], 1)

@@ -12,14 +12,14 @@ from torch.nn.functional import normalize
 
 from signalry.core.device import CPU
 from signalry.core.random import uniform
-from signalry.worlds.boards import BoardSampler
-from signalry.worlds.concepts.rules import one_concept_each
-from signalry.worlds.concepts.scheme import Scheme
+from signalry.worlds.batches import BoardSampler
+from signalry.worlds.concepts.kinds import one_concept_each
+from signalry.worlds.concepts.scheme import Scheme, Unsplit
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.downloads import fetched
 from signalry.worlds.inputs.pretrained import cached, siglip_features
 from signalry.worlds.item import Item
-from signalry.worlds.split import SplitPlan, Twins
+from signalry.worlds.split import SplitPlan
 from signalry.worlds.tangrams.kilogram import KiloGram
 from signalry.worlds.world import World
 
@@ -49,10 +49,11 @@ class TangramDataset(Dataset):
     def _items_alone(self) -> frozenset[str]:
         return self.kilogram.held_out(self.plan.seed)
 
-    def _make_scheme(self, plan: SplitPlan, twins: Twins) -> Scheme:
+    def _make_scheme(self, given: Unsplit) -> Scheme:
+        plan = given.plan
         if plan.single_objects and plan.held_out is None and plan.stored is None:
             plan = replace(plan, held_out=tuple(self._items_alone()))
-        return one_concept_each(self.names, plan, self.source)
+        return one_concept_each(given._replace(plan=plan, twins=dict))
 
     def item(self, name: str) -> Item:
         return replace(super().item(name), image=self.image_sources[self.numbers[name]])
