@@ -1,8 +1,9 @@
 """The base of every game, Signalry's and users' alike. Only a game says what is right."""
 
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +12,52 @@ from torch.nn import functional
 
 from signalry.core import SignalryError
 from signalry.core.code import Configurable
-from signalry.core.random import integers, numpy_stream
-from signalry.games.boards import Deal
-from signalry.games.dealing import Dealer, OwnBatches
+from signalry.core.device import CPU
+from signalry.core.random import integers, numpy_stream, stream
+from signalry.games.boards import Deal, Side
 from signalry.games.settings import MAX_BOARD
 from signalry.records.live import Layout
-from signalry.worlds.concepts.scheme import Concept, Stage
+from signalry.worlds.concepts.scheme import UNSEEN_PATTERN, Concept, Stage
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSpec
 from signalry.worlds.item import Item
+
+_LARGEST_BATCH = 256
+_TWISTER = slice(24, 24 + 8 * 624)  # the Mersenne Twister's bytes in a CPU generator's state
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Deals trials of named items, for studies and people. A single trial is a batch of one."""
+
+    deal: Callable[[int, torch.Generator], list[Layout]]
+
+    def __call__(self, rng: np.random.Generator) -> Layout:
+        """One trial, which is as hard to predict as `rng`."""
+        # Torch uses 32 bits of a seed: so few that a player could search them for the board.
+        state = torch.Generator().get_state()
+        state.numpy()[_TWISTER].view(np.uint64)[:] = rng.integers(2**32, size=624)
+        return self.deal(1, torch.Generator().set_state(state))[0]
+
+    def trials(self, *name: int | str) -> Iterator[Layout]:
+        """The endless trials of the stream with this name, however many of them are taken."""
+        rng, size = stream(CPU, *name), 1
+        while True:
+            yield from self.deal(size, rng)
+            size = min(2 * size, _LARGEST_BATCH)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """The games of one stage of a run."""
+
+    _deal: Callable[[range, torch.Generator, bool], Deal]
+    limit: int | None = None  # how many games there are, if they run out
+    concepts: Sequence[Concept] = ()  # the dataset's, if the games are about those
+
+    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
+        """Without `listener`, only the speaker's side has to be right."""
+        return self._deal(games, rng, listener)
 
 
 class Game(Configurable):
@@ -121,12 +159,38 @@ class Game(Configurable):
             "use game = 'ref', or unset repetitions"
         )
 
-    def batches(
-        self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any
-    ) -> "Batches":
-        """Deals a run's games. `sampling` holds the options of `Dataset.sampler`."""
+    def batches(self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any) -> Batches:
+        """Deals a run's games. `sampling` holds the options of `Dataset.sampler`.
+
+        A user's game takes held-out items for its unseen games.
+        """
         dealers = [self.dealer(dataset, held_out=side) for side in (False, True)]
-        return OwnBatches(self.title, dealers, dataset, stage, spec)
+        pattern = UNSEEN_PATTERN[stage if dataset.held_out else "train"]
+
+        def with_inputs(side: Side, rng: torch.Generator) -> Side:
+            inputs = side.boards.inputs(spec, rng if stage == "train" else None)
+            boards = replace(side.boards, sampled=inputs, spec=spec)
+            return Side(boards, side.targets.to(spec.device))
+
+        def deal(games: range, rng: torch.Generator, listener: bool) -> Deal:
+            unseen = [pattern[game % len(pattern)] for game in games]
+            dealt = [iter(one.deal(unseen.count(side), rng)) for side, one in enumerate(dealers)]
+            layouts = [next(dealt[side]) for side in unseen]
+            plain = Deal.of(dataset, layouts)
+            sides = with_inputs(plain.speaker, rng), with_inputs(plain.listener, rng)
+            return Deal(*sides, lambda: list(map(partial(self._concept, dataset), layouts, unseen)))
+
+        return Batches(deal)
+
+    def _concept(self, dataset: Dataset, layout: Layout, unseen: int) -> Concept:
+        """The one that the game names, or else the kinds of its targets."""
+        if layout.concept:
+            return Concept(layout.concept, self.title, not unseen)
+        names = [layout.speaker_board[place] for place in layout.speaker_targets]
+        items = (dataset.items[dataset.numbers[name]] for name in names)
+        features = {(key, f"{key}={value}") for i in items for key, value in i.attributes.items()}
+        kinds = "; ".join(sorted(set(map(dataset.kind, names))))
+        return Concept(kinds, self.title, not unseen, features=tuple(sorted(features)))
 
     def _checked(self, layout: object, dataset: Dataset) -> Layout:
         if not isinstance(layout, Layout):
@@ -150,21 +214,6 @@ class Game(Configurable):
                     "at least one if the game has many_picks = True"
                 )
         return layout
-
-
-class Batches(Protocol):
-    """The games of one stage of a run."""
-
-    @property
-    def limit(self) -> int | None:
-        """How many games there are, or None if they never run out."""
-
-    @property
-    def concepts(self) -> Sequence[Concept]:
-        """The dataset's, if the games are about those."""
-
-    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
-        """Without `listener`, only the speaker's side has to be right."""
 
 
 def layout_of(

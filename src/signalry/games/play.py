@@ -1,7 +1,7 @@
-"""The one function that plays: evaluation, a study's rounds, cross-play and replay all call it."""
+"""The one function that plays a batch of trials, and its use for pairs who have a history."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -9,12 +9,18 @@ import torch
 from torch import Tensor
 
 from signalry.core.device import CPU
-from signalry.core.random import stream
+from signalry.core.random import numpy_stream, stream
 from signalry.games.boards import Boards, Deal, as_places
-from signalry.games.game import Game
+from signalry.games.game import Dealer, Game
 from signalry.games.player import Picks, Player, Said, Turn
+from signalry.records.live import Layout
 from signalry.records.trial import Trial
 from signalry.worlds.dataset import Dataset
+from signalry.worlds.split import grouped
+
+Games = Mapping[str, Sequence[Layout] | Sequence[Trial]]  # each pair's trials, in order
+_AT_ONCE = 250  # pairs
+_AS_RECORDED = ("speaker", "repetition", "condition")
 
 
 @dataclass(frozen=True)
@@ -37,43 +43,29 @@ class Played:
         return self.game.accuracy(self.picks.places, self.deal.listener.targets)
 
     def trials(self) -> list[Trial]:
-        chances: Sequence[float | None] = self.picks.log_probabilities or []
         outcomes = self.game.outcomes(self.picks.places, self.deal.listener.targets)
-        picked = as_places(self.picks.places)
-        for role, errors in (
-            ("speaker", {row: said.error for row, said in enumerate(self.said) if said.error}),
-            ("listener", self.picks.errors),
-        ):
-            for row, (reason, reply) in errors.items():
-                why = f"{role}: {reason or 'it gave no move that could be read'}"
-                picked[row] = []
-                outcomes[row] = {
-                    "outcome": "error",
-                    "error_reason": why,
-                    "error_reply": reply or None,
-                }
-        rows = zip(
-            self.deal.layouts(),
-            self.said,
-            picked,
-            chances or [None] * len(self.said),
-            outcomes,
-            strict=True,
-        )
-        return [
-            Trial(
+        chances = self.picks.log_probabilities or [None] * len(outcomes)
+        trials, picked = [], as_places(self.picks.places)
+        for row, (layout, said) in enumerate(zip(self.deal.layouts(), self.said, strict=True)):
+            result: dict[str, Any] = outcomes[row] | {"picks": picked[row]}
+            if error := said.error or self.picks.errors.get(row):
+                role = "speaker" if said.error else "listener"
+                why = f"{role}: {error.reason or 'it gave no move that could be read'}"
+                result = {"outcome": "error", "picks": [], "error_reason": why}
+                result["error_reply"] = error.reply or None
+            message: Any = said.message if isinstance(said.message, str) else list(said.message)
+            trial = Trial(
                 game=self.game.title,
                 speaker=self.speaker,
                 listener=self.listener,
-                message=message if isinstance(message, str) else cast(Any, list(message)),
-                message_log_probability=message_chance,
-                picks=picks,
-                pick_log_probability=pick_chance,
+                message=message,
+                message_log_probability=said.log_probability,
+                pick_log_probability=chances[row],
                 **layout,
-                **outcome,
+                **result,
             )
-            for layout, (message, message_chance, _), picks, pick_chance, outcome in rows
-        ]
+            trials.append(trial)
+        return trials
 
 
 def play(speaker: Player, listener: Player, deal: Deal, turn: Turn) -> Played:
@@ -104,7 +96,7 @@ def _listen_where_spoken(listener: Player, boards: Boards, said: list[Said], tur
     return Picks(places, list(map(chances.get, range(len(said)))), errors)
 
 
-class Recording(Player):
+class _Recording(Player):
     """Says what was said in some trials."""
 
     batched = True
@@ -118,12 +110,69 @@ class Recording(Player):
 
 def replay(game: Game, dataset: Dataset, listener: Player, trials: Sequence[Trial]) -> list[bool]:
     """For each trial that others have played, whether this listener succeeds with its message."""
-    by_size = defaultdict(list)
-    for number, trial in enumerate(trials):
-        by_size[len(trial.speaker_board), len(trial.listener_board)].append(number)
     right: dict[int, bool] = {}
-    for numbers in by_size.values():
+    for numbers in grouped(range(len(trials)), lambda number: _sizes(trials[number])):
         some, turn = [trials[number] for number in numbers], Turn(game, stream(CPU, "replay"))
-        played = play(Recording(some), listener, Deal.of(dataset, some), turn)
+        played = play(_Recording(some), listener, Deal.of(dataset, some), turn)
         right.update(zip(numbers, played.success.tolist(), strict=True))
     return [right[number] for number in range(len(trials))]
+
+
+def deal_games(
+    game: Game, dealer: Dealer, trials: int, repetitions: int, *name: int | str
+) -> Games:
+    """A board for each pair, until there are `trials` in all. The last game may be cut short.
+
+    `name` is that of the random stream.
+    """
+    games: dict[str, list[Layout]] = {}
+    boards, order = dealer.trials(*name), numpy_stream(*name, "order")
+    while trials:
+        layouts = game.repeated(next(boards), repetitions, order)[:trials]
+        games[str(len(games) + 1)] = layouts
+        trials -= len(layouts)
+    return games
+
+
+def play_games(
+    speaker: Player | None,
+    listener: Player,
+    dataset: Dataset,
+    games: Games,
+    turn: Turn,
+    *,
+    remember: bool = True,
+) -> Iterator[Trial]:
+    """Each pair's trials, pair by pair. With no `speaker`, recorded trials speak for themselves.
+
+    Pairs play side by side, unless a player might keep a memory of its own.
+    """
+    pairs = list(games)
+    at_once = _AT_ONCE if listener.batched and (speaker is None or speaker.batched) else 1
+    for start in range(0, len(pairs), at_once):
+        histories: dict[str, list[Trial]] = {pair: [] for pair in pairs[start : start + at_once]}
+        mentions: Counter[tuple[str, str]] = Counter()
+        for step in range(max(len(games[pair]) for pair in histories)):
+            going = [(pair, games[pair][step]) for pair in histories if games[pair][step:]]
+            for some in grouped(going, lambda one: _sizes(one[1])):
+                layouts = [layout for _, layout in some]
+                played = play(
+                    speaker or _Recording(cast(list[Trial], layouts)),
+                    listener,
+                    Deal.of(dataset, layouts),
+                    turn._replace(histories=[histories[pair] for pair, _ in some if remember]),
+                )
+                for (pair, layout), trial in zip(some, played.trials(), strict=True):
+                    target = pair, trial.target
+                    mentions[target] += 1
+                    fields: dict[str, Any] = {"repetition": mentions[target]}
+                    if speaker is None:
+                        fields = {name: getattr(layout, name) for name in _AS_RECORDED}
+                    histories[pair].append(replace(trial, pair=pair, **fields))
+        for history in histories.values():
+            yield from history
+
+
+def _sizes(layout: Layout | Trial) -> tuple[int, int]:
+    """Only boards of the same sizes can be in one batch."""
+    return len(layout.speaker_board), len(layout.listener_board)

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from signalry.core import SignalryError
 from signalry.games.boards import Boards, Deal, Inputs, Side
-from signalry.games.dealing import Dealer
-from signalry.games.game import Batches, Game
+from signalry.games.game import Batches, Dealer, Game
 from signalry.games.settings import ONLY_FOR_RUNS, RECONSTRUCTION
-from signalry.worlds.batches import Sampler, Size
+from signalry.worlds.batches import Size
 from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSpec
@@ -62,11 +61,27 @@ class ReconstructionGame(Game):
         self.answers(dataset)
         dataset.inputs(spec)  # refuses an encoder that cannot take these items
         self._sizes = dataset.attributes.sizes
-        return _Items(dataset, spec, dataset.sampler(stage, spec, **sampling))
+        sampler = dataset.sampler(stage, spec, **sampling)
+        everything = torch.arange(sum(self._sizes), device=spec.device)
+        places = torch.from_numpy(dataset.attributes.places).to(spec.device)
+
+        def deal(games: range, rng: torch.Generator, listener: bool) -> Deal:
+            concepts, [drawn] = sampler.draw(games, [Size(1, 0)], rng)
+            items, inputs = drawn.items[drawn.targets], Inputs(drawn.pictures, drawn.targets)
+            answers = everything.expand(len(items), -1)
+            right = places[concepts if dataset.drawn else items[:, 0]]
+            targets = torch.zeros_like(answers, dtype=torch.bool).scatter(1, right, True)
+            return Deal(
+                Side(Boards(dataset, items, inputs, spec, sampler), torch.ones_like(items).bool()),
+                Side(_Answers(dataset, answers), targets),
+                lambda: [dataset.concepts[number] for number in concepts.tolist()],
+            )
+
+        return Batches(deal, sampler.limit, dataset.concepts)
 
 
 @dataclass(frozen=True)
-class Answers(Boards):
+class _Answers(Boards):
     """What a listener can name. They are the same in every game, so they tell it nothing."""
 
     @cached_property
@@ -82,25 +97,3 @@ class Answers(Boards):
         attributes = self.dataset.attributes
         pairs = zip(attributes.names, attributes.values, strict=True)
         return [Item(f"{name}={value}", {name: value}) for name, own in pairs for value in own]
-
-
-class _Items:
-    def __init__(self, dataset: Dataset, spec: InputSpec, sampler: Sampler) -> None:
-        self._dataset, self._spec, self._sampler = dataset, spec, sampler
-        self.limit, self.concepts = sampler.limit, dataset.concepts
-        self._answers = torch.arange(sum(dataset.attributes.sizes), device=spec.device)
-        self._right = torch.from_numpy(dataset.attributes.places).to(spec.device)
-
-    def deal(self, games: range, rng: torch.Generator, *, listener: bool = True) -> Deal:
-        dataset = self._dataset
-        concepts, [drawn] = self._sampler.draw(games, [Size(1, 0)], rng)
-        items, inputs = drawn.items[drawn.targets], Inputs(drawn.pictures, drawn.targets)
-        boards = Boards(dataset, items, inputs, self._spec, self._sampler)
-        answers = self._answers.expand(len(items), -1)
-        right = self._right[concepts if dataset.drawn else items[:, 0]]
-        targets = torch.zeros_like(answers, dtype=torch.bool).scatter(1, right, True)
-        return Deal(
-            Side(boards, torch.ones_like(items, dtype=torch.bool)),
-            Side(Answers(dataset, answers), targets),
-            lambda: [self.concepts[number] for number in concepts.tolist()],
-        )

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from signalry.core import SignalryError
-from signalry.games.dealing import Dealer, SampledBatches
-from signalry.games.game import Batches, Game, layout_of, shuffled
+from signalry.core.random import uniform
+from signalry.games.boards import Boards, Deal, Inputs, Side
+from signalry.games.game import Batches, Dealer, Game, layout_of, shuffled
 from signalry.records.live import Layout
 from signalry.worlds.batches import Draw, ItemSampler, Sampler, Size
 from signalry.worlds.concepts.scheme import Concept, IndexSampler, Stage
@@ -30,14 +31,39 @@ class SampledGame(Game):
     def batches(self, dataset: Dataset, stage: Stage, spec: InputSpec, **sampling: Any) -> Batches:
         dataset.inputs(spec)  # refuses an encoder that cannot take these items
         sampler = dataset.sampler(stage, spec, **sampling)
-        return SampledBatches(self.draw, dataset, sampler, dataset.concepts, spec)
+        return self._batches(dataset, sampler, dataset.concepts, spec)
 
     def dealer_from(
         self, dataset: Dataset, indices: IndexSampler, concepts: Sequence[Concept] = ()
     ) -> Dealer:
         """Deals the items that `indices` draws."""
         sampler = Sampler(ItemSampler(indices), dataset.names.__getitem__)
-        return Dealer(SampledBatches(self.draw, dataset, sampler, concepts).layouts)
+        deal = self._batches(dataset, sampler, concepts, None).deal
+        return Dealer(lambda count, rng: [Layout(**t) for t in deal(range(count), rng).layouts()])
+
+    def _batches(
+        self,
+        dataset: Dataset,
+        sampler: Sampler,
+        concepts: Sequence[Concept],
+        spec: InputSpec | None,
+    ) -> Batches:
+        def side(drawn: Draw, rng: torch.Generator) -> Side:
+            """In a random order, so that a place on the board says nothing."""
+            index = torch.cat([drawn.targets, drawn.distractors], 1)
+            order = uniform(rng, *index.shape).argsort(1)
+            inputs = Inputs(drawn.pictures, index.gather(1, order))
+            boards = Boards(dataset, drawn.items[inputs.index], inputs, spec, sampler)
+            return Side(boards, order < drawn.targets.shape[1])
+
+        def deal(games: range, rng: torch.Generator, listener: bool) -> Deal:
+            numbers, first, second = self.draw(sampler, games, rng, listener)
+            sides = side(first, rng), side(second, rng)
+            return Deal(
+                *sides, lambda: [concepts[n] if concepts else None for n in numbers.tolist()]
+            )
+
+        return Batches(deal, sampler.limit, concepts)
 
 
 @dataclass

@@ -117,11 +117,10 @@ def missing_concepts(data: Path | None) -> frozenset[str]:
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any, list[int]]]:
     """The arrays of images and of labels, and each game's index into FORMULAS."""
-    zipped, faults = path.suffix == ".npz", (zipfile.BadZipFile, zlib.error)
-    with (
-        reading(path, "ShapeWorld games", *faults),
-        zipfile.ZipFile(path) if zipped else h5py.File(path, "r") as file,
-    ):
+    zipped = path.suffix == ".npz"
+    opener = zipfile.ZipFile if zipped else h5py.File
+    file: Any
+    with reading(path, "ShapeWorld games", zipfile.BadZipFile, zlib.error), opener(path) as file:
         if zipped:
             names = [name.removesuffix(".npy") for name in file.namelist()]
         else:
