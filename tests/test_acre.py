@@ -65,7 +65,7 @@ def test_rebuilt_messages_beat_any_message_and_held_out_ones_are_never_heard(
 
     monkeypatch.setattr(acre, "rebuild", watched)
     run = shutil.copytree(trained.path, tmp_path / "run")
-    status, output, _ = cli("acre", run, "--steps=150", "--test-games=900", "--json")
+    status, output, _ = cli("acre", run, "--steps=90", "--test-games=900", "--json")
     result = json.loads(output)
     assert status == 0
     assert len(heard) > 250

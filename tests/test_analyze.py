@@ -13,6 +13,7 @@ from signalry import SignalryError, metrics
 from signalry.core import flatten
 from signalry.formats.language import read_language
 from support import TINY
+from test_human_games import refbank
 
 MESSAGES = [(2, 9, 4), (2, 10), (3, 9, 4), (3,), (2, 9, 4), (11, 10, 10)]
 MEANINGS = [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0), (2, 1)]
@@ -303,11 +304,31 @@ def test_a_run_its_sample_and_mu_and_goodmans_file_agree(cli, tmp_path):
         run.sample(1, tmp_path / "y", format="csv")
 
 
-def test_analysing_a_run_does_not_load_torch(tiny):
-    command = [sys.executable, "-X", "importtime", "-m", "signalry", "analyze", tiny.path]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+SCRIPT = """
+import sys, signalry
+class One(signalry.metrics.Metric):
+    def __call__(self, messages, meanings): return 1
+run, games, *files = sys.argv[1:]
+for source in [*files, [("1", "a")]]:
+    found = signalry.analyze(source, metrics=[One])
+assert found.metrics == {"one": 1} and "pandas" not in sys.modules
+from signalry.cli.app import main
+for source in run, games:
+    sys.argv = ["signalry", "analyze", source]
+    try: main()
+    except SystemExit as stop: assert not stop.code
+assert "torch" not in sys.modules
+"""
+
+
+def test_analysis_loads_no_torch_and_text_needs_no_pandas(tiny, tmp_path):
+    texts = {"f.txt": "1 2\n3", "f.jsonl": "[1]\n[2]", "f.csv": "message\n1"}
+    files = [saved(tmp_path, text, name) for name, text in texts.items()]
+    command = [sys.executable, "-c", SCRIPT, tiny.path, refbank(tmp_path), *files]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     assert "Posdis" in done.stdout
-    assert "torch" not in done.stderr
+    assert "Novelty" in done.stdout
 
 
 def test_eggs_own_figures(real_data):

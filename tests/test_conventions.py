@@ -1,8 +1,6 @@
 import csv
 import json
 import random
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -259,15 +257,13 @@ def test_a_recorded_studys_report_agrees_with_its_results_and_names_its_partners
     assert "recorded partner" not in page.read_text("utf-8")
 
 
-def test_the_table_needs_no_torch_and_sends_no_commands_to_the_terminal(tmp_path):
+def test_the_table_sends_no_commands_to_the_terminal(cli, tmp_path):
     games = [(game, f"\x1b[31m{name}", *rest) for game, name, *rest in GAMES]
     folder = refbank(tmp_path / "games", games)
-    command = [sys.executable, "-X", "importtime", "-m", "signalry", "analyze", folder]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "2 conditions together" in done.stdout
-    assert "people (\\x1b[31mthin)" in done.stdout
-    assert "66.7" in done.stdout
-    assert "torch" not in done.stderr
+    output = cli("analyze", folder)[1]
+    assert "2 conditions together" in output
+    assert "people (\\x1b[31mthin)" in output
+    assert "66.7" in output
 
 
 def test_options_for_another_kind_of_source_are_named(tmp_path):

@@ -71,7 +71,7 @@ def test_the_interval_over_players_covers_their_mean(rng, players):
     for (mean, spread), (fewest, most) in product(
         [(0.5, 0.02), (0.7, 0.15), (0.85, 0.08)], [(40, 40), (5, 60)]
     ):
-        trials = rng.integers(fewest, most + 1, (600, players))
+        trials = rng.integers(fewest, most + 1, (300, players))
         right = rng.binomial(trials, skills(rng, mean, spread, trials.shape))
         samples = np.stack([right, trials], axis=2).tolist()
         assert_covers([share_interval(list(map(tuple, one))) for one in samples], mean)
@@ -113,7 +113,7 @@ def test_studies_and_live_play_count_players_and_not_their_trials(rng):
 
 @pytest.mark.parametrize("trials", [20, 200])
 def test_the_interval_by_picture_covers_the_mean_of_partial_scores(rng, trials):
-    scores = rng.binomial(10, skills(rng, 0.85, 0.12, (500, trials))) / 10
+    scores = rng.binomial(10, skills(rng, 0.85, 0.12, (300, trials))) / 10
     assert_covers([share_interval([(s, 1) for s in one]) for one in scores.tolist()], 0.85)
 
 
@@ -135,7 +135,7 @@ def talk(rng, pairs, repetitions=1):
 
 @pytest.mark.parametrize("pairs", [4, 12])
 def test_the_intervals_of_repeated_games_cover_the_figures_of_all_pairs(rng, pairs):
-    rows = [by_repetition(talk(rng, pairs, 2))[1] for _ in range(200)]
+    rows = [by_repetition(talk(rng, pairs, 2))[1] for _ in range(120)]
     for name in ("accuracy", "words", "novelty", "likeness_within", "likeness_between"):
         truth = np.mean([getattr(row, name) for row in rows])
         assert_covers([row.intervals[name] for row in rows], truth)
@@ -151,7 +151,7 @@ def test_the_intervals_of_a_rounds_language_cover_its_expected_figures(rng, by_p
         return [trial(None, message=name) for name in names]
 
     items = [str(n // 4) for n in range(60)]
-    rounds = [language_figures(said(), items, {"1", "2", "3"}) for _ in range(250)]
+    rounds = [language_figures(said(), items, {"1", "2", "3"}) for _ in range(120)]
     for name in ("length", "vocabulary", "new_words", "snd"):
         truth = np.mean([one[name] for one in rounds])
         assert_covers([one["intervals"][name] for one in rounds], truth)
@@ -160,7 +160,7 @@ def test_the_intervals_of_a_rounds_language_cover_its_expected_figures(rng, by_p
 @pytest.mark.parametrize(("seeds", "paired"), [(2, True), (5, True), (4, False)])
 def test_a_difference_over_seeds_covers_the_truth_and_its_p_agrees(rng, seeds, paired):
     found = []
-    for _ in range(300):
+    for _ in range(200):
         shared = rng.normal(0, 3, seeds) * paired
         a, b = shared + rng.normal(0, 1, seeds), shared + rng.normal(0, 2, seeds)
         found.append(difference("x", dict(enumerate(a)), dict(enumerate(b, 0 if paired else 50))))

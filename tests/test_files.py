@@ -4,8 +4,6 @@ import csv
 import gzip
 import json
 import re
-import subprocess
-import sys
 from datetime import datetime
 from itertools import product
 
@@ -19,7 +17,7 @@ import signalry
 from signalry import SignalryError, SignalryWarning, metrics
 from signalry.experiments.analyze import open_language
 from signalry.experiments.migration.splits import _FirstReleaseTable
-from signalry.formats import columns, sources
+from signalry.formats import sources
 from signalry.formats.human_games import read_games
 from signalry.formats.language import read_language
 from signalry.formats.tables import TableOptions, open_table, spreadsheets
@@ -308,8 +306,7 @@ def test_a_fault_has_its_line_in_any_batch(tmp_path, monkeypatch, fault, before)
 
 @pytest.mark.parametrize("name", ["f.csv", "f.csv.gz", "f.jsonl"])
 def test_the_most_rows_are_read_and_one_more_is_refused(tmp_path, monkeypatch, name):
-    for module in (columns, sources):
-        monkeypatch.setattr(module, "MAX_ROWS", 5)
+    monkeypatch.setattr(sources, "MAX_ROWS", 5)
 
     def read(rows):
         text = "[1, 2]\n\n" * rows if "json" in name else "Title\nid,message\n" + "7,1\n\n" * rows
@@ -331,14 +328,6 @@ def test_what_numpy_and_egg_write(tmp_path):
     language = read_language(saved(tmp_path / "egg.log", "\n".join([*log, *rows, "Done"])))
     assert (language.messages, language.meanings) == ([(1, 2), (2, 2)], [(0,), (1,)])
     assert "the first at line 102" in language.notes[0]
-
-
-def test_text_is_read_without_pandas(tmp_path):
-    texts = {"f.txt": "1 2\n3", "f.jsonl": "[1]\n[2]", "f.csv": "message\n1"}
-    files = [saved(tmp_path / name, text) for name, text in texts.items()]
-    script = "import sys, signalry; list(map(signalry.analyze, sys.argv[1:])); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script, *files], capture_output=True, check=True)
-    assert {b"pandas", b"torch"}.isdisjoint(done.stdout.split())
 
 
 def test_the_edit_distance_between_words_counts_letters():

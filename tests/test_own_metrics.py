@@ -1,8 +1,6 @@
 import json
 import math
 import shutil
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -196,15 +194,3 @@ def test_a_study_is_measured_on_each_rounds_probes(tmp_path, monkeypatch):
             row(results, name, system="baseline", round=number) for name in ("mean_words", "length")
         )
         assert ours.values == pytest.approx(stored.values)
-
-
-def test_a_script_can_define_a_metric_without_loading_torch_or_pandas():
-    script = (
-        "import sys, signalry\n"
-        "class One(signalry.metrics.Metric):\n"
-        "    def __call__(self, messages, meanings): return 1\n"
-        "found = signalry.analyze([('1', 'a')], metrics=[One])\n"
-        "print(found.metrics, {'torch', 'pandas'} & set(sys.modules))"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout == "{'one': 1.0} set()\n", done.stderr

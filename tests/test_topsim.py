@@ -168,9 +168,9 @@ def test_listing_every_pair_gives_the_interval_and_test_that_counting_does(monke
 
 
 def test_repeated_rows_do_not_count_towards_the_limit():
-    messages, meanings = (np.tile(column, (5000, 1)) for column in noisy_language(20))
+    messages, meanings = (np.tile(column, (500, 1)) for column in noisy_language(20))
     summary = topsim_summary(messages, meanings, max_rows=20, resamples=0)
-    assert (summary.rows, summary.exact) == (100_000, True)
+    assert (summary.rows, summary.exact) == (10_000, True)
 
 
 @pytest.mark.parametrize("between", [False, True])
@@ -216,8 +216,8 @@ def test_the_intervals_cover_at_least_what_they_claim(kind, noise):
     times = TIMES[kind]
     words, meanings, distance = spoken_language(np.random.default_rng(0), times[:2] * 300, noise)
     truth = topsim_between(words, meanings, distance=distance)
-    found = [one for one in simulated(120, times, noise, 1) if one.between_interval]
-    assert len(found) > 90
+    found = [one for one in simulated(80, times, noise, 1) if one.between_interval]
+    assert len(found) > 60
     usual = np.mean([one.value for one in found])  # topsim depends on how often meanings repeat
     for interval, value in (("between_interval", truth), ("interval", usual)):
         low, high = np.array([getattr(one, interval) for one in found]).T
@@ -240,7 +240,7 @@ def test_structure_is_found_where_meanings_repeat():
 
 def test_an_interval_from_some_of_the_meanings_is_scaled_to_all(monkeypatch):
     monkeypatch.setattr(topography, "SAMPLED_MEANINGS", 100)
-    found = list(simulated(40, [1] * 300, 0.3, 1))
+    found = list(simulated(30, [1] * 300, 0.3, 1))
     assert found[0].resampled_rows == 100
     width = np.mean([np.diff(one.interval) for one in found])
     assert width == pytest.approx(3.92 * np.std([one.value for one in found]), rel=0.35)

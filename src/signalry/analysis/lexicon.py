@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from signalry.analysis.meanings import corpus_features
-from signalry.metrics.labels import label
+from signalry.metrics.labels import label, tokens
 from signalry.records.corpus import Corpus
 from signalry.records.lexicon import Association, Entry, Lexicon
 
@@ -49,7 +49,7 @@ def lexicon(
     [('a', 1.0)]
     """
     message_of, distinct = label(map(tuple, messages))
-    holds, tokens = _tokens(distinct)
+    holds, placed = _tokens(distinct)
     has, named = _incidence(features.values())
     numbers = {meaning: number for number, meaning in enumerate(features)}
     meaning_of = np.fromiter(map(numbers.__getitem__, meanings), np.int64)
@@ -77,7 +77,7 @@ def lexicon(
         best: dict[int | str, Association] = {}
         # On a tie, `_tokens` has put the match without a position first.
         for place in np.lexsort((met, -strengths)):
-            symbol, position = tokens[met[place]]
+            symbol, position = placed[met[place]]
             if symbol not in best:
                 best[symbol] = Association(
                     symbol=symbol,
@@ -97,10 +97,8 @@ def lexicon(
 
 def _tokens(messages: Sequence[Sequence[int | str]]) -> tuple[csr_array, list[Any]]:
     """Which message holds which symbol, anywhere and then at each position; and those pairs."""
-    lengths = np.fromiter(map(len, messages), np.int64, len(messages))
-    symbol_of, symbols = label(chain.from_iterable(messages))
-    row = np.repeat(np.arange(len(messages)), lengths)
-    position = np.arange(len(row)) - np.repeat(lengths.cumsum() - lengths, lengths) + 1
+    row, position, (symbol_of, symbols) = tokens(messages)
+    position += 1
     placed = position <= MAX_POSITION
     keys = np.concatenate([symbol_of, (position * len(symbols) + symbol_of)[placed]])
     used = np.flatnonzero(present := np.bincount(keys) > 0)

@@ -13,9 +13,8 @@ from unicodedata import normalize
 from signalry.core import SignalryError
 from signalry.formats import cells
 from signalry.formats.cells import CellError, Meaning, Message, Symbol
-from signalry.formats.columns import Columns
 from signalry.formats.refbank import NOT_PLAYED_OUT
-from signalry.formats.sources import MESSAGE_COLUMNS, open_rows, open_source
+from signalry.formats.sources import MESSAGE_COLUMNS, Columns, open_rows, open_source
 from signalry.formats.tables import NoHeaderError, Table, TableOptions, column_key
 from signalry.records.analysis import Reading
 from signalry.records.trial import ROLES, SIMULATED_PLAYER, Outcome, is_person

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from math import inf
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -99,8 +99,10 @@ def read_refbank(tables: Mapping[str, Table], as_written: bool) -> list[Trial]:
     unrecorded = 0
     for trial_id in rows if as_written else in_order:
         row = rows[trial_id]
+        label, role = from_text(row.condition_id) or None, _role(row.system_role)
+        own = Condition(label, role, _flag(row, "simulated"))
+        condition = own if is_own else described.get(row.condition_id, own)
         for matcher in _matchers(row) or chosen[trial_id] or [""]:
-            condition = _condition(row, {} if is_own else described)
             # The strict export hides simulated trials from refbank's users; `read_games` decides.
             only_simulated = condition.simulated and row.exclusion_reason == SIMULATED_PLAYER
             trial = _click(row, choice := chosen[trial_id].get(matcher, ""))
@@ -190,12 +192,6 @@ def _read_conditions(table: Table) -> dict[str, Condition]:
     return conditions if len(set(conditions.values())) == len(conditions) else {}
 
 
-def _condition(row: Row, described: dict[str, Condition]) -> Condition:
-    role, simulated = _role(row.system_role), _flag(row, "simulated")
-    own = Condition(from_text(row.condition_id) or None, role, simulated)
-    return described.get(row.condition_id, own)
-
-
 def _role(name: str) -> Role | None:
     return next((role for role in ROLES if role == name), None)
 
@@ -262,6 +258,7 @@ def _id(cell: str) -> str:
     return "" if cell in _ABSENT else whole if whole.isdecimal() else cell
 
 
+@lru_cache(2**12)
 def _items(cell: str) -> list[str]:
     """refbank's lists have no quoting, so only the quotes that `as_list` would add are undone."""
     is_quoted = '"' in cell and as_list(from_list(cell)) == cell

@@ -1,17 +1,22 @@
-"""Opens a source of messages: a table, what EGG prints, a message on each line, or rows."""
+"""Opens a source of messages (a table, what EGG prints, plain text or rows), and holds it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import chain, dropwhile, islice
+from itertools import chain, compress, count, dropwhile, islice
 from math import isnan
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 from signalry.core import SignalryError
 from signalry.core.spreadsheet import from_text
-from signalry.formats.columns import MAX_ROWS, too_many_rows
+from signalry.formats import cells
+from signalry.formats.cells import CellError
 from signalry.formats.tables import (
+    NA,
     NoHeaderError,
     Table,
     TableOptions,
@@ -29,7 +34,7 @@ from signalry.formats.tables.keyed import (
     keyed_table,
     messages_only,
 )
-from signalry.formats.tables.spreadsheets import SEPARATORS
+from signalry.formats.tables.spreadsheets import DATES, SEPARATORS
 from signalry.formats.tables.table import Batches
 from signalry.records.analysis import FileReading
 from signalry.records.trial import FORMAT, Trial
@@ -55,6 +60,10 @@ _EGG_ROWS = {
 }
 _EGG_LOG = re.compile(r'Namespace\(|Unique |Messag|Accuracy|Mean accuracy|\{"(loss|powerlaw|unif)"')
 
+MAX_ROWS = 10_000_000
+
+_MISSING = float("nan")  # stands for `NA`, which as a key would equal the text "NA"
+
 
 def open_source(
     path: Path, options: TableOptions, message: Sequence[str], others: Sequence[str]
@@ -64,7 +73,7 @@ def open_source(
     # Lines are counted in a tenth of the time that rows are read in.
     most = MAX_ROWS + (table.reading.header or 0)
     if table.reading.format in _ROW_A_LINE and texts.has_more_lines(path, options, most):
-        raise too_many_rows(table)
+        raise _too_many_rows(table)
     return table
 
 
@@ -203,3 +212,107 @@ def _open_egg(path: Path, options: TableOptions) -> Table | None:
     how = FileReading(format="egg", encoding=texts.encoding(options))
     table = keyed_table(str(path), how, pattern.groupindex, rows)
     return table
+
+
+def _too_many_rows(table: Table) -> SignalryError:
+    return SignalryError(f"{table.name} has over {MAX_ROWS:,} rows; analyse a sample of them")
+
+
+class Columns:
+    """Equal cells are stored and parsed once. pandas would add a third to a small file's time."""
+
+    def __init__(self, table: Table, wanted: Sequence[str]) -> None:
+        self.table = table
+        self._places = array("I")
+        self._codes = {name: array("I") for name in wanted}
+        numbers = {name: _numbering() for name in wanted}
+        for places, columns in table.batches(list(numbers)):
+            self._places.extend(places)
+            if len(self._places) > MAX_ROWS:
+                raise _too_many_rows(table)
+            for name, column in zip(numbers, columns, strict=True):
+                is_text = set(map(type, column)) == {str}
+                hashable = column if is_text else self._hashable(name, places, column)
+                self._codes[name].extend(map(numbers[name].__getitem__, hashable))
+        if not self._places:
+            raise SignalryError(f"{table.name} has no rows; it should hold a message in each")
+        self.distinct = {
+            name: [cells.frozen(c) if type(c) is str else c for c in numbers[name]]
+            for name in wanted
+        }
+
+    def keep(self, chosen: Sequence[bool]) -> None:
+        """Drops the other rows, and the cells that only they have."""
+        self._places = array("I", compress(self._places, chosen))
+        for name, codes in self._codes.items():
+            numbers = _numbering()
+            self._codes[name] = array("I", map(numbers.__getitem__, compress(codes, chosen)))
+            self.distinct[name] = [self.distinct[name][code] for code in numbers]
+
+    def place(self, row: int) -> str:
+        return f"{self.table.place} {self._places[row]}"
+
+    @property
+    def gaps(self) -> int:
+        """How many lines between the first row and the last start no row."""
+        return self._places[-1] - self._places[0] + 1 - len(self._places)
+
+    def check(self, name: str, *, gaps: bool = False, dates: bool = False) -> None:
+        """Refuses the cells that hold no value, or one that a spreadsheet has changed."""
+        reading = self.table.reading
+        marks = "NA or an error value" if reading.sheet else "NA"
+        for cell in self.distinct[name]:
+            if type(cell) is str and cell[:1] == "#" and cells.SPREADSHEET_ERROR.fullmatch(cell):
+                cause = f"{cell!r} is a spreadsheet's error; restore the value"
+            elif cell is _MISSING and not gaps:
+                cause = (
+                    f"{marks} marks a missing value; fill it in or remove the row. If it is text, "
+                    'write it in quotes in a CSV file, as "NA"'
+                )
+            elif cell is None and reading.separator and not gaps:  # an empty cell is a message
+                cause = "the row has too few cells; complete it or remove it"
+            elif reading.sheet and isinstance(cell, DATES) and not dates:
+                cause = f"{cell} is a date, which Excel makes of 2-9-4; format the column as text"
+            else:
+                continue
+            raise self.fault(name, cell, cause)
+
+    def join(self, names: Sequence[str], values: Mapping[str, list[Any]]) -> str:
+        """Adds a column of tuples, from the values of these columns' distinct cells."""
+        name, parts = ", ".join(names), [values[one] for one in names]
+        numbers = _numbering()
+        rows = zip(*(self._codes[one] for one in names), strict=True)
+        self._codes[name] = array("I", map(numbers.__getitem__, rows))
+        self.distinct[name] = [tuple(map(getitem, parts, row)) for row in numbers]
+        return name
+
+    def parse(self, name: str, parser: Callable[[Any], Any]) -> list[Any]:
+        """The values of the distinct cells."""
+        parsed = []
+        for cell in self.distinct[name]:
+            try:
+                parsed.append(parser(cell))
+            except CellError as error:
+                raise self.fault(name, cell, error) from None
+        return parsed
+
+    def spread(self, name: str, values: list[Any]) -> list[Any]:
+        """Each row's value, from those of the distinct cells."""
+        return list(map(values.__getitem__, self._codes[name]))
+
+    def fault(self, name: str, cell: Any, cause: object) -> SignalryError:
+        """The error for the first row that has this distinct cell."""
+        row = self._codes[name].index(self.distinct[name].index(cell))
+        return SignalryError(f"{self.table.at(self._places[row])}, {name}: {cause}")
+
+    def _hashable(self, name: str, places: Sequence[int], column: list[Any]) -> Iterator[Any]:
+        for place, cell in zip(places, column, strict=True):
+            try:
+                yield _MISSING if cell is NA else cell if type(cell) is str else cells.frozen(cell)
+            except CellError as error:
+                raise SignalryError(f"{self.table.at(place)}, {name}: {error}") from None
+
+
+def _numbering() -> dict[Any, int]:
+    """Gives each new key the next number."""
+    return defaultdict(count().__next__)

@@ -1,15 +1,15 @@
 """Entropy and mutual information of messages and meanings, and of their parts."""
 
 from collections.abc import Hashable
-from itertools import chain
 from math import log, prod
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy
 
 from signalry.metrics.labels import (
+    Coded,
     Column,
     Floats,
     Labels,
@@ -19,8 +19,8 @@ from signalry.metrics.labels import (
     code,
     count_pairs,
     dot,
-    label,
     sequences,
+    tokens,
 )
 
 UNITS = {"nats": 1.0, "bits": log(2)}
@@ -174,8 +174,7 @@ def posdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -
     >>> posdis([[1, 1], [1, 2], [2, 1], [2, 2]], [[0, 0], [0, 1], [1, 0], [1, 1]])
     1.0
     """
-    tokens = _tokens(messages, meanings, eos)
-    return _mean_gap(tokens, tokens.row, tokens.position, tokens.symbol, "position")
+    return _mean_gap(code(messages, eos), code(meanings), by_position=True)
 
 
 def bosdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -> float:
@@ -186,53 +185,30 @@ def bosdis(messages: Column, meanings: Column, *, eos: Hashable | None = None) -
     >>> bosdis([[1, 3], [4, 1], [3, 2], [2, 4]], [[0, 0], [0, 1], [1, 0], [1, 1]])
     1.0
     """
-    tokens = _tokens(messages, meanings, eos)
-    row, symbol, count = count_pairs(tokens.row, tokens.symbol)
-    return _mean_gap(tokens, row, symbol, count, "symbol's count")
+    return _mean_gap(code(messages, eos), code(meanings), by_position=False)
 
 
-class _Tokens(NamedTuple):
-    # Of each distinct row:
-    weight: Labels
-    meaning: Labels
-    # Of each distinct meaning:
-    attributes: Labels
-    # Of each symbol in those rows:
-    row: Labels
-    position: Labels
-    symbol: Labels
-
-
-def _tokens(messages: Column, meanings: Column, eos: Hashable | None) -> _Tokens:
-    said, meant = code(messages, eos), code(meanings)
-    message, meaning, weight = count_pairs(said.labels, meant.labels)
-    table = attributes(meant.distinct)
-    if table.shape[1] < 2:
-        raise UndefinedError(f"it needs two attributes, and the meanings have {table.shape[1]}")
-    distinct = sequences(said.distinct)
-    symbols = label(chain.from_iterable(distinct)).labels
-    if not len(symbols):
-        raise UndefinedError("every message is empty")
-    sizes = np.array(list(map(len, distinct)))
-    lengths = sizes[message]
-    row = np.repeat(np.arange(len(message)), lengths)
-    position = np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
-    symbol = symbols[(sizes.cumsum() - sizes)[message][row] + position]
-    return _Tokens(weight, meaning, table, row, position, symbol)
-
-
-def _mean_gap(tokens: _Tokens, row: Labels, part: Labels, value: Labels, parts_are: str) -> float:
-    """`part` has `value` in `row`, and is blank in rows that do not list it.
+def _mean_gap(said: Coded, meant: Coded, *, by_position: bool) -> float:
+    """Over parts, which are positions or symbols. A part is blank in the rows that lack it.
 
     Blanks are counted by subtraction, so a large vocabulary costs no more than its tokens.
     """
-    total, weight = tokens.weight.sum(), tokens.weight[row]
+    message, meaning, times = count_pairs(said.labels, meant.labels)
+    table = attributes(meant.distinct)
+    if table.shape[1] < 2:
+        raise UndefinedError(f"it needs two attributes, and the meanings have {table.shape[1]}")
+    row, part, (value, symbols) = tokens(sequences(Coded(message, said.distinct).rows()))
+    if not symbols:
+        raise UndefinedError("every message is empty")
+    if not by_position:
+        row, part, value = count_pairs(row, value)
+    total, weight = times.sum(), times[row]
     states, state = np.unique(part * (value.max() + 1) + value, return_inverse=True)
     part_of_state = states // (value.max() + 1)
 
     def entropies(attribute: Labels) -> tuple[Floats, float]:
         """Of each part together with the attribute, and of the attribute alone."""
-        margin = np.bincount(attribute, tokens.weight)
+        margin = np.bincount(attribute, times)
         alone = _entropy_terms(margin / total)
         owner, level, counts = _sum_pairs(state, attribute[row], weight)
         filled = np.bincount(part_of_state[owner], _entropy_terms(counts / total))
@@ -240,11 +216,12 @@ def _mean_gap(tokens: _Tokens, row: Labels, part: Labels, value: Labels, parts_a
         blank = np.bincount(owner, _entropy_terms((margin[level] - counts) / total) - alone[level])
         return filled + blank + alone.sum(), float(alone.sum())
 
-    own = entropies(np.zeros_like(tokens.meaning))[0]
+    own = entropies(np.zeros_like(meaning))[0]
     varies = own > 0
     if not varies.any():
-        raise UndefinedError(f"every {parts_are} is the same in all messages")
-    joints = (entropies(column[tokens.meaning]) for column in tokens.attributes.T)
+        what = "position" if by_position else "symbol's count"
+        raise UndefinedError(f"every {what} is the same in all messages")
+    joints = (entropies(column[meaning]) for column in table.T)
     second, first = np.sort([own + alone - joint for joint, alone in joints], axis=0)[-2:]
     return round(float(np.mean((first - second)[varies] / own[varies])), 12)
 

@@ -66,6 +66,14 @@ def sequences(rows: Sequence[Any]) -> Sequence[Sequence[Any]]:
     return [row if isinstance(row, tuple | str) else (row,) for row in rows]
 
 
+def tokens(messages: Sequence[Sequence[Any]]) -> tuple[Labels, Labels, Coded]:
+    """For each symbol of each message: that message's index, its position from 0, and itself."""
+    lengths = np.fromiter(map(len, messages), np.int64, len(messages))
+    row = np.repeat(np.arange(len(messages)), lengths)
+    position = np.arange(len(row)) - (lengths.cumsum() - lengths)[row]
+    return row, position, label(chain.from_iterable(messages))
+
+
 def attributes(meanings: Sequence[Any]) -> Labels:
     """A (meanings, attributes) table of labels. A lone value, or a string, is one attribute."""
     rows = vectors(meanings)
