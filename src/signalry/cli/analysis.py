@@ -41,8 +41,7 @@ Round = Annotated[
 ]
 _SIDE = "A run, STUDY[:SYSTEM], a folder of seeds, or NAME.sweep.json:KEY=VALUE[,KEY=VALUE]."
 _LISTED = 3
-_LISTED_KINDS = 15
-_GRID_COLUMNS = 8
+_LISTED_KINDS = 30  # as many as ShapeWorld has
 
 
 def analyze(
@@ -206,27 +205,12 @@ def lexicon(
 
 
 def _picks(result: Interpretation) -> Table:
-    # Names such as "red circle" make a grid.
-    rates = {name.rpartition(" ")[::2]: rate for name, rate in result.picks.items()}
-    rows, columns = (sorted(set(words)) for words in zip(*rates, strict=True))
-    filled = len(rows) > 1 and 2 * len(rates) > len(rows) * len(columns)
-    if (
-        filled
-        and len(columns) <= _GRID_COLUMNS
-        and all(len(name.split()) == 2 for name in result.picks)
-    ):
-        headings = ["", *columns]
-        cells: list[list[Cell]] = [
-            [row, *(percent(rates.get((row, column))) for column in columns)] for row in rows
-        ]
-    else:
-        headings = ["Picked most", "%"]
-        cells = [
-            [name, percent(rate)] for name, rate in islice(result.picks.items(), _LISTED_KINDS)
-        ]
+    most = islice(result.picks.items(), _LISTED_KINDS)
+    rows: list[list[Cell]] = [[name, percent(rate)] for name, rate in most]
     said = " ".join(map(str, result.message)) or "the empty message"
     note = "The teacher never said it in the run's corpus."
     if uses := [f"{name} ({count:,})" for name, count in islice(result.said_for.items(), _LISTED)]:
         note = f"The teacher said it most for: {', '.join(uses)}."
     caption = "In percent of each object's images."
-    return Table(f"What the student picks on hearing {said}", caption, headings, cells, [note])
+    title = f"What the student picks on hearing {said}"
+    return Table(title, caption, ["Picked most", "%"], rows, [note])

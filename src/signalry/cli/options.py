@@ -1,7 +1,7 @@
 """Options that several commands share, and their translation into settings."""
 
 import tomllib
-from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,18 +10,10 @@ from typer import Argument, Option
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.core import SignalryError, merge
 from signalry.games.settings import ALL_GAMES, GAMES, MAX_BOARD
+from signalry.report.about import listed
 from signalry.worlds.registry import WORLDS
 
-
-def either(names: Iterable[str]) -> str:
-    """Choices in words, for help.
-
-    >>> either(["ref", "setref", "concept"])
-    'ref, setref or concept'
-    """
-    *others, last = names
-    return f"{', '.join(others)} or {last}" if others else last
-
+either = partial(listed, link="or")  # choices in words, for help
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]

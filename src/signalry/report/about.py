@@ -19,13 +19,13 @@ _RUN_GAMES = {
 _OWN = "The game {} is not one of Signalry's; its own code sets the rules and the level of chance."
 
 
-def listed(words: Iterable[object]) -> str:
+def listed(words: Iterable[object], link: str = "and") -> str:
     """
-    >>> listed([1, 2, 2, 3]), listed(["a"])
-    ('1, 2 and 3', 'a')
+    >>> listed([1, 2, 2, 3]), listed("ab", "or"), listed(["a"])
+    ('1, 2 and 3', 'a or b', 'a')
     """
     *others, last = dict.fromkeys(map(str, words))
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {link} {last}" if others else last
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

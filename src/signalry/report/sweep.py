@@ -26,15 +26,7 @@ from signalry.records.sweep_results import (
 )
 from signalry.report import charts
 from signalry.report.about import counted, listed, run_games, study_game
-from signalry.report.charts import (
-    Panels,
-    Series,
-    axis,
-    chart,
-    compared,
-    label,
-    named,
-)
+from signalry.report.charts import Panels, Series, axis, chart, compared, label, named
 from signalry.report.page import Block, Section
 from signalry.report.runs import Group, training_figures
 from signalry.report.study import SYSTEMS_IN_WORDS
