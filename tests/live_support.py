@@ -11,8 +11,8 @@ from fastapi.testclient import TestClient
 from signalry.core import merge
 from signalry.live.app import create_app
 from signalry.live.opening import opened
-from signalry.live.sampling import digest
-from signalry.store.address import parse_address
+from signalry.records.live import digest
+from signalry.store.database import parse_address
 
 TOKEN = "the-researchers-token"
 SMALL_STUDY = {

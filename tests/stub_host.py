@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from signalry.experiments.people.settings import LiveSettings
 from signalry.games.game import Game
 from signalry.games.player import Said
-from signalry.live.host import Host, Picked, Rules, data_url
+from signalry.live.host import Host, Picked, data_url
 from signalry.live.opening import ServedExperiment
 from signalry.records.live import Deployment, Layout, Round
 from signalry.store import LiveStore
@@ -21,12 +21,12 @@ class StubHost(Host):
 
     def __init__(self, places, *, many_picks, learner=False):
         game = type("Own", (Game,), {"name": "a user's game", "many_picks": many_picks})
-        self.rules = Rules(game(), symbols=(12, 4) if learner else None, person_learns=learner)
-        self.guests, self._places = {}, places
+        super().__init__(game(), (12, 4) if learner else None)
+        self._places = places
 
     def deal(self, rng, board=None):
         items = [str(item) for item in rng.permutation(self._places)]
-        targets = list(range(self._places // 2 if self.rules.many_picks else 1))
+        targets = list(range(self._places // 2 if self.game.many_picks else 1))
         return Layout(
             speaker_board=items,
             speaker_targets=targets,
@@ -42,10 +42,10 @@ class StubHost(Host):
         self.loaded = opponent
 
     def speak(self, opponent, tasks):
-        return [Said([3, 7] if self.rules.symbols else task.layout.concept, None) for task in tasks]
+        return [Said([3, 7] if self.symbols else task.layout.concept, None) for task in tasks]
 
     def listen(self, opponent, tasks):
-        right = [task.layout.listener_targets * self.rules.many_picks for task in tasks]
+        right = [task.layout.listener_targets * self.game.many_picks for task in tasks]
         return [Picked([*picks, self._places - 1], None) for picks in right]
 
 

@@ -49,7 +49,7 @@ class Server:
     def practised(self, participant=None, **device):
         """A player's page. They practise over HTTP, which is much quicker than in the browser."""
         with httpx.Client(base_url=self.link, trust_env=False, verify=False) as web:
-            role = {"role": "listener"} if self.served.host.rules.person_learns else {}
+            role = {"role": "listener"} if self.served.host.person_learns else {}
             player = Player.join(web, participant, **role)
             for _ in range(3):
                 player.step()

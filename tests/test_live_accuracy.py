@@ -35,7 +35,7 @@ def stub_site(path, *, many_picks, **live):
 def results_of(site):
     empty = StudyResults(
         world="cards",
-        game=site.served.host.rules.game,
+        game=site.served.host.game.title,
         agent="compact",
         partner="simulated",
         partners=PartnerResults(success=None),

@@ -11,7 +11,7 @@ from live_support import Clock, Person, listening, served_at, site_at, site_of
 from signalry import SignalryError
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.people.settings import CONSENT, LiveSettings
-from signalry.live import consent
+from signalry.live import forms
 from stub_host import stub_served
 
 HOST = "127.0.0.1"
@@ -36,8 +36,8 @@ def about(site):
 def test_the_default_text_names_every_host_and_no_other():
     own = {"far": {"play_with": ["https://API.example.org:8443/v1#big"]}}
     settings = LiveSettings(play_with=["systems", "http://localhost:9/v1#a"], conditions=own)
-    assert "runs at api.example.org or localhost." in consent.text(settings)
-    assert consent.text(LiveSettings(play_with=["systems", "simulated"])) == CONSENT
+    assert "runs at api.example.org or localhost." in forms.consent_text(settings)
+    assert forms.consent_text(LiveSettings(play_with=["systems", "simulated"])) == CONSENT
 
 
 @pytest.mark.parametrize("way", ["play_with", "partner", "conditions"])

@@ -16,8 +16,7 @@ from live_support import AWKWARD, eventually, served_at, site_at
 from signalry import SignalryError, Study
 from signalry.formats.human_games import read_games
 from signalry.store import LiveStore
-from signalry.store.address import parse_address, without_password
-from signalry.store.database import Database
+from signalry.store.database import Database, parse_address, without_password
 from signalry.store.schema import LIVE
 
 WORKER = "5f8a3c9e2b7d4a0012c4e6f1"
@@ -139,7 +138,7 @@ def test_a_study_remembers_its_database_without_the_password(
     with site_at(live_study, url.set(password=secret).render_as_string(False)) as site:
         site.seated().move()
         assert site.served.environment == {"PGPASSWORD": secret}
-    assert secret.encode() not in stored_bytes(live_study) + capsys.readouterr().out.encode()
+    assert secret.encode() not in stored_bytes(live_study) + capsys.readouterr().err.encode()
     monkeypatch.setenv("PGPASSWORD", secret)
     assert len(Study(live_study).trials(purpose="play")) == 1
 

@@ -12,7 +12,7 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies.versions import read_version
 from signalry.games.player import Said
 from signalry.live.host import Picked
-from signalry.store.address import parse_address
+from signalry.store.database import parse_address
 from signalry.store.schema import LIVE
 
 NAME = "zebulon"

@@ -44,7 +44,7 @@ def test_a_hosted_model_among_the_systems_is_reported_and_trains_nothing(
 ):
     live = {"trials": 24, "tolerance": 1.0, "test_share": 0.5}
     with site_at(live_study, database, play_with=["systems", endpoint.player], live=live) as site:
-        assert "What players type is sent to 127.0.0.1." in capsys.readouterr().out
+        assert "What players type is sent to 127.0.0.1." in capsys.readouterr().err
         site.seated().finish()
         games, overview = site.games(), site.researcher("overview")
         opened = signalry.advance(live_study)

@@ -9,7 +9,7 @@ from alembic.operations import Operations
 
 import released
 from signalry.store import LiveStore
-from signalry.store.address import parse_address
+from signalry.store.database import parse_address
 from signalry.store.migrations.live import r0001_live
 from signalry.store.schema import LIVE
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from live_support import Clock, Person, play_together, site_of
-from signalry.live import notebook
+from signalry.live import sessions
 from stub_host import stub_served
 
 TICKET = "t" * 32
@@ -192,7 +192,7 @@ def test_a_notebook_holds_its_players_latest_answered_trials(serve, monkeypatch)
             found += [entry["id"] for entry in page["entries"]]
         return found
 
-    monkeypatch.setattr(notebook, "MAX_ENTRIES", 7)
+    monkeypatch.setattr(sessions, "NOTEBOOK_ENTRIES", 7)
     with serve(learner=True) as site:
         person = site.seated(role="listener").play(8)
         latest = [trial.id for trial in site.games()][1:]

@@ -62,7 +62,7 @@ def test_a_session_is_whole_games_and_a_model_gets_its_own_games_history(
         person = site.seated().finish()
         stored, trials = site.store.trials()[1:], site.games()
         assert site.researcher("overview").json()["recent"][0]["repetition"] == 2
-    assert "A repeated game has 20 trials, and a session 40." in capsys.readouterr().out
+    assert "A repeated game has 20 trials, and a session 40." in capsys.readouterr().err
     games = by_pair(trials)
     assert sorted(game[0].role for game in games) == ["listener", "speaker"]
     orders = []

@@ -143,7 +143,7 @@ def test_each_condition_has_its_own_design_partners_and_figures(tmp_path, databa
     assert boards == {("near", None, 2), ("far", None, 3), ("model", "Recorder", 4)}
     assert all(t.target.startswith(t.condition) for t in games if not t.system)
     study = tmp_path / "study"
-    assert "In the condition near, a repeated game has 4 trials" in capsys.readouterr().out
+    assert "In the condition near, a repeated game has 4 trials" in capsys.readouterr().err
     rows = json.loads(cli("eval", study, "--json")[1])["conditions"]
     counts = [(row["condition"], row["partner"], row["trials"]["success"]) for row in rows]
     assert counts == [("far", "people", 3), ("model", "Recorder", 4), ("near", "people", 4)]

@@ -144,7 +144,7 @@ def test_the_migrations_build_the_schema(path):
         (lambda path: path.write_text("a,b\n" * 99), "not a Signalry database"),
         (lambda path: path.write_bytes(path.read_bytes()[:8192]), "cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:-5]), "cut short"),
-        (lambda path: sql(path, "UPDATE trials SET details = '{'"), "a trial is damaged"),
+        (lambda path: sql(path, "UPDATE trials SET details = '{'"), "a record is damaged"),
     ],
 )
 def test_an_unusable_database_is_explained_and_left_alone(path, spoil, cause, create):

@@ -83,7 +83,7 @@ class Admission:
         for name in self._queue():
             with suppress(RequestError):  # they were deleted meanwhile
                 async with self._registry.locked(name) as player:
-                    if player.ending:
+                    if player.ending or not player.queued:
                         continue
                     if is_full:
                         await self._save(player.but(queued=False, ending="full"))

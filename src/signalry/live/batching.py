@@ -13,32 +13,26 @@ class Batcher(Generic[Item, Result]):
     """Calls `work` with the items that arrived within `patience` seconds, or while it was busy."""
 
     def __init__(
-        self,
-        work: Callable[[Sequence[Item]], Sequence[Result | Exception]],
-        *,
-        patience: float,
-        largest: int,
-        threads: int = 1,
+        self, work: Callable[[Sequence[Item]], Sequence[Result]], *, patience: float, largest: int
     ) -> None:
         self._work, self._patience, self._largest = work, patience, largest
-        self._pool, self._threads = ThreadPoolExecutor(threads), threads
+        self._pool = ThreadPoolExecutor(1)
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
-        self._draining: list[asyncio.Task[None]] = []
+        self._draining: asyncio.Task[None] | None = None
 
     async def __call__(self, item: Item) -> Result:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
-        self._draining = [task for task in self._draining if not task.done()]
-        if len(self._draining) < self._threads:
-            self._draining.append(asyncio.create_task(self._drain()))
+        if not self._draining or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
         return await future
 
     async def between_batches(self, task: Callable[[], object]) -> None:
-        """With one thread, runs `task` so that it never overlaps with a batch."""
+        """Runs `task` so that it never overlaps with a batch."""
         await asyncio.wrap_future(self._pool.submit(task))
 
-    def close(self, *, wait: bool = True) -> None:
-        self._pool.shutdown(wait, cancel_futures=True)
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
 
     async def _drain(self) -> None:
         while self._waiting:
@@ -47,16 +41,12 @@ class Batcher(Generic[Item, Result]):
             batch, self._waiting = wanted[: self._largest], wanted[self._largest :]
             if not batch:
                 continue
-            results: Sequence[Result | Exception]
-            try:
-                items = [item for item, _ in batch]
-                results = await asyncio.wrap_future(self._pool.submit(self._work, items))
-            except Exception as error:
-                results = [error] * len(batch)
-            for (_, future), result in zip(batch, results, strict=True):
+            working = asyncio.wrap_future(self._pool.submit(self._work, [one for one, _ in batch]))
+            await asyncio.wait([working])
+            for place, (_, future) in enumerate(batch):
                 if future.cancelled():
                     continue
-                if isinstance(result, Exception):
-                    future.set_exception(result)
+                if error := working.exception():
+                    future.set_exception(error)
                 else:
-                    future.set_result(result)
+                    future.set_result(working.result()[place])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from signalry.core import Location, SignalryError, showing_progress, warn
+from signalry.core import Location, SignalryError, showing_progress
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.records.live import Round
@@ -61,16 +61,7 @@ def forget(source: Location, participant: str) -> int:
     """
     from signalry.live import forgetting
 
-    deleted, redacted, models = forgetting.forget(Path(source), participant)
-    if redacted or models:
-        files = ", ".join(map(str, models)) or "none"
-        warn(
-            f"models had learned words from this participant alone. They were taken out of "
-            f"{redacted:,} other trials, and no player will see them again. The files that still "
-            f"list them are: {files}. Run `signalry advance`, and then delete those that no "
-            "system plays with"
-        )
-    return deleted
+    return forgetting.forget(Path(source), participant)
 
 
 def _study_folder(location: Location) -> StudyFolder:

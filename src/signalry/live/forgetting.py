@@ -4,43 +4,43 @@ A model goes on saying such a word until it is replaced. So the database keeps a
 for each model that knows it, and the word is taken out of whatever that model says later too.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Container
 from pathlib import Path
-from typing import NamedTuple
 
-from signalry.core import SignalryError
+from signalry.core import SignalryError, warn
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.metrics.wording import words
-from signalry.records.live import LiveTrial
+from signalry.records.live import LiveTrial, digest
 from signalry.records.trial import PERSON, is_person, message_text
 from signalry.store import LiveStore, TrialStore
 
 GAP = "…"  # stands for a word that was taken out
 
 
-class Forgotten(NamedTuple):
-    deleted: int  # trials
-    redacted: int  # other people's trials, in which a model had said one of the words
-    models: list[Path]  # the files that still list one
-
-
-def forget(path: Path, name: str) -> Forgotten:
+def forget(path: Path, name: str) -> int:
     """Deleting the person comes last, so a call that was cut off can be made again."""
     folder = StudyFolder(path)
     with LiveFolder(path).open() as store:
         if (player := store.find(name)) is None:
             raise SignalryError(f"{path} has no participant {name!r:.60}")
         if not folder.exists:  # a run's agents learn nothing from people
-            return Forgotten(store.forget(player), 0, [])
+            return store.forget(player)
         with folder.locked(wait=True):  # a model that is being trained learns their words too
             learned = _learned_from(player, folder, store)
             hashes = [_hash(version, word) for version, own in learned.items() for word in own]
             count = store.withhold(hashes, redacted, apart_from=player) if hashes else 0
-            files = [file for file in map(folder.model, learned) if file.exists()]
-            return Forgotten(store.forget(player), count, files)
+            deleted = store.forget(player)
+    files = ", ".join(str(file) for file in map(folder.model, learned) if file.exists())
+    if count or files:
+        warn(
+            f"models had learned words from this participant alone. They were taken out of "
+            f"{count:,} other trials, and no player will see them again. The files that still "
+            f"list them are: {files or 'none'}. Run `signalry advance`, and then delete those that "
+            "no system plays with"
+        )
+    return deleted
 
 
 def redacted(trial: LiveTrial, withheld: Container[str]) -> LiveTrial:
@@ -55,7 +55,7 @@ def redacted(trial: LiveTrial, withheld: Container[str]) -> LiveTrial:
 
 
 def _hash(version: str, word: str) -> str:
-    return hashlib.sha256(f"{version} {word}".encode()).hexdigest()
+    return digest(f"{version} {word}")
 
 
 def _learned_from(player: str, folder: StudyFolder, store: LiveStore) -> dict[str, set[str]]:

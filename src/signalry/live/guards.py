@@ -22,6 +22,10 @@ class RequestError(Exception):
         self.status = status
 
 
+def invalid(advice: str) -> RequestError:
+    return RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, advice)
+
+
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 

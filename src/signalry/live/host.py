@@ -4,53 +4,21 @@ import base64
 import io
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL.Image import Image
 
-from signalry.games.boards import Deal, as_places, as_sets
+from signalry.games.boards import Deal, as_places
 from signalry.games.game import Game
 from signalry.games.player import History, Player, Said, Turn
-from signalry.games.reference import ReferenceGame
-from signalry.records.live import PRACTICE_AND_ATTENTION, Layout, LiveTrial, Message
+from signalry.records.live import Layout, Message, Round
 from signalry.records.trial import Role
 
 SingleDealer = Callable[[np.random.Generator], Layout]
 _DRAWING = 1024  # a picture with more colours is taken for a photograph
-
-
-@dataclass(frozen=True)
-class Rules:
-    scoring: Game
-    symbols: tuple[int, int] | None = None  # vocabulary size and maximum message length
-    # Whether the person is a learner: they choose a role, and keep a notebook.
-    person_learns: bool = False
-    block_lengths: tuple[int, ...] = (1,)
-
-    @property
-    def game(self) -> str:
-        return self.scoring.title
-
-    @property
-    def many_picks(self) -> bool:
-        return self.scoring.many_picks
-
-    @property
-    def shows_answers(self) -> bool:
-        """Whether people see the listener's board and its answer after a trial."""
-        return self.person_learns or self.many_picks
-
-    def outcome(self, trial: LiveTrial, picks: list[int]) -> dict[str, Any]:
-        """The fields that these picks give the trial."""
-        # These name their answers, though a user's game may count other picks as right.
-        instructed = trial.purpose in PRACTICE_AND_ATTENTION
-        game = ReferenceGame(many_picks=self.many_picks) if instructed else self.scoring
-        size, targets = len(trial.layout.listener_board), trial.layout.listener_targets
-        return game.outcomes(as_sets([picks], size), as_sets([targets], size))[0]
 
 
 class Opponent(NamedTuple):
@@ -83,9 +51,18 @@ class Picked(NamedTuple):
 class Host:
     """Its own models load, speak and listen on one thread, and each guest on others."""
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
+    block_lengths: tuple[int, ...] = (1,)
+
+    def __init__(self, game: Game, symbols: tuple[int, int] | None = None) -> None:
+        """`symbols` are the size of an invented language's vocabulary, and its longest message."""
+        self.game, self.symbols = game, symbols
+        # Whoever meets an invented language chooses a role, and keeps a notebook.
+        self.person_learns = symbols is not None
         self.guests: dict[str, Guest] = {}
+
+    def first_round(self) -> Round:
+        """Starts a study that is new, and returns the first round. Nothing is written before."""
+        raise NotImplementedError
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
         """A new trial; on the same `board`, if one is given and the game allows it."""
@@ -93,7 +70,7 @@ class Host:
 
     def dealer(self, items: Sequence[str], board: int) -> SingleDealer:
         """Deals from these items alone, on boards of this size. Either may be left empty."""
-        raise NotImplementedError
+        return self.deal
 
     def practice(self, rng: np.random.Generator) -> Layout | None:
         """A trial to practise on, if that is not to be one of the game's own."""
@@ -101,7 +78,7 @@ class Host:
 
     def repetition(self, board: Layout, rng: np.random.Generator) -> list[Layout]:
         """A trial for each picture of this board, in a new order."""
-        return self.rules.scoring.repeated(board, 1, rng)
+        return self.game.repeated(board, 1, rng)
 
     def pictures(self, layout: Layout, role: Role) -> list[str]:
         """That role's board as data URLs, which reveal no item names."""
@@ -134,12 +111,12 @@ class Host:
         return moves
 
     def _turns(self, tasks: Sequence[Task]) -> Iterator[tuple[Deal, Turn, list[Task]]]:
-        game, remaining = self.rules.scoring, iter(tasks)
+        remaining = iter(tasks)
         for deal in self.batches([task.layout for task in tasks]):
             some = list(islice(remaining, len(deal.listener.targets)))
             # Not the experiment's seed, which is published with it.
             rng = torch.Generator().manual_seed(secrets.randbits(63))
-            yield deal, Turn(game, rng, [task.history for task in some]), some
+            yield deal, Turn(self.game, rng, [task.history for task in some]), some
 
 
 def data_url(image: Image) -> str:

@@ -1,24 +1,19 @@
 """The moves of the deployed models and of guests, made in batches and off the event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import isfinite
-from typing import TYPE_CHECKING
 
+from signalry.games.player import History, Said
 from signalry.live.batching import Batcher
 from signalry.live.host import Host, Opponent, Picked, Task
 from signalry.records.live import LiveTrial, Round
 
-if TYPE_CHECKING:
-    from signalry.games.player import History, Said
-
-    _Request = tuple[LiveTrial, History]
-    _Answer = Said | Picked | Exception
+_Request = tuple[LiveTrial, History]
+_Answer = Said | Picked | Exception
 
 _log = logging.getLogger(__name__)
 
@@ -32,16 +27,12 @@ class DeployedModels:
         # A new word takes as long as a whole batch, so only its own player waits for it.
         self._preparing = ThreadPoolExecutor(1)
         # Each guest has its own threads, so that a slow one holds up nobody else's partner.
-        self._guests = {
-            name: Batcher(self._answer, patience=0, largest=1, threads=guest.threads)
-            for name, guest in host.guests.items()
-        }
+        self._guests = {name: ThreadPoolExecutor(one.threads) for name, one in host.guests.items()}
 
     def close(self) -> None:
         self._batcher.close()
-        self._preparing.shutdown(cancel_futures=True)
-        for batcher in self._guests.values():
-            batcher.close(wait=False)  # an endpoint may hang
+        for pool in (self._preparing, *self._guests.values()):
+            pool.shutdown(wait=False, cancel_futures=True)  # an endpoint may hang
 
     async def start_round(self, round: Round) -> None:
         """Play goes on in the old round until all of the new one's models have loaded."""
@@ -50,14 +41,15 @@ class DeployedModels:
 
     async def move(self, trial: LiveTrial, history: History) -> Said | Picked | None:
         """Returns None if the model fails or takes too long. No move is invented for it."""
-        batcher = self._guests.get(str(trial.system), self._batcher)
         try:
             async with asyncio.timeout(self._seconds):
-                if batcher is self._batcher and (
-                    work := self._host.preparation(trial.message or "")
-                ):
-                    await asyncio.wrap_future(self._preparing.submit(work))
-                return await batcher((trial, history))
+                if pool := self._guests.get(str(trial.system)):
+                    [move] = await asyncio.wrap_future(pool.submit(self._play, [(trial, history)]))
+                else:
+                    if work := self._host.preparation(trial.message or ""):
+                        await asyncio.wrap_future(self._preparing.submit(work))
+                    move = await self._batcher((trial, history))
+            return _checked(move)
         except Exception as error:
             _log.error("The model %s failed in trial %s: %r", trial.version, trial.id, error)
             return None
@@ -85,7 +77,7 @@ class DeployedModels:
             moves = play(opponent, tasks)
             if len(moves) != len(tasks):
                 raise ValueError(f"it made {len(moves)} moves in {len(tasks)} trials")
-            return [_checked(move) for move in moves]
+            return list(moves)
         except Exception as error:
             if len(tasks) == 1:
                 return [error]
@@ -93,7 +85,9 @@ class DeployedModels:
             return [answer for request in requests for answer in self._play([request])]
 
 
-def _checked(move: Said | Picked) -> Said | Picked:
+def _checked(move: _Answer) -> Said | Picked:
+    if isinstance(move, Exception):
+        raise move
     if move.error:
         raise ValueError("its reply could not be read")
     if not isfinite(move.log_probability or 0):

@@ -1,14 +1,17 @@
 """The rules of one trial: which moves are legal, and how they end it."""
 
 import unicodedata
-from http import HTTPStatus
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from signalry.experiments.people.settings import LiveSettings
-from signalry.live.guards import RequestError
-from signalry.live.host import Picked, Rules
+from signalry.games.boards import as_sets
+from signalry.games.player import Said
+from signalry.games.reference import ReferenceGame
+from signalry.live.guards import invalid
+from signalry.live.host import Host, Picked
 from signalry.metrics.wording import words
 from signalry.records.live import (
+    PRACTICE_AND_ATTENTION,
     Ending,
     LiveTrial,
     Message,
@@ -16,49 +19,51 @@ from signalry.records.live import (
     unpaired,
 )
 
-if TYPE_CHECKING:
-    from signalry.games.player import Said
-
 MAX_CHARACTERS = 500  # of a description; nobody types so many in 45 seconds
 
 
-def legal_message(message: Message, rules: Rules) -> Message:
+def legal_message(message: Message, host: Host) -> Message:
     """Returns a valid message unchanged, except that text is put on one line."""
-    if rules.symbols:
-        count, length = rules.symbols
+    if host.symbols:
+        count, length = host.symbols
         known = isinstance(message, list) and all(1 <= symbol <= count for symbol in message)
         if not (known and 1 <= len(message) <= length):
-            raise _illegal(f"Send 1 to {length} symbols, each a number from 1 to {count}.")
+            raise invalid(f"Send 1 to {length} symbols, each a number from 1 to {count}.")
         return message
     if not isinstance(message, str) or len(message) > MAX_CHARACTERS:
-        raise _illegal(f"Write a description of at most {MAX_CHARACTERS} characters.")
+        raise invalid(f"Write a description of at most {MAX_CHARACTERS} characters.")
     printable = "".join(" " if unicodedata.category(c) == "Cc" else c for c in message)
     text = " ".join(printable.split())
     if not words(text):
-        raise _illegal("Write at least one word.")
+        raise invalid("Write at least one word.")
     return text
 
 
-def legal_picks(picks: list[int], trial: LiveTrial, rules: Rules) -> list[int]:
+def legal_picks(picks: list[int], trial: LiveTrial, host: Host) -> list[int]:
     places = len(trial.layout.listener_board)
     if len(set(picks)) < len(picks) or not all(0 <= place < places for place in picks):
-        raise _illegal("Pick pictures that are on the board, each once.")
-    if not rules.many_picks and len(picks) != 1:
-        raise _illegal("Pick one picture.")
+        raise invalid("Pick pictures that are on the board, each once.")
+    if not host.game.many_picks and len(picks) != 1:
+        raise invalid("Pick one picture.")
     return sorted(picks)
 
 
-def after_pick(trial: LiveTrial, picks: list[int], rules: Rules) -> LiveTrial:
-    return trial.but(picks=picks, **rules.outcome(trial, picks))
+def after_pick(trial: LiveTrial, picks: list[int], host: Host) -> LiveTrial:
+    # These name their answers, though a user's game may count other picks as right.
+    instructed = trial.purpose in PRACTICE_AND_ATTENTION
+    game = ReferenceGame(many_picks=host.game.many_picks) if instructed else host.game
+    size, targets = len(trial.layout.listener_board), trial.layout.listener_targets
+    [outcome] = game.outcomes(as_sets([picks], size), as_sets([targets], size))
+    return trial.but(picks=picks, **outcome)
 
 
-def after_model(trial: LiveTrial, move: "Said | Picked | None", rules: Rules) -> LiveTrial:
+def after_model(trial: LiveTrial, move: Said | Picked | None, host: Host) -> LiveTrial:
     if move is None:
         return trial.but(outcome="error")
     if not isinstance(move, Picked):
         message = move.message if isinstance(move.message, str) else list(move.message)
         return trial.but(message=message, message_log_probability=move.log_probability)
-    return after_pick(trial, move.picks, rules).but(pick_log_probability=move.log_probability)
+    return after_pick(trial, move.picks, host).but(pick_log_probability=move.log_probability)
 
 
 def was_held_up(trial: LiveTrial, name: str, seconds: float | None) -> bool:
@@ -128,7 +133,3 @@ def ended(player: Person, ending: Ending, settings: LiveSettings) -> Person:
     if ending == "finished" and player.errors > player.played / 2:
         return player.but(ending="model failed")
     return player
-
-
-def _illegal(advice: str) -> RequestError:
-    return RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, advice)

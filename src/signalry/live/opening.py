@@ -1,6 +1,7 @@
 """Makes a study or a run ready for people, starting a new study where there is none."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import ceil
@@ -22,12 +23,13 @@ from signalry.experiments.people.settings import (
     LiveSettings,
 )
 from signalry.experiments.studies.config import StudyConfig
-from signalry.live import consent
+from signalry.live import forms
 from signalry.live.host import Host
-from signalry.live.preparing import prepare_run, prepare_study
+from signalry.live.run_host import RunHost
 from signalry.live.sampling import repetition_length
+from signalry.live.study_host import study_host
 from signalry.store import LiveStore
-from signalry.store.address import Address, password
+from signalry.store.database import Address, password
 
 _ONLY_FOR_STUDIES = ["pairs", "repetitions", "play_with", "conditions"]
 _ONLY_FOR_STUDIES += ["items", "board", "roles", "feedback"]
@@ -46,12 +48,7 @@ class ServedExperiment:
 
 @contextmanager
 def opened(
-    path: Path,
-    address: Address | None,
-    file: Path | None,
-    arguments: dict[str, Any],
-    *,
-    tell: Callable[[str], object] = print,
+    path: Path, address: Address | None, file: Path | None, arguments: dict[str, Any]
 ) -> Iterator[ServedExperiment]:
     """Settings and the database are checked first, so that bad input changes nothing."""
     live, run, folder = LiveFolder(path), RunFolder(path), StudyFolder(path)
@@ -73,7 +70,7 @@ def opened(
         for key in layers[0] | layers[1]:
             raise SignalryError(f"{path} is a run, which takes only live settings, not {key}")
         _check_for_run(settings, merge(*changes).get("live", {}))
-    consent.check_covers_hosts(settings)
+    forms.check_covers_hosts(settings)
     if address:
         live.check_usable(address)
     if config and not config.systems and _meets_systems(settings):
@@ -81,16 +78,14 @@ def opened(
             f"live.play_with has {OWN_SYSTEMS!r}, and the study at {path} has none; name "
             f"{PEOPLE!r} or other players, or start a new study"
         )
-    if config:
-        host, begin = prepare_study(folder, config, settings, known=live.settings().guests)
-    else:
-        host, begin = prepare_run(run)
-    played = _in_whole_games(settings, host, tell)
-    for name in consent.hosts(settings.guests):
+    known = live.settings().guests
+    host = study_host(folder, config, settings, known=known) if config else RunHost(run)
+    played = _in_whole_games(settings, host)
+    for name in forms.hosts(settings.guests):
         tell(f"What players type is sent to {name}.")
     if config and not folder.started:
         tell(f"Starting a new study in {path}" + ("." if config.systems else ", with no models."))
-    first = begin()
+    first = host.first_round()
     secret = password(address) if address else None
     if secret:
         tell("The password is not kept. Other commands take it from PGPASSWORD or ~/.pgpass.")
@@ -106,6 +101,10 @@ def opened(
         study = folder.as_played() if config and config.systems else None
         environment = {"PGPASSWORD": secret} if secret else {}
         yield ServedExperiment(path, played, store, host, study, environment)
+
+
+def tell(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)
 
 
 def _defaults(config: StudyConfig | None) -> dict[str, Any]:
@@ -183,9 +182,7 @@ def _check_for_run(settings: LiveSettings, chosen: dict[str, Any]) -> None:
             warn_unused(f"live.{key}", reason)
 
 
-def _in_whole_games(
-    settings: LiveSettings, host: Host, tell: Callable[[str], object]
-) -> LiveSettings:
+def _in_whole_games(settings: LiveSettings, host: Host) -> LiveSettings:
     """Rounds each session's trials up to whole repeated games."""
 
     def trials(condition: str | None) -> int:

@@ -1,7 +1,7 @@
 """The routes of the game page. Each move is answered with the player's view."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Annotated, Literal
 
@@ -9,12 +9,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from signalry.live import notebook, views
-from signalry.live.guards import Body, RateLimit, bearer, read
+from signalry.live import views
+from signalry.live.guards import MAX_BODY, B, Body, RateLimit, bearer, read
 from signalry.live.opening import ServedExperiment
-from signalry.live.sampling import digest
 from signalry.live.sessions import PLACEHOLDER, Sessions
-from signalry.records.live import Message
+from signalry.records.live import Message, digest
 from signalry.records.trial import ROLES, Role
 
 REQUESTS = {"rate": 10, "burst": 50}  # for each player; a page makes about two in a second
@@ -108,12 +107,6 @@ def add_player_routes(
         )
         return JSONResponse({"key": key})
 
-    @app.post("/api/agree")
-    async def agree(request: Request) -> Response:
-        name = await authenticate(request)
-        await sessions.agree(name, (await read(request, Agree)).consent_digest)
-        return await view_reply(name)
-
     @app.get("/api/view")
     async def view(request: Request) -> Response:
         return await view_reply(await authenticate(request), request.query_params.get("unless"))
@@ -122,40 +115,26 @@ def add_player_routes(
     async def read_notebook(request: Request) -> Response:
         player = sessions.registry[await authenticate(request)]
         after = request.query_params.get("after")
-        return JSONResponse(await asyncio.to_thread(notebook.entries, served, player, after))
-
-    @app.post("/api/next")
-    async def next_trial(request: Request) -> Response:
-        name = await authenticate(request)
-        await sessions.next_trial(name, (await read(request, Next)).after)
-        return await view_reply(name)
-
-    @app.post("/api/say")
-    async def say(request: Request) -> Response:
-        name, body = await authenticate(request), await read(request, Say)
-        await sessions.say(name, body.trial, body.message, body.seconds)
-        return await view_reply(name)
-
-    @app.post("/api/pick")
-    async def pick(request: Request) -> Response:
-        name, body = await authenticate(request), await read(request, Pick)
-        await sessions.pick(name, body.trial, body.picks, body.seconds)
-        return await view_reply(name)
-
-    @app.post("/api/quiz")
-    async def quiz(request: Request) -> Response:
-        name, body = await authenticate(request), await read(request, Quiz, FORM_BYTES)
-        await sessions.take_quiz(name, body.attempt, body.answers)
-        return await view_reply(name)
-
-    @app.post("/api/answers")
-    async def answers(request: Request) -> Response:
-        name, body = await authenticate(request), await read(request, Answers, FORM_BYTES)
-        await sessions.answer(name, body.answers)
-        return await view_reply(name)
+        return JSONResponse(await asyncio.to_thread(views.notebook, served, player, after))
 
     @app.post("/api/leave")
     async def leave(request: Request) -> Response:
         name = await authenticate(request)
         await sessions.leave(name)
         return await view_reply(name)
+
+    def add_move(
+        path: str, kind: type[B], make: Callable[[str, B], Awaitable[None]], limit: int = MAX_BODY
+    ) -> None:
+        @app.post(f"/api/{path}")
+        async def move(request: Request) -> Response:
+            name = await authenticate(request)
+            await make(name, await read(request, kind, limit))
+            return await view_reply(name)
+
+    add_move("agree", Agree, lambda name, body: sessions.agree(name, body.consent_digest))
+    add_move("next", Next, lambda name, body: sessions.next_trial(name, body.after))
+    add_move("say", Say, lambda name, b: sessions.say(name, b.trial, b.message, b.seconds))
+    add_move("pick", Pick, lambda name, b: sessions.pick(name, b.trial, b.picks, b.seconds))
+    add_move("quiz", Quiz, lambda name, b: sessions.quiz(name, b.attempt, b.answers), FORM_BYTES)
+    add_move("answers", Answers, lambda name, b: sessions.answer(name, b.answers), FORM_BYTES)

@@ -12,11 +12,10 @@ from signalry.experiments.runs.build import load_run
 from signalry.games.boards import Deal, Side
 from signalry.games.player import Player
 from signalry.games.reference import ReferenceGame
-from signalry.live.host import Host, Opponent, Rules, data_url
-from signalry.records.live import Layout
+from signalry.live.host import Host, Opponent, data_url
+from signalry.records.live import Deployment, Layout, Round
 from signalry.records.trial import Role
 
-SYSTEM = "emergent"
 MAX_SET_SIZE = 50
 _GAMES = 2**48  # far too many to search for the one that a board belongs to
 _CACHED_GAMES = 256
@@ -41,9 +40,11 @@ class RunHost(Host):
             parts = replace(parts, game=replace(parts.game, many_picks=False))
         self._evaluator = parts.evaluator(pooled=False)
         self._game = lru_cache(_CACHED_GAMES)(self._test_game)
-        symbols = (channel.vocabulary, channel.length)
-        super().__init__(Rules(parts.game, symbols=symbols, person_learns=True))
+        super().__init__(parts.game, (channel.vocabulary, channel.length))
         self.version = folder.served_version()
+
+    def first_round(self) -> Round:
+        return Round(number=1, systems={"emergent": Deployment(version=self.version)})
 
     def deal(self, rng: np.random.Generator, board: Layout | None = None) -> Layout:
         number = int(rng.integers(self._evaluator.available(_GAMES)))

@@ -1,6 +1,5 @@
 """Makes every random choice in a session: boards, targets, roles, systems and attention checks."""
 
-import hashlib
 import secrets
 from collections.abc import Collection, Sequence
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from signalry.experiments.people.settings import OWN_SYSTEMS, LiveSettings
 from signalry.experiments.studies.config import CONTROL
-from signalry.live import consent
-from signalry.live.host import Host, SingleDealer
+from signalry.live import forms
+from signalry.live.host import Host
 from signalry.records.live import (
     Layout,
     LiveTrial,
@@ -18,16 +17,13 @@ from signalry.records.live import (
     RepeatedGame,
     Round,
     TrialBlock,
+    digest,
 )
 from signalry.records.trial import ROLES, Role, other
 from signalry.store.live import Change
 
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without look-alikes such as O and 0
 _ONE_KEY = 9  # the first nine pictures can be picked with one digit key
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _rng() -> np.random.Generator:
@@ -37,23 +33,18 @@ def _rng() -> np.random.Generator:
 
 def repetition_length(host: Host, settings: LiveSettings) -> int:
     """The trials in one repetition, or 1 without any. Raises if they cannot be dealt."""
-    layout = _dealer(host, settings)(_rng())
+    layout = host.dealer(settings.items, settings.board)(_rng())
     return len(host.repetition(layout, _rng())) if settings.repetitions else 1
-
-
-def _dealer(host: Host, settings: LiveSettings) -> SingleDealer:
-    is_chosen = settings.items or settings.board
-    return host.dealer(settings.items, settings.board) if is_chosen else host.deal
 
 
 class TrialSampler:
     """Builds new players, and the trials of one condition. The caller saves them."""
 
     def __init__(self, host: Host, settings: LiveSettings) -> None:
-        self._host, self._settings, self._rules = host, settings, host.rules
+        self._host, self._settings = host, settings
         # An attention check never interrupts a repetition.
         self._check_spacing = repetition_length(host, settings)
-        self._deal = _dealer(host, settings)
+        self._deal = host.dealer(settings.items, settings.board)
         self._swaps_within_games = settings.roles in ("swap-trials", "swap-repetitions")
 
     def opponents(self, round: Round) -> dict[str, str]:
@@ -72,7 +63,7 @@ class TrialSampler:
             id=name,
             participant=participant,
             key_digest=digest(key),
-            consent_digest=digest(consent.text(settings)),
+            consent_digest=digest(forms.consent_text(settings)),
             joined=now,
             code=settings.completion_code or code,
             roles=roles or list(ROLES),
@@ -101,7 +92,7 @@ class TrialSampler:
         layout = (purpose == "practice" and self._host.practice(rng)) or self._deal(rng)
         places = min(len(layout.listener_board), _ONE_KEY)
         # Picking every picture must not pass an attention check.
-        count = 2 if self._rules.many_picks and places > 2 else 1
+        count = 2 if self._host.game.many_picks and places > 2 else 1
         # On a board of 20, the keys 1 and 5 would pick picture 15.
         first = min(len(layout.listener_board) // 10, places - count)
         targets = sorted(rng.choice(range(first, places), count, replace=False).tolist())
@@ -144,7 +135,7 @@ class TrialSampler:
             block = block.but(system=system)
             player = player.but(systems_to_meet=player.systems_to_meet | {block.role: rest})
         speaks = block.role == "speaker"
-        learns = block.system in round.systems and not self._rules.person_learns
+        learns = block.system in round.systems and not self._host.person_learns
         will_speak = speaks or (self._settings.repetitions > 0 and self._swaps_within_games)
         is_test = will_speak and learns and rng.random() < self._settings.test_share
         trial = self._trial(block.layout, "test" if is_test else "play", round).but(
@@ -212,15 +203,15 @@ class TrialSampler:
         if last:
             role = other(last.role) if other(last.role) in player.roles else last.role
         else:  # a learner must hear a language before speaking it
-            role = player.roles[0 if self._rules.person_learns else rng.integers(len(player.roles))]
-        length = 1 if self._swaps_within_games else int(rng.choice(self._rules.block_lengths))
+            role = player.roles[0 if self._host.person_learns else rng.integers(len(player.roles))]
+        length = 1 if self._swaps_within_games else int(rng.choice(self._host.block_lengths))
         return TrialBlock(layout=self._deal(rng), role=role, remaining=length - 1)
 
     def _allowed(self, *, person_speaks: bool) -> float:
         return self._settings.speaker_seconds if person_speaks else self._settings.trial_seconds
 
     def _trial(self, layout: Layout, purpose: Purpose, round: Round) -> LiveTrial:
-        name, game = _trial_id(), self._rules.game
+        name, game = _trial_id(), self._host.game.title
         return LiveTrial(id=name, game=game, layout=layout, purpose=purpose, round=round.number)
 
 

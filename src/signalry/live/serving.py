@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import socket
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -32,18 +31,18 @@ def serve(
         import uvicorn
 
         from signalry.live.app import create_app
-    from signalry.live.opening import opened
-    from signalry.store.address import parse_address
+    from signalry.live.opening import opened, tell
+    from signalry.store.database import parse_address
 
     token, file = _token(), Path(config) if config else None
     address = None if database is None else parse_address(database)
     with (
         _listening(host, port) as listener,
-        opened(Path(source), address, file, settings, tell=_tell) as served,
+        opened(Path(source), address, file, settings) as served,
     ):
         app = create_app(served, token)
         link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        _tell(f"Players:    {link}/\nResearcher: {link}/researcher#{token}")
+        tell(f"Players:    {link}/\nResearcher: {link}/researcher#{token}")
         # No access log, since the addresses that players open hold their platform ids.
         options = uvicorn.Config(
             app, log_level="warning", access_log=False, timeout_keep_alive=75, ws="none"
@@ -75,7 +74,3 @@ def _listening(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, each reply's body waits 40 ms behind its head.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _tell(news: str) -> None:
-    print(news, file=sys.stderr, flush=True)

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from http import HTTPStatus
 from itertools import chain
 
+from signalry.core.address import is_url
 from signalry.experiments.people.settings import LiveSettings
-from signalry.live import consent, forms, moves, notebook
+from signalry.live import forms, moves
 from signalry.live.admission import Admission
-from signalry.live.guards import RequestError
+from signalry.live.guards import RequestError, invalid
 from signalry.live.models import DeployedModels
 from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY, PlayerRegistry
-from signalry.live.sampling import TrialSampler, digest
+from signalry.live.sampling import TrialSampler
 from signalry.live.timekeeping import Timekeeper, disconnect
 from signalry.records.live import (
     PRACTICE_AND_ATTENTION,
@@ -22,11 +23,13 @@ from signalry.records.live import (
     LiveTrial,
     Message,
     Person,
+    digest,
     unpaired,
 )
 from signalry.records.trial import ROLES, Role
 from signalry.store.live import Change
 
+NOTEBOOK_ENTRIES = 200
 # What stands in a link where a platform failed to fill in an id. All who follow the link have it.
 # The game page uses this pattern too, so it is written to mean the same in JavaScript.
 PLACEHOLDER = "|".join(
@@ -41,9 +44,9 @@ PLACEHOLDER = "|".join(
 
 class Sessions:
     def __init__(self, served: ServedExperiment, clock: Callable[[], float]) -> None:
-        self._settings, self._rules, self._clock = served.settings, served.host.rules, clock
+        self._settings, self._host, self._clock = served.settings, served.host, clock
         self._store = served.store
-        self._consent_digest = digest(consent.text(served.settings))
+        self._consent_digest = digest(forms.consent_text(served.settings))
         # None is also for those who joined before the study had conditions.
         self._samplers = {
             name: TrialSampler(served.host, served.settings.of(name))
@@ -84,9 +87,9 @@ class Sessions:
             participant = None
         if self._settings.require_participant and not participant:
             raise RequestError(HTTPStatus.FORBIDDEN, "Please use the link that you were given.")
-        if roles and not self._rules.person_learns:
+        if roles and not self._host.person_learns:
             if roles != list(ROLES):
-                raise RequestError(HTTPStatus.UNPROCESSABLE_ENTITY, "Roles are not chosen here.")
+                raise invalid("Roles are not chosen here.")
             roles = None
         key = digest(f"{ticket} {participant or ''}") if ticket else secrets.token_urlsafe(24)
         registry = self.registry
@@ -106,7 +109,11 @@ class Sessions:
         return key
 
     def consent_is_due(self, player: Person) -> bool:
-        return consent.is_due(player, self._settings, self._consent_digest)
+        """Whether they could meet a hosted model, yet agreed to another text than today's."""
+        if player.ending or player.consent_digest == self._consent_digest:
+            return False
+        own = self._settings.guests if player.queued else self._own_settings(player).play_with
+        return any(map(is_url, own))
 
     async def agree(self, name: str, agreed: str) -> None:
         """To a consent text that has changed since they joined."""
@@ -125,7 +132,7 @@ class Sessions:
                 await self.registry.commit(await self._next(player.but(trial=None)))
         await self.timekeeper.apply_deadlines(name)
 
-    async def take_quiz(self, name: str, attempt: int, answers: list[str]) -> None:
+    async def quiz(self, name: str, attempt: int, answers: list[str]) -> None:
         async with self.registry.locked(name) as player:
             settings = self._own_settings(player)
             if forms.quiz_is_due(player, settings) and attempt == player.quiz_failures + 1:
@@ -141,7 +148,7 @@ class Sessions:
         """`seconds` is how long the move took by the page's clock, here and in `pick`."""
         async with self.registry.locked(name) as player:
             trial = self._own_trial(player, trial_id)
-            message = moves.legal_message(message, self._rules)
+            message = moves.legal_message(message, self._host)
             if trial.speaker == name and trial.message == message:
                 return
             people, now = self.registry.people_in(trial), self._clock()
@@ -157,7 +164,7 @@ class Sessions:
             if trial.system:
                 trial = await self._after_model(trial, player)
             elif trial.purpose == "practice":
-                trial = moves.after_pick(trial, trial.layout.listener_targets, self._rules)
+                trial = moves.after_pick(trial, trial.layout.listener_targets, self._host)
             else:
                 used = min(now - trial.since, self._settings.speaker_seconds)
                 rest = round(self._settings.trial_seconds - used, 3)
@@ -167,7 +174,7 @@ class Sessions:
     async def pick(self, name: str, trial_id: str, picks: list[int], seconds: float | None) -> None:
         async with self.registry.locked(name) as player:
             trial = self._own_trial(player, trial_id)
-            picks = moves.legal_picks(picks, trial, self._rules)
+            picks = moves.legal_picks(picks, trial, self._host)
             if trial.listener == name and trial.picks == picks:
                 return
             if moves.check_was_held_up(trial, seconds):
@@ -175,7 +182,7 @@ class Sessions:
                 await self.registry.commit(Change([cleared], [trial.but(outcome="left")]))
             self._check_turn(trial, "listener", name)
             took = moves.time_taken(trial, self._clock(), seconds)
-            trial = moves.after_pick(trial, picks, self._rules).but(pick_seconds=took)
+            trial = moves.after_pick(trial, picks, self._host).but(pick_seconds=took)
             await self._save_move(self.registry.people_in(trial), trial)
 
     async def leave(self, name: str) -> None:
@@ -189,8 +196,10 @@ class Sessions:
 
     async def _save_move(self, people: list[Person], trial: LiveTrial) -> None:
         is_game = trial.purpose not in PRACTICE_AND_ATTENTION
-        if self._rules.person_learns and is_game and trial.picks is not None:
-            people = [notebook.noted(one, trial) for one in people]
+        if self._host.person_learns and is_game and trial.picks is not None:
+            people = [
+                one.but(notebook=[*one.notebook, trial.id][-NOTEBOOK_ENTRIES:]) for one in people
+            ]
         await self.registry.commit(Change(people, [trial]))
 
     def _in_own_role(self, player: Person) -> Change:
@@ -250,7 +259,7 @@ class Sessions:
         if self._own_settings(player).feedback == "outcome":
             # Only after a success does a person know both the target and the pick.
             history = [one for one in history if one.outcome == "success"]
-        return moves.after_model(trial, await self.models.move(trial, history), self._rules)
+        return moves.after_model(trial, await self.models.move(trial, history), self._host)
 
     def _own_settings(self, player: Person) -> LiveSettings:
         return self._settings.of(player.condition)

@@ -8,21 +8,21 @@ import asyncio
 from typing import Any
 from urllib.parse import quote
 
-from signalry.experiments.people.forms import MAX_ANSWER
-from signalry.experiments.people.settings import LiveSettings
-from signalry.live import consent, forms
+from signalry.experiments.people.settings import MAX_ANSWER, LiveSettings
+from signalry.live import forms
 from signalry.live.moves import MAX_CHARACTERS
-from signalry.live.notebook import MAX_ENTRIES
 from signalry.live.opening import ServedExperiment
 from signalry.live.registry import LOBBY
-from signalry.live.sampling import digest
+from signalry.live.sessions import NOTEBOOK_ENTRIES
 from signalry.live.timekeeping import longest_wait
-from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person
+from signalry.records.live import PRACTICE_AND_ATTENTION, LiveTrial, Person, digest
 from signalry.records.trial import Role
+
+_ENTRIES_AT_ONCE = 5  # entries in one reply, since each holds a whole board of pictures
 
 
 def about(served: ServedExperiment) -> dict[str, Any]:
-    settings, rules = served.settings, served.host.rules
+    settings, host = served.settings, served.host
     return {
         "title": settings.title,
         **_consent(settings),
@@ -31,13 +31,13 @@ def about(served: ServedExperiment) -> dict[str, Any]:
         "speaker_seconds": settings.speaker_seconds,
         "least_answered": settings.least_answered,
         "require_participant": settings.require_participant,
-        "game": rules.game,
-        "many_picks": rules.many_picks,
-        "tutoring": rules.person_learns,
-        "symbols": rules.symbols and {"count": rules.symbols[0], "length": rules.symbols[1]},
+        "game": host.game.title,
+        "many_picks": host.game.many_picks,
+        "tutoring": host.person_learns,
+        "symbols": host.symbols and {"count": host.symbols[0], "length": host.symbols[1]},
         "characters": MAX_CHARACTERS,
         "answer_characters": MAX_ANSWER,
-        "notebook_entries": MAX_ENTRIES,
+        "notebook_entries": NOTEBOOK_ENTRIES,
     }
 
 
@@ -53,7 +53,7 @@ def new_consent(served: ServedExperiment, player: Person) -> dict[str, Any]:
 
 
 def _consent(settings: LiveSettings) -> dict[str, str]:
-    text = consent.text(settings)
+    text = forms.consent_text(settings)
     return {"consent": text, "consent_digest": digest(text)}
 
 
@@ -141,7 +141,7 @@ async def _trial(
 ) -> dict[str, Any]:
     role: Role = "speaker" if trial.speaker == name else "listener"
     # An answer is shown only once it is too late to use.
-    shows_answers = served.host.rules.shows_answers
+    shows_answers = served.host.person_learns or served.host.game.many_picks
     is_unheard = trial.purpose == "practice" and role == "speaker"
     reveals = trial.outcome and feedback != "outcome" and not is_unheard
     answered = reveals and shows_answers and trial.picks is not None
@@ -187,3 +187,25 @@ def _answer(trial: LiveTrial, role: Role) -> dict[str, list[int]]:
 
 def _seconds(since: float, allowed: float, now: float) -> dict[str, float]:
     return {"left": round(max(0, since + allowed - now), 1), "allowed": allowed}
+
+
+def notebook(served: ServedExperiment, player: Person, after: str | None) -> dict[str, Any]:
+    """A learner's next few answered trials, oldest first. `last` is the next call's `after`."""
+    start = player.notebook.index(after) + 1 if after in player.notebook else 0
+    wanted = player.notebook[start : start + _ENTRIES_AT_ONCE]
+    found = {trial.id: trial for trial in served.store.trials_by_id(wanted)}
+    return {
+        "entries": [_entry(served, found[name]) for name in wanted if name in found],
+        "last": wanted[-1] if wanted else after,
+    }
+
+
+def _entry(served: ServedExperiment, trial: LiveTrial) -> dict[str, Any]:
+    return {
+        "id": trial.id,
+        "role": "speaker" if trial.speaker else "listener",
+        "message": trial.message,
+        "pictures": served.host.pictures(trial.layout, "listener"),
+        "targets": trial.layout.listener_targets,
+        "picks": trial.picks,
+    }

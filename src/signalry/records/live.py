@@ -1,5 +1,6 @@
 """The records of live play: players, their current trials, and the deployed models."""
 
+import hashlib
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
@@ -21,6 +22,10 @@ _ALIASES = {"block": "stint", "group": "table", "remaining": "left"}
 def is_game(trial: Trial) -> bool:
     """Whether it is neither practice nor an attention check."""
     return INSTRUCTIONS not in (trial.speaker, trial.listener)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class Record(BaseModel):

@@ -1,16 +1,21 @@
-"""Opening a database, bringing its schema up to date, and explaining its errors."""
+"""Where a database is, opening it, bringing its schema up to date, and explaining its errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from signalry.core import SignalryError, needing
-from signalry.store.address import Address, without_password
 from signalry.store.schema import Schema
+
+Address = Path | sa.URL
+
+_SECRETS = ("password", "sslpassword")
+T = TypeVar("T")
+_Query: TypeAlias = "sa.Select[*tuple[Any, ...]]"
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 LOCK_WAIT = 30  # seconds
@@ -26,6 +31,37 @@ _EXPLANATIONS = {
     "SQLITE_IOERR_WRITE": "the disk is full or failing. What was stored before is intact",
     "SQLITE_NOTADB": _FOREIGN,
 }
+
+
+def parse_address(text: str) -> Address:
+    # The text is never quoted back, since it may hold a password.
+    error = SignalryError(
+        "the database should be a URL like postgresql://USER@HOST/NAME or sqlite:///FILE; "
+        "in a password, write @ as %40"
+    )
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise error from None
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return Path(str(url.database)).expanduser().absolute()
+    known = url.drivername in ("postgres", "postgresql", "postgresql+psycopg")
+    if not known or not url.database or "@" in (url.host or ""):
+        raise error
+    return url.set(drivername="postgresql")
+
+
+def without_password(address: Address) -> str:
+    """The address as a URL that is safe to store and show."""
+    if isinstance(address, Path):
+        return sa.URL.create("sqlite", database=str(address)).render_as_string()
+    return address._replace(password=None).difference_update_query(_SECRETS).render_as_string()
+
+
+def password(address: Address) -> str | None:
+    if isinstance(address, Path):
+        return None
+    return address.password or next(iter(address.normalized_query.get("password", ())), None)
 
 
 class Database:
@@ -58,21 +94,31 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
             yield connection
 
+    def _read(self, query: _Query, parse: Callable[[Any], T]) -> list[T]:
+        """What `parse` makes of each row."""
+        with self.transaction() as connection, connection.execute(query) as rows, self._parsing():
+            return list(map(parse, rows))
+
     def _pages(
-        self, query: "sa.Select[*tuple[Any, ...]]", *key: sa.Column[int]
-    ) -> Iterator[Sequence[Any]]:
-        """The rows in the order of `key`, which is added to each.
+        self, query: _Query, parse: Callable[[Any], T], *key: sa.Column[int]
+    ) -> Iterator[list[T]]:
+        """Like `_read`, in the order of `key`, which is added to each row.
 
         Each page has its own transaction, so a slow reader holds up no writer.
         """
         page = query = query.add_columns(*key).order_by(None).order_by(*key).limit(PAGE)
-        while True:
-            with self.transaction() as connection:
-                rows = connection.execute(page).all()
-            if not rows:
-                return
-            yield rows
-            page = query.where(sa.tuple_(*key) > tuple(rows[-1][-len(key) :]))
+        while rows := self._read(page, tuple):
+            with self._parsing():
+                parsed = list(map(parse, rows))
+            yield parsed
+            page = query.where(sa.tuple_(*key) > rows[-1][-len(key) :])
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError) as error:
+            raise self._error("a record is damaged; restore it from a copy") from error
 
     def _upsert(self, table: sa.Table, key: str, changing: tuple[str, ...]) -> sa.Insert:
         """Inserts rows, or updates the `changing` columns of those whose `key` is there."""

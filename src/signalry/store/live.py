@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import starmap
+from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from pydantic import ValidationError
 
 from signalry.records.live import (
     PRACTICE_AND_ATTENTION,
@@ -17,14 +17,14 @@ from signalry.records.live import (
     unpaired,
 )
 from signalry.records.trial import Trial
-from signalry.store.address import Address
-from signalry.store.database import Database
+from signalry.store.database import Address, Database
 from signalry.store.schema import LIVE, LIVE_TRIALS, OWNER, PLAYERS, ROUNDS, WITHHELD, AnyText
 
 _SEARCHABLE = ("id", "speaker", "listener", "system", "round", "role")
 _CHANGING = ("purpose", "outcome", "credit")
 _IDS_AT_ONCE = 10_000  # databases limit a statement's parameters
 
+_value = itemgetter(0)
 _trials = LIVE_TRIALS.c
 _players = sa.select(PLAYERS.c.id)
 _excluded_players = _players.where(PLAYERS.c.excluded)
@@ -72,11 +72,9 @@ class LiveStore(Database):
 
     def check_owner(self, owner: str | None) -> None:
         """Raises unless the database belongs to `owner` or, if that is None, is unused."""
-        with self._reading() as connection:
-            found = connection.scalar(sa.select(OWNER.c.id))
         if owner is None and self.rounds():
             raise self._error("it holds another folder's players; name an empty one")
-        if owner is not None and found != owner:
+        if owner is not None and self._read(sa.select(OWNER.c.id), _value) != [owner]:
             raise self._error("it does not hold this folder's players")
 
     def claim(self, owner: str) -> None:
@@ -88,9 +86,9 @@ class LiveStore(Database):
 
     def rounds(self, first: int = 0) -> list[Round]:
         query = sa.select(ROUNDS.c.details).where(ROUNDS.c.number >= first)
-        with self._reading() as connection:
-            rows = connection.scalars(query.order_by(ROUNDS.c.number))
-            return list(map(Round.model_validate_json, rows))
+        return self._read(
+            query.order_by(ROUNDS.c.number), lambda row: Round.model_validate_json(row[0])
+        )
 
     def open_round(self, round: Round) -> None:
         with self.transaction(writing=True) as connection:
@@ -119,14 +117,12 @@ class LiveStore(Database):
         return [Saved(c, needed - present) for c, needed in zip(changes, needs, strict=True)]
 
     def players(self) -> list[Person]:
-        with self._reading() as connection:
-            rows = connection.execute(sa.select(PLAYERS.c.participant, PLAYERS.c.details))
-            found = [Person.model_validate_json(row).but(participant=name) for name, row in rows]
+        query = sa.select(PLAYERS.c.details, PLAYERS.c.participant)
+        found = self._read(query, lambda r: Person.model_validate_json(r[0]).but(participant=r[1]))
         return sorted(found, key=lambda player: player.joined)
 
     def player_ids(self, *, excluded: bool = False) -> set[str]:
-        with self._reading() as connection:
-            return set(connection.scalars(_excluded_players if excluded else _players))
+        return set(self._read(_excluded_players if excluded else _players, _value))
 
     def exclude(self, player: str, excluded: bool) -> bool:
         """Returns whether the player exists."""
@@ -138,9 +134,7 @@ class LiveStore(Database):
         """The pseudonym of the player with this pseudonym or platform id."""
         if name in self.player_ids():
             return name
-        with self._reading() as connection:
-            found: str | None = connection.scalar(_players.where(PLAYERS.c.participant == name))
-        return found
+        return next(iter(self._read(_players.where(PLAYERS.c.participant == name), _value)), None)
 
     def forget(self, player: str) -> int:
         """Deletes a player and every trial that they were in, and returns how many that was.
@@ -174,26 +168,22 @@ class LiveStore(Database):
             connection.execute(sa.insert(WITHHELD), [{"hash": one} for one in hashes])
         spoken = (_trials.role == "speaker") & (_trials.listener != apart_from)
         query, withheld, count = sa.select(_trials.details).where(spoken), set(hashes), 0
-        with self._parsing():
-            for rows in self._pages(query, _trials.number):
-                trials = (LiveTrial.model_validate_json(row.details) for row in rows)
-                ids = [trial.id for trial in trials if redact(trial, withheld) is not trial]
-                with self._between_saves() as connection:  # read again, as play goes on
-                    for details in connection.scalars(query.where(_trials.id.in_(ids))).all():
-                        trial = redact(LiveTrial.model_validate_json(details), withheld)
-                        connection.execute(self._save_trials, _trial_row(trial))
-                count += len(ids)
+        for trials in self._pages(query, _live_trial, _trials.number):
+            ids = [trial.id for trial in trials if redact(trial, withheld) is not trial]
+            with self._between_saves() as connection:  # read again, as play goes on
+                for row in connection.execute(query.where(_trials.id.in_(ids))).all():
+                    trial = redact(_live_trial(row), withheld)
+                    connection.execute(self._save_trials, _trial_row(trial))
+            count += len(ids)
         return count
 
     def trials_by_id(self, ids: Collection[str]) -> list[LiveTrial]:
         """In no particular order."""
-        wanted = list(ids)
-        found: list[str] = []
-        with self._reading() as connection:
-            for start in range(0, len(wanted), _IDS_AT_ONCE):
-                some = _trials.id.in_(wanted[start : start + _IDS_AT_ONCE])
-                found += connection.scalars(sa.select(_trials.details).where(some))
-            return list(map(LiveTrial.model_validate_json, found))
+        wanted, found = list(ids), []
+        for start in range(0, len(wanted), _IDS_AT_ONCE):
+            some = _trials.id.in_(wanted[start : start + _IDS_AT_ONCE])
+            found += self._read(sa.select(_trials.details).where(some), _live_trial)
+        return found
 
     def history(self, ids: Sequence[str]) -> list[Trial]:
         """These finished trials, in this order, without any that were deleted or redacted."""
@@ -210,15 +200,11 @@ class LiveStore(Database):
         for name, value in wanted.items():
             if value is not None:
                 query = query.where((purpose if name == "purpose" else _trials[name]) == value)
-        with self._reading() as connection:
-            rows = connection.execute(query.order_by(_trials.number.desc()).limit(last)).all()
-            return list(map(_as_trial, reversed(rows)))
+        return self._read(query.order_by(_trials.number.desc()).limit(last), _as_trial)[::-1]
 
     def stream(self) -> Iterator[Trial]:
         """All that `trials` gives, with few of them in memory at once."""
-        with self._parsing():
-            for rows in self._pages(_finished, _trials.number):
-                yield from map(_as_trial, rows)
+        return chain.from_iterable(self._pages(_finished, _as_trial, _trials.number))
 
     def outcome_counts(self) -> list[OutcomeCount]:
         """Leaves out practice trials, attention checks and excluded players."""
@@ -233,8 +219,7 @@ class LiveStore(Database):
         accuracy = sa.case((_trials.details.contains('"accuracy":'), _trials.credit))
         sums = sa.func.count(), sa.func.sum(accuracy)
         query = sa.select(*columns, *sums).where(counted).group_by(*columns)
-        with self._reading() as connection:
-            return list(starmap(OutcomeCount, connection.execute(query)))
+        return self._read(query, OutcomeCount._make)
 
     @contextmanager
     def _between_saves(self) -> Iterator[sa.Connection]:
@@ -243,18 +228,6 @@ class LiveStore(Database):
             if not self._file:
                 connection.exec_driver_sql("LOCK TABLE players IN EXCLUSIVE MODE")
             yield connection
-
-    @contextmanager
-    def _reading(self) -> Iterator[sa.Connection]:
-        with self._parsing(), self.transaction() as connection:
-            yield connection
-
-    @contextmanager
-    def _parsing(self) -> Iterator[None]:
-        try:
-            yield
-        except ValidationError as error:
-            raise self._error("a record is damaged; restore it from a copy") from error
 
 
 def _rewrite(connection: sa.Connection, table: sa.Table) -> None:
@@ -269,8 +242,12 @@ def _rewrite(connection: sa.Connection, table: sa.Table) -> None:
     connection.exec_driver_sql(f"ANALYZE {table.name}")
 
 
+def _live_trial(row: Sequence[Any]) -> LiveTrial:
+    return LiveTrial.model_validate_json(row[0])
+
+
 def _as_trial(row: Sequence[Any]) -> Trial:
-    return LiveTrial.model_validate_json(row[0]).as_trial(excluded=bool(row[1]))
+    return _live_trial(row).as_trial(excluded=bool(row[1]))
 
 
 def _player_row(player: Person) -> dict[str, str | None]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -60,20 +61,12 @@ class TrialStore(Database):
         for column, value in zip(_SEARCHABLE, (system, round, role, purpose), strict=True):
             if value is not None:
                 query = query.where(TRIALS.c[column] == value)
-        with self.transaction() as connection, connection.execute(query) as rows:
-            return self._parsed(rows)
+        return self._read(query, _trial)
 
     def stream(self) -> Iterator[Trial]:
         """All trials in the order they were added, with few of them in memory at once."""
-        for rows in self._pages(_select(None), TRIALS.c.batch_id, TRIALS.c.position):
-            yield from self._parsed(rows)
-
-    def _parsed(self, rows: Iterable[Sequence[Any]]) -> list[Trial]:
-        try:
-            return [_trial(*row[: len(_COLUMNS)]) for row in rows]
-        except (ValueError, TypeError) as error:
-            cause = f"a trial is damaged ({error}); restore the file from a copy"
-            raise self._error(cause) from error
+        order = TRIALS.c.batch_id, TRIALS.c.position
+        return chain.from_iterable(self._pages(_select(None), _trial, *order))
 
 
 def _has(connection: sa.Connection, batch: str) -> bool:
@@ -93,5 +86,6 @@ def _row(trial: Trial) -> tuple[Any, ...]:
     return (*searchable, _as_json(details))
 
 
-def _trial(system: str, round: int, role: Role, purpose: str, details: str) -> Trial:
+def _trial(row: Sequence[Any]) -> Trial:
+    system, round, role, purpose, details, *_ = row
     return Trial(system=system, round=round, role=role, purpose=purpose, **json.loads(details))

@@ -16,7 +16,7 @@ from signalry.experiments.people.settings import LiveConfig, LiveSettings
 
 if TYPE_CHECKING:
     from signalry.store import LiveStore
-    from signalry.store.address import Address
+    from signalry.store.database import Address
 
 _FORMAT = Format("database", 1)
 
@@ -82,7 +82,7 @@ class LiveFolder:
 
     def connect(self, address: "Address | None") -> "LiveStore":
         """Opens the database, setting it up on first use, and saves its address."""
-        from signalry.store.address import without_password
+        from signalry.store.database import without_password
 
         if self.served and address is None:
             return self.open()
@@ -107,7 +107,7 @@ class LiveFolder:
             raise SignalryError(f"{out} is where people's games are kept; name another place")
 
     def _read_link(self) -> tuple[str, "Address"]:
-        from signalry.store.address import parse_address
+        from signalry.store.database import parse_address
 
         with reading(self._link, "the address of a database"):
             link = _FORMAT.check(json.loads(self._link.read_bytes()), self._link)

@@ -3,14 +3,18 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from signalry.core import Settings
 from signalry.core.settings import When
 from signalry.experiments.config import LISTED
-from signalry.experiments.people.forms import MAX_QUESTIONS, ClosingQuestion, QuizQuestion, Text
 from signalry.games.settings import MAX_BOARD, MAX_REPETITIONS
 
+MAX_QUESTIONS = 50
+MAX_ANSWER = 2000  # characters
+
+# TOML and the command line read 4711 as a number.
+Text = Annotated[str, BeforeValidator(lambda text: str(text) if type(text) is int else text)]
 # In `play_with`, these stand for all of the study's own systems, and for the other participants.
 OWN_SYSTEMS, PEOPLE = "systems", "people"
 
@@ -34,6 +38,48 @@ _Items = Annotated[list[Text], LISTED]
 _Players = Annotated[list[str], LISTED, Field(min_length=1, max_length=20)]
 _Roles = Literal["swap-games", "swap-repetitions", "swap-trials", "fixed", "speaker", "listener"]
 _Feedback = Literal["auto", "target", "outcome"]
+
+
+class _Question(Settings):
+    question: str = Field(min_length=1, max_length=2000)
+    choices: list[Annotated[Text, Field(min_length=1, max_length=500)]] = Field([], max_length=50)
+
+    @model_validator(mode="after")
+    def _choices_differ(self) -> Self:
+        if len(set(self.choices)) < len(self.choices):
+            raise ValueError(f"the question {self.question!r:.60} has one choice twice")
+        return self
+
+
+class QuizQuestion(_Question):
+    answer: Text
+
+    @model_validator(mode="after")
+    def _can_be_answered(self) -> Self:
+        if len(self.choices) < 2 or self.answer not in self.choices:
+            raise ValueError(
+                f"live.quiz: {self.question!r:.60} needs two choices or more, and an answer that "
+                "is spelled exactly like one of them"
+            )
+        return self
+
+
+class ClosingQuestion(_Question):
+    """Without choices, it takes free text."""
+
+    name: Text
+    required: bool = False
+
+    @model_validator(mode="after")
+    def _can_name_a_column(self) -> Self:
+        if not (self.name.isprintable() and self.name.strip() and len(self.name) <= 60):
+            raise ValueError(
+                f"live.questions: the name {self.name!r:.70} heads a column, so give one of 1 to "
+                "60 characters on one line"
+            )
+        return self
+
+
 _Quiz = Annotated[list[QuizQuestion], Field(max_length=MAX_QUESTIONS)]
 
 
