@@ -9,10 +9,13 @@ import uvicorn
 from fastapi.testclient import TestClient
 
 from signalry.core import merge
+from signalry.live import study_host
 from signalry.live.app import create_app
 from signalry.live.opening import opened
 from signalry.records.live import digest
 from signalry.store.database import parse_address
+
+study_host._DRAWN_AT_START = 8  # drawing thousands takes seconds of every start
 
 TOKEN = "the-researchers-token"
 SMALL_STUDY = {

@@ -40,10 +40,10 @@ def endpoint(monkeypatch, tmp_path):
 
 
 def test_a_hosted_model_among_the_systems_is_reported_and_trains_nothing(
-    live_study, database, endpoint, tmp_path, cli, capsys
+    live_study, endpoint, tmp_path, cli, capsys
 ):
     live = {"trials": 24, "tolerance": 1.0, "test_share": 0.5}
-    with site_at(live_study, database, play_with=["systems", endpoint.player], live=live) as site:
+    with site_at(live_study, play_with=["systems", endpoint.player], live=live) as site:
         assert "What players type is sent to 127.0.0.1." in capsys.readouterr().err
         site.seated().finish()
         games, overview = site.games(), site.researcher("overview")

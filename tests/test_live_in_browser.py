@@ -13,10 +13,10 @@ from live_support import AWKWARD, SMALL_STUDY, TOKEN, listening, served_at
 from stub_host import stub_served
 
 
-def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, database, visit):
+def test_a_whole_session_and_a_round_closed_trained_and_deployed(live_study, visit):
     live = {"trials": 5, "attention_checks": 1, "tolerance": 1.0, "consent": AWKWARD[0]}
     with (
-        served_at(live_study, database, live=live | UNHURRIED) as served,
+        served_at(live_study, live=live | UNHURRIED) as served,
         listening(served) as link,
     ):
         page = visit(f"{link}/?PROLIFIC_PID=<b>worker</b>")

@@ -31,8 +31,8 @@ def exported(study, format, **more):
     return rows
 
 
-def test_the_pay_sheet_says_what_each_player_did_and_is_owed(live_study, database, tmp_path, cli):
-    with site_at(live_study, database, live=LIVE) as site:
+def test_the_pay_sheet_says_what_each_player_did_and_is_owed(live_study, tmp_path, cli):
+    with site_at(live_study, live=LIVE) as site:
         worker = site.join(WORKER)
         site.wait(89, worker)
         worker.next()

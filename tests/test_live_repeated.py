@@ -54,10 +54,10 @@ def target(trial):
 
 
 def test_a_session_is_whole_games_and_a_model_gets_its_own_games_history(
-    live_study, database, histories, tmp_path, capsys
+    live_study, histories, tmp_path, capsys
 ):
     live = {"trials": 21, "attention_checks": 3}
-    with site_at(live_study, database, repetitions=2, live=live) as site:
+    with site_at(live_study, repetitions=2, live=live) as site:
         assert site.client.get("/api/about").json()["trials"] == 40
         person = site.seated().finish()
         stored, trials = site.store.trials()[1:], site.games()
@@ -95,11 +95,9 @@ def test_a_session_is_whole_games_and_a_model_gets_its_own_games_history(
     assert not any(player.removeprefix("person-") in pair for pair, _ in wanted)
 
 
-def test_a_game_and_its_history_outlast_a_round_a_rollback_and_a_restart(
-    live_study, database, histories
-):
+def test_a_game_and_its_history_outlast_a_round_a_rollback_and_a_restart(live_study, histories):
     clock, live = Clock(), {"trials": 40, "repetitions": 2, "tolerance": 1.0}
-    with site_at(live_study, database, clock, live=live) as site:
+    with site_at(live_study, None, clock, live=live) as site:
         first = site.seated().play(3)
         signalry.advance(live_study)
         site.follow(2)
@@ -169,10 +167,8 @@ def test_a_listeners_view_hides_this_target_and_those_to_come(live_study):
     assert not any(secret in str(seen[0]) for secret in [trial.pair, *now.listener_board])
 
 
-def test_two_people_see_each_answer_on_their_own_boards_until_one_leaves(
-    live_study, database, histories
-):
-    with site_at(live_study, database, repetitions=2, live={"pairs": 1.0}) as site:
+def test_two_people_see_each_answer_on_their_own_boards_until_one_leaves(live_study, histories):
+    with site_at(live_study, repetitions=2, live={"pairs": 1.0}) as site:
         pair = speaker, listener = site.pair()
         boards = [person.trial["pictures"] for person in pair]
         speaker.move()

@@ -76,7 +76,7 @@ def test_enough_held_out_trials_check_a_model_alone(live_study, learned):
 
 
 def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
-    tmp_path, quick_start, database, monkeypatch, cli
+    tmp_path, quick_start, monkeypatch, cli
 ):
     def forgetful(parts, system, *trials, first):
         if system == "baseline":
@@ -87,7 +87,7 @@ def test_a_worse_model_is_held_back_and_any_can_be_deployed_by_hand(
         return version, model
 
     good = merge(SMALL_STUDY, {"learning": {"least_updates": 15}, "schedule": {"seed_trials": 100}})
-    with site_at(tmp_path, database, **good) as site:
+    with site_at(tmp_path, **good) as site:
         site.seated().finish()
         monkeypatch.setattr(versions, "fit_version", forgetful)
         full, baseline = signalry.advance(tmp_path).systems.values()
@@ -122,9 +122,9 @@ def test_training_that_is_cut_off_changes_nothing(live_study, monkeypatch):
         assert signalry.advance(live_study).number == 2
 
 
-def test_pairs_of_people_seed_a_study(tmp_path, quick_start, database, learned, cli):
+def test_pairs_of_people_seed_a_study(tmp_path, quick_start, learned, cli):
     sizes = {"seed_from": "people", "schedule": {"seed_trials": 2, "validation_trials": 1}}
-    with site_at(tmp_path, database, **merge(SMALL_STUDY, sizes)) as site:
+    with site_at(tmp_path, **merge(SMALL_STUDY, sizes)) as site:
         lonely = site.seated()
         site.wait(190, lonely)
         assert (lonely.view["ending"], len(lonely.view["code"])) == ("no partner", 8)

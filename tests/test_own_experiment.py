@@ -115,14 +115,14 @@ def test_conditions_fill_in_balance_and_a_dropout_is_replaced(tmp_path):
         assert [record(site.join()).condition for _ in range(3)] == ["a"] * 3
 
 
-def test_each_condition_has_its_own_design_partners_and_figures(tmp_path, database, cli, capsys):
+def test_each_condition_has_its_own_design_partners_and_figures(tmp_path, cli, capsys):
     write_pictures(tmp_path / "pictures", ["near/a", "near/b", "far/c\xa0c", "far/d", "far/e"])
     conditions = {
         "near": {"items": "NEAR/*", "repetitions": 2, "instructions": "Be brief."},
         "far": {"items": ["far/c c", "far\\d.png", "far/e.PNG"], "repetitions": 1},
         "model": {"play_with": Recorder, "board": 4, "share": 0.5, "repetitions": 1},
     }
-    with lab_at(tmp_path, database, trials=3, conditions=conditions) as site:
+    with lab_at(tmp_path, trials=3, conditions=conditions) as site:
         groups = {name: [] for name in conditions}
         for person in [site.join() for _ in range(5)]:
             groups[record(person).condition].append(person)

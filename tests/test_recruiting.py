@@ -22,9 +22,9 @@ def stages(*people):
     return [person.look().get("place") or person.view["stage"] for person in people]
 
 
-def test_newcomers_past_the_capacity_wait_their_turn_through_a_restart(tmp_path, database):
+def test_newcomers_past_the_capacity_wait_their_turn_through_a_restart(tmp_path):
     clock, live = Clock(), {"play_with": Recorder, "capacity": 2}
-    with lab_at(tmp_path, database, clock, **live) as site:
+    with lab_at(tmp_path, None, clock, **live) as site:
         people = []
         for _ in range(5):
             people.append(site.join())
@@ -40,7 +40,8 @@ def test_newcomers_past_the_capacity_wait_their_turn_through_a_restart(tmp_path,
         assert stages(away, fifth) == [1, 2]
         site.wait(30, away, fourth, fifth)  # the second has gone
         assert stages(away, fifth, second) == ["new", 1, "new"]
-        assert record(away).admitted > record(away).joined + 60
+        # The server's own tick may admit them as soon as the second has been silent for 20 s.
+        assert record(away).admitted > record(away).joined + 30 + 20
 
 
 def test_a_restart_admits_nobody_who_has_gone_from_the_queue(tmp_path):

@@ -83,7 +83,7 @@ def test_the_row_under_the_pointer_stays_and_so_do_focus_and_selection(live_stud
         assert served.store.player_ids(excluded=True) == {served.store.find("ann")}
 
 
-def test_players_past_200_can_be_found_excluded_and_paid(live_study, database, visit):
+def test_players_past_200_can_be_found_excluded_and_paid(live_study, visit):
     def player(number):
         name = f"person-{number:012x}"
         return Person(
@@ -93,7 +93,7 @@ def test_players_past_200_can_be_found_excluded_and_paid(live_study, database, v
             **{"played": 4, "answered": 3, "successes": 2, "last_active": number + 90},
         )
 
-    with served_at(live_study, database, live={"bonus": 0.75}) as served:
+    with served_at(live_study, live={"bonus": 0.75}) as served:
         served.store.save([Change(list(map(player, range(230))), joining=True)], redacted)
         with desk_at(served, visit, **PHONE) as (page, _):
             rows, search = page.locator("#players tbody tr"), page.get_by_label("Find an id")

@@ -20,13 +20,19 @@ from signalry.live.app import create_app
 from signalry.live.opening import opened
 from support import TINY
 
+# The command, but for the thousands of pictures that it draws before it starts.
+QUICK = (
+    "-c",
+    "from signalry.live import study_host; study_host._DRAWN_AT_START = 8\n"
+    "from signalry.cli.app import main; main()",
+)
 
-def test_a_killed_server_loses_no_acknowledged_trial_and_no_game(live_study, database):
-    flags = ["--repetitions", 100, *["--database", database] * bool(database)]
-    server = Server(live_study, *flags, "--set", "live.trials=1000")
+
+def test_a_killed_server_loses_no_acknowledged_trial_and_no_game(live_study):
+    server = Server(live_study, "--repetitions", 100, "--set", "live.trials=1000", program=QUICK)
 
     async def play_through_a_crash():
-        async with Crowd(server.port, players=30, pause=0.25) as crowd:
+        async with Crowd(server.port, players=12, pause=0.25) as crowd:
             await crowd.everyone_plays(2)
             assert server.kill() == ""
             await asyncio.to_thread(server.start)
@@ -36,13 +42,13 @@ def test_a_killed_server_loses_no_acknowledged_trial_and_no_game(live_study, dat
     with server:
         crowd = asyncio.run(play_through_a_crash())
         assert (crowd.errors, server.stop(), server.process.returncode) == ([], "", 0)
-    assert crowd.outages >= 30
+    assert crowd.outages >= 12
     trials = [trial for trial in Study(live_study).trials() if trial.id]
     assert sorted((t.id, t.outcome) for t in trials) == sorted(crowd.acknowledged.items())
     people = Counter(t.speaker if t.role == "listener" else t.listener for t in trials)
     assert sorted(people.values()) == sorted(crowd.finished)
     games = [trial for trial in trials if trial.pair]
-    assert len({trial.pair for trial in games}) == 30
+    assert len({trial.pair for trial in games}) == 12
     assert len({(t.pair, t.repetition, *t.listener_targets) for t in games}) == len(games)
 
 

@@ -15,20 +15,20 @@ from signalry.live.study_host import StudyHost
 
 
 @pytest.fixture
-def site(live_study, database):
-    with site_at(live_study, database, live={"trials": 20}) as site:
+def site(live_study):
+    with site_at(live_study, live={"trials": 20}) as site:
         yield site
 
 
 @pytest.fixture
-def paired(live_study, database):
-    with site_at(live_study, database, live={"pairs": 1.0, "trials": 6}) as site:
+def paired(live_study):
+    with site_at(live_study, live={"pairs": 1.0, "trials": 6}) as site:
         yield site
 
 
-def test_a_session_has_blocks_in_both_roles_with_every_system(live_study, database):
+def test_a_session_has_blocks_in_both_roles_with_every_system(live_study):
     live = {"trials": 16, "attention_checks": 1, "completion_url": "https://example.org/done"}
-    with site_at(live_study, database, live=live) as site:
+    with site_at(live_study, live=live) as site:
         person = site.seated("worker").finish()
         trials, games, [player] = site.store.trials(), site.games(), site.store.players()
     assert Counter(t.purpose for t in trials) == {"practice": 1, "attention": 1, "play": 16}
