@@ -11,7 +11,7 @@ from chat_server import Raw, chat_server, literal
 from live_support import SMALL_STUDY, Clock, Person, eventually, served_at, site_at
 from pages import tables
 from signalry import SignalryError, Study
-from signalry.agents.hosted.keys import key_variable
+from signalry.agents.hosted.endpoint import key_variable
 from signalry.custom import Player
 from signalry.formats.human_games import read_games
 from signalry.records.trial import ROLES

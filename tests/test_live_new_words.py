@@ -4,8 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from live_support import site_at
-from signalry.agents.language import compact_family
-from signalry.agents.language.compact_family import spelling_vectors
+from signalry.agents.language.compact import _ProjectedVectors, spelling_vectors
 
 
 def test_a_new_word_is_encoded_once_and_holds_up_nobody_else(live_study):
@@ -19,11 +18,8 @@ def test_a_new_word_is_encoded_once_and_holds_up_nobody_else(live_study):
         return spelling_vectors(words)
 
     with site_at(live_study, live={"roles": "speaker"}) as site, ThreadPoolExecutor(1) as pool:
-        host, [round] = site.served.host, site.store.rounds()
-        vectors = compact_family._ProjectedVectors(encode, ["the", "red", "circle"])
-        host._parts.family._vectors = vectors
-        for system, deployed in round.systems.items():
-            host._agent(system, deployed.version).model._vectors = vectors
+        family = site.served.host._parts.family
+        family._vectors = _ProjectedVectors(encode, ["the", "red", "circle"])
         slow, other = site.seated(), site.seated()
         waiting = pool.submit(slow.move, message="the SlowWord")
         try:

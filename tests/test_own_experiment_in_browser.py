@@ -62,8 +62,8 @@ def pictures(page, which=".tile"):
 
 def test_the_tangram_example_goes_from_serve_through_two_browsers_to_the_report(tmp_path, visit):
     study, data = tmp_path / "study", write_tangrams(tmp_path / "kilogram")
-    # Two repetitions of three tangrams. The example's own numbers are held by another test.
-    shorter = ["--repetitions=2", "--set=live.trials=6", "--set=live.board=3"]
+    # Two repetitions of two tangrams. The example's own numbers are held by another test.
+    shorter = ["--repetitions=2", "--set=live.trials=4", "--set=live.board=2"]
     with recruiting_site() as site:
         back = f"--set=live.completion_url={site.link}/complete?cc={{code}}"
         with Server(study, "--config", EXAMPLE, "--data", data, back, *shorter) as server:
@@ -86,7 +86,7 @@ def test_the_tangram_example_goes_from_serve_through_two_browsers_to_the_report(
             for page in pages:
                 expect(page.locator(".repetition")).to_contain_text("1 of 2")
             speaker, listener = sorted(pages, key=lambda page: -page.locator(".target").count())
-            for words in 3 * ["a thin shape that leans"] + 3 * ["thin"]:
+            for words in 2 * ["a thin shape that leans"] + 2 * ["thin"]:
                 my_move(speaker)
                 [target] = pictures(speaker, ".target")
                 say(speaker, words)
@@ -110,7 +110,7 @@ def test_the_tangram_example_goes_from_serve_through_two_browsers_to_the_report(
     rows = tables(signalry.report(study, tmp_path / "report.html"))
     figures = rows["accuracy-and-words-by-repetition"]
     found = [(row["Trials"], float(row["Accuracy %"]), float(row["Words"])) for row in figures]
-    assert found == [("3", 100, 5), ("3", 100, 1)]
+    assert found == [("2", 100, 5), ("2", 100, 1)]
 
 
 def test_the_queue_the_quiz_and_the_questions_keep_a_researchers_text_as_text(tmp_path, visit):

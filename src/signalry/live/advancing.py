@@ -29,9 +29,8 @@ from signalry.experiments.studies.versions import (
 from signalry.games.boards import as_sets
 from signalry.games.play import replay
 from signalry.metrics.wording import words
-from signalry.records.accuracy import ANSWERED
 from signalry.records.live import Check, Deployment, Round
-from signalry.records.trial import Trial, message_text
+from signalry.records.trial import ANSWERED, Trial, message_text
 from signalry.store import LiveStore, TrialStore
 
 _MOST_CHECKED = 2000  # a new model is checked on at most this many of the latest test trials

@@ -56,22 +56,15 @@ def _earlier_export(out: Path, format: str) -> dict[Path, str]:
         return {out: _JSON_LINES}
     with TemporaryDirectory() as folder:
         _WRITERS[format](empty := Path(folder, "empty"), [])
-        headers = {
-            out / name: (empty / name).read_text("utf-8") for name in _TABLES.get(format, [""])
+        found = {
+            out / name: re.escape((empty / name).read_text("utf-8").strip()) + r"\r\n"
+            for name in _TABLES.get(format, [""])
         }
-    found = {file: _this_or_older(header) for file, header in headers.items()}
     if format == "refbank-strict":
         found[out / refbank.CONDITIONS] += _OUR_CONDITIONS
         if not (out / refbank.CONDITIONS).exists():
             return dict.fromkeys(found, r"\Z")
     return found
-
-
-def _this_or_older(header: str) -> str:
-    """A pattern for it. Each release may add columns after the stamp's, which older files lack."""
-    first, stamp, added = header.strip().partition(",format,version")
-    later = "".join(f"(,{name})?" for name in added.split(",")[1:])
-    return re.escape(first + stamp) + later + r"\r\n"
 
 
 def _export_players(

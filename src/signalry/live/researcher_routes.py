@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from signalry.core import SignalryError
-from signalry.core.processes import import_paths, pack
+from signalry.core.code import import_paths, pack
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.players import FORMATS, player_file, player_row
 from signalry.experiments.people.results import accuracy, by_condition, by_matchup
@@ -21,8 +21,8 @@ from signalry.live import advancing
 from signalry.live.guards import Body, RequestError, bearer, read
 from signalry.live.opening import ServedExperiment
 from signalry.live.sessions import Sessions
-from signalry.records.accuracy import ANSWERED
 from signalry.records.live import OutcomeCount, Round
+from signalry.records.trial import ANSWERED
 
 RECENT_TRIALS = 30
 _TRIAL_KEYS = {"id", "round", "purpose", "original_purpose", "speaker", "listener", "system"}
@@ -31,8 +31,8 @@ _PLAYER_KEYS = {"id", "joined", "score", "errors", "queued"}
 _NICENESS = 10
 _TOO_FEW_TRIALS = 3  # as an exit status
 _PROGRAM = f"""
-import sys, signalry.core.processes, signalry.live.advancing
-signalry.core.processes.unpack(sys.stdin.buffer.read())
+import sys, signalry.core.code, signalry.live.advancing
+signalry.core.code.unpack(sys.stdin.buffer.read())
 try:
     signalry.advance(sys.argv[1], progress=True)
 except (signalry.SignalryError, OSError) as error:

@@ -17,7 +17,7 @@ from PIL import Image, ImageDraw
 from signalry.agents.emergent.settings import SYSTEMS
 from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.hosted.settings import Limits
-from signalry.agents.language.compact_family import CompactFamily
+from signalry.agents.language.compact import CompactFamily
 from signalry.core import SignalryError
 from signalry.experiments.build import create_game, open_dataset
 from signalry.experiments.folders import StudyFolder, stored_player

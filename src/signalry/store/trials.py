@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from signalry.records.trial import Role, Trial
+from signalry.records.trial import Trial
 from signalry.store.database import Database
 from signalry.store.schema import BATCHED, BATCHES, TRIALS
 
@@ -47,20 +47,10 @@ class TrialStore(Database):
         with self.transaction() as connection:
             return _has(connection, batch)
 
-    def trials(
-        self,
-        *,
-        batch: str | None = None,
-        system: str | None = None,
-        round: int | None = None,
-        role: Role | None = None,
-        purpose: str | None = None,
-    ) -> list[Trial]:
+    def trials(self, *, batch: str | None = None, **wanted: str | int | None) -> list[Trial]:
         """The trials that match every filter, in the order they were added."""
-        query = _select(batch)
-        for column, value in zip(_SEARCHABLE, (system, round, role, purpose), strict=True):
-            if value is not None:
-                query = query.where(TRIALS.c[column] == value)
+        filters = (TRIALS.c[name] == value for name, value in wanted.items() if value is not None)
+        query = _select(batch).where(*filters)
         return self._read(query, _trial)
 
     def stream(self) -> Iterator[Trial]:

@@ -14,7 +14,6 @@ from signalry.core import merge
 from signalry.experiments.people.settings import PEOPLE
 from signalry.experiments.studies.config import CONTROL
 from signalry.metrics.wording import words
-from signalry.records.accuracy import Accuracy, Tally
 from signalry.records.live import Deployment, OutcomeCount, Person
 from signalry.records.study_results import (
     HUMAN,
@@ -24,7 +23,7 @@ from signalry.records.study_results import (
     StudyResults,
     SystemResults,
 )
-from signalry.records.trial import Role, Trial, message_text
+from signalry.records.trial import Accuracy, Role, Tally, Trial, message_text
 from signalry.store import LiveStore
 
 Matchup = tuple[int, str | None, Role | None]  # round, system, role; two people have no system
