@@ -132,6 +132,8 @@ def test_closing_a_round_asks_first_and_no_message_outlives_its_cause(live_study
         assert "close round 1? It cannot be opened again" in page.evaluate("question")
         page.evaluate("() => { window.confirm = () => true; }")
         button(page, "Close the round").click()
+        # Its last words are shown already while the process ends, which may take long.
+        eventually(lambda: site.researcher("overview").json()["training"]["state"] == "failed")
         until(page, "#training", "round 1 has no new trials")
         assert len(asked) == 1
         site.seated().finish()
