@@ -20,13 +20,13 @@ from signalry.records.sweep_results import (
 )
 
 MOST_LEVELS_FOR_ALL_PAIRS = 5  # with more, each is compared with the first only
-_FEWEST_RUNS = 3
+_FEWEST_RUNS = 3  # for a trend
 _ORDERS = 10_000  # that are drawn where there are too many to try
 _OF_THE_WORLD = ("world", "data", "attributes", "values")
 _STRUCTURE = ("all_topsim", "posdis", "bosdis")
 _HELD_OUT = ("exact_accuracy.unseen", "accuracy.unseen")
 _SPEED = "fresh_student.speed"
-_FEWEST_POINTS = 5
+_FEWEST_POINTS = 5  # for a correlation
 
 
 def contrasts(table: Sequence[SweepRow], dimensions: Sequence[Sequence[str]]) -> list[Contrast]:
@@ -36,17 +36,16 @@ def contrasts(table: Sequence[SweepRow], dimensions: Sequence[Sequence[str]]) ->
         for rows in _lines_along(table, keys):
             few = len(rows) <= MOST_LEVELS_FOR_ALL_PAIRS
             pairs = combinations(rows, 2) if few else ((rows[0], row) for row in rows[1:])
-            found += [_contrast(later, earlier, keys) for earlier, later in pairs]
+            found += [
+                Contrast(
+                    condition={key: value for key, value in a.condition.items() if key not in keys},
+                    level_a={key: a.condition[key] for key in keys},
+                    level_b={key: b.condition[key] for key in keys},
+                    **dict(difference(a.measure, a.by_seed, b.by_seed)),
+                )
+                for b, a in pairs
+            ]
     return found
-
-
-def _contrast(a: SweepRow, b: SweepRow, keys: Sequence[str]) -> Contrast:
-    return Contrast(
-        condition={key: value for key, value in a.condition.items() if key not in keys},
-        level_a={key: a.condition[key] for key in keys},
-        level_b={key: b.condition[key] for key in keys},
-        **dict(difference(a.measure, a.by_seed, b.by_seed)),
-    )
 
 
 def trends(table: Sequence[SweepRow], varied: Sequence[str]) -> list[Trend]:
