@@ -106,7 +106,7 @@ class Training:
         progress, pair = self._progress, self._pair
         state = State(progress.step, self._config.steps, rows, rows[-1] if validated else None)
         state.teachers, state.students = pair.teachers, pair.students
-        state.resetting, state.logged = self._learner.replacement.reset, progress.logged
+        state.resetting, state.logged = self._learner.reset, progress.logged
         with seeded(self._config.seed, "callbacks", progress.step):
             for callback in self._callbacks:
                 callback(state)
