@@ -21,6 +21,7 @@ TINY = {
     "training": {"batch": 8},
     "evaluation": {"validate_every": 2, "validation_games": 12, "test_games": 60, "messages": 90},
 }
+QUICK = TINY | {"world": "attributes", "values": 4}  # for tests that need no images
 TINY_PLAIN = merge(TINY, {"recipe": "plain", "training": {"pool": 1}, "evaluation": {"pool": 0}})
 SMALL_PAPER = merge(
     TINY,

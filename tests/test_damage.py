@@ -12,7 +12,7 @@ import signalry
 from live_support import served_at
 from signalry import Run, SignalryError, SignalryWarning
 from signalry.core.tensors import load_tensors, save_tensors
-from support import TINY, TINY_STUDY, contents, stopped_at_step_3
+from support import QUICK, TINY_STUDY, contents, stopped_at_step_3
 
 
 def spoil(path, byte=b"\0"):
@@ -73,7 +73,7 @@ def test_damaged_weights_give_no_figures(cli, tiny, tmp_path):
 @pytest.mark.parametrize("name", ["best", "last"])
 def test_a_stopped_run_does_not_go_on_from_damaged_weights(tmp_path, name):
     with stopped_at_step_3():
-        signalry.train(tmp_path, **TINY)
+        signalry.train(tmp_path, **QUICK)
     spoil(tmp_path / f"{name}.safetensors")
     with pytest.raises(SignalryError, match=f"{name}.safetensors is damaged"):
         signalry.train(tmp_path, resume=True)
@@ -127,6 +127,6 @@ def test_more_steps_for_a_finished_run_are_not_ignored(cli, tiny):
 
 def test_a_report_on_a_stopped_run_says_that_it_has_not_finished(cli, tmp_path):
     with stopped_at_step_3():
-        signalry.train(tmp_path / "run", **TINY)
+        signalry.train(tmp_path / "run", **QUICK)
     status, _, errors = cli("report", tmp_path / "run", "--out", tmp_path / "report.html")
     assert (status, "has not finished" in errors, "--resume" in errors) == (2, True, True)

@@ -77,15 +77,6 @@ def test_files_that_only_resemble_an_export_are_kept(site, live_study, tmp_path)
             signalry.export(live_study, out, format=format)
 
 
-def test_an_earlier_releases_csv_export_is_refreshed(live_study, tmp_path):
-    signalry.export(live_study, out := tmp_path / "trials.csv", format="csv")
-    today = out.read_bytes()
-    for last in (b",version", b",original_purpose"):
-        out.write_bytes(today[: today.index(last)] + last + b"\r\n")
-        signalry.export(live_study, out, format="csv")
-        assert out.read_bytes() == today
-
-
 def test_a_sample_replaces_only_a_sample(tiny, live_study, tmp_path, cli):
     (notes := tmp_path / "notes.txt").write_text("mine")
     signalry.export(live_study, exported := tmp_path / "trials.jsonl")

@@ -21,7 +21,7 @@ from signalry.core import code, merge
 from signalry.core.processes import pack, unpack
 from signalry.worlds.shapeworld.world import ShapeWorld
 from signalry.worlds.world import create_world
-from support import TINY, TINY_STUDY, stopped_at_step_3
+from support import QUICK, TINY, TINY_STUDY, stopped_at_step_3
 
 
 class Grid(custom.World):
@@ -106,7 +106,7 @@ def test_an_objectives_cost_for_each_game_trains_the_teacher(kind, tmp_path):
     def symbols_but_1(batch):
         return batch.messages[..., 2:].sum((1, 2))
 
-    settings = merge(TINY, {"steps": 40, "channel": {"kind": kind}, "training": {"batch": 32}})
+    settings = merge(QUICK, {"steps": 40, "channel": {"kind": kind}, "training": {"batch": 32}})
     settings = merge(settings, {"evaluation": {"validate_every": 40}})
     free, pressed = (
         sum(symbol > 1 for message in run.corpus.messages for symbol in message)
@@ -119,10 +119,10 @@ def test_an_objectives_cost_for_each_game_trains_the_teacher(kind, tmp_path):
 def test_two_lambdas_are_two_objectives_and_a_bad_one_is_named(tmp_path):
     calls = []
     terms = [lambda batch, n=n: calls.append(n) or batch.entropy.mean() for n in (1, 2)]
-    signalry.train(tmp_path / "a", objectives=terms, **TINY)
-    assert calls == [1, 2] * TINY["steps"]
+    signalry.train(tmp_path / "a", objectives=terms, **QUICK)
+    assert calls == [1, 2] * QUICK["steps"]
     with pytest.raises(SignalryError, match=r"returned 0\.5; it should return a tensor"):
-        signalry.train(tmp_path / "b", objectives=[lambda batch: 0.5], **TINY)
+        signalry.train(tmp_path / "b", objectives=[lambda batch: 0.5], **QUICK)
 
 
 def test_a_callback_logs_resets_and_stops_and_resuming_changes_nothing(tmp_path):
@@ -133,19 +133,19 @@ def test_a_callback_logs_resets_and_stops_and_resuming_changes_nothing(tmp_path)
         if state.done == 5:
             state.stop()
 
-    run = signalry.train(tmp_path / "a", callbacks=[meddle], **TINY)
+    run = signalry.train(tmp_path / "a", callbacks=[meddle], **QUICK)
     assert run.to_frame()[["step", "logged.validations"]].values.tolist() == [
         [2, 1],
         [4, 2],
         [5, 2],
     ]
     with stopped_at_step_3():
-        signalry.train(tmp_path / "b", callbacks=[meddle], **TINY)
+        signalry.train(tmp_path / "b", callbacks=[meddle], **QUICK)
     resumed = signalry.train(tmp_path / "b", callbacks=[meddle], resume=True)
     assert (resumed.history, resumed.results) == (run.history, run.results)
-    plain = signalry.train(tmp_path / "c", **TINY)
+    plain = signalry.train(tmp_path / "c", **QUICK)
     assert plain.history[0]["validation"] != run.history[0]["validation"]
-    watched = signalry.train(tmp_path / "d", callbacks=[lambda state: torch.rand(1)], **TINY)
+    watched = signalry.train(tmp_path / "d", callbacks=[lambda state: torch.rand(1)], **QUICK)
     assert torch.equal(weights(watched), weights(plain))
 
 

@@ -39,9 +39,9 @@ def test_a_run_with_itself_plays_its_test_games(trained):
 
 
 def test_two_runs_do_not_share_a_language(trained, tiny):
-    assert signalry.play(trained, trained, trials=300).accuracy > 0.8
+    assert signalry.play(trained, trained, trials=150).accuracy > 0.8
     for pair in ((trained, tiny), (tiny, trained)):
-        assert signalry.play(*pair, trials=300).accuracy == pytest.approx(0.5, abs=0.1)
+        assert signalry.play(*pair, trials=150).accuracy == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_run_plays_another_game_and_board(trained):

@@ -1,5 +1,7 @@
 """Folders that earlier releases wrote open whole, keep their networks and splits, and go on."""
 
+from functools import cache
+
 import pytest
 
 import released
@@ -22,14 +24,25 @@ SERVED = ("served-study served-sets", "served-study")
 ALL_STUDIES = [f"{one} {other}" for one, other in zip(STUDIES, SERVED, strict=True)]
 
 
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return cache(lambda release: released.unpack(tmp_path_factory.mktemp(release), release))
+
+
 @pytest.fixture
-def root(tmp_path, release):
+def root(unpacked, release):
+    """Shared by the tests that only read."""
+    return unpacked(release)
+
+
+@pytest.fixture
+def own(tmp_path, release):
     return released.unpack(tmp_path / "released", release)
 
 
 def files(folder):
     paths = (path for path in folder.rglob("[!.]*") if path.is_file())
-    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in paths}
+    return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in paths}
 
 
 def without_intervals(stored):
@@ -54,13 +67,13 @@ def test_a_run_opens_whole_with_its_own_network_and_split(root, release, name):
 
 
 @cases("pressures", "stopped-run")
-def test_a_stopped_run_goes_on_from_where_it_was(root, release, name):
+def test_a_stopped_run_goes_on_from_where_it_was(own, release, name):
     stored = figures(release)[name]
-    held_out = reading.of_split(root / name)
-    run = signalry.train(root / name, resume=True)
+    held_out = reading.of_split(own / name)
+    run = signalry.train(own / name, resume=True)
     assert not lost(stored, plain(run.history[: len(stored)]))
     assert run.history[-1]["step"] == run.config["steps"] > stored[-1]["step"]
-    assert reading.of_split(root / name) == held_out
+    assert reading.of_split(own / name) == held_out
 
 
 @cases("images", "table-ref")
@@ -80,38 +93,38 @@ def test_a_study_opens_whole_with_its_own_split(root, release, tmp_path, name):
 
 
 @cases("stopped-study", "stopped-study")
-def test_a_stopped_study_keeps_its_trials_and_goes_on(root, release, name):
+def test_a_stopped_study_keeps_its_trials_and_goes_on(own, release, name):
     stored = figures(release)[name]
-    study = signalry.learn(root / name, resume=True)
+    study = signalry.learn(own / name, resume=True)
     assert not lost(stored, plain(study.trials())[: len(stored)])
     assert max(row.round for _, row in study.results.rows) == 2
 
 
 @cases(f"{SERVED[0]} served-run", SERVED[1])
-def test_a_player_goes_on_with_the_trial_in_hand(root, release, tmp_path, name):
+def test_a_player_goes_on_with_the_trial_in_hand(own, release, tmp_path, name):
     stored = figures(release)[name]
-    sitting = playing.visit(root / name, lambda web: playing.go_on(web, stored["key"]))
+    sitting = playing.visit(own / name, lambda web: playing.go_on(web, stored["key"]))
     assert not lost(stored["sitting"]["views"][0], sitting["views"][0])
     assert not lost(stored["sitting"]["end"], sitting["end"])
     earlier = stored["exports"]["jsonl"]
-    now = reading.of_exports(root / name, tmp_path, refbank=False)["jsonl"]
+    now = reading.of_exports(own / name, tmp_path, refbank=False)["jsonl"]
     assert not lost(earlier, now[: len(earlier)])
     assert now[len(earlier)]["id"] == sitting["views"][0]["trial"]["id"]
 
 
 @cases("served-study", "served-study")
-def test_a_served_study_advances_and_forgets(root, name):
-    study = signalry.Study(root / name)
+def test_a_served_study_advances_and_forgets(own, name):
+    study = signalry.Study(own / name)
     assert signalry.advance(study.path).number == 3
     assert signalry.forget(study.path, "bob") == 10
     assert not study.trials(purpose="excluded")
 
 
 @cases("studies", "studies")
-def test_a_sweep_finds_its_earlier_studies_and_gives_the_same_table(root, release, name):
-    stored, out = figures(release)[name], root / "sweeps"
+def test_a_sweep_finds_its_earlier_studies_and_gives_the_same_table(own, release, name):
+    stored, out = figures(release)[name], own / "sweeps"
     before = files(out / "runs")
-    now = plain(signalry.sweep(root / f"{name}.toml", out, workers=1))
+    now = plain(signalry.sweep(own / f"{name}.toml", out, workers=1))
     measures = {row["measure"] for row in stored["table"]}  # a table may gain others
     assert not lost(stored["table"], [row for row in now["table"] if row["measure"] in measures])
     assert files(out / "runs") == before

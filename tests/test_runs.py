@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from importlib.metadata import version
 
 import pytest
@@ -18,20 +17,22 @@ from signalry.core import files, merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs import training
 from signalry.learning.end_to_end import Learner
-from support import SMALL_PAPER, TINY, TINY_PLAIN, as_flags, contents
+from support import QUICK, SMALL_PAPER, TINY, TINY_PLAIN, as_flags, contents
 
 
 @pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    """Gives the files of a run that nothing has stopped. Each is trained once."""
-    made = {}
+def finished(tmp_path_factory):
+    return signalry.train(tmp_path_factory.mktemp("run"), **QUICK).path
 
-    def files_of(settings):
-        if (key := repr(settings)) not in made:
-            made[key] = contents(signalry.train(tmp_path_factory.mktemp("run"), **settings).path)
-        return made[key]
 
-    return files_of
+@pytest.fixture
+def unbroken(finished):
+    return contents(finished)
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return Run(shutil.copytree(finished, tmp_path / "run"))
 
 
 def test_the_same_seed_gives_the_same_run_and_leaves_global_state_alone(tmp_path, tiny):
@@ -53,22 +54,22 @@ def test_a_run_records_itself(tiny):
     assert tiny.evaluate(device="cpu") == tiny.results
 
 
-def test_the_stored_test_is_read_without_torch_and_any_other_is_played(tiny):
-    path = tiny.path / "results.json"
+def test_the_stored_test_is_read_without_torch_and_any_other_is_played(run):
+    path = run.path / "results.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"games": 7}))
     script = "import signalry, sys; print(signalry.Run(sys.argv[1]).evaluate().games, *sys.modules)"
-    games, *modules = subprocess.check_output([sys.executable, "-c", script, tiny.path]).split()
+    games, *modules = subprocess.check_output([sys.executable, "-c", script, run.path]).split()
     assert games == b"7"
     assert b"torch" not in modules
     for change in ({"seed": 0}, {"greedy": False}, {"checkpoint": "last"}, {"device": "cpu"}):
-        assert tiny.evaluate(**change).games == 60
+        assert run.evaluate(**change).games == 60
     path.unlink()
-    assert tiny.evaluate().games == 60
+    assert run.evaluate().games == 60
 
 
-def test_a_runs_config_repeats_it(tmp_path, tiny):
-    again = signalry.train(tmp_path / "again", config=tiny.path / "config.toml")
-    assert contents(again.path) == contents(tiny.path)
+def test_a_runs_config_repeats_it(tmp_path, run):
+    again = signalry.train(tmp_path / "again", config=run.path / "config.toml")
+    assert contents(again.path) == contents(run.path)
 
 
 def test_the_best_checkpoint_has_the_best_seen_accuracy(tmp_path):
@@ -87,7 +88,10 @@ def test_the_best_checkpoint_has_the_best_seen_accuracy(tmp_path):
     ids=["fast", "plain", "paper"],
 )
 def test_resuming_between_validations_equals_an_unbroken_run(tmp_path, monkeypatch, settings):
-    settings = settings | {"steps": 4, "precision": "float32"}
+    few = {"validation_games": 4, "test_games": 4, "messages": 4}
+    settings = merge(
+        settings, {"steps": 4, "set_size": 2, "precision": "float32", "evaluation": few}
+    )
     whole = signalry.train(tmp_path / "whole", **settings)
     step = Learner.step
 
@@ -116,92 +120,109 @@ def test_a_full_disk_at_any_write_loses_nothing(tmp_path, monkeypatch, unbroken,
     with monkeypatch.context() as patch:
         patch.setattr(files.os, "fsync", fsync)
         with pytest.raises(SignalryError, match=r"cannot write .*No space left"):
-            signalry.train(tmp_path / "run", **TINY)
+            signalry.train(tmp_path / "run", **QUICK)
     assert not list((tmp_path / "run").glob("*.partial"))
-    assert contents(signalry.train(tmp_path / "run", resume=True).path) == unbroken(TINY)
+    assert contents(signalry.train(tmp_path / "run", resume=True).path) == unbroken
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_stopped_process_resumes_to_the_same_run(tmp_path, unbroken, stop):
-    settings = merge(TINY, {"steps": 30, "threads": 1, "evaluation": {"validate_every": 5}})
-    out = tmp_path / "stopped"
-    command = [sys.executable, "-m", "signalry", "train", "--out", out, *as_flags(settings)]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as process:
-        while process.poll() is None and not (out / "metrics.jsonl").exists():
-            time.sleep(0.005)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
-    assert not (out / "results.json").exists()
-    assert contents(signalry.train(out, resume=True).path) == unbroken(settings)
+# The command, stopped in its fourth step by Ctrl-C, and then in another folder by a kill.
+STOPPED_COMMANDS = """
+import signal, sys
+from contextlib import suppress
+from signalry.cli.app import main
+from signalry.learning.end_to_end import Learner
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+step, command = Learner.step, sys.argv
+Learner.step = lambda self, n: signal.raise_signal(stop) if n == 3 else step(self, n)
+for stop in (signal.SIGINT, signal.SIGKILL):
+    sys.argv = [*command, "--out", stop.name]
+    with suppress(SystemExit):
+        main()
+"""
+
+
+def test_a_stopped_process_resumes_to_the_same_run(tmp_path, unbroken):
+    command = [sys.executable, "-c", STOPPED_COMMANDS, "train", *as_flags(QUICK)]
+    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert process.returncode == -signal.SIGKILL
+    assert "Traceback" not in process.stderr
+    for out in (tmp_path / "SIGINT", tmp_path / "SIGKILL"):
+        assert [row["step"] for row in Run(out).history] == [2]
+        assert contents(signalry.train(out, resume=True).path) == unbroken
 
 
 def test_a_nan_loss_stops_the_run_and_spares_its_checkpoint(tmp_path):
     with pytest.raises(SignalryError, match=r"NaN.*learning_rate"):
-        signalry.train(tmp_path, **merge(TINY, {"training": {"learning_rate": 1e30}}))
+        signalry.train(tmp_path, **merge(QUICK, {"training": {"learning_rate": 1e30}}))
     assert all(w.isfinite().all() for w in load_file(tmp_path / "last.safetensors").values())
 
 
-def test_nothing_is_overwritten_unasked(tmp_path, tiny):
-    (tiny.path / "notes.txt").write_text("mine")
-    before = contents(tiny.path)
+def test_nothing_is_overwritten_unasked(tmp_path, run):
+    (run.path / "notes.txt").write_text("mine")
+    before = contents(run.path)
     with pytest.raises(SignalryError, match="already holds a run"):
-        signalry.train(tiny.path, **TINY)
+        signalry.train(run.path, **QUICK)
     with pytest.raises(SignalryError, match="seed = 0 and cannot go on with 1"):
-        signalry.train(tiny.path, resume=True, seed=1)
+        signalry.train(run.path, resume=True, seed=1)
     with pytest.raises(SignalryError, match="not a folder"):
-        signalry.train(tiny.path, overwrite=True, data=tmp_path / "absent")
+        signalry.train(run.path, overwrite=True, data=tmp_path / "absent")
     with pytest.raises(SignalryError, match="a run's own files"):
-        signalry.train(tmp_path / "other", **TINY).sample(1, tiny.path / "best.safetensors")
+        signalry.train(tmp_path / "other", **QUICK).sample(1, run.path / "best.safetensors")
     with pytest.raises(SignalryError, match="holds other files"):
-        signalry.train(tmp_path, overwrite=True, **TINY)
-    signalry.train(tiny.path, resume=True)
-    assert contents(tiny.path) == before
-    assert signalry.train(tiny.path, overwrite=True, **TINY, seed=1).config["seed"] == 1
-    assert (tiny.path / "notes.txt").read_text() == "mine"
+        signalry.train(tmp_path, overwrite=True, **QUICK)
+    signalry.train(run.path, resume=True)
+    assert contents(run.path) == before
+    assert signalry.train(run.path, overwrite=True, **QUICK, seed=1).config["seed"] == 1
+    assert (run.path / "notes.txt").read_text() == "mine"
 
 
 def test_two_processes_cannot_train_in_one_folder(tmp_path):
     with RunFolder(tmp_path).locked(), pytest.raises(SignalryError, match="another process"):
-        signalry.train(tmp_path, **TINY)
+        signalry.train(tmp_path, **QUICK)
 
 
 @pytest.mark.parametrize("name", ["run.json", "config.toml", "best.safetensors"])
-def test_a_missing_cut_or_foreign_file_is_named(tiny, name):
-    path = tiny.path / name
+def test_a_missing_cut_or_foreign_file_is_named(run, name):
+    path = run.path / name
     whole = path.read_bytes()
     cuts = [whole[: len(whole) * tenth // 10] for tenth in range(10)]
     for damaged in [*cuts, b"[1, 2]", b"\xff\xfe junk"]:
         path.write_bytes(damaged)
         with pytest.raises(SignalryError, match=name):
-            Run(tiny.path).evaluate()
+            Run(run.path).evaluate()
     path.unlink()
     with pytest.raises(SignalryError, match=name):
-        Run(tiny.path).evaluate(device="cpu")
+        Run(run.path).evaluate(device="cpu")
 
 
-def test_checkpoints_of_other_runs_and_programs_are_refused(tmp_path, tiny):
-    other = signalry.train(tmp_path / "other", **TINY, split_seed=1)
-    shutil.copy(other.path / "best.safetensors", tiny.path)
+def test_checkpoints_of_other_runs_and_programs_are_refused(tmp_path, run):
+    other = signalry.train(tmp_path / "other", **QUICK, split_seed=1)
+    shutil.copy(other.path / "best.safetensors", run.path)
     with pytest.raises(SignalryError, match="saved with split_seed = 1"):
-        tiny.evaluate()
-    save_file({"weight": torch.zeros(1)}, tiny.path / "best.safetensors")
+        run.evaluate()
+    save_file({"weight": torch.zeros(1)}, run.path / "best.safetensors")
     with pytest.raises(SignalryError, match="not a Signalry checkpoint"):
-        tiny.evaluate()
+        run.evaluate()
 
 
-def test_a_lost_last_checkpoint_does_not_restart_the_run(tiny):
-    (tiny.path / "results.json").unlink()
-    (tiny.path / "last.safetensors").unlink()
+def test_a_lost_last_checkpoint_does_not_restart_the_run(run):
+    (run.path / "results.json").unlink()
+    (run.path / "last.safetensors").unlink()
     with pytest.raises(SignalryError, match=r"last\.safetensors is missing"):
-        signalry.train(tiny.path, resume=True)
+        signalry.train(run.path, resume=True)
 
 
-def test_a_newer_format_asks_for_an_upgrade(tiny):
-    (tiny.path / "run.json").write_text('{"format": "signalry.run", "version": 99}')
+def test_a_newer_format_asks_for_an_upgrade(run):
+    (run.path / "run.json").write_text('{"format": "signalry.run", "version": 99}')
     with pytest.raises(SignalryError, match="upgrade Signalry"):
-        Run(tiny.path)
+        Run(run.path)
+
+
+def test_a_test_on_other_data_says_how_the_checkpoint_was_chosen(tmp_path):
+    rows = (f"{c}{f},{c},{f}\n" for c in "abcd" for f in "wxyz")
+    (table := tmp_path / "items.csv").write_text("name,colour,form\n" + "".join(rows))
+    by_both = {"world": "table", "data": table, "evaluation": {"best_by": "seen and unseen"}}
+    run = signalry.train(tmp_path / "run", **merge(TINY, by_both))
+    assert run.evaluate(data=table, test_games=4, messages=4).chosen_by == "seen and unseen"
+    assert run.evaluate(checkpoint="last").chosen_by is None

@@ -16,7 +16,7 @@ from signalry.core.files import locked
 from signalry.experiments import playing
 from signalry.experiments.demo import Demo
 from signalry.experiments.folders import RunFolder, check_not_stored
-from support import TINY, TINY_STUDY, contents, stopped_at_step_3
+from support import QUICK, TINY, TINY_STUDY, contents, stopped_at_step_3
 
 SHORT_STUDY = TINY_STUDY | {"rounds": 1, "systems": "full"}
 HASH = "0123456789ab"
@@ -76,7 +76,7 @@ def test_overwriting_a_released_run_removes_only_its_own_files(old, tmp_path):
     for name in (*others, "best.safetensors.0a1b2c3d.partial"):
         write(path / name, "text")
     write(path / "tensorboard/events.out.tfevents.1.host.2.0", "settings/text_summary")
-    signalry.train(path, overwrite=True, **TINY)
+    signalry.train(path, overwrite=True, **QUICK)
     made = {"run.json", "config.toml", "results.json", "metrics.jsonl", "corpus.json.gz"}
     assert names(path) == mine | others | made | {"best.safetensors", "last.safetensors"}
 
