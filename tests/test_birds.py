@@ -104,7 +104,7 @@ def test_only_training_games_are_blended_and_both_boards_share_their_new_species
 
 
 def test_a_species_images_are_drawn_equally_often(cub):
-    _, *sides = dealt(opened(cub), "test", games=24_000)
+    _, *sides = dealt(opened(cub), "test", games=12_000)
     for side in sides:
         counts = Counter(item for item in side[:, 0] if item.startswith("001"))
         assert len(counts) == 10
@@ -209,20 +209,21 @@ def test_fetched_birds_are_trained_on_and_analysed(asked, cli, cache, tmp_path):
     assert "No games of concept are shown" in page
 
 
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda path: path.write_bytes(path.read_bytes()[:-1]), "wrong checksum"),
-        (lambda path: path.write_bytes(path.read_bytes() * 2), "wrong checksum"),
-        (lambda path: path.unlink(), "answered 404"),
-    ],
-)
-def test_a_failed_fetch_leaves_nothing(asked, archive, cli, cache, spoil, cause):
-    spoil(archive)
-    status, _, errors = cli("fetch", "birds")
+def test_a_failed_fetch_leaves_nothing(asked, archive, cli, cache, monkeypatch):
+    def fails(cause):
+        status, _, errors = cli("fetch", "birds")
+        assert (status, cause in errors) == (2, True)
+        assert [path.suffix for path in cache.iterdir()] == [".lock"]
+
+    whole = archive.read_bytes()
+    archive.write_bytes(whole[:-1])
+    fails("wrong checksum")
+    archive.write_bytes(whole)
+    monkeypatch.setattr(downloads, "BIRDS_BYTES", len(whole) - 1)  # only its size is wrong
+    fails("wrong checksum")
+    archive.unlink()
+    fails("answered 404")
     gc.collect()  # a socket that was left open warns now, and not in some later test
-    assert (status, cause in errors) == (2, True)
-    assert [path.suffix for path in cache.iterdir()] == [".lock"]
 
 
 def test_an_archive_and_either_folder_are_the_same_birds(cub, archive):

@@ -8,7 +8,7 @@ import torch
 
 import signalry
 from signalry import SignalryError
-from signalry.games.reference import SetGame
+from signalry.games.builtin import SetGame
 from signalry.worlds.batches import Size
 from signalry.worlds.shapeworld.concepts import FORMULAS, held_out
 from signalry.worlds.shapeworld.files import read_games
@@ -28,11 +28,17 @@ def arrays():
     }
 
 
+@pytest.fixture(scope="module")
+def packed(tmp_path_factory, arrays):
+    np.savez_compressed(path := tmp_path_factory.mktemp("packed") / "games.npz", **arrays)
+    return path
+
+
 @pytest.fixture
-def folder(tmp_path, arrays):
+def folder(tmp_path, packed):
     (tmp_path / "data").mkdir()
     for stem in ("train", "val", "test", "test_same"):
-        np.savez_compressed(tmp_path / f"data/{stem}.npz", **arrays)
+        shutil.copy(packed, tmp_path / f"data/{stem}.npz")
     return tmp_path / "data"
 
 
@@ -70,7 +76,8 @@ def test_each_test_game_is_played_once_under_the_runs_split(tmp_path, folder):
     trials = [json.loads(line) for line in (tmp_path / "trials.jsonl").read_text().splitlines()]
     games = {trial["speaker_board"][0].rpartition("/")[0] for trial in trials}
     assert games == {f"{stem}/{row}" for stem in ("test", "test_same") for row in range(120)}
-    assert all(trial["seen"] == (trial["concept"] not in held_out(0)) for trial in trials)
+    unseen = held_out(0)
+    assert all(trial["seen"] == (trial["concept"] not in unseen) for trial in trials)
 
 
 @pytest.mark.parametrize("change", ["none", "first release", "training file damaged"])

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from signalry.custom import Item
-from signalry.games.reference import ReferenceGame, SetGame
+from signalry.games.builtin import ReferenceGame, SetGame
 from signalry.worlds.shapeworld.concepts import FORMULAS, NUMBERS
 from signalry.worlds.split import SplitPlan
 from signalry.worlds.world import dataset_of

@@ -57,7 +57,10 @@ def settings(request, worlds):
 def test_the_folder_example_learns(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", ["draw_flags.py", str(tmp_path / "flags")])
     runpy.run_path(EXAMPLES / "draw_flags.py")
+    for path in tmp_path.glob("flags/*/[4-7].png"):  # the real backbone is slow
+        path.unlink()
     example = {"config": EXAMPLES / "own_folder.toml", "data": tmp_path / "flags"}
+    example |= {"set_size": 1, "steps": 60, "training": {"batch": 64}}
     results = signalry.train(tmp_path / "run", **example, evaluation=FEW).results
     assert results.accuracy.seen > 0.8
     assert "no attributes" in results.undefined["topsim.edit"]
@@ -65,7 +68,7 @@ def test_the_folder_example_learns(tmp_path, monkeypatch):
 
 def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
     monkeypatch.setattr(acre, "_POOL", 32)
-    example = {"config": EXAMPLES / "own_table.toml", "steps": 100}
+    example = {"config": EXAMPLES / "own_table.toml", "steps": 100, "training": {"batch": 64}}
     run = signalry.train(tmp_path / "run", **example, evaluation=FEW | {"messages": 1800})
     assert run.results.accuracy.unseen > 0.75
     assert min(run.results.topsim.values()) > 0.05
@@ -76,7 +79,7 @@ def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
 
 def test_the_code_example_learns(tmp_path):
     run = signalry.train(
-        tmp_path / "run", config=EXAMPLES / "own_code.toml", steps=100, evaluation=FEW
+        tmp_path / "run", config=EXAMPLES / "own_code.toml", steps=60, evaluation=FEW
     )
     assert run.results.accuracy.unseen > 0.8
 

@@ -153,7 +153,7 @@ def test_on_shapeworld_the_student_names_colour_and_shape(tmp_path):
 
 
 def test_a_million_kinds_are_all_in_play():
-    deal = dealt(built(attributes=6, values=10), "train")
+    deal = dealt(built(attributes=6, values=10, held_out="a=a0 or a=a1"), "train")
     assert len(targets(deal)) > 2980  # 3,000 of 800,000 hold about 6 repeats
     assert deal.speaker.boards.sampled.pictures.sum(1).unique().tolist() == [6]
 

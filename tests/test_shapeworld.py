@@ -31,7 +31,7 @@ def drawn():
 
 
 def areas(images):
-    brightness = np.asarray(images).max(1).astype(float)
+    brightness = np.asarray(images).max(1)
     return brightness.sum((1, 2)) / brightness.max((1, 2))
 
 
@@ -56,13 +56,13 @@ def test_concepts_are_the_authors(real_data):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_split_holds_out_a_fifth_of_each_type(seed):
-    unseen = [formula for formula in FORMULAS if formula.name in held_out(seed)]
+    unseen = [FORMULAS[NUMBER[name]] for name in held_out(seed)]
     assert sorted(Counter(f.type for f in unseen).values()) == [2, 2, 2, 3, 3, 3, 24, 24]
     assert sum(formula.names_one_kind for formula in unseen) == 6
     assert held_out(seed) != held_out(seed + 1)
 
 
-def test_splits_never_change_because_stored_runs_depend_on_them():
+def test_a_seeds_split_is_the_one_that_published_figures_rest_on():
     assert sorted(name for name in held_out(0) if " and " not in name and " or " not in name) == [
         "not blue",
         "not circle",

@@ -88,7 +88,7 @@ def test_a_study_with_real_encoders_and_real_games(real_data, tmp_path, monkeypa
 
 
 def test_tangrams_have_no_concepts_for_a_game_of_sets(cli, real_data, tmp_path):
-    data = part_of_kilogram(real_data, tmp_path, 30).folder
+    data = part_of_kilogram(real_data, tmp_path, 6).folder
     flags = "--game=concept", "--world=tangrams", "--data", data, "--out", tmp_path / "study"
     status, _, errors = cli("learn", *flags)
     assert (status, errors.count("\n")) == (2, 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from signalry.core.device import CPU
 from signalry.core.random import below, distinct, integers, uniform
 from signalry.worlds.concepts.scheme import Groups, IndexSampler, Indices
-from signalry.worlds.inputs.sources import InputSource, Views, joined
+from signalry.worlds.inputs.sources import Viewer, Views, joined
 
 _MOST_OWN = 0.8  # largest weight of the item that a target or distractor is mixed with
 _MOST_SHARED = 0.4  # largest weight of the item that a whole game is mixed with
@@ -31,11 +31,11 @@ class Draw:
     distractors: Tensor  # (games, distractors)
 
     @classmethod
-    def of(cls, boards: Tensor, targets: int, views: Callable[[Tensor], Views]) -> "Draw":
+    def of(cls, boards: Tensor, targets: int, views: Viewer, rng: torch.Generator | None) -> "Draw":
         """A picture for each place of (games, places) boards, which have their targets first."""
         items = boards.flatten()
         index = torch.arange(len(items), device=items.device).view(boards.shape)
-        return cls(views(items), items, index[:, :targets], index[:, targets:])
+        return cls(views(items, rng), items, index[:, :targets], index[:, targets:])
 
     def __add__(self, other: "Draw") -> "Draw":
         offset = len(self.pictures)
@@ -64,19 +64,15 @@ class ItemSampler:
     """Draws from a fixed list of items."""
 
     indices: IndexSampler
-    source: InputSource | None = None  # None where only the items' names are wanted
+    views: Viewer
     training: bool = False
     blend: bool = False  # mixup, so that agents see more classes than the data has
 
     def __call__(self, games: range, sizes: Sequence[Size], rng: torch.Generator) -> Drawn:
-        def views(items: Tensor) -> Views:
-            if not self.source:
-                return items.new_empty(len(items), 0)
-            return self.source.views(items, rng if self.training else None)
-
         concepts, boards = _boards(self.indices, games, sizes, rng)
         targets = [size.targets for size in sizes]
-        drawn = [Draw.of(*both, views) for both in zip(boards, targets, strict=True)]
+        own = rng if self.training else None
+        drawn = [Draw.of(*both, self.views, own) for both in zip(boards, targets, strict=True)]
         if self.blend:
             plain = [cast(Tensor, one.pictures).unflatten(0, (len(games), -1)) for one in drawn]
             mixed = zip(drawn, mixup(plain, targets, rng), strict=True)
@@ -89,7 +85,7 @@ class PooledSampler:
     """Training games that share a few images of each class or kind, which are encoded once."""
 
     indices: IndexSampler
-    source: InputSource
+    views: Viewer
     groups: Groups
     pool: int
 
@@ -103,7 +99,7 @@ class PooledSampler:
             places = torch.arange(board.shape[1], device=board.device)
             slots = uniform(rng, len(board), size).argsort(1)[:, places % size]
             items, index = pool[board, slots].unique(return_inverse=True)
-            drawn.append(Draw(self.source.views(items, rng), items, *index.split(list(counts), 1)))
+            drawn.append(Draw(self.views(items, rng), items, *index.split(list(counts), 1)))
         return concepts, drawn
 
     def _pools(self, groups: Tensor, size: int, sets: int, rng: torch.Generator) -> list[Tensor]:

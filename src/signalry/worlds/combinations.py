@@ -84,13 +84,13 @@ class _EveryKind(Dataset):
         return KindScheme(given._replace(twins=dict), table, np.arange(len(table.codes)), identity)
 
     def _inputs(self, spec: InputSpec) -> InputSource:
-        return super()._inputs(spec) if spec.side else _OneHot(self.attributes, spec.device)
+        if spec.side:
+            return super()._inputs(spec)
+        places = torch.from_numpy(self.attributes.places).to(spec.device)
+        width = sum(self.attributes.sizes)
 
+        def one_hot(items: Tensor, rng: torch.Generator | None) -> Tensor:
+            vectors = torch.zeros(len(items), width, device=items.device)
+            return vectors.scatter_(1, places.index_select(0, items), 1)
 
-class _OneHot:
-    def __init__(self, table: Attributes, device: torch.device) -> None:
-        self._places, self.shape = torch.from_numpy(table.places).to(device), (sum(table.sizes),)
-
-    def views(self, items: Tensor, rng: torch.Generator | None) -> Tensor:
-        vectors = torch.zeros(len(items), *self.shape, device=items.device)
-        return vectors.scatter_(1, self._places.index_select(0, items), 1)
+        return InputSource((width,), one_hot)

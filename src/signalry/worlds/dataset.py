@@ -37,7 +37,7 @@ from signalry.worlds.concepts.scheme import (
 )
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.pretrained import frozen_features
-from signalry.worlds.inputs.sources import ImageSource, InputSource, InputSpec, VectorSource
+from signalry.worlds.inputs.sources import InputSource, InputSpec, image_source
 from signalry.worlds.item import (
     Attributes,
     Item,
@@ -159,13 +159,14 @@ class Dataset:
 
     def _inputs(self, spec: InputSpec) -> InputSource:
         if spec.side is None:
-            return VectorSource(Dataset.features(self, spec.backbone, spec.device).to(spec.device))
+            rows = Dataset.features(self, spec.backbone, spec.device).to(spec.device)
+            return InputSource((rows.shape[1],), lambda items, _: rows.index_select(0, items))
         if not self.image_sources:
             raise SignalryError(
                 f"agents.encoder takes pixels, and the items of {self.source} have no images; "
                 "leave out recipe and agents.encoder, so that agents see the items' features"
             )
-        return ImageSource(self.image_sources, spec.side, spec)
+        return image_source(self.image_sources, spec.side, spec)
 
     # The split
 
@@ -246,10 +247,10 @@ class Dataset:
         if training and spec.side and pool:
             indices = scheme.pooled_sampler(spec.device, hide=hide_held_out)
             groups = Groups(scheme.trained or [[n] for n in range(len(self.names))], spec.device)
-            return Sampler(PooledSampler(indices, self.inputs(spec), groups, pool), name)
+            return Sampler(PooledSampler(indices, self.inputs(spec).views, groups, pool), name)
         indices = scheme.sampler(stage, spec.device, hide=hide_held_out)
         blend = training and spec.augment and spec.side is None and self.plan.size > 0
-        return Sampler(ItemSampler(indices, self.inputs(spec), training, blend), name)
+        return Sampler(ItemSampler(indices, self.inputs(spec).views, training, blend), name)
 
     def named_examples(self, *, held_out: bool) -> IndexSampler:
         """For games of sets in a study: items that fit a concept of one side, and that do not."""

@@ -124,15 +124,6 @@ def checked_items(items: Iterable[Item], source: str) -> list[Item]:
     return sorted(found, key=lambda item: item.name)
 
 
-def attributes_of(items: Sequence[Item], source: str, *, own_concepts: bool) -> Attributes:
-    # If neither concepts nor agents' inputs are made of attributes, they may be anything.
-    free = own_concepts and not (items[0].image is None and items[0].features is None)
-    attributes = _attributes(items, source, free=free)
-    if not own_concepts:
-        _refuse_unique_columns(attributes, source)
-    return attributes
-
-
 def vectors_of(
     items: Sequence[Item], attributes: Attributes, source: str
 ) -> NDArray[np.float32] | None:
@@ -180,8 +171,10 @@ def _parts(item: Item) -> set[str]:
     return parts | {f"the attribute {name!r}" for name in item.attributes}
 
 
-def _attributes(items: Sequence[Item], source: str, *, free: bool) -> Attributes:
+def attributes_of(items: Sequence[Item], source: str, *, own_concepts: bool) -> Attributes:
     """Attributes with only one value are left out, since no concept can be made of them."""
+    # If neither concepts nor agents' inputs are made of attributes, they may be anything.
+    free = own_concepts and not (items[0].image is None and items[0].features is None)
     names, values, columns = [], [], []
     for name in sorted(items[0].attributes):
         given = [str(item.attributes[name]) for item in items]
@@ -202,18 +195,14 @@ def _attributes(items: Sequence[Item], source: str, *, free: bool) -> Attributes
             f"{source}: the attributes have {count:,} values in all, and the limit is "
             f"{MAX_ALL_VALUES:,}; leave some out"
         )
+    # A column of notes or measurements would fill the world with concepts of one item each.
+    unique = [name for name, own in zip(names, values, strict=True) if len(own) == len(items)]
+    if unique and len(items) > _MOST_UNIQUE and len(names) > 1 and not own_concepts:
+        raise SignalryError(
+            f"{source}: no two items have the same {unique[0]!r}, so it makes no concepts; group "
+            f"its values into a few, or {_LEAVE_OUT}"
+        )
     return Attributes(names, values, np.array(columns, np.int64).reshape(-1, len(items)).T)
-
-
-def _refuse_unique_columns(attributes: Attributes, source: str) -> None:
-    """A column of notes or measurements would fill the world with concepts of one item each."""
-    count = len(attributes.codes)
-    for name, values in zip(attributes.names, attributes.values, strict=True):
-        if len(values) == count > _MOST_UNIQUE and len(attributes.names) > 1:
-            raise SignalryError(
-                f"{source}: no two items have the same {name!r}, so it makes no concepts; group "
-                f"its values into a few, or {_LEAVE_OUT}"
-            )
 
 
 def _value(text: str) -> str:

@@ -74,7 +74,7 @@ class _BirdDataset(FolderDataset):
 
     def item_distances(self, numbers: Sequence[int]) -> Mapping[str, Distances]:
         rows = self._rows
-        return {"image": rows if isinstance(rows, str) else _between(rows[numbers])}
+        return {"image": rows if isinstance(rows, str) else _hamming(rows[numbers], rows[numbers])}
 
     def _make_scheme(self, given: Unsplit) -> ClassScheme:
         scheme = ClassScheme(given, self._classes, self._official, _FEWEST_KEPT)
@@ -86,7 +86,7 @@ class _BirdDataset(FolderDataset):
 
     @cached_property
     def _distances(self) -> Mapping[str, Distances]:
-        classes, edit = self._classes, _between(self._has)
+        classes, edit = self._classes, _hamming(self._has, self._has)
         if isinstance(self._rows, str):
             return {"edit": edit, "hausdorff": self._rows}
         unseen = [n for n, one in enumerate(classes) if one.name in self._official.concepts]
@@ -191,10 +191,6 @@ def image_attributes(path: Path, ids: Sequence[int], count: int) -> Flags | str:
     return np.asarray(rows > 0)
 
 
-def _between(rows: Flags) -> Distances:
-    return _hamming(rows, rows.astype(np.float32)).astype(np.float64)
-
-
-def _hamming(first: Flags, second: NDArray[np.float32]) -> NDArray[np.float32]:
-    ours = first.astype(np.float32)
-    return np.asarray(ours.sum(1)[:, None] + (1 - 2 * ours) @ second.T)
+def _hamming(first: NDArray[np.generic], second: NDArray[np.generic]) -> NDArray[np.float64]:
+    ours, theirs = (rows.astype(np.float32, copy=False) for rows in (first, second))
+    return np.asarray(ours.sum(1)[:, None] + (1 - 2 * ours) @ theirs.T, np.float64)

@@ -1,9 +1,9 @@
 """Where an emergent agent's inputs come from: vectors in memory, or images on disk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import NamedTuple, Protocol
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from PIL.Image import Image
@@ -29,6 +29,8 @@ class LazyImages:
 
 
 Views = Pictures | LazyImages | Tensor  # the last is (items, features)
+# Takes items' numbers, and in training a random stream, with which images may be augmented.
+Viewer = Callable[[Tensor, torch.Generator | None], Views]
 
 
 def joined(first: Views, second: Views) -> Views:
@@ -51,47 +53,26 @@ class InputSpec(NamedTuple):
     device: torch.device = CPU
 
 
-class InputSource(Protocol):
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one item: (3, side, side) or (features,)."""
-
-    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
-        """`rng` is given in training, where images may be augmented."""
+class InputSource(NamedTuple):
+    shape: tuple[int, ...]  # of one item: (3, side, side) or (features,)
+    views: Viewer
 
 
-class VectorSource:
-    def __init__(self, vectors: Tensor) -> None:
-        self._vectors, self.shape = vectors, (vectors.shape[1],)
-
-    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
-        return self._vectors.index_select(0, items)
-
-
-class ImageSource:
+def image_source(sources: Sequence[images.Source], side: int, spec: InputSpec) -> InputSource:
     """Images are read from disk as games need them, so memory does not grow with their number."""
+    square = images.centre_crop if spec.augment else images.letterbox
+    plain = lru_cache(_CACHE_BYTES // (4 * side**2))(lambda number: square(sources[number], side))
 
-    def __init__(self, sources: Sequence[images.Source], side: int, spec: InputSpec) -> None:
-        self.shape = (3, side, side)
-        self._sources, self._side, self._spec = sources, side, spec
-        square = images.centre_crop if spec.augment else images.letterbox
-        self._square = lru_cache(_CACHE_BYTES // (4 * side**2))(lambda n: square(sources[n], side))
+    def read(load: Callable[[Any], Image], wanted: Iterable[Any]) -> Pictures:
+        pixels = images.stacked(images.map_in_threads(load, wanted), spec.device)
+        return Pictures(pixels, pixels.new_zeros(len(pixels), 2, dtype=torch.long), side)
 
-    def views(self, items: Tensor, rng: torch.Generator | None) -> Views:
+    def views(items: Tensor, rng: torch.Generator | None) -> Views:
         if rng is None:
-            return LazyImages(items, self._read)
-        if not self._spec.augment:
-            return self._read(items.tolist())
+            return LazyImages(items, partial(read, plain))
+        if not spec.augment:
+            return read(plain, items.tolist())
         draws = zip(items.tolist(), uniform(rng, len(items), images.DRAWS).tolist(), strict=True)
-        return self._pictures(
-            images.map_in_threads(
-                lambda d: images.augmented(self._sources[d[0]], self._side, d[1]), draws
-            )
-        )
+        return read(lambda one: images.augmented(sources[one[0]], side, one[1]), draws)
 
-    def _read(self, items: list[int]) -> Pictures:
-        return self._pictures(images.map_in_threads(self._square, items))
-
-    def _pictures(self, squares: list[Image]) -> Pictures:
-        corners = torch.zeros(len(squares), 2, dtype=torch.long, device=self._spec.device)
-        return Pictures(images.stacked(squares, self._spec.device), corners, self._side)
+    return InputSource((3, side, side), views)

@@ -38,8 +38,6 @@ _ARRAYS = ("imgs", "labels", "langs")
 class StoredGames:
     """Training draws games at random; validation and test play each game once."""
 
-    shape = (3, CANVAS, CANVAS)
-
     def __init__(self, folder: Path, stage: Stage, allowed: Mask, device: torch.device) -> None:
         if not folder.is_dir():
             raise SignalryError(f"data: {folder} is not a folder; name the one with the files")

@@ -33,6 +33,8 @@ _RADII = range(2, 8)
 _SIDES = range(4, 10)
 _ANGLES = 90
 _SKEW = 1.5
+_STEPS = torch.arange(SIDE) + 0.5 - ANCHOR
+_CENTRES = _STEPS[:, None] + 1j * _STEPS  # of pixels, as row + column i, so that products rotate
 
 # How far a shape reaches past the nominal edge, in pixels, set so that areas match those in
 # Mu & Goodman's training images. Polygons have an outline; their ellipses come out larger.
@@ -41,10 +43,7 @@ _BLEED = {"circle": 0.19, "ellipse": 1.2, "square": 0.56, "rectangle": 0.56, "tr
 
 class Renderer:
     def __init__(self, device: torch.device) -> None:
-        coverage, shifts, weights = _stencils()
-        self._coverage, self._shifts = coverage.to(device), (shifts - ANCHOR).to(device)
-        midpoints = ((torch.arange(_TABLE_SIZE) + 0.5) / _TABLE_SIZE).repeat(len(SHAPES), 1)
-        self._stencil_table = torch.searchsorted(cumulative(weights), midpoints).to(device)
+        self._coverage, self._shifts, self._stencil_table = (t.to(device) for t in _stencils())
         self._hsv = torch.tensor([_HSV[colour] for colour in COLOURS], device=device)
         self._jitter = torch.tensor(_HSV_JITTER, device=device)
         self._sextants = torch.tensor([5.0, 3.0, 1.0], device=device)
@@ -80,15 +79,9 @@ def _sizes(shape: str) -> list[tuple[int, int, float]]:
     return sizes
 
 
-def _pixel_centres() -> Tensor:
-    """Pixel centres as complex numbers (row + column i), so that multiplying rotates them."""
-    steps = torch.arange(SIDE) + 0.5 - ANCHOR
-    return steps[:, None] + 1j * steps
-
-
 def _ellipse_distance(radii: Tensor, turn: Tensor, centre: complex) -> Tensor:
     """Signed distance to the edge, to first order; exact for circles."""
-    points = torch.view_as_real((_pixel_centres() - centre) / turn[:, None, None])
+    points = torch.view_as_real((_CENTRES - centre) / turn[:, None, None])
     scaled = points / radii[:, None, None] + 1e-6
     radius: Tensor = scaled.norm(dim=-1)
     slope: Tensor = (scaled / radii[:, None, None]).norm(dim=-1) / radius
@@ -100,7 +93,7 @@ def _polygon_distance(vertices: Tensor) -> Tensor:
     # The original generator snaps vertices to pixels, which skews small shapes.
     vertices = torch.view_as_complex(torch.view_as_real(vertices).round())[..., None, None]
     along = (vertices.roll(-1, 1) - vertices).sgn()
-    return (-((_pixel_centres() - vertices) / along).imag).amax(1)
+    return (-((_CENTRES - vertices) / along).imag).amax(1)
 
 
 def _draw(shape: str, sizes: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
@@ -122,7 +115,7 @@ def _draw(shape: str, sizes: Tensor, turn: Tensor) -> tuple[Tensor, Tensor]:
 
 @cache
 def _stencils() -> tuple[Tensor, Tensor, Tensor]:
-    """Each stencil's coverage from 0 to 1, its shift to the centre, and its weight by shape."""
+    """Each stencil's coverage from 0 to 1, its shift to the centre, and a table for each shape."""
     coverage, shifts, weights = [], [], []
     for shape in SHAPES:
         rows = torch.tensor(_sizes(shape)).repeat_interleave(_ANGLES, 0)
@@ -131,4 +124,6 @@ def _stencils() -> tuple[Tensor, Tensor, Tensor]:
         coverage.append(drawn)
         shifts.append(shift)
         weights.append(rows[:, 2])
-    return torch.cat(coverage), torch.cat(shifts), torch.block_diag(*weights)
+    midpoints = ((torch.arange(_TABLE_SIZE) + 0.5) / _TABLE_SIZE).repeat(len(SHAPES), 1)
+    table = torch.searchsorted(cumulative(torch.block_diag(*weights)), midpoints)
+    return torch.cat(coverage), torch.cat(shifts) - ANCHOR, table

@@ -86,7 +86,6 @@ class ShapeDataset(Dataset):
 
     drawn = True
     phrasing = PHRASING
-    shape = (3, CANVAS, CANVAS)
 
     def __init__(self, plan: SplitPlan, data: Path | None = None) -> None:
         # In a game of sets, the held-out targets of both boards may all be of one kind.
@@ -135,7 +134,7 @@ class ShapeDataset(Dataset):
         # Scaled up, or the 3 colour features would be lost among the 256 shape features.
         return torch.cat([crop, 8 * colour], 1)
 
-    def views(self, items: Tensor, rng: torch.Generator | None) -> Pictures:
+    def _views(self, items: Tensor, rng: torch.Generator | None) -> Pictures:
         parts = (self._gallery.patches, self._gallery.corners)
         patches, corners = (part[items.cpu()].to(items.device) for part in parts)
         return Pictures(patches, corners, CANVAS)
@@ -143,7 +142,7 @@ class ShapeDataset(Dataset):
     def _inputs(self, spec: InputSpec) -> InputSource:
         if spec.side != CANVAS:
             raise SignalryError(f"agents.encoder should have image_size = {CANVAS} for ShapeWorld")
-        return self
+        return InputSource((3, CANVAS, CANVAS), self._views)
 
     @cached_property
     def _gallery(self) -> Pictures:
@@ -176,14 +175,16 @@ class ShapeDataset(Dataset):
         seen = playable & self._seen
         if self._data is not None:
             stored = StoredGames(self._data, stage, seen if stage == "train" else playable, device)
-            return Sampler(ItemSampler(stored.draw, stored), stored.item_name, stored.limit)
+            return Sampler(ItemSampler(stored.draw, stored.views), stored.item_name, stored.limit)
         kinds = _ConceptKinds(stage, seen, playable & ~seen, device, hide=hide_held_out and single)
         renderer = Renderer(device)
 
         def examples(concepts: Tensor, size: Size, rng: torch.Generator) -> Draw:
             boards = kinds.draw(concepts, size, rng)
             if not pool:
-                return Draw.of(boards, size.targets, lambda items: renderer.draw(items, rng))
+                return Draw.of(
+                    boards, size.targets, lambda items, _: renderer.draw(items, rng), None
+                )
             if stage == "train":
                 slots = integers(rng, 0, pool, *boards.shape)
             else:  # no image is twice on a board, so each game is distributed as without a pool
