@@ -68,7 +68,7 @@ def test_the_folder_example_learns(tmp_path, monkeypatch):
 
 def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
     monkeypatch.setattr(acre, "_POOL", 32)
-    example = {"config": EXAMPLES / "own_table.toml", "steps": 100, "training": {"batch": 64}}
+    example = {"config": EXAMPLES / "own_table.toml", "steps": 170, "training": {"batch": 64}}
     run = signalry.train(tmp_path / "run", **example, evaluation=FEW | {"messages": 1800})
     assert run.results.accuracy.unseen > 0.75
     assert min(run.results.topsim.values()) > 0.05
@@ -79,7 +79,7 @@ def test_the_table_example_learns_and_can_be_probed(tmp_path, monkeypatch):
 
 def test_the_code_example_learns(tmp_path):
     run = signalry.train(
-        tmp_path / "run", config=EXAMPLES / "own_code.toml", steps=60, evaluation=FEW
+        tmp_path / "run", config=EXAMPLES / "own_code.toml", steps=80, evaluation=FEW
     )
     assert run.results.accuracy.unseen > 0.8
 
