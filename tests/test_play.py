@@ -22,7 +22,8 @@ class Literal(Player):
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    settings = TINY_STUDY | {"systems": ["full", "baseline"], "learning": {}, "rounds": 1}
+    settings = TINY_STUDY | {"systems": ["full", "baseline"], "rounds": 1}
+    settings["learning"] = {"epochs": 4}
     settings["schedule"] = settings["schedule"] | {"seed_trials": 300}
     return signalry.learn(tmp_path_factory.mktemp("play") / "study", **settings)
 

@@ -97,25 +97,6 @@ class StoredRun:
         return Measured(values, {})
 
 
-def results_frame(
-    groups: Mapping[Hashable, Sequence[Path]], metrics: Sequence[Metric] = ()
-) -> "DataFrame":
-    """Every number in the results of these runs, by condition, and `metrics` of their messages."""
-    rows = []
-    for condition, paths in groups.items():
-        for seed, run in enumerate(map(StoredRun, paths)):
-            results = complete_results(run.folder)
-            found = Measured(results.model_dump(), results.undefined).plus(run.measure(metrics))
-            pairs = results.cross_play.accuracy if results.cross_play else []
-            cross_play = {
-                f"cross_play.{teacher}.{student}": accuracy.all
-                for teacher, row in enumerate(pairs)
-                for student, accuracy in enumerate(row)
-            }
-            rows += figures(found.record | cross_play, condition, seed)
-    return tidy(rows)
-
-
 def history_frame(groups: Mapping[Hashable, Sequence[Path]]) -> "DataFrame":
     """Every number in the validations of these runs. `round` is the games trained on by then."""
     return tidy(

@@ -21,7 +21,7 @@ from signalry.experiments.migration import is_first_release_run
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.item import Item
 from signalry.worlds.shapeworld.concepts import FORMULAS
-from signalry.worlds.shapeworld.world import missing_concepts
+from signalry.worlds.shapeworld.files import missing_concepts
 from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.table import ItemTable, read_items
 from signalry.worlds.tangrams.world import TangramDataset
