@@ -17,7 +17,7 @@ from signalry.agents.joint import joint
 from signalry.agents.language.agent import LanguageAgent
 from signalry.experiments.studies.build import build_study
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.simulated import SimulatedPartners
+from signalry.experiments.studies.partners import SimulatedPartners
 from signalry.experiments.studies.versions import fit_version
 from signalry.records.trial import ROLES
 

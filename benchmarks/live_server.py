@@ -31,7 +31,7 @@ import psutil
 
 import signalry
 from signalry.metrics.wording import words
-from signalry.worlds.tangrams.download import cached_kilogram
+from signalry.worlds.downloads import fetched
 from signalry.worlds.tangrams.kilogram import KiloGram
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -92,7 +92,7 @@ def descriptions(study):
     config = signalry.Study(study).config
     if config["world"] != "tangrams":
         return None
-    described = KiloGram(Path(config["data"] or cached_kilogram())).descriptions
+    described = KiloGram(Path(config["data"] or fetched("kilogram"))).descriptions
     return [one.whole for own in described.values() for one in own if words(one.whole)]
 
 

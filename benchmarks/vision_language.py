@@ -23,8 +23,7 @@ from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.idefics import IdeficsFamily, IdeficsModel
 from signalry.agents.language.settings import LoraSettings, SamplingSettings, VisionSettings
 from signalry.core.device import Machine
-from signalry.learning.examples import Example, Examples
-from signalry.learning.feedback import accumulate_gradient
+from signalry.learning.feedback import Example, Examples, accumulate_gradient
 from signalry.learning.settings import FeedbackSettings
 
 SMALLEST = {"image_size": 128, "pooled": True, "prompts": "literal", "boards_at_once": 16}

@@ -49,9 +49,14 @@ def trained(tmp_path_factory):
     return signalry.Run(shutil.copytree(first, own / "trained" / "run"))
 
 
+@pytest.fixture(scope="session")
+def first_tiny(tmp_path_factory):
+    return signalry.train(tmp_path_factory.mktemp("first") / "tiny", **TINY).path
+
+
 @pytest.fixture
-def tiny(tmp_path):
-    return signalry.train(tmp_path / "tiny", **TINY)
+def tiny(tmp_path, first_tiny):
+    return signalry.Run(shutil.copytree(first_tiny, tmp_path / "tiny"))
 
 
 @pytest.fixture
@@ -74,7 +79,10 @@ def browser():
     if not (path := shutil.which("chromium")):
         pytest.skip("there is no chromium on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        # Each new context would load the address bar's own pages, which doubles its cost.
+        unused = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,RenderDocument,PaintHolding"
+        flags = ["--disable-gpu", f"--disable-features={unused}"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import torch
 import signalry
 from signalry.analysis import acre
 from signalry.analysis.acre import hold_out, rebuild
-from signalry.records.acre import read_acre
+from signalry.records.probes import read_acre
 from signalry.worlds.concepts.scheme import Concept
 from support import TINY, rng, shape_dataset
 

@@ -9,8 +9,8 @@ from signalry.agents.language.agent import LanguageAgent
 from signalry.agents.language.compact import CompactFamily, spelling_vectors
 from signalry.agents.language.settings import CompactSettings, SamplingSettings
 from signalry.games.boards import Boards
+from signalry.games.builtin import ReferenceGame
 from signalry.games.player import Turn
-from signalry.games.reference import ReferenceGame
 from signalry.learning.feedback import Example, Examples, fit
 from signalry.learning.settings import FeedbackSettings
 from support import rng, shape_dataset

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_ind, ttest_rel
 
 import signalry
-from signalry.metrics.differences import difference
+from signalry.metrics.intervals import difference
 from signalry.records.sweep_results import write_sweep
 from support import TINY, TINY_STUDY
 from sweeping import InThisProcess, row, sweep_file

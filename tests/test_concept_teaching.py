@@ -16,10 +16,10 @@ from signalry.experiments.folders import StudyFolder
 from signalry.experiments.studies import versions
 from signalry.experiments.studies.build import build_study, load_study
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.simulated import SimulatedPartners
+from signalry.experiments.studies.partners import SimulatedPartners
 from signalry.experiments.studies.versions import fit_version, load_agent
 from signalry.games.boards import as_places, as_sets
-from signalry.games.reference import SetGame
+from signalry.games.builtin import SetGame
 from signalry.learning.feedback import examples_from
 from signalry.records.trial import ROLES, Trials
 from signalry.worlds.shapeworld.concepts import FORMULAS, KINDS, NUMBERS, held_out

@@ -10,14 +10,13 @@ from signalry.analysis.conventions import by_repetition
 from signalry.analysis.round_figures import language_figures
 from signalry.experiments.people.results import accuracy
 from signalry.experiments.studies.summary import rates
-from signalry.experiments.sweeps.correlations import correlation
-from signalry.experiments.sweeps.trends import trends
+from signalry.experiments.sweeps.trends import correlation, trends
 from signalry.metrics.intervals import difference, mean_interval, share_interval
 from signalry.metrics.labels import UndefinedError
 from signalry.records.live import OutcomeCount
 from signalry.records.sweep_results import Point, SweepRow
 from signalry.records.trial import Trial
-from signalry.report.claims import _mean
+from signalry.report.sweep import _mean
 
 ITEMS = ["a", "b", "c", "d"]
 

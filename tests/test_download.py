@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from signalry.core import SignalryError, showing_progress
-from signalry.core.cache import cache_folder
+from signalry.core.files import cache_folder
 from signalry.worlds import downloads
 from signalry.worlds.birds.world import Birds
 from signalry.worlds.downloads import fetch_kilogram, fetched

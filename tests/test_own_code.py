@@ -18,7 +18,7 @@ import signalry
 from live_support import site_at
 from signalry import SignalryError, custom
 from signalry.core import code, merge
-from signalry.core.processes import pack, unpack
+from signalry.core.code import pack, unpack
 from signalry.worlds.shapeworld.world import ShapeWorld
 from signalry.worlds.world import create_world
 from support import QUICK, TINY, TINY_STUDY, stopped_at_step_3

@@ -16,7 +16,7 @@ from signalry.core import SignalryError, merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
-from signalry.experiments.runs.probing import run_examples
+from signalry.experiments.runs.testing import run_examples
 from signalry.games.boards import Inputs
 from signalry.live.run_host import RunHost
 from signalry.worlds.folder import Folder

@@ -8,7 +8,7 @@ import pytest
 
 import signalry
 from signalry import SignalryError
-from signalry.agents.language.memory import evidence, names_to_try, shortest_understood
+from signalry.agents.language.player import evidence, names_to_try, shortest_understood
 from signalry.agents.language.settings import MemorySettings
 from signalry.core import merge
 from signalry.custom import Player

@@ -23,7 +23,7 @@ from signalry.core import merge
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from signalry.records.acre import SPEAKERS, Acre, write_acre
+from signalry.records.probes import SPEAKERS, Acre, write_acre
 from signalry.records.trial import Trial
 from signalry.report.about import run_games, study_game
 from signalry.report.page import render

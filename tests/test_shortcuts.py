@@ -14,7 +14,7 @@ from signalry.agents.emergent.text import distinct_rows
 from signalry.core import merge
 from signalry.experiments.runs.build import build_run
 from signalry.experiments.runs.config import RunConfig
-from signalry.games.reference import ReferenceGame
+from signalry.games.builtin import ReferenceGame
 from signalry.learning.listening import Listener
 from signalry.learning.settings import TrainingSettings
 from support import CPU, TINY, contents, rng, stopped_at_step_3, training_sides

@@ -14,7 +14,7 @@ from signalry import Run
 from signalry.core import merge
 from signalry.experiments.sweeps.trends import correlation
 from signalry.metrics import UndefinedError, topsim
-from signalry.metrics.abbreviation import by_rank
+from signalry.metrics.usage import by_rank
 from signalry.records.sweep_results import Point, read_sweep
 from support import TINY, contents, stopped_at_step_3
 from sweeping import InThisProcess, row, sweep_file

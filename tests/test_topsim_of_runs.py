@@ -3,8 +3,7 @@ import json
 import pytest
 
 import signalry
-from signalry.experiments.folders import RunFolder
-from signalry.experiments.migration.results import complete_results
+from signalry.experiments.folders import RunFolder, complete_results
 from signalry.experiments.stored_metrics import StoredRun
 
 

@@ -6,8 +6,7 @@ Pass a subclass or an instance from Python, or name it in a setting as module:Cl
 from signalry.agents.bases import Encoder, Student, Teacher
 from signalry.games.game import Game
 from signalry.games.player import Player
-from signalry.learning.callbacks import Callback, State
-from signalry.learning.objectives import Batch, Objective
+from signalry.learning.hooks import Batch, Callback, Objective, State
 from signalry.metrics import Metric
 from signalry.worlds.item import Item
 from signalry.worlds.world import World

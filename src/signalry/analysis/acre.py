@@ -17,8 +17,8 @@ from signalry.analysis.evaluation import Evaluator
 from signalry.core import SignalryError
 from signalry.core.device import CPU, using_threads
 from signalry.core.random import integers, stream
-from signalry.records.acre import SPEAKERS, Acre, ConceptScores, Scores
 from signalry.records.corpus import Corpus
+from signalry.records.probes import SPEAKERS, Acre, ConceptScores, Scores
 from signalry.worlds.concepts.scheme import Concept
 
 STEPS = 600  # for an operator of two parts

@@ -23,11 +23,10 @@ from signalry.metrics.intervals import (
     share_interval,
 )
 from signalry.metrics.labels import Floats, Labels, UndefinedError, label, noting
-from signalry.records.accuracy import ANSWERED, Accuracy, Tally
 from signalry.records.conventions import Condition, GamesAnalysis, RepetitionFigures
 from signalry.records.live import PRACTICE_AND_ATTENTION
 from signalry.records.study_results import HUMAN, RECORDED, SIMULATED
-from signalry.records.trial import Role, Trial, is_person, message_text
+from signalry.records.trial import ANSWERED, Accuracy, Role, Tally, Trial, is_person, message_text
 
 Words = Sequence[str]
 Estimate = tuple[float, Callable[[], Interval]]  # a mean, and how to get its interval

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from signalry.agents.emergent.agent import EmergentAgent
+from signalry.agents.emergent.pair import EmergentAgent
 from signalry.analysis.measures import measure_test
 from signalry.core.device import using_onednn
 from signalry.core.random import stream

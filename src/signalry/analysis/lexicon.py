@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from signalry.analysis.meanings import corpus_features
 from signalry.metrics.labels import label, tokens
 from signalry.records.corpus import Corpus
-from signalry.records.lexicon import Association, Entry, Lexicon
+from signalry.records.probes import Association, Entry, Lexicon
 
 MAX_FEATURES = 100  # in a run's lexicon
 MAX_SYMBOLS = 20  # for each feature

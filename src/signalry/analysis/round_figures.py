@@ -20,9 +20,8 @@ from signalry.metrics.intervals import (
 )
 from signalry.metrics.labels import UndefinedError, label, noting
 from signalry.metrics.wording import snd, snd_by_item, words
-from signalry.records.accuracy import ANSWERED, Accuracy, Share
 from signalry.records.study_results import ONE_PICK
-from signalry.records.trial import Trial, message_text
+from signalry.records.trial import ANSWERED, Accuracy, Share, Trial, message_text
 
 _MOST_GROUPS = 20  # into which pairs are put for SND, which is computed again without each
 

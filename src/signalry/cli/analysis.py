@@ -11,7 +11,7 @@ from typer import Argument, Option
 import signalry
 from signalry.cli import options, tables
 from signalry.core import SignalryError, flatten
-from signalry.records.lexicon import Interpretation
+from signalry.records.probes import Interpretation
 from signalry.report.tables import Cell, Table, percent
 from signalry.report.tables.languages import lexicon_table
 from signalry.report.tables.runs import Scores, acre_table

@@ -88,8 +88,7 @@ def analyze(
     if round is not None:
         raise SignalryError("--round is for a study; leave it out")
     from signalry.analysis import measures  # NumPy is slow to import
-    from signalry.metrics.builtin import BUILT_IN
-    from signalry.metrics.loading import load_metrics
+    from signalry.metrics.metric import BUILT_IN, load_metrics
 
     conventions = Conventions(**{name: arguments[name] for name in Conventions.model_fields})
     if callable(distance):
@@ -178,7 +177,7 @@ def holds_games(source: object, options: TableOptions | None = None) -> bool:
 def analyze_games(
     source: Location | Iterable[Any], round: int | None = None, options: TableOptions | None = None
 ) -> GamesAnalysis:
-    from signalry.analysis.conditions import measure_games  # SciPy is slow to import
+    from signalry.analysis.conventions import measure_games  # SciPy is slow to import
 
     if isinstance(source, str | PathLike):
         games = _read_games(Path(source), options)

@@ -10,9 +10,8 @@ from signalry.experiments.folders import C, RunFolder, StudyFolder
 from signalry.experiments.migration.splits import split_of, world_of
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
+from signalry.games.builtin import ReconstructionGame, ReferenceGame, SetGame
 from signalry.games.game import Game
-from signalry.games.reconstruction import ReconstructionGame
-from signalry.games.reference import ReferenceGame, SetGame
 from signalry.games.settings import ONLY_FOR_RUNS, USUAL_BOARD, has_board
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.split import Split, SplitPlan

@@ -14,8 +14,7 @@ from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
 from signalry.experiments.migration import complete_sweep
 from signalry.experiments.runs.run import Run
 from signalry.experiments.sweeps.grid import SEEDS
-from signalry.records.comparison import Comparison
-from signalry.records.figures import figures, over_seeds, tidy
+from signalry.records.figures import Comparison, figures, over_seeds, tidy
 from signalry.records.sweep_results import SUFFIX, Value, by_condition, described, spelled
 
 Side = Location | Iterable[Location]
@@ -41,7 +40,7 @@ def compare(
     The test is over seeds, and paired by seed. With one seed on a side there is only the
     difference. `test_games` measures each run's accuracy again, on that many games.
     """
-    from signalry.metrics.differences import difference  # NumPy is slow to import
+    from signalry.metrics.intervals import difference  # NumPy is slow to import
 
     retest = None if test_games is None else partial(_accuracies, test_games, progress)
     first, second = _open(a, retest), _open(b, retest)

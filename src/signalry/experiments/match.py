@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from signalry.agents.emergent.agent import EmergentAgent
-from signalry.analysis.evaluator import Evaluator
+from signalry.agents.emergent.pair import EmergentAgent
+from signalry.analysis.evaluation import Evaluator
 from signalry.core import SignalryError, progress_bar, warn
 from signalry.core.code import is_own
 from signalry.core.device import CPU, using_threads
@@ -27,13 +27,11 @@ from signalry.experiments.players import (
 )
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.studies.config import StudyConfig
-from signalry.experiments.studies.leaks import testable
-from signalry.experiments.studies.pairs import by_pair, usable_trials
+from signalry.experiments.studies.pairs import by_pair, testable, usable_trials
 from signalry.formats.tables import TableOptions
 from signalry.games.boards import Deal
-from signalry.games.play import play
+from signalry.games.play import Games, deal_games, play, play_games
 from signalry.games.player import Player, Turn
-from signalry.games.repeated import Games, deal_games, play_games
 from signalry.games.settings import MAX_BOARD, USUAL_TRIALS, MatchSettings
 from signalry.records.study_results import RECORDED
 from signalry.records.trial import Trial, Trials

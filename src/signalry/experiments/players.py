@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from signalry.agents.emergent.agent import EmergentAgent
+from signalry.agents.emergent.pair import EmergentAgent
 from signalry.agents.hosted.player import HostedPlayer
 from signalry.agents.hosted.settings import ModelOptions
 from signalry.agents.language.agent import LanguageAgent

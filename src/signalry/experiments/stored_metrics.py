@@ -12,9 +12,9 @@ from signalry.core import SignalryError, flatten, warn
 from signalry.experiments.folders import RunFolder, StudyFolder, complete_results
 from signalry.experiments.migration import is_first_release_run
 from signalry.experiments.studies.study import Study
-from signalry.metrics.abbreviation import Ranked, by_rank
 from signalry.metrics.labels import UndefinedError
 from signalry.metrics.metric import Measured, Metric
+from signalry.metrics.usage import Ranked, by_rank
 from signalry.metrics.wording import words
 from signalry.records.corpus import Corpus
 from signalry.records.figures import Figure, figures, tidy

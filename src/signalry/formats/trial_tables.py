@@ -13,8 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from signalry.core import SignalryError, replacing
-from signalry.core.cache import cache_folder
-from signalry.core.files import locked
+from signalry.core.files import cache_folder, locked
 from signalry.core.spreadsheet import WriteRow, as_list, from_list, from_text, row_writer
 from signalry.formats.clicks import one_message
 from signalry.formats.refbank import CONDITIONS, NOT_PLAYED_OUT, TABLES, TIMED_OUT, Condition

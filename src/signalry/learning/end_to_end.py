@@ -20,8 +20,8 @@ from signalry.core import SignalryError
 from signalry.core.device import using_onednn
 from signalry.core.random import seeded, stream
 from signalry.games.boards import Deal, Inputs, Side
+from signalry.games.builtin import ReferenceGame
 from signalry.games.game import Game
-from signalry.games.reference import ReferenceGame
 from signalry.learning.hooks import Batch, Term
 from signalry.learning.listening import Listener, Listening
 from signalry.learning.optimiser import Optimiser
@@ -71,7 +71,6 @@ class Learner:
             rates |= {w: rate or settings.learning_rate for a in agents for w in a.parameters()}
         self.optimiser = Optimiser(rates, settings.weight_decay, matrices, settings.muon_rate)
         self._teaching = [w for t in agent.pair.teachers for w in t.parameters() if w.requires_grad]
-        self.replacement = self
 
     @property
     def settled_from(self) -> int:

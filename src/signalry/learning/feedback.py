@@ -21,8 +21,7 @@ from signalry.core.errors import DivergedError
 from signalry.core.random import numpy_stream, seeded
 from signalry.games.boards import as_sets
 from signalry.learning.settings import FeedbackSettings
-from signalry.records.accuracy import ANSWERED
-from signalry.records.trial import Trial, message_text
+from signalry.records.trial import ANSWERED, Trial, message_text
 
 # Of each role. A corpus may have one board for all its trials, which would fill the memory.
 _MOST_ON_A_BOARD = 10

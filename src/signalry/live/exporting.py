@@ -60,6 +60,9 @@ def _earlier_export(out: Path, format: str) -> dict[Path, str]:
             out / name: re.escape((empty / name).read_text("utf-8").strip()) + r"\r\n"
             for name in _TABLES.get(format, [""])
         }
+        if format == "csv":  # earlier releases had fewer of these columns, in another order
+            column = "|".join(empty.read_text("utf-8-sig").strip().split(","))
+            return {out: rf"\ufeff?(?=.*format,version)(({column}),)+({column})\r\n"}
     if format == "refbank-strict":
         found[out / refbank.CONDITIONS] += _OUR_CONDITIONS
         if not (out / refbank.CONDITIONS).exists():

@@ -5,8 +5,8 @@ from typing import Literal
 
 from signalry.experiments.people.settings import LiveSettings
 from signalry.games.boards import as_sets
+from signalry.games.builtin import ReferenceGame
 from signalry.games.player import Said
-from signalry.games.reference import ReferenceGame
 from signalry.live.guards import invalid
 from signalry.live.host import Host, Picked
 from signalry.metrics.wording import words

@@ -10,8 +10,8 @@ from signalry.core import SignalryError
 from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.games.boards import Deal, Side
+from signalry.games.builtin import ReferenceGame
 from signalry.games.player import Player
-from signalry.games.reference import ReferenceGame
 from signalry.live.host import Host, Opponent, data_url
 from signalry.records.live import Deployment, Layout, Round
 from signalry.records.trial import Role

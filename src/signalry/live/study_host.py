@@ -28,10 +28,9 @@ from signalry.experiments.studies.config import CONTROL, StudyConfig
 from signalry.experiments.studies.rounds import Rounds
 from signalry.experiments.studies.versions import load_agent, version_name
 from signalry.games.boards import Deal
-from signalry.games.dealing import Dealer
-from signalry.games.game import Game
+from signalry.games.builtin import ReferenceGame
+from signalry.games.game import Dealer, Game
 from signalry.games.player import Player
-from signalry.games.reference import ReferenceGame
 from signalry.games.settings import USUAL_BOARD
 from signalry.live.advancing import deployment
 from signalry.live.host import Guest, Host, Opponent, SingleDealer, Task, data_url
@@ -39,7 +38,7 @@ from signalry.records.live import INSTRUCTIONS, Deployment, Layout, Message, Rou
 from signalry.records.study_results import HUMAN, PartnerResults, StudyResults
 from signalry.records.trial import Role
 from signalry.store import TrialStore
-from signalry.worlds.boards import DifferentKinds, GivenBoards
+from signalry.worlds.batches import DifferentKinds, GivenBoards
 from signalry.worlds.dataset import Dataset
 
 _CACHED_PICTURES = 10_000

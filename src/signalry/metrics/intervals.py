@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from signalry.metrics.labels import Floats, UndefinedError
-from signalry.records.comparison import Difference
+from signalry.records.figures import Difference
 
 FEWEST_GROUPS = 3
 Interval = tuple[float, float]

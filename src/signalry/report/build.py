@@ -8,9 +8,14 @@ from typing import Any
 
 from signalry.core import Location, SignalryError, reading, warn, write
 from signalry.core.files import check_replaceable
-from signalry.experiments.analyze import READING_OPTIONS, TABLE_OPTIONS, table_options
+from signalry.experiments.analyze import (
+    READING_OPTIONS,
+    TABLE_OPTIONS,
+    analyze_games,
+    holds_games,
+    table_options,
+)
 from signalry.experiments.folders import RunFolder, StudyFolder, check_not_stored
-from signalry.experiments.repeated_games import analyze_games, holds_games
 from signalry.experiments.runs.run import Run
 from signalry.experiments.studies.study import Study
 from signalry.records.sweep_results import SUFFIX
@@ -85,7 +90,7 @@ def report(
         if value is not None and not (files or (games and option in TABLE_OPTIONS)):
             flag = "--" + option.replace("_", "-")
             raise SignalryError(f"{flag} is for a corpus file, and no source is one; leave it out")
-    from signalry.metrics.loading import load_metrics
+    from signalry.metrics.metric import load_metrics
     from signalry.report.conventions import conventions_section
     from signalry.report.language import corpus_sections
     from signalry.report.page import render

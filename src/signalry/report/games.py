@@ -14,7 +14,7 @@ from signalry.report.charts import Figure, Json
 from signalry.report.tables import Cell, Table, short
 
 if TYPE_CHECKING:
-    from signalry.experiments.runs.probing import ExampleGame
+    from signalry.experiments.runs.testing import ExampleGame
 
 _MOST_IN_A_ROW = 10
 _ROW_WIDTH = 430

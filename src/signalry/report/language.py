@@ -14,9 +14,9 @@ from signalry.formats.cells import Meaning, Message
 from signalry.formats.language import Language
 from signalry.metrics.metric import Metric
 from signalry.records.analysis import Analysis
-from signalry.records.comparison import p_text
 from signalry.records.corpus import Corpus
-from signalry.records.lexicon import Association, Lexicon
+from signalry.records.figures import p_text
+from signalry.records.probes import Association, Lexicon
 from signalry.report import charts
 from signalry.report.about import counted
 from signalry.report.charts import Figure, Json, axis, chart, label, row_axis

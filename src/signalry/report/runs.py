@@ -17,9 +17,9 @@ from signalry.experiments.stored_metrics import StoredRun, history_frame
 from signalry.experiments.sweeps.grid import SEEDS
 from signalry.games.settings import GAMES
 from signalry.metrics.metric import Measured, Metric, displays
-from signalry.records.acre import read_acre
 from signalry.records.evaluation import Evaluation
 from signalry.records.figures import figures, over_seeds, tidy
+from signalry.records.probes import read_acre
 from signalry.records.sweep_results import Condition
 from signalry.report import charts, language
 from signalry.report.about import counted, listed, run_games
@@ -240,7 +240,7 @@ def _figures(means: dict[str, Number | None], unit: str = "") -> str:
 
 
 def _examples(group: Group) -> Block:
-    from signalry.experiments.runs.probing import run_examples
+    from signalry.experiments.runs.testing import run_examples
 
     run = group.runs[0]
     folder, data = RunFolder(run.path), run.config["data"]

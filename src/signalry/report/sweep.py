@@ -9,8 +9,8 @@ from statistics import fmean, stdev
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.run import Run
 from signalry.experiments.sweeps.grid import SEEDS
-from signalry.metrics.differences import difference
-from signalry.records.comparison import p_text
+from signalry.metrics.intervals import difference
+from signalry.records.figures import p_text
 from signalry.records.sweep_results import (
     SIGNIFICANT,
     Condition,

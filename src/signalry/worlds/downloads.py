@@ -12,12 +12,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from io import BufferedWriter, BytesIO, FileIO
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
 from signalry.core import SignalryError, needing, progress_bar, reading, write
-from signalry.core.cache import cache_folder, filling
-from signalry.core.files import PARTIAL
+from signalry.core.files import PARTIAL, cache_folder, filling
 from signalry.worlds.tangrams import kilogram
 
 TIMEOUT = 30  # seconds without data
@@ -47,10 +46,6 @@ It may be used for non-commercial research and education only."""
 MAX_UNPACKED_BYTES = 20 * 10**9  # the official archive holds about 1.2 GB
 MAX_MEMBERS = 500_000
 _MOST_PADDING = 2**24
-
-
-def cached_kilogram() -> Path:
-    return fetched("kilogram")
 
 
 def fetched(name: str) -> Path:
@@ -206,18 +201,23 @@ def _unpack(archive: Path, folder: Path) -> None:
                         f"{archive} holds over {MAX_MEMBERS:,} files or "
                         f"{MAX_UNPACKED_BYTES // 10**9} GB, which CUB-200-2011 does not"
                     )
-                if member.issym() or member.islnk() or member.name.startswith("/"):
-                    raise tarfile.FilterError  # the filter lets some of these through
-                tar.extract(member, partial, filter="data")
+                name = PureWindowsPath(member.name)  # which knows both separators, and drives
+                outside = name.anchor or ".." in name.parts or ":" in member.name
+                if outside or not (member.isfile() or member.isdir()):
+                    raise SignalryError(
+                        f"{archive}: {member.name!r:.200} is a link, a device or a path that could "
+                        "lead outside the archive's folder; do not use this archive"
+                    )
+                # Not `extract`, whose data filter Debian 12's Python lacks.
+                if content := tar.extractfile(member):
+                    target = partial.joinpath(*name.parts)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    with target.open("wb") as out:
+                        shutil.copyfileobj(content, out)
                 bar.reach(file.tell() // 10**6)
             # A compressed stream's checksum follows the last member, where tarfile stops.
             tar.fileobj.read(_MOST_PADDING)
         partial.rename(folder)
-    except tarfile.FilterError as error:
-        raise SignalryError(
-            f"{archive}: {member.name!r:.200} is a link, a device or a path that could lead "
-            "outside the archive's folder; do not use this archive"
-        ) from error
     except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise SignalryError(
             f"{archive} is not a whole tar archive ({str(error).splitlines()[0].rstrip(':')}); "

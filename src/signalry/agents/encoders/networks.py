@@ -11,8 +11,8 @@ from signalry.agents.bases import Encoder, expect, own_network
 from signalry.agents.emergent.settings import VECTOR_ENCODERS
 from signalry.agents.encoders.sparse import SparseMaps
 from signalry.core.code import find, is_own
-from signalry.worlds.inputs.backbone import Backbone
 from signalry.worlds.inputs.pictures import CROP, Pictures, locate_object
+from signalry.worlds.inputs.pretrained import Backbone
 
 _STREAM = 32
 SMALL_SIDE = 64  # of ShapeWorld's images, which the encoders of pixels were made for

@@ -24,7 +24,7 @@ from signalry.agents.hosted.prompts import (
 from signalry.agents.hosted.settings import Limits, ModelOptions
 from signalry.core import Format, progress_bar, reading, write
 from signalry.core.address import Address
-from signalry.core.cache import cache_folder, filling
+from signalry.core.files import cache_folder, filling
 from signalry.games.boards import Boards, as_places, as_sets
 from signalry.games.game import Game
 from signalry.games.player import (

@@ -19,8 +19,7 @@ from signalry.games.boards import Boards
 from signalry.games.game import Game
 from signalry.games.player import AnyMessage, History, Picks, Player, Said, Turn
 from signalry.metrics.wording import words
-from signalry.records.accuracy import ANSWERED
-from signalry.records.trial import Trial, message_text
+from signalry.records.trial import ANSWERED, Trial, message_text
 
 Board = Sequence[str]  # item names, in the order that this player sees them
 _PIECE = 4  # letters

@@ -18,9 +18,8 @@ from signalry.games.boards import as_places
 from signalry.games.game import Game
 from signalry.games.player import Said
 from signalry.metrics.wording import words
-from signalry.worlds.dataset import Dataset
+from signalry.worlds.dataset import Dataset, Phrasing
 from signalry.worlds.item import CLASS, Item
-from signalry.worlds.phrasing import Phrasing
 
 Term = tuple[str, bool]  # a label, and whether it must be true
 Clauses = list[list[Term]]  # an "or" of "and"s

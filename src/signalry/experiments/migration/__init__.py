@@ -67,9 +67,8 @@ def _measure(result: Evaluation, corpus: Corpus, metrics: list[str], distances: 
     import numpy as np
 
     from signalry.analysis.meanings import corpus_meanings, parse_meanings
-    from signalry.metrics.builtin import BUILT_IN
     from signalry.metrics.labels import label
-    from signalry.metrics.metric import compute
+    from signalry.metrics.metric import BUILT_IN, compute
     from signalry.metrics.topography import Topsim
 
     said, meanings = label(corpus.messages), parse_meanings(corpus_meanings(corpus))

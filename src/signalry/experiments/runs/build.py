@@ -7,10 +7,9 @@ from pathlib import Path
 
 from torch import nn
 
-from signalry.agents.emergent.agent import EmergentAgent
-from signalry.agents.emergent.pair import Pair
-from signalry.agents.encoders.build import image_side, new_encoder
-from signalry.analysis.evaluator import Evaluator
+from signalry.agents.emergent.pair import EmergentAgent, Pair
+from signalry.agents.encoders.networks import image_side, new_encoder
+from signalry.analysis.evaluation import Evaluator
 from signalry.core import SignalryError, flatten, warn
 from signalry.core.device import Machine
 from signalry.experiments.build import create_game, on_this_machine, open_dataset
@@ -20,7 +19,7 @@ from signalry.experiments.runs.config import DECIDING_THE_DATA, RunConfig
 from signalry.games.game import Game
 from signalry.games.settings import ONLY_FOR_RUNS
 from signalry.learning.end_to_end import Learner
-from signalry.learning.objectives import own_objective
+from signalry.learning.hooks import own_objective
 from signalry.worlds.concepts.scheme import Stage
 from signalry.worlds.dataset import Dataset
 from signalry.worlds.inputs.sources import InputSpec

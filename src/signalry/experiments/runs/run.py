@@ -13,10 +13,9 @@ from signalry.experiments.runs.checkpoints import check_checkpoint
 from signalry.experiments.runs.config import EvaluationSettings, RunConfig
 from signalry.formats.tables import TableOptions
 from signalry.games.settings import has_board
-from signalry.records.acre import Acre
 from signalry.records.corpus import Corpus
 from signalry.records.evaluation import Evaluation
-from signalry.records.lexicon import Interpretation, Lexicon
+from signalry.records.probes import Acre, Interpretation, Lexicon
 
 if TYPE_CHECKING:
     from torch.nn import Module

@@ -14,8 +14,7 @@ from PIL.Image import Image
 
 from signalry.agents.emergent.settings import ChannelSettings
 from signalry.analysis.acre import STEPS, acre
-from signalry.analysis.evaluation import cross_play, evaluate
-from signalry.analysis.evaluator import Evaluator
+from signalry.analysis.evaluation import Evaluator, cross_play, evaluate
 from signalry.core import SignalryError, progress_bar
 from signalry.core.device import using_threads
 from signalry.core.progress import Bar
@@ -23,10 +22,9 @@ from signalry.experiments.folders import RunFolder
 from signalry.experiments.runs.build import load_run
 from signalry.experiments.runs.config import MAX_GAMES, SAMPLE_FORMATS, RunConfig
 from signalry.games.settings import has_board
-from signalry.records.acre import Acre, write_acre
 from signalry.records.corpus import Corpus, write_xferbench
 from signalry.records.evaluation import Evaluation
-from signalry.records.lexicon import Interpretation
+from signalry.records.probes import Acre, Interpretation, write_acre
 from signalry.records.trial import Trial, write_trials
 
 MAX_ACRE_STEPS = 1_000_000

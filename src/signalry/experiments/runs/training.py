@@ -24,7 +24,7 @@ from signalry.experiments.runs.checkpoints import (
 )
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.testing import run_test
-from signalry.learning.callbacks import State, own_callbacks
+from signalry.learning.hooks import State, own_callbacks
 
 SAVE_EVERY_SECONDS = 60
 _READ_EVERY_STEPS = 25  # reading a loss makes a GPU wait

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from signalry.agents.language.compact_family import CompactFamily
+from signalry.agents.language.agent import Family
+from signalry.agents.language.compact import CompactFamily
 from signalry.agents.language.idefics import IdeficsFamily
 from signalry.agents.language.idefics_prompts import check_board
-from signalry.agents.language.model import Family
 from signalry.agents.partners.recalling import split_descriptions
 from signalry.core import SignalryError
 from signalry.core.device import Machine

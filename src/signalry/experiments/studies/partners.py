@@ -6,12 +6,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 from signalry.agents.partners.build import simulated_partners
-from signalry.agents.partners.fitted import FittedListener
+from signalry.agents.partners.recalling import FittedListener
 from signalry.core import SignalryError
 from signalry.core.device import CPU
 from signalry.core.random import numpy_stream, stream
-from signalry.experiments.peoples_words import check_may_hear
-from signalry.experiments.players import open_player
+from signalry.experiments.players import check_may_hear, open_player
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import StudyConfig
 from signalry.experiments.studies.pairs import (
@@ -23,9 +22,8 @@ from signalry.experiments.studies.pairs import (
     usable_trials,
 )
 from signalry.games.boards import Deal
-from signalry.games.play import play
+from signalry.games.play import Games, deal_games, play, play_games
 from signalry.games.player import Player, Turn
-from signalry.games.repeated import Games, deal_games, play_games
 from signalry.metrics.wording import words
 from signalry.records.trial import SIMULATED_PLAYER, Role, Trial, Trials, is_person
 from signalry.worlds.dataset import digest

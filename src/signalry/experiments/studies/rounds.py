@@ -21,7 +21,7 @@ from signalry.experiments.studies.versions import (
     train_version,
     version_name,
 )
-from signalry.learning.callbacks import State, own_callbacks
+from signalry.learning.hooks import State, own_callbacks
 from signalry.records.trial import ROLES, Trial
 from signalry.store import TrialStore
 

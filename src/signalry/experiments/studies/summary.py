@@ -10,9 +10,8 @@ from typing import Any
 import torch
 
 from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.compact_family import CompactFamily
-from signalry.agents.language.memory import evidence
-from signalry.agents.language.player import picks_from
+from signalry.agents.language.compact import CompactFamily
+from signalry.agents.language.player import evidence, picks_from
 from signalry.agents.language.settings import MemorySettings
 from signalry.analysis.conventions import by_repetition
 from signalry.analysis.round_figures import (

@@ -9,19 +9,16 @@ from typing import NamedTuple, Self
 from torch import Tensor
 
 from signalry.agents.emergent.settings import SYSTEMS
-from signalry.agents.language.agent import LanguageAgent
-from signalry.agents.language.model import Model
+from signalry.agents.language.agent import LanguageAgent, Model
 from signalry.core import Format, SignalryError, reading
 from signalry.core.tensors import load_tensors, save_tensors
-from signalry.experiments.divergence import explaining_divergence
+from signalry.experiments.config import explaining_divergence
 from signalry.experiments.folders import StudyFolder
 from signalry.experiments.people.folder import LiveFolder
 from signalry.experiments.studies.build import StudyParts
 from signalry.experiments.studies.config import CONTROL
 from signalry.games.play import replay
-from signalry.learning.examples import examples_from
-from signalry.learning.feedback import fit, restore
-from signalry.learning.lambdas import choose_lambdas
+from signalry.learning.feedback import choose_lambdas, examples_from, fit, restore
 from signalry.metrics.wording import vocabulary
 from signalry.records.trial import Trial
 from signalry.store import TrialStore

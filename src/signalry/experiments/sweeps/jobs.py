@@ -9,7 +9,7 @@ from filelock import FileLock
 from pydantic import BaseModel, model_validator
 
 from signalry.core import SignalryError
-from signalry.core.processes import pack, unpack
+from signalry.core.code import pack, unpack
 from signalry.experiments.folders import RunFolder, StudyFolder
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test, train

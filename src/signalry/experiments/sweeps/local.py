@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from signalry.core.processes import import_paths
+from signalry.core.code import import_paths
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError, attempt
 
 _ENVIRONMENT = {

@@ -17,7 +17,7 @@ from signalry.core.code import named
 from signalry.core.source import source_hash
 from signalry.experiments.config import ExperimentConfig, warn_unused, with_absolute_paths
 from signalry.experiments.folders import RunFolder, StudyFolder, stored_player
-from signalry.experiments.migration.settings import as_recipes_give_them, has_another_split
+from signalry.experiments.migration import as_recipes_give_them, has_another_split
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.run import config_for_test
 from signalry.experiments.studies.config import StudyConfig

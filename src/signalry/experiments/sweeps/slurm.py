@@ -23,8 +23,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock
 
 from signalry.core import Format, SignalryError, needing, reading, write
-from signalry.core.code import definition, given, importable
-from signalry.core.processes import import_paths
+from signalry.core.code import definition, given, import_paths, importable
 from signalry.core.source import source_hash
 from signalry.experiments.sweeps.jobs import Job, WorkerLostError, attempt
 from signalry.experiments.sweeps.plan import Plan

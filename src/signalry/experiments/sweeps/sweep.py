@@ -52,7 +52,7 @@ def sweep(
     """
     from signalry.experiments.stored_metrics import FURTHER_MEASURES
     from signalry.experiments.sweeps.table import stored_measures, tabulate  # slow to import
-    from signalry.metrics.loading import load_metrics
+    from signalry.metrics.metric import load_metrics
 
     workers, runs_per_gpu, slurm, settings = python_number((workers, runs_per_gpu, slurm, settings))
     seeds = list(seeds) if isinstance(seeds, Iterable) else seeds

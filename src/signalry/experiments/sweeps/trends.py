@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from signalry.metrics.differences import difference
+from signalry.metrics.intervals import difference
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
     Condition,

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from signalry.core.spreadsheet import csv_text
 from signalry.records.analysis import Display, Interval
-from signalry.records.comparison import p_text
+from signalry.records.figures import p_text
 
 _LONGEST = 300  # characters in a label, which is wrapped
 # Any other title is made from the figure's name.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from signalry.records.analysis import BETWEEN, Analysis, Display, Figures
 from signalry.records.conventions import MEASURES, RepetitionFigures
-from signalry.records.lexicon import Lexicon
+from signalry.records.probes import Lexicon
 from signalry.report.tables import Cell, Number, Table, count, number, p_value, percent, reasons
 
 _LISTED_SYMBOLS = 3  # for each feature
@@ -27,8 +27,11 @@ _CAPTIONS = (
 
 def analysis_tables(analysis: Analysis) -> list[Table]:
     """Each has a row for the whole source, and one for each group."""
-    from signalry.metrics.builtin import BUILT_IN  # NumPy is slow to import
-    from signalry.metrics.metric import BOTH, displays
+    from signalry.metrics.metric import (
+        BOTH,
+        BUILT_IN,  # NumPy is slow to import
+        displays,
+    )
 
     built_in, conventions = BUILT_IN.values(), analysis.conventions
     sizes = displays(metric for metric in built_in if metric.needs != BOTH)

@@ -7,9 +7,9 @@ from typing import Any, Self
 from signalry.core import flatten
 from signalry.experiments.runs.config import RunConfig
 from signalry.experiments.runs.published import TABLE_1
-from signalry.records.acre import SPEAKERS
 from signalry.records.analysis import BETWEEN, Display
 from signalry.records.evaluation import CHOSEN_BY_UNSEEN, Evaluation
+from signalry.records.probes import SPEAKERS
 from signalry.report.tables import DEVIATIONS, Cell, Number, Table, count, display, number, reasons
 
 _PUBLISHED = ("accuracy.seen", "accuracy.unseen", "entropy", "ami")  # the columns of TABLE_1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from signalry.records.analysis import Display
-from signalry.records.comparison import Comparison, Difference
+from signalry.records.figures import Comparison, Difference
 from signalry.records.sweep_results import (
     MOST_RUNS_FOR_EXACT_P,
     TOO_FEW,

@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from signalry.core import SignalryError, needing, progress_bar, reading
-from signalry.core.cache import cache_folder
 from signalry.core.device import Machine
+from signalry.core.files import cache_folder
 from signalry.core.tensors import DamagedError, load_tensors, save_tensors
 from signalry.worlds.inputs import images
 from signalry.worlds.inputs.images import Source

@@ -32,8 +32,7 @@ from signalry.worlds.inputs.sources import InputSource, InputSpec
 from signalry.worlds.item import Attributes, Item
 from signalry.worlds.shapeworld import concepts as shapes
 from signalry.worlds.shapeworld.concepts import COLOURS, FORMULAS, KINDS, SHAPES
-from signalry.worlds.shapeworld.files import StoredGames
-from signalry.worlds.shapeworld.files import missing_concepts as missing_concepts
+from signalry.worlds.shapeworld.files import StoredGames, missing_concepts
 from signalry.worlds.shapeworld.renderer import CANVAS, Renderer
 from signalry.worlds.split import Split, SplitPlan
 from signalry.worlds.world import World

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.agents.emergent.pair import EmergentAgent
-
-__all__ = ["EmergentAgent"]

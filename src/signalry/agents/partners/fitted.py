@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.agents.partners.recalling import FittedListener
-
-__all__ = ["FittedListener"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.analysis.conventions import PARTNERS, measure_games
-
-__all__ = ["PARTNERS", "measure_games"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.analysis.evaluation import Evaluator
-
-__all__ = ["Evaluator"]

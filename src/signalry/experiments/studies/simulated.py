@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.experiments.studies.partners import SimulatedPartners
-
-__all__ = ["SimulatedPartners"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.games.game import Dealer
-
-__all__ = ["Dealer"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.games.builtin import ReconstructionGame
-
-__all__ = ["ReconstructionGame"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.metrics.intervals import difference
-
-__all__ = ["difference"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.metrics.metric import load_metrics
-
-__all__ = ["load_metrics"]

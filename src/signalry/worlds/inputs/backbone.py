@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.worlds.inputs.pretrained import Backbone
-
-__all__ = ["Backbone"]

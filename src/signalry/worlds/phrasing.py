@@ -1,5 +1,0 @@
-"""Moved."""
-
-from signalry.worlds.dataset import Phrasing
-
-__all__ = ["Phrasing"]
