@@ -17,9 +17,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Two test processes share the cores, so their idle threads must sleep and not spin.
+# Three processes keep two cores busy while browsers wait. Their idle threads must not spin.
 pytest: .venv/.dev
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Signalry needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -14,6 +14,7 @@ import os
 import shlex
 import shutil
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,7 +134,9 @@ def compare(jobs, sources, size_name, size, only):
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         folders = Path(first), Path(second)
         for folder in folders:
-            write_inputs(folder, size)
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            with ProcessPoolExecutor(1) as pool:
+                pool.submit(write_inputs, folder, size).result()
             if size["study"]:
                 shutil.copytree(size["study"], folder / "given")
         for name, job in jobs.items():

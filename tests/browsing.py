@@ -56,6 +56,7 @@ def arrived(page):
 
 def settle(page):
     """Skips the moment for which a new screen is locked."""
+    page.bring_to_front()  # a tab behind another draws once a second, and clicks wait for that
     arrived(page)
     page.clock.fast_forward(1000)
     page.locator("#screen:enabled").wait_for()

@@ -19,6 +19,7 @@ from support import TINY
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ.pop("COLUMNS", None)  # which readline sets, and which would wrap the commands' output
 
 
 @pytest.fixture(scope="session")
