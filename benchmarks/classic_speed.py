@@ -87,7 +87,7 @@ def prepare(loop, hidden, seed):
     """The loop's step, and a function that gives its exact accuracy on the training items."""
     settings = merge(SETTINGS, LOOPS[loop], {"seed": seed, "agents": {"hidden": hidden}})
     parts = build_run(RunConfig.resolve(None, settings))
-    pair, seen = parts.agent.pair, torch.from_numpy(~parts.dataset.concepts.unseen)
+    pair, seen = parts.agent.pair, torch.tensor([one.seen for one in parts.dataset.concepts])
     items = parts.dataset.inputs(parts.agent.spec).views(seen.nonzero()[:, 0], None)
     torch.manual_seed(seed)
     trainer = PlainLoop(pair, items) if loop == "plain" else parts.learner()
