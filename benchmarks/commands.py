@@ -30,7 +30,8 @@ SIZES = {
 # Simulated people, who join a server in this process over HTTP.
 _SERVE = (
     "from released.playing import Player, visit; visit('{out}', lambda web: [Player.join(web, "
-    "f'p{{n}}').play() for n in range({players})], systems=['full'], live={{'trials': 20}})"
+    "f'p{{n}}').play() for n in range({players})], systems=['full'], "
+    "live={{'trials': 20, 'tolerance': 1}})"
 )
 
 
@@ -74,8 +75,8 @@ JOBS = {
     "export": Job(
         "export served --format csv --out {out}", "export('served', '{out}', format='csv')"
     ),
-    "advance": Job("advance {out}", "advance('{out}')", changes="served"),
-    "deploy": Job("deploy {out} full seed", "deploy('{out}', 'full', 'seed')", changes="served"),
+    "advance": Job("advance {out}", "advance('{out}')", makes="advanced", changes="served"),
+    "deploy": Job("deploy {out} full seed", "deploy('{out}', 'full', 'seed')", changes="advanced"),
     "forget": Job("forget {out} p0", "forget('{out}', 'p0')", changes="served"),
 }
 WITH_GAMES = {
@@ -130,7 +131,10 @@ def run(job, form, source, folder, size):
 def compare(jobs, sources, size_name, size, only):
     """Yields each job's label and its ratio of CPU time, and prints its row."""
     needed = {name for name in jobs if not only or name in only}
-    texts = " ".join(f"{jobs[name].call} '{jobs[name].changes}'" for name in needed)
+    texts = ""  # in which the inputs of those jobs, and of the jobs that make them, are named
+    for name, job in reversed(jobs.items()):
+        if name in needed or (job.makes and f"'{job.makes}'" in texts):
+            texts += f"{job.call} '{job.changes}'"
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         folders = Path(first), Path(second)
         for folder in folders:
@@ -143,7 +147,9 @@ def compare(jobs, sources, size_name, size, only):
             if job.size not in (None, size_name):
                 continue
             forms = (
-                ["command", "call"] if name in needed else ["call"] * (f"'{job.makes}'" in texts)
+                ["command", "call"]
+                if name in needed
+                else ["call"] * bool(job.makes and f"'{job.makes}'" in texts)
             )
             for form in (form for form in forms if getattr(job, form)):
                 old, new = (

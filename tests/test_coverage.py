@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, binomtest
 
 from signalry.analysis.conventions import by_repetition
 from signalry.analysis.round_figures import language_figures
@@ -51,6 +51,11 @@ def trial(pair, *, right=True, message="", target=0, repetition=1):
 
 
 def test_independent_trials_have_wilsons_interval():
+    for won, count in ((0, 3), (7, 12), (19, 20), (20, 20), (480, 1000)):
+        theirs = binomtest(won, count).proportion_ci(method="wilson")
+        ours = share_interval([(1, 1)] * won + [(0, 1)] * (count - won))
+        assert ours == pytest.approx(tuple(theirs))
+
     def interval(right, trials):
         found = rates({"all": [trial(None, right=n < right) for n in range(trials)]})
         return found["intervals"]["all"]

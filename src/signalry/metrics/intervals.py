@@ -8,7 +8,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
-from math import fsum
+from math import fsum, sqrt
 
 import numpy as np
 import scipy
@@ -46,11 +46,11 @@ def share_interval(groups: Groups) -> Interval:
     share, without = _means(groups)
     trials = sum(count for _, count in groups)
     if set(groups) <= {(0, 1), (1, 1)}:
-        return _wilson(share, trials, 0.95)
+        return _wilson(share, trials, float(scipy.special.ndtri(0.975)))
     if _error(without):
         return jackknife_interval(share, without, is_share=True)
     # Groups that are all alike are taken as trials, at the level that their number calls for.
-    return _wilson(share, trials, 2 * scipy.special.ndtr(_t(len(groups))) - 1)
+    return _wilson(share, trials, _t(len(groups)))
 
 
 def mean_interval(groups: Groups) -> Interval:
@@ -116,10 +116,12 @@ def _t(groups: int) -> float:
     return float(scipy.special.stdtrit(groups - 1, 0.975))
 
 
-def _wilson(share: float, trials: int, level: float) -> Interval:
-    test = scipy.stats.binomtest(round(share * trials), trials)
-    low, high = test.proportion_ci(level, method="wilson")
-    return float(low), float(high)
+def _wilson(share: float, trials: int, z: float) -> Interval:
+    # Not scipy.stats, whose import would add a tenth to the time of a short study.
+    middle = share * trials + z**2 / 2
+    reach = z * sqrt(trials * share * (1 - share) + z**2 / 4)
+    low, high = (middle - reach) / (trials + z**2), (middle + reach) / (trials + z**2)
+    return 0.0 if share == 0 else low, 1.0 if share == 1 else high
 
 
 def difference(measure: str, a: Sample, b: Sample) -> Difference:
