@@ -60,12 +60,14 @@ def open_dataset(
 
     That holds whichever data is played. With neither folder, a split is drawn.
     """
-    plan, world = _plan(config, game), world_of(config, begun.manifest() if begun else {})
-    if not (folder := begun or earlier) or (trained := folder.config()).world != config.world:
+    folder = begun or earlier
+    manifest = folder.manifest() if folder else {}
+    plan, world = _plan(config, game), world_of(config, manifest if begun else {})
+    if not folder or (trained := folder.config()).world != config.world:
         return world.open_dataset(plan)
     if isinstance(trained, RunConfig) and not isinstance(config, RunConfig):
         plan = replace(plan, frequencies=trained.frequencies)  # its column is no attribute
-    if (stored := Split.in_manifest(manifest := folder.manifest())) is None:
+    if (stored := Split.in_manifest(manifest)) is None:
         as_begun = world.open_dataset(_plan(trained, create_game(trained)))
         stored = split_of(trained, manifest, as_begun)
     return world.open_dataset(replace(plan, stored=stored))
