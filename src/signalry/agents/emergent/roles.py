@@ -337,7 +337,7 @@ class DotProductStudent(EmergentStudent):
             return match(self.see(boards), boards, queries)
         # A mask for each place, so that games which share an image do not share its dropout.
         features = dropout_from(per_place(self.see(boards), boards), self._dropout, rng)
-        return (features * queries[:, None]).sum(2)
+        return (features * queries[:, None].float()).sum(2)
 
 
 class OwnStudent(EmergentStudent):
