@@ -46,6 +46,11 @@ def test_the_parts_of_a_wide_table_keep_every_cell_beside_its_rows_name():
     assert [cell for part in found for cell in part.rows[1][1:]] == table.rows[1][1:]
 
 
+def test_no_part_of_a_wide_table_is_left_with_a_lone_column():
+    table = Table("T", "C.", ["Name", *"abcdefg"], [["n", *[Number(100)] * 7]])
+    assert [part.columns[1:] for part in parts(table, 55)] == [list("abcd"), list("efg")]
+
+
 @given(st.text("ab._=1", min_size=1, max_size=80))
 def test_a_word_is_broken_without_loss(word):
     assert "".join(pieces(word)) == word

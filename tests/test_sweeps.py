@@ -98,6 +98,23 @@ def test_runs_that_could_show_no_trend_say_so(levels, seeds, too_few, tmp_path, 
     assert ("too few" in capsys.readouterr().out) == too_few
 
 
+@pytest.mark.parametrize(
+    ("slopes", "sentence"),
+    [
+        ([1, -1, 1], "With a, it rises in b=0 and in b=2. It falls in b=1."),
+        ([1, 1, 1, 1, -1], "With a, it rises in 4 conditions. It falls in b=4."),
+        ([-1, -1], "It falls with a in each of 2 conditions."),
+    ],
+)
+def test_the_summary_says_where_topsim_rises_and_falls(slopes, sentence, tmp_path):
+    cells = (({"a": a, "b": b}, [a * up]) for b, up in enumerate(slopes) for a in range(6))
+    table = [one.model_copy(update={"measure": "topsim.edit"}) for one in rows(*cells)]
+    about = {"name": "s", "command": "train", "settings": {}, "partner": None, "runs": []}
+    results = SweepResults(table=table, trends=trends(table, ["a"]), **about)
+    write_sweep(path := tmp_path / "s.sweep.json", results)
+    assert sentence in " ".join(sweep_section(path, "s").findings)
+
+
 def test_settings_that_change_together_are_one_trend_and_flags_are_none():
     [test] = trends(rows(({"a": 1, "b": 9}, [1, 2]), ({"a": 2, "b": 5}, [3, 4])), ["a", "b"])
     assert (test.along, test.condition, test.rho) == ("a", {}, pytest.approx(2 / 5**0.5))

@@ -1,6 +1,5 @@
 """The section of a report on a sweep: its table, trends, curves, and its runs' training."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -35,10 +34,12 @@ from signalry.report.tables import sweeps as tables
 
 _PANELS = 6  # of measures, in one figure
 _WIDE_RANGE = 20  # largest value over smallest, from which an axis is logarithmic
+_NAMED = 3  # conditions that a sentence names, where it would otherwise count them
 _ROLES = ["comprehension", "generation"]
+_TOPSIMS = ["topsim.edit", "topsim_between.edit"]
 _OF_CLASSICS = ["all_topsim", "fresh_student.ease", "length_saving"]  # which only some sweeps have
 _HEADLINES = {
-    "train": ["accuracy.seen", "accuracy.unseen", "ami", *_OF_CLASSICS],
+    "train": ["accuracy.seen", "accuracy.unseen", "ami", *_TOPSIMS, *_OF_CLASSICS],
     "learn": _ROLES,
     "evolve": ["transmission_error", "structure", "distinct", "agreement"],
 }
@@ -98,6 +99,7 @@ def _findings(results: SweepResults) -> Iterator[str]:
     for measure in filter(shown.__contains__, _HEADLINES[results.command]):
         display, rows = shown[measure], [row for row in results.table if row.measure == measure]
         title = display.title + " accuracy" * measure.startswith("accuracy.")
+        title = title.replace(", edit", ", by edit distance,")
         if results.command == "learn":  # each study's last round
             rows = list({repr(_without(row.condition, "round")): row for row in rows}.values())
         means = [(tables.mean(row, display), named(row.condition)) for row in rows]
@@ -128,16 +130,20 @@ def _trend(tests: Sequence[Trend]) -> str:
     if untested:
         others = counted(untested, "other condition has", "other conditions have")
         return f"{_trend([one for one in tests if not one.too_few])} {others} too few runs to test."
-    ways = Counter(
-        "rises" if (one.rho or 0) > 0 else "falls" for one in tests if (one.p or 0) < SIGNIFICANT
-    )
+    ways: dict[str, list[str]] = {}
+    for one in tests:
+        way = "rises" if (one.rho or 0) > 0 else "falls"
+        way = way if (one.p or 0) < SIGNIFICANT else "shows no clear trend"
+        ways.setdefault(way, []).append(named(one.condition))
     if len(tests) == 1:
-        figures = f"rho = {first.rho:z.2f}, p = {p_text(first.p or 0)}"
-        return f"It {next(iter(ways), 'shows no clear trend')} with {first.along} ({figures})."
-    if not ways:
-        return f"It shows no clear trend with {first.along} in any of {len(tests)} conditions."
-    counts = listed(f"{way} in {times}" for way, times in ways.items())
-    return f"With {first.along}, it {counts} of {len(tests)} conditions."
+        return f"It {way} with {first.along} (rho = {first.rho:z.2f}, p = {p_text(first.p or 0)})."
+    if len(ways) == 1:
+        return f"It {way} with {first.along} in each of {len(tests)} conditions."
+    places = (
+        f"{way} in {' and in '.join(own) if len(own) <= _NAMED else f'{len(own)} conditions'}"
+        for way, own in ways.items()
+    )
+    return f"With {first.along}, it {'. It '.join(places)}."
 
 
 def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> Iterator[Block]:

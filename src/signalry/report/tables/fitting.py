@@ -39,17 +39,26 @@ def parts(
         rows = [[count(place), *row] for place, row in enumerate(table.rows, 1)]
         table = replace(table, columns=["Row", *table.columns], rows=rows, keys=1)
         needs = _needs(table, measure)
-    bands = [list(range(table.keys))]
-    for place in range(table.keys, len(needs)):
-        if len(bands[-1]) > table.keys and _total([needs[n] for n in (*bands[-1], place)]) > room:
-            bands.append(list(range(table.keys)))
-        bands[-1].append(place)
+    # As few parts as fit, and then as narrow as may be, so that the last is no lone column.
+    fewest = len(_bands(needs, table.keys, room))
+    narrowest_first = (_bands(needs, table.keys, width) for width in (*range(room), room))
+    bands = next(one for one in narrowest_first if len(one) == fewest)
     found = []
     for places in bands:
         cut = ([row[place] for place in places] for row in table.rows)
         filled = [row for row in cut if any(cell != "" for cell in row[table.keys :])]
         found.append(replace(table, columns=[table.columns[n] for n in places], rows=filled))
     return found
+
+
+def _bands(needs: Sequence[int], keys: int, room: int) -> list[list[int]]:
+    """The columns of each part, when each is filled in turn."""
+    bands = [list(range(keys))]
+    for place in range(keys, len(needs)):
+        if len(bands[-1]) > keys and _total([needs[n] for n in (*bands[-1], place)]) > room:
+            bands.append(list(range(keys)))
+        bands[-1].append(place)
+    return bands
 
 
 def widths(part: Table, room: int, measure: Measure = cell_len) -> list[int]:
