@@ -101,18 +101,35 @@ def test_runs_that_could_show_no_trend_say_so(levels, seeds, too_few, tmp_path, 
 @pytest.mark.parametrize(
     ("slopes", "sentence"),
     [
-        ([1, -1, 1], "With a, it rises in b=0 and in b=2. It falls in b=1."),
-        ([1, 1, 1, 1, -1], "With a, it rises in 4 conditions. It falls in b=4."),
-        ([-1, -1], "It falls with a in each of 2 conditions."),
+        ([1, -1, 1], "With a and c, it rises in b=0 and in b=2. It falls in b=1."),
+        ([1, 1, 1, 1, -1], "With a and c, it rises in 4 conditions. It falls in b=4."),
+        ([-1, -1], "It falls with a and c in each of 2 conditions."),
     ],
 )
 def test_the_summary_says_where_topsim_rises_and_falls(slopes, sentence, tmp_path):
-    cells = (({"a": a, "b": b}, [a * up]) for b, up in enumerate(slopes) for a in range(6))
+    cells = (
+        ({"a": a, "b": b, "c": 2 * a}, [a * up]) for b, up in enumerate(slopes) for a in range(6)
+    )
     table = [one.model_copy(update={"measure": "topsim.edit"}) for one in rows(*cells)]
     about = {"name": "s", "command": "train", "settings": {}, "partner": None, "runs": []}
-    results = SweepResults(table=table, trends=trends(table, ["a"]), **about)
+    results = SweepResults(table=table, trends=trends(table, ["a", "c"]), **about)
     write_sweep(path := tmp_path / "s.sweep.json", results)
     assert sentence in " ".join(sweep_section(path, "s").findings)
+
+
+def test_a_report_says_where_no_run_passed_and_shows_no_empty_column(tmp_path):
+    *passed, failed = rows(({"a": 1}, [0, 0]), ({"a": 2}, [0, 0]), ({"a": 3}, []))
+    table = [*passed, failed.model_copy(update={"n": 0, "mean": None, "sd": None})]
+    never = {"measure": "entropy", "mean": None, "sd": None, "undefined": "nothing was said"}
+    table += [one.model_copy(update=never) for one in table]
+    run = {"path": "r", "settings": {"a": 3}, "status": "finished", "error": None, "left_out": "no"}
+    about = {"name": "s", "command": "train", "settings": {}, "partner": None, "runs": [run]}
+    write_sweep(path := tmp_path / "s.sweep.json", SweepResults(table=table, trends=[], **about))
+    section = sweep_section(path, "s")
+    assert "None of them has a=3." in section.findings[0]
+    assert section.findings[1] == "AMI is 0.00 in every condition that has a figure."
+    assert section.blocks[0].columns == ["a", "Runs", "Planned", "AMI"]
+    assert "Undefined (entropy): nothing was said." in section.blocks[0].notes
 
 
 def test_settings_that_change_together_are_one_trend_and_flags_are_none():

@@ -59,8 +59,7 @@ def sweep_section(path: Path, name: str) -> Section:
     for along, table in tables.trend_tables(results).items():
         tests = by_condition(trend for trend in results.trends if trend.along == along)
         blocks += _figures(results, along, [held for held, _ in tests])
-        is_empty = all(one.rho is None for _, own in tests for one in own.values())
-        blocks.append(" ".join([f"{table.title}.", *table.notes]) if is_empty else table)
+        blocks.append(table if table.rows else " ".join([f"{table.title}.", *table.notes]))
     folders = [path.parent / run.path for run in results.runs]
     blocks += [*tables.contrast_tables(results), *_training(results, path.parent)]
     found = [_setting(results, folders), *_findings(results)]
@@ -74,6 +73,9 @@ def _setting(results: SweepResults, folders: Sequence[Path]) -> str:
     text = f"Of the sweep's {counted(len(results.runs), *noun)}, {done:,} finished."
     if left_out := sum(bool(run.left_out) for run in results.runs):
         text += f" Only the {done - left_out:,} that passed its rule, keep_above, are judged."
+        for condition, own in by_condition(results.table):
+            if condition and not any(row.n for row in own.values()):
+                text += f" None of them has {described(condition)}."
     varied = {
         key: listed(spelled(row.condition[key]) for row in results.table)
         for key in results.columns
@@ -107,11 +109,13 @@ def _findings(results: SweepResults) -> Iterator[str]:
         unit = "%" * display.percent
         ends = [f"{n}{unit} ({name})" for _, n, name in known[:1] + known[-1:]]
         if known and known[0][1] == known[-1][1]:
-            ends = [f"{known[0][1]}{unit} in every condition" if len(known) > 1 else ends[0]]
+            every = "every condition" + " that has a figure" * (len(known) < len(means))
+            ends = [f"{known[0][1]}{unit} in {every}" if len(known) > 1 else ends[0]]
         if ends:
             tests = [one for one in results.trends if one.measure == measure and one.p is not None]
             settings = dict.fromkeys(one.along for one in tests)
-            trends = (_trend([one for one in tests if one.along == along]) for along in settings)
+            groups = ([one for one in tests if one.along == along] for along in settings)
+            trends = (_trend(own, results.columns) for own in groups)
             yield " ".join(
                 [f"{title} is {'from ' * (len(ends) > 1)}{' up to '.join(ends)}.", *trends]
             )
@@ -119,31 +123,33 @@ def _findings(results: SweepResults) -> Iterator[str]:
         yield f"A trend counts if Spearman's p is under {SIGNIFICANT}, without any correction."
 
 
-def _trend(tests: Sequence[Trend]) -> str:
-    """The tests of one measure against one setting, in words."""
+def _trend(tests: Sequence[Trend], varied: Sequence[str]) -> str:
+    """The tests of one measure against a setting, and those that change with it, in words."""
     first, untested = tests[0], sum(one.too_few for one in tests)
+    along = listed(key for key in varied if key not in first.condition)
     if untested == len(tests):
         return (
-            f"The runs are too few to test a trend with {first.along}: no order of them could "
+            f"The runs are too few to test a trend with {along}: no order of them could "
             f"give a p under {SIGNIFICANT}."
         )
     if untested:
         others = counted(untested, "other condition has", "other conditions have")
-        return f"{_trend([one for one in tests if not one.too_few])} {others} too few runs to test."
+        tested = [one for one in tests if not one.too_few]
+        return f"{_trend(tested, varied)} {others} too few runs to test."
     ways: dict[str, list[str]] = {}
     for one in tests:
         way = "rises" if (one.rho or 0) > 0 else "falls"
         way = way if (one.p or 0) < SIGNIFICANT else "shows no clear trend"
         ways.setdefault(way, []).append(named(one.condition))
     if len(tests) == 1:
-        return f"It {way} with {first.along} (rho = {first.rho:z.2f}, p = {p_text(first.p or 0)})."
+        return f"It {way} with {along} (rho = {first.rho:z.2f}, p = {p_text(first.p or 0)})."
     if len(ways) == 1:
-        return f"It {way} with {first.along} in each of {len(tests)} conditions."
+        return f"It {way} with {along} in each of {len(tests)} conditions."
     places = (
         f"{way} in {' and in '.join(own) if len(own) <= _NAMED else f'{len(own)} conditions'}"
         for way, own in ways.items()
     )
-    return f"With {first.along}, it {'. It '.join(places)}."
+    return f"With {along}, it {'. It '.join(places)}."
 
 
 def _figures(results: SweepResults, along: str, held: Sequence[Condition]) -> Iterator[Block]:

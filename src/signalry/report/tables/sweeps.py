@@ -50,7 +50,9 @@ def with_partner(partner: str | None) -> str:
 
 
 def mean_table(results: SweepResults) -> Table:
-    shown = sweep_displays(results)
+    """Here and below, what has no figure at all gets a note and no cells."""
+    defined = {row.measure for row in results.table if row.mean is not None}
+    shown = {name: how for name, how in sweep_displays(results).items() if name in defined}
     rows: list[list[Cell]] = []
     for condition, own in by_condition(results.table):
         first = next(iter(own.values()))
@@ -90,6 +92,7 @@ def trend_tables(results: SweepResults) -> dict[str, Table]:
                 None if test.too_few else p_value(test.p),
             ]
             for test in tests
+            if test.rho is not None
         ]
         tables[along] = Table(
             f"Rank correlation with {along}",
@@ -106,12 +109,13 @@ def trend_tables(results: SweepResults) -> dict[str, Table]:
 
 
 def contrast_tables(results: SweepResults) -> list[Table]:
-    """One, if the sweep has any. A difference that cannot be tested has a note."""
+    """One, if the sweep has any."""
     shown = sweep_displays(results)
     rows: list[list[Cell]] = [
         [one.title, shown[measure].heading, *_tested(one, shown[measure])]
         for own in by_levels(results.contrasts)
         for measure, one in own.items()
+        if one.difference is not None
     ]
     title = "Differences between conditions"
     caption = f"The first condition minus the second, {_TEST}{with_partner(results.partner)}"
