@@ -46,7 +46,7 @@ def uniform(rng: torch.Generator, *shape: int) -> Tensor:
 
 
 def dropout_from(values: Tensor, share: float, rng: torch.Generator) -> Tensor:
-    """Dropout, from a named stream. The mask stays in floats: booleans take five times as long."""
+    """Dropout, from a named stream. The mask stays in floats, which is quicker than booleans."""
     return values * uniform(rng, *values.shape).ge_(share).div_(1 - share) if share else values
 
 
