@@ -12,7 +12,6 @@ from pages import tables
 from signalry import SignalryError
 from signalry.metrics import Metric, UndefinedError, posdis
 from signalry.metrics.metric import BUILT_IN
-from signalry.records.sweep_results import read_sweep
 from support import TINY_STUDY
 from sweeping import InThisProcess, row, sweep_file
 
@@ -77,10 +76,7 @@ def test_the_example_shows_in_analyze_sweep_and_report(cli, file, swept, tmp_pat
         "added-metrics": 1 / 3,
     }.items():
         assert float(found[name][0]["Ambiguous messages %"]) == pytest.approx(100 * share)
-    trends = [t for t in read_sweep(out / "grid.sweep.json").trends if t.measure == "ambiguity"]
-    ranked = [r["Measure"] for r in found["rank-correlation-with-set_size"]]
-    assert trends
-    assert ranked.count("Ambiguous messages") == sum(one.rho is not None for one in trends)
+    assert "Ambiguous messages" in [r["Measure"] for r in found["rank-correlation-with-set_size"]]
     assert "Added metrics against set_size" in page.read_text("utf-8")
 
 

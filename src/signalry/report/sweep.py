@@ -59,7 +59,8 @@ def sweep_section(path: Path, name: str) -> Section:
     for along, table in tables.trend_tables(results).items():
         tests = by_condition(trend for trend in results.trends if trend.along == along)
         blocks += _figures(results, along, [held for held, _ in tests])
-        blocks.append(table if table.rows else " ".join([f"{table.title}.", *table.notes]))
+        is_empty = all(one.rho is None for _, own in tests for one in own.values())
+        blocks.append(" ".join([f"{table.title}.", *table.notes]) if is_empty else table)
     folders = [path.parent / run.path for run in results.runs]
     blocks += [*tables.contrast_tables(results), *_training(results, path.parent)]
     found = [_setting(results, folders), *_findings(results)]

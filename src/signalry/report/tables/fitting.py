@@ -41,7 +41,7 @@ def parts(
         needs = _needs(table, measure)
     # As few parts as fit, and then as narrow as may be, so that the last is no lone column.
     fewest = len(_bands(needs, table.keys, room))
-    narrowest_first = (_bands(needs, table.keys, width) for width in (*range(room), room))
+    narrowest_first = (_bands(needs, table.keys, width) for width in range(room + 1))
     bands = next(one for one in narrowest_first if len(one) == fewest)
     found = []
     for places in bands:

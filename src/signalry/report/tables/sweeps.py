@@ -50,7 +50,7 @@ def with_partner(partner: str | None) -> str:
 
 
 def mean_table(results: SweepResults) -> Table:
-    """Here and below, what has no figure at all gets a note and no cells."""
+    """A measure that has no mean at all gets a note, and no column."""
     defined = {row.measure for row in results.table if row.mean is not None}
     shown = {name: how for name, how in sweep_displays(results).items() if name in defined}
     rows: list[list[Cell]] = []
@@ -92,7 +92,6 @@ def trend_tables(results: SweepResults) -> dict[str, Table]:
                 None if test.too_few else p_value(test.p),
             ]
             for test in tests
-            if test.rho is not None
         ]
         tables[along] = Table(
             f"Rank correlation with {along}",
